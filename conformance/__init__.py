@@ -1,0 +1,1 @@
+"""Holds kafsck against real Kafka. See docs/conformance.md."""

@@ -1,0 +1,82 @@
+"""The arguments of conformance/run."""
+
+import argparse
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from conformance import fixtures
+from conformance.commands import bench, ci, cluster, forecast, groups, live, observe, record, recover, repair
+from conformance.kafsck import Kafsck
+from conformance.trials import Miss, need, run_trials
+
+SUITES = {
+    "forecast": forecast.trials,
+    "recover": recover.trials,
+    "repair": repair.trials,
+    "cluster": cluster.trials,
+    "groups": groups.trials,
+}
+
+
+def main() -> int:
+    args = parser().parse_args()
+    # Leaving by an exception stops the brokers that were started.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return 0 if dispatch(args) else 1
+    except (Miss, subprocess.SubprocessError) as failure:
+        print(f"conformance: {failure}", file=sys.stderr)
+        return 2
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="conformance/run", description="Holds kafsck against real Kafka, on loopback.")
+    commands = top.add_subparsers(dest="command", required=True, metavar="SUBCOMMAND")
+
+    def add(module: ModuleType) -> argparse.ArgumentParser:
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+        )
+        if module is record:
+            command.add_argument("names", nargs="+", metavar="GLOB", help="which fixtures")
+        elif module is not ci:
+            command.add_argument("names", nargs="*", default=["*"], metavar="GLOB", help="which ones (default: all)")
+        if module not in (record, observe):
+            release_build = fixtures.ROOT / "target" / "release" / "kafsck"
+            command.add_argument("--binary", type=Path, default=release_build, help="default: target/release/kafsck")
+        return command
+
+    add(record).add_argument("--out", type=Path, default=fixtures.FOLDER, help="default: fixtures")
+    add(observe).add_argument("--edits-only", action="store_true", help="start no broker, and keep the stored results")
+    for module in (forecast, recover, repair, cluster, groups, ci):
+        add(module)
+    live_options = add(live)
+    live_options.add_argument("--seconds", type=float, default=60, help="how long to check the broker (default: 60)")
+    live_options.add_argument("--copies", type=int, default=20, help="how often to kill it (default: 20)")
+    add(bench).add_argument("--shrink", type=int, default=1, metavar="N", help="use 1/N of the data, for a smoke test")
+    return top
+
+
+def dispatch(args: argparse.Namespace) -> bool:
+    match args.command:
+        case "record":
+            record.run(args.names, args.out.resolve())
+        case "observe":
+            observe.run(args.names, args.edits_only)
+        case "bench":
+            bench.run(under_test(args).binary, args.names, args.shrink)
+        case "ci":
+            return ci.run(under_test(args))
+        case "live":
+            return run_trials("live", live.trials(under_test(args), args.seconds, args.copies), args.names)
+        case suite:
+            return run_trials(suite, SUITES[suite](under_test(args)), args.names)
+    return True
+
+
+def under_test(args: argparse.Namespace) -> Kafsck:
+    need(args.binary.is_file(), f"no binary at {args.binary}: run `cargo build --release`")
+    return Kafsck(args.binary.resolve())

@@ -1,0 +1,55 @@
+"""Kafka's Java clients, driven through java/Client.java. Every topic has one partition."""
+
+import json
+import subprocess
+from typing import Any, Self
+
+from conformance import kafka
+from conformance.trials import need, wait_until
+
+# A key, and a value or a tombstone.
+Record = tuple[str, str | None]
+
+
+class Client:
+    def __init__(self, addresses: list[str]) -> None:
+        command = kafka.java("Client", ",".join(addresses))
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+    def create(self, topic: str, replicas: list[int], configs: dict[str, str]) -> None:
+        self.ask("create", topic, replicas=replicas, configs=configs)
+
+    def configure(self, topic: str, configs: dict[str, str]) -> None:
+        self.ask("configure", topic, configs=configs)
+
+    def reassign(self, topic: str, replicas: list[int]) -> None:
+        self.ask("reassign", topic, replicas=replicas)
+
+    def send(self, topic: str, batches: list[list[Record]]) -> dict[int, Record]:
+        """Returns the records by the offsets that were acknowledged, with acks=all."""
+        records = [record for batch in batches for record in batch]
+        return dict(zip(self.ask("send", topic, batches=batches), records, strict=True))
+
+    def read(self, topic: str) -> dict[int, Record]:
+        return {offset: (key, value) for offset, key, value in self.ask("read", topic)}
+
+    def await_in_sync(self, topic: str, brokers: list[int]) -> None:
+        def in_sync() -> bool:
+            state = self.ask("describe", topic)
+            return sorted(state["isr"]) == brokers and state["leader"] in brokers
+
+        wait_until(in_sync, f"the ISR of {topic} was {brokers}")
+
+    def ask(self, operation: str, topic: str, **arguments: object) -> Any:
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps({"op": operation, "topic": topic, **arguments}), file=self.process.stdin, flush=True)
+        reply = json.loads(self.process.stdout.readline())
+        need("error" not in reply, f"{operation} {topic}: {reply.get('error')}")
+        return reply["result"]

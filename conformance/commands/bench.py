@@ -1,0 +1,172 @@
+"""Prints speed as ratios within one run: against a bare CRC loop, cat and real Kafka, and as the job grows."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from conformance import bench_data, fixtures, kafka
+from conformance.damage.node import RECOVERY_POINT
+from conformance.trials import need, same, select
+
+ROUNDS, SLOW_ROUNDS = 7, 3
+SECTOR_BYTES = 512
+# The flags that Kafka's own scripts give its tools.
+TOOL_JVM = ("-Xmx256M", "-server", "-XX:+UseG1GC", "-Dfile.encoding=UTF-8")
+Command = Sequence[object]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mib: float
+
+
+class Row(NamedTuple):
+    cost: Cost
+    comparison: str
+
+
+def timed(command: Command, status: int = 0) -> Cost:
+    """Linux counts this process's own memory into a child's peak, so no peak reads lower than about 20 MiB."""
+    start = time.perf_counter()
+    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
+    _, wait_status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    process.returncode = os.waitstatus_to_exitcode(wait_status)
+    same(process.returncode, status, f"exit status of `{' '.join(map(str, command))[:200]}`")
+    return Cost(seconds, usage.ru_maxrss / 1024)
+
+
+def best(*commands: Command, rounds: int = ROUNDS, measure: Callable[[Command], Cost] = timed) -> list[Cost]:
+    """The fastest run of each. They take turns, so that a noisy moment costs all alike."""
+    runs = [[measure(command) for command in commands] for _ in range(rounds)]
+    return [min(costs) for costs in zip(*runs, strict=True)]
+
+
+def cat(root: Path) -> Command:
+    return ["find", root, "-type", "f", "-exec", "cat", "{}", "+"]
+
+
+def growth(small: Cost, large: Cost, baseline: str) -> Row:
+    time_ratio, memory_ratio = large.seconds / small.seconds, large.peak_mib / small.peak_mib
+    return Row(large, f"{time_ratio:.1f}x the time and {memory_ratio:.1f}x the memory of {baseline}")
+
+
+@dataclass(frozen=True)
+class Bench:
+    binary: Path
+    divisor: int
+    scratch: Path
+
+    def jobs(self) -> dict[str, Callable[[], Row]]:
+        jobs: dict[str, Callable[[], Row]] = {}
+        for shape in ("bulk", "single", "chatty", "wide"):
+            jobs[f"check/{shape}"] = partial(self.against_loop, shape, ["check"])
+        jobs["check/cold"] = self.from_cold_cache
+        for shape in ("bulk", "zstd"):
+            jobs[f"deep/{shape}"] = partial(self.against_loop, shape, ["check", "--deep"])
+        jobs["offsets"] = partial(self.against_loop, "bulk", ["offsets"])
+        offset = 4_000_000 // self.divisor
+        seek = ["dump", "--records", "--offset", f"{offset}..{offset + 9}"]
+        jobs["dump/seek"] = partial(self.against_loop, "single", seek, "events-0")
+        jobs["dump-log/chatty"] = partial(self.against_dump_log, "chatty")
+        jobs["dump-log/bulk"] = partial(self.against_dump_log, "bulk", "--print-data-log")
+        for shape in ("bulk", "chatty", "wide"):
+            jobs[f"recover/{shape}"] = partial(self.against_recovery, shape)
+        jobs["growth/data"] = partial(self.tenfold, "bulk-tenth", "bulk", "a tenth of the data")
+        jobs["growth/partitions"] = partial(self.tenfold, "wide", "wide-tenfold", "a tenth of the partitions")
+        jobs["growth/holes"] = self.tenfold_holes
+        for shape in ("bulk", "single"):
+            jobs[f"threads/{shape}"] = partial(self.by_threads, shape)
+        return jobs
+
+    def data(self, shape: str) -> Path:
+        return bench_data.log_dir(shape, self.divisor)
+
+    def fresh_copy(self, shape: str) -> Path:
+        shutil.rmtree(self.scratch)
+        self.scratch.mkdir()
+        return fixtures.copy(self.data(shape), self.scratch / "copy")
+
+    def against_loop(self, shape: str, args: list[str], target: str = "") -> Row:
+        loop = self.binary.parent / "examples" / "bare-loop"
+        need(loop.is_file(), f"no {loop}: run `cargo build --release --example bare-loop`")
+        root, deep = self.data(shape), [arg for arg in args if arg == "--deep"]
+        ways = [[loop, way, root, *deep] for way in ("pread", "mmap")]
+        ours, copying, *loops = best([self.binary, *args, root / target], cat(root), *ways)
+        to_loop, to_cat = ours.seconds / min(loops).seconds, ours.seconds / copying.seconds
+        return Row(ours, f"{to_loop:.2f}x the bare loop, {to_cat:.2f}x `cat`")
+
+    def from_cold_cache(self) -> Row:
+        root = self.data("bulk")
+
+        def from_disk(command: Command) -> Cost:
+            for path in root.glob("*/*"):
+                with path.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            return timed(command)
+
+        os.sync()
+        ours, copying = best([self.binary, "check", root], cat(root), rounds=SLOW_ROUNDS, measure=from_disk)
+        return Row(ours, f"{ours.seconds / copying.seconds:.2f}x `cat`")
+
+    def against_dump_log(self, shape: str, *options: str) -> Row:
+        args = ["--files", ",".join(map(str, sorted(self.data(shape).glob("events-[01]/*.log")))), *options]
+        [ours] = best([self.binary, "dump-log", *args])
+        theirs = timed(kafka.java("org.apache.kafka.tools.DumpLogSegments", *args, jvm=TOOL_JVM))
+        return Row(ours, f"{theirs.seconds / ours.seconds:.1f} times faster than `kafka-dump-log`")
+
+    def against_recovery(self, shape: str) -> Row:
+        def unrecovered() -> Path:
+            root = self.fresh_copy(shape)
+            (root / RECOVERY_POINT).write_bytes(b"")
+            os.sync()
+            return root
+
+        loader = kafka.java("Recovery", unrecovered(), os.cpu_count(), jvm=("-Xmx2g",))
+        theirs = float(subprocess.run(loader, check=True, stdout=subprocess.PIPE).stdout)
+        command = [self.binary, "recover", "--apply", "--journal", self.scratch / "journal"]
+        ours = min(timed([*command, unrecovered()]) for _ in range(SLOW_ROUNDS))
+        need((self.scratch / "copy" / RECOVERY_POINT).stat().st_size, "the recovery point did not advance")
+        return Row(ours, f"{theirs / ours.seconds:.1f} times faster than the broker's recovery")
+
+    def tenfold(self, small: str, large: str, baseline: str) -> Row:
+        less, more = best(*([self.binary, "check", self.data(shape)] for shape in (small, large)), rounds=SLOW_ROUNDS)
+        return growth(less, more, baseline)
+
+    def tenfold_holes(self) -> Row:
+        def with_holes(count: int) -> Cost:
+            root = self.fresh_copy("single")
+            [segment] = root.glob("*/*.log")
+            spacing = segment.stat().st_size // (count + 1)
+            with segment.open("r+b") as file:
+                for hole in range(1, count + 1):
+                    os.pwrite(file.fileno(), bytes(SECTOR_BYTES), hole * spacing)
+            os.sync()
+            return min(timed([self.binary, "check", root], status=1) for _ in range(SLOW_ROUNDS))
+
+        few = max(1, 1000 // self.divisor)
+        return growth(with_holes(few), with_holes(10 * few), f"{few:,} holes, with {10 * few:,}")
+
+    def by_threads(self, shape: str) -> Row:
+        cores = len(os.sched_getaffinity(0))
+        counts = sorted({2**power for power in range(cores.bit_length())} | {cores})
+        costs = best(*([self.binary, "check", "--threads", count, self.data(shape)] for count in counts))
+        gains = [f"{costs[0].seconds / cost.seconds:.2f} on {count}" for count, cost in zip(counts, costs, strict=True)]
+        return Row(costs[-1], f"speed by threads: {', '.join(gains)}")
+
+
+def run(binary: Path, patterns: list[str], divisor: int) -> None:
+    with tempfile.TemporaryDirectory(prefix="kafsck-bench-") as scratch:
+        jobs = Bench(binary, divisor, Path(scratch)).jobs()
+        names = select(jobs, patterns)
+        print("| Job | Time | Compared | Peak memory |\n|---|---|---|---|", flush=True)
+        for name in names:
+            cost, comparison = jobs[name]()
+            print(f"| `{name}` | {cost.seconds:.3f} s | {comparison} | {cost.peak_mib:.0f} MiB |", flush=True)

@@ -1,0 +1,30 @@
+"""A selection of every kind of trial that takes a few minutes on two cores."""
+
+from conformance.commands import cluster, forecast, groups, live, recover, repair
+from conformance.kafsck import Kafsck
+from conformance.trials import run_trials
+
+# One for each way in which a start can go wrong.
+FORECASTS = [
+    "killed",
+    "recovery-point-zero-filled",
+    "recovery-point-zero-filled-d1",
+    "killed-flip-before-recovery-point",
+    "rolled-zero-hole",
+    "timeindex-zero-padded-oldest",
+    "log-start-missing",
+]
+# A rebuilt file, a healed bit, a salvaged hole and a replaced marker.
+REPAIRS = ["recovery-point-random", "killed-flip-after-recovery-point", "rolled-zero-hole", "rolled-marker-destroyed"]
+
+
+def run(kafsck: Kafsck) -> bool:
+    results = [
+        run_trials("forecast", forecast.trials(kafsck), FORECASTS),
+        run_trials("recover", recover.trials(kafsck), ["killed-torn-body", "just-killed"]),
+        run_trials("repair", repair.trials(kafsck), REPAIRS),
+        run_trials("groups", groups.trials(kafsck), ["*"]),
+        run_trials("live", live.trials(kafsck, seconds=15, copies=2), ["*"]),
+        run_trials("cluster", cluster.trials(kafsck), ["refetch", "peer-not-cut", "salvage-last-copy"]),
+    ]
+    return all(results)
