@@ -1,0 +1,60 @@
+//! Arguments in, exit status out. One file per command.
+
+mod options;
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, Result};
+use crate::render::text::inert;
+
+/// Inspects and repairs Apache Kafka log directories, offline.
+#[derive(Parser)]
+#[command(name = "kafsck", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// How a command that did its job ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Sound = 0,
+    Faulty = 1,
+}
+
+impl Status {
+    fn faulty_if(is_faulty: bool) -> Self {
+        if is_faulty { Self::Faulty } else { Self::Sound }
+    }
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(status) => ExitCode::from(status as u8),
+        Err(error) if error.is_closed_pipe() => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "kafsck: {}", inert(&error.to_string()));
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run(command: Command) -> Result<Status> {
+    match command {}
+}
+
+/// Lends standard output to `write`. A closed pipe is not an error, so the exit status stands.
+fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()).map_err(Error::output) {
+        Err(error) if error.is_closed_pipe() => Ok(()),
+        written => written,
+    }
+}

@@ -1,0 +1,84 @@
+//! The options that several commands share.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use globset::{Glob, GlobSet};
+
+use crate::disk::nodes::{self, Node};
+use crate::disk::source::Pacing;
+use crate::disk::{Disk, lock};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Which log directories to read.
+#[derive(Args)]
+pub struct Paths {
+    /// A log directory, a folder above some, a partition folder, one file, or a comma-separated list
+    #[arg(value_name = "PATH", required_unless_present = "config")]
+    pub paths: Vec<PathBuf>,
+    /// Take the directories and the expected node id from a broker's settings
+    #[arg(long, value_name = "server.properties")]
+    pub config: Option<PathBuf>,
+}
+
+/// How hard to work the disks.
+#[derive(Args)]
+#[command(next_help_heading = "Reading")]
+pub struct Reading {
+    /// Threads for each disk [default: one for each CPU]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZero<u16>>,
+    /// Read at most this much a second, such as 50MiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_rate)]
+    pub rate_limit: Option<u64>,
+    /// Read past the page cache, leaving it as it was found
+    #[arg(long)]
+    pub direct: bool,
+}
+
+impl Reading {
+    /// Also sizes the thread pool.
+    pub fn disk(&self) -> Disk {
+        // Only a second call can fail, and then the pool is as the first one asked.
+        let _ = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.threads.map_or(0, |threads| threads.get().into()))
+            .build_global();
+        Disk { pacing: Arc::new(Pacing::new(self.rate_limit, self.direct)), ..Disk::default() }
+    }
+}
+
+impl Paths {
+    /// The nodes at these paths, for reading. Says so if a broker is running on any of them.
+    pub fn open(&self, mut disk: Disk) -> Result<(Disk, Vec<Node>)> {
+        let nodes = nodes::find(&disk, &self.paths, self.config.as_deref())?;
+        disk.may_map = !warn_if_live(&nodes);
+        Ok((disk, nodes))
+    }
+}
+
+pub fn warn_if_live(nodes: &[Node]) -> bool {
+    let live = nodes.iter().flat_map(|node| &node.dirs).find(|dir| lock::is_held(&dir.path));
+    if let Some(dir) = live {
+        let path = dir.path.to_string_lossy();
+        eprintln!("kafsck: a broker is running on {}, so this view is moving", crate::render::text::inert(&path));
+    }
+    live.is_some()
+}
+
+/// `None` stands for everything.
+pub fn globs(patterns: &[Glob]) -> Result<Option<GlobSet>> {
+    (!patterns.is_empty()).then(|| GlobSet::new(patterns).map_err(Error::new)).transpose()
+}
+
+fn parse_rate(text: &str) -> std::result::Result<u64, String> {
+    let rate = parse_size::parse_size(text.trim_end_matches("/s")).map_err(|error| error.to_string())?;
+    if rate < 1024 { Err("the least is 1KiB".to_owned()) } else { Ok(rate) }
+}

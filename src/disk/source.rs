@@ -1,0 +1,221 @@
+//! One open file, real or planned, and the pace at which all files are read.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use memmap2::{Advice, Mmap, MmapMut, MmapOptions};
+use rustix::fs::{Mode, OFlags, SeekFrom};
+use rustix::io::Errno;
+
+use super::WHOLE_FILE_LIMIT_BYTES;
+use super::content::{Content, Piece};
+use crate::format::Position;
+
+const PAGE_BYTES: u64 = 4096;
+
+/// How to share a disk with others, and how much has been read.
+#[derive(Debug, Default)]
+pub struct Pacing {
+    bytes_per_second: Option<u64>,
+    bypass_cache: bool,
+    next_turn: Mutex<Option<Instant>>,
+    read_bytes: AtomicU64,
+}
+
+impl Pacing {
+    pub fn new(bytes_per_second: Option<u64>, bypass_cache: bool) -> Self {
+        Self { bytes_per_second, bypass_cache, ..Self::default() }
+    }
+
+    pub fn read_bytes(&self) -> u64 {
+        self.read_bytes.load(Ordering::Relaxed)
+    }
+
+    fn account(&self, bytes: usize) {
+        self.read_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+        let Some(rate) = self.bytes_per_second else { return };
+        let now = Instant::now();
+        let turn = {
+            let mut next_turn = self.next_turn.lock().unwrap_or_else(PoisonError::into_inner);
+            let turn = next_turn.map_or(now, |turn| turn.max(now));
+            *next_turn = Some(turn + Duration::from_secs_f64(bytes as f64 / rate as f64));
+            turn
+        };
+        std::thread::sleep(turn - now);
+    }
+}
+
+/// Who owns a file, and who may use it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct Access {
+    pub uid: u32,
+    pub gid: u32,
+    pub mode: u32,
+}
+
+impl From<&Metadata> for Access {
+    fn from(metadata: &Metadata) -> Self {
+        Self { uid: metadata.uid(), gid: metadata.gid(), mode: metadata.mode() & 0o7777 }
+    }
+}
+
+#[derive(Debug)]
+enum Backing {
+    File(File),
+    Planned(Content),
+}
+
+/// Its size is fixed when it is opened, so a growing file is read as it was then.
+#[derive(Debug)]
+pub struct Source {
+    backing: Backing,
+    size_bytes: u64,
+    access: Option<Access>,
+    pacing: Arc<Pacing>,
+    may_map: bool,
+}
+
+impl Source {
+    pub fn open(path: &Path, pacing: Arc<Pacing>, may_map: bool) -> io::Result<Self> {
+        // Without NONBLOCK, opening a pipe waits for a writer.
+        let mut flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        flags.set(OFlags::DIRECT, pacing.bypass_cache);
+        let file = File::from(match rustix::fs::open(path, flags | OFlags::NOATIME, Mode::empty()) {
+            // Only a file's owner may spare its access time.
+            Err(Errno::PERM) => rustix::fs::open(path, flags, Mode::empty())?,
+            Err(Errno::INVAL) if pacing.bypass_cache => {
+                return Err(io::Error::other("it cannot be read past the page cache"));
+            }
+            opened => opened?,
+        });
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let may_map = may_map && !pacing.bypass_cache && pacing.bytes_per_second.is_none();
+        Ok(Self {
+            backing: Backing::File(file),
+            size_bytes: metadata.len(),
+            access: Some((&metadata).into()),
+            pacing,
+            may_map,
+        })
+    }
+
+    pub fn of(content: Content, pacing: Arc<Pacing>) -> Self {
+        Self {
+            size_bytes: content.size_bytes(),
+            backing: Backing::Planned(content),
+            access: None,
+            pacing,
+            may_map: false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
+
+    /// `None` for a planned file.
+    pub fn access(&self) -> Option<Access> {
+        self.access
+    }
+
+    pub fn bypasses_cache(&self) -> bool {
+        self.pacing.bypass_cache
+    }
+
+    pub fn read_whole(&self) -> io::Result<Vec<u8>> {
+        self.read_prefix(self.size_bytes)
+    }
+
+    /// The file without the sparse hole that ends it. Every active index has 10 MB of that.
+    pub fn read_without_final_hole(&self) -> io::Result<Vec<u8>> {
+        let hole = self.seek(SeekFrom::Hole(0)).filter(|hole| self.data_from(*hole) == self.size_bytes);
+        // The slack completes an entry whose last bytes lie in the hole.
+        self.read_prefix(hole.map_or(self.size_bytes, |hole| self.size_bytes.min(hole + 16)))
+    }
+
+    pub fn read_exact_at(&self, buffer: &mut [u8], position: Position) -> io::Result<()> {
+        self.pacing.account(buffer.len());
+        match &self.backing {
+            Backing::File(file) if self.pacing.bypass_cache => read_aligned(file, buffer, position),
+            Backing::File(file) => file.read_exact_at(buffer, position),
+            Backing::Planned(content) => read_planned(content, buffer, position),
+        }
+    }
+
+    /// The first position from `position` on that is not in a sparse hole.
+    pub fn data_from(&self, position: Position) -> Position {
+        self.seek(SeekFrom::Data(position)).unwrap_or(position).min(self.size_bytes)
+    }
+
+    /// Maps `range` with every page already read in, so that a bad sector fails here and raises
+    /// no SIGBUS later.
+    #[allow(unsafe_code)]
+    pub fn map(&self, range: Range<Position>) -> Option<Mmap> {
+        let Backing::File(file) = &self.backing else { return None };
+        if !self.may_map {
+            return None;
+        }
+        // SAFETY: mapping is allowed only where no broker holds the lock, so nothing should change
+        // the file. The bytes are only ever treated as untrusted input.
+        let map =
+            unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file) }.ok()?;
+        map.advise(Advice::PopulateRead).ok()?;
+        self.pacing.account(map.len());
+        Some(map)
+    }
+
+    fn seek(&self, target: SeekFrom) -> Option<Position> {
+        match &self.backing {
+            Backing::File(file) if self.size_bytes > 16 * PAGE_BYTES => match rustix::fs::seek(file, target) {
+                Err(Errno::NXIO) => Some(self.size_bytes),
+                found => found.ok(),
+            },
+            _ => None,
+        }
+    }
+
+    fn read_prefix(&self, size_bytes: u64) -> io::Result<Vec<u8>> {
+        if size_bytes > WHOLE_FILE_LIMIT_BYTES {
+            let reason =
+                format!("it has {size_bytes} bytes, and such a file may have {} MiB", WHOLE_FILE_LIMIT_BYTES >> 20);
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+        }
+        let mut bytes = vec![0; size_bytes as usize];
+        self.read_exact_at(&mut bytes, 0)?;
+        Ok(bytes)
+    }
+}
+
+/// Direct I/O wants whole pages, in page-aligned memory.
+fn read_aligned(file: &File, buffer: &mut [u8], position: Position) -> io::Result<()> {
+    let skipped = (position % PAGE_BYTES) as usize;
+    let mut pages = MmapMut::map_anon((skipped + buffer.len()).next_multiple_of(PAGE_BYTES as usize))?;
+    let filled = file.read_at(&mut pages, position - skipped as u64)?;
+    buffer.copy_from_slice(pages[..filled].get(skipped..skipped + buffer.len()).ok_or(io::ErrorKind::UnexpectedEof)?);
+    Ok(())
+}
+
+fn read_planned(content: &Content, mut buffer: &mut [u8], position: Position) -> io::Result<()> {
+    for piece in content.within(position..position + buffer.len() as u64) {
+        let (part, rest) = buffer.split_at_mut(piece.size_bytes() as usize);
+        match piece {
+            Piece::Bytes(bytes) => part.copy_from_slice(&bytes),
+            Piece::Zeros(_) => part.fill(0),
+            Piece::Stored(path, range) => File::open(&*path)?.read_exact_at(part, range.start)?,
+            #[cfg(test)]
+            Piece::Failing(_) => return Err(Errno::IO.into()),
+        }
+        buffer = rest;
+    }
+    if buffer.is_empty() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}

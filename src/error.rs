@@ -1,0 +1,48 @@
+//! The one way in which a command fails to do its job. Damage is not an error, but a finding.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+/// Why kafsck could not do what it was asked: a wrong path, a held lock, a full disk.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    message: String,
+    closed_pipe: bool,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self { message: message.to_string(), closed_pipe: false }
+    }
+
+    pub(crate) fn at(path: &Path, cause: impl Display) -> Self {
+        Self::new(format!("{}: {cause}", path.display()))
+    }
+
+    /// Writing the result failed.
+    pub(crate) fn output(cause: io::Error) -> Self {
+        Self {
+            closed_pipe: cause.kind() == io::ErrorKind::BrokenPipe,
+            ..Self::new(format!("cannot write the output: {cause}"))
+        }
+    }
+
+    pub(crate) fn is_closed_pipe(&self) -> bool {
+        self.closed_pipe
+    }
+}
+
+/// Names the file in an error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T, Cause: Display> At<T> for std::result::Result<T, Cause> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::at(path, cause))
+    }
+}

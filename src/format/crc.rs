@@ -1,0 +1,151 @@
+//! CRC-32C and CRC-32, with the kernel chosen at run time by CPU and by input size.
+
+use crc_fast::{CrcAlgorithm, Digest};
+
+/// Below this, setting up the carry-less multiplication costs more than it saves.
+const FOLDING_FROM_BYTES: usize = 512;
+
+/// The two checksums that Kafka uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checksum {
+    /// Magic 2 batches and producer snapshots.
+    Castagnoli,
+    /// Magic 0 and 1 messages.
+    Ieee,
+}
+
+/// Where one flipped bit would explain a CRC mismatch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flip {
+    /// In the stored CRC: these bits of it.
+    InChecksum(u32),
+    InData {
+        byte: u64,
+        mask: u8,
+    },
+}
+
+impl Checksum {
+    #[inline(always)]
+    pub fn of(self, data: &[u8]) -> u32 {
+        match self {
+            Self::Castagnoli => crc32c(data),
+            Self::Ieee => crc_fast::crc32_iso_hdlc(data),
+        }
+    }
+
+    /// For data that arrives in pieces.
+    pub fn digest(self) -> Digest {
+        Digest::new(match self {
+            Self::Castagnoli => CrcAlgorithm::Crc32Iscsi,
+            Self::Ieee => CrcAlgorithm::Crc32IsoHdlc,
+        })
+    }
+
+    /// A CRC is linear, so `stored ^ computed` depends only on the error and on its distance from
+    /// the end. This runs the register backwards until it holds that one bit.
+    pub fn locate_flip(self, stored: u32, computed: u32, size_bytes: u64) -> Option<Flip> {
+        let polynomial: u32 = match self {
+            Self::Castagnoli => 0x82F6_3B78,
+            Self::Ieee => 0xEDB8_8320,
+        };
+        let mut register = stored ^ computed;
+        if register.is_power_of_two() {
+            return Some(Flip::InChecksum(register));
+        }
+        let rewind = |register: u32| (register ^ ((register >> 31) * polynomial)) << 1 | register >> 31;
+        let by_byte: [u32; 256] = std::array::from_fn(|top| (0..8).fold((top as u32) << 24, |value, _| rewind(value)));
+        for byte in (0..size_bytes).rev() {
+            register = register << 8 ^ by_byte[(register >> 24) as usize];
+            if register < 256 && register.is_power_of_two() {
+                return Some(Flip::InData { byte, mask: register as u8 });
+            }
+        }
+        None
+    }
+}
+
+#[inline(always)]
+pub fn crc32c(data: &[u8]) -> u32 {
+    if data.len() >= FOLDING_FROM_BYTES {
+        return crc_fast::crc32_iscsi(data);
+    }
+    short(data)
+}
+
+/// The kernel that large inputs use on this CPU.
+pub fn kernel_name() -> String {
+    crc_fast::get_calculator_target(CrcAlgorithm::Crc32Iscsi)
+}
+
+#[inline(always)]
+#[allow(unsafe_code)]
+fn short(data: &[u8]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("sse4.2") {
+        // SAFETY: the CPU has just reported the feature.
+        return unsafe { short_sse42(data) };
+    }
+    // This crate picks the aarch64 CRC instructions at run time, and otherwise a table.
+    crc32c::crc32c(data)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "sse4.2")]
+fn short_sse42(data: &[u8]) -> u32 {
+    use std::arch::x86_64::{_mm_crc32_u8, _mm_crc32_u64};
+    let (words, rest) = data.as_chunks::<8>();
+    let start = u64::from(u32::MAX);
+    let crc = words.iter().fold(start, |crc, word| _mm_crc32_u64(crc, u64::from_le_bytes(*word)));
+    !rest.iter().fold(crc as u32, |crc, byte| _mm_crc32_u8(crc, *byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample(size: usize) -> Vec<u8> {
+        (0..size).map(|at| (at * at / 7 + at) as u8).collect()
+    }
+
+    fn bit_by_bit(data: &[u8]) -> u32 {
+        let shift = |crc: u32| crc >> 1 ^ ((crc & 1) * 0x82F6_3B78);
+        !data.iter().fold(u32::MAX, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), |crc, _| shift(crc)))
+    }
+
+    #[test]
+    fn published_check_values() {
+        assert_eq!(Checksum::Castagnoli.of(b"123456789"), 0xE306_9283);
+        assert_eq!(Checksum::Ieee.of(b"123456789"), 0xCBF4_3926);
+    }
+
+    #[test]
+    fn every_kernel_agrees_with_the_definition_at_every_size_and_alignment() {
+        let data = sample(20_000);
+        for size in (0..1100).chain([4096, 15_001, 19_000]) {
+            let piece = &data[size % 67..][..size];
+            let mut digest = Checksum::Castagnoli.digest();
+            piece.chunks(333).for_each(|chunk| digest.update(chunk));
+            let kernels = [short(piece), crc_fast::crc32_iscsi(piece), crc32c::crc32c(piece), digest.finalize() as u32];
+            assert_eq!(kernels, [bit_by_bit(piece); 4], "{size} bytes");
+        }
+    }
+
+    #[test]
+    fn one_flipped_bit_is_located_and_two_are_not() {
+        for checksum in [Checksum::Castagnoli, Checksum::Ieee] {
+            let mut data = sample(150);
+            let stored = checksum.of(&data);
+            for bit in 0..data.len() * 8 {
+                let (byte, mask) = (bit / 8, 1 << (bit % 8));
+                data[byte] ^= mask;
+                let found = checksum.locate_flip(stored, checksum.of(&data), 150);
+                assert_eq!(found, Some(Flip::InData { byte: byte as u64, mask }));
+                data[byte] ^= mask;
+            }
+            assert_eq!(checksum.locate_flip(stored ^ 64, stored, 150), Some(Flip::InChecksum(64)));
+            data[9] ^= 0x11;
+            assert_eq!(checksum.locate_flip(stored, checksum.of(&data), 150), None);
+        }
+    }
+}

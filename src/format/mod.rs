@@ -1,0 +1,37 @@
+//! Bytes to values and back, one file per Kafka format. No I/O, no panics, and no allocation
+//! that a length field asks for.
+
+pub mod batch;
+pub mod bytes;
+pub mod checkpoint;
+pub mod codec;
+pub mod control;
+pub mod crc;
+pub mod identity;
+pub mod index;
+pub mod java;
+pub mod names;
+pub mod producer_snapshot;
+pub mod quorum_state;
+pub mod record;
+pub mod txn_index;
+pub mod uuid;
+
+/// A record's place in its partition.
+pub type Offset = i64;
+/// A byte's place in its file. Unsigned, so that it cannot be mixed up with an [`Offset`].
+pub type Position = u64;
+/// Milliseconds since 1970, or -1.
+pub type Timestamp = i64;
+
+/// Why some bytes are not what they should be. The caller adds the file and the position.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub String);
+
+impl Malformed {
+    #[cold]
+    pub fn new(reason: impl ToString) -> Self {
+        Self(reason.to_string())
+    }
+}

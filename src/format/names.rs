@@ -1,0 +1,204 @@
+//! The names of Kafka's folders and files.
+
+use std::fmt;
+
+use super::{Offset, java};
+
+pub const META_PROPERTIES: &str = "meta.properties";
+pub const LOCK: &str = ".lock";
+pub const CLEAN_MARKER: &str = ".kafka_cleanshutdown";
+pub const BOOTSTRAP: &str = "bootstrap.checkpoint";
+pub const REMOTE_INDEX_CACHE: &str = "remote-log-index-cache";
+pub const EPOCHS: &str = "leader-epoch-checkpoint";
+pub const PARTITION_METADATA: &str = "partition.metadata";
+pub const QUORUM_STATE: &str = "quorum-state";
+/// Kafsck's own: present in a log directory from a repair's first change to its last.
+pub const UNFINISHED_REPAIR: &str = "kafsck-unfinished";
+
+pub const METADATA_TOPIC: &str = "__cluster_metadata";
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+pub const SHARE_STATE_TOPIC: &str = "__share_group_state";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicPartition {
+    pub topic: String,
+    pub partition: i32,
+}
+
+impl fmt::Display for TopicPartition {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}-{}", self.topic, self.partition)
+    }
+}
+
+/// A log directory's four offset checkpoints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CheckpointKind {
+    RecoveryPoint,
+    HighWatermark,
+    LogStart,
+    Cleaner,
+}
+
+impl CheckpointKind {
+    pub const ALL: [Self; 4] = [Self::RecoveryPoint, Self::HighWatermark, Self::LogStart, Self::Cleaner];
+
+    pub fn file_name(self) -> &'static str {
+        match self {
+            Self::RecoveryPoint => "recovery-point-offset-checkpoint",
+            Self::HighWatermark => "replication-offset-checkpoint",
+            Self::LogStart => "log-start-offset-checkpoint",
+            Self::Cleaner => "cleaner-offset-checkpoint",
+        }
+    }
+
+    /// What one entry is called.
+    pub fn noun(self) -> &'static str {
+        ["recovery point", "high watermark", "log start offset", "cleaner offset"][self as usize]
+    }
+
+    pub fn of(file_name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.file_name() == file_name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FolderKind {
+    Live,
+    /// Being moved to this log directory.
+    Future,
+    /// Awaiting removal.
+    Delete,
+    /// Disowned by the broker.
+    Stray,
+}
+
+/// A partition folder's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FolderName {
+    pub partition: TopicPartition,
+    pub kind: FolderKind,
+}
+
+impl FolderName {
+    /// Accepts what the broker accepts, which is more than it would create.
+    pub fn parse(name: &str) -> Option<Self> {
+        let suffixes =
+            [("-future", FolderKind::Future), ("-delete", FolderKind::Delete), ("-stray", FolderKind::Stray)];
+        let (name, kind) =
+            match suffixes.into_iter().find_map(|(suffix, kind)| Some((name.strip_suffix(suffix)?, kind))) {
+                Some((stem, kind)) => {
+                    let (plain, unique) = stem.rsplit_once('.')?;
+                    (!unique.is_empty() && !stem.contains(java::is_space)).then_some((plain, kind))?
+                }
+                None => (name, FolderKind::Live),
+            };
+        let (topic, partition) = name.rsplit_once('-').filter(|(topic, _)| !topic.is_empty())?;
+        Some(Self {
+            partition: TopicPartition { topic: topic.to_owned(), partition: java::parse_integer(partition)? },
+            kind,
+        })
+    }
+
+    pub fn is_metadata_log(&self) -> bool {
+        self.partition.topic == METADATA_TOPIC
+    }
+
+    /// Whether the log directory's checkpoints speak of this folder.
+    pub fn is_checkpointed(&self) -> bool {
+        matches!(self.kind, FolderKind::Live | FolderKind::Future) && !self.is_metadata_log()
+    }
+}
+
+/// The files that are named for an offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Log,
+    OffsetIndex,
+    TimeIndex,
+    TxnIndex,
+    ProducerSnapshot,
+}
+
+impl Part {
+    pub const INDEXES: [Self; 3] = [Self::OffsetIndex, Self::TimeIndex, Self::TxnIndex];
+    const ALL: [Self; 5] = [Self::Log, Self::OffsetIndex, Self::TimeIndex, Self::TxnIndex, Self::ProducerSnapshot];
+
+    pub fn suffix(self) -> &'static str {
+        [".log", ".index", ".timeindex", ".txnindex", ".snapshot"][self as usize]
+    }
+
+    pub fn file_name(self, offset: Offset) -> String {
+        format!("{offset:020}{}", self.suffix())
+    }
+}
+
+/// Where a file stands in the cleaner's or retention's renaming.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Current,
+    Cleaned,
+    Swap,
+    Deleted,
+}
+
+/// A metadata snapshot holds the state below `end_offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SnapshotId {
+    pub end_offset: Offset,
+    pub epoch: i32,
+}
+
+/// The name of a file in a partition folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileName {
+    Numbered {
+        offset: Offset,
+        part: Part,
+        stage: Stage,
+    },
+    /// Ends like a segment's file, without an offset of 20 digits. The broker trips over it.
+    Misnumbered,
+    MetadataSnapshot(SnapshotId),
+    Epochs,
+    PartitionMetadata,
+    QuorumState,
+    /// A temporary file that the broker removes or overwrites.
+    Leftover,
+    Foreign,
+}
+
+impl FileName {
+    pub fn parse(name: &str) -> Self {
+        match name {
+            EPOCHS => return Self::Epochs,
+            PARTITION_METADATA => return Self::PartitionMetadata,
+            QUORUM_STATE => return Self::QuorumState,
+            "remote_log_snapshot" => return Self::Leftover,
+            _ => {}
+        }
+        let stages = [(".cleaned", Stage::Cleaned), (".swap", Stage::Swap), (".deleted", Stage::Deleted)];
+        let staged = stages.into_iter().find_map(|(suffix, stage)| Some((name.strip_suffix(suffix)?, stage)));
+        let (plain, stage) = staged.unwrap_or((name, Stage::Current));
+        let part = Part::ALL.into_iter().find_map(|part| Some((plain.strip_suffix(part.suffix())?, part)));
+        match (part, stage) {
+            (Some((stem, part)), _) if let Some(offset) = digits(stem, 20) => Self::Numbered { offset, part, stage },
+            (_, Stage::Deleted) => Self::Leftover,
+            (Some(_), _) | (_, Stage::Cleaned | Stage::Swap) => Self::Misnumbered,
+            _ if let Some(id) = snapshot_id(name) => Self::MetadataSnapshot(id),
+            _ if name.ends_with(".tmp") || name.ends_with(".checkpoint.part") => Self::Leftover,
+            _ => Self::Foreign,
+        }
+    }
+}
+
+fn snapshot_id(name: &str) -> Option<SnapshotId> {
+    let (offset, epoch) = name.strip_suffix(".checkpoint")?.split_once('-')?;
+    Some(SnapshotId { end_offset: digits(offset, 20)?, epoch: digits(epoch, 10)?.try_into().ok()? })
+}
+
+fn digits(text: &str, width: usize) -> Option<Offset> {
+    let offset = text.parse().ok().filter(|offset| *offset < super::batch::OFFSET_LIMIT)?;
+    (text.len() == width && text.bytes().all(|byte| byte.is_ascii_digit())).then_some(offset)
+}

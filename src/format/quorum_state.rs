@@ -1,0 +1,62 @@
+//! `quorum-state`: a KRaft node's epoch, leader and vote.
+
+use serde_json::Value;
+
+use super::{Malformed, java};
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct QuorumState {
+    pub data_version: i32,
+    pub leader_epoch: i32,
+    pub leader_id: Option<i32>,
+    pub voted_id: Option<i32>,
+    pub voted_directory_id: Option<String>,
+    /// Only version 0 lists them. A dynamic quorum keeps them in the log.
+    pub voters: Option<Vec<i32>>,
+}
+
+impl QuorumState {
+    /// The broker reads the first JSON value of the first line.
+    pub fn parse(file: &[u8]) -> Result<Self, Malformed> {
+        let line = java::lines(java::utf8(file).map_err(Malformed::new)?)
+            .next()
+            .ok_or_else(|| Malformed::new("it is empty"))?;
+        if file.starts_with(java::BYTE_ORDER_MARK) {
+            return Err(Malformed::new("it starts with a byte order mark (BOM)"));
+        }
+        let first = serde_json::Deserializer::from_str(line).into_iter::<Value>().next();
+        let json = first
+            .ok_or_else(|| Malformed::new("line 1 is blank"))?
+            .map_err(|error| Malformed(format!("line 1 is not JSON: {error}")))?;
+        let data_version = integer(&json, "data_version")?;
+        let text = |key: &str| json[key].as_str().map(str::to_owned).ok_or_else(|| missing(key));
+        let (voters, voted_directory_id) = match data_version {
+            0 => {
+                text("clusterId")?;
+                json["appliedOffset"].as_i64().ok_or_else(|| missing("appliedOffset"))?;
+                let listed = json.get("currentVoters").ok_or_else(|| missing("currentVoters"))?;
+                let ids = listed.as_array().into_iter().flatten().map(|voter| integer(voter, "voterId"));
+                (Some(ids.collect::<Result<_, _>>()?), None)
+            }
+            1 => (None, Some(text("votedDirectoryId")?)),
+            other => return Err(Malformed(format!("its data_version is {other}"))),
+        };
+        let node = |key: &str| integer(&json, key).map(|id| (id >= 0).then_some(id));
+        Ok(Self {
+            data_version,
+            leader_epoch: integer(&json, "leaderEpoch")?,
+            leader_id: node("leaderId")?,
+            voted_id: node("votedId")?,
+            voted_directory_id,
+            voters,
+        })
+    }
+}
+
+fn integer(object: &Value, key: &str) -> Result<i32, Malformed> {
+    object[key].as_i64().and_then(|number| number.try_into().ok()).ok_or_else(|| missing(key))
+}
+
+fn missing(key: &str) -> Malformed {
+    Malformed(format!("it has no valid {key}"))
+}

@@ -1,0 +1,188 @@
+//! The records inside a batch, of any magic.
+
+use super::batch::{HEADER_BYTES, Header, MAGIC_AT};
+use super::bytes::{Reader, put_varint};
+use super::codec::{Decompressor, PayloadError};
+use super::{Malformed, Offset, Timestamp};
+
+/// A record as a consumer sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    pub offset: Offset,
+    pub timestamp: Timestamp,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: RecordHeaders<'a>,
+    /// A legacy message's own CRC, and whether it matches.
+    pub legacy_crc: Option<(u32, bool)>,
+}
+
+/// Yields each header's key and value.
+#[derive(Clone, Copy, Debug)]
+pub struct RecordHeaders<'a>(Reader<'a>);
+
+impl<'a> Iterator for RecordHeaders<'a> {
+    type Item = (&'a [u8], Option<&'a [u8]>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.0.is_empty() { None } else { read_header(&mut self.0).ok() }
+    }
+}
+
+/// Calls `visit` with each record of `batch`, the whole entry that `header` describes. Records that
+/// precede an error have been visited. Offsets follow `header`, so a healed one gives healed records.
+#[inline]
+pub fn for_each(
+    header: &Header,
+    batch: &[u8],
+    decompressor: &mut Decompressor,
+    mut visit: impl FnMut(Record<'_>),
+) -> Result<(), PayloadError> {
+    let codec = header.codec().ok_or_else(|| Malformed::new("unknown compression codec"))?;
+    if !header.is_legacy() {
+        let payload = batch.get(HEADER_BYTES..).ok_or_else(|| Malformed::new("the header is cut short"))?;
+        if header.count == 0 {
+            return Ok(());
+        }
+        return decompressor.with_plain(codec, header.magic, payload, |plain| current(header, plain, visit));
+    }
+    let outer = legacy_message(header, batch)?;
+    if !header.is_wrapper() {
+        visit(outer);
+        return Ok(());
+    }
+    let payload = outer.value.ok_or_else(|| Malformed::new("a wrapper has no value"))?;
+    decompressor.with_plain(codec, header.magic, payload, |plain| unwrap(header, plain, visit))
+}
+
+/// Parses every record, and holds them against the header.
+#[inline]
+pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Result<(), PayloadError> {
+    let (mut floor, mut ascending, mut sealed) = (header.base_offset, true, true);
+    for_each(header, batch, decompressor, |record| {
+        ascending &= record.offset >= floor;
+        sealed &= record.legacy_crc.is_none_or(|(_, matches)| matches);
+        floor = record.offset.wrapping_add(1);
+    })?;
+    if !ascending || floor > header.next_offset() {
+        return Err(Malformed::new("record offsets do not ascend within the batch's range").into());
+    }
+    if !sealed && header.is_wrapper() {
+        return Err(Malformed::new("an inner message fails its own CRC").into());
+    }
+    Ok(())
+}
+
+/// A wrapper's header, with the offsets and the count that its inner messages give.
+pub fn measure_wrapper(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Option<Header> {
+    let mut whole = Header { count: 0, ..*header };
+    for_each(header, batch, decompressor, |record| {
+        if whole.count == 0 {
+            whole.base_offset = record.offset;
+        }
+        whole.last_offset = record.offset;
+        whole.count += 1;
+    })
+    .ok()?;
+    let span_fits = i32::try_from(whole.last_offset.wrapping_sub(whole.base_offset)).is_ok();
+    (span_fits && whole.has_sane_contents()).then_some(whole)
+}
+
+/// A magic 2 record at the batch's base offset and time, without headers.
+pub fn encode(key: &[u8], value: &[u8]) -> Vec<u8> {
+    let mut body = vec![0, 0, 0];
+    for bytes in [key, value] {
+        put_varint(&mut body, bytes.len() as i64);
+        body.extend_from_slice(bytes);
+    }
+    body.push(0);
+    let mut record = Vec::new();
+    put_varint(&mut record, body.len() as i64);
+    record.extend(body);
+    record
+}
+
+#[inline]
+fn current(header: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> Result<(), Malformed> {
+    if header.count < 0 {
+        return Err(Malformed::new("the record count is negative"));
+    }
+    let append_time = header.has_log_append_time().then_some(header.max_timestamp);
+    let mut records = Reader::new(plain);
+    for _ in 0..header.count {
+        let mut body =
+            Reader::new(sized(&mut records)?.ok_or_else(|| Malformed::new("a record's length is negative"))?);
+        body.u8()?;
+        let timestamp = header.base_timestamp.wrapping_add(body.varlong()?);
+        let offset = header.base_offset.wrapping_add(body.varint()?.into());
+        let (key, value) = (sized(&mut body)?, sized(&mut body)?);
+        let header_count = body.varint()?;
+        let headers = RecordHeaders(body);
+        for _ in 0..header_count {
+            read_header(&mut body)?;
+        }
+        if header_count < 0 || !body.is_empty() {
+            return Err(Malformed::new("a record's fields do not add up to its length"));
+        }
+        visit(Record { offset, timestamp: append_time.unwrap_or(timestamp), key, value, headers, legacy_crc: None });
+    }
+    if records.is_empty() { Ok(()) } else { Err(Malformed::new("bytes follow the last declared record")) }
+}
+
+#[inline(always)]
+fn sized<'a>(reader: &mut Reader<'a>) -> Result<Option<&'a [u8]>, Malformed> {
+    let length = reader.varint()?;
+    reader.nullable(length)
+}
+
+#[inline(always)]
+fn read_header<'a>(reader: &mut Reader<'a>) -> Result<(&'a [u8], Option<&'a [u8]>), Malformed> {
+    let key = sized(reader)?.ok_or_else(|| Malformed::new("a header's key is null"))?;
+    Ok((key, sized(reader)?))
+}
+
+fn legacy_message<'a>(header: &Header, message: &'a [u8]) -> Result<Record<'a>, Malformed> {
+    let mut reader = Reader::new(message);
+    reader.take(MAGIC_AT + if header.magic == 1 { 10 } else { 2 })?;
+    let mut bytes = || reader.i32().and_then(|length| reader.nullable(length));
+    Ok(Record {
+        offset: header.last_offset,
+        timestamp: header.max_timestamp,
+        key: bytes()?,
+        value: bytes()?,
+        headers: RecordHeaders(Reader::new(&[])),
+        legacy_crc: Some((header.crc, header.crc_matches(message))),
+    })
+}
+
+fn unwrap(wrapper: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> Result<(), Malformed> {
+    let mut last_inner = None;
+    inner_messages(plain, |inner, _| {
+        last_inner = Some(inner.last_offset);
+        Ok(())
+    })?;
+    let last_inner = last_inner.ok_or_else(|| Malformed::new("a wrapper holds no message"))?;
+    let relative = wrapper.magic == 1 && wrapper.last_offset != 0;
+    let shift = if relative { wrapper.last_offset.wrapping_sub(last_inner) } else { 0 };
+    inner_messages(plain, |inner, message| {
+        let record = legacy_message(inner, message)?;
+        let timestamp = if wrapper.has_log_append_time() { wrapper.max_timestamp } else { record.timestamp };
+        visit(Record { offset: record.offset.wrapping_add(shift), timestamp, ..record });
+        Ok(())
+    })
+}
+
+fn inner_messages(
+    plain: &[u8],
+    mut visit: impl FnMut(&Header, &[u8]) -> Result<(), Malformed>,
+) -> Result<(), Malformed> {
+    let mut reader = Reader::new(plain);
+    while !reader.is_empty() {
+        let inner = Header::parse(reader.rest());
+        if !inner.is_framed() || !inner.is_legacy() || inner.is_wrapper() {
+            return Err(Malformed::new("a wrapper holds something other than plain messages"));
+        }
+        visit(&inner, reader.take(inner.size_bytes() as usize)?)?;
+    }
+    Ok(())
+}

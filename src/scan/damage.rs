@@ -1,0 +1,112 @@
+//! A stretch of a segment that holds no usable batch.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::format::batch::Header;
+use crate::format::{Offset, Position};
+use crate::words::{counted, grouped};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Damage {
+    pub range: Range<Position>,
+    pub cause: Cause,
+    /// What the first bytes read as. It may be nonsense.
+    pub claimed: Header,
+    /// The offset after the previous batch, or the segment's name.
+    pub expected_offset: Option<Offset>,
+    /// The first offset of the next intact batch in this segment.
+    pub resumes_at: Option<Offset>,
+    /// The first long run of zeros in it.
+    pub zeros: Option<Range<Position>>,
+    /// The one bit that, flipped back, makes the first batch pass its CRC and parse.
+    pub flipped_bit: Option<(Position, u8)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    BadCrc,
+    /// The file ends inside a batch.
+    Cut,
+    /// Nothing but zeros.
+    Zeros,
+    /// No batch starts here.
+    Noise,
+    /// Intact batches with offsets that the log has already passed.
+    Stale,
+    /// An intact batch whose offset is wrong, where nothing tells the right one.
+    Misplaced,
+    /// The CRC matches, but the fields under it contradict each other.
+    Impossible,
+    /// The disk did not give these bytes. They may be whole.
+    Unread(String),
+    /// The search for the next batch reached its limit. These bytes may hold intact batches.
+    NotSearched,
+}
+
+impl Damage {
+    pub fn size_bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// Whether the bytes are known to be bad, and not merely unknown.
+    pub fn is_certain(&self) -> bool {
+        !matches!(self.cause, Cause::Unread(_) | Cause::NotSearched)
+    }
+
+    /// Whether the first header continues the log, so that its fields are probably true.
+    pub fn header_fits(&self) -> bool {
+        let header = &self.claimed;
+        let continues = self
+            .expected_offset
+            .is_some_and(|offset| header.base_offset == offset || header.is_wrapper() && header.base_offset > offset);
+        header.is_framed() && header.has_sane_offsets() && header.has_sane_contents() && continues
+    }
+
+    /// The offsets that may have lain here. `end_offset` stands in where no batch follows.
+    pub fn lost_offsets(&self, end_offset: Option<Offset>) -> Option<[Offset; 2]> {
+        let claimed_end = self.header_fits().then(|| self.claimed.next_offset());
+        let (first, end) = (self.expected_offset?, self.resumes_at.or(end_offset).or(claimed_end)?);
+        (first < end).then_some([first, end - 1])
+    }
+}
+
+/// One sentence, without its full stop.
+impl fmt::Display for Damage {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (size, position) = (counted(self.size_bytes(), "byte"), grouped(self.range.start));
+        match (&self.cause, self.flipped_bit, &self.zeros) {
+            (Cause::Unread(reason), ..) => write!(out, "{size} at position {position} cannot be read: {reason}"),
+            (Cause::NotSearched, ..) => write!(out, "{size} at position {position} hold too much damage to search"),
+            (Cause::Zeros, ..) => write!(out, "{size} at position {position} are zeros"),
+            (_, Some((at, _)), _) => write!(
+                out,
+                "The batch at position {position} fails its CRC: one bit is flipped in byte {}",
+                grouped(at)
+            ),
+            (Cause::BadCrc | Cause::Noise, _, Some(zeros)) => write!(
+                out,
+                "{} at position {} spoil {size} from position {position}",
+                counted(zeros.end - zeros.start, "zero byte"),
+                grouped(zeros.start)
+            ),
+            (Cause::BadCrc, ..) => {
+                write!(out, "The batch at position {position} fails its CRC, and {size} hold nothing intact")
+            }
+            (Cause::Cut, ..) => write!(out, "The file ends {size} into the batch at position {position}"),
+            (Cause::Noise, ..) => write!(out, "{size} at position {position} are no batch"),
+            (Cause::Stale, ..) => {
+                write!(out, "{size} at position {position} go back to offset {}", self.claimed.base_offset)
+            }
+            (Cause::Misplaced, ..) => write!(
+                out,
+                "The batch at position {position} claims offset {}, which does not fit",
+                self.claimed.base_offset
+            ),
+            (Cause::Impossible, ..) => write!(
+                out,
+                "The batch at position {position} passes its CRC, but its count, offsets or codec are impossible"
+            ),
+        }
+    }
+}

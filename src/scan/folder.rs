@@ -1,0 +1,185 @@
+//! Sorts a partition folder's files into segments, as the broker will after finishing any swap.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+
+use super::walker::{Hints, Item, Walker};
+use crate::disk::discover::FolderPath;
+use crate::disk::{Disk, Kind};
+use crate::format::Offset;
+use crate::format::names::{FileName, FolderName, Part, SnapshotId, Stage};
+
+/// One segment's `.log` and indexes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SegmentFiles {
+    pub base_offset: Offset,
+    /// The next segment's name.
+    pub ceiling: Option<Offset>,
+    /// By [`Part`]: whether the file exists, and whether its name still ends in `.swap`.
+    stages: [Option<Stage>; 4],
+}
+
+impl SegmentFiles {
+    pub fn has(&self, part: Part) -> bool {
+        self.stages[part as usize].is_some()
+    }
+
+    pub fn is_swap(&self) -> bool {
+        self.stages.contains(&Some(Stage::Swap))
+    }
+}
+
+/// A `.log.swap`, which the broker will put in place of the segments that it covers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Swap {
+    pub base_offset: Offset,
+    pub end_offset: Offset,
+    /// It is damaged and its source still exists, so the folder's segments keep the source.
+    pub is_torn: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    pub path: PathBuf,
+    pub name: FolderName,
+    /// The PATH was this one file, and `segments` holds at most the one that it belongs to.
+    pub only_file: Option<OsString>,
+    pub segments: Vec<SegmentFiles>,
+    pub swaps: Vec<Swap>,
+    pub producer_snapshots: Vec<Offset>,
+    pub metadata_snapshots: Vec<SnapshotId>,
+    /// Indexes without a `.log`.
+    pub orphans: Vec<(Offset, Part)>,
+    /// Every other entry, with what its name says.
+    pub others: Vec<(OsString, FileName)>,
+}
+
+impl Folder {
+    pub fn read(disk: &Disk, at: &FolderPath) -> io::Result<Self> {
+        let mut folder = Self::empty(at);
+        let mut numbered = Vec::new();
+        for entry in disk.list(&at.path)? {
+            match FileName::parse(&entry.name.to_string_lossy()) {
+                FileName::Numbered { offset, part: Part::ProducerSnapshot, stage: Stage::Current } => {
+                    folder.producer_snapshots.push(offset)
+                }
+                FileName::Numbered { offset, part, stage } if part != Part::ProducerSnapshot => {
+                    numbered.push((offset, part, stage));
+                    if stage != Stage::Current {
+                        folder.others.push((entry.name, FileName::Numbered { offset, part, stage }));
+                    }
+                }
+                FileName::MetadataSnapshot(id) => folder.metadata_snapshots.push(id),
+                // The loader looks only at plain files.
+                FileName::Misnumbered if entry.kind != Kind::File => {
+                    folder.others.push((entry.name, FileName::Foreign))
+                }
+                name => folder.others.push((entry.name, name)),
+            }
+        }
+        folder.arrange(disk, &numbered);
+        if let Some(file) = &at.only_file {
+            folder.narrow_to(FileName::parse(&file.to_string_lossy()));
+        }
+        Ok(folder)
+    }
+
+    pub fn empty(at: &FolderPath) -> Self {
+        Self {
+            path: at.path.clone(),
+            name: at.name.clone(),
+            only_file: at.only_file.clone(),
+            segments: Vec::new(),
+            swaps: Vec::new(),
+            producer_snapshots: Vec::new(),
+            metadata_snapshots: Vec::new(),
+            orphans: Vec::new(),
+            others: Vec::new(),
+        }
+    }
+
+    pub fn has(&self, name: FileName) -> bool {
+        self.others.iter().any(|(_, other)| *other == name)
+    }
+
+    /// Where one of a segment's files is, or would be.
+    pub fn path_of(&self, segment: &SegmentFiles, part: Part) -> PathBuf {
+        match segment.stages[part as usize] {
+            Some(Stage::Swap) => self.swap_path(segment.base_offset, part),
+            _ => self.numbered(segment.base_offset, part),
+        }
+    }
+
+    pub fn numbered(&self, offset: Offset, part: Part) -> PathBuf {
+        self.path.join(part.file_name(offset))
+    }
+
+    pub fn swap_path(&self, offset: Offset, part: Part) -> PathBuf {
+        self.path.join(part.file_name(offset) + ".swap")
+    }
+
+    pub fn metadata_snapshot_path(&self, id: SnapshotId) -> PathBuf {
+        self.path.join(format!("{:020}-{:010}.checkpoint", id.end_offset, id.epoch))
+    }
+
+    /// The index of the last segment named at or below `offset`, or else of the first.
+    pub fn segment_holding(&self, offset: Offset) -> usize {
+        self.segments.partition_point(|segment| segment.base_offset <= offset).saturating_sub(1)
+    }
+
+    fn arrange(&mut self, disk: &Disk, numbered: &[(Offset, Part, Stage)]) {
+        let in_stage = |wanted: Stage| numbered.iter().filter(move |(.., stage)| *stage == wanted);
+        // A `.cleaned` file shows that the swaps from its offset on were not complete.
+        let incomplete_from = in_stage(Stage::Cleaned).map(|(offset, ..)| *offset).min().unwrap_or(Offset::MAX);
+        let swapped = || in_stage(Stage::Swap).filter(move |(offset, ..)| *offset < incomplete_from);
+        for (offset, ..) in swapped().filter(|(_, part, _)| *part == Part::Log) {
+            let has_source = numbered.contains(&(*offset, Part::Log, Stage::Current));
+            self.swaps.push(self.measure_swap(disk, *offset, has_source));
+        }
+        let whole = || self.swaps.iter().filter(|swap| !swap.is_torn);
+        let replaced = whole().map(|swap| swap.base_offset).min().unwrap_or(0)
+            ..whole().map(|swap| swap.end_offset).max().unwrap_or(0);
+        let is_torn = |offset: &Offset| self.swaps.iter().any(|swap| swap.is_torn && swap.base_offset == *offset);
+        let kept = in_stage(Stage::Current).filter(|(offset, ..)| !replaced.contains(offset));
+        let mut by_offset: BTreeMap<Offset, [Option<Stage>; 4]> = BTreeMap::new();
+        for (offset, part, stage) in kept.chain(swapped().filter(|(offset, ..)| !is_torn(offset))) {
+            by_offset.entry(*offset).or_default()[*part as usize] = Some(*stage);
+        }
+        for (base_offset, stages) in by_offset {
+            if stages[Part::Log as usize].is_none() {
+                let present = Part::INDEXES.into_iter().filter(|part| stages[*part as usize] == Some(Stage::Current));
+                self.orphans.extend(present.map(|part| (base_offset, part)));
+                continue;
+            }
+            if let Some(previous) = self.segments.last_mut() {
+                previous.ceiling = Some(base_offset);
+            }
+            self.segments.push(SegmentFiles { base_offset, ceiling: None, stages });
+        }
+    }
+
+    fn measure_swap(&self, disk: &Disk, base_offset: Offset, has_source: bool) -> Swap {
+        let (mut end_offset, mut is_damaged) = (base_offset, false);
+        match disk.open(&self.swap_path(base_offset, Part::Log)) {
+            Ok(source) => {
+                Walker::new(&source, Hints { base_offset: Some(base_offset), ..Hints::default() }).for_each(|item| {
+                    match item {
+                        Item::Batch(batch) if batch.stored.is_none() => end_offset = batch.header.next_offset(),
+                        _ => is_damaged = true,
+                    }
+                })
+            }
+            Err(_) => is_damaged = true,
+        }
+        Swap { base_offset, end_offset, is_torn: is_damaged && has_source }
+    }
+
+    fn narrow_to(&mut self, file: FileName) {
+        let wanted = |at: Offset, is_snapshot: bool| matches!(file, FileName::Numbered { offset, part, .. } if offset == at && (part == Part::ProducerSnapshot) == is_snapshot);
+        self.segments.retain(|segment| wanted(segment.base_offset, false));
+        self.producer_snapshots.retain(|offset| wanted(*offset, true));
+        self.metadata_snapshots.retain(|id| file == FileName::MetadataSnapshot(*id));
+    }
+}

@@ -1,0 +1,105 @@
+//! Reads a partition's batches in order, across its segments.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use super::folder::{Folder, SegmentFiles};
+use super::walker::{Hints, Item, Walker};
+use crate::disk::Disk;
+use crate::disk::source::Source;
+use crate::error::{At, Result};
+use crate::format::Offset;
+use crate::format::checkpoint::{self, EpochEntry};
+use crate::format::index::{OffsetEntry, unpadded_bytes};
+use crate::format::names::{self, Part};
+
+/// A partition's segments, with the hints that its other files give.
+pub struct Log<'a> {
+    pub disk: &'a Disk,
+    pub folder: &'a Folder,
+    epochs: Vec<EpochEntry>,
+    past_ends: Vec<Offset>,
+}
+
+/// One open segment.
+pub struct OpenSegment<'a> {
+    log: &'a Log<'a>,
+    pub files: SegmentFiles,
+    pub source: Source,
+    offset_index: Vec<u8>,
+}
+
+impl<'a> Log<'a> {
+    pub fn open(disk: &'a Disk, folder: &'a Folder) -> Self {
+        let epochs = checkpoint::parse_epochs(&disk.read(&folder.path.join(names::EPOCHS)).unwrap_or_default());
+        let is_sound = epochs.rejection.is_none() && epochs.oddity.is_none();
+        Self::with_hints(disk, folder, if is_sound { epochs.entries } else { Vec::new() }, None)
+    }
+
+    pub fn with_hints(
+        disk: &'a Disk,
+        folder: &'a Folder,
+        epochs: Vec<EpochEntry>,
+        recovery_point: Option<Offset>,
+    ) -> Self {
+        Self {
+            disk,
+            folder,
+            epochs,
+            past_ends: folder.producer_snapshots.iter().copied().chain(recovery_point).collect(),
+        }
+    }
+
+    /// Fails only if the `.log` cannot be opened. An index is just a hint.
+    pub fn segment(&self, files: &SegmentFiles) -> io::Result<OpenSegment<'_>> {
+        let index = self
+            .disk
+            .open(&self.folder.path_of(files, Part::OffsetIndex))
+            .and_then(|index| index.read_without_final_hole());
+        self.segment_with_index(files, index.unwrap_or_default())
+    }
+
+    pub fn segment_with_index(&self, files: &SegmentFiles, mut offset_index: Vec<u8>) -> io::Result<OpenSegment<'_>> {
+        offset_index.truncate(unpadded_bytes(&offset_index, OffsetEntry::BYTES));
+        Ok(OpenSegment {
+            log: self,
+            files: *files,
+            source: self.disk.open(&self.folder.path_of(files, Part::Log))?,
+            offset_index,
+        })
+    }
+
+    /// Calls `visit` with each segment's path and each item, starting at or somewhat before `from`.
+    /// A segment that cannot be opened ends the walk with an error.
+    pub fn walk(&self, from: Offset, mut visit: impl FnMut(&Path, &mut Walker, Item) -> ControlFlow<()>) -> Result<()> {
+        for files in &self.folder.segments[self.folder.segment_holding(from)..] {
+            let path = self.folder.path_of(files, Part::Log);
+            let segment = self.segment(files).at(&path)?;
+            let mut walker = segment.walker();
+            walker.seek(from);
+            while let Some(item) = walker.next() {
+                if visit(&path, &mut walker, item).is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl OpenSegment<'_> {
+    pub fn hints(&self) -> Hints<'_> {
+        Hints {
+            base_offset: Some(self.files.base_offset),
+            ceiling: self.files.ceiling,
+            epochs: &self.log.epochs,
+            past_ends: &self.log.past_ends,
+            offset_index: &self.offset_index,
+        }
+    }
+
+    pub fn walker(&self) -> Walker<'_> {
+        Walker::new(&self.source, self.hints())
+    }
+}

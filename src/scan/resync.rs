@@ -1,0 +1,272 @@
+//! Finds where the log goes on after damage. A matching CRC is not enough, since a record's value
+//! can itself be a batch: the candidate must also fit its surroundings.
+
+use std::ops::Range;
+
+use super::damage::{Cause, Damage};
+use super::walker::{Walker, load};
+use crate::format::Position;
+use crate::format::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT, SMALLEST_BYTES};
+use crate::format::bytes::put_varint;
+use crate::format::crc::Flip;
+use crate::format::record;
+
+/// So many batches in a row are the log itself.
+const CONVINCING_RUN: usize = 64;
+/// How far before the next intact batch one with a destroyed frame is looked for.
+const FRAMELESS_REACH_BYTES: u64 = 4 << 20;
+const LONG_ZEROS: [u8; 256] = [0; 256];
+
+struct OverBudget;
+
+/// An intact batch, and where it lies.
+type Candidate = (Position, Header);
+
+impl Walker<'_> {
+    /// The bytes at `position` are no intact batch as they stand. Either another length or magic
+    /// makes them one, or they are damage up to the next batch.
+    pub(super) fn reframe_or_skip(&mut self, position: Position, stored: &Header) -> Result<Header, Box<Damage>> {
+        let claimed_end = position + stored.size_bytes();
+        if stored.magic != 2
+            && let Some(reframed) = self.reframe(position..claimed_end)
+        {
+            return Ok(reframed);
+        }
+        let size = self.window.size_bytes();
+        let mut damage = self.damage(position..size, stored, Cause::NotSearched);
+        let Ok(next) = self.next_batch(position, stored) else { return Err(damage) };
+        let end = next.map_or(size, |(end, _)| end);
+        if let Some(reframed) = self.reframe(position..end) {
+            return Ok(reframed);
+        }
+        damage.flipped_bit = self.flipped_bit(position, stored, end);
+        let frameless = self.frameless_batch(position, end);
+        damage.range.end = frameless.map_or(end, |(start, _)| start);
+        damage.resumes_at = next.map(|(at, header)| self.measured(at, header).base_offset);
+        if let Some((_, header)) = frameless {
+            let following = damage.resumes_at.or(self.hints.ceiling);
+            damage.resumes_at = following.map(|offset| offset - 1 - i64::from(header.last_offset_delta()));
+        }
+        damage.zeros = self.long_zeros(damage.range.clone());
+        damage.cause = if self.window.skip_zeros(position) >= damage.range.end {
+            Cause::Zeros
+        } else if self.is_whole(position, stored) {
+            Cause::BadCrc
+        } else if damage.range.end == size
+            && (stored.is_framed() && stored.has_sane_offsets() || size - position <= MAGIC_AT as u64)
+        {
+            Cause::Cut
+        } else {
+            Cause::Noise
+        };
+        Err(damage)
+    }
+
+    /// An intact batch that cannot stand here is damage, with any stale ones that follow it.
+    pub(super) fn skip_intact(&mut self, position: Position, header: &Header, cause: Cause) -> Box<Damage> {
+        let mut end = position + header.size_bytes();
+        while cause == Cause::Stale
+            && let Some(next) = self.peek(end).filter(|next| Some(next.last_offset) < self.cursor.expected_offset)
+            && self.is_intact(end, &next)
+        {
+            end += next.size_bytes();
+        }
+        let mut damage = self.damage(position..end, header, cause);
+        damage.resumes_at = self.peek(end).map(|next| self.measured(end, next).base_offset);
+        damage
+    }
+
+    pub(super) fn spend(&mut self, bytes: u64) -> bool {
+        self.search_budget_bytes = self.search_budget_bytes.saturating_sub(bytes);
+        self.search_budget_bytes > 0
+    }
+
+    fn damage(&self, range: Range<Position>, claimed: &Header, cause: Cause) -> Box<Damage> {
+        let expected_offset = self.cursor.expected_offset;
+        Box::new(Damage {
+            range,
+            cause,
+            claimed: *claimed,
+            expected_offset,
+            resumes_at: None,
+            zeros: None,
+            flipped_bit: None,
+        })
+    }
+
+    /// The header under which exactly `range` is an intact batch.
+    fn reframe(&mut self, range: Range<Position>) -> Option<Header> {
+        let length = i32::try_from((range.end - range.start).checked_sub(FRAME_BYTES)?).ok()?;
+        let head = self.window.peek::<HEADER_BYTES>(range.start);
+        let current = Some(Header { magic: 2, ..Header::parse_current(&head) }).filter(has_written_body);
+        let legacy = Some(Header::parse(&head))
+            .filter(|header| header.is_legacy() && header.crc != 0 && header.length != length);
+        [current, legacy].into_iter().flatten().map(|header| Header { length, ..header }).find(|header| {
+            self.is_whole(range.start, header) && self.spend(header.size_bytes()) && self.is_intact(range.start, header)
+        })
+    }
+
+    /// A hole that ends within a batch's first 17 bytes spares all that the CRC covers.
+    fn frameless_batch(&mut self, damage_start: Position, end: Position) -> Option<Candidate> {
+        let first = (damage_start + 1).max(end.saturating_sub(FRAMELESS_REACH_BYTES));
+        let mut start = first;
+        while start + HEADER_BYTES as u64 <= end {
+            let header = Header::parse_current(self.window.at(start, HEADER_BYTES).first_chunk()?);
+            if header.crc == 0 {
+                start = self.window.skip_zeros(start + 21).saturating_sub(21).max(start);
+            } else if has_written_body(&header)
+                && let Some(header) = self.reframe(start..end)
+                && !self.is_record_value(start, end - start)
+            {
+                return Some((start, header));
+            }
+            start += 1;
+        }
+        None
+    }
+
+    fn flipped_bit(&mut self, position: Position, header: &Header, next_batch: Position) -> Option<(Position, u8)> {
+        let size = header.size_bytes();
+        if !self.is_whole(position, header) || position + size > next_batch || !self.spend(2 * size) {
+            return None;
+        }
+        let (checksum, from) = header.seal();
+        let (byte, mask) =
+            match checksum.locate_flip(header.crc, self.computed_crc(position, header), size - from as u64)? {
+                Flip::InData { byte, mask } => (from + byte as usize, mask),
+                Flip::InChecksum(bit) => {
+                    (from - 1 - bit.trailing_zeros() as usize / 8, 1 << (bit.trailing_zeros() % 8))
+                }
+            };
+        let mut healed = load(&mut self.window, position, header).ok()?.to_vec();
+        healed[byte] ^= mask;
+        let header = Header::parse(&healed);
+        let header = if header.is_wrapper() {
+            record::measure_wrapper(&header, &healed, &mut self.decompressor)?
+        } else {
+            header
+        };
+        let parses = header.has_sane_contents() && record::verify(&header, &healed, &mut self.decompressor).is_ok();
+        parses.then_some((position + byte as u64, mask))
+    }
+
+    fn long_zeros(&mut self, range: Range<Position>) -> Option<Range<Position>> {
+        let wanted = (range.end - range.start).min(1 << 20) as usize;
+        let start =
+            range.start + memchr::memmem::find(self.window.at(range.start, wanted).get(..wanted)?, &LONG_ZEROS)? as u64;
+        Some(start..self.window.skip_zeros(start).min(range.end))
+    }
+
+    /// `None` when no batch follows.
+    fn next_batch(&mut self, position: Position, stored: &Header) -> Result<Option<Candidate>, OverBudget> {
+        let claimed_end = position + stored.size_bytes();
+        if stored.is_framed() && stored.has_sane_offsets() && stored.has_sane_contents() {
+            let next = self.peek(claimed_end).filter(|next| next.base_offset == stored.next_offset());
+            if let Some(next) = next.filter(|next| self.offsets_fit(next) && self.is_intact(claimed_end, next)) {
+                return Ok(Some((claimed_end, next)));
+            }
+        }
+        let mut found = self.search(position + 1)?;
+        while let Some((start, first)) = found {
+            let (run_end, last, is_certain) = self.follow_run(start, first);
+            if is_certain {
+                break;
+            }
+            let is_nested = self.is_record_value(start, run_end - start);
+            if run_end == self.window.size_bytes() && !is_nested {
+                break;
+            }
+            // More damage follows this run, or the rest of a record whose value it is.
+            let following = self.search(run_end)?;
+            let leaves_room = following.is_none_or(|(at, next)| {
+                next.last_offset > last.last_offset && (at == run_end || at - run_end >= SMALLEST_BYTES)
+            });
+            let epoch_fits = first.leader_epoch < 0 || Some(first.leader_epoch) >= self.cursor.leader_epoch;
+            if leaves_room && epoch_fits && !is_nested {
+                break;
+            }
+            found = following;
+        }
+        Ok(found)
+    }
+
+    /// Follows lengths while offsets ascend. Gives the run's end, its last header, and whether its
+    /// length or the index proves it.
+    fn follow_run(&self, mut position: Position, mut last: Header) -> (Position, Header, bool) {
+        for _ in 0..CONVINCING_RUN {
+            let end = position + last.size_bytes();
+            if self.indexed_offset(position).is_some_and(|offset| offset >= last.base_offset || last.is_wrapper()) {
+                return (end, last, true);
+            }
+            match self.peek(end) {
+                Some(next) if next.base_offset > last.last_offset => (position, last) = (end, next),
+                _ => return (end, last, false),
+            }
+        }
+        (position + last.size_bytes(), last, true)
+    }
+
+    /// The first batch from `position` on that passes its CRC and has offsets that could come next.
+    fn search(&mut self, mut position: Position) -> Result<Option<Candidate>, OverBudget> {
+        let size = self.window.size_bytes();
+        while position + SMALLEST_BYTES <= size {
+            let bytes = self.window.at(position, HEADER_BYTES);
+            if bytes[8..12] == [0; 4] {
+                position = self.window.skip_zeros(position + 12) - 11;
+                continue;
+            }
+            let could_start = |head: &[u8]| head[MAGIC_AT] <= 2 && head[0] < 0x40 && head[8] < 0x80;
+            let skipped = bytes.windows(MAGIC_AT + 1).take_while(|head| !could_start(head)).count();
+            if skipped > 0 {
+                position += skipped as u64;
+                continue;
+            }
+            if let Some(header) =
+                self.peek(position).filter(|header| self.offsets_fit(header) && self.lengths_add_up(position, header))
+            {
+                if !self.spend(header.size_bytes()) {
+                    return Err(OverBudget);
+                }
+                if self.is_intact(position, &header) {
+                    if !self.is_record_value(position, header.size_bytes()) || self.follow_run(position, header).2 {
+                        return Ok(Some((position, header)));
+                    }
+                    position += header.size_bytes() - 1;
+                }
+            }
+            position += 1;
+        }
+        Ok(None)
+    }
+
+    fn offsets_fit(&self, header: &Header) -> bool {
+        let above =
+            self.cursor.expected_offset.is_none_or(|expected| (0..1 << 32).contains(&(header.base_offset - expected)));
+        above && self.hints.ceiling.is_none_or(|ceiling| header.last_offset < ceiling)
+    }
+
+    /// A legacy header says little, but its key and value must fill the message.
+    fn lengths_add_up(&self, position: Position, header: &Header) -> bool {
+        let past_field = |at: Position| at + 4 + i32::from_be_bytes(self.window.peek(at)).max(0) as u64;
+        let (key_at, end) = (position + if header.magic == 1 { 26 } else { 18 }, position + header.size_bytes());
+        !header.is_legacy() || Some(past_field(key_at)).filter(|value_at| *value_at < end).map(past_field) == Some(end)
+    }
+
+    /// Whether the bytes just before `position` give `size_bytes` as the length of a record's value.
+    fn is_record_value(&self, position: Position, size_bytes: u64) -> bool {
+        let Some(at) = position.checked_sub(5) else { return false };
+        let (before, mut varint) = (self.window.peek::<5>(at), Vec::new());
+        put_varint(&mut varint, size_bytes as i64);
+        // One byte would match by chance too often.
+        (varint.len() > 1 && before.ends_with(&varint)) || before.ends_with(&(size_bytes as u32).to_be_bytes())
+    }
+}
+
+/// Whether the fields under a magic 2 CRC look written, and not like zeros, noise or text.
+fn has_written_body(header: &Header) -> bool {
+    header.crc != 0
+        && header.attributes < 128
+        && header.has_sane_contents()
+        && header.producer_id >= -1
+        && (-1..1 << 48).contains(&header.max_timestamp)
+}

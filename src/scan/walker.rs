@@ -1,0 +1,255 @@
+//! Walks one file of batches. Every CRC is verified, and damage is an item, not an error.
+
+use super::damage::{Cause, Damage};
+use super::placement::Placement;
+use crate::disk::source::Source;
+use crate::disk::window::{BUFFER_BYTES, Unread, Window};
+use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::checkpoint::EpochEntry;
+use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
+use crate::format::control::Marker;
+use crate::format::record::{self, Record};
+use crate::format::{Malformed, Offset, Position};
+
+/// A larger batch is verified in pieces, so that a wrong length costs no memory.
+const HELD_WHOLE_BYTES: u64 = 4 * BUFFER_BYTES as u64;
+
+/// What other files say of this one. Hints settle doubts, and none is trusted alone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hints<'a> {
+    /// The segment's name.
+    pub base_offset: Option<Offset>,
+    /// The next segment's name.
+    pub ceiling: Option<Offset>,
+    pub epochs: &'a [EpochEntry],
+    /// Offsets at which the log once ended: the recovery point, and producer snapshots.
+    pub past_ends: &'a [Offset],
+    /// The `.index`, without padding.
+    pub offset_index: &'a [u8],
+}
+
+/// Where a walk stands. Two walks with equal cursors go on alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    pub position: Position,
+    /// The lowest offset that the next batch may have.
+    pub expected_offset: Option<Offset>,
+    pub leader_epoch: Option<i32>,
+    /// Damage lies just before, so a jump in offsets is no surprise.
+    pub after_damage: bool,
+}
+
+impl Cursor {
+    pub fn start(hints: &Hints) -> Self {
+        Self { expected_offset: hints.base_offset, ..Self::at(0) }
+    }
+
+    /// Inside a file, knowing nothing of what came before.
+    pub fn at(position: Position) -> Self {
+        Self { position, expected_offset: None, leader_epoch: None, after_damage: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Item {
+    Batch(Batch),
+    Damage(Box<Damage>),
+}
+
+/// A batch that passes its CRC.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch {
+    pub position: Position,
+    /// With the offset, length, leader epoch and magic that its surroundings prove.
+    pub header: Header,
+    /// The header on disk, where one of those four fields is wrong.
+    pub stored: Option<Box<Header>>,
+}
+
+impl Batch {
+    pub fn end(&self) -> Position {
+        self.position + self.header.size_bytes()
+    }
+}
+
+pub struct Walker<'a> {
+    pub(super) window: Window<'a>,
+    pub(super) hints: Hints<'a>,
+    pub(super) cursor: Cursor,
+    pub(super) decompressor: Decompressor,
+    /// How many more bytes may be read in vain while searching for batches.
+    pub(super) search_budget_bytes: u64,
+}
+
+impl Iterator for Walker<'_> {
+    type Item = Item;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Item> {
+        let position = self.cursor.position;
+        if let Some(header) = self.next_in_step() {
+            return Some(Item::Batch(Batch { position, header, stored: None }));
+        }
+        (position < self.window.size_bytes()).then(|| self.next_with_care())
+    }
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(source: &'a Source, hints: Hints<'a>) -> Self {
+        Self::resume(source, hints, Cursor::start(&hints))
+    }
+
+    pub fn resume(source: &'a Source, hints: Hints<'a>, cursor: Cursor) -> Self {
+        let search_budget_bytes = (1 << 30) + 8 * source.size_bytes().min(1 << 31);
+        Self { window: Window::new(source), hints, cursor, decompressor: Decompressor::default(), search_budget_bytes }
+    }
+
+    #[inline(always)]
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
+    }
+
+    pub fn jump_to(&mut self, cursor: Cursor) {
+        self.cursor = cursor;
+    }
+
+    /// Spares reading ahead of what the caller will walk.
+    pub fn read_ahead_to(&mut self, horizon: Position) {
+        self.window.read_ahead_to(horizon);
+    }
+
+    pub fn unread(&self) -> &[Unread] {
+        self.window.unread()
+    }
+
+    /// The whole batch as it is on disk.
+    pub fn bytes(&mut self, batch: &Batch) -> Result<&[u8], PayloadError> {
+        load(&mut self.window, batch.position, &batch.header)
+    }
+
+    /// Calls `visit` with each record. It must not itself read the records of another batch.
+    pub fn records(&mut self, batch: &Batch, visit: impl FnMut(Record<'_>)) -> Result<(), PayloadError> {
+        let bytes = load(&mut self.window, batch.position, &batch.header)?;
+        record::for_each(&batch.header, bytes, &mut self.decompressor, visit)
+    }
+
+    /// Decompresses and parses every record.
+    #[inline]
+    pub fn verify_records(&mut self, position: Position, header: &Header) -> Result<(), PayloadError> {
+        record::verify(header, load(&mut self.window, position, header)?, &mut self.decompressor)
+    }
+
+    /// The transaction marker in a control batch.
+    pub fn marker(&mut self, position: Position, header: &Header) -> Result<Option<Marker>, Malformed> {
+        let bytes = load(&mut self.window, position, header).map_err(Malformed::new)?;
+        Marker::of_batch(header, bytes, &mut self.decompressor)
+    }
+
+    /// The usual case: an intact magic 2 batch, already in view, that continues its predecessor.
+    #[inline(always)]
+    pub(super) fn next_in_step(&mut self) -> Option<Header> {
+        let bytes = self.window.held(self.cursor.position);
+        let header = Header::parse_current(bytes.first_chunk()?);
+        let in_step = header.magic == 2
+            && header.is_framed()
+            && header.has_sane_contents()
+            && Some(header.base_offset) == self.cursor.expected_offset
+            && Some(header.leader_epoch) == self.cursor.leader_epoch
+            && header.crc_matches(bytes.get(..header.size_bytes() as usize)?);
+        in_step.then(|| self.pass(&header)).map(|()| header)
+    }
+
+    #[inline(never)]
+    fn next_with_care(&mut self) -> Item {
+        let position = self.cursor.position;
+        let stored = Header::parse(self.window.at(position, HEADER_BYTES));
+        let intact = if self.is_intact(position, &stored) {
+            stored
+        } else {
+            match self.reframe_or_skip(position, &stored) {
+                Ok(reframed) => reframed,
+                Err(damage) => return self.pass_damage(damage),
+            }
+        };
+        let placement = if intact.has_sane_contents() {
+            self.place(position, intact)
+        } else {
+            Placement::Nowhere(Cause::Impossible)
+        };
+        match placement {
+            Placement::At(header) => {
+                self.pass(&header);
+                let is_as_stored = (header.last_offset, header.length, header.leader_epoch, header.magic)
+                    == (stored.last_offset, stored.length, stored.leader_epoch, stored.magic);
+                Item::Batch(Batch { position, header, stored: (!is_as_stored).then(|| Box::new(stored)) })
+            }
+            Placement::Nowhere(cause) => {
+                let damage = self.skip_intact(position, &intact, cause);
+                self.pass_damage(damage)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, header: &Header) {
+        self.cursor = Cursor {
+            position: self.cursor.position + header.size_bytes(),
+            expected_offset: Some(header.next_offset()),
+            leader_epoch: Some(header.leader_epoch),
+            after_damage: false,
+        };
+    }
+
+    fn pass_damage(&mut self, mut damage: Box<Damage>) -> Item {
+        let overlaps =
+            |unread: &&Unread| unread.range.start < damage.range.end && damage.range.start < unread.range.end;
+        if let Some(unread) = self.window.unread().iter().find(overlaps) {
+            (damage.cause, damage.flipped_bit) = (Cause::Unread(unread.reason.clone()), None);
+        }
+        self.cursor = Cursor { position: damage.range.end, after_damage: true, ..self.cursor };
+        Item::Damage(damage)
+    }
+
+    /// Whether the header frames a batch that lies within the file.
+    pub(super) fn is_whole(&self, position: Position, header: &Header) -> bool {
+        header.is_framed() && position + header.size_bytes() <= self.window.size_bytes()
+    }
+
+    pub(super) fn is_intact(&mut self, position: Position, header: &Header) -> bool {
+        self.is_whole(position, header) && self.computed_crc(position, header) == header.crc
+    }
+
+    pub(super) fn computed_crc(&mut self, position: Position, header: &Header) -> u32 {
+        let ((checksum, from), size) = (header.seal(), header.size_bytes());
+        if size <= HELD_WHOLE_BYTES {
+            return checksum.of(self.window.at(position, size as usize).get(from..size as usize).unwrap_or_default());
+        }
+        let mut digest = checksum.digest();
+        self.window.stream(position + from as u64..position + size, |piece| digest.update(piece));
+        digest.finalize() as u32
+    }
+
+    /// The header at `position`, with a wrapper's true first offset. Its CRC is not verified.
+    pub(super) fn measured(&mut self, position: Position, header: Header) -> Header {
+        if !header.is_wrapper() {
+            return header;
+        }
+        let bytes = load(&mut self.window, position, &header).ok();
+        bytes.and_then(|bytes| record::measure_wrapper(&header, bytes, &mut self.decompressor)).unwrap_or(header)
+    }
+
+    /// What looks like a header at `position`, without moving the window or verifying anything.
+    pub(super) fn peek(&self, position: Position) -> Option<Header> {
+        let header = Header::parse(&self.window.peek::<HEADER_BYTES>(position));
+        (self.is_whole(position, &header) && header.has_sane_contents() && header.has_sane_offsets()).then_some(header)
+    }
+}
+
+#[inline(always)]
+pub(super) fn load<'w>(window: &'w mut Window, position: Position, header: &Header) -> Result<&'w [u8], PayloadError> {
+    let size = header.size_bytes() as usize;
+    if size > BATCH_LIMIT_BYTES {
+        return Err(PayloadError::TooLarge);
+    }
+    Ok(window.at(position, size).get(..size).ok_or_else(|| Malformed::new("the file ends inside the batch"))?)
+}
