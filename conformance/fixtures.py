@@ -26,7 +26,7 @@ def unpack(state: str, to: Path) -> Path:
 def pack(recording: Path, archive: Path) -> None:
     """Stores the states in `recording`, without GNU sparse entries or the name of the user who made them."""
     states = sorted(path.name for path in recording.iterdir())
-    options = ["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "--use-compress-program=zstd -19"]
+    options = ["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "--use-compress-program=zstd -19 --long"]
     subprocess.run(["tar", *options, "-cf", archive, "-C", recording, *states], check=True)
 
 

@@ -35,7 +35,8 @@ class Row(NamedTuple):
 def timed(command: Command, status: int = 0) -> Cost:
     """Linux counts this process's own memory into a child's peak, so no peak reads lower than about 20 MiB."""
     start = time.perf_counter()
-    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
+    # On a terminal, stderr would get a progress bar, which is no part of the job.
+    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, wait_status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(wait_status)
