@@ -10,6 +10,7 @@ pub mod crc;
 pub mod identity;
 pub mod index;
 pub mod java;
+pub mod message;
 pub mod names;
 pub mod producer_snapshot;
 pub mod quorum_state;

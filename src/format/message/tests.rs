@@ -1,0 +1,88 @@
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+
+fn shown(value: &[u8], secrets: Secrets) -> serde_json::Value {
+    to_json(&Frame::metadata(value).unwrap().decode().unwrap(), secrets)
+}
+
+fn config_record(name: &str, value: &str) -> Vec<u8> {
+    let compact = |text: &str| [&[text.len() as u8 + 1], text.as_bytes()].concat();
+    [&[1, 4, 0, 4][..], &compact("1"), &compact(name), &compact(value), &[0]].concat()
+}
+
+#[test]
+fn tags_take_their_place_in_definition_order_and_unknown_ones_are_kept() {
+    let value = [
+        &[1, 5, 0][..],         // PartitionChangeRecord, version 0
+        &[0, 0, 0, 7],          // partitionId
+        &[0; 16],               // topicId
+        &[3],                   // three tags
+        &[1, 4, 0, 0, 0, 2],    // leader
+        &[0, 5, 2, 0, 0, 0, 2], // isr
+        &[99, 2, b'h', b'i'],
+    ]
+    .concat();
+    assert_eq!(
+        shown(&value, Secrets::Redact).to_string(),
+        r#"{"partitionId":7,"topicId":"AAAAAAAAAAAAAAAAAAAAAA","isr":[2],"leader":2,"unknownTags":{"99":"aGk="}}"#
+    );
+    let body = Frame::metadata(&value).unwrap().decode().unwrap().body;
+    assert_eq!((body.i32s("replicas"), body.i32("leaderRecoveryState")), (None, -1));
+}
+
+#[test]
+fn classic_versions_have_fixed_lengths_and_later_fields_default() {
+    let value = [&[0, 1][..], &42i64.to_be_bytes(), &[0, 1, b'm'], &5i64.to_be_bytes(), &6i64.to_be_bytes()].concat();
+    let message = Frame::coordinator_value(Coordinator::Group, 1, &value).unwrap().decode().unwrap();
+    let expected = json!({"offset": 42, "metadata": "m", "commitTimestamp": 5, "expireTimestamp": 6});
+    assert_eq!(to_json(&message, Secrets::Redact), expected);
+    assert_eq!(message.body.i32("leaderEpoch"), -1);
+}
+
+#[test]
+fn what_is_unknown_is_told_from_what_is_malformed() {
+    let decode = |value: &'static [u8]| Frame::metadata(value).unwrap().decode().unwrap_err();
+    assert_eq!(decode(&[1, 120, 0, 0]), Undecoded::UnknownType(120));
+    assert_eq!(decode(&[1, 20, 9, 0]), Undecoded::UnknownVersion { name: "NoOpRecord", version: 9 });
+    assert_eq!(decode(&[1, 20, 0, 0, 0]).to_string(), "1 bytes follow the NoOpRecord");
+    assert_eq!(decode(&[1, 2, 0, 0]).to_string(), "name is null, which it may not be");
+    assert_eq!(Frame::metadata(&[1, 20, 9, 0]).unwrap().decode_any_version().unwrap().version, 9);
+}
+
+#[test]
+fn a_list_cannot_ask_for_memory() {
+    let error = Frame::subscription(&[0, 0, 0x7f, 0xff, 0xff, 0xff]).unwrap().decode().unwrap_err();
+    assert_eq!(error.to_string(), "topics has more elements than bytes");
+    let many = [&[0, 0][..], &3_000_000i32.to_be_bytes(), &vec![0; 6_000_000]].concat();
+    let error = Frame::subscription(&many).unwrap().decode().unwrap_err();
+    assert_eq!(error.to_string(), "a message holds too many values");
+}
+
+#[test]
+fn secrets_are_hidden_unless_asked_for() {
+    for name in ["listener.name.a.ssl.keystore.key", "ssl.key.password", "listener.name.a.plain.sasl.jaas.config"] {
+        assert_eq!(shown(&config_record(name, "x"), Secrets::Redact)["value"], REDACTED);
+        assert_eq!(shown(&config_record(name, "x"), Secrets::Show)["value"], "x");
+    }
+    assert_eq!(shown(&config_record("ssl.keystore.type", "PEM"), Secrets::Redact)["value"], "PEM");
+    let scram = [1, 11, 0, 2, b'u', 1, 2, 7, 2, 8, 2, 9, 0, 0, 16, 0, 0];
+    let expected = json!({"name": "u", "mechanism": 1, "salt": REDACTED, "storedKey": REDACTED,
+        "serverKey": REDACTED, "iterations": 4096});
+    assert_eq!(shown(&scram, Secrets::Redact), expected);
+}
+
+proptest! {
+    #[test]
+    fn any_bytes_decode_or_are_malformed(body in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..120)) {
+        for schema in Schema::all() {
+            for version in schema.versions.0..=schema.versions.1 {
+                match (Frame { family: schema.family, type_id: schema.type_id, version, body: &body }).decode() {
+                    Ok(message) => prop_assert!(to_json(&message, Secrets::Redact).is_object()),
+                    Err(error) => prop_assert!(matches!(error, Undecoded::Malformed(_))),
+                }
+            }
+        }
+    }
+}
