@@ -7,6 +7,7 @@ mod error;
 mod format;
 mod render;
 mod scan;
+mod state;
 mod words;
 
 #[doc(hidden)]

@@ -1,0 +1,200 @@
+//! Reads a coordinator's topic: of each partition, the copy that reaches furthest.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::caveat::{Caveats, Weight, is_unfinished_write};
+use crate::disk::Disk;
+use crate::disk::discover::FolderPath;
+use crate::format::batch::Header;
+use crate::format::checkpoint::{self, Offsets};
+use crate::format::message::Undecoded;
+use crate::format::names::{CheckpointKind, FolderKind, Part};
+use crate::format::record::Record;
+use crate::format::{Offset, Timestamp};
+use crate::scan::folder::Folder;
+use crate::scan::log::Log;
+use crate::scan::walker::{Batch, Item, Walker};
+use crate::words;
+
+/// What a partition's records add up to.
+pub trait Ledger: Send {
+    fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded>;
+}
+
+/// The copy of a partition that was used, and how well it read.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub partition: i32,
+    pub path: PathBuf,
+    pub end_offset: Offset,
+    pub last_epoch: Option<i32>,
+    pub last_timestamp: Option<Timestamp>,
+    /// No offset is absent from here on.
+    pub gapless_from: Offset,
+    pub caveats: Caveats,
+}
+
+/// By partition. Folders of other topics, and those that are not live, are ignored.
+pub fn read<L: Ledger>(
+    disk: &Disk,
+    folders: &[&FolderPath],
+    topic: &str,
+    new_ledger: impl Fn() -> L + Sync,
+) -> Vec<(Reading, L)> {
+    let mut copies: BTreeMap<i32, Vec<&FolderPath>> = BTreeMap::new();
+    let mut checkpoints: BTreeMap<&Path, Checkpoints> = BTreeMap::new();
+    for at in folders.iter().filter(|at| at.name.kind == FolderKind::Live && at.name.partition.topic == topic) {
+        copies.entry(at.name.partition.partition).or_default().push(at);
+        checkpoints.entry(log_dir(at)).or_insert_with(|| Checkpoints::read(disk, log_dir(at), topic));
+    }
+    let best_of = |(_, copies): (i32, Vec<&FolderPath>)| {
+        let read = copies.into_iter().rev().map(|at| {
+            let mut ledger = new_ledger();
+            (read_copy(disk, at, &checkpoints[log_dir(at)], &mut ledger), ledger)
+        });
+        read.max_by_key(|(copy, _)| (copy.last_epoch, copy.end_offset, copy.caveats.answer_stands()))
+    };
+    copies.into_par_iter().filter_map(best_of).collect()
+}
+
+/// The partition that a group or transactional id is kept in: Java's `hashCode`, made positive as Kafka does.
+pub fn partition_for(id: &str, partition_count: i32) -> Option<i32> {
+    let hash = id.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    hash.checked_abs().unwrap_or(0).checked_rem(partition_count)
+}
+
+fn log_dir(folder: &FolderPath) -> &Path {
+    folder.path.parent().unwrap_or(&folder.path)
+}
+
+struct Checkpoints {
+    recovery_points: Offsets,
+    high_watermarks: Offsets,
+    cleaner_offsets: Offsets,
+}
+
+impl Checkpoints {
+    fn read(disk: &Disk, log_dir: &Path, topic: &str) -> Self {
+        let read = |kind: CheckpointKind| {
+            let file = disk.read(&log_dir.join(kind.file_name())).unwrap_or_default();
+            checkpoint::parse_offsets(&file).entries.into_iter().filter(|(key, _)| key.topic == topic).collect()
+        };
+        Self {
+            recovery_points: read(CheckpointKind::RecoveryPoint),
+            high_watermarks: read(CheckpointKind::HighWatermark),
+            cleaner_offsets: read(CheckpointKind::Cleaner),
+        }
+    }
+}
+
+fn read_copy(disk: &Disk, at: &FolderPath, checkpoints: &Checkpoints, ledger: &mut impl Ledger) -> Reading {
+    let name = &at.name.partition;
+    let mut reading = Reading { partition: name.partition, path: at.path.clone(), ..Reading::default() };
+    let folder = match Folder::read(disk, at) {
+        Ok(folder) => folder,
+        Err(cause) => {
+            reading.caveats.add(Weight::Damage, &at.path, format!("It cannot be read: {cause}"));
+            return reading;
+        }
+    };
+    let cleaned_below = checkpoints.cleaner_offsets.get(name).copied().unwrap_or(0);
+    let active = folder.segments.last().map(|files| (files.base_offset, folder.path_of(files, Part::Log)));
+    let mut follows_damage = false;
+    let walked = Log::open(disk, &folder).walk(0, |path, walker, item| {
+        match item {
+            Item::Batch(batch) => {
+                let is_explained = std::mem::take(&mut follows_damage) || batch.header.base_offset <= cleaned_below;
+                reading.skip_to(batch.header.base_offset, is_explained, path);
+                reading.take(path, walker, &batch, ledger);
+            }
+            Item::Damage(damage) => {
+                let is_tail = is_unfinished_write(&damage) && active.as_ref().is_some_and(|(_, last)| last == path);
+                reading.caveats.add(if is_tail { Weight::Note } else { Weight::Damage }, path, damage);
+                follows_damage = true;
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    if let Some(file) = &at.only_file {
+        reading.caveats.add(Weight::Doubt, &at.path.join(file), "Only this file was read");
+    }
+    match (walked, active) {
+        (Err(error), _) => reading.caveats.add(Weight::Damage, &at.path, error),
+        (Ok(()), _) if at.only_file.is_some() => {}
+        (Ok(()), active) => {
+            let base_offset = active.map_or(0, |(base_offset, _)| base_offset);
+            reading.skip_to(base_offset, follows_damage || base_offset <= cleaned_below, &at.path);
+            reading.hold_against_witnesses(&folder, checkpoints);
+        }
+    }
+    reading
+}
+
+impl Reading {
+    fn skip_to(&mut self, offset: Offset, is_explained: bool, path: &Path) {
+        if offset <= self.end_offset {
+            return;
+        }
+        if !is_explained {
+            let absent = words::offsets([self.end_offset, offset - 1]);
+            let message = format!("It lacks {absent}: either another broker compacted them away, or they are lost");
+            self.caveats.add(Weight::Doubt, path, message);
+        }
+        (self.end_offset, self.gapless_from) = (offset, offset);
+    }
+
+    fn take(&mut self, path: &Path, walker: &mut Walker, batch: &Batch, ledger: &mut impl Ledger) {
+        let header = &batch.header;
+        if header.is_filler() {
+            let message = format!("A repair cut out records up to offset {}", header.last_offset);
+            self.caveats.add(Weight::Doubt, path, message);
+        }
+        if i64::from(header.count) != header.next_offset() - header.base_offset {
+            self.gapless_from = header.next_offset();
+        }
+        let parsed = walker.records(batch, |record| {
+            if let Err(why) = ledger.enter(header, &record) {
+                let weight = if matches!(why, Undecoded::Malformed(_)) { Weight::Damage } else { Weight::Doubt };
+                self.caveats.add(weight, path, format!("The record at offset {} was skipped: {why}", record.offset));
+            }
+        });
+        if let Err(why) = parsed {
+            let message = format!("The batch at position {} does not parse: {why}", batch.position);
+            self.caveats.add(Weight::Damage, path, message);
+        }
+        (self.end_offset, self.last_epoch) = (header.next_offset(), Some(header.leader_epoch));
+        self.last_timestamp = self.last_timestamp.max(Some(header.max_timestamp));
+    }
+
+    /// Other files can show that a segment, or the end of the log, is gone.
+    fn hold_against_witnesses(&mut self, folder: &Folder, checkpoints: &Checkpoints) {
+        for (offset, _) in folder.orphans.iter().filter(|(_, part)| *part == Part::OffsetIndex) {
+            self.caveats.add(Weight::Doubt, &folder.numbered(*offset, Part::Log), "Only this segment's index is left");
+        }
+        let stored = [&checkpoints.recovery_points, &checkpoints.high_watermarks];
+        let past_ends = stored.into_iter().filter_map(|offsets| offsets.get(&folder.name.partition));
+        if let Some(known_end) = past_ends.chain(&folder.producer_snapshots).max().filter(|end| **end > self.end_offset)
+        {
+            let message = format!("It ends at offset {}, but once reached {known_end}", self.end_offset);
+            self.caveats.add(Weight::Damage, &folder.path, message);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::partition_for;
+
+    #[test]
+    fn ids_hash_as_in_java() {
+        assert_eq!(partition_for("hello", i32::MAX), Some(99_162_322));
+        assert_eq!(partition_for("\u{1f600}", i32::MAX), Some(0xd83d * 31 + 0xde00));
+        // Its hash is the one number that has no positive counterpart.
+        assert_eq!(partition_for("polygenelubricants", 50), Some(0));
+        assert_eq!(partition_for("hello", 0), None);
+    }
+}

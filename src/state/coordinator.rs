@@ -1,0 +1,160 @@
+//! What the transaction coordinators knew, from `__transaction_state`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::compacted::{self, Ledger, Reading};
+use crate::disk::Disk;
+use crate::disk::discover::FolderPath;
+use crate::format::batch::Header;
+use crate::format::message::{Coordinator, Frame, Struct, Undecoded};
+use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
+use crate::format::record::Record;
+use crate::format::{Offset, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Empty,
+    Ongoing,
+    PrepareCommit,
+    PrepareAbort,
+    CompleteCommit,
+    CompleteAbort,
+    Dead,
+    PrepareEpochFence,
+    Unknown(i8),
+}
+
+impl Status {
+    fn from_code(code: i8) -> Self {
+        use Status::*;
+        let known =
+            [Empty, Ongoing, PrepareCommit, PrepareAbort, CompleteCommit, CompleteAbort, Dead, PrepareEpochFence];
+        known.get(code as usize).copied().unwrap_or(Unknown(code))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TransactionRecord {
+    /// In `__transaction_state`.
+    pub offset: Offset,
+    pub transactional_id: String,
+    pub producer_id: i64,
+    /// The id that this one replaced when its epochs ran out, or -1.
+    pub previous_producer_id: i64,
+    pub producer_epoch: i16,
+    pub status: Status,
+    pub partitions: Vec<TopicPartition>,
+    pub timeout_ms: i32,
+    pub updated_ms: Timestamp,
+    pub started_ms: Timestamp,
+    pub client_transaction_version: i16,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// There are records, and their partition is undamaged and has no gap since the first of them.
+    pub is_contiguous: bool,
+    /// Oldest first.
+    pub records: Vec<TransactionRecord>,
+}
+
+/// Every record of one producer that compaction has left.
+pub fn history(disk: &Disk, folders: &[&FolderPath], producer_id: i64) -> History {
+    let mut history = History::default();
+    let new_ledger = || EveryRecord { producer_id, records: Vec::new() };
+    for (reading, ledger) in compacted::read(disk, folders, TRANSACTIONS_TOPIC, new_ledger) {
+        if let Some(first) = ledger.records.first() {
+            let is_whole = reading.caveats.answer_stands() && reading.gapless_from <= first.offset;
+            history.is_contiguous = is_whole && history.records.is_empty();
+            history.records.extend(ledger.records);
+        }
+    }
+    history
+}
+
+/// For each partition, the transactional ids that any of `producer_ids` ever had, each with its last
+/// record, whoever the producer is by then. `None` where the id has expired.
+pub fn latest(disk: &Disk, folders: &[&FolderPath], producer_ids: &BTreeSet<i64>) -> Vec<(Reading, Latest)> {
+    let new_ledger = || LastRecords { producer_ids, latest: Latest::default() };
+    let partitions = compacted::read(disk, folders, TRANSACTIONS_TOPIC, new_ledger);
+    partitions.into_iter().map(|(reading, ledger)| (reading, ledger.latest)).collect()
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Latest {
+    pub ids_by_producer: BTreeMap<i64, String>,
+    pub records_by_id: BTreeMap<String, Option<TransactionRecord>>,
+}
+
+struct EveryRecord {
+    producer_id: i64,
+    records: Vec<TransactionRecord>,
+}
+
+impl Ledger for EveryRecord {
+    fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
+        if let Some((id, Some(value))) = decode(header, record)?
+            && value.i64("producerId") == self.producer_id
+        {
+            self.records.push(TransactionRecord::new(record.offset, id.text("transactionalId"), &value));
+        }
+        Ok(())
+    }
+}
+
+struct LastRecords<'a> {
+    producer_ids: &'a BTreeSet<i64>,
+    latest: Latest,
+}
+
+impl Ledger for LastRecords<'_> {
+    fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
+        let Some((key, value)) = decode(header, record)? else { return Ok(()) };
+        let id = key.text("transactionalId");
+        let producers = value.iter().flat_map(|value| [value.i64("producerId"), value.i64("previousProducerId")]);
+        for producer_id in producers.filter(|producer_id| self.producer_ids.contains(producer_id)) {
+            self.latest.ids_by_producer.insert(producer_id, id.to_owned());
+            self.latest.records_by_id.entry(id.to_owned()).or_default();
+        }
+        if let Some(last) = self.latest.records_by_id.get_mut(id) {
+            *last = value.map(|value| TransactionRecord::new(record.offset, id, &value));
+        }
+        Ok(())
+    }
+}
+
+/// The key and the value, unless the record is of another kind.
+fn decode<'a>(header: &Header, record: &Record<'a>) -> Result<Option<(Struct<'a>, Option<Struct<'a>>)>, Undecoded> {
+    if header.is_control() {
+        return Ok(None);
+    }
+    let key = Frame::coordinator_key(Coordinator::Transaction, record.key.unwrap_or_default())?;
+    if key.name() != Some("TransactionLogKey") {
+        return Ok(None);
+    }
+    let value =
+        record.value.map(|value| Frame::coordinator_value(Coordinator::Transaction, key.type_id, value)?.decode());
+    Ok(Some((key.decode()?.body, value.transpose()?.map(|message| message.body))))
+}
+
+impl TransactionRecord {
+    fn new(offset: Offset, transactional_id: &str, value: &Struct) -> Self {
+        let partitions = value.structs("transactionPartitions").flat_map(|topic| {
+            let named = |partition| TopicPartition { topic: topic.text("topic").to_owned(), partition };
+            topic.i32s("partitionIds").unwrap_or_default().into_iter().map(named)
+        });
+        Self {
+            offset,
+            transactional_id: transactional_id.to_owned(),
+            producer_id: value.i64("producerId"),
+            previous_producer_id: value.i64("previousProducerId"),
+            producer_epoch: value.i16("producerEpoch"),
+            status: Status::from_code(value.i16("transactionStatus") as i8),
+            partitions: partitions.collect(),
+            timeout_ms: value.i32("transactionTimeoutMs"),
+            updated_ms: value.i64("transactionLastUpdateTimestampMs"),
+            started_ms: value.i64("transactionStartTimestampMs"),
+            client_transaction_version: value.i16("clientTransactionVersion"),
+        }
+    }
+}

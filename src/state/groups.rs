@@ -1,0 +1,141 @@
+//! Committed offsets, from `__consumer_offsets`.
+
+use std::collections::HashMap;
+
+use super::compacted::{self, Ledger, Reading};
+use crate::disk::Disk;
+use crate::disk::discover::FolderPath;
+use crate::format::batch::Header;
+use crate::format::control::{Marker, Outcome};
+use crate::format::message::{Coordinator, Frame, Undecoded};
+use crate::format::names::OFFSETS_TOPIC;
+use crate::format::record::Record;
+use crate::format::uuid::Uuid;
+use crate::format::{Offset, Timestamp};
+
+#[derive(Clone, Debug, Default)]
+pub struct Committed {
+    /// By group, topic and partition.
+    pub offsets: Vec<CommittedOffset>,
+    /// Offsets in transactions that have not ended. They do not count yet.
+    pub pending: Vec<CommittedOffset>,
+    pub readings: Vec<Reading>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CommittedOffset {
+    pub group: String,
+    pub topic: String,
+    pub partition: i32,
+    pub offset: Offset,
+    pub leader_epoch: Option<i32>,
+    pub committed_ms: Timestamp,
+    /// Recent releases store it.
+    pub topic_id: Option<Uuid>,
+    pub metadata: String,
+}
+
+/// What the group coordinators would load from these folders.
+pub fn committed(disk: &Disk, folders: &[&FolderPath]) -> Committed {
+    let mut all = Committed::default();
+    for (reading, ledger) in compacted::read(disk, folders, OFFSETS_TOPIC, OffsetLedger::default) {
+        all.offsets.extend(ledger.settled.into_iter().filter_map(named));
+        all.pending.extend(ledger.pending.into_values().flatten().filter_map(named));
+        all.readings.push(reading);
+    }
+    all.offsets.sort_unstable();
+    all.pending.sort_unstable();
+    all
+}
+
+/// By the key's bytes after its type, which the two types of offset key share.
+type Commits = HashMap<Box<[u8]>, Commit>;
+
+struct Commit {
+    record_offset: Offset,
+    offset: Offset,
+    leader_epoch: Option<i32>,
+    committed_ms: Timestamp,
+    topic_id: Uuid,
+    metadata: Box<str>,
+}
+
+#[derive(Default)]
+struct OffsetLedger {
+    settled: Commits,
+    /// By producer id.
+    pending: HashMap<i64, Commits>,
+}
+
+const LEGACY_OFFSET_COMMIT: i16 = 0;
+const OFFSET_COMMIT: i16 = 1;
+
+impl Ledger for OffsetLedger {
+    fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
+        if header.is_control() {
+            if let Some(marker) = Marker::parse(record)? {
+                self.end_transaction(header.producer_id, marker.outcome);
+            }
+            return Ok(());
+        }
+        let key = Frame::coordinator_key(Coordinator::Group, record.key.unwrap_or_default())?;
+        if !matches!(key.type_id, LEGACY_OFFSET_COMMIT | OFFSET_COMMIT) {
+            return Ok(());
+        }
+        let Some(value) = record.value else {
+            self.settled.remove(key.body);
+            self.pending.values_mut().for_each(|commits| drop(commits.remove(key.body)));
+            return Ok(());
+        };
+        // Old brokers paired either key with any version of the value.
+        let value = Frame::coordinator_value(Coordinator::Group, OFFSET_COMMIT, value)?.decode()?.body;
+        let commit = Commit {
+            record_offset: record.offset,
+            offset: value.i64("offset"),
+            leader_epoch: Some(value.i32("leaderEpoch")).filter(|epoch| *epoch >= 0),
+            committed_ms: value.i64("commitTimestamp"),
+            topic_id: value.uuid("topicId"),
+            metadata: value.text("metadata").into(),
+        };
+        let commits = if header.is_transactional() {
+            self.pending.entry(header.producer_id).or_default()
+        } else {
+            &mut self.settled
+        };
+        match commits.get_mut(key.body) {
+            Some(earlier) => *earlier = commit,
+            None => {
+                key.decode()?;
+                commits.insert(key.body.into(), commit);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl OffsetLedger {
+    fn end_transaction(&mut self, producer_id: i64, outcome: Outcome) {
+        let commits = self.pending.remove(&producer_id).filter(|_| outcome == Outcome::Commit);
+        for (key, commit) in commits.into_iter().flatten() {
+            // A commit made while the transaction was open is the later one, and wins.
+            if self.settled.get(&key).is_none_or(|settled| settled.record_offset < commit.record_offset) {
+                self.settled.insert(key, commit);
+            }
+        }
+    }
+}
+
+fn named((key, commit): (Box<[u8]>, Commit)) -> Option<CommittedOffset> {
+    let key = [&OFFSET_COMMIT.to_be_bytes()[..], &key].concat();
+    let key = Frame::coordinator_key(Coordinator::Group, &key).ok()?.decode().ok()?.body;
+    Some(CommittedOffset {
+        group: key.text("group").to_owned(),
+        topic: key.text("topic").to_owned(),
+        partition: key.i32("partition"),
+        offset: commit.offset,
+        leader_epoch: commit.leader_epoch,
+        committed_ms: commit.committed_ms,
+        topic_id: Some(commit.topic_id).filter(|id| *id != Uuid::ZERO),
+        metadata: commit.metadata.into(),
+    })
+}

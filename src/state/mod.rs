@@ -1,0 +1,10 @@
+//! What the cluster knew, replayed from its internal logs. Nothing here fails on damage: each answer
+//! comes with the caveats that limit it.
+
+pub mod caveat;
+pub mod compacted;
+pub mod coordinator;
+mod effects;
+pub mod groups;
+pub mod image;
+pub mod replay;

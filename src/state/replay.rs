@@ -1,0 +1,304 @@
+//! Loads a metadata snapshot, then the log that follows it.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::path::Path;
+
+use super::caveat::{Caveats, Weight, is_unfinished_write};
+use super::effects::{Refusal, refused};
+use super::image::Image;
+use crate::disk::Disk;
+use crate::format::control::{SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
+use crate::format::message::{Frame, Undecoded};
+use crate::format::names::SnapshotId;
+use crate::format::record::Record;
+use crate::format::{Malformed, Offset, Timestamp, control};
+use crate::scan::folder::Folder;
+use crate::scan::log::Log;
+use crate::scan::walker::{Batch, Hints, Item, Walker};
+use crate::words;
+
+#[derive(Clone, Debug, Default)]
+pub struct Replay {
+    pub image: Image,
+    /// The image holds the records below this offset.
+    pub end_offset: Offset,
+    /// Nothing that was asked for, up to the log's end, is lost or unread. A write cut short by a crash is no loss.
+    pub is_complete: bool,
+    /// The first record that Kafka's own replay would throw on. Replay goes on after it.
+    pub contradiction: Option<String>,
+    /// A broker would throw too, on that record or a later one. Some checks are a controller's alone.
+    pub contradicts_brokers: bool,
+    /// The snapshot that the image began with.
+    pub snapshot: Option<SnapshotId>,
+    /// Snapshots that were tried, and are not whole.
+    pub damaged_snapshots: Vec<SnapshotId>,
+    /// Of the last record, or of the snapshot.
+    pub timestamp: Option<Timestamp>,
+    /// The leader epoch of the last record, or of the snapshot.
+    pub epoch: i32,
+    /// Where a transaction begins that has not ended by `end_offset`. Its records are not in the image.
+    pub open_transaction: Option<Offset>,
+    pub caveats: Caveats,
+}
+
+/// The newest whole snapshot, then the log below `until`, as far as the first hole.
+pub fn replay(disk: &Disk, folder: &Folder, until: Option<Offset>) -> Replay {
+    let mut passed_over = Vec::new();
+    let mut replayer = Replayer::new(disk, folder);
+    for id in newest_first(folder, until) {
+        match replayer.load(id) {
+            Ok(()) => break,
+            Err(reason) => passed_over.push((id, reason)),
+        }
+        replayer = Replayer::new(disk, folder);
+    }
+    for (id, reason) in passed_over {
+        replayer.replay.damaged_snapshots.push(id);
+        let message = format!("{reason}, so this snapshot was not used");
+        replayer.replay.caveats.add(Weight::Damage, &folder.metadata_snapshot_path(id), message);
+    }
+    replayer.follow_log(until)
+}
+
+/// As Kafka starts: the newest snapshot as far as it reads, whole or not, and never an older one.
+pub fn replay_like_broker(disk: &Disk, folder: &Folder, until: Option<Offset>) -> Replay {
+    let mut replayer = Replayer::new(disk, folder);
+    if let Some(id) = newest_first(folder, until).next()
+        && let Err(reason) = replayer.load(id)
+    {
+        replayer.replay.damaged_snapshots.push(id);
+        replayer.fall_short(Weight::Damage, &folder.metadata_snapshot_path(id), reason);
+    }
+    replayer.follow_log(until)
+}
+
+fn newest_first(folder: &Folder, until: Option<Offset>) -> impl Iterator<Item = SnapshotId> {
+    let ids = folder.metadata_snapshots.iter().rev().copied();
+    ids.filter(move |id| until.is_none_or(|until| id.end_offset <= until))
+}
+
+struct Replayer<'a> {
+    disk: &'a Disk,
+    folder: &'a Folder,
+    replay: Replay,
+    /// The values of the open transaction's records.
+    held: Vec<(Offset, Vec<u8>)>,
+    is_in_snapshot: bool,
+    /// Types and versions that have had their caveat.
+    unknown: Vec<Undecoded>,
+}
+
+impl<'a> Replayer<'a> {
+    fn new(disk: &'a Disk, folder: &'a Folder) -> Self {
+        let replay = Replay { is_complete: true, ..Replay::default() };
+        Self { disk, folder, replay, held: Vec::new(), is_in_snapshot: false, unknown: Vec::new() }
+    }
+
+    fn load(&mut self, id: SnapshotId) -> Result<(), String> {
+        (self.replay.snapshot, self.replay.end_offset, self.replay.epoch) = (Some(id), id.end_offset, id.epoch);
+        self.is_in_snapshot = true;
+        let path = self.folder.metadata_snapshot_path(id);
+        let source = self.disk.open(&path).map_err(|cause| format!("It cannot be read: {cause}"))?;
+        let mut walker = Walker::new(&source, Hints { base_offset: Some(0), ..Hints::default() });
+        let (mut first_type, mut last_type, mut next_offset) = (None, None, 0);
+        while let Some(item) = walker.next() {
+            let batch = match item {
+                Item::Batch(batch) if batch.header.base_offset == next_offset => batch,
+                Item::Batch(batch) => return Err(format!("Records are missing at position {}", batch.position)),
+                Item::Damage(damage) => return Err(damage.to_string()),
+            };
+            next_offset = batch.header.next_offset();
+            each_record(&mut walker, &batch, |record| {
+                last_type = batch.header.is_control().then(|| control::type_of(record)).transpose()?;
+                first_type.get_or_insert(last_type);
+                // The records that `kafka-storage format` leaves at offset 0 count once the first leader logs them.
+                if last_type.is_some() || id.end_offset > 0 { self.take(&batch, record) } else { Ok(()) }
+            })?;
+        }
+        match (first_type.flatten(), last_type) {
+            (Some(SNAPSHOT_HEADER), Some(SNAPSHOT_FOOTER)) => Ok(()),
+            (Some(SNAPSHOT_HEADER), _) => Err("It ends without a footer".to_owned()),
+            _ => Err("It has no header".to_owned()),
+        }
+    }
+
+    fn follow_log(mut self, until: Option<Offset>) -> Replay {
+        let (folder, until) = (self.folder, until.unwrap_or(Offset::MAX));
+        self.is_in_snapshot = false;
+        let mut has_stopped = false;
+        let walked = Log::open(self.disk, folder).walk(self.replay.end_offset, |path, walker, item| {
+            let flow = if self.replay.end_offset < until { self.step(path, walker, item, until) } else { Break(()) };
+            has_stopped = flow.is_break();
+            flow
+        });
+        let end_offset = self.replay.end_offset;
+        match walked {
+            _ if has_stopped || end_offset >= until => {}
+            Err(error) => self.fall_short(Weight::Damage, &folder.path, error.to_string()),
+            Ok(()) => {
+                let segments = folder.segments.iter().map(|segment| segment.base_offset);
+                let snapshots = folder.metadata_snapshots.iter().map(|id| id.end_offset);
+                let past_ends = segments.chain(snapshots).chain(folder.producer_snapshots.iter().copied());
+                if let Some(known_end) = past_ends.max().filter(|known_end| *known_end > end_offset) {
+                    self.lack(&folder.path, known_end);
+                }
+            }
+        }
+        if let Some(file) = &folder.only_file {
+            self.fall_short(Weight::Doubt, &folder.path.join(file), "Only this file was read".to_owned());
+        }
+        self.replay
+    }
+
+    fn step(&mut self, path: &Path, walker: &mut Walker, item: Item, until: Offset) -> ControlFlow<()> {
+        let end_offset = self.replay.end_offset;
+        let reason = match item {
+            Item::Batch(batch) if batch.header.next_offset() <= end_offset => return Continue(()),
+            Item::Batch(batch) if batch.header.base_offset > end_offset => {
+                self.lack(path, batch.header.base_offset);
+                return Break(());
+            }
+            Item::Batch(batch) if batch.header.is_filler() => {
+                self.lack(path, batch.header.next_offset());
+                return Break(());
+            }
+            Item::Batch(batch) => match self.take_batch(walker, &batch, until) {
+                Ok(()) => return Continue(()),
+                Err(reason) => reason,
+            },
+            // The snapshot stands in for whatever lay here.
+            Item::Damage(damage) if damage.resumes_at.is_some_and(|offset| offset <= end_offset) => {
+                return Continue(());
+            }
+            Item::Damage(damage) if damage.resumes_at.is_none() => {
+                // What the later segments and snapshots show decides whether anything is lost.
+                let is_harmless = is_unfinished_write(&damage) || self.is_covered(walker);
+                if is_harmless {
+                    self.replay.caveats.add(Weight::Note, path, damage);
+                    return Continue(());
+                }
+                damage.to_string()
+            }
+            Item::Damage(damage) => damage.to_string(),
+        };
+        self.fall_short(Weight::Damage, path, reason);
+        Break(())
+    }
+
+    /// Whether the log is known to have ended at the snapshot, which then holds what the walker just passed over.
+    fn is_covered(&self, walker: &Walker) -> bool {
+        let end_offset = self.replay.end_offset;
+        walker.cursor().expected_offset < Some(end_offset) && self.folder.producer_snapshots.last() == Some(&end_offset)
+    }
+
+    fn take_batch(&mut self, walker: &mut Walker, batch: &Batch, until: Offset) -> Result<(), String> {
+        each_record(walker, batch, |record| {
+            if (self.replay.end_offset..until).contains(&record.offset) {
+                self.take(batch, record)?;
+                self.replay.end_offset = record.offset + 1;
+                (self.replay.timestamp, self.replay.epoch) = (Some(record.timestamp), batch.header.leader_epoch);
+            }
+            Ok(())
+        })?;
+        self.replay.end_offset = batch.header.next_offset().min(until);
+        Ok(())
+    }
+
+    fn take(&mut self, batch: &Batch, record: &Record) -> Result<(), Malformed> {
+        let (offset, value) = (record.offset, record.value.unwrap_or_default());
+        let taken = if batch.header.is_control() {
+            Frame::control(record).and_then(|frame| self.apply(offset, frame))
+        } else {
+            self.take_in_turn(offset, value)
+        };
+        taken.inspect_err(|reason| self.contradict(offset, "record", refused(reason.to_string())))
+    }
+
+    fn take_in_turn(&mut self, offset: Offset, value: &[u8]) -> Result<(), Malformed> {
+        let frame = Frame::metadata(value)?;
+        match (frame.name(), self.replay.open_transaction) {
+            (Some("BeginTransactionRecord"), None) => self.replay.open_transaction = Some(offset),
+            (Some(name @ "BeginTransactionRecord"), Some(_)) => {
+                self.contradict(offset, name, refused("a transaction is already open"));
+            }
+            (Some(name @ ("EndTransactionRecord" | "AbortTransactionRecord")), None) => {
+                self.contradict(offset, name, refused("no transaction is open"));
+            }
+            (Some("AbortTransactionRecord"), Some(_)) => (self.replay.open_transaction, self.held) = (None, Vec::new()),
+            (Some("EndTransactionRecord"), Some(_)) => {
+                self.replay.open_transaction = None;
+                for (offset, value) in std::mem::take(&mut self.held) {
+                    self.apply(offset, Frame::metadata(&value)?)?;
+                }
+            }
+            (_, Some(_)) => self.held.push((offset, value.to_vec())),
+            (_, None) => self.apply(offset, frame)?,
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, offset: Offset, frame: Frame) -> Result<(), Malformed> {
+        let message = match frame.decode() {
+            Ok(message) => message,
+            Err(Undecoded::Malformed(reason)) => return Err(reason),
+            Err(unknown) => {
+                let message = frame.decode_any_version().ok();
+                self.mention(unknown, message.is_some());
+                let Some(message) = message else { return Ok(()) };
+                message
+            }
+        };
+        if message.schema.name == "SnapshotHeaderRecord" {
+            self.replay.timestamp = Some(message.body.i64("lastContainedLogTimestamp")).filter(|time| *time > 0);
+        }
+        if let Err(refusal) = self.replay.image.apply(&message) {
+            self.contradict(offset, message.schema.name, refusal);
+        }
+        Ok(())
+    }
+
+    fn mention(&mut self, unknown: Undecoded, was_read: bool) {
+        // Another vendor's types leave Kafka's own state whole. A lost version of a known type does not.
+        let is_lost = !was_read && matches!(unknown, Undecoded::UnknownVersion { .. });
+        self.replay.is_complete &= !is_lost;
+        if self.unknown.len() < 100 && !self.unknown.contains(&unknown) {
+            let fate = if was_read { "read as the newest known version" } else { "skipped" };
+            let weight = if is_lost { Weight::Doubt } else { Weight::Note };
+            self.replay.caveats.add(weight, &self.folder.path, format!("Records of {unknown} were {fate}"));
+            self.unknown.push(unknown);
+        }
+    }
+
+    fn contradict(&mut self, offset: Offset, name: &str, refusal: Refusal) {
+        let place = if self.is_in_snapshot { " of the snapshot" } else { "" };
+        self.replay.contradicts_brokers |= refusal.by_brokers_too;
+        let sentence = || format!("The {name} at offset {offset}{place} cannot be replayed: {}", refusal.reason);
+        self.replay.contradiction.get_or_insert_with(sentence);
+    }
+
+    fn lack(&mut self, path: &Path, resumes_at: Offset) {
+        let missing = words::offsets([self.replay.end_offset, resumes_at - 1]);
+        self.fall_short(Weight::Damage, path, format!("Neither the log nor a whole snapshot holds {missing}"));
+    }
+
+    fn fall_short(&mut self, weight: Weight, path: &Path, reason: String) {
+        self.replay.is_complete = false;
+        self.replay.caveats.add(weight, path, reason);
+    }
+}
+
+/// Stops at the first record that is malformed, and says which.
+fn each_record(
+    walker: &mut Walker,
+    batch: &Batch,
+    mut visit: impl FnMut(&Record) -> Result<(), Malformed>,
+) -> Result<(), String> {
+    let mut visited = Ok(());
+    let parsed = walker.records(batch, |record| {
+        if visited.is_ok() {
+            visited =
+                visit(&record).map_err(|why| format!("The record at offset {} is malformed: {why}", record.offset));
+        }
+    });
+    visited.and(parsed.map_err(|why| format!("The batch at position {} does not parse: {why}", batch.position)))
+}
