@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use content::Content;
-use source::{Pacing, Source};
+use source::{Access, Pacing, Source};
 
 /// The most that a file which is read whole may hold. A checkpoint of 50,000 partitions with the
 /// longest names takes 14 MB, and an index 10 MB by default.
@@ -26,6 +26,8 @@ pub struct Disk {
     pub pacing: Arc<Pacing>,
     /// A mapped file that shrinks raises SIGBUS, so this is off wherever a broker runs.
     pub may_map: bool,
+    /// This process has locked the log directories, and must not open their `.lock` again.
+    pub holds_locks: bool,
     /// Files that a plan replaces or, with `None`, removes.
     pub planned: BTreeMap<PathBuf, Option<Content>>,
 }
@@ -86,6 +88,10 @@ impl Disk {
         }
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(entries)
+    }
+
+    pub fn folder_access(&self, folder: &Path) -> Option<Access> {
+        or_here(folder).metadata().ok().as_ref().map(Access::from)
     }
 
     /// The planned changes to the files directly in `folder`.

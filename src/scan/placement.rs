@@ -8,21 +8,12 @@ use crate::format::checkpoint::epoch_at;
 use crate::format::index::OffsetEntry;
 use crate::format::{Offset, Position};
 
-pub(super) enum Placement {
-    At(Header),
-    Nowhere(Cause),
-}
-
 impl Walker<'_> {
-    pub(super) fn place(&mut self, position: Position, header: Header) -> Placement {
+    /// The header with its true offset and epoch, or why the batch cannot stand here.
+    pub(super) fn place(&mut self, position: Position, header: Header) -> Result<Header, Cause> {
         let header = self.measured(position, header);
-        match self.true_base_offset(position, &header) {
-            Ok(base_offset) => {
-                let header = header.moved_to(base_offset);
-                Placement::At(Header { leader_epoch: self.true_epoch(position, &header), ..header })
-            }
-            Err(cause) => Placement::Nowhere(cause),
-        }
+        let header = header.moved_to(self.true_base_offset(position, &header)?);
+        Ok(Header { leader_epoch: self.true_epoch(position, &header), ..header })
     }
 
     fn true_base_offset(&mut self, position: Position, header: &Header) -> Result<Offset, Cause> {

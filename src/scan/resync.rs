@@ -81,7 +81,7 @@ impl Walker<'_> {
         self.search_budget_bytes > 0
     }
 
-    fn damage(&self, range: Range<Position>, claimed: &Header, cause: Cause) -> Box<Damage> {
+    pub(super) fn damage(&self, range: Range<Position>, claimed: &Header, cause: Cause) -> Box<Damage> {
         let expected_offset = self.cursor.expected_offset;
         Box::new(Damage {
             range,
@@ -166,7 +166,7 @@ impl Walker<'_> {
                 return Ok(Some((claimed_end, next)));
             }
         }
-        let mut found = self.search(position + 1)?;
+        let mut found = self.search(position + 1..Position::MAX)?;
         while let Some((start, first)) = found {
             let (run_end, last, is_certain) = self.follow_run(start, first);
             if is_certain {
@@ -177,7 +177,7 @@ impl Walker<'_> {
                 break;
             }
             // More damage follows this run, or the rest of a record whose value it is.
-            let following = self.search(run_end)?;
+            let following = self.search(run_end..Position::MAX)?;
             let leaves_room = following.is_none_or(|(at, next)| {
                 next.last_offset > last.last_offset && (at == run_end || at - run_end >= SMALLEST_BYTES)
             });
@@ -206,10 +206,16 @@ impl Walker<'_> {
         (position + last.size_bytes(), last, true)
     }
 
-    /// The first batch from `position` on that passes its CRC and has offsets that could come next.
-    fn search(&mut self, mut position: Position) -> Result<Option<Candidate>, OverBudget> {
-        let size = self.window.size_bytes();
-        while position + SMALLEST_BYTES <= size {
+    /// Where a batch may start in `range`. Only a walk that arrives there proves it.
+    pub(super) fn guess_batch_start(&mut self, range: Range<Position>) -> Option<Position> {
+        self.search_budget_bytes = 16 * (range.end - range.start);
+        self.search(range).ok()?.map(|(position, _)| position)
+    }
+
+    /// The first batch that starts in `range`, passes its CRC and has offsets that could come next.
+    fn search(&mut self, range: Range<Position>) -> Result<Option<Candidate>, OverBudget> {
+        let (mut position, size) = (range.start, self.window.size_bytes());
+        while position < range.end && position + SMALLEST_BYTES <= size {
             let bytes = self.window.at(position, HEADER_BYTES);
             if bytes[8..12] == [0; 4] {
                 position = self.window.skip_zeros(position + 12) - 11;

@@ -1,7 +1,6 @@
 //! Walks one file of batches. Every CRC is verified, and damage is an item, not an error.
 
 use super::damage::{Cause, Damage};
-use super::placement::Placement;
 use crate::disk::source::Source;
 use crate::disk::window::{BUFFER_BYTES, Unread, Window};
 use crate::format::batch::{HEADER_BYTES, Header};
@@ -159,34 +158,38 @@ impl<'a> Walker<'a> {
         in_step.then(|| self.pass(&header)).map(|()| header)
     }
 
+    /// The next batch if nothing is wrong with it. Otherwise the cursor stays, and no search is made.
+    pub(super) fn next_sound(&mut self) -> Option<Header> {
+        let position = self.cursor.position;
+        let stored = Header::parse(self.window.at(position, HEADER_BYTES));
+        if !self.is_intact(position, &stored) || !stored.has_sane_contents() {
+            return None;
+        }
+        let header = self.place(position, stored).ok().filter(|header| is_as_stored(header, &stored))?;
+        self.pass(&header);
+        Some(header)
+    }
+
     #[inline(never)]
     fn next_with_care(&mut self) -> Item {
         let position = self.cursor.position;
         let stored = Header::parse(self.window.at(position, HEADER_BYTES));
-        let intact = if self.is_intact(position, &stored) {
-            stored
-        } else {
-            match self.reframe_or_skip(position, &stored) {
-                Ok(reframed) => reframed,
-                Err(damage) => return self.pass_damage(damage),
-            }
-        };
-        let placement = if intact.has_sane_contents() {
-            self.place(position, intact)
-        } else {
-            Placement::Nowhere(Cause::Impossible)
-        };
-        match placement {
-            Placement::At(header) => {
+        let framed =
+            if self.is_intact(position, &stored) { Ok(stored) } else { self.reframe_or_skip(position, &stored) };
+        let placed = framed.and_then(|intact| {
+            let placed = if intact.has_sane_contents() { self.place(position, intact) } else { Err(Cause::Impossible) };
+            placed.map_err(|cause| self.skip_intact(position, &intact, cause))
+        });
+        match placed {
+            Ok(header) => {
                 self.pass(&header);
-                let is_as_stored = (header.last_offset, header.length, header.leader_epoch, header.magic)
-                    == (stored.last_offset, stored.length, stored.leader_epoch, stored.magic);
-                Item::Batch(Batch { position, header, stored: (!is_as_stored).then(|| Box::new(stored)) })
+                Item::Batch(Batch {
+                    position,
+                    header,
+                    stored: (!is_as_stored(&header, &stored)).then(|| Box::new(stored)),
+                })
             }
-            Placement::Nowhere(cause) => {
-                let damage = self.skip_intact(position, &intact, cause);
-                self.pass_damage(damage)
-            }
+            Err(damage) => self.pass_damage(damage),
         }
     }
 
@@ -252,4 +255,9 @@ pub(super) fn load<'w>(window: &'w mut Window, position: Position, header: &Head
         return Err(PayloadError::TooLarge);
     }
     Ok(window.at(position, size).get(..size).ok_or_else(|| Malformed::new("the file ends inside the batch"))?)
+}
+
+fn is_as_stored(header: &Header, stored: &Header) -> bool {
+    let unsealed = |header: &Header| (header.last_offset, header.length, header.leader_epoch, header.magic);
+    unsealed(header) == unsealed(stored)
 }

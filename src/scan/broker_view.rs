@@ -1,0 +1,127 @@
+//! A faulty segment as Kafka's loader reads it: by its lengths alone, with no way past damage.
+//! Follows `LogSegment.recover` and `LogSegment.readNextOffset`.
+
+use std::cmp::Ordering;
+
+use super::index_audit::RawIndex;
+use super::walker::Walker;
+use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
+use crate::format::index::OffsetEntry;
+use crate::format::{Offset, Position};
+
+/// What recovering the segment would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recovery {
+    /// Keeps the bytes before `position`, which may be all of them.
+    Keeps { position: Position, end_offset: Offset },
+    /// The index refuses an offset that goes back, and the whole segment is dropped.
+    Empties,
+    /// An offset lies outside the segment's range, and splitting the segment is refused.
+    Throws,
+    /// The segment is split, or a batch is met whose effect is not modelled.
+    Unknown,
+}
+
+/// A length below 14, at which Kafka's reader throws.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BadLength {
+    pub position: Position,
+}
+
+impl Walker<'_> {
+    pub fn broker_recovery(&mut self, base_offset: Offset, interval_bytes: u64) -> Recovery {
+        let (mut position, mut end_offset, mut indexed_position) = (0, base_offset, 0);
+        let (mut indexed_offset, mut largest, mut timed) = (None, (-1, base_offset), None::<(i64, Offset)>);
+        let goes_back =
+            |largest: (i64, Offset), timed: Option<(i64, Offset)>| timed.is_some_and(|timed| largest.1 < timed.1);
+        while let Ok(Some(header)) = self.broker_header(position) {
+            let known_magic = Header { magic: header.magic.clamp(0, 2), ..header };
+            if !self.is_intact(position, &known_magic) {
+                break;
+            }
+            if !(0..=i64::from(i32::MAX)).contains(&header.last_offset.wrapping_sub(base_offset)) {
+                let last = self.broker_last_batch(position, Offset::MIN).ok().flatten();
+                let overflows = last.is_some_and(|last| last.last_offset.saturating_sub(base_offset) > i32::MAX.into());
+                return if overflows { Recovery::Unknown } else { Recovery::Throws };
+            }
+            if header.is_control() && self.marker(position, &known_magic).is_err() {
+                return Recovery::Unknown;
+            }
+            if header.max_timestamp > largest.0 {
+                largest = (header.max_timestamp, header.last_offset);
+            }
+            if position - indexed_position > interval_bytes {
+                if indexed_offset >= Some(header.last_offset) || goes_back(largest, timed) {
+                    return Recovery::Empties;
+                }
+                (indexed_position, indexed_offset) = (position, Some(header.last_offset));
+                timed = Some(largest).filter(|largest| largest.0 >= 0);
+            }
+            position += header.size_bytes();
+            end_offset = header.next_offset();
+        }
+        if goes_back(largest, timed) { Recovery::Empties } else { Recovery::Keeps { position, end_offset } }
+    }
+
+    /// The log end that the broker takes from an active segment which it does not recover.
+    pub fn broker_end_offset(&mut self, base_offset: Offset, index: &RawIndex) -> Result<Offset, BadLength> {
+        let count = index.size_bytes as usize / OffsetEntry::BYTES;
+        let entry = |number: usize| {
+            OffsetEntry::parse(index.entries.as_chunks().0.get(number).unwrap_or(&[0; OffsetEntry::BYTES]))
+        };
+        let target = entry(count.wrapping_sub(1)).relative_offset;
+        let position = broker_lookup(count, |number| entry(number).relative_offset.cmp(&target))
+            .map_or(0, |number| entry(number).position);
+        let last = self.broker_last_batch(position.max(0) as u64, base_offset + i64::from(target))?;
+        Ok(last.map_or(base_offset, |last| last.next_offset()))
+    }
+
+    /// Where following the lengths from the start would throw.
+    pub fn broker_bad_length(&mut self) -> Option<BadLength> {
+        self.broker_last_batch(0, Offset::MIN).err()
+    }
+
+    /// The last whole batch from `position` on, if any of them reaches `target`.
+    fn broker_last_batch(&mut self, mut position: Position, target: Offset) -> Result<Option<Header>, BadLength> {
+        let mut last = None;
+        while let Some(header) = self.broker_header(position)? {
+            position += header.size_bytes();
+            last = Some(header).filter(|header| last.is_some() || header.last_offset >= target);
+        }
+        Ok(last)
+    }
+
+    /// `None` at the end, and at a batch that runs past it.
+    fn broker_header(&mut self, position: Position) -> Result<Option<Header>, BadLength> {
+        let left = self.window.size_bytes().saturating_sub(position);
+        if left <= MAGIC_AT as u64 + 1 {
+            return Ok(None);
+        }
+        let header = Header::parse(self.window.at(position, HEADER_BYTES));
+        if header.length < 14 {
+            Err(BadLength { position })
+        } else {
+            Ok((header.size_bytes() <= left).then_some(header))
+        }
+    }
+}
+
+/// The broker's search, which tries the last 8 KiB first. In a disordered index the path matters.
+fn broker_lookup(count: usize, compare: impl Fn(usize) -> Ordering) -> Option<usize> {
+    let last = count.checked_sub(1)?;
+    let warm = last.saturating_sub(8192 / OffsetEntry::BYTES);
+    let (mut low, mut high) = match (compare(warm), compare(0)) {
+        (Ordering::Less, _) => (warm, last),
+        (_, Ordering::Greater) => return None,
+        _ => (0, warm),
+    };
+    while low < high {
+        let middle = (low + high).div_ceil(2);
+        match compare(middle) {
+            Ordering::Greater => high = middle - 1,
+            Ordering::Less => low = middle,
+            Ordering::Equal => return Some(middle),
+        }
+    }
+    Some(low)
+}

@@ -1,0 +1,249 @@
+//! Replays a partition's producers from its first batch to its last, and on the way holds each
+//! `.txnindex` and each producer snapshot against that replay.
+
+use std::collections::BTreeMap;
+
+use super::segment::Segment;
+use super::stored::Stored;
+use super::trail::{Abort, Activity, OpenTransaction, Trail};
+use crate::format::Offset;
+use crate::format::producer_snapshot::{ProducerEntry, SnapshotError};
+use crate::format::txn_index::AbortedTxn;
+
+pub type SnapshotFile = Stored<Result<Vec<ProducerEntry>, SnapshotError>>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    pub snapshots: Vec<Snapshot>,
+    /// By segment name.
+    pub txn_index_faults: BTreeMap<Offset, TxnIndexFault>,
+    pub open: Vec<OpenTransaction>,
+    /// A snapshot at the log end, if it was asked for.
+    pub at_end: Vec<ProducerEntry>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub offset: Offset,
+    pub file: Stored<Result<(), SnapshotError>>,
+    /// What it says that the batches deny.
+    pub disagreement: Option<String>,
+    /// What it should hold, if it is faulty.
+    pub replacement: Option<Vec<ProducerEntry>>,
+}
+
+impl Snapshot {
+    /// Whether the broker would load it.
+    pub fn parses(&self) -> bool {
+        self.file.get().is_some_and(Result::is_ok)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TxnIndexFault {
+    pub reason: String,
+    pub replacement: Vec<AbortedTxn>,
+}
+
+struct Replay {
+    state: Trail,
+    /// The first offset that was read, and the log start.
+    first_offset: Offset,
+    log_start_offset: Offset,
+    /// Past a hole, the replay may lack a marker, so it proves nothing.
+    has_met_hole: bool,
+    ledger: Ledger,
+}
+
+impl Ledger {
+    /// Consumes the segments' trails. `read_snapshot` is called once for each of `snapshot_offsets`.
+    pub fn of(
+        segments: &mut [Segment],
+        snapshot_offsets: &[Offset],
+        mut read_snapshot: impl FnMut(Offset) -> SnapshotFile,
+        log_start_offset: Offset,
+        keep_end_state: bool,
+    ) -> Self {
+        let first_offset = segments.first().map_or(0, |segment| segment.files.base_offset);
+        let end_offset = segments.last().map_or(0, Segment::end_offset);
+        let mut replay = Replay {
+            state: Trail::default(),
+            first_offset,
+            log_start_offset,
+            has_met_hole: false,
+            ledger: Self::default(),
+        };
+        let mut pass_snapshots = |replay: &mut Replay, count: usize| {
+            for offset in snapshot_offsets.iter().take(count).skip(replay.ledger.snapshots.len()) {
+                replay.meet_snapshot(*offset, read_snapshot(*offset), (first_offset..=end_offset).contains(offset));
+            }
+        };
+        for segment in segments {
+            pass_snapshots(
+                &mut replay,
+                snapshot_offsets.partition_point(|offset| *offset <= segment.files.base_offset),
+            );
+            replay.has_met_hole |= segment.has_holes();
+            let mut aborts = Vec::new();
+            for (snapshots_passed, trail) in std::mem::take(&mut segment.tally.trails) {
+                pass_snapshots(&mut replay, snapshots_passed);
+                replay.state.append(trail);
+                aborts.append(&mut replay.state.aborts);
+            }
+            replay.meet_txn_index(segment, &aborts);
+        }
+        pass_snapshots(&mut replay, snapshot_offsets.len());
+        let at_end = if keep_end_state { replay.state.to_snapshot() } else { Vec::new() };
+        Self { open: replay.state.open_transactions(), at_end, ..replay.ledger }
+    }
+}
+
+impl Replay {
+    fn meet_snapshot(&mut self, offset: Offset, file: SnapshotFile, is_within_log: bool) {
+        let mut snapshot = Snapshot {
+            offset,
+            file: file.map(|file| file.as_ref().map(drop).map_err(|error| *error)),
+            disagreement: None,
+            replacement: None,
+        };
+        match file.get().filter(|_| is_within_log) {
+            Some(Ok(entries)) => snapshot.disagreement = self.reconcile(offset, Trail::of_snapshot(entries)),
+            Some(Err(_)) => snapshot.replacement = Some(self.state.to_snapshot()),
+            None => {}
+        }
+        if snapshot.disagreement.is_some() {
+            snapshot.replacement = Some(self.state.to_snapshot());
+        }
+        self.ledger.snapshots.push(snapshot);
+    }
+
+    /// Takes the snapshot's word for each producer, except where the batches deny it. The snapshot
+    /// knows what was deleted or lost, and which producers have expired.
+    fn reconcile(&mut self, offset: Offset, mut stored: Trail) -> Option<String> {
+        let mut denials = BTreeMap::new();
+        for (id, said) in stored.producers.clone() {
+            let seen = self.state.producers.get(&id);
+            let denial = self.deny(offset, &said, seen).filter(|_| !self.has_met_hole);
+            let kept = match (&denial, seen) {
+                (None, _) => Activity { markers: seen.and_then(|seen| seen.markers), ..said },
+                (Some(_), Some(seen))
+                    if seen.last_batch.map(|batch| batch.last_offset)
+                        >= said.last_batch.map(|batch| batch.last_offset) =>
+                {
+                    *seen
+                }
+                // Its last batch was lost, yet the producer goes on from that sequence.
+                (Some(_), _) if said.last_batch.is_some_and(|batch| batch.last_offset < offset) => Activity {
+                    open_from: seen.and_then(|seen| seen.open_from),
+                    markers: seen.and_then(|seen| seen.markers),
+                    ..said
+                },
+                (Some(_), _) => seen.copied().unwrap_or(Activity { last_batch: None, open_from: None, ..said }),
+            };
+            stored.set(id, kept);
+            denials.extend(denial.map(|denial| (id, denial)));
+        }
+        for open in self.state.open_transactions() {
+            if !stored.producers.contains_key(&open.producer_id)
+                && open.first_offset >= self.log_start_offset
+                && !self.has_met_hole
+            {
+                denials.insert(
+                    open.producer_id,
+                    format!("is missing, but has a transaction open from offset {}", open.first_offset),
+                );
+                stored.set(open.producer_id, self.state.producers[&open.producer_id]);
+            }
+        }
+        self.state = stored;
+        denials.pop_first().map(|(id, denial)| format!("producer {id} {denial}"))
+    }
+
+    fn deny(&self, offset: Offset, said: &Activity, seen: Option<&Activity>) -> Option<String> {
+        let said_offset = said.last_batch.map(|batch| batch.last_offset);
+        if let Some(beyond) = said_offset.max(said.open_from).filter(|named| *named >= offset) {
+            return Some(format!("is at offset {beyond}, which the snapshot cannot have seen"));
+        }
+        let seen = seen?;
+        match (said.open_from, seen.open_from) {
+            (Some(from), _) if let Some(marker) = seen.last_marker().filter(|marker| *marker > from) => {
+                return Some(format!("has a transaction open from offset {from}, which the marker at {marker} ended"));
+            }
+            (said_from, Some(from))
+                if said_from.is_none_or(|said_from| said_from > from) && from >= self.log_start_offset =>
+            {
+                return Some(format!("lacks the transaction that is open from offset {from}"));
+            }
+            _ => {}
+        }
+        let (said, seen) =
+            said.last_batch.zip(seen.last_batch).filter(|(_, seen)| seen.last_offset >= self.first_offset)?;
+        let differs = seen.last_offset > said.last_offset
+            || (seen.last_offset == said.last_offset
+                && (seen.epoch, seen.last_sequence) != (said.epoch, said.last_sequence));
+        differs.then(|| format!("does not match its batch at offset {}", seen.last_offset))
+    }
+
+    /// A stored entry stands if it fits its marker: it may know data that is gone.
+    fn meet_txn_index(&mut self, segment: &mut Segment, aborts: &[Abort]) {
+        let (stored, is_cut) = match &mut segment.txn_index {
+            Stored::Read(index) => (std::mem::take(&mut index.entries), index.is_cut),
+            Stored::Absent => (Vec::new(), false),
+            Stored::Unreadable(_) => return,
+        };
+        let by_marker: BTreeMap<_, _> = stored.iter().map(|entry| (entry.last_offset, entry)).collect();
+        let (mut replacement, mut reason) = (Vec::new(), None);
+        for abort in aborts {
+            let entry = by_marker.get(&abort.marker_offset).filter(|entry| self.fits(entry, abort));
+            let derived = abort.first_offset.map(|first_offset| AbortedTxn {
+                version: 0,
+                producer_id: abort.producer_id,
+                first_offset,
+                last_offset: abort.marker_offset,
+                last_stable_offset: abort.others_open_from.unwrap_or(abort.marker_offset + 1),
+            });
+            if let (None, Some(txn)) = (entry, derived.filter(|txn| txn.last_offset >= self.log_start_offset)) {
+                let (producer_id, range) =
+                    (txn.producer_id, crate::words::offsets([txn.first_offset, txn.last_offset]));
+                reason.get_or_insert(format!(
+                    "It has no right entry for the transaction that producer {producer_id} aborted at {range}"
+                ));
+            }
+            replacement.extend(entry.map(|entry| **entry).or(derived));
+        }
+        let is_kept = |entry: &AbortedTxn| {
+            replacement
+                .binary_search_by_key(&entry.last_offset, |kept| kept.last_offset)
+                .is_ok_and(|at| replacement[at] == *entry)
+        };
+        let surplus = stored
+            .iter()
+            .position(|entry| !is_kept(entry))
+            .map(|number| format!("Entry {number} matches no abort marker in the segment"));
+        let disorder = (!stored.is_sorted_by(|a, b| a.last_offset < b.last_offset))
+            .then(|| "Its entries do not ascend".to_owned());
+        let reason = reason.or(surplus).or(disorder).or(is_cut.then(|| "It ends inside an entry".to_owned()));
+        if let Some(reason) = reason
+            .filter(|_| !self.has_met_hole || segment.txn_index.get().is_some_and(|index| index.objection.is_some()))
+        {
+            self.ledger.txn_index_faults.insert(segment.files.base_offset, TxnIndexFault { reason, replacement });
+        }
+    }
+
+    fn fits(&self, entry: &AbortedTxn, abort: &Abort) -> bool {
+        // A broker that replayed from the log start knows no earlier batch.
+        let visible = |offset: Offset| offset.max(self.log_start_offset);
+        let covers = abort.first_offset.is_none_or(|first| entry.first_offset <= visible(first));
+        let spares_earlier =
+            Some(entry.first_offset) > abort.previous_marker && (0..abort.marker_offset).contains(&entry.first_offset);
+        // A fetch stops collecting aborts at the first entry whose stable offset passes its end.
+        let hides_none =
+            abort.others_open_from.is_none_or(|from| from < self.log_start_offset || entry.last_stable_offset <= from);
+        entry.version == 0
+            && entry.producer_id == abort.producer_id
+            && covers
+            && spares_earlier
+            && hides_none
+            && entry.last_stable_offset >= 0
+    }
+}

@@ -1,0 +1,76 @@
+//! Verifies a KRaft snapshot or `bootstrap.checkpoint`: batches between a header and a footer.
+
+use super::damage::Cause;
+use super::walker::{Hints, Item, Walker};
+use crate::disk::source::Source;
+use crate::format::Position;
+use crate::format::control::{self, SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
+
+/// The first thing wrong with a snapshot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SnapshotFault {
+    pub position: Position,
+    pub reason: String,
+    pub effect: Effect,
+    /// Bytes to put at a position that would mend it.
+    pub mend: Option<(Position, Vec<u8>)>,
+}
+
+/// How the broker's reader takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Throws,
+    /// It takes the fault for the end, and goes on with what came before.
+    StopsQuietly,
+    Unknown,
+}
+
+pub fn verify(source: &Source) -> Option<SnapshotFault> {
+    let mut walker = Walker::new(source, Hints { base_offset: Some(0), ..Hints::default() });
+    let fault = |position, reason: &str, effect| {
+        Some(SnapshotFault { position, reason: reason.to_owned(), effect, mend: None })
+    };
+    let mut last_control = None;
+    while let Some(item) = walker.next() {
+        let batch = match item {
+            Item::Batch(batch) => batch,
+            Item::Damage(damage) => {
+                let effect = match damage.cause {
+                    Cause::Cut if damage.range.start > 0 => Effect::StopsQuietly,
+                    Cause::BadCrc | Cause::Zeros | Cause::Cut => Effect::Throws,
+                    _ => Effect::Unknown,
+                };
+                let mend = damage.flipped_bit.map(|(at, mask)| (at, vec![walker.window.peek::<1>(at)[0] ^ mask]));
+                return Some(SnapshotFault { position: damage.range.start, reason: damage.to_string(), effect, mend });
+            }
+        };
+        if batch.stored.is_some() {
+            let reason = format!("The batch at position {} has a wrong offset, length, epoch or magic", batch.position);
+            let mend = Some((batch.position, batch.header.unsealed_fields()));
+            return Some(SnapshotFault { position: batch.position, reason, effect: Effect::Unknown, mend });
+        }
+        let (mut first_control, is_control) = (None, batch.header.is_control());
+        last_control = None;
+        let parsed = walker.records(&batch, |record| {
+            last_control = is_control.then(|| control::type_of(&record).ok()).flatten();
+            first_control = first_control.or(last_control);
+        });
+        if let Err(error) = parsed {
+            return fault(
+                batch.position,
+                &format!("The batch at position {} does not parse: {error}", batch.position),
+                Effect::Throws,
+            );
+        }
+        if batch.position == 0 && first_control != Some(SNAPSHOT_HEADER) {
+            return fault(0, "It does not start with a snapshot header", Effect::Throws);
+        }
+    }
+    match source.size_bytes() {
+        0 => fault(0, "It is empty", Effect::Throws),
+        size if last_control != Some(SNAPSHOT_FOOTER) => {
+            fault(size, "It has no footer, so records may be missing", Effect::StopsQuietly)
+        }
+        _ => None,
+    }
+}

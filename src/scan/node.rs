@@ -1,0 +1,66 @@
+//! The parallel pass over one node's log directories, with every disk busy at once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::directory::Directory;
+use super::partition::Partition;
+use crate::disk::discover::FolderPath;
+use crate::disk::or_here;
+
+/// One log directory, with the partitions that were read.
+#[derive(Clone, Debug)]
+pub struct Scanned {
+    pub directory: Directory,
+    pub partitions: Vec<Arc<Partition>>,
+}
+
+/// The partitions of an earlier pass, by path.
+pub fn by_path(earlier: &[Scanned]) -> HashMap<&Path, &Arc<Partition>> {
+    earlier
+        .iter()
+        .flat_map(|scanned| &scanned.partitions)
+        .map(|partition| (partition.folder.path.as_path(), partition))
+        .collect()
+}
+
+/// Calls `read` on every folder, in parallel, and gives the results by directory.
+pub fn each_folder<T: Send>(
+    directories: &[Directory],
+    read: impl Fn(&Directory, &FolderPath) -> Option<T> + Sync,
+) -> Vec<Vec<T>> {
+    let read_directories = |numbers: &[usize]| -> Vec<(usize, Vec<T>)> {
+        let read_one = |directory: &Directory| {
+            directory.dir.folders.par_iter().with_max_len(1).filter_map(|folder| read(directory, folder)).collect()
+        };
+        numbers.par_iter().map(|number| (*number, read_one(&directories[*number]))).collect()
+    };
+    let mut by_device: BTreeMap<Option<u64>, Vec<usize>> = BTreeMap::new();
+    for (number, directory) in directories.iter().enumerate() {
+        by_device
+            .entry(or_here(&directory.dir.path).metadata().ok().map(|metadata| metadata.dev()))
+            .or_default()
+            .push(number);
+    }
+    // Each further disk gets threads of its own, so that none waits for another.
+    let threads = rayon::current_num_threads();
+    let read_in_own_pool = |numbers: &[usize]| match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
+        Ok(pool) => pool.install(|| read_directories(numbers)),
+        Err(_) => read_directories(numbers),
+    };
+    let mut results = std::thread::scope(|scope| {
+        let further: Vec<_> =
+            by_device.values().skip(1).map(|numbers| scope.spawn(|| read_in_own_pool(numbers))).collect();
+        let mut results = by_device.values().next().map_or(Vec::new(), |numbers| read_directories(numbers));
+        results.extend(
+            further.into_iter().flat_map(|disk| disk.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        );
+        results
+    });
+    results.sort_by_key(|(number, _)| *number);
+    results.into_iter().map(|(_, results)| results).collect()
+}

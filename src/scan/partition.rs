@@ -1,0 +1,149 @@
+//! Everything in one partition folder, read and summed up.
+
+use rayon::prelude::*;
+
+use super::folder::Folder;
+use super::ledger::Ledger;
+use super::log::Log;
+use super::metadata_snapshot::{self, SnapshotFault};
+use super::segment::{self, Segment};
+use super::stored::{Owners, Stored, Unreadable};
+use crate::disk::Disk;
+use crate::disk::discover::FolderPath;
+use crate::format::checkpoint::{self, Checkpoint, EpochEntry};
+use crate::format::java::Rejection;
+use crate::format::names::{self, FileName, Part, SnapshotId};
+use crate::format::quorum_state::QuorumState;
+use crate::format::uuid::Uuid;
+use crate::format::{Malformed, Offset, identity, producer_snapshot};
+
+/// How to read one partition.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub deep: bool,
+    pub index_interval_bytes: u64,
+    pub recovery_point: Option<Offset>,
+    pub log_start_offset: Option<Offset>,
+    /// Leave out the segments before the one that holds this, as far as producer snapshots allow.
+    pub from_offset: Option<Offset>,
+    /// Rebuild the indexes of the segments from the one that holds this.
+    pub rebuild_from: Option<Offset>,
+    /// Keep the producers' state at the log end.
+    pub keep_producers: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Partition {
+    pub folder: Folder,
+    /// The folder could not be listed.
+    pub failure: Option<Unreadable>,
+    pub epochs: Stored<Checkpoint<Vec<EpochEntry>>>,
+    pub topic_id: Stored<Result<Uuid, Rejection>>,
+    pub quorum_state: Stored<Result<QuorumState, Malformed>>,
+    /// The last of the folder's segments, or all of them.
+    pub segments: Vec<Segment>,
+    pub ledger: Ledger,
+    pub metadata_snapshots: Vec<(SnapshotId, Stored<Option<SnapshotFault>>)>,
+    pub owners: Owners,
+}
+
+impl Partition {
+    pub fn scan(disk: &Disk, at: &FolderPath, options: Options) -> Self {
+        let (folder, failure) = match Folder::read(disk, at) {
+            Ok(folder) => (folder, None),
+            Err(cause) => (Folder::empty(at), Some(cause.into())),
+        };
+        let mut owners = Owners::default();
+        owners.note(&folder.path, disk.folder_access(&folder.path));
+        let path = |name: &str| folder.path.join(name);
+        let epochs = owners.parse(disk, &path(names::EPOCHS), folder.has(FileName::Epochs), checkpoint::parse_epochs);
+        let topic_id = owners.parse(
+            disk,
+            &path(names::PARTITION_METADATA),
+            folder.has(FileName::PartitionMetadata),
+            identity::parse_topic_id,
+        );
+        let quorum_state =
+            owners.parse(disk, &path(names::QUORUM_STATE), folder.has(FileName::QuorumState), QuorumState::parse);
+        let log = Log::with_hints(disk, &folder, sound_epochs(&epochs).to_vec(), options.recovery_point);
+        let read_snapshot = |owners: &mut Owners, offset| {
+            owners.parse(disk, &folder.numbered(offset, Part::ProducerSnapshot), true, producer_snapshot::parse)
+        };
+
+        let first = options.from_offset.map_or(0, |offset| {
+            let wanted = folder.segments.get(folder.segment_holding(offset)).map_or(0, |segment| segment.base_offset);
+            let mut earlier = folder.producer_snapshots.iter().rev().filter(|snapshot| **snapshot <= wanted);
+            let start = earlier
+                .find(|snapshot| read_snapshot(&mut Owners::default(), **snapshot).get().is_some_and(Result::is_ok));
+            start.map_or(0, |snapshot| folder.segment_holding(*snapshot))
+        });
+        let first_rebuilt = options.rebuild_from.map_or(usize::MAX, |offset| folder.segment_holding(offset));
+        let scan = |(number, files)| {
+            let rebuild = number >= first_rebuilt;
+            Segment::scan(
+                &log,
+                files,
+                segment::Options { deep: options.deep, index_interval_bytes: options.index_interval_bytes, rebuild },
+            )
+        };
+        let (mut segments, met): (Vec<_>, Vec<_>) =
+            folder.segments.par_iter().enumerate().skip(first).with_max_len(1).map(scan).unzip();
+        met.into_iter().for_each(|met| owners.absorb(met));
+
+        let log_start_offset =
+            options.log_start_offset.unwrap_or(0).max(folder.segments.first().map_or(0, |first| first.base_offset));
+        let ledger = Ledger::of(
+            &mut segments,
+            &folder.producer_snapshots,
+            |offset| read_snapshot(&mut owners, offset),
+            log_start_offset,
+            options.keep_producers,
+        );
+        // These are read-only by design, so their modes are not noted.
+        let verify = |id: &SnapshotId| {
+            (
+                *id,
+                disk.open(&folder.metadata_snapshot_path(*id)).map(|source| metadata_snapshot::verify(&source)).into(),
+            )
+        };
+        let metadata_snapshots = folder.metadata_snapshots.par_iter().map(verify).collect();
+        Self { folder, failure, epochs, topic_id, quorum_state, segments, ledger, metadata_snapshots, owners }
+    }
+
+    /// The first segment's name.
+    pub fn first_offset(&self) -> Option<Offset> {
+        self.folder.segments.first().map(|segment| segment.base_offset)
+    }
+
+    /// The larger of the last intact batch's end and the last segment's name. `None` if unread.
+    pub fn end_offset(&self) -> Option<Offset> {
+        let last = self.segments.last().filter(|last| last.failure.is_none() && self.folder.only_file.is_none())?;
+        Some(last.end_offset().max(last.files.base_offset))
+    }
+
+    /// Whether every segment was read.
+    pub fn is_whole(&self) -> bool {
+        self.failure.is_none() && self.folder.only_file.is_none() && self.segments.len() == self.folder.segments.len()
+    }
+
+    pub fn has_unknown_bytes(&self) -> bool {
+        self.failure.is_some() || self.segments.iter().any(Segment::has_unknown_bytes)
+    }
+
+    pub fn size_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.size_bytes).sum()
+    }
+
+    /// Empty unless the file is as a broker writes it.
+    pub fn epoch_entries(&self) -> &[EpochEntry] {
+        sound_epochs(&self.epochs)
+    }
+
+    pub fn known_topic_id(&self) -> Option<Uuid> {
+        self.topic_id.get()?.as_ref().ok().copied()
+    }
+}
+
+fn sound_epochs(file: &Stored<Checkpoint<Vec<EpochEntry>>>) -> &[EpochEntry] {
+    file.get().filter(|file| file.rejection.is_none() && file.oddity.is_none()).map_or(&[], |file| &file.entries)
+}

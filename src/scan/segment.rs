@@ -1,0 +1,220 @@
+//! One segment and its three indexes, read and summed up.
+
+use super::broker_view::{BadLength, Recovery};
+use super::folder::SegmentFiles;
+use super::index_audit::{IndexState, Indexes, RawIndex};
+use super::log::{Log, OpenSegment};
+use super::stored::{Owners, Stored, Unreadable};
+use super::tally::{Fault, Job, Tally};
+use crate::format::index::{Builder, OffsetEntry, Rebuilt, TimeEntry};
+use crate::format::names::Part;
+use crate::format::txn_index::AbortedTxn;
+use crate::format::{Offset, Timestamp};
+
+/// Positions in a segment are 32-bit.
+pub const SEGMENT_LIMIT_BYTES: u64 = i32::MAX as u64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub deep: bool,
+    pub index_interval_bytes: u64,
+    /// Rebuild both indexes while reading.
+    pub rebuild: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Segment {
+    pub files: SegmentFiles,
+    pub size_bytes: u64,
+    /// The `.log` could not be opened.
+    pub failure: Option<Unreadable>,
+    pub tally: Tally,
+    pub largest_timestamp: Timestamp,
+    pub offset_index: Stored<IndexState>,
+    pub time_index: Stored<IndexState>,
+    /// The time in the last entry, padding included, which retention takes for the largest.
+    pub last_indexed_timestamp: Option<Timestamp>,
+    pub txn_index: Stored<TxnIndex>,
+    /// Only where it differs from what is stored.
+    pub rebuilt: Option<Rebuilt>,
+    pub broker: BrokerView,
+    /// What git seems to have done to the file.
+    pub spoiled_by_git: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TxnIndex {
+    /// Dropped once the ledger has judged them.
+    pub entries: Vec<AbortedTxn>,
+    pub is_cut: bool,
+    /// The loader stops at the first entry that it dislikes.
+    pub objection: Option<Objection>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Objection {
+    /// Stops the broker.
+    UnknownVersion(i16),
+    /// Makes the broker recover the segment.
+    BelowSegment,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct BrokerView {
+    pub recovery: Recovery,
+    /// If this is the active segment and is not recovered.
+    pub end_offset: Result<Offset, BadLength>,
+    pub bad_length: Option<BadLength>,
+}
+
+impl Segment {
+    pub fn scan(log: &Log, files: &SegmentFiles, options: Options) -> (Self, Owners) {
+        let mut owners = Owners::default();
+        let path = |part: Part| log.folder.path_of(files, part);
+        let mut raw = |part, entry_bytes| {
+            owners.open(log.disk, &path(part), files.has(part), |source| RawIndex::read(source, entry_bytes))
+        };
+        let (offset_index, time_index) =
+            (raw(Part::OffsetIndex, OffsetEntry::BYTES), raw(Part::TimeIndex, TimeEntry::BYTES));
+        let txn_index = owners.parse(log.disk, &path(Part::TxnIndex), files.has(Part::TxnIndex), |index| {
+            TxnIndex::parse(index, files.base_offset)
+        });
+        let mut segment = Self::unread(files, txn_index);
+        let hint = offset_index.get().map(|index| index.entries.clone()).unwrap_or_default();
+        match log.segment_with_index(files, hint) {
+            Ok(open) => {
+                owners.note(&path(Part::Log), open.source.access());
+                segment.read(log, &open, &offset_index, &time_index, options);
+            }
+            Err(cause) => segment.failure = Some(cause.into()),
+        }
+        (segment, owners)
+    }
+
+    /// The offset after its last intact batch, or its name.
+    pub fn end_offset(&self) -> Offset {
+        self.tally.end_offset().unwrap_or(self.files.base_offset)
+    }
+
+    /// Whether some of its bytes are not known to be batches.
+    pub fn has_holes(&self) -> bool {
+        self.failure.is_some() || self.tally.faults.iter().any(|fault| fault.damage().is_some())
+    }
+
+    /// Whether some of its bytes were not read or not searched.
+    pub fn has_unknown_bytes(&self) -> bool {
+        self.failure.is_some()
+            || self.tally.read_error.is_some()
+            || self.tally.faults.iter().filter_map(Fault::damage).any(|damage| !damage.is_certain())
+    }
+
+    /// Whether its last bytes are damage.
+    pub fn ends_in_damage(&self) -> bool {
+        self.failure.is_some()
+            || self
+                .tally
+                .faults
+                .last()
+                .and_then(Fault::damage)
+                .is_some_and(|damage| damage.range.end == self.size_bytes)
+    }
+
+    fn unread(files: &SegmentFiles, txn_index: Stored<TxnIndex>) -> Self {
+        Self {
+            files: *files,
+            size_bytes: 0,
+            failure: None,
+            tally: Tally::default(),
+            largest_timestamp: -1,
+            offset_index: Stored::Absent,
+            time_index: Stored::Absent,
+            last_indexed_timestamp: None,
+            txn_index,
+            rebuilt: None,
+            broker: BrokerView { recovery: Recovery::Unknown, end_offset: Ok(files.base_offset), bad_length: None },
+            spoiled_by_git: None,
+        }
+    }
+
+    fn read(
+        &mut self,
+        log: &Log,
+        open: &OpenSegment,
+        offset_index: &Stored<RawIndex>,
+        time_index: &Stored<RawIndex>,
+        options: Options,
+    ) {
+        let (base_offset, none) = (self.files.base_offset, RawIndex::default());
+        let (offsets, times) = (offset_index.get().unwrap_or(&none), time_index.get().unwrap_or(&none));
+        let indexes = Indexes::new(base_offset, offsets, times);
+        let job = Job {
+            source: &open.source,
+            hints: open.hints(),
+            indexes,
+            snapshot_offsets: &log.folder.producer_snapshots,
+            deep: options.deep,
+        };
+        let mut builder = options.rebuild.then(|| Builder::new(base_offset, options.index_interval_bytes));
+        let audit;
+        (self.tally, audit) = builder.as_mut().map_or_else(|| job.run(), |builder| job.run_rebuilding(builder));
+        self.size_bytes = open.source.size_bytes();
+        self.largest_timestamp = audit.largest_timestamp;
+        self.offset_index = offset_index.map(|raw| audit.offset_verdict(&indexes, raw, self.end_offset()));
+        self.time_index = time_index.map(|raw| audit.time_verdict(&indexes, raw));
+        let last_entry = (times.size_bytes as usize / TimeEntry::BYTES).checked_sub(1);
+        self.last_indexed_timestamp =
+            last_entry.map(|last| TimeEntry::parse_all(&times.entries).nth(last).map_or(0, |entry| entry.timestamp));
+        let is_stored = |built: &[u8], index: &Stored<RawIndex>| {
+            index.get().is_some_and(|raw| raw.entries == built && raw.size_bytes == built.len() as u64)
+        };
+        self.rebuilt = builder
+            .map(Builder::finish)
+            .filter(|built| !is_stored(&built.offset_index, offset_index) || !is_stored(&built.time_index, time_index));
+        self.broker = self.broker_view(open, offsets, options);
+        if self.has_holes() {
+            self.spoiled_by_git = spoiled_by_git(open.walker().window.at(0, 1 << 16));
+        }
+    }
+
+    /// Reads again only what is faulty: a sound segment loads as it is.
+    fn broker_view(&self, open: &OpenSegment, offset_index: &RawIndex, options: Options) -> BrokerView {
+        let (base_offset, end_offset) = (self.files.base_offset, self.end_offset());
+        let in_range = self.tally.first.is_none_or(|first| first.last_offset >= base_offset)
+            && end_offset - 1 - base_offset <= i32::MAX.into();
+        let is_sound = self.tally.faults.is_empty() && in_range;
+        let recovery = Recovery::Keeps { position: self.size_bytes, end_offset };
+        let mut view = BrokerView { recovery, end_offset: Ok(end_offset), bad_length: None };
+        if !is_sound {
+            view.recovery = open.walker().broker_recovery(base_offset, options.index_interval_bytes);
+            view.bad_length = open.walker().broker_bad_length();
+        }
+        if self.files.ceiling.is_none()
+            && (!is_sound || self.offset_index.get().is_some_and(|index| index.mismatch.is_some()))
+        {
+            view.end_offset = open.walker().broker_end_offset(base_offset, offset_index);
+        }
+        view
+    }
+}
+
+impl TxnIndex {
+    fn parse(index: &[u8], base_offset: Offset) -> Self {
+        let entries: Vec<_> = AbortedTxn::parse_all(index).collect();
+        let objection = entries.iter().find_map(|entry| match entry.version {
+            0 => (entry.last_offset < base_offset).then_some(Objection::BelowSegment),
+            version => Some(Objection::UnknownVersion(version)),
+        });
+        Self { entries, is_cut: !index.len().is_multiple_of(AbortedTxn::BYTES), objection }
+    }
+}
+
+fn spoiled_by_git(start: &[u8]) -> Option<&'static str> {
+    let line_feeds = memchr::memchr_iter(b'\n', start).count();
+    if start.starts_with(b"version https://git-lfs") {
+        Some("It is a Git LFS pointer, not the segment")
+    } else if line_feeds >= 4 && memchr::memmem::find_iter(start, b"\r\n").count() == line_feeds {
+        Some("Every LF byte in it follows a CR, so its line ends were converted as if it were text")
+    } else {
+        None
+    }
+}
