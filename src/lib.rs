@@ -3,6 +3,7 @@
 
 mod cli;
 mod disk;
+mod dump_log;
 mod error;
 mod format;
 mod render;

@@ -1,5 +1,7 @@
 //! Arguments in, exit status out. One file per command.
 
+mod dump;
+mod dump_log;
 mod options;
 
 use std::io::{BufWriter, Write};
@@ -19,7 +21,10 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Dump(Box<dump::Dump>),
+    DumpLog(dump_log::DumpLog),
+}
 
 /// How a command that did its job ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +41,9 @@ impl Status {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    if let Some(status) = dump_log::run_if_named() {
+        return status;
+    }
     match run(Cli::parse().command) {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) if error.is_closed_pipe() => ExitCode::SUCCESS,
@@ -47,7 +55,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<Status> {
-    match command {}
+    match command {
+        Command::Dump(dump) => dump.run(),
+        Command::DumpLog(_) => Err(Error::new("dump-log must be the first word")),
+    }
 }
 
 /// Lends standard output to `write`. A closed pipe is not an error, so the exit status stands.

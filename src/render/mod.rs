@@ -1,5 +1,6 @@
 //! Every output, as text for people and as JSON.
 
+pub mod dump;
 pub mod text;
 
 use std::io::{self, Write};

@@ -14,6 +14,7 @@ mod placement;
 mod resync;
 pub mod seek;
 pub mod segment;
+pub mod select;
 pub mod stored;
 pub mod tail;
 pub mod tally;

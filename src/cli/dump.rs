@@ -1,0 +1,199 @@
+//! `kafsck dump`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::num::NonZero;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use base64::Engine;
+use clap::Args;
+
+use super::Status;
+use super::options::{Format, Reading};
+use crate::disk::{Disk, discover};
+use crate::error::{Error, Result};
+use crate::format::message::Secrets;
+use crate::format::{Offset, Position, Timestamp};
+use crate::render::dump::{INTERNAL_TOPICS, Internal, Printer, unusable_filter};
+use crate::render::text::inert;
+use crate::scan::select::{EVERYTHING, Excerpt, FileKind, Remark, Selection, Subject};
+
+const EXAMPLES: &str = "\
+Examples:
+  kafsck dump orders-0                                  A line for each batch
+  kafsck dump --records --offset 470..531 orders-0      Those records, found through the index
+  kafsck dump --key alice --since 2026-03-01 orders-0   One key's history
+  kafsck dump --committed --format json orders-0        What a read_committed consumer gets
+  kafsck dump --records __consumer_offsets-7            Decoded, as every internal topic is
+  kafsck dump --hex 12288 orders-0/00000000000000000353.log
+
+Exits with 1 if it met damage, which it marks and reads past.";
+
+/// Show any file that Kafka writes, or a whole partition
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Dump {
+    /// A file, a partition folder, or a folder above some
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Show records instead of batches
+    #[arg(long)]
+    records: bool,
+    /// Text for people, or a JSON object on each line
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Show the bytes at this position of one file, with the batch's fields labelled
+    #[arg(long, value_name = "POSITION", value_parser = parse_position, conflicts_with_all = ["Filters", "records"])]
+    hex: Option<Position>,
+    /// Show passwords, SCRAM keys and tokens in the metadata log
+    #[arg(long)]
+    show_secrets: bool,
+    /// Decode records as those of this topic, where the folder is not named for it
+    #[arg(long, value_name = "TOPIC", value_parser = INTERNAL_TOPICS.map(|(name, _)| name))]
+    decode: Option<String>,
+    /// What a file is, where neither its name nor its bytes tell
+    #[arg(long, value_enum)]
+    kind: Option<FileKind>,
+    /// Stop after so many lines of data
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZero<u64>>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Selecting")]
+struct Filters {
+    /// One offset, or A..B with both included. Either end may be left out
+    #[arg(long, value_name = "A[..B]", value_parser = parse_offsets)]
+    offset: Option<RangeInclusive<Offset>>,
+    /// From this time on: epoch milliseconds, or ISO 8601 (UTC unless it has an offset)
+    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
+    since: Option<Timestamp>,
+    /// Up to and including this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
+    until: Option<Timestamp>,
+    /// Records with exactly this key
+    #[arg(long, allow_hyphen_values = true)]
+    key: Option<OsString>,
+    /// The same, for a binary key
+    #[arg(long, value_name = "KEY", value_parser = parse_base64, conflicts_with = "key")]
+    key_base64: Option<OsString>,
+    /// What this producer id wrote
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
+    producer: Option<i64>,
+    /// Records, with transaction markers and other control records among them
+    #[arg(long)]
+    control: bool,
+    /// The records that a read_committed consumer gets, from the log start
+    #[arg(long)]
+    committed: bool,
+}
+
+impl Dump {
+    pub fn run(self) -> Result<Status> {
+        let (disk, selection) = (self.reading.disk(), self.selection()?);
+        let subjects = self.subjects(&disk, &selection)?;
+        let excerpt = match (self.hex, subjects.as_slice()) {
+            (None, _) => None,
+            (Some(position), [subject]) if subject.path().is_file() => Some(Excerpt::read(&disk, subject, position)?),
+            (Some(_), _) => return Err(Error::new("--hex takes one file, because a position is a place in a file")),
+        };
+        let mut saw_damage = false;
+        super::print(|out| {
+            let (secrets, limit) = (Secrets::shown_if(self.show_secrets), self.limit.map_or(u64::MAX, NonZero::get));
+            let mut printer = Printer::new(out, self.format == Format::Json, secrets, limit);
+            let _ = subjects.iter().try_for_each(|subject| match &excerpt {
+                Some(excerpt) => printer.hex(subject.path(), excerpt, self.topic(subject) == Some(Internal::Metadata)),
+                None => self.show(&disk, subject, &selection, &mut printer),
+            });
+            saw_damage = printer.saw_damage;
+            printer.finish()
+        })?;
+        Ok(Status::faulty_if(saw_damage))
+    }
+
+    fn selection(&self) -> Result<Selection> {
+        let filters = &self.filters;
+        let key = filters.key.clone().or(filters.key_base64.clone()).map(OsString::into_vec);
+        let times = filters.since.unwrap_or(Timestamp::MIN)..=filters.until.unwrap_or(Timestamp::MAX);
+        if times.is_empty() {
+            return Err(Error::new("--since is later than --until"));
+        }
+        Ok(Selection {
+            records: self.records || filters.control || filters.committed || key.is_some(),
+            offsets: filters.offset.clone().unwrap_or(EVERYTHING),
+            times,
+            key,
+            producer_id: filters.producer,
+            control: filters.control,
+            committed: filters.committed,
+        })
+    }
+
+    /// Every PATH is judged before anything is printed.
+    fn subjects(&self, disk: &Disk, selection: &Selection) -> Result<Vec<Subject>> {
+        let (mut subjects, mut live_dir) = (Vec::new(), None);
+        for path in self.paths.iter().flat_map(|path| discover::split_list(path)) {
+            let found = Subject::find(disk, &path, self.kind)?;
+            if let [Subject::File { kind, .. }] = found.as_slice()
+                && let Some(option) = unusable_filter(*kind, selection)
+            {
+                return Err(Error::at(&path, format!("{option} cannot select among its entries")));
+            }
+            live_dir = live_dir.or_else(|| found.iter().find_map(Subject::live_dir));
+            subjects.extend(found);
+        }
+        if let Some(dir) = live_dir {
+            let dir = dir.to_string_lossy();
+            let _ =
+                writeln!(std::io::stderr(), "kafsck: a broker is running on {}, so this view is moving", inert(&dir));
+        }
+        Ok(subjects)
+    }
+
+    fn topic(&self, subject: &Subject) -> Option<Internal> {
+        let Subject::Batches(batches) = subject else { return None };
+        Internal::of(&batches.topic).or_else(|| Internal::of(self.decode.as_ref()?))
+    }
+
+    fn show(&self, disk: &Disk, subject: &Subject, selection: &Selection, printer: &mut Printer) -> ControlFlow<()> {
+        let topic = self.topic(subject);
+        match subject {
+            Subject::Batches(batches) => selection.walk(disk, batches, &mut |path, it| printer.event(path, topic, it)),
+            Subject::File { path, kind, base_offset } => match disk.read(path) {
+                Ok(file) => printer.file(path, (*kind, *base_offset), &file, selection),
+                Err(cause) => printer.remark(path, &Remark::unreadable(&cause)),
+            },
+        }
+    }
+}
+
+/// Findings print numbers with commas.
+fn parse_position(text: &str) -> std::result::Result<Position, std::num::ParseIntError> {
+    text.replace(',', "").parse()
+}
+
+fn parse_offsets(text: &str) -> std::result::Result<RangeInclusive<Offset>, &'static str> {
+    let end = |end: &str, open: Offset| match end {
+        "" if !text.is_empty() => Ok(open),
+        _ => end.parse().or(Err("give an offset such as 470, or a range such as 470..531 or 470..")),
+    };
+    let (first, last) = text.split_once("..").unwrap_or((text, text));
+    let range = end(first, Offset::MIN)?..=end(last, Offset::MAX)?;
+    if range.is_empty() { Err("the range ends before it starts") } else { Ok(range) }
+}
+
+fn parse_time(text: &str) -> std::result::Result<Timestamp, &'static str> {
+    let in_utc = || text.parse::<jiff::civil::DateTime>().and_then(|time| jiff::tz::Offset::UTC.to_timestamp(time));
+    let written = || text.parse::<jiff::Timestamp>().or_else(|_| in_utc()).map(|time| time.as_millisecond());
+    text.parse().or_else(|_| written()).or(Err("give epoch milliseconds, or a time such as 2026-03-01T12:00:00Z"))
+}
+
+fn parse_base64(text: &str) -> std::result::Result<OsString, base64::DecodeError> {
+    base64::engine::general_purpose::STANDARD.decode(text).map(OsString::from_vec)
+}

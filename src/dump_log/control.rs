@@ -1,0 +1,36 @@
+//! The end of a control record's line.
+
+use super::json;
+use super::output::{Output, put};
+use crate::format::Malformed;
+use crate::format::control::{self, Marker, Outcome};
+use crate::format::message::Frame;
+use crate::format::record::Record;
+
+pub fn print(record: &Record, out: &mut Output) -> Result<(), Malformed> {
+    let has_negative_version = |bytes: Option<&[u8]>| matches!(bytes, Some([0x80..=0xff, ..]));
+    let marker = Marker::parse(record)?;
+    if has_negative_version(record.key) || (marker.is_some() && has_negative_version(record.value)) {
+        return Err(Malformed::new("a control record's version is negative"));
+    }
+    if let Some(Marker { outcome, coordinator_epoch }) = marker {
+        let outcome = if outcome == Outcome::Abort { "ABORT" } else { "COMMIT" };
+        put!(out, " endTxnMarker: ", outcome, " coordinatorEpoch: ", coordinator_epoch);
+        return Ok(());
+    }
+    let label = match control::type_of(record)? {
+        2 => " LeaderChange: ",
+        control::SNAPSHOT_HEADER => " SnapshotHeader ",
+        control::SNAPSHOT_FOOTER => " SnapshotFooter ",
+        5 => " KRaftVersion ",
+        6 => " KRaftVoters ",
+        unknown => {
+            put!(out, " controlType: UNKNOWN(", unknown, ")");
+            return Ok(());
+        }
+    };
+    let message = Frame::control(record)?.decode().map_err(Malformed::new)?;
+    put!(out, label);
+    json::print(&message, out);
+    Ok(())
+}

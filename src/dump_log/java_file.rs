@@ -1,0 +1,68 @@
+//! A path as `java.io.File` spells it.
+
+use std::path::Path;
+
+use crate::disk::Disk;
+use crate::disk::source::Source;
+use crate::error::{At, Error, Result};
+use crate::format::{Offset, java};
+
+pub struct JavaFile(String);
+
+impl JavaFile {
+    /// Splits at commas, and drops empty names only at the end of a list.
+    pub fn list(files: &str) -> Vec<Self> {
+        match files.trim_end_matches(',') {
+            "" if !files.is_empty() => Vec::new(),
+            names => names.split(',').map(Self::new).collect(),
+        }
+    }
+
+    fn new(typed: &str) -> Self {
+        let parts: Vec<_> = typed.split('/').filter(|part| !part.is_empty()).collect();
+        Self(format!("{}{}", if typed.starts_with('/') { "/" } else { "" }, parts.join("/")))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub fn path(&self) -> &Path {
+        Path::new(&self.0)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Dots in the path stay.
+    pub fn absolute(&self) -> String {
+        std::env::current_dir().unwrap_or_default().join(self.path()).to_string_lossy().into_owned()
+    }
+
+    pub fn base_offset(&self) -> Result<Offset> {
+        java::parse_integer(self.stem())
+            .ok_or_else(|| self.error("its name is no offset. `kafsck dump` reads it anyway"))
+    }
+
+    /// The same segment's file with another suffix.
+    pub fn sibling(&self, suffix: &str) -> Self {
+        Self(format!("{}{}{suffix}", &self.0[..self.0.len() - self.name().len()], self.stem()))
+    }
+
+    pub fn open(&self) -> Result<Source> {
+        Disk::default().open(self.path()).at(self.path())
+    }
+
+    pub fn read(&self) -> Result<Vec<u8>> {
+        self.open()?.read_whole().at(self.path())
+    }
+
+    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
+        Error::at(self.path(), cause)
+    }
+
+    fn stem(&self) -> &str {
+        self.name().split('.').next().unwrap_or_default()
+    }
+}

@@ -1,0 +1,84 @@
+//! What a control record, or a record of an internal topic, means.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::format::batch::Header;
+use crate::format::message::{Coordinator, Family, Frame, Secrets, Undecoded, to_json};
+use crate::format::record::Record;
+use crate::format::{Malformed, control, names};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Internal {
+    Coordinator(Coordinator),
+    Metadata,
+    RemoteLog,
+}
+
+pub const INTERNAL_TOPICS: [(&str, Internal); 5] = [
+    (names::OFFSETS_TOPIC, Internal::Coordinator(Coordinator::Group)),
+    (names::TRANSACTIONS_TOPIC, Internal::Coordinator(Coordinator::Transaction)),
+    (names::SHARE_STATE_TOPIC, Internal::Coordinator(Coordinator::Share)),
+    ("__remote_log_metadata", Internal::RemoteLog),
+    (names::METADATA_TOPIC, Internal::Metadata),
+];
+
+impl Internal {
+    pub fn of(topic: &str) -> Option<Self> {
+        INTERNAL_TOPICS.into_iter().find(|(name, _)| *name == topic).map(|(_, internal)| internal)
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Decoded {
+    #[serde(rename = "type")]
+    pub name: Option<&'static str>,
+    pub version: Option<i16>,
+    pub key: Option<Value>,
+    pub value: Option<Value>,
+    /// Why the key or the value is not decoded.
+    pub problem: Option<String>,
+    /// The value's bytes hold a secret, or might.
+    #[serde(skip)]
+    pub is_redacted: bool,
+}
+
+impl Decoded {
+    /// `None` for an application's record.
+    pub fn of(header: &Header, record: &Record, topic: Option<Internal>, secrets: Secrets) -> Option<Self> {
+        let mut decoded = Self::default();
+        let outcome = match (topic, record.value) {
+            _ if header.is_control() => decoded.read_value(Frame::control(record), secrets),
+            (None, _) | (Some(Internal::Metadata | Internal::RemoteLog), None) => return None,
+            (Some(Internal::Coordinator(coordinator)), _) => decoded.read_pair(coordinator, record, secrets),
+            (Some(Internal::RemoteLog), Some(value)) => decoded.read_value(Frame::remote_log(value), secrets),
+            (Some(Internal::Metadata), Some(value)) => {
+                decoded.is_redacted = secrets == Secrets::Redact;
+                decoded.read_value(Frame::metadata(value), secrets)
+            }
+        };
+        Some(Self { problem: outcome.err().map(|problem| problem.to_string()), ..decoded })
+    }
+
+    fn read_pair(&mut self, coordinator: Coordinator, record: &Record, secrets: Secrets) -> Result<(), Undecoded> {
+        let key = Frame::coordinator_key(coordinator, record.key.ok_or_else(|| Malformed::new("it has no key"))?)?;
+        self.name = key.name().map(|name| name.trim_end_matches("Key"));
+        self.key = Some(to_json(&key.decode()?, secrets));
+        let value = record.value.map(|value| Frame::coordinator_value(coordinator, key.type_id, value));
+        value.map_or(Ok(()), |value| self.read_value(value, secrets))
+    }
+
+    fn read_value(&mut self, frame: Result<Frame, Malformed>, secrets: Secrets) -> Result<(), Undecoded> {
+        let frame = frame?;
+        self.version = Some(frame.version);
+        self.name = match (frame.family, frame.type_id) {
+            (Family::Control, control::ABORT) => Some("Abort"),
+            (Family::Control, control::COMMIT) => Some("Commit"),
+            _ => self.name.or(frame.name()),
+        };
+        let message = frame.decode()?;
+        self.is_redacted = !secrets.hidden_fields(&message).is_empty();
+        self.value = Some(to_json(&message, secrets));
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! What a `read_committed` consumer gets. The markers in the log decide. A `.txnindex` is asked only
+//! where damage may have taken a marker.
+
+use std::collections::BTreeMap;
+use std::ops::{ControlFlow, RangeInclusive};
+
+use super::batches::{Batches, Segment};
+use super::remark::Remark;
+use crate::disk::Disk;
+use crate::format::Offset;
+use crate::format::batch::Header;
+use crate::format::control::Outcome;
+use crate::format::names::{CheckpointKind, Part};
+use crate::format::txn_index::AbortedTxn;
+use crate::scan::walker::{Batch, Item};
+use crate::words::{counted, some_of};
+
+/// The default hides nothing.
+#[derive(Default)]
+pub struct Outcomes {
+    log_start: Option<Offset>,
+    /// Why the log start may be wrong.
+    checkpoint_fault: Option<String>,
+    /// The first offset and the producer of the first open transaction.
+    first_open: Option<(Offset, i64)>,
+    /// Each aborted transaction's first offset, by producer and marker.
+    aborted: BTreeMap<(i64, Offset), Offset>,
+    /// The first offsets of transactions that span damage.
+    doubtful: Vec<Offset>,
+}
+
+impl Outcomes {
+    /// Reads as much of the partition as decides the fate of `offsets`.
+    pub fn replay(disk: &Disk, batches: &Batches, offsets: &RangeInclusive<Offset>) -> Self {
+        let (log_start, checkpoint_fault) = batches.checkpointed(disk, CheckpointKind::LogStart);
+        // A transaction that is still open may have begun before `offsets`, or before the first segment.
+        let (snapshot_offset, producers) = batches.producers(disk).unwrap_or((Offset::MIN, Vec::new()));
+        let listed = producers.iter().filter(|producer| producer.open_transaction_from >= 0);
+        let seed = listed.map(|producer| (producer.producer_id, producer.open_transaction_from));
+        let mut replay = Replay { seed: seed.collect(), snapshot_offset, ..Replay::default() };
+        let from = snapshot_offset.min(*offsets.start());
+        let _ = batches.each(disk, from, usize::MAX, |_, segment| match segment {
+            Ok(segment) => replay.segment(disk, segment, from, *offsets.end()),
+            Err(_) => {
+                replay.doubt_all();
+                ControlFlow::Continue(())
+            }
+        });
+        replay.reach(snapshot_offset);
+        let first_open = replay.open.iter().map(|(producer_id, open)| (open.first_offset, *producer_id)).min();
+        Self { log_start, checkpoint_fault, first_open, aborted: replay.aborted, doubtful: replay.doubtful }
+    }
+
+    /// The part of `offsets` from the log start up to the first open transaction.
+    pub fn visible_part(&self, offsets: &RangeInclusive<Offset>) -> RangeInclusive<Offset> {
+        let last_stable = self.first_open.map_or(Offset::MAX, |(offset, _)| offset - 1);
+        self.log_start.unwrap_or(Offset::MIN).max(*offsets.start())..=last_stable.min(*offsets.end())
+    }
+
+    pub fn is_aborted(&self, header: &Header) -> bool {
+        let mut later =
+            self.aborted.range((header.producer_id, header.last_offset)..=(header.producer_id, Offset::MAX));
+        header.is_transactional()
+            && !header.is_control()
+            && later.next().is_some_and(|(_, first_offset)| *first_offset <= header.last_offset)
+    }
+
+    pub fn remarks(&self, offsets: &RangeInclusive<Offset>) -> impl Iterator<Item = Remark> {
+        let no_start = self.checkpoint_fault.as_ref().map(|fault| {
+            let file = CheckpointKind::LogStart.file_name();
+            Remark::damage(format!("Deleted records may be among these, because {file} is not sound: {fault}"))
+        });
+        let doubtful: Vec<_> = self.doubtful.iter().filter(|first_offset| *first_offset <= offsets.end()).collect();
+        let doubt = (!doubtful.is_empty()).then(|| {
+            let (count, firsts) = (counted(doubtful.len(), "transaction"), some_of(&doubtful));
+            Remark::damage(format!("Damage may hide the true outcome of {count}, begun at offset {firsts}"))
+        });
+        let stop = self.first_open.filter(|(offset, _)| offset <= offsets.end()).map(|(offset, producer_id)| {
+            Remark::note(format!(
+                "Consumers stop at offset {offset}, where producer {producer_id} has an open transaction"
+            ))
+        });
+        [no_start, doubt, stop].into_iter().flatten()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    first_offset: Offset,
+    spans_damage: bool,
+}
+
+#[derive(Default)]
+struct Replay {
+    /// The snapshot's open transactions by producer, until the replay reaches its offset.
+    seed: BTreeMap<i64, Offset>,
+    snapshot_offset: Offset,
+    is_past_snapshot: bool,
+    open: BTreeMap<i64, Open>,
+    aborted: BTreeMap<(i64, Offset), Offset>,
+    doubtful: Vec<Offset>,
+}
+
+impl Replay {
+    fn segment(&mut self, disk: &Disk, mut segment: Segment, from: Offset, last: Offset) -> ControlFlow<()> {
+        segment.walker.seek(from);
+        let mut index = None;
+        while let Some(item) = segment.walker.next() {
+            let mut indexed = |segment: &Segment, markers: RangeInclusive<Offset>| -> Vec<AbortedTxn> {
+                let index = index.get_or_insert_with(|| segment.index(disk, Part::TxnIndex));
+                AbortedTxn::parse_all(index).filter(|entry| markers.contains(&entry.last_offset)).collect()
+            };
+            match item {
+                Item::Damage(_) if self.open.is_empty() && self.seed.is_empty() => {}
+                Item::Damage(damage) => {
+                    let lost = damage.lost_offsets(segment.walker.hints.ceiling.or(Some(Offset::MAX)));
+                    if let Some([first, last]) = lost {
+                        self.reach(first);
+                        self.lose_markers(&indexed(&segment, first..=last), damage.resumes_at.is_none(), &segment);
+                    }
+                }
+                Item::Batch(batch) => {
+                    self.reach(batch.header.base_offset);
+                    if let Some(open) = self.batch(&batch, &mut segment) {
+                        let Header { producer_id, last_offset, .. } = batch.header;
+                        // A lost commit would otherwise join the transaction before it to this one.
+                        let entry = open.spans_damage.then(|| indexed(&segment, last_offset..=last_offset).pop());
+                        let first_offset = entry.flatten().map_or(open.first_offset, |entry| entry.first_offset);
+                        self.aborted.insert((producer_id, last_offset), first_offset);
+                    }
+                    if batch.header.last_offset >= last && self.has_settled(last) {
+                        return ControlFlow::Break(());
+                    }
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Gives the transaction that `batch` aborts.
+    fn batch(&mut self, batch: &Batch, segment: &mut Segment) -> Option<Open> {
+        let header = &batch.header;
+        if !header.is_transactional() {
+            return None;
+        }
+        if !header.is_control() {
+            self.open
+                .entry(header.producer_id)
+                .or_insert(Open { first_offset: header.base_offset, spans_damage: false });
+            return None;
+        }
+        let marker = segment.walker.marker(batch.position, header).ok()??;
+        self.open.remove(&header.producer_id).filter(|_| marker.outcome == Outcome::Abort)
+    }
+
+    /// At the snapshot's offset, its transactions join those that the replay has seen. It also knows
+    /// which of those ended in the damage.
+    fn reach(&mut self, offset: Offset) {
+        if self.is_past_snapshot || offset < self.snapshot_offset {
+            return;
+        }
+        self.is_past_snapshot = true;
+        self.open.retain(|_, open| !open.spans_damage);
+        for (producer_id, first_offset) in std::mem::take(&mut self.seed) {
+            let open = self.open.entry(producer_id).or_insert(Open { first_offset, spans_damage: false });
+            open.first_offset = open.first_offset.min(first_offset);
+        }
+    }
+
+    /// Whether no transaction that began by `last` can still be open.
+    fn has_settled(&self, last: Offset) -> bool {
+        let first_offsets = self.open.values().map(|open| open.first_offset).chain(self.seed.values().copied());
+        first_offsets.min().is_none_or(|first_offset| first_offset > last)
+    }
+
+    fn lose_markers(&mut self, aborts: &[AbortedTxn], ends_segment: bool, segment: &Segment) {
+        for abort in aborts {
+            self.open.remove(&abort.producer_id);
+            self.aborted.insert((abort.producer_id, abort.last_offset), abort.first_offset);
+        }
+        // Nothing follows a torn tail, so what was open before it stays open.
+        if !ends_segment || segment.walker.hints.ceiling.is_some() || !self.is_past_snapshot {
+            self.doubt_all();
+        }
+    }
+
+    fn doubt_all(&mut self) {
+        for open in self.open.values_mut().filter(|open| !open.spans_damage) {
+            open.spans_damage = true;
+            self.doubtful.push(open.first_offset);
+        }
+    }
+}

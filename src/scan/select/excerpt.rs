@@ -1,0 +1,80 @@
+//! The raw bytes at a position, and the header of the batch around them.
+
+use super::remark::Remark;
+use super::subject::Subject;
+use crate::disk::Disk;
+use crate::disk::window::Window;
+use crate::error::{At, Error, Result};
+use crate::format::Position;
+use crate::format::batch::{HEADER_BYTES, Header};
+use crate::scan::damage::Cause;
+use crate::scan::walker::{Item, Walker};
+use crate::words::{counted, grouped};
+
+const SHOWN_BYTES: u64 = 256;
+
+pub struct Excerpt {
+    /// What is wrong here.
+    pub remarks: Vec<Remark>,
+    /// Where the batch starts, and its first bytes.
+    pub header: Option<(Position, Vec<u8>)>,
+    /// The position asked for, or the header's end if that is later.
+    pub start: Position,
+    pub bytes: Vec<u8>,
+}
+
+impl Excerpt {
+    pub fn read(disk: &Disk, subject: &Subject, position: Position) -> Result<Self> {
+        let path = subject.path();
+        let source = disk.open(path).at(path)?;
+        if position >= source.size_bytes() {
+            let size = counted(source.size_bytes(), "byte");
+            return Err(Error::at(path, format!("it has {size}, and so no position {}", grouped(position))));
+        }
+        let (batch_start, remark) = match subject {
+            Subject::Batches(batches) => batches.with_walker(disk, |walker| around(walker, position)).at(path)?,
+            Subject::File { .. } => (None, None),
+        };
+        let mut window = Window::new(&source);
+        let mut copy = |start: Position, size_bytes: u64| {
+            let mut bytes = Vec::new();
+            window.stream(start..start + size_bytes, |piece| bytes.extend_from_slice(piece));
+            bytes
+        };
+        let header = batch_start.map(|start| (start, copy(start, HEADER_BYTES as u64)));
+        let start = position.max(header.as_ref().map_or(0, |(start, bytes)| start + header_bytes(bytes)));
+        let bytes = copy(start, SHOWN_BYTES);
+        let unread = window.unread().iter().find(|it| it.range.start < start + SHOWN_BYTES && position < it.range.end);
+        let unread = unread.map(|it| Remark::damage(format!("Zeros stand for what cannot be read: {}", it.reason)));
+        Ok(Self { remarks: remark.into_iter().chain(unread).collect(), header, start, bytes })
+    }
+}
+
+/// The start of the batch that holds `position`, as far as one can be told, and what is wrong with it.
+fn around(mut walker: Walker, position: Position) -> (Option<Position>, Option<Remark>) {
+    while let Some(item) = walker.next() {
+        match item {
+            _ if walker.cursor().position <= position => {}
+            Item::Batch(batch) => return (Some(batch.position), Remark::of_stored_header(&batch)),
+            Item::Damage(damage) => {
+                let start = damage.range.start;
+                let claims_it = damage.claimed.is_framed() && position < start + damage.claimed.size_bytes();
+                let batch_start = match walker.peek(position) {
+                    Some(header) if header.magic == 2 => Some(position),
+                    _ if claims_it || (position == start && damage.cause != Cause::Zeros) => Some(start),
+                    _ => None,
+                };
+                return (batch_start, Some(Remark::of_damage(&damage, walker.hints.ceiling)));
+            }
+        }
+    }
+    (None, None)
+}
+
+fn header_bytes(batch: &[u8]) -> u64 {
+    match Header::parse(batch).magic {
+        2.. => HEADER_BYTES as u64,
+        1 => 26,
+        _ => 18,
+    }
+}

@@ -1,0 +1,68 @@
+//! Skips what a `.timeindex` shows to be too early. Timestamps have no order, so a wrong index could
+//! hide records anywhere. It is believed only if it ascends throughout and the segment bears out its
+//! last useful entry, and then only for those intervals of the `.index` in which it has an entry.
+//! An index that lost entries, or began late, so costs time and no records.
+
+use std::ops::RangeInclusive;
+
+use super::batches::Segment;
+use crate::disk::Disk;
+use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
+use crate::format::names::Part;
+use crate::format::{Offset, Timestamp};
+use crate::scan::walker::{Item, Walker};
+
+/// Runs of offsets that are all too early, the last run first.
+#[derive(Default)]
+pub struct Shortcuts(Vec<RangeInclusive<Offset>>);
+
+impl Shortcuts {
+    /// Leaves the segment's walker anywhere.
+    pub fn before(since: Timestamp, disk: &Disk, segment: &mut Segment) -> Self {
+        let Some(base_offset) = segment.walker.hints.base_offset.filter(|_| since > 0) else { return Self::default() };
+        let index = segment.index(disk, Part::TimeIndex);
+        let entries: Vec<_> = TimeEntry::parse_all(&index[..unpadded_bytes(&index, TimeEntry::BYTES)]).collect();
+        if !entries.is_sorted_by(|a, b| a.timestamp < b.timestamp && a.relative_offset <= b.relative_offset) {
+            return Self::default();
+        }
+        let early = &entries[..entries.partition_point(|entry| entry.timestamp < since)];
+        if !early.last().is_some_and(|last| bears_out(&mut segment.walker, last, base_offset)) {
+            return Self::default();
+        }
+        let mut early = early.iter().map(|entry| entry.offset(base_offset)).peekable();
+        let (mut runs, mut first) = (Vec::<RangeInclusive<Offset>>::new(), base_offset);
+        for last in OffsetEntry::parse_all(segment.walker.hints.offset_index).map(|entry| entry.offset(base_offset)) {
+            if let Some(vouched) = std::iter::from_fn(|| early.next_if(|offset| *offset <= last)).last() {
+                // Only a later entry speaks for the rest of the interval.
+                let end = if early.peek().is_some() { last } else { vouched };
+                let start = runs.pop_if(|run| *run.end() + 1 == first).map_or(first, |run| *run.start());
+                runs.push(start..=end);
+            }
+            first = last + 1;
+        }
+        runs.reverse();
+        Self(runs)
+    }
+
+    /// Moves `walker` to the end of the run that it has entered, if any.
+    pub fn take(&mut self, walker: &mut Walker) {
+        let here = walker.cursor();
+        let Some(next_offset) = here.expected_offset else { return };
+        while let Some(run) = self.0.pop_if(|run| *run.start() <= next_offset) {
+            if next_offset < *run.end() {
+                walker.seek(*run.end());
+                if walker.cursor().position <= here.position {
+                    walker.jump_to(here);
+                }
+            }
+        }
+    }
+}
+
+fn bears_out(walker: &mut Walker, entry: &TimeEntry, base_offset: Offset) -> bool {
+    let offset = entry.offset(base_offset);
+    walker.seek(offset);
+    let headers = walker.map_while(|item| if let Item::Batch(batch) = item { Some(batch.header) } else { None });
+    let mut not_later = headers.take_while(|header| header.max_timestamp <= entry.timestamp);
+    not_later.find(|header| header.last_offset >= offset).is_some_and(|header| header.max_timestamp == entry.timestamp)
+}
