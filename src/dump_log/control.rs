@@ -1,13 +1,13 @@
 //! The end of a control record's line.
 
 use super::json;
-use super::output::{Output, put};
+use super::output::{Output, Printed, put};
 use crate::format::Malformed;
 use crate::format::control::{self, Marker, Outcome};
 use crate::format::message::Frame;
 use crate::format::record::Record;
 
-pub fn print(record: &Record, out: &mut Output) -> Result<(), Malformed> {
+pub fn print(record: &Record, out: &mut Output) -> Printed {
     let has_negative_version = |bytes: Option<&[u8]>| matches!(bytes, Some([0x80..=0xff, ..]));
     let marker = Marker::parse(record)?;
     if has_negative_version(record.key) || (marker.is_some() && has_negative_version(record.value)) {

@@ -1,7 +1,7 @@
 //! A record's key and payload, under each decoder option.
 
 use super::options::{Flag, Options};
-use super::output::{Decoded, Output, put};
+use super::output::{Decoded, Output, Printed, put};
 use super::{json, messages, remote};
 use crate::error::Result;
 use crate::format::bytes::Reader;
@@ -49,7 +49,7 @@ impl Decoder {
     }
 
     #[inline(always)]
-    pub fn print(self, record: &Record, mut prefix: &str, out: &mut Output) -> std::result::Result<(), Malformed> {
+    pub fn print(self, record: &Record, mut prefix: &str, out: &mut Output) -> Printed {
         match self {
             Self::Classes { key, value } => {
                 key.accept(record.key).and(value.accept(record.value))?;
@@ -85,7 +85,7 @@ impl Class {
 
     /// Kafka decodes both key and value before it prints either.
     #[inline(always)]
-    fn accept(self, bytes: Option<&[u8]>) -> std::result::Result<(), Malformed> {
+    fn accept(self, bytes: Option<&[u8]>) -> Printed {
         match (self, bytes.map(<[u8]>::len)) {
             (Self::Integer, Some(..4)) | (Self::Long, Some(..8)) => {
                 Err(Malformed::new("a key or value is too short for its decoder"))
@@ -95,7 +95,7 @@ impl Class {
     }
 
     #[inline(always)]
-    fn print(self, bytes: &[u8], out: &mut Output) -> std::result::Result<(), Malformed> {
+    fn print(self, bytes: &[u8], out: &mut Output) -> Printed {
         match self {
             Self::String => put!(out, Decoded(bytes)),
             Self::Integer => put!(out, Reader::new(bytes).i32()?),
@@ -107,12 +107,7 @@ impl Class {
     }
 }
 
-fn coordinator_record(
-    coordinator: Coordinator,
-    record: &Record,
-    prefix: &str,
-    out: &mut Output,
-) -> std::result::Result<(), Malformed> {
+fn coordinator_record(coordinator: Coordinator, record: &Record, prefix: &str, out: &mut Output) -> Printed {
     let key = record.key.ok_or_else(|| Malformed(format!("the record at offset {} has no key", record.offset)))?;
     put!(out, prefix, "key: ");
     match messages::of_coordinator(coordinator, key, record.value) {

@@ -95,7 +95,11 @@ impl Stepper<'_> {
         for field in fields.iter().filter(|field| field.versions.contains(version) && !field.tagged.contains(version)) {
             self.field(field)?;
         }
-        for _ in 0..if self.is_flexible { self.varint()? } else { 0 } {
+        let (count, left) = (if self.is_flexible { self.varint()? } else { 0 }, self.reader.rest().len());
+        if count as usize > left {
+            return Err(format!("Tried to read {count} tagged fields, but there are only {left} bytes remaining."));
+        }
+        for _ in 0..count {
             let (tag, size) = (self.varint()?, self.varint()?);
             match fields.iter().find(|field| field.tag == Some(tag) && field.tagged.contains(version)) {
                 Some(field) => self.field(field)?,

@@ -78,7 +78,7 @@ impl Options {
                 (Takes::Value(_), None) => {
                     Some(words.next().ok_or_else(|| Error::new(format!("{word} needs a value")))?)
                 }
-                (Takes::OptionalValue(_), None) => words.next_if(|next| !is_option(next) || next == "--"),
+                (Takes::OptionalValue(_), None) => words.next_if(|next| !is_option(next)),
             };
             given.push((*flag, value));
         }

@@ -3,9 +3,13 @@
 use std::io::{self, Write};
 
 use crate::error::{Error, Result};
+use crate::format::Malformed;
 
 /// Stays in the second-level cache beside the window that is being read.
 const FLUSH_BYTES: usize = 128 << 10;
+
+/// An error may leave half a line.
+pub type Printed = std::result::Result<(), Malformed>;
 
 #[derive(Default)]
 pub struct Output {

@@ -5,13 +5,14 @@ use super::decoder::Decoder;
 use super::frames::Frames;
 use super::java_file::JavaFile;
 use super::options::{Flag, Options};
-use super::output::{Decoded, Output, put};
+use super::output::{Decoded, Output, Printed, put};
 use super::reports::{Pairs, Report, Reports};
 use crate::error::Result;
-use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
+use crate::format::bytes::Reader;
 use crate::format::codec::{Codec, Decompressor};
 use crate::format::record::{self, Record};
-use crate::format::{Malformed, Offset, Position, java, names};
+use crate::format::{Malformed, Offset, Position, Timestamp, java, names};
 
 /// A batch's lines are held back until it has parsed, unless they take more than this.
 const HELD_BACK_BYTES: usize = 16 << 20;
@@ -110,11 +111,14 @@ impl RecordLines {
         batch: &[u8],
         decompressor: &mut Decompressor,
         out: &mut Output,
-    ) -> Result<std::result::Result<(), Malformed>> {
-        // Kafka parses a compressed batch before it prints any of it, and looks for stray bytes
-        // before it prints a plain batch's last record.
+    ) -> Result<Printed> {
         let is_plain = header.codec() == Some(Codec::None);
-        let (mut held_from, mut seen) = (Some(out.buffer.len()).filter(|_| !is_plain), 0);
+        if is_plain && header.is_legacy() {
+            return Ok(self.legacy_line(header, batch, decompressor, out));
+        }
+        // Kafka parses a compressed magic 2 batch before it prints any of it, and looks for stray
+        // bytes before it prints a plain batch's last record.
+        let (mut held_from, mut seen) = (Some(out.buffer.len()).filter(|_| !is_plain && !header.is_legacy()), 0);
         let (mut written, mut printed) = (Ok(()), Ok(()));
         let parsed = record::for_each(header, batch, decompressor, |record| {
             seen += 1;
@@ -136,16 +140,54 @@ impl RecordLines {
         Ok(printed.and(parsed.map_err(Malformed::new)))
     }
 
-    #[inline(always)]
-    fn line(&mut self, header: &Header, record: &Record, out: &mut Output) -> std::result::Result<(), Malformed> {
-        if record.offset != self.previous_offset.wrapping_add(1) {
-            self.gaps.push((self.previous_offset, record.offset));
+    /// Kafka prints the sizes in an uncompressed legacy message as stored, even where they overrun it.
+    fn legacy_line(
+        &mut self,
+        header: &Header,
+        message: &[u8],
+        decompressor: &mut Decompressor,
+        out: &mut Output,
+    ) -> Printed {
+        let mut reader = Reader::new(message);
+        reader.take(MAGIC_AT + if header.magic == 1 { 10 } else { 2 })?;
+        let key_size = reader.i32()?;
+        reader.nullable(key_size)?;
+        let sizes = [key_size, reader.i32()?];
+        self.follow(header.last_offset);
+        if self.shows_metadata {
+            leading_fields(header, header.last_offset, header.max_timestamp, sizes, out);
+            put!(out, " isValid: ", header.crc_matches(message), " crc: ", header.crc);
         }
-        self.previous_offset = record.offset;
+        let mut printed = Ok(());
+        if self.decoder.is_some() {
+            record::for_each(header, message, decompressor, |record| printed = self.end_line(header, &record, out))
+                .map_err(Malformed::new)?;
+        } else {
+            put!(out, "\n");
+        }
+        printed
+    }
+
+    #[inline(always)]
+    fn line(&mut self, header: &Header, record: &Record, out: &mut Output) -> Printed {
+        self.follow(record.offset);
         if self.shows_metadata {
             record_fields(header, record, out)?;
         }
-        if let Some(decoder) = self.decoder.as_ref().filter(|_| !header.is_control()) {
+        self.end_line(header, record, out)
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, offset: Offset) {
+        if offset != self.previous_offset.wrapping_add(1) {
+            self.gaps.push((self.previous_offset, offset));
+        }
+        self.previous_offset = offset;
+    }
+
+    #[inline(always)]
+    fn end_line(&self, header: &Header, record: &Record, out: &mut Output) -> Printed {
+        if let Some(decoder) = self.decoder.filter(|_| !header.is_control()) {
             decoder.print(record, if self.shows_metadata { " " } else { "| " }, out)?;
         }
         put!(out, "\n");
@@ -154,10 +196,14 @@ impl RecordLines {
 }
 
 #[inline(always)]
-fn record_fields(header: &Header, record: &Record, out: &mut Output) -> std::result::Result<(), Malformed> {
-    let size = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i32);
-    put!(out, "| offset: ", record.offset, timestamp_label(header), record.timestamp);
-    put!(out, " keySize: ", size(record.key), " valueSize: ", size(record.value));
+fn leading_fields(header: &Header, offset: Offset, timestamp: Timestamp, [key, value]: [i32; 2], out: &mut Output) {
+    put!(out, "| offset: ", offset, timestamp_label(header), timestamp, " keySize: ", key, " valueSize: ", value);
+}
+
+#[inline(always)]
+fn record_fields(header: &Header, record: &Record, out: &mut Output) -> Printed {
+    let sizes = [record.key, record.value].map(|bytes| bytes.map_or(-1, |bytes| bytes.len() as i32));
+    leading_fields(header, record.offset, record.timestamp, sizes, out);
     if let Some((crc, is_valid)) = record.legacy_crc {
         put!(out, " isValid: ", is_valid, " crc: ", crc);
         return Ok(());
