@@ -111,3 +111,15 @@ impl Print for Decoded<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_encoded_surrogate_is_one_mistake() {
+        let mut out = Output::default();
+        put!(out, Decoded(b"\xed\xa0\x80a\xed\xbfb\xff\xfe\xc3\xbc\xe6\x9d"));
+        assert_eq!(out.buffer, "\u{fffd}a\u{fffd}b\u{fffd}\u{fffd}ü\u{fffd}".as_bytes());
+    }
+}

@@ -94,3 +94,16 @@ impl ByFile {
         files.into_iter().map(|(_, file)| file)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_come_by_bucket_and_then_newest_first() {
+        // Their hash codes are 98, 2112, 97 and 2112.
+        let files = ["b", "Aa", "a", "BB"].map(|path| (path.to_owned(), Pairs::new()));
+        let order = ByFile { files: files.into(), keys_before_last_call: 3 }.into_java_order();
+        assert_eq!(order.map(|(path, _)| path).collect::<Vec<_>>(), ["BB", "Aa", "a", "b"]);
+    }
+}

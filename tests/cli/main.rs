@@ -1,4 +1,6 @@
 //! Runs the real binary on copies of the recorded log directories.
 #![allow(dead_code)]
 
+mod dump;
+mod dump_log;
 mod support;
