@@ -1,6 +1,20 @@
 //! Inspects and repairs Apache Kafka log directories, offline.
+//!
+//! Most of kafsck is its command line. This library is for tests that keep log directories as
+//! fixtures:
+//!
+//! ```
+//! let sound = kafsck::check(["fixtures/damaged/data/orders-0"])?;
+//! assert!(sound.is_sound(), "{:?}", sound.findings());
+//!
+//! let damaged = kafsck::check(["fixtures/damaged/data"])?;
+//! assert_eq!(damaged.findings()[0].code(), "batch-unreadable");
+//! # Ok::<(), kafsck::Error>(())
+//! ```
+#![warn(missing_docs)]
 #![allow(dead_code)]
 
+mod check;
 mod cli;
 mod disk;
 mod dump_log;
@@ -11,6 +25,21 @@ mod scan;
 mod state;
 mod words;
 
+pub use check::catalogue::Severity;
+pub use check::finding::Finding;
+pub use check::report::Report;
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
+
+/// Does what `kafsck check --deep PATH...` does. It never writes.
+///
+/// # Errors
+///
+/// If a path does not exist or holds no Kafka files. Damage is not an error, but a finding.
+pub fn check(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Result<Report, Error> {
+    let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+    let disk = disk::Disk::default();
+    let options = check::survey::Options { deep: true, ..Default::default() };
+    Ok(check::check(&disk, &disk::nodes::find(&disk, &paths, None)?, &options))
+}

@@ -1,8 +1,12 @@
 //! Arguments in, exit status out. One file per command.
 
+mod check;
 mod dump;
 mod dump_log;
+mod explain;
+mod offsets;
 mod options;
+mod progress;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
@@ -22,6 +26,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Check(check::Args),
+    Offsets(offsets::Args),
+    Explain(explain::Args),
     Dump(Box<dump::Dump>),
     DumpLog(dump_log::DumpLog),
 }
@@ -56,6 +63,9 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<Status> {
     match command {
+        Command::Check(args) => check::run(args),
+        Command::Offsets(args) => offsets::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Dump(dump) => dump.run(),
         Command::DumpLog(_) => Err(Error::new("dump-log must be the first word")),
     }

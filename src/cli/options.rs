@@ -1,5 +1,6 @@
 //! The options that several commands share.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,10 +8,14 @@ use std::sync::Arc;
 use clap::{Args, ValueEnum};
 use globset::{Glob, GlobSet};
 
+use crate::check::catalogue::Code;
+use crate::check::survey::Options;
 use crate::disk::nodes::{self, Node};
 use crate::disk::source::Pacing;
 use crate::disk::{Disk, lock};
 use crate::error::{Error, Result};
+use crate::render::report::Look;
+use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -27,6 +32,14 @@ pub struct Paths {
     /// Take the directories and the expected node id from a broker's settings
     #[arg(long, value_name = "server.properties")]
     pub config: Option<PathBuf>,
+}
+
+/// Which partitions to read.
+#[derive(Args)]
+pub struct Topics {
+    /// Only the topics, or partitions such as orders-0, that match
+    #[arg(long = "topic", value_name = "GLOB")]
+    patterns: Vec<Glob>,
 }
 
 /// How hard to work the disks.
@@ -62,6 +75,28 @@ impl Paths {
         disk.may_map = !warn_if_live(&nodes);
         Ok((disk, nodes))
     }
+}
+
+impl Topics {
+    /// Patterns that match nothing are refused: nothing would be read, and all would look well.
+    pub fn resolve(&self, nodes: &[Node]) -> Result<Option<GlobSet>> {
+        let options = Options { topics: globs(&self.patterns)?, ..Options::default() };
+        if options.topics.is_some() && !nodes.iter().flat_map(Node::folders).any(|folder| options.covers(folder)) {
+            let topics: BTreeSet<_> =
+                nodes.iter().flat_map(Node::folders).map(|folder| &folder.name.partition.topic).collect();
+            return Err(Error::new(format!("--topic matches nothing. Here are {}", words::some_of(topics))));
+        }
+        Ok(options.topics)
+    }
+}
+
+/// Colour only on a terminal, and not under `NO_COLOR`.
+pub fn look(all: bool) -> Look {
+    Look { is_coloured: anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never, all }
+}
+
+pub fn parse_code(text: &str) -> std::result::Result<Code, &'static str> {
+    Code::parse(text).ok_or("no finding has this code. `kafsck explain` lists them")
 }
 
 pub fn warn_if_live(nodes: &[Node]) -> bool {

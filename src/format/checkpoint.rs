@@ -15,6 +15,8 @@ pub struct Checkpoint<Entries> {
     pub rejection: Option<Rejection>,
     /// Something that the broker accepts but never writes.
     pub oddity: Option<String>,
+    /// Zero bytes long, as the broker first creates it.
+    pub is_blank: bool,
 }
 
 pub type Offsets = BTreeMap<TopicPartition, Offset>;
@@ -26,7 +28,7 @@ pub struct EpochEntry {
 }
 
 pub fn parse_offsets(file: &[u8]) -> Checkpoint<Offsets> {
-    let Checkpoint { entries: listed, rejection, oddity } = parse(file, |[topic, partition, offset]| {
+    let Checkpoint { entries: listed, rejection, oddity, is_blank } = parse(file, |[topic, partition, offset]| {
         let partition = TopicPartition { topic: topic.to_owned(), partition: java::parse_integer(partition)? };
         Some((partition, java::parse_integer::<Offset>(offset)?))
     });
@@ -35,7 +37,7 @@ pub fn parse_offsets(file: &[u8]) -> Checkpoint<Offsets> {
     let count = listed.len();
     let entries: Offsets = listed.into_iter().collect();
     let repeated = (entries.len() < count).then(|| "it lists a partition twice".to_owned());
-    Checkpoint { entries, rejection, oddity: oddity.or(negative).or(repeated) }
+    Checkpoint { entries, rejection, oddity: oddity.or(negative).or(repeated), is_blank }
 }
 
 pub fn parse_epochs(file: &[u8]) -> Checkpoint<Vec<EpochEntry>> {
@@ -124,7 +126,7 @@ fn parse<Entry, const FIELDS: usize>(
         }
         _ => None,
     };
-    Checkpoint { entries, rejection, oddity: oddity.map(str::to_owned) }
+    Checkpoint { entries, rejection, oddity: oddity.map(str::to_owned), is_blank: file.is_empty() }
 }
 
 fn split<const FIELDS: usize>(line: &str) -> Option<[&str; FIELDS]> {

@@ -75,7 +75,7 @@ pub enum FolderKind {
 }
 
 /// A partition folder's name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FolderName {
     pub partition: TopicPartition,
     pub kind: FolderKind,

@@ -1,6 +1,9 @@
 //! Every output, as text for people and as JSON.
 
 pub mod dump;
+pub mod explain;
+pub mod offsets;
+pub mod report;
 pub mod text;
 
 use std::io::{self, Write};

@@ -35,7 +35,9 @@ impl SegmentFiles {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Swap {
     pub base_offset: Offset,
+    /// Of the batches before any damage.
     pub end_offset: Offset,
+    pub records: u64,
     /// It is damaged and its source still exists, so the folder's segments keep the source.
     pub is_torn: bool,
 }
@@ -161,19 +163,22 @@ impl Folder {
     }
 
     fn measure_swap(&self, disk: &Disk, base_offset: Offset, has_source: bool) -> Swap {
-        let (mut end_offset, mut is_damaged) = (base_offset, false);
+        let (mut end_offset, mut records, mut is_damaged) = (base_offset, 0, false);
         match disk.open(&self.swap_path(base_offset, Part::Log)) {
             Ok(source) => {
                 Walker::new(&source, Hints { base_offset: Some(base_offset), ..Hints::default() }).for_each(|item| {
                     match item {
-                        Item::Batch(batch) if batch.stored.is_none() => end_offset = batch.header.next_offset(),
+                        Item::Batch(batch) if batch.stored.is_none() && !is_damaged => {
+                            end_offset = batch.header.next_offset();
+                            records += batch.header.count as u64;
+                        }
                         _ => is_damaged = true,
                     }
                 })
             }
             Err(_) => is_damaged = true,
         }
-        Swap { base_offset, end_offset, is_torn: is_damaged && has_source }
+        Swap { base_offset, end_offset, records, is_torn: is_damaged && has_source }
     }
 
     fn narrow_to(&mut self, file: FileName) {

@@ -1,0 +1,204 @@
+//! Faults inside a segment: damage, wrong header fields and bad payloads.
+
+use super::{Examination, unreadable};
+use crate::check::catalogue::Code;
+use crate::check::finding::{Effect, Finding, Fix};
+use crate::check::forecast::load::{Deletion, first_offset};
+use crate::format::batch::Header;
+use crate::format::codec::PayloadError;
+use crate::format::names::Part;
+use crate::scan::damage::{Cause, Damage};
+use crate::scan::segment::{SEGMENT_LIMIT_BYTES, Segment};
+use crate::scan::stored::Unreadable;
+use crate::scan::tally::{Fault, FaultKind};
+use crate::words::{self, counted, grouped};
+
+/// Of one segment's faults. The last one listed counts the rest.
+const MOST_LISTED: usize = 4;
+
+pub fn check(exam: &mut Examination) {
+    let subject = exam.subject;
+    for (number, segment) in subject.scan.segments.iter().enumerate() {
+        let path = || subject.path_of(segment, Part::Log);
+        let read_error = segment.tally.read_error.clone().map(|reason| Unreadable { reason, is_too_large: false });
+        if let Some(failure) = segment.failure.as_ref().or(read_error.as_ref()) {
+            exam.report(unreadable(&path(), failure));
+        }
+        if segment.size_bytes > SEGMENT_LIMIT_BYTES {
+            let message = format!(
+                "It has {} bytes, and Kafka cannot open a segment of 2 GiB or more.",
+                grouped(segment.size_bytes)
+            );
+            exam.report(Finding::new(Code::LimitExceeded, path(), message).effect(Effect::Exits));
+        }
+        if let Some(sign) = segment.spoiled_by_git {
+            exam.report(Finding::new(Code::SpoiledByGit, path(), format!("{sign}.")).next_start(consequence(
+                exam,
+                number,
+                &segment.tally.faults[0],
+            )));
+            continue;
+        }
+        let faults = &segment.tally.faults;
+        // The last is always listed: it may say that the rest was not read.
+        for (rank, fault) in
+            faults.iter().enumerate().filter(|(rank, _)| *rank + 1 < MOST_LISTED || rank + 1 == faults.len())
+        {
+            let Some(mut finding) = describe(exam, number, fault) else { continue };
+            if rank >= MOST_LISTED {
+                finding.message += &format!(
+                    " {} before it in this segment, not listed.",
+                    counted(rank + 1 - MOST_LISTED, "more fault")
+                );
+            }
+            finding.next_start.get_or_insert_with(|| consequence(exam, number, fault));
+            exam.report(finding.at(fault.position()));
+        }
+        if let Some(first) = segment.tally.salvaged.first() {
+            let message = format!(
+                "Salvage left {} here, the first at {}.",
+                counted(segment.tally.salvaged.len(), "gap"),
+                words::offsets(*first)
+            );
+            exam.report(Finding::new(Code::GapSalvaged, path(), message).offsets(*first));
+        }
+    }
+}
+
+fn describe(exam: &Examination, number: usize, fault: &Fault) -> Option<Finding> {
+    let segment = &exam.subject.scan.segments[number];
+    let path = exam.subject.path_of(segment, Part::Log);
+    let position = grouped(fault.position());
+    Some(match &fault.kind {
+        FaultKind::Damage(damage) => return describe_damage(exam, number, fault, damage),
+        FaultKind::Header { stored, header, .. } => {
+            let message = format!(
+                "The batch at position {position} has {}. Its records are intact.",
+                wrong_fields(stored, header)
+            );
+            Finding::new(Code::BatchHeaderWrong, path, message)
+                .offsets([header.base_offset, header.last_offset])
+                .fix(Fix::MendLog)
+        }
+        FaultKind::Payload { header, error, .. } => {
+            let offsets = [header.base_offset, header.last_offset];
+            let message =
+                format!("The batch at position {position} ({}) passes its CRC, but {error}.", words::offsets(offsets));
+            match error {
+                PayloadError::TooLarge => {
+                    Finding::new(Code::LimitExceeded, path, message).next_start("not noticed.").offsets(offsets)
+                }
+                PayloadError::Malformed(_) => {
+                    let remedy = format!(
+                        "{} `kafsck repair --deep --allow-data-loss {}` cuts the batch out",
+                        exam.subject.copies().sentence(),
+                        exam.paths
+                    );
+                    Finding::new(Code::BatchPayloadInvalid, path, message)
+                        .offsets(offsets)
+                        .fix(Fix::MendLog)
+                        .remedy(remedy)
+                }
+            }
+        }
+    })
+}
+
+fn describe_damage(exam: &Examination, number: usize, fault: &Fault, damage: &Damage) -> Option<Finding> {
+    let subject = exam.subject;
+    let segment = &subject.scan.segments[number];
+    let path = subject.path_of(segment, Part::Log);
+    let lost = damage.lost_offsets(segment.files.ceiling.or_else(|| subject.lost_end_offset()));
+    if subject.is_torn_tail(segment, damage) {
+        // Zeros are a preallocated segment's rest, and a running broker is still writing.
+        let is_normal = (damage.cause == Cause::Zeros && segment.files.ceiling.is_none()) || subject.directory.is_live;
+        let finding =
+            Finding::new(Code::TornTail, path, format!("{damage}. Nothing there had been flushed.")).offsets(lost);
+        return (!is_normal).then(|| {
+            if subject.name().is_metadata_log() {
+                finding.remedy("Nothing is needed")
+            } else {
+                finding.fix(Fix::MendLog)
+            }
+        });
+    }
+    let later = subject.scan.segments[number + 1..].iter().map(|later| later.tally.batches).sum::<u64>();
+    let following = match segment.tally.batches - fault.batches_before + later {
+        0 => "No intact batch follows".to_owned(),
+        1 => "1 intact batch follows".to_owned(),
+        batches => format!("{} follow", counted(batches, "intact batch")),
+    };
+    let range = lost.map_or("no offset".to_owned(), words::offsets);
+    let finding = |code, message: String| Finding::new(code, &path, message).offsets(lost);
+    Some(match damage.cause {
+        Cause::Unread(_) => finding(Code::FileUnreadable, format!("{damage}. They hold {range}. {following}."))
+            .effect(Effect::Unknown)
+            .next_start("cannot be told."),
+        Cause::NotSearched => finding(Code::LimitExceeded, format!("{damage}. They may hold intact batches.")),
+        _ if lost.is_none() && is_surplus(exam, segment, damage) => {
+            finding(Code::StrayBytes, format!("{damage}. No offset is missing. {following}.")).fix(Fix::MendLog)
+        }
+        _ if damage.flipped_bit.is_some() => {
+            finding(Code::BatchUnreadable, format!("{damage}. It holds {range}. {following}.")).fix(Fix::MendLog)
+        }
+        _ => {
+            let unknown_end = || format!("whatever followed offset {}", damage.expected_offset.unwrap_or(0) - 1);
+            let most = if subject.may_be_compacted() && lost.is_some() { "at most " } else { "" };
+            let message =
+                format!("{damage}. Lost: {most}{}. {following}.", lost.map_or_else(unknown_end, words::offsets));
+            finding(Code::BatchUnreadable, message).fix(Fix::MendLog).remedy(exam.remedy_for_loss())
+        }
+    })
+}
+
+/// Whether something shows that the log goes on, or ends, just where the damage starts.
+fn is_surplus(exam: &Examination, segment: &Segment, damage: &Damage) -> bool {
+    damage.resumes_at.or(segment.files.ceiling).is_some()
+        || exam.subject.was_closed()
+        || matches!(damage.cause, Cause::Stale | Cause::Zeros)
+}
+
+fn wrong_fields(stored: &Header, header: &Header) -> String {
+    let offset = |header: &Header| if header.is_legacy() { header.last_offset } else { header.base_offset };
+    let fields = [
+        ("offset", offset(stored), offset(header)),
+        ("length", stored.length.into(), header.length.into()),
+        ("leader epoch", stored.leader_epoch.into(), header.leader_epoch.into()),
+        ("magic", stored.magic.into(), header.magic.into()),
+    ];
+    // A magic below 2 hides the stored epoch.
+    let wrong = fields.iter().filter(|(name, was, is)| was != is && (*name != "leader epoch" || !stored.is_legacy()));
+    wrong.map(|(name, was, is)| format!("{name} {was} instead of {is}")).collect::<Vec<_>>().join(" and ")
+}
+
+fn consequence(exam: &Examination, number: usize, fault: &Fault) -> String {
+    let (load, segment) = (exam.load, &exam.subject.scan.segments[number]);
+    let fate = load.segments[number];
+    let is_epoch_only = matches!(&fault.kind, FaultKind::Header { stored, header, .. } if Header { leader_epoch: header.leader_epoch, ..*stored } == *header);
+    match (fate.deletion, fate.cut) {
+        (Some(Deletion::AfterCut), _) => "deleted, after a cut in an earlier segment.".to_owned(),
+        (Some(_), _) => "this segment is deleted.".to_owned(),
+        (_, Some((position, offset))) if position <= fault.position() => {
+            let what = if offset == load.log_end_offset { "log" } else { "segment" };
+            format!("the {what} is cut at offset {offset}{}.", exam.discards())
+        }
+        _ if segment.files.ceiling.is_none() && load.log_end_offset < segment.end_offset() => {
+            format!(
+                "the log end falls to {}{}, and those offsets are issued again.",
+                load.log_end_offset,
+                exam.discards()
+            )
+        }
+        _ if segment.files.ceiling.is_none()
+            && load.log_end_offset > segment.end_offset()
+            && fault.damage().is_none() =>
+        {
+            format!("the log end jumps to {}.", load.log_end_offset)
+        }
+        _ if is_epoch_only => "not noticed. Followers copy the wrong epoch.".to_owned(),
+        _ => format!(
+            "not noticed. Consumers and followers stop or skip at offset {}.",
+            first_offset(fault).unwrap_or(segment.files.base_offset)
+        ),
+    }
+}

@@ -1,0 +1,246 @@
+//! One log directory as a whole: its marker, its lock, what else lies in it, and who may write it.
+
+use std::path::PathBuf;
+
+use super::assignment::missing_directories;
+use super::unreadable;
+use crate::check::catalogue::Code;
+use crate::check::cluster::Copies;
+use crate::check::finding::{Effect, Finding, Fix};
+use crate::check::forecast::load::Load;
+use crate::check::subject::Subject;
+use crate::check::survey::Survey;
+use crate::disk::Kind;
+use crate::disk::source::Access;
+use crate::format::identity::CleanMarker;
+use crate::format::names::{self, CheckpointKind, FileName, FolderKind, Stage};
+use crate::scan::directory::Directory;
+use crate::scan::stored::{Owners, Stored};
+use crate::words::{self, counted, shell_path};
+
+type Loads<'a> = [&'a (Subject<'a>, Load)];
+
+pub fn check(survey: &Survey, loads: &[(Subject, Load)], earlier: &[Finding], findings: &mut Vec<Finding>) {
+    for directory in survey.directories() {
+        let loads: Vec<_> = loads.iter().filter(|(subject, _)| std::ptr::eq(subject.directory, directory)).collect();
+        findings.extend(marker(directory, &loads));
+        findings.extend(marker_after_loss(directory, &loads, earlier));
+        findings.extend(unfinished_repair(directory));
+        if directory.is_live {
+            findings.push(Finding::new(
+                Code::BrokerRunning,
+                &directory.dir.path,
+                "A broker is running on it, so this view is moving.",
+            ));
+        }
+        if directory.dir.is_whole {
+            findings.extend(foreign_folders(directory));
+            findings.extend(leftovers(directory, &loads));
+            findings.extend(unwritable(directory, &loads));
+        }
+    }
+    findings.extend(not_checked(survey));
+}
+
+fn marker(directory: &Directory, loads: &Loads) -> Option<Finding> {
+    let path = directory.dir.path.join(names::CLEAN_MARKER);
+    let belying: Vec<_> = loads.iter().filter(|(subject, _)| subject.belies_marker()).collect();
+    Some(match &directory.marker {
+        _ if !belying.is_empty() => {
+            let message = format!(
+                "It claims a clean stop, but the active indexes of {} are padded, as only a crash leaves them.",
+                counted(belying.len(), "partition")
+            );
+            let discarded: u64 = belying.iter().map(|(_, load)| load.discarded_records).sum();
+            let next_start = format!(
+                "nothing is recovered, segments look ancient, and retention deletes {} at once.",
+                counted(discarded, "record")
+            );
+            Finding::new(Code::CleanMarkerFalse, path, message).next_start(next_start).fix(Fix::Remove)
+        }
+        Stored::Unreadable(failure) => unreadable(&path, failure),
+        Stored::Read(CleanMarker::Garbled) => {
+            Finding::new(Code::CleanMarkerGarbled, path, "It is neither empty nor JSON.")
+                .next_start("taken as a clean stop.")
+                .fix(Fix::Write(Vec::new()))
+        }
+        Stored::Absent
+            if directory.dir.is_whole
+                && !directory.is_live
+                && loads.iter().any(|(subject, _)| subject.name().is_checkpointed()) =>
+        {
+            let bytes = words::size(loads.iter().map(|(_, load)| load.recovery_bytes).sum());
+            Finding::new(Code::UncleanStop, &directory.dir.path, "The broker did not stop cleanly.")
+                .next_start(format!("{bytes} are recovered."))
+        }
+        _ => return None,
+    })
+}
+
+fn marker_after_loss(directory: &Directory, loads: &Loads, earlier: &[Finding]) -> Option<Finding> {
+    let is_loss = |finding: &&Finding| {
+        matches!(finding.code, Code::BatchUnreadable | Code::TailLost | Code::OffsetsMissing | Code::TopicIdWrong)
+    };
+    let lossy: Vec<_> = earlier.iter().filter(is_loss).filter_map(|finding| finding.folder.as_ref()).collect();
+    let (subject, _) = loads.iter().find(|(subject, load)| {
+        (load.discarded_records > 0 || lossy.contains(&&subject.scan.folder.path))
+            && subject.name().is_checkpointed()
+            && subject.copies() != Copies::Sole
+    })?;
+    let message = format!(
+        "{} has lost or will lose records, but this marker says that the broker has them all. {}",
+        subject.name().partition,
+        subject.copies().sentence()
+    );
+    let finding = Finding::new(Code::CleanMarkerAfterLoss, directory.dir.path.join(names::CLEAN_MARKER), message);
+    let finding = finding
+        .next_start("this replica can be elected, and its peers then cut their logs to match.")
+        .fix(Fix::Write(Vec::new()));
+    matches!(directory.marker, Stored::Read(CleanMarker::BrokerEpoch(_))).then_some(finding)
+}
+
+fn unfinished_repair(directory: &Directory) -> Option<Finding> {
+    let journal = directory
+        .unfinished_repair
+        .get()
+        .filter(|journal| !journal.is_empty())
+        .map_or("JOURNAL".to_owned(), |journal| shell_path(journal.as_ref()));
+    let finding = Finding::new(
+        Code::RepairUnfinished,
+        directory.dir.path.join(names::UNFINISHED_REPAIR),
+        "A change by kafsck was interrupted here.",
+    );
+    let finding = finding.remedy(format!("Run the same command again to finish it, or `kafsck undo {journal}`"));
+    (!directory.unfinished_repair.is_absent()).then(|| finding.effect(Effect::Unknown))
+}
+
+fn foreign_folders(directory: &Directory) -> impl Iterator<Item = Finding> {
+    let folders = directory
+        .dir
+        .others
+        .iter()
+        .filter(|entry| entry.kind == Kind::Folder && entry.name != names::REMOTE_INDEX_CACHE);
+    folders.map(|entry| {
+        let path = directory.dir.path.join(&entry.name);
+        let cause = match entry.name.to_str() {
+            Some("lost+found") => " The log directory is the root of a filesystem.",
+            Some(".git" | ".idea" | ".vscode" | "__MACOSX") => " An editor, an archiver or git put it here.",
+            _ if entry.is_link => " It is a link to a folder.",
+            _ => "",
+        };
+        let remedy = format!("Move it out of the log directory: `mv {} ~/`", shell_path(&path));
+        Finding::new(Code::ForeignFolder, path, format!("Its name is not TOPIC-PARTITION.{cause}"))
+            .effect(Effect::Exits)
+            .remedy(remedy)
+    })
+}
+
+fn leftovers(directory: &Directory, loads: &Loads) -> Option<Finding> {
+    let is_known = |name: &str| {
+        [
+            names::META_PROPERTIES,
+            names::LOCK,
+            names::CLEAN_MARKER,
+            names::BOOTSTRAP,
+            names::UNFINISHED_REPAIR,
+            "_rlmm_committed_offsets",
+        ]
+        .contains(&name)
+            || CheckpointKind::of(name).is_some()
+    };
+    let files = directory
+        .dir
+        .others
+        .iter()
+        .filter(|entry| entry.kind != Kind::Folder && !is_known(&entry.name.to_string_lossy()));
+    let mut paths: Vec<PathBuf> = files.map(|entry| directory.dir.path.join(&entry.name)).collect();
+    for folder in loads.iter().map(|(subject, _)| &subject.scan.folder) {
+        let is_left = |name: &FileName| {
+            matches!(
+                name,
+                FileName::Leftover
+                    | FileName::Foreign
+                    | FileName::Numbered { stage: Stage::Cleaned | Stage::Deleted, .. }
+            )
+        };
+        match folder.name.kind {
+            FolderKind::Live => paths
+                .extend(folder.others.iter().filter(|(_, name)| is_left(name)).map(|(name, _)| folder.path.join(name))),
+            _ => paths.push(folder.path.clone()),
+        }
+    }
+    let listed =
+        words::some_of(paths.iter().map(|path| path.strip_prefix(&directory.dir.path).unwrap_or(path).display()));
+    (!paths.is_empty()).then(|| {
+        Finding::new(Code::Leftover, &directory.dir.path, format!("Left over, or not Kafka's: {listed}."))
+            .related(paths)
+    })
+}
+
+/// The broker is taken to run as the directory's owner, in the directory's group.
+fn unwritable(directory: &Directory, loads: &Loads) -> Option<Finding> {
+    let own = directory.access.filter(|own| own.uid != 0)?;
+    if own.mode & 0o200 == 0 {
+        return Some(
+            Finding::new(
+                Code::NotChecked,
+                &directory.dir.path,
+                "It is read-only, as a copy may be, so owners and modes were not judged.",
+            )
+            .remedy("Nothing is needed"),
+        );
+    }
+    let rights = |file: &Access| {
+        file.mode
+            >> if file.uid == own.uid {
+                6
+            } else if file.gid == own.gid {
+                3
+            } else {
+                0
+            }
+    };
+    let mut owners = Owners::default();
+    loads.iter().for_each(|(subject, _)| owners.absorb(subject.scan.owners.clone()));
+    // Checkpoints are replaced by renaming, so reading them is enough.
+    let checkpoints = directory.owners.0.iter().filter(|(access, _)| rights(access) & 0o4 == 0);
+    let denied: Vec<_> = owners.0.iter().filter(|(access, _)| rights(access) & 0o6 != 0o6).chain(checkpoints).collect();
+    let (access, (path, _)) = denied.first()?;
+    let count: u64 = denied.iter().map(|(_, (_, count))| count).sum();
+    let message = format!(
+        "It has owner {}:{} and mode {:04o}, so the directory's owner, {}, cannot write it. That holds for {}.",
+        access.uid,
+        access.gid,
+        access.mode,
+        own.uid,
+        counted(count, "file")
+    );
+    let dir = shell_path(&directory.dir.path);
+    let remedy = format!(
+        "`chown -R {}:{} {dir}`, then `find {dir} ! -name '*.checkpoint' -exec chmod u+rw {{}} +`",
+        own.uid, own.gid
+    );
+    let finding = Finding::new(Code::FileNotWritable, path, message).effect(Effect::Unknown).remedy(remedy);
+    Some(
+        finding
+            .next_start("if the broker runs as that owner, the log directory goes offline once it opens such a file."),
+    )
+}
+
+fn not_checked(survey: &Survey) -> Option<Finding> {
+    let first = survey.node.dirs.first().filter(|dir| dir.is_whole)?;
+    let is_kraft = first.meta().is_some_and(|meta| meta.version == 1);
+    let message = match &survey.cluster.replay {
+        None if is_kraft => {
+            "The node's metadata log was not given, so the folders were not held against the cluster's topics."
+        }
+        Some(replay) if !replay.is_complete => {
+            "The metadata could not be replayed to its end, so the folders were not held against the cluster's topics."
+        }
+        Some(_) if missing_directories(survey) => {
+            "The broker has log directories that were not given, so missing partitions were not looked for."
+        }
+        _ => return None,
+    };
+    Some(Finding::new(Code::NotChecked, &first.path, message))
+}

@@ -1,0 +1,138 @@
+//! What only the metadata log has: `quorum-state`, snapshots, and records that must replay.
+
+use std::path::{Path, PathBuf};
+
+use super::unreadable;
+use crate::check::catalogue::Code;
+use crate::check::finding::{Effect, Finding, Fix};
+use crate::check::forecast::is_sole_voter;
+use crate::check::survey::Survey;
+use crate::format::names;
+use crate::scan::metadata_snapshot::{self, SnapshotFault};
+use crate::scan::partition::Partition;
+use crate::scan::stored::Stored;
+use crate::words::shell_path;
+
+pub fn check(survey: &Survey, paths: &str, findings: &mut Vec<Finding>) {
+    for directory in survey.directories() {
+        let finding = damaged(directory.dir.path.join(names::BOOTSTRAP), &directory.bootstrap);
+        findings.extend(finding.map(|finding| {
+            finding.effect(Effect::Unknown).next_start("a controller reads it, and a broker does not.")
+        }));
+    }
+    let Some(log) = survey.metadata_log() else { return };
+    let own = vote(survey, log).into_iter().chain(snapshots(survey, log, paths));
+    findings.extend(own.map(|finding| Finding { folder: Some(log.folder.path.clone()), ..finding }));
+}
+
+/// Kafsck never cuts the metadata log, which may hold what the rest of the quorum has committed.
+pub fn rejoin_advice(folder: &Path) -> String {
+    format!(
+        "If a majority of the other controllers is up and has a leader, move the segments and snapshots out of {}, keep quorum-state, \
+         and start: the node fetches them anew. If not, `kafsck compare` finds the best copy. A sole controller needs a backup",
+        shell_path(folder)
+    )
+}
+
+fn vote(survey: &Survey, log: &Partition) -> Option<Finding> {
+    let path = log.folder.path.join(names::QUORUM_STATE);
+    let logged = log.segments.iter().flat_map(|segment| &segment.tally.epochs).last().map(|run| run.epoch);
+    let forgetting = if is_sole_voter(survey) {
+        "Nothing is needed: this is the only voter"
+    } else {
+        "A voter could vote twice in one epoch. Start it only after the other voters have a leader"
+    };
+    let behind = |message: String| {
+        Finding::new(Code::QuorumStateBehind, &path, message)
+            .next_start("the node goes on from the log's epoch, without its vote.")
+            .remedy(forgetting)
+    };
+    match &log.quorum_state {
+        Stored::Unreadable(failure) => Some(unreadable(&path, failure)),
+        Stored::Read(Err(reason)) => {
+            let remedy = format!(
+                "`mv {} ~/` lets the node start. Among several voters, start it only after the others have a leader",
+                shell_path(&path)
+            );
+            Some(
+                Finding::new(Code::QuorumStateMalformed, &path, format!("The broker cannot read it: {reason}."))
+                    .effect(Effect::Exits)
+                    .remedy(remedy),
+            )
+        }
+        Stored::Read(Ok(state)) => logged
+            .filter(|logged| *logged > state.leader_epoch)
+            .map(|logged| behind(format!("It has epoch {}, but the log reaches epoch {logged}.", state.leader_epoch))),
+        Stored::Absent => logged.map(|logged| {
+            behind(format!("It is missing, though the log reaches epoch {logged}.")).related([log.folder.path.clone()])
+        }),
+    }
+}
+
+fn snapshots(survey: &Survey, log: &Partition, paths: &str) -> Vec<Finding> {
+    let (folder, first_offset) = (&log.folder, log.first_offset().unwrap_or(0));
+    let newest = folder.metadata_snapshots.last();
+    let replay = survey.damaged_metadata.as_ref().or(survey.cluster.replay.as_ref());
+    let contradiction = replay.and_then(|replay| replay.contradiction.as_ref());
+    // Some records only a controller throws on.
+    let throws = if replay.is_some_and(|replay| replay.contradicts_brokers) || is_sole_voter(survey) {
+        Effect::Exits
+    } else {
+        Effect::Unknown
+    };
+    let mut findings = Vec::new();
+    for (id, file) in &log.metadata_snapshots {
+        let Some(finding) = damaged(folder.metadata_snapshot_path(*id), file) else { continue };
+        let is_covered = first_offset == 0
+            || folder.metadata_snapshots.iter().any(|other| other != id && other.end_offset >= first_offset);
+        let remedy = match finding.fix {
+            Fix::Patch(..) => format!("`kafsck repair {paths}`"),
+            _ if is_covered => {
+                format!("The log and the other snapshots hold the same state: `mv {} ~/`", shell_path(&finding.path))
+            }
+            _ => rejoin_advice(&folder.path),
+        };
+        let finding = finding.remedy(remedy);
+        findings.push(match file.get().and_then(Option::as_ref).map(|fault| fault.effect) {
+            _ if Some(id) != newest => {
+                Finding { effect: None, ..finding.next_start("not read, since a newer snapshot exists.") }
+            }
+            Some(metadata_snapshot::Effect::Throws) => finding.effect(Effect::Exits),
+            Some(metadata_snapshot::Effect::StopsQuietly) if contradiction.is_some() => finding.effect(throws),
+            Some(metadata_snapshot::Effect::StopsQuietly) => {
+                finding.next_start("taken for whole. Whatever is missing from it is forgotten.")
+            }
+            _ => finding.effect(Effect::Unknown),
+        });
+    }
+    if folder.only_file.is_some() {
+        return findings;
+    }
+    if first_offset > 0 && newest.is_none_or(|newest| newest.end_offset < first_offset) {
+        let message = format!("The log starts at offset {first_offset}, and no snapshot reaches that far.");
+        findings.push(
+            Finding::new(Code::MetadataSnapshotMissing, &folder.path, message)
+                .effect(Effect::Exits)
+                .remedy(rejoin_advice(&folder.path)),
+        );
+    } else if let Some(contradiction) =
+        contradiction.filter(|_| findings.iter().all(|finding| finding.effect.is_none()))
+    {
+        let finding = Finding::new(
+            Code::MetadataContradiction,
+            &folder.path,
+            format!("The metadata does not replay: {contradiction}."),
+        );
+        findings.push(finding.effect(throws).remedy(rejoin_advice(&folder.path)));
+    }
+    findings
+}
+
+fn damaged(path: PathBuf, file: &Stored<Option<SnapshotFault>>) -> Option<Finding> {
+    if let Some(failure) = file.failure() {
+        return Some(unreadable(&path, failure));
+    }
+    let fault = file.get()?.as_ref()?;
+    let finding = Finding::new(Code::MetadataSnapshotDamaged, path, format!("{}.", fault.reason)).at(fault.position);
+    Some(finding.fix(fault.mend.clone().map_or(Fix::Manual, |(position, bytes)| Fix::Patch(position, bytes))))
+}

@@ -1,0 +1,200 @@
+//! One partition in its setting, with the facts that several rules, the forecast and the plan share.
+
+use std::path::PathBuf;
+
+use super::cluster::{Cluster, Copies};
+use crate::format::Offset;
+use crate::format::names::{self, CheckpointKind, FolderKind, FolderName, Part};
+use crate::scan::damage::{Cause, Damage};
+use crate::scan::directory::Directory;
+use crate::scan::index_audit::IndexState;
+use crate::scan::partition::Partition;
+use crate::scan::segment::Segment;
+use crate::scan::stored::Stored;
+use crate::scan::tally::{EpochRun, Fault};
+
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub scan: &'a Partition,
+    pub directory: &'a Directory,
+    pub cluster: &'a Cluster,
+}
+
+/// Offsets that no batch holds and no damage explains.
+#[derive(Clone, Copy, Debug)]
+pub struct Missing<'a> {
+    pub offsets: [Offset; 2],
+    /// The segment in which, or at whose end, they would lie.
+    pub segment: &'a Segment,
+    pub position: u64,
+}
+
+impl<'a> Subject<'a> {
+    pub fn name(&self) -> &'a FolderName {
+        &self.scan.folder.name
+    }
+
+    pub fn path_of(&self, segment: &Segment, part: Part) -> PathBuf {
+        self.scan.folder.path_of(&segment.files, part)
+    }
+
+    pub fn checkpoint_path(&self, kind: CheckpointKind) -> PathBuf {
+        self.directory.dir.path.join(kind.file_name())
+    }
+
+    pub fn entry(&self, kind: CheckpointKind) -> Option<Offset> {
+        self.directory.stored(kind, self.name())
+    }
+
+    pub fn copies(&self) -> Copies {
+        self.cluster.copies(&self.name().partition)
+    }
+
+    /// Whether clients will ever read this folder again.
+    pub fn is_in_use(&self) -> bool {
+        matches!(self.name().kind, FolderKind::Live | FolderKind::Future)
+    }
+
+    /// Whether its active indexes are as only a crash leaves them, in spite of a clean marker.
+    pub fn belies_marker(&self) -> bool {
+        let is_padded = |index: &Stored<IndexState>| index.get().is_some_and(|index| index.is_padded);
+        let active = self.scan.segments.last().filter(|last| last.files.ceiling.is_none());
+        self.directory.has_marker()
+            && self.name().is_checkpointed()
+            && active.is_some_and(|active| is_padded(&active.offset_index) && is_padded(&active.time_index))
+    }
+
+    /// Whether the broker closed it. It never closes the other kinds of folder properly.
+    pub fn was_closed(&self) -> bool {
+        self.directory.has_marker() && self.name().is_checkpointed() && !self.belies_marker()
+    }
+
+    pub fn is_tiered(&self) -> bool {
+        self.cluster.is_tiered(&self.name().partition.topic).unwrap_or_else(|| {
+            let reaches_below = self
+                .scan
+                .epoch_entries()
+                .first()
+                .is_some_and(|first| Some(first.start_offset) < self.scan.first_offset());
+            reaches_below && self.directory.dir.has(names::REMOTE_INDEX_CACHE)
+        })
+    }
+
+    pub fn log_start_offset(&self) -> Option<Offset> {
+        self.directory
+            .log_start_offset(self.name(), self.scan.first_offset(), self.is_tiered())
+            .filter(|_| self.scan.folder.only_file.is_none())
+    }
+
+    /// Compaction at any time in the past legalises gaps anywhere.
+    pub fn may_be_compacted(&self) -> bool {
+        let has_cleaner_entry = self.entry(CheckpointKind::Cleaner).is_some();
+        let shows_it = self.scan.segments.iter().any(|segment| segment.tally.shows_compaction);
+        !self.name().is_metadata_log()
+            && (has_cleaner_entry || shows_it || self.cluster.compacts(&self.name().partition.topic))
+    }
+
+    pub fn epoch_runs(&self) -> impl DoubleEndedIterator<Item = &'a EpochRun> + use<'a> {
+        self.scan.segments.iter().flat_map(|segment| &segment.tally.epochs)
+    }
+
+    /// Whether `damage` is what a crash leaves at the end of a log, above what was flushed.
+    pub fn is_torn_tail(&self, segment: &Segment, damage: &Damage) -> bool {
+        let is_unfinished = matches!(damage.cause, Cause::Cut | Cause::Zeros | Cause::Noise | Cause::BadCrc)
+            && damage.flipped_bit.is_none();
+        let mut later = self.scan.folder.segments.iter().filter(|later| later.base_offset > segment.files.base_offset);
+        let is_last = damage.range.end == segment.size_bytes
+            && later.all(|later| Some(later.base_offset) == damage.expected_offset && self.is_empty(later.base_offset));
+        let was_flushed = self.was_closed() || self.entry(CheckpointKind::RecoveryPoint) > damage.expected_offset;
+        // The metadata log is flushed at every append, so a whole batch there was not torn.
+        let was_whole = self.name().is_metadata_log() && damage.cause == Cause::BadCrc && damage.zeros.is_none();
+        is_unfinished && is_last && !was_flushed && !was_whole
+    }
+
+    /// Where the log must once have ended, if that is beyond its intact batches and the records
+    /// between were flushed. One value alone is taken to be the damage itself.
+    pub fn lost_end_offset(&self) -> Option<Offset> {
+        let (end, last) = (self.scan.end_offset()?, self.scan.segments.last()?);
+        let beyond =
+            |offset: Option<Offset>| offset.filter(|offset| (end + 1..end + i64::from(i32::MAX)).contains(offset));
+        let torn =
+            last.tally.faults.last().and_then(Fault::damage).filter(|damage| damage.range.end == last.size_bytes);
+        if !self.name().is_checkpointed() || torn.is_some_and(|damage| self.is_torn_tail(last, damage)) {
+            return None;
+        }
+        let recovery_point = beyond(self.entry(CheckpointKind::RecoveryPoint));
+        let high_watermark = beyond(self.entry(CheckpointKind::HighWatermark));
+        let snapshot = beyond(
+            self.scan.ledger.snapshots.iter().rfind(|snapshot| snapshot.parses()).map(|snapshot| snapshot.offset),
+        );
+        let claimed = beyond(torn.filter(|damage| damage.header_fits()).map(|damage| damage.claimed.next_offset()));
+        let indexed = [&last.offset_index, &last.time_index]
+            .iter()
+            .any(|index| index.get().is_some_and(|index| index.last_offset >= Some(end)));
+        let has_traces = torn.is_some() || indexed || self.scan.folder.orphans.iter().any(|(offset, _)| *offset >= end);
+        let values = [recovery_point, high_watermark, snapshot, claimed];
+        let witnesses = values.iter().flatten().count() + usize::from(has_traces);
+        let was_flushed =
+            recovery_point.is_some() || (self.was_closed() && self.entry(CheckpointKind::RecoveryPoint) != Some(end));
+        values.into_iter().flatten().max().filter(|_| was_flushed && witnesses >= 2)
+    }
+
+    /// The name that a segment should have instead of its own.
+    pub fn true_name(&self, number: usize) -> Option<Offset> {
+        let segment = &self.scan.segments[number];
+        let (name, first) = (segment.files.base_offset, segment.tally.first?);
+        if segment.tally.faults.first().is_some_and(|fault| fault.position() == 0 && fault.damage().is_some()) {
+            return None;
+        }
+        let previous = number.checked_sub(1).map(|number| &self.scan.segments[number]);
+        let previous_end = previous.and_then(|previous| previous.tally.end_offset());
+        // A follower's first wrapper may start below the name.
+        let starts_below = if first.is_wrapper() { first.last_offset < name } else { first.base_offset < name };
+        let inside_previous = previous_end.is_some_and(|end| name < end && end <= first.base_offset);
+        let index_is_shifted = previous.is_none()
+            && first.base_offset > name
+            && !self.may_be_compacted()
+            && segment.time_index.get().is_some_and(|index| index.mismatch.is_some());
+        (starts_below || inside_previous || index_is_shifted)
+            .then_some(first.base_offset)
+            .filter(|offset| *offset != name)
+    }
+
+    /// Gaps at or above the log start, in a log that should have none.
+    pub fn missing(&self) -> Vec<Missing<'a>> {
+        let mut missing = Vec::new();
+        if self.may_be_compacted() || !self.is_in_use() {
+            return missing;
+        }
+        for (number, segment) in self.scan.segments.iter().enumerate() {
+            let gaps = segment.tally.gaps.iter().filter(|gap| gap.position > 0 || self.true_name(number).is_none());
+            missing.extend(gaps.map(|gap| Missing { offsets: gap.offsets, segment, position: gap.position }));
+            let Some(next) = self.scan.segments.get(number + 1) else { continue };
+            let next_start = self.true_name(number + 1).unwrap_or(next.files.base_offset);
+            if segment.end_offset() < next_start && !segment.ends_in_damage() {
+                missing.push(Missing {
+                    offsets: [segment.end_offset(), next_start - 1],
+                    segment,
+                    position: segment.size_bytes,
+                });
+            }
+        }
+        missing.retain(|gap| Some(gap.offsets[1]) >= self.log_start_offset());
+        missing
+    }
+
+    /// The log start that a deletion on request left in the epoch file. Upgrades and rebuilt files
+    /// leave first entries too, so it counts only inside a run of its own epoch.
+    pub fn log_start_in_epochs(&self) -> Option<Offset> {
+        let (entry, first) = (self.scan.epoch_entries().first()?, self.scan.segments.first()?);
+        let is_inside = |run: &EpochRun| {
+            run.epoch == entry.epoch && (run.first_offset..=run.last_offsets[1]).contains(&(entry.start_offset - 1))
+        };
+        let applies = self.scan.is_whole() && self.name().is_checkpointed() && !self.is_tiered();
+        (applies && first.tally.epochs.iter().any(is_inside)).then_some(entry.start_offset)
+    }
+
+    fn is_empty(&self, base_offset: Offset) -> bool {
+        self.scan.segments.iter().any(|segment| segment.files.base_offset == base_offset && segment.size_bytes == 0)
+    }
+}

@@ -1,0 +1,84 @@
+//! `kafsck check`
+
+use clap::ValueEnum;
+
+use super::options::{Paths, Reading, Topics, look, parse_code};
+use super::{Status, print, progress};
+use crate::check::catalogue::{Code, Severity};
+use crate::check::forecast::Outcome;
+use crate::check::survey::{Options, bytes_to_read};
+use crate::error::Result;
+use crate::format::crc;
+use crate::render::{self, report};
+use crate::words;
+
+/// Read everything, verify every CRC, cross-check the files and forecast the next start
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kafsck check /var/lib/kafka/data                   Is it safe to start this broker?
+  kafsck check --config /etc/kafka/server.properties
+  kafsck check --deep --topic 'orders*' d1 d2        Also parse these topics' records
+  kafsck check --strict --format github fixtures/    Validate test fixtures in CI
+
+Exit status: 0 without errors, 1 with errors, 2 if the check could not be made.")]
+pub struct Args {
+    #[command(flatten)]
+    paths: Paths,
+    /// Also decompress and parse every record
+    #[arg(long)]
+    deep: bool,
+    /// Exit 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Exit 1 only if the next start would fail or do harm, or cannot be forecast past an error
+    #[arg(long, conflicts_with = "strict")]
+    gate: bool,
+    /// Leave out the findings with this code
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code)]
+    ignore: Vec<Code>,
+    #[command(flatten)]
+    topics: Topics,
+    /// List every finding, however often its code repeats
+    #[arg(long)]
+    all: bool,
+    /// Name the threads and the CRC kernel on standard error
+    #[arg(long, short)]
+    verbose: bool,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let (disk, nodes) = args.paths.open(args.reading.disk())?;
+    let options = Options { deep: args.deep, topics: args.topics.resolve(&nodes)?, ..Options::default() };
+    let total = || bytes_to_read(&disk, &nodes, &options);
+    let report = progress::showing(&disk, "Checking", total, || crate::check::check(&disk, &nodes, &options))
+        .ignoring(&args.ignore);
+    if args.verbose {
+        let (read, threads) =
+            (words::size(disk.pacing.read_bytes()), words::counted(rayon::current_num_threads(), "thread"));
+        eprintln!("kafsck: read {read} on {threads} a disk, with the {} CRC kernel", crc::kernel_name());
+    }
+    print(|out| match args.format {
+        Format::Text => report::text(out, &report, args.deep, look(args.all)),
+        Format::Json => render::json(out, &report::Json::of(&report, report.verdict())),
+        Format::Github => report::github(out, &report),
+    })?;
+    let is_foreseen =
+        !report.nodes.is_empty() && report.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown);
+    Ok(Status::faulty_if(match (args.strict, args.gate && is_foreseen) {
+        (true, _) => !report.is_sound(),
+        (_, true) => report.start_is_harmful(),
+        _ => report.has(Severity::Error),
+    }))
+}

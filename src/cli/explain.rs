@@ -1,0 +1,49 @@
+//! `kafsck explain`
+
+use clap::ValueEnum;
+use serde_json::json;
+
+use super::{Status, print};
+use crate::check::catalogue::Code;
+use crate::error::{Error, Result};
+use crate::render::{self, SCHEMA_VERSION, explain};
+
+/// Describe a finding, by its code or by the broker's own error text
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kafsck explain                                         List every code
+  kafsck explain batch-unreadable
+  kafsck explain 'smaller than minimum record overhead'  Paste from the broker's log")]
+pub struct Args {
+    #[arg(value_name = "CODE or TEXT")]
+    words: Vec<String>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let text = args.words.join(" ");
+    let codes = if text.is_empty() { Code::ALL.to_vec() } else { Code::search(&text) };
+    if codes.is_empty() {
+        return Err(Error::new(format!(
+            "no finding matches {text:?}. Try fewer words, or `kafsck explain` for the list"
+        )));
+    }
+    print(|out| match args.format {
+        Format::Text if text.is_empty() => explain::list(out),
+        Format::Text => explain::entries(out, &codes),
+        Format::Markdown => explain::markdown(out, &codes),
+        Format::Json => render::json(
+            out,
+            &json!({"schema_version": SCHEMA_VERSION, "codes": codes.iter().map(|code| code.entry()).collect::<Vec<_>>()}),
+        ),
+    })?;
+    Ok(Status::Sound)
+}

@@ -1,0 +1,42 @@
+//! `kafsck offsets`
+
+use super::options::{Format, Paths, Reading, Topics, look};
+use super::{Status, print};
+use crate::check::catalogue::Severity;
+use crate::check::survey::Options;
+use crate::error::Result;
+use crate::render::{self, offsets, report};
+
+/// Set each partition's log end against its high watermark and recovery point, reading only the tails
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kafsck offsets /var/lib/kafka/data
+  kafsck offsets --topic orders d1 d2
+  kafsck offsets --format json d1 | jq '.partitions[] | select(.recovery_point < .log_end_offset)'")]
+pub struct Args {
+    #[command(flatten)]
+    paths: Paths,
+    #[command(flatten)]
+    topics: Topics,
+    /// List every anomaly, however often its code repeats
+    #[arg(long)]
+    all: bool,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let (disk, nodes) = args.paths.open(args.reading.disk())?;
+    let report = crate::check::offsets::offsets(
+        &disk,
+        &nodes,
+        &Options { topics: args.topics.resolve(&nodes)?, ..Options::default() },
+    );
+    print(|out| match args.format {
+        Format::Text => offsets::text(out, &report, look(args.all)),
+        Format::Json => render::json(out, &report::Json::of(&report, offsets::verdict(&report))),
+    })?;
+    Ok(Status::faulty_if(report.has(Severity::Error)))
+}

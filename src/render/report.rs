@@ -1,0 +1,142 @@
+//! A check's report: the verdict and then the findings, as text, JSON or CI annotations.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::SCHEMA_VERSION;
+use super::text::inert;
+use crate::check::catalogue::Severity;
+use crate::check::finding::Finding;
+use crate::check::forecast::{Forecast, Outcome};
+use crate::check::report::{Report, Row, lossy_paths};
+use crate::words::{self, counted};
+
+/// Of one code, in the text report.
+const MOST_REPEATS: usize = 10;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Look {
+    pub is_coloured: bool,
+    /// List every finding, however often its code repeats.
+    pub all: bool,
+}
+
+#[derive(Serialize)]
+pub struct Json<'a> {
+    schema_version: u32,
+    verdict: String,
+    partitions: &'a [Row],
+    findings: &'a [Finding],
+    forecast: Option<&'a Forecast>,
+    nodes: Vec<JsonNode<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonNode<'a> {
+    node_id: Option<i32>,
+    #[serde(serialize_with = "lossy_paths")]
+    dirs: &'a [std::path::PathBuf],
+    outcome: Outcome,
+}
+
+impl<'a> Json<'a> {
+    pub fn of(report: &'a Report, verdict: String) -> Self {
+        let nodes = report
+            .nodes
+            .iter()
+            .map(|node| JsonNode { node_id: node.node_id, dirs: &node.dirs, outcome: node.forecast.outcome })
+            .collect();
+        Self {
+            schema_version: SCHEMA_VERSION,
+            verdict,
+            partitions: &report.partitions,
+            findings: &report.findings,
+            forecast: report.forecast(),
+            nodes,
+        }
+    }
+}
+
+impl Look {
+    pub fn style(self, severity: Severity) -> Style {
+        let colour = [AnsiColor::Red, AnsiColor::Yellow, AnsiColor::Cyan][severity as usize];
+        if self.is_coloured { colour.on_default().bold() } else { Style::new() }
+    }
+
+    pub fn bold(self) -> Style {
+        if self.is_coloured { Style::new().bold() } else { Style::new() }
+    }
+}
+
+pub fn text(out: &mut dyn Write, report: &Report, deep: bool, look: Look) -> io::Result<()> {
+    verdict(out, &format!("{} Nothing was changed.", report.verdict()), look)?;
+    findings(out, &report.findings, look)?;
+    let sum = |count: fn(&Row) -> Option<u64>| report.partitions.iter().filter_map(count).sum::<u64>();
+    let (batches, records) = (counted(sum(|row| row.batches), "batch"), counted(sum(|row| row.records), "record"));
+    let depth = if deep { "Every record was parsed." } else { "--deep also parses the records." };
+    writeln!(
+        out,
+        "\nVerified the CRCs of {batches} ({records}, {}). {depth}",
+        words::size(sum(|row| Some(row.size_bytes)))
+    )
+}
+
+pub fn verdict(out: &mut dyn Write, verdict: &str, look: Look) -> io::Result<()> {
+    let bold = look.bold();
+    writeln!(out, "{bold}{}{bold:#}", inert(verdict))
+}
+
+pub fn findings(out: &mut dyn Write, findings: &[Finding], look: Look) -> io::Result<()> {
+    let mut counts = HashMap::new();
+    findings.iter().for_each(|finding| counts.entry(finding.code).or_insert((0, 0)).0 += 1);
+    for finding in findings {
+        let (total, shown) = counts.entry(finding.code).or_default();
+        *shown += 1;
+        if *shown > MOST_REPEATS && !look.all {
+            continue;
+        }
+        let style = look.style(finding.severity());
+        writeln!(
+            out,
+            "\n{style}{}[{}]{style:#} {}",
+            finding.severity(),
+            finding.code(),
+            inert(&finding.path.to_string_lossy())
+        )?;
+        for line in lines(finding) {
+            writeln!(out, "  {}", inert(&line))?;
+        }
+        if *shown == MOST_REPEATS && *total > MOST_REPEATS && !look.all {
+            writeln!(
+                out,
+                "  And {} with this code. --all lists them.",
+                counted(*total - MOST_REPEATS, "more finding")
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// Workflow commands, which GitHub Actions shows beside the files.
+pub fn github(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let data = |text: &str| inert(text).replace('%', "%25");
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    for finding in &report.findings {
+        let level = ["error", "warning", "notice"][finding.severity() as usize];
+        let path = finding.path.strip_prefix(".").unwrap_or(&finding.path).to_string_lossy();
+        let message = lines(finding).map(|line| data(&line)).collect::<Vec<_>>().join("%0A");
+        writeln!(out, "::{level} file={},title=kafsck {}::{message}", property(&path), finding.code())?;
+    }
+    // The runner also obeys `##[command]` anywhere in a line that is no command itself.
+    writeln!(out, "kafsck: {}", inert(&report.verdict()).replace("##[", "# #["))
+}
+
+fn lines(finding: &Finding) -> impl Iterator<Item = String> {
+    let fix = finding.is_alarm().then(|| format!("Fix: {}", finding.remedy));
+    [Some(finding.message.clone()), finding.next_start.as_ref().map(|next| format!("Next start: {next}")), fix]
+        .into_iter()
+        .flatten()
+}
