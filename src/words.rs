@@ -8,7 +8,7 @@ pub fn grouped(number: impl Display) -> String {
     let digits = number.to_string();
     let mut text = String::new();
     for (at, digit) in digits.char_indices() {
-        if text.ends_with(|last: char| last.is_ascii_digit()) && (digits.len() - at) % 3 == 0 {
+        if text.ends_with(|last: char| last.is_ascii_digit()) && (digits.len() - at).is_multiple_of(3) {
             text.push(',');
         }
         text.push(digit);
