@@ -4,9 +4,12 @@ mod check;
 mod dump;
 mod dump_log;
 mod explain;
+mod groups;
+mod metadata;
 mod offsets;
 mod options;
 mod progress;
+mod transactions;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
@@ -31,6 +34,9 @@ enum Command {
     Explain(explain::Args),
     Dump(Box<dump::Dump>),
     DumpLog(dump_log::DumpLog),
+    Metadata(metadata::Metadata),
+    Groups(groups::Groups),
+    Transactions(transactions::Transactions),
 }
 
 /// How a command that did its job ends.
@@ -67,6 +73,9 @@ fn run(command: Command) -> Result<Status> {
         Command::Offsets(args) => offsets::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Dump(dump) => dump.run(),
+        Command::Metadata(metadata) => metadata.run(),
+        Command::Groups(groups) => groups.run(),
+        Command::Transactions(transactions) => transactions.run(),
         Command::DumpLog(_) => Err(Error::new("dump-log must be the first word")),
     }
 }

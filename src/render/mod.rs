@@ -1,10 +1,14 @@
 //! Every output, as text for people and as JSON.
 
+mod caveats;
 pub mod dump;
 pub mod explain;
+pub mod groups;
+pub mod metadata;
 pub mod offsets;
 pub mod report;
 pub mod text;
+pub mod transactions;
 
 use std::io::{self, Write};
 

@@ -1,6 +1,7 @@
 //! What the transaction coordinators knew, from `__transaction_state`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use super::compacted::{self, Ledger, Reading};
 use crate::disk::Disk;
@@ -24,7 +25,19 @@ pub enum Status {
     Unknown(i8),
 }
 
+/// Kafka's name for it.
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
 impl Status {
+    /// Whether the coordinator has yet to write the markers.
+    pub fn is_unfinished(self) -> bool {
+        matches!(self, Self::Ongoing | Self::PrepareCommit | Self::PrepareAbort | Self::PrepareEpochFence)
+    }
+
     fn from_code(code: i8) -> Self {
         use Status::*;
         let known =

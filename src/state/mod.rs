@@ -2,9 +2,12 @@
 //! comes with the caveats that limit it.
 
 pub mod caveat;
+pub mod cluster;
 pub mod compacted;
 pub mod coordinator;
 mod effects;
 pub mod groups;
 pub mod image;
+pub mod lag;
 pub mod replay;
+pub mod transactions;

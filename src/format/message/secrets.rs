@@ -33,9 +33,14 @@ impl Secrets {
         if is_asked { Self::Show } else { Self::Redact }
     }
 
+    /// A secret, as it may be shown.
+    pub fn veil(self, secret: &str) -> &str {
+        if self == Self::Redact { REDACTED } else { secret }
+    }
+
     /// A config's value, as it may be shown.
     pub fn config_value<'a>(self, name: &str, value: &'a str) -> &'a str {
-        if self == Self::Redact && is_sensitive_config(name) { REDACTED } else { value }
+        if is_sensitive_config(name) { self.veil(value) } else { value }
     }
 
     /// The fields of `message` to hide.

@@ -1,0 +1,81 @@
+//! `kafsck groups`.
+
+use std::io::{self, Write};
+
+use clap::{Args, ValueEnum};
+
+use super::options::{Paths, Reading};
+use super::{Status, print};
+use crate::error::Result;
+use crate::render::groups;
+use crate::render::text::inert;
+use crate::state::caveat::Weight;
+use crate::state::cluster::Cluster;
+use crate::state::lag;
+use crate::words::shell_word;
+
+const EXAMPLES: &str = "\
+Examples:
+  kafsck groups /var/lib/kafka          Every group that this broker has a copy of, with its lag
+  kafsck groups broker1/ broker2/       From several brokers' disks, each partition's furthest copy
+
+  To restore a group's offsets on a running cluster:
+  kafsck groups /var/lib/kafka --group billing --format csv > billing.csv
+  kafka-consumer-groups.sh --bootstrap-server \"$BROKER\" --group billing \\
+      --reset-offsets --from-file billing.csv --execute
+
+Exit status: 0, or 1 if a partition of __consumer_offsets is damaged or the CSV leaves a group out.";
+
+/// Show consumer groups' committed offsets and lag
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Groups {
+    #[command(flatten)]
+    paths: Paths,
+    /// Show only this group
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
+    group: Vec<String>,
+    /// CSV is for kafka-consumer-groups --reset-offsets --from-file
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Csv,
+}
+
+impl Groups {
+    pub fn run(self) -> Result<Status> {
+        let (disk, nodes) = self.paths.open(self.reading.disk())?;
+        let cluster = Cluster::read(&disk, &nodes, None)?;
+        let mut found = lag::Groups::read(&cluster, &self.group);
+        let (is_csv, is_one_group) = (self.format == Format::Csv, self.group.len() == 1);
+        if !is_csv {
+            found.measure_lag(&cluster);
+        }
+        print(|out| match self.format {
+            Format::Text => groups::text(out, &found),
+            Format::Json => groups::json(out, &found),
+            Format::Csv => groups::csv(out, &found, is_one_group),
+        })?;
+        let left_out = if is_csv { groups::left_out_of_csv(&found, is_one_group) } else { Default::default() };
+        // The CSV has no room for what qualifies it.
+        if is_csv && (!found.coverage.is_complete() || found.offsets.is_empty()) {
+            let _ = groups::summary(&mut io::stderr(), &found);
+        }
+        for group in &left_out {
+            let advice = if is_one_group {
+                "for topics with names that Kafka does not allow".to_owned()
+            } else {
+                format!("since a name in them is not safe in CSV. Export it alone with --group {}", shell_word(group))
+            };
+            let _ = writeln!(io::stderr(), "kafsck: left out offsets of \"{}\", {advice}", inert(group));
+        }
+        Ok(Status::faulty_if(!found.coverage.with(Weight::Damage).is_empty() || !left_out.is_empty()))
+    }
+}

@@ -1,0 +1,114 @@
+//! `kafsck metadata`.
+
+use std::io::ErrorKind;
+
+use clap::Args;
+use globset::Glob;
+
+use super::options::{self, Format, Paths, Reading};
+use super::{Status, print};
+use crate::disk::Disk;
+use crate::disk::discover::FolderPath;
+use crate::disk::nodes::Node;
+use crate::error::{Error, Result};
+use crate::format::Offset;
+use crate::format::message::Secrets;
+use crate::format::names::{METADATA_TOPIC, QUORUM_STATE};
+use crate::format::quorum_state::QuorumState;
+use crate::render::metadata::{self, View};
+use crate::scan::folder::Folder;
+use crate::scan::tail::{Tail, WithoutSnapshot};
+use crate::state::caveat::Weight;
+use crate::state::cluster::{Cluster, MetadataLog};
+
+const EXAMPLES: &str = "\
+Examples:
+  kafsck metadata /var/lib/kafka                    Brokers, topics, configs, ACLs and quotas
+  kafsck metadata /var/lib/kafka --topic 'orders*'  Leaders, replicas and ISR of some topics
+  kafsck metadata /var/lib/kafka --at 5120          The state just before record 5120
+  kafsck metadata copies/ --format json             From whichever node's log reaches furthest
+
+Exit status: 0, or 1 if a snapshot or the log is damaged, or holds a record that Kafka would refuse.";
+
+/// Show the cluster as its KRaft metadata log describes it
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Metadata {
+    #[command(flatten)]
+    paths: Paths,
+    /// Replay only the records below this offset
+    #[arg(long, value_name = "OFFSET", value_parser = clap::value_parser!(Offset).range(0..))]
+    at: Option<Offset>,
+    /// Show only these topics and their configs
+    #[arg(long, value_name = "GLOB")]
+    topic: Vec<Glob>,
+    /// Show passwords and token ids
+    #[arg(long)]
+    show_secrets: bool,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Metadata {
+    pub fn run(self) -> Result<Status> {
+        let (disk, nodes) = self.paths.open(self.reading.disk())?;
+        let cluster = Cluster::read(&disk, &nodes, self.at)?;
+        let log = cluster.metadata.as_ref().ok_or_else(|| no_log(&nodes))?;
+        self.at.map_or(Ok(()), |at| must_reach(log, at))?;
+        let view = View {
+            cluster_id: cluster.id,
+            log,
+            quorum_state: quorum_state(&disk, &log.folder),
+            log_end_offset: log_end_offset(&disk, &log.folder),
+            topics: options::globs(&self.topic)?,
+            secrets: Secrets::shown_if(self.show_secrets),
+        };
+        print(|out| match self.format {
+            Format::Text => metadata::text(out, &view),
+            Format::Json => metadata::json(out, &view),
+        })?;
+        Ok(Status::faulty_if(log.replay.caveats.has(Weight::Damage) || log.replay.contradiction.is_some()))
+    }
+}
+
+fn no_log(nodes: &[Node]) -> Error {
+    let uses_zookeeper =
+        nodes.iter().flat_map(|node| &node.dirs).any(|dir| dir.meta().is_some_and(|meta| meta.version == 0));
+    let advice = if uses_zookeeper {
+        "This broker kept its metadata in ZooKeeper"
+    } else {
+        "It is in metadata.log.dir, or else in the first of log.dirs"
+    };
+    Error::new(format!("no {METADATA_TOPIC}-0 is among these paths. {advice}"))
+}
+
+/// An offset that the log never had, or no longer has, is a mistake and not damage.
+fn must_reach(log: &MetadataLog, at: Offset) -> Result<()> {
+    let (folder, replay) = (&log.folder, &log.replay);
+    let has_start = folder.segments.first().is_some_and(|first| first.base_offset == 0);
+    let oldest = folder.metadata_snapshots.iter().map(|id| id.end_offset).find(|offset| *offset > 0);
+    match oldest {
+        Some(oldest) if !has_start && at < oldest => {
+            Err(Error::at(&folder.path, format!("the earliest state that it still holds is --at {oldest}")))
+        }
+        _ if replay.is_complete && replay.end_offset < at => {
+            Err(Error::at(&folder.path, format!("the latest state that it holds is --at {}", replay.end_offset)))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn quorum_state(disk: &Disk, folder: &Folder) -> std::result::Result<QuorumState, String> {
+    match disk.read(&folder.path.join(QUORUM_STATE)) {
+        Ok(file) => QuorumState::parse(&file).map_err(|why| format!("{QUORUM_STATE} is malformed: {why}")),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Err(format!("there is no {QUORUM_STATE}")),
+        Err(cause) => Err(format!("{QUORUM_STATE} cannot be read: {cause}")),
+    }
+}
+
+fn log_end_offset(disk: &Disk, folder: &Folder) -> Option<Offset> {
+    let at = FolderPath { path: folder.path.clone(), name: folder.name.clone(), only_file: None };
+    Tail::read(disk, &at, WithoutSnapshot::LeaveUnknown).ok()?.end_offset
+}

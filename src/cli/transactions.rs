@@ -1,0 +1,51 @@
+//! `kafsck transactions`.
+
+use clap::Args;
+use globset::Glob;
+
+use super::options::{self, Format, Paths, Reading};
+use super::{Status, print};
+use crate::error::Result;
+use crate::render;
+use crate::state::caveat::Weight;
+use crate::state::cluster::Cluster;
+use crate::state::transactions::{self, Verdict};
+
+const EXAMPLES: &str = "\
+Examples:
+  kafsck transactions /var/lib/kafka                  What is open, and the command that ends each
+  kafsck transactions broker1/ broker2/ controller/   With every coordinator's log, to prove one hanging
+  kafsck transactions /var/lib/kafka --topic payments --format json
+
+Exit status: 0, or 1 if a transaction is hanging or something that was read is damaged.";
+
+/// List open transactions, and tell which are hanging
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Transactions {
+    #[command(flatten)]
+    paths: Paths,
+    /// Search only these topics
+    #[arg(long, value_name = "GLOB")]
+    topic: Vec<Glob>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Transactions {
+    pub fn run(self) -> Result<Status> {
+        let (disk, nodes) = self.paths.open(self.reading.disk())?;
+        let (cluster, topics) = (Cluster::read(&disk, &nodes, None)?, options::globs(&self.topic)?);
+        let is_wanted = |topic: &str| topics.as_ref().is_none_or(|globs| globs.is_match(topic));
+        let found = transactions::Transactions::read(&cluster, is_wanted);
+        print(|out| match self.format {
+            Format::Text => render::transactions::text(out, &found),
+            Format::Json => render::transactions::json(out, &found),
+        })?;
+        let is_damaged = found.caveats.has(Weight::Damage)
+            || found.coverage.is_some_and(|coverage| !coverage.with(Weight::Damage).is_empty());
+        Ok(Status::faulty_if(is_damaged || found.open.iter().any(|open| matches!(open.verdict, Verdict::Hanging(_)))))
+    }
+}

@@ -1,0 +1,166 @@
+//! Committed offsets as a table, as JSON, and as the CSV that Kafka's own tool reads.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::caveats::{self, cell};
+use super::text::table;
+use crate::format::names::OFFSETS_TOPIC;
+use crate::format::{Offset, Timestamp};
+use crate::state::caveat::{Caveat, Weight};
+use crate::state::groups::CommittedOffset;
+use crate::state::lag::Groups;
+use crate::words::{self, counted};
+
+pub fn text(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
+    summary(out, groups)?;
+    let key =
+        |row: &Row| vec![row.group.to_owned(), row.topic.to_owned(), row.partition.to_string(), row.offset.to_string()];
+    if !groups.offsets.is_empty() {
+        writeln!(out)?;
+        let headings = ["GROUP", "TOPIC", ">PARTITION", ">OFFSET", ">LOG END", ">LAG", "COMMITTED", ""];
+        let line = |row: Row| {
+            let rest =
+                [cell(row.log_end_offset), cell(row.lag), words::time(row.committed_ms), remark(&row).to_owned()];
+            key(&row).into_iter().chain(rest).collect()
+        };
+        table(out, &headings, rows(groups, &groups.offsets).map(line))?;
+    }
+    if !groups.pending.is_empty() {
+        writeln!(out, "\nIn open transactions, so not committed:")?;
+        table(out, &["GROUP", "TOPIC", ">PARTITION", ">OFFSET"], rows(groups, &groups.pending).map(|row| key(&row)))?;
+    }
+    Ok(())
+}
+
+/// How much was found, and whether that is all.
+pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
+    let coverage = &groups.coverage;
+    let group_count = groups.offsets.chunk_by(|a, b| a.group == b.group).count();
+    let found = format!("{} of {}", counted(groups.offsets.len(), "offset"), counted(group_count, "group"));
+    let read = counted(coverage.readings.len(), "partition");
+    match coverage.partition_count {
+        Some(0) => writeln!(out, "No offsets: the cluster never made {OFFSETS_TOPIC}.")?,
+        _ if coverage.is_complete() => writeln!(out, "{found}, from {read} of {OFFSETS_TOPIC}. Nothing is missing.")?,
+        _ => writeln!(out, "PARTIAL ANSWER: {found}, from {read} of {OFFSETS_TOPIC}.")?,
+    }
+    if coverage.partition_count.is_none() {
+        writeln!(out, "  No metadata here says how many partitions it has, or whether these copies were in sync.")?;
+    }
+    for (partitions, fault) in [
+        (&coverage.absent, "Not on these disks, so their groups are missing"),
+        (&coverage.with(Weight::Damage), "Damaged, so their offsets may be old or missing"),
+        (&coverage.with(Weight::Doubt), "Perhaps behind"),
+    ] {
+        if !partitions.is_empty() {
+            writeln!(out, "  {fault}: {}", caveats::runs(partitions))?;
+        }
+    }
+    caveats::text(out, all_caveats(groups))
+}
+
+pub fn json(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Report<'a> {
+        schema_version: u32,
+        complete: bool,
+        offsets_partitions: Value,
+        caveats: Value,
+        offsets: Rows<'a>,
+        pending: Rows<'a>,
+    }
+    let report = Report {
+        schema_version: super::SCHEMA_VERSION,
+        complete: groups.coverage.is_complete(),
+        offsets_partitions: caveats::coverage_json(&groups.coverage),
+        caveats: caveats::json(all_caveats(groups)),
+        offsets: Rows(groups, &groups.offsets),
+        pending: Rows(groups, &groups.pending),
+    };
+    super::json(out, &report)
+}
+
+/// Like Kafka's own export, a file for one named group has no column for it.
+pub fn csv(out: &mut dyn Write, groups: &Groups, is_one_group: bool) -> io::Result<()> {
+    for offset in groups.offsets.iter().filter(|offset| fits_csv(offset, is_one_group)) {
+        match offset.group.as_str() {
+            _ if is_one_group => {}
+            group if is_plain(group) => write!(out, "{group},")?,
+            group => write!(out, "\"{}\",", group.replace('"', "\"\""))?,
+        }
+        writeln!(out, "{},{},{}", offset.topic, offset.partition, offset.offset)?;
+    }
+    Ok(())
+}
+
+/// The groups that [`csv`] leaves offsets out for.
+pub fn left_out_of_csv(groups: &Groups, is_one_group: bool) -> BTreeSet<&str> {
+    groups.offsets.iter().filter(|offset| !fits_csv(offset, is_one_group)).map(|offset| offset.group.as_str()).collect()
+}
+
+/// Kafka's tool splits lines before it reads quotes, and an escape that a spreadsheet needs would rename the group.
+fn fits_csv(offset: &CommittedOffset, is_one_group: bool) -> bool {
+    let group = &offset.group;
+    let is_text = super::text::inert(group) == *group && !group.trim_start().starts_with(['=', '+', '-', '@']);
+    is_plain(&offset.topic) && (is_one_group || is_text)
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    group: &'a str,
+    topic: &'a str,
+    partition: i32,
+    offset: Offset,
+    leader_epoch: Option<i32>,
+    metadata: &'a str,
+    committed_ms: Timestamp,
+    log_start_offset: Option<Offset>,
+    log_end_offset: Option<Offset>,
+    lag: Option<i64>,
+}
+
+/// Serialized one at a time, since there can be millions.
+struct Rows<'a>(&'a Groups, &'a [CommittedOffset]);
+
+impl Serialize for Rows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(rows(self.0, self.1))
+    }
+}
+
+fn rows<'a>(groups: &'a Groups, offsets: &'a [CommittedOffset]) -> impl Iterator<Item = Row<'a>> {
+    offsets.iter().map(|committed| {
+        let extent = groups.extent(committed);
+        Row {
+            group: &committed.group,
+            topic: &committed.topic,
+            partition: committed.partition,
+            offset: committed.offset,
+            leader_epoch: committed.leader_epoch,
+            metadata: &committed.metadata,
+            committed_ms: committed.committed_ms,
+            log_start_offset: extent.map(|extent| extent.log_start_offset),
+            log_end_offset: extent.map(|extent| extent.log_end_offset),
+            lag: extent.and_then(|extent| extent.lag(committed.offset)),
+        }
+    })
+}
+
+fn remark(row: &Row) -> &'static str {
+    match row.lag {
+        Some(..0) => "beyond the log's end",
+        Some(_) if Some(row.offset) < row.log_start_offset => "below the log's start",
+        _ => "",
+    }
+}
+
+fn all_caveats(groups: &Groups) -> impl Iterator<Item = &Caveat> {
+    caveats::of_coverage(&groups.coverage).chain(groups.caveats.iter())
+}

@@ -1,0 +1,146 @@
+//! Open transactions, each with the Kafka command that ends it.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::caveats;
+use super::text::inert;
+use crate::state::caveat::Caveat;
+use crate::state::coordinator::Status;
+use crate::state::transactions::{Open, Transactions, Verdict};
+use crate::words::{self, counted, grouped, shell_word};
+
+const TOOL: &str = "kafka-transactions.sh --bootstrap-server \"$BROKER\"";
+
+pub fn text(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
+    let count = |wanted: Option<bool>| all.open.iter().filter(|open| is_hanging(open) == wanted).count();
+    let (found, searched) = (counted(all.open.len(), "open transaction"), counted(all.partitions_read, "partition"));
+    let partial = if all.caveats.answer_stands() { "" } else { "PARTIAL ANSWER: " };
+    write!(out, "{partial}{found} in the {searched} on these disks")?;
+    match (count(Some(true)), count(None)) {
+        _ if all.open.is_empty() => writeln!(out, ".")?,
+        (0, 0) => writeln!(out, ". None is hanging.")?,
+        (hanging, 0) => writeln!(out, ": {hanging} HANGING.")?,
+        (0, unknown) => writeln!(out, ". Cannot tell whether {unknown} will end.")?,
+        (hanging, unknown) => writeln!(out, ": {hanging} HANGING. Cannot tell whether {unknown} more will end.")?,
+    }
+    caveats::text(out, all_caveats(all))?;
+    for open in &all.open {
+        writeln!(out)?;
+        describe(all, open).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?;
+    }
+    Ok(())
+}
+
+pub fn json(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
+    let one = |open: &Open| {
+        json!({
+            "path": open.path.to_string_lossy(),
+            "topic": open.partition.topic,
+            "partition": open.partition.partition,
+            "producer_id": open.producer.producer_id,
+            "producer_epoch": open.producer.producer_epoch,
+            "first_offset": open.producer.first_offset,
+            "first_timestamp": open.first_timestamp,
+            "last_timestamp": open.producer.last_timestamp,
+            "age_ms": all.age_ms(open),
+            "records_held_back": open.held_back,
+            "transactional_id": open.transactional_id,
+            "state": open.record.as_ref().map(|record| record.status.to_string()),
+            "hanging": is_hanging(open),
+            "reason": reason(open),
+            "check_command": check_command(open),
+            "end_command": end_command(open),
+        })
+    };
+    let report = json!({
+        "schema_version": super::SCHEMA_VERSION,
+        "complete": all.caveats.answer_stands(),
+        "as_of_ms": all.as_of,
+        "partitions_read": all.partitions_read,
+        "coordinator_partitions": all.coverage.as_ref().map(caveats::coverage_json),
+        "caveats": caveats::json(all_caveats(all)),
+        "open": all.open.iter().map(one).collect::<Vec<_>>(),
+    });
+    super::json(out, &report)
+}
+
+fn describe(all: &Transactions, open: &Open) -> Vec<String> {
+    let label = match is_hanging(open) {
+        Some(true) => "hanging",
+        Some(false) => "open",
+        None => "open, perhaps hanging",
+    };
+    let producer = &open.producer;
+    let id = open.transactional_id.as_ref().map(|id| format!(", transactional id {id:?}")).unwrap_or_default();
+    let began = open.first_timestamp.map(|time| format!(" at {}", words::time(time))).unwrap_or_default();
+    let age = all.age_ms(open).map(|age| format!(", {} before the last write on these disks", duration(age)));
+    let mut lines = vec![
+        format!("{label}: {}", open.path.display()),
+        format!("  Producer {}, epoch {}{id}.", producer.producer_id, producer.producer_epoch),
+        format!("  Began with offset {}{began}{}.", producer.first_offset, age.unwrap_or_default()),
+        format!("  Holds back {} from read_committed consumers.", counted(open.held_back, "record")),
+        format!("  {}", reason(open)),
+    ];
+    lines.extend(check_command(open).map(|command| format!("  Once the cluster runs, ask it: {command}")));
+    let when = match open.verdict {
+        Verdict::Known => "To abort it sooner",
+        Verdict::Hanging(_) => "Once the cluster runs, abort it",
+        Verdict::CannotTell(_) => "Only if that lists it",
+    };
+    lines.extend(end_command(open).map(|command| format!("  {when}: {command}")));
+    lines
+}
+
+fn is_hanging(open: &Open) -> Option<bool> {
+    match open.verdict {
+        Verdict::Known => Some(false),
+        Verdict::Hanging(_) => Some(true),
+        Verdict::CannotTell(_) => None,
+    }
+}
+
+fn reason(open: &Open) -> String {
+    match (&open.verdict, &open.record) {
+        (Verdict::Hanging(denial), _) => format!("Nothing will end it: {denial}."),
+        (Verdict::CannotTell(why), _) => format!("Cannot tell: {why}."),
+        (Verdict::Known, Some(record)) if record.status != Status::Ongoing => {
+            format!("Its coordinator has the state {}, and writes the marker when it next runs.", record.status)
+        }
+        // Kafka gives this timeout to a transaction of a two-phase commit, and never expires it.
+        (Verdict::Known, Some(record)) if record.timeout_ms != i32::MAX => format!(
+            "Its coordinator has the state Ongoing, and aborts it after a timeout of {} ms.",
+            grouped(record.timeout_ms)
+        ),
+        (Verdict::Known, _) => "Its coordinator has the state Ongoing, with no timeout.".to_owned(),
+    }
+}
+
+fn check_command(open: &Open) -> Option<String> {
+    matches!(open.verdict, Verdict::CannotTell(_)).then(|| format!("{TOOL} find-hanging {}", partition_options(open)))
+}
+
+/// An abort by offset would leave a coordinator that knows the transaction in `Ongoing`, free to commit the rest.
+fn end_command(open: &Open) -> Option<String> {
+    match (&open.verdict, &open.record) {
+        (Verdict::Known, Some(record)) if record.status == Status::Ongoing => {
+            Some(format!("{TOOL} forceTerminateTransaction --transactionalId={}", shell_word(&record.transactional_id)))
+        }
+        (Verdict::Known, _) => None,
+        _ => Some(format!("{TOOL} abort {} --start-offset {}", partition_options(open), open.producer.first_offset)),
+    }
+}
+
+/// With `=`, a name that starts with a dash is still a value.
+fn partition_options(open: &Open) -> String {
+    format!("--topic={} --partition {}", shell_word(&open.partition.topic), open.partition.partition)
+}
+
+fn duration(milliseconds: i64) -> String {
+    format!("{:#}", jiff::SignedDuration::from_secs(milliseconds / 1000))
+}
+
+fn all_caveats(all: &Transactions) -> impl Iterator<Item = &Caveat> {
+    all.caveats.iter().chain(all.coverage.iter().flat_map(caveats::of_coverage))
+}
