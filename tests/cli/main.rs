@@ -1,6 +1,7 @@
 //! Runs the real binary on copies of the recorded log directories.
 #![allow(dead_code)]
 
+mod cases;
 mod dump;
 mod dump_log;
 mod support;

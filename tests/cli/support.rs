@@ -2,10 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::io::{Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use assert_cmd::Command;
+use rustix::fs::{SeekFrom, seek};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -23,6 +28,59 @@ pub fn archives() -> Vec<String> {
     let mut archives: Vec<_> = names.filter_map(|name| Some(name.strip_suffix(".tar.zst")?.to_owned())).collect();
     archives.sort();
     archives
+}
+
+/// A file or folder of an archive. Most of a recording is index padding, which is not kept.
+struct Member {
+    path: PathBuf,
+    unpadded: Option<Vec<u8>>,
+    size: u64,
+    mode: u32,
+    modified: SystemTime,
+}
+
+/// Each archive is decompressed once for all tests.
+fn members(archive: &str) -> Arc<[Member]> {
+    type Slot = Arc<OnceLock<Arc<[Member]>>>;
+    static ARCHIVES: Mutex<BTreeMap<String, Slot>> = Mutex::new(BTreeMap::new());
+    let member = |mut entry: tar::Entry<_>| {
+        let mut bytes = Vec::new();
+        entry.read_to_end(&mut bytes).unwrap();
+        let header = entry.header();
+        Member {
+            path: entry.path().unwrap().into_owned(),
+            unpadded: (!header.entry_type().is_dir()).then(|| unpadded(&bytes).to_vec()),
+            size: bytes.len() as u64,
+            mode: header.mode().unwrap(),
+            modified: SystemTime::UNIX_EPOCH + Duration::from_secs(header.mtime().unwrap()),
+        }
+    };
+    let slot = ARCHIVES.lock().unwrap().entry(archive.to_owned()).or_default().clone();
+    let read = || {
+        let stream = zstd::Decoder::new(fs::File::open(fixture_path(&format!("{archive}.tar.zst"))).unwrap()).unwrap();
+        tar::Archive::new(stream).entries().unwrap().map(Result::unwrap).map(member).collect()
+    };
+    slot.get_or_init(read).clone()
+}
+
+fn unpadded(mut bytes: &[u8]) -> &[u8] {
+    for zeros in [&[0; 65536][..], &[0; 256], &[0]] {
+        while let Some(rest) = bytes.strip_suffix(zeros) {
+            bytes = rest;
+        }
+    }
+    bytes
+}
+
+/// A checksum of all but the trailing zeros, which are not read where they are a hole.
+fn digest(path: &Path) -> u32 {
+    let (file, mut data_end) = (fs::File::open(path).unwrap(), 0);
+    while let Ok(data) = seek(&file, SeekFrom::Data(data_end)) {
+        data_end = seek(&file, SeekFrom::Hole(data)).unwrap();
+    }
+    let mut bytes = vec![0; data_end as usize];
+    file.read_exact_at(&mut bytes, 0).unwrap();
+    crc_fast::crc32_iscsi(unpadded(&bytes))
 }
 
 /// A folder of one recording, unpacked for one test. Commands run inside it.
@@ -54,12 +112,17 @@ impl Scratch {
     /// For instance `Scratch::of("kafka-4.4.0", "killed")`, which holds `d1` and `d2`.
     pub fn of(archive: &str, state: &str) -> Self {
         let temp = TempDir::new().unwrap();
-        let stream = zstd::Decoder::new(fs::File::open(fixture_path(&format!("{archive}.tar.zst"))).unwrap()).unwrap();
-        for entry in tar::Archive::new(stream).entries().unwrap() {
-            let mut entry = entry.unwrap();
-            if entry.path().unwrap().starts_with(state) {
-                entry.unpack_in(temp.path()).unwrap();
-            }
+        for member in members(archive).iter().filter(|member| member.path.starts_with(state)) {
+            let path = temp.path().join(&member.path);
+            let Some(bytes) = &member.unpadded else {
+                fs::create_dir_all(path).unwrap();
+                continue;
+            };
+            let mut file = fs::File::create(path).unwrap();
+            file.write_all(bytes).unwrap();
+            file.set_len(member.size).unwrap();
+            file.set_modified(member.modified).unwrap();
+            file.set_permissions(fs::Permissions::from_mode(member.mode)).unwrap();
         }
         Self { root: temp.path().join(state), _temp: temp }
     }
@@ -92,6 +155,29 @@ impl Scratch {
         self.write(relative, bytes);
     }
 
+    /// Creates the file if need be. Unlike `edit`, this leaves a padded file sparse.
+    pub fn open(&self, relative: &str) -> fs::File {
+        let path = self.path(relative);
+        if let Ok(stat) = path.metadata() {
+            fs::set_permissions(&path, fs::Permissions::from_mode(stat.mode() | 0o200)).unwrap();
+        }
+        fs::File::options().create(true).truncate(false).write(true).open(path).unwrap()
+    }
+
+    pub fn overwrite(&self, relative: &str, position: usize, bytes: &[u8]) {
+        self.open(relative).write_all_at(bytes, position as u64).unwrap();
+    }
+
+    pub fn resize(&self, relative: &str, size: u64) {
+        self.open(relative).set_len(size).unwrap();
+    }
+
+    /// Removes a file or a whole folder.
+    pub fn remove(&self, relative: &str) {
+        let path = self.path(relative);
+        if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
+    }
+
     pub fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kafsck"));
         command.current_dir(&self.root);
@@ -121,7 +207,7 @@ impl Scratch {
                 let stat = path.symlink_metadata().unwrap();
                 let mut facts = [stat.mode().into(), stat.uid().into(), stat.gid().into(), 0, 0, 0, 0];
                 if stat.is_file() {
-                    let crc = crc_fast::crc32_iscsi(&fs::read(&path).unwrap());
+                    let crc = digest(&path);
                     facts[3..].copy_from_slice(&[stat.size() as i64, stat.mtime(), stat.mtime_nsec(), crc.into()]);
                 } else if stat.is_dir() {
                     pending.push(path.clone());
@@ -131,6 +217,26 @@ impl Scratch {
         }
         tree
     }
+}
+
+/// Runs `test` on every item, a few at a time, and names all that fail.
+#[track_caller]
+pub fn each<T: Sync>(items: &[T], name: impl Fn(&T) -> String + Sync, test: impl Fn(&T) + Sync) {
+    assert!(!items.is_empty());
+    let (pending, failed) = (Mutex::new(items.iter()), Mutex::new(Vec::new()));
+    let next = || pending.lock().unwrap().next();
+    let work = || {
+        while let Some(item) = next() {
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| test(item))) {
+                let why = panic.downcast_ref::<String>().map_or("see above", String::as_str);
+                failed.lock().unwrap().push(format!("{}: {why}", name(item)));
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(work))));
+    let mut failed = failed.into_inner().unwrap();
+    failed.sort();
+    assert!(failed.is_empty(), "{} of {} failed:\n{}", failed.len(), items.len(), failed.join("\n"));
 }
 
 /// The byte ranges of the batches in an undamaged segment.
