@@ -4,4 +4,9 @@
 mod cases;
 mod dump;
 mod dump_log;
+mod forge;
+mod groups;
+mod large_state;
+mod metadata;
 mod support;
+mod transactions;
