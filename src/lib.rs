@@ -14,12 +14,14 @@
 #![warn(missing_docs)]
 #![allow(dead_code)]
 
+mod apply;
 mod check;
 mod cli;
 mod disk;
 mod dump_log;
 mod error;
 mod format;
+mod plan;
 mod render;
 mod scan;
 mod state;

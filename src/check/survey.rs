@@ -27,6 +27,8 @@ pub struct Options {
     pub extent: Extent,
     /// Keep what a plan needs to write producer snapshots.
     pub for_plan: bool,
+    /// By folder: an offset that a bounded scan must reach back to, since files there have changed.
+    pub reread: std::collections::HashMap<std::path::PathBuf, Offset>,
 }
 
 /// How much of each partition to read.
@@ -57,7 +59,11 @@ impl Options {
     fn first_offset(&self, directory: &Directory, folder: &FolderPath) -> Option<Offset> {
         match self.extent {
             Extent::Everything => None,
-            Extent::Recovery(offset) => Some(offset.min(unflushed_from(directory, folder))),
+            Extent::Recovery(offset) => Some(
+                offset
+                    .min(unflushed_from(directory, folder))
+                    .min(self.reread.get(&folder.path).copied().unwrap_or(offset)),
+            ),
         }
     }
 }

@@ -9,7 +9,11 @@ mod metadata;
 mod offsets;
 mod options;
 mod progress;
+mod recover;
+mod repair;
 mod transactions;
+mod undo;
+mod writing;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
@@ -31,6 +35,9 @@ struct Cli {
 enum Command {
     Check(check::Args),
     Offsets(offsets::Args),
+    Recover(recover::Args),
+    Repair(repair::Args),
+    Undo(undo::Args),
     Explain(explain::Args),
     Dump(Box<dump::Dump>),
     DumpLog(dump_log::DumpLog),
@@ -71,6 +78,9 @@ fn run(command: Command) -> Result<Status> {
     match command {
         Command::Check(args) => check::run(args),
         Command::Offsets(args) => offsets::run(args),
+        Command::Recover(args) => recover::run(args),
+        Command::Repair(args) => repair::run(args),
+        Command::Undo(args) => undo::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Dump(dump) => dump.run(),
         Command::Metadata(metadata) => metadata.run(),

@@ -6,6 +6,7 @@ pub mod explain;
 pub mod groups;
 pub mod metadata;
 pub mod offsets;
+pub mod plan;
 pub mod report;
 pub mod text;
 pub mod transactions;

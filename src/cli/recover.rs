@@ -1,0 +1,49 @@
+//! `kafsck recover`
+
+use super::Status;
+use super::options::Reading;
+use super::writing::Writing;
+use crate::check::survey::{Extent, Options};
+use crate::disk::nodes::Node;
+use crate::error::{Error, Result};
+use crate::format::Offset;
+use crate::plan::Plan;
+use crate::plan::recover::plan;
+
+/// Do the broker's recovery after a crash, offline and in parallel, never discarding an intact batch
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kafsck recover d1 d2                            Print the plan
+  kafsck recover --apply d1 d2                    The broker then starts without recovering
+  kafsck recover --apply --full d1                Verify the flushed segments too
+  kafsck recover --apply --from 5000 d1/orders-0
+
+Exit status: 0 if no error is found or left, 1 if some are, 2 if nothing could be done.")]
+pub struct Args {
+    #[command(flatten)]
+    writing: Writing,
+    /// Scan one partition from this offset, if that is below its recovery point
+    #[arg(long, value_name = "OFFSET", value_parser = clap::value_parser!(i64).range(0..), conflicts_with = "full")]
+    from: Option<Offset>,
+    /// Scan every segment
+    #[arg(long)]
+    full: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let from = args.from.unwrap_or(if args.full { 0 } else { Offset::MAX });
+    args.writing.run(
+        &args.reading,
+        Options { extent: Extent::Recovery(from), ..Options::default() },
+        |disk, nodes, options| {
+            if args.from.is_some()
+                && nodes.iter().flat_map(Node::folders).filter(|folder| options.covers(folder)).count() != 1
+            {
+                return Err(Error::new("--from needs one partition: give its folder, or --topic TOPIC-N"));
+            }
+            Ok(Plan::join(nodes.iter().map(|node| plan(disk, node, options))))
+        },
+    )
+}

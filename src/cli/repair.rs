@@ -1,0 +1,77 @@
+//! `kafsck repair`
+
+use std::path::PathBuf;
+
+use super::Status;
+use super::options::{Reading, parse_code};
+use super::writing::Writing;
+use crate::check::catalogue::Code;
+use crate::check::survey::Options;
+use crate::disk::{Disk, nodes};
+use crate::error::Result;
+use crate::format::control::Outcome;
+use crate::plan::Plan;
+use crate::plan::repair::{Consent, plan};
+
+/// Plan the fix for every finding, and with --apply make it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kafsck repair d1 d2                                 Print the plan
+  kafsck repair --apply d1 d2                         Make the fixes that lose nothing
+  kafsck repair --apply --from-replica /mnt/b2 d1 d2  Copy lost batches from another broker's disk
+  kafsck repair --apply --refetch d1 d2               Another broker leads: cut, and let it refetch
+  kafsck repair --apply --allow-data-loss d1 d2       The only copy: keep every intact batch
+
+Exit status: 0 if no error is found or left, 1 if some are, 2 if nothing could be done.")]
+pub struct Args {
+    #[command(flatten)]
+    writing: Writing,
+    /// Also decompress and parse every record
+    #[arg(long)]
+    deep: bool,
+    /// Fix only the findings with this code
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code)]
+    only: Vec<Code>,
+    /// Copy lost batches from this replica's files, which are only read
+    #[arg(long, value_name = "DIR")]
+    from_replica: Vec<PathBuf>,
+    /// Cut a damaged log so that the broker refetches it. Your word that another broker leads it now
+    #[arg(long)]
+    refetch: bool,
+    /// Cut out what cannot be read, and keep the rest
+    #[arg(long)]
+    allow_data_loss: bool,
+    /// Salvage even though other replicas exist or may. Rebuild them from this one afterwards
+    #[arg(long, requires = "allow_data_loss")]
+    last_copy: bool,
+    /// How a transaction whose marker is lost ended
+    #[arg(long, value_name = "PRODUCER=abort|commit", value_parser = parse_outcome, requires = "allow_data_loss")]
+    outcome: Vec<(i64, Outcome)>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let find_replicas = |path: &PathBuf| nodes::find(&Disk::default(), std::slice::from_ref(path), None);
+    let consent = Consent {
+        allow_data_loss: args.allow_data_loss,
+        last_copy: args.last_copy,
+        refetch: args.refetch,
+        replicas: args.from_replica.iter().map(find_replicas).collect::<Result<Vec<_>>>()?.concat(),
+        outcomes: args.outcome.into_iter().collect(),
+        only: args.only,
+    };
+    let options = Options { deep: args.deep, ..Options::default() };
+    args.writing.run(&args.reading, options, |disk, nodes, options| {
+        Ok(Plan::join(nodes.iter().map(|node| plan(disk, node, options, &consent))))
+    })
+}
+
+fn parse_outcome(text: &str) -> std::result::Result<(i64, Outcome), &'static str> {
+    let parsed = text.split_once('=').and_then(|(producer, outcome)| {
+        let outcome =
+            [("abort", Outcome::Abort), ("commit", Outcome::Commit)].into_iter().find(|(word, _)| *word == outcome)?.1;
+        Some((producer.parse().ok()?, outcome))
+    });
+    parsed.ok_or("write it as 1005=abort or 1005=commit")
+}

@@ -1,0 +1,150 @@
+//! A plan in the making: edits, and the overlay of the disk that they add up to.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::Action;
+use crate::check::subject::Subject;
+use crate::check::survey::{Options, Survey};
+use crate::disk::Disk;
+use crate::disk::content::Content;
+use crate::format::checkpoint::{encode_offsets, parse_offsets};
+use crate::format::names::{self, CheckpointKind, Part, TopicPartition};
+use crate::format::{Offset, Position};
+
+/// Why something is left untouched, and what would let it be fixed.
+pub type Reason = String;
+
+/// Changes that stand or fall together.
+#[derive(Default)]
+pub struct Edits {
+    files: Vec<(PathBuf, Option<Content>)>,
+    entries: Vec<(PathBuf, TopicPartition, Option<Offset>)>,
+    pub actions: Vec<Action>,
+}
+
+impl Edits {
+    pub fn write(&mut self, path: impl Into<PathBuf>, content: impl Into<Content>) {
+        self.files.push((path.into(), Some(content.into())));
+    }
+
+    pub fn remove(&mut self, path: impl Into<PathBuf>) {
+        self.files.push((path.into(), None));
+    }
+
+    pub fn set_entry(&mut self, checkpoint: PathBuf, partition: &TopicPartition, offset: Option<Offset>) {
+        self.entries.push((checkpoint, partition.clone(), offset));
+    }
+
+    /// Lowers a partition's entry to `offset`, if it has a higher one.
+    pub fn lower_entry(&mut self, subject: &Subject, kind: CheckpointKind, offset: Offset) {
+        if subject.entry(kind) > Some(offset) {
+            self.set_entry(subject.checkpoint_path(kind), &subject.name().partition, Some(offset));
+        }
+    }
+
+    pub fn say(&mut self, action: Action) {
+        self.actions.push(action);
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.files.extend(other.files);
+        self.entries.extend(other.entries);
+        self.actions.extend(other.actions);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.entries.is_empty()
+    }
+}
+
+pub struct Draft {
+    pub disk: Disk,
+    pub actions: Vec<Action>,
+    /// The folders that have changed since they were last read.
+    changed: HashSet<PathBuf>,
+}
+
+impl Draft {
+    pub fn new(disk: &Disk) -> Self {
+        Self { disk: disk.clone(), actions: Vec::new(), changed: HashSet::new() }
+    }
+
+    pub fn add(&mut self, edits: Edits) {
+        self.actions.extend(edits.actions);
+        self.changed.extend(edits.files.iter().filter_map(|(path, _)| path.parent()).map(Path::to_owned));
+        self.disk.planned.extend(edits.files);
+        let mut checkpoints = BTreeMap::new();
+        for (path, partition, offset) in edits.entries {
+            let file = checkpoints
+                .entry(path)
+                .or_insert_with_key(|path: &PathBuf| parse_offsets(&self.disk.read(path).unwrap_or_default()));
+            match offset {
+                Some(offset) => file.entries.insert(partition, offset),
+                None => file.entries.remove(&partition),
+            };
+        }
+        // Rewriting a malformed file would pass its remains off as whole.
+        for (path, file) in checkpoints.into_iter().filter(|(_, file)| file.rejection.is_none()) {
+            self.disk.planned.insert(path, Some(encode_offsets(&file.entries).into()));
+        }
+    }
+
+    /// The node as it would now be.
+    pub fn resurvey(&mut self, survey: &Survey, options: &Options) -> Survey {
+        let changed = std::mem::take(&mut self.changed);
+        survey.retake(&self.disk, options, |folder| changed.contains(folder))
+    }
+
+    pub fn has_touched(&self, folder: &Path) -> bool {
+        self.disk.planned_in(folder).next().is_some()
+    }
+
+    /// A marker with an epoch tells the controller that this broker lost nothing. An empty one
+    /// still spares it a recovery.
+    pub fn empty_markers_beside_changed_logs(&mut self, survey: &Survey) {
+        for directory in survey.directories() {
+            let marker = directory.dir.path.join(names::CLEAN_MARKER);
+            let is_log = |path: &PathBuf| path.as_os_str().as_encoded_bytes().ends_with(Part::Log.suffix().as_bytes());
+            let changes_a_log = directory
+                .dir
+                .folders
+                .iter()
+                .any(|folder| self.disk.planned_in(&folder.path).any(|(path, _)| is_log(path)));
+            if changes_a_log && self.disk.read(&marker).is_ok_and(|marker| !marker.is_empty()) {
+                let mut edits = Edits::default();
+                edits.say(Action::safe(
+                    &marker,
+                    "Empty the clean marker, so that the controller does not take this replica for complete.",
+                ));
+                edits.write(marker, Vec::new());
+                self.add(edits);
+            }
+        }
+    }
+}
+
+/// A file's bytes as they stand in the overlay.
+pub fn content_of(disk: &Disk, path: &Path) -> Result<Content, Reason> {
+    match disk.planned.get(path) {
+        Some(Some(content)) => Ok(content.clone()),
+        _ => Ok(Content::stored(path, 0..disk.open(path).map_err(|cause| cannot_read(path, &cause))?.size_bytes())),
+    }
+}
+
+pub fn bytes_at(disk: &Disk, path: &Path, range: Range<Position>) -> Result<Vec<u8>, Reason> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    disk.open(path)
+        .and_then(|source| source.read_exact_at(&mut bytes, range.start))
+        .map_err(|cause| cannot_read(path, &cause))?;
+    Ok(bytes)
+}
+
+pub fn overwriting(position: Position, bytes: Vec<u8>) -> (Range<Position>, Content) {
+    (position..position + bytes.len() as u64, bytes.into())
+}
+
+pub fn cannot_read(path: &Path, cause: &std::io::Error) -> Reason {
+    format!("{} cannot be read: {cause}.", path.display())
+}

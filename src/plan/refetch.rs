@@ -1,0 +1,75 @@
+//! Cuts a follower back to its first loss, so that it fetches the rest from the leader.
+
+use super::derived::{create_segment, remove_segment, splice_log};
+use super::draft::{Edits, Reason};
+use super::loss::Loss;
+use super::{Action, Grade};
+use crate::check::cluster::Copies;
+use crate::check::subject::Subject;
+use crate::disk::Disk;
+use crate::disk::content::Content;
+use crate::format::checkpoint::encode_epochs;
+use crate::format::names::{self, CheckpointKind, Part};
+use crate::words::shell_word;
+
+/// Without `first_loss`, the log's head is gone, and all of it is refetched.
+pub fn refetch(disk: &Disk, subject: &Subject, first_loss: Option<&Loss>) -> Result<Edits, Reason> {
+    let (scan, name) = (subject.scan, &subject.name().partition);
+    if subject.copies() == Copies::Sole {
+        return Err("--refetch has nothing to fetch from: this is the only copy.".to_owned());
+    }
+    let log_start = subject.log_start_offset().max(scan.first_offset()).unwrap_or(0);
+    // A partial refetch can miss a tombstone that the leader has cleaned, and so revive its key.
+    let cut = first_loss.filter(|loss| !subject.may_be_compacted() && loss.offsets.start > log_start);
+    let head = subject.entry(CheckpointKind::LogStart).unwrap_or(0);
+    let end = cut.map_or(if first_loss.is_some() { log_start } else { head }, |loss| loss.offsets.start);
+
+    let mut edits = Edits::default();
+    let is_dropped = |base_offset| cut.is_none_or(|loss| base_offset > loss.segment.files.base_offset);
+    scan.segments
+        .iter()
+        .filter(|segment| is_dropped(segment.files.base_offset))
+        .for_each(|segment| remove_segment(&mut edits, subject, segment));
+    scan.folder.orphans.iter().for_each(|(offset, part)| edits.remove(scan.folder.numbered(*offset, *part)));
+    let stale_snapshots = scan.folder.producer_snapshots.iter().filter(|offset| cut.is_none() || **offset > end);
+    stale_snapshots.for_each(|offset| edits.remove(scan.folder.numbered(*offset, Part::ProducerSnapshot)));
+    match cut {
+        Some(loss) => splice_log(
+            &mut edits,
+            disk,
+            subject,
+            loss.segment,
+            vec![(loss.range.start..loss.segment.size_bytes, Content::default())],
+        )?,
+        None => create_segment(&mut edits, disk, subject, end, Content::default()),
+    }
+    if !scan.epoch_entries().is_empty() {
+        let kept = scan
+            .epoch_entries()
+            .iter()
+            .filter(|entry| entry.start_offset < end && (cut.is_some() || subject.is_tiered()));
+        edits.write(scan.folder.path.join(names::EPOCHS), encode_epochs(&kept.copied().collect::<Vec<_>>()));
+    }
+    for kind in [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark] {
+        edits.lower_entry(subject, kind, end);
+    }
+    if subject.entry(CheckpointKind::Cleaner).is_some() {
+        edits.set_entry(subject.checkpoint_path(CheckpointKind::Cleaner), name, None);
+    }
+
+    let description = match cut {
+        Some(_) => format!("Cut the log at offset {end}, so that the broker fetches the rest from the leader."),
+        None if subject.may_be_compacted() => {
+            "Empty the log, so that the broker fetches it whole. Part of a compacted log could revive deleted keys."
+                .to_owned()
+        }
+        None => "Empty the log, so that the broker fetches it whole.".to_owned(),
+    };
+    let caution = format!(
+        "{} That is as old as the stop. Go on only if another broker leads {name} now: `kafka-topics --bootstrap-server BROKER --describe --topic {}`",
+        subject.copies().sentence(),
+        shell_word(&name.topic)
+    );
+    edits.say(Action::new(Grade::Refetch, &scan.folder.path, description).caution(caution));
+    Ok(edits)
+}

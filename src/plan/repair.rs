@@ -1,0 +1,388 @@
+//! Plans `repair`: fixes what the findings name, checks the overlay, and goes on until nothing is
+//! left. A partition is fixed wholly or not at all.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use super::donor::Donor;
+use super::draft::{Draft, Edits, Reason, content_of, overwriting};
+use super::markers::Evidence;
+use super::{Action, Grade, Held, Plan, checkpoints, derived, heal, loss, refetch, salvage};
+use crate::check::catalogue::Code;
+use crate::check::cluster::Copies;
+use crate::check::finding::{Finding, Fix};
+use crate::check::forecast::Outcome;
+use crate::check::judge;
+use crate::check::report::Report;
+use crate::check::subject::Subject;
+use crate::check::survey::{Options, Survey};
+use crate::disk::Disk;
+use crate::disk::discover::FolderPath;
+use crate::disk::nodes::Node;
+use crate::format::checkpoint::encode_epochs;
+use crate::format::names::{self, FolderKind};
+use crate::format::{Offset, control};
+use crate::state::groups::{self, Committed};
+use crate::words::{self, counted};
+
+/// A fix can uncover another fault, but a chain this long means that the fixes go in circles.
+const MOST_ROUNDS: usize = 64;
+
+/// What the operator has asked for and allowed.
+#[derive(Default)]
+pub struct Consent {
+    pub allow_data_loss: bool,
+    pub last_copy: bool,
+    pub refetch: bool,
+    pub replicas: Vec<Node>,
+    pub outcomes: BTreeMap<i64, control::Outcome>,
+    /// Empty stands for every code.
+    pub only: Vec<Code>,
+}
+
+struct Planner<'a> {
+    consent: &'a Consent,
+    options: &'a Options,
+    original: &'a Survey,
+    /// By partition folder, or by file where a finding has none.
+    held: BTreeMap<PathBuf, Reason>,
+    /// The findings that `--only` passes over. What a fix uncovers is fixed too.
+    unselected: HashSet<(Code, PathBuf)>,
+    committed: OnceLock<Committed>,
+}
+
+pub fn plan(disk: &Disk, node: &Node, options: &Options, consent: &Consent) -> Plan {
+    let original = Survey::take(disk, node, options);
+    let before = judge(&original);
+    let is_unselected = |finding: &&Finding| !consent.only.is_empty() && !consent.only.contains(&finding.code);
+    let unselected =
+        before.findings.iter().filter(is_unselected).map(|finding| (finding.code, finding.path.clone())).collect();
+    let mut planner = Planner {
+        consent,
+        options,
+        original: &original,
+        held: BTreeMap::new(),
+        unselected,
+        committed: OnceLock::new(),
+    };
+    // Each failed attempt holds back something more, so this ends.
+    let (draft, foreseen) = std::iter::repeat_with(|| planner.attempt(disk, &before))
+        .flatten()
+        .next()
+        .unwrap_or_else(|| (Draft::new(disk), before.clone()));
+    let held = planner.held.into_iter().map(|(path, reason)| Held { path, reason }).collect();
+    Plan { actions: draft.actions, held, files: draft.disk.planned, before, foreseen: Some(foreseen) }
+}
+
+fn owner(finding: &Finding) -> &Path {
+    finding.folder.as_deref().unwrap_or(&finding.path)
+}
+
+impl Planner<'_> {
+    /// `None` if something that was already changed has to be held back after all.
+    fn attempt(&mut self, disk: &Disk, before: &Report) -> Option<(Draft, Report)> {
+        let (mut draft, mut report, mut latest) = (Draft::new(disk), before.clone(), None::<Survey>);
+        let mut clearing_the_way = HashSet::new();
+        for round in 1.. {
+            let survey = latest.as_ref().unwrap_or(self.original);
+            let is_wanted = |finding: &&Finding| {
+                finding.is_alarm()
+                    && finding.fix != Fix::Manual
+                    && !self.held.contains_key(owner(finding))
+                    && !self.unselected.contains(&(finding.code, finding.path.clone()))
+            };
+            let wanted: Vec<_> = report.findings.iter().filter(is_wanted).collect();
+            if wanted.is_empty() {
+                break;
+            }
+            let lets_broker_load = |finding: &&&Finding| {
+                finding.effect.is_some() || (finding.folder.is_none() && finding.code != Code::CleanMarkerAfterLoss)
+            };
+            clearing_the_way.extend(wanted.iter().filter(lets_broker_load).map(|finding| owner(finding).to_owned()));
+            let (mut must_restart, mut all) = (false, Edits::default());
+            for (owner, outcome) in self.round(&draft.disk, survey, &wanted) {
+                match outcome.and_then(|edits| {
+                    Some(edits)
+                        .filter(|edits| round < MOST_ROUNDS && !edits.is_empty())
+                        .ok_or_else(|| "Its fixes do not lead to a sound state.".to_owned())
+                }) {
+                    Ok(edits) => all.absorb(edits),
+                    Err(reason) => {
+                        must_restart |= draft.has_touched(&owner) || draft.disk.planned.contains_key(&owner);
+                        self.held.insert(owner, reason);
+                    }
+                }
+            }
+            if must_restart {
+                return None;
+            }
+            draft.add(all);
+            draft.empty_markers_beside_changed_logs(survey);
+            let next = draft.resurvey(survey, self.options);
+            report = judge(&next);
+            latest = Some(next);
+        }
+        let Some(harm) = newly_discarded(before, &report) else { return Some((draft, report)) };
+        let reason = format!("With this fixed, the next start would {harm}.");
+        if self.consent.allow_data_loss || clearing_the_way.is_empty() {
+            draft.actions.push(Action::new(Grade::Lossy, &self.original.node.dirs[0].path, reason));
+            return Some((draft, report));
+        }
+        self.held.extend(
+            clearing_the_way
+                .into_iter()
+                .map(|path| (path, format!("{reason} Mend that first, or add --allow-data-loss."))),
+        );
+        None
+    }
+
+    fn round(&self, disk: &Disk, survey: &Survey, wanted: &[&Finding]) -> Vec<(PathBuf, Result<Edits, Reason>)> {
+        let subjects: Vec<_> = survey
+            .partitions()
+            .map(|(directory, scan)| Subject { scan, directory, cluster: &survey.cluster })
+            .collect();
+        let by_folder: HashMap<_, _> =
+            subjects.iter().map(|subject| (subject.scan.folder.path.as_path(), subject)).collect();
+        let mut by_owner: BTreeMap<&Path, Vec<&Finding>> = BTreeMap::new();
+        wanted.iter().for_each(|finding| by_owner.entry(owner(finding)).or_default().push(finding));
+        // Checkpoints are rebuilt from logs that are already mended.
+        if wanted.iter().any(|finding| finding.fix == Fix::MendLog) {
+            by_owner.retain(|_, findings| {
+                findings.iter().any(|finding| finding.fix == Fix::MendLog || finding.code == Code::CleanMarkerFalse)
+            });
+        }
+        let fix = |(owner, findings): (&Path, Vec<&Finding>)| {
+            let subject = by_folder.get(owner).copied();
+            // Everything else in a partition derives from its batches and their segments' names.
+            let rank = |finding: &&Finding| match finding.fix {
+                Fix::MendLog => 0,
+                Fix::RenameSegment { .. } | Fix::ForgetHead => 1,
+                _ => 2,
+            };
+            let first = findings.iter().map(rank).min();
+            let mut due: Vec<_> = findings.into_iter().filter(|finding| Some(rank(finding)) == first).collect();
+            due.dedup_by(|a, b| {
+                a.fix == b.fix && matches!(a.fix, Fix::MendLog | Fix::RebuildIndexes { .. } | Fix::RebuildCheckpoint(_))
+            });
+            let mut edits = Edits::default();
+            let outcome = due.into_iter().try_for_each(|finding| {
+                self.fix(disk, survey, &subjects, subject, finding).map(|more| edits.absorb(more))
+            });
+            (owner.to_owned(), outcome.map(|()| edits))
+        };
+        by_owner.into_par_iter().map(fix).collect()
+    }
+
+    fn fix(
+        &self,
+        disk: &Disk,
+        survey: &Survey,
+        subjects: &[Subject],
+        subject: Option<&Subject>,
+        finding: &Finding,
+    ) -> Result<Edits, Reason> {
+        let (path, mut edits) = (&finding.path, Edits::default());
+        if subject.is_some_and(|subject| subject.scan.folder.only_file.is_some()) {
+            return Err("One file alone cannot be repaired. Give its partition folder or its log directory.".to_owned());
+        }
+        if subject.is_some_and(|subject| subject.scan.has_unknown_bytes()) {
+            return Err(
+                "Part of it could not be read, and may be whole. Copy the disk with ddrescue, and repair the copy."
+                    .to_owned(),
+            );
+        }
+        let segment = |base_offset: Offset| {
+            subject.and_then(|subject| {
+                subject.scan.segments.iter().find(|segment| segment.files.base_offset == base_offset)
+            })
+        };
+        match (&finding.fix, subject) {
+            (Fix::Write(bytes), _) => {
+                edits.say(Action::safe(
+                    path,
+                    if bytes.is_empty() { "Empty it." } else { "Write it anew, from what the other files prove." },
+                ));
+                edits.write(path, bytes.clone());
+            }
+            (Fix::Patch(position, bytes), _) => {
+                edits.say(Action::safe(
+                    path,
+                    format!("Correct {} at position {}.", counted(bytes.len(), "byte"), words::grouped(position)),
+                ));
+                edits.write(path, content_of(disk, path)?.spliced([overwriting(*position, bytes.clone())]));
+            }
+            (Fix::Remove, _) => {
+                for path in [path].into_iter().chain(&finding.related) {
+                    edits.say(Action::safe(path, "Remove it."));
+                    edits.remove(path);
+                }
+            }
+            (Fix::SetEntry { kind, partition, offset, hides }, _) => {
+                let change = offset.map_or(format!("Remove the entry of {partition}."), |offset| {
+                    format!("Set the {} of {partition} to {offset}.", kind.noun())
+                });
+                match hides {
+                    Some(hidden) if !self.consent.allow_data_loss => {
+                        return Err(format!(
+                            "Raising its log start hides {}. Add --allow-data-loss.",
+                            words::offsets(*hidden)
+                        ));
+                    }
+                    Some(hidden) => edits
+                        .say(Action { lost: checkpoints::lost(*hidden), ..Action::new(Grade::Lossy, path, change) }),
+                    None => edits.say(Action::safe(path, change)),
+                }
+                edits.set_entry(path.clone(), partition, *offset);
+            }
+            (Fix::RebuildCheckpoint(kind), _) => {
+                let is_its_own = |directory: &&crate::scan::directory::Directory| {
+                    directory.dir.is_whole && directory.dir.path.join(kind.file_name()) == *path
+                };
+                let directory = survey.directories().find(is_its_own).filter(|_| !survey.is_narrowed);
+                let directory = directory.ok_or("Rebuilding a checkpoint needs every partition of its log directory. Give the directory, without --topic.")?;
+                let own: Vec<_> =
+                    subjects.iter().filter(|subject| std::ptr::eq(subject.directory, directory)).copied().collect();
+                return checkpoints::rebuild(disk, &self.consent.replicas, directory, &own, *kind);
+            }
+            (Fix::MendLog, Some(subject)) => return self.mend(disk, survey, subject),
+            (Fix::ForgetHead, Some(subject)) => return self.mend_head(disk, subject, finding),
+            (Fix::EpochsFromReplica, Some(subject)) => {
+                return Donor::find(disk, &self.consent.replicas, subject)?.restore_epochs();
+            }
+            (Fix::RebuildIndexes { segment: name }, Some(subject)) if let Some(segment) = segment(*name) => {
+                derived::rebuild_indexes(&mut edits, disk, subject, segment)?
+            }
+            (Fix::RenameSegment { from, to }, Some(subject)) if let Some(segment) = segment(*from) => {
+                derived::rename_segment(&mut edits, disk, subject, segment, *to)?
+            }
+            (Fix::SnapshotAtEnd, Some(subject)) => {
+                if *path != subject.scan.folder.path {
+                    edits.say(Action::safe(path, "Remove it."));
+                    edits.remove(path);
+                }
+                if derived::snapshot_at_end(&mut edits, subject) {
+                    edits.say(Action::safe(&subject.scan.folder.path, "Write a producer snapshot at the log end."));
+                }
+            }
+            _ => {}
+        }
+        Ok(edits)
+    }
+
+    /// Heals, restores, refetches or salvages, in that order of preference.
+    fn mend(&self, disk: &Disk, survey: &Survey, subject: &Subject) -> Result<Edits, Reason> {
+        let healed = heal::heal(disk, subject, Grade::Safe)?;
+        if !healed.is_empty() {
+            return Ok(healed);
+        }
+        let losses = loss::losses(subject);
+        let Some(first) = losses.first() else { return Ok(healed) };
+        let mut refusals = Vec::new();
+        if !self.consent.replicas.is_empty() && !subject.name().is_metadata_log() {
+            match Donor::find(disk, &self.consent.replicas, subject).and_then(|donor| donor.restore(&losses)) {
+                Ok(edits) => return Ok(edits),
+                Err(reason) => refusals.push(reason),
+            }
+        }
+        if self.consent.refetch && subject.name().is_checkpointed() {
+            match refetch::refetch(disk, subject, Some(first)) {
+                Ok(edits) => return Ok(edits),
+                Err(reason) => refusals.push(reason),
+            }
+        }
+        let unsure = heal::heal(disk, subject, Grade::Lossy)?;
+        match (unsure.actions.first(), self.consent.allow_data_loss) {
+            (Some(_), true) => return Ok(unsure),
+            (Some(action), false) => {
+                return Err(format!("The heal is not certain enough without --allow-data-loss: {}", action.description));
+            }
+            _ if subject.name().is_metadata_log() => {
+                return Err("The metadata log is never cut. The finding says how to rejoin the quorum.".to_owned());
+            }
+            _ => {}
+        }
+        let lost = words::some_of(
+            losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(loss.inclusive())),
+        );
+        self.may_lose(subject, if lost.is_empty() { "bytes that may be records" } else { &lost }, &refusals)?;
+        let logs_of = |topic: &str| -> Vec<&FolderPath> {
+            survey
+                .node
+                .folders()
+                .filter(|folder| folder.name.partition.topic == topic && folder.name.kind == FolderKind::Live)
+                .collect()
+        };
+        let committed = self.committed.get_or_init(|| groups::committed(disk, &logs_of(names::OFFSETS_TOPIC)));
+        salvage::salvage(
+            &Evidence::gather(disk, subject, logs_of(names::TRANSACTIONS_TOPIC), &self.consent.outcomes),
+            &losses,
+            &committed.offsets,
+        )
+    }
+
+    fn mend_head(&self, disk: &Disk, subject: &Subject, finding: &Finding) -> Result<Edits, Reason> {
+        let (Some(offsets), mut edits, mut refusals) = (finding.offsets, Edits::default(), Vec::new()) else {
+            return Ok(Edits::default());
+        };
+        let restored = || Donor::find(disk, &self.consent.replicas, subject)?.restore_head(offsets[0]..offsets[1] + 1);
+        let ways = [
+            (!self.consent.replicas.is_empty()).then(restored),
+            self.consent.refetch.then(|| refetch::refetch(disk, subject, None)),
+        ];
+        for way in ways.into_iter().flatten() {
+            match way {
+                Ok(edits) => return Ok(edits),
+                Err(reason) => refusals.push(reason),
+            }
+        }
+        self.may_lose(subject, &words::offsets(offsets), &refusals)?;
+        let (folder, first) = (&subject.scan.folder, offsets[1] + 1);
+        let mut entries = subject.scan.epoch_entries().to_vec();
+        entries.drain(..entries.partition_point(|entry| entry.start_offset <= first).saturating_sub(1));
+        entries.iter_mut().take(1).for_each(|entry| entry.start_offset = first);
+        edits.write(folder.path.join(names::EPOCHS), encode_epochs(&entries));
+        folder
+            .orphans
+            .iter()
+            .filter(|(offset, _)| *offset < first)
+            .for_each(|(offset, part)| edits.remove(folder.numbered(*offset, *part)));
+        edits.say(Action {
+            lost: checkpoints::lost(offsets),
+            ..Action::new(Grade::Lossy, &folder.path, format!("Accept that the log starts at offset {first}."))
+        });
+        Ok(edits)
+    }
+
+    /// A salvaged follower would rejoin the ISR, and never fetch what it lacks.
+    fn may_lose(&self, subject: &Subject, lost: &str, refusals: &[Reason]) -> Result<(), Reason> {
+        let copies = subject.copies();
+        let is_last = copies == Copies::Sole || self.consent.last_copy || !subject.is_in_use();
+        let advice = match (self.consent.allow_data_loss, is_last) {
+            (true, true) => return Ok(()),
+            (false, true) => "To keep all the rest, add --allow-data-loss.",
+            _ => {
+                "Use --refetch if another broker leads it, or --from-replica DIR. Only if no better copy exists, --allow-data-loss --last-copy."
+            }
+        };
+        Err([&[format!("It has lost {lost}.")], refusals, &[copies.sentence(), advice.to_owned()]].concat().join(" "))
+    }
+}
+
+/// What the plan would make the next start discard, where it now would not.
+fn newly_discarded(before: &Report, after: &Report) -> Option<String> {
+    let discarded = |report: &Report| -> BTreeMap<PathBuf, u64> {
+        let starting = report.forecast().filter(|forecast| forecast.outcome != Outcome::Fails);
+        starting
+            .into_iter()
+            .flat_map(|forecast| &forecast.partitions)
+            .map(|partition| (partition.path.clone(), partition.discarded_records))
+            .collect()
+    };
+    let before = discarded(before);
+    let (path, records) =
+        discarded(after).into_iter().find(|(path, records)| records > before.get(path).unwrap_or(&0))?;
+    Some(format!("discard {} of {}", counted(records, "intact record"), path.display()))
+}

@@ -1,0 +1,176 @@
+//! Salvages the last copy of a log: cuts out only the unreadable bytes, and ends each gap so that
+//! no offset is issued twice and no transaction changes its outcome.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::ControlFlow;
+
+use super::draft::{Edits, Reason};
+use super::loss::{self, Loss};
+use super::markers::{Event, Evidence, StandIn};
+use super::{Action, Grade, Lost};
+use crate::check::cluster::Copies;
+use crate::check::subject::Subject;
+use crate::disk::content::Content;
+use crate::format::batch::Header;
+use crate::format::checkpoint::epoch_at;
+use crate::format::control::Outcome;
+use crate::format::names::Part;
+use crate::format::{Offset, Timestamp};
+use crate::scan::log::Log;
+use crate::scan::walker::Item;
+use crate::state::groups::CommittedOffset;
+use crate::words::{self, counted, grouped};
+
+/// What the intact batches tell of one loss.
+#[derive(Clone, Default)]
+struct Surroundings {
+    before: Option<Header>,
+    after: Option<Header>,
+    /// Those whose sequence jumps across it.
+    producers: BTreeSet<i64>,
+}
+
+pub fn salvage(evidence: &Evidence, losses: &[Loss], committed: &[CommittedOffset]) -> Result<Edits, Reason> {
+    let subject = evidence.subject;
+    let (surroundings, events) = survey(evidence, losses)?;
+    let stand_ins = evidence.stand_ins(&events, losses)?;
+    let mut edits = Edits::default();
+    let mut replacements = Vec::new();
+    for (loss, around) in losses.iter().zip(&surroundings) {
+        let markers: Vec<_> = stand_ins.range(loss.offsets.clone()).collect();
+        replacements.push(bridge(subject, loss, around, &markers));
+        let mut action = describe(evidence, loss, around, committed);
+        action.cautions.extend(markers.iter().map(|(offset, stand_in)| {
+            let outcome = if stand_in.marker.outcome == Outcome::Abort { "An abort" } else { "A commit" };
+            format!(
+                "{outcome} marker at offset {offset} stands in for producer {}'s lost one, on the word of {}.",
+                stand_in.producer.0, stand_in.source
+            )
+        }));
+        edits.say(action);
+    }
+    let revives = "The log is compacted: older values of the lost records' keys, deleted ones too, may return.";
+    let others =
+        "Other replicas never fetch what this one lacks, or notice that it differs. Rebuild them from this one.";
+    let cautions =
+        [subject.may_be_compacted().then_some(revives), (subject.copies() != Copies::Sole).then_some(others)];
+    edits
+        .actions
+        .iter_mut()
+        .take(1)
+        .for_each(|first| first.cautions.extend(cautions.into_iter().flatten().map(str::to_owned)));
+    loss::replace(&mut edits, evidence.disk, subject, losses, replacements)?;
+    Ok(edits)
+}
+
+/// One walk over the intact batches.
+fn survey(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>, BTreeMap<i64, Vec<Event>>), Reason> {
+    let mut surroundings = vec![Surroundings::default(); losses.len()];
+    let mut events: BTreeMap<i64, Vec<Event>> = BTreeMap::new();
+    let mut latest: HashMap<i64, (Header, usize)> = HashMap::new();
+    let (mut passed, mut previous) = (0, None);
+    let walked = Log::open(evidence.disk, &evidence.subject.scan.folder).walk(0, |_, walker, item| {
+        let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
+        let header = batch.header;
+        while losses.get(passed).is_some_and(|loss| loss.offsets.end <= header.base_offset) {
+            (surroundings[passed].before, surroundings[passed].after) = (previous, Some(header));
+            passed += 1;
+        }
+        if losses.get(passed).is_some_and(|loss| loss.offsets.contains(&header.last_offset)) {
+            return ControlFlow::Continue(());
+        }
+        previous = Some(header);
+        if header.producer_id < 0 {
+            return ControlFlow::Continue(());
+        }
+        if header.is_control() {
+            let marker = walker.marker(batch.position, &header).ok().flatten();
+            events.entry(header.producer_id).or_default().extend(marker.map(|marker| Event::of(&header, Some(marker))));
+            return ControlFlow::Continue(());
+        }
+        let earlier = latest.insert(header.producer_id, (header, passed));
+        let crossed_loss = earlier.map_or(passed > 0, |(_, then)| then < passed);
+        let expected_sequence = earlier
+            .filter(|(earlier, _)| earlier.producer_epoch == header.producer_epoch)
+            .map(|(earlier, _)| earlier.last_sequence().wrapping_add(1) & i32::MAX);
+        if crossed_loss
+            && header.base_sequence > 0
+            && earlier.is_some()
+            && Some(header.base_sequence) != expected_sequence
+        {
+            surroundings[passed - 1].producers.insert(header.producer_id);
+        }
+        if header.is_transactional() {
+            let own = events.entry(header.producer_id).or_default();
+            own.extend(
+                (crossed_loss || own.last().is_none_or(|last| last.marker.is_some())).then(|| Event::of(&header, None)),
+            );
+        }
+        ControlFlow::Continue(())
+    });
+    surroundings[passed..].iter_mut().for_each(|around| around.before = previous);
+    walked.map(|()| (surroundings, events)).map_err(|error| format!("{error}."))
+}
+
+/// The stand-in markers, with a filler at the end of each gap that is left. A filler that spanned
+/// offsets would break followers.
+fn bridge(subject: &Subject, loss: &Loss, around: &Surroundings, markers: &[(&Offset, &StandIn)]) -> Content {
+    let epoch = |offset: Offset| {
+        let (before, after) =
+            (around.before.map(|batch| batch.leader_epoch), around.after.map(|batch| batch.leader_epoch));
+        let fits = |epoch: &i32| before <= Some(*epoch) && after.is_none_or(|after| *epoch <= after);
+        epoch_at(subject.scan.epoch_entries(), offset).filter(fits).or(before).or(after).unwrap_or(-1)
+    };
+    let filler = |gap_start: Offset, end: Offset| {
+        if gap_start < end { Header::empty(end - 1, epoch(end - 1)).encode(&[]) } else { Vec::new() }
+    };
+    let (mut bytes, mut gap_start) = (Vec::new(), loss.offsets.start);
+    for (offset, stand_in) in markers {
+        bytes.extend(filler(gap_start, **offset));
+        bytes.extend(stand_in.marker.encode_batch(**offset, epoch(**offset), stand_in.producer, stand_in.timestamp));
+        gap_start = **offset + 1;
+    }
+    bytes.extend(filler(gap_start, loss.offsets.end));
+    bytes.into()
+}
+
+fn describe(evidence: &Evidence, loss: &Loss, around: &Surroundings, committed: &[CommittedOffset]) -> Action {
+    let (subject, size) = (evidence.subject, loss.range.end - loss.range.start);
+    let path = subject.path_of(loss.segment, Part::Log);
+    let cut = format!("Cut out {} at position {}", counted(size, "byte"), grouped(loss.range.start));
+    if loss.offsets.is_empty() {
+        return Action::new(
+            Grade::Lossy,
+            path,
+            format!("{cut}. They may hold records, but none that has an offset of its own."),
+        );
+    }
+    let name = &subject.name().partition;
+    let in_snapshots = evidence
+        .snapshots
+        .iter()
+        .flat_map(|(_, entries)| entries)
+        .filter(|entry| loss.offsets.contains(&entry.last_offset))
+        .map(|entry| entry.producer_id);
+    let producers: BTreeSet<_> = in_snapshots
+        .chain(loss.header.map(|header| header.producer_id))
+        .chain(around.producers.iter().copied())
+        .filter(|id| *id >= 0)
+        .collect();
+    let is_behind = |commit: &&CommittedOffset| {
+        commit.topic == name.topic && commit.partition == name.partition && commit.offset < loss.offsets.end
+    };
+    let time = |time: Option<Timestamp>| time.filter(|time| *time >= 0);
+    let lost = Lost {
+        offsets: loss.inclusive(),
+        after_time: time(around.before.map(|batch| batch.max_timestamp)),
+        before_time: time(around.after.map(|batch| batch.max_timestamp)),
+        producers: producers.into_iter().collect(),
+        groups: committed.iter().filter(is_behind).map(|commit| commit.group.clone()).collect(),
+    };
+    let description = match size {
+        0 => format!("Give up {}, and end the gap with an empty batch.", words::offsets(lost.offsets)),
+        _ => format!("{cut}, and end the gap with an empty batch."),
+    };
+    Action { lost: Some(lost), ..Action::new(Grade::Lossy, path, description) }
+}
