@@ -15,11 +15,14 @@ use crate::state::groups::CommittedOffset;
 use crate::state::lag::Groups;
 use crate::words::{self, counted};
 
+/// A table is laid out in memory, at about 2 KiB a row.
+const ROWS_A_TABLE: usize = 10_000;
+
 pub fn text(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
     summary(out, groups)?;
     let key =
         |row: &Row| vec![row.group.to_owned(), row.topic.to_owned(), row.partition.to_string(), row.offset.to_string()];
-    if !groups.offsets.is_empty() {
+    for page in groups.offsets.chunks(ROWS_A_TABLE) {
         writeln!(out)?;
         let headings = ["GROUP", "TOPIC", ">PARTITION", ">OFFSET", ">LOG END", ">LAG", "COMMITTED", ""];
         let line = |row: Row| {
@@ -27,7 +30,7 @@ pub fn text(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
                 [cell(row.log_end_offset), cell(row.lag), words::time(row.committed_ms), remark(&row).to_owned()];
             key(&row).into_iter().chain(rest).collect()
         };
-        table(out, &headings, rows(groups, &groups.offsets).map(line))?;
+        table(out, &headings, rows(groups, page).map(line))?;
     }
     if !groups.pending.is_empty() {
         writeln!(out, "\nIn open transactions, so not committed:")?;
