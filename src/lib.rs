@@ -17,6 +17,7 @@
 mod apply;
 mod check;
 mod cli;
+mod compare;
 mod disk;
 mod dump_log;
 mod error;

@@ -52,7 +52,10 @@ pub struct Survey {
 
 impl Options {
     pub fn covers(&self, folder: &FolderPath) -> bool {
-        let name = &folder.name.partition;
+        self.covers_name(&folder.name.partition)
+    }
+
+    pub fn covers_name(&self, name: &crate::format::names::TopicPartition) -> bool {
         self.topics.as_ref().is_none_or(|globs| globs.is_match(&name.topic) || globs.is_match(name.to_string()))
     }
 

@@ -1,6 +1,7 @@
 //! Arguments in, exit status out. One file per command.
 
 mod check;
+mod compare;
 mod dump;
 mod dump_log;
 mod explain;
@@ -44,6 +45,7 @@ enum Command {
     Metadata(metadata::Metadata),
     Groups(groups::Groups),
     Transactions(transactions::Transactions),
+    Compare(compare::Args),
 }
 
 /// How a command that did its job ends.
@@ -77,6 +79,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<Status> {
     match command {
         Command::Check(args) => check::run(args),
+        Command::Compare(args) => compare::run(args),
         Command::Offsets(args) => offsets::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Repair(args) => repair::run(args),

@@ -39,7 +39,7 @@ pub struct Paths {
 pub struct Topics {
     /// Only the topics, or partitions such as orders-0, that match
     #[arg(long = "topic", value_name = "GLOB")]
-    patterns: Vec<Glob>,
+    pub patterns: Vec<Glob>,
 }
 
 /// How hard to work the disks.

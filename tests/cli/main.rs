@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod cases;
+mod compare;
 mod dump;
 mod dump_log;
 mod forge;

@@ -1,0 +1,212 @@
+//! A side's profiles as a file. `docs/compare.md` gives the layout. People keep digests, so a change
+//! to it needs a new version, and every old version must still be read.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::Path;
+
+use super::profile::{Loss, LossCause, Mark, Profile, Run, Voter};
+use super::side::{Replica, Side};
+use crate::format::bytes::{Reader, put_varint};
+use crate::format::crc::crc32c;
+use crate::format::names::{SnapshotId, TopicPartition};
+use crate::format::uuid::Uuid;
+use crate::format::{Malformed, Offset};
+
+pub const MAGIC: &[u8; 14] = b"kafsck digest\n";
+const VERSION: i16 = 1;
+
+type Parsed<T> = Result<T, Malformed>;
+
+pub fn encode(side: &Side) -> Vec<u8> {
+    let mut out = Out([&MAGIC[..], &VERSION.to_be_bytes()].concat());
+    out.optional(side.node_id, Out::number);
+    out.optional(side.cluster_id.as_deref(), Out::text);
+    out.list(&side.replicas, |out, replica| out.profile(&replica.profile));
+    let crc = crc32c(&out.0);
+    [&out.0[..], &crc.to_be_bytes()].concat()
+}
+
+/// `name` is what the side will be called.
+pub fn decode(name: &Path, file: &[u8]) -> Parsed<Side> {
+    let damaged = |cause: Malformed| Malformed(format!("the digest is damaged: {cause}. Save it again"));
+    if !file.starts_with(MAGIC) {
+        return Err(Malformed::new("it is no digest. A side is a node's folder, a partition folder, or a digest"));
+    }
+    let body = match file.split_last_chunk() {
+        Some((sealed, crc)) if crc32c(sealed) == u32::from_be_bytes(*crc) => sealed.get(MAGIC.len()..),
+        _ => None,
+    };
+    let mut input = In(Reader::new(body.ok_or_else(|| damaged(Malformed::new("it fails its CRC")))?));
+    match input.0.i16().map_err(damaged)? {
+        VERSION => input.side(name).map_err(damaged),
+        other => Err(Malformed(format!("the digest is of version {other}, and this kafsck reads only {VERSION}"))),
+    }
+}
+
+struct Out(Vec<u8>);
+
+impl Out {
+    fn profile(&mut self, profile: &Profile) {
+        self.text(&profile.name.topic);
+        self.number(profile.name.partition);
+        self.optional(profile.topic_id, Self::uuid);
+        self.ascending(0, [profile.offsets.start, profile.log_start_offset, profile.offsets.end]);
+        self.optional(profile.high_watermark, Self::number);
+        self.number(profile.cleaned_below);
+        let mut floor = 0;
+        self.list(&profile.runs, |out, run| {
+            out.number(run.epoch);
+            floor = out.ascending(floor, [run.offsets.start, run.offsets.end]);
+        });
+        floor = 0;
+        self.list(&profile.marks, |out, mark| {
+            floor = out.ascending(floor, [mark.from, mark.through]);
+            out.0.extend(mark.sum.to_be_bytes());
+        });
+        self.list(&profile.losses, |out, Loss { cause, offsets, doubted }| {
+            out.number(*cause as i32);
+            out.ascending(0, [doubted.start, offsets.start, offsets.end, doubted.end]);
+        });
+        self.optional(profile.fault.as_deref(), Self::text);
+        self.optional(profile.snapshot, |out, id| {
+            out.number(id.end_offset);
+            out.number(id.epoch);
+        });
+        self.list(&profile.voters, |out, voter| {
+            out.number(voter.node_id);
+            out.optional(voter.directory_id, Self::uuid);
+        });
+        self.optional(profile.directory_id, Self::uuid);
+    }
+
+    fn number(&mut self, number: impl Into<i64>) {
+        put_varint(&mut self.0, number.into());
+    }
+
+    /// Each as its distance from the one before. Returns the last.
+    fn ascending<const N: usize>(&mut self, floor: Offset, offsets: [Offset; N]) -> Offset {
+        offsets.into_iter().fold(floor, |before, offset| {
+            self.number(offset - before);
+            offset
+        })
+    }
+
+    fn text(&mut self, text: &str) {
+        self.list(text.as_bytes(), |out, byte| out.0.push(*byte));
+    }
+
+    fn uuid(&mut self, id: Uuid) {
+        self.0.extend(id.0);
+    }
+
+    fn optional<T>(&mut self, value: Option<T>, put: impl FnOnce(&mut Self, T)) {
+        self.number(value.is_some());
+        if let Some(value) = value {
+            put(self, value);
+        }
+    }
+
+    fn list<T>(&mut self, items: &[T], mut put: impl FnMut(&mut Self, &T)) {
+        self.number(items.len() as i64);
+        items.iter().for_each(|item| put(self, item));
+    }
+}
+
+struct In<'a>(Reader<'a>);
+
+impl In<'_> {
+    fn side(&mut self, name: &Path) -> Parsed<Side> {
+        let (node_id, cluster_id) = (self.optional(Self::number)?, self.optional(Self::text)?);
+        let replicas = self.list(|input| Ok(Replica { profile: input.profile()?, folder: None }))?;
+        let mut names = HashSet::new();
+        if let Some(twice) = replicas.iter().map(|replica| &replica.profile.name).find(|name| !names.insert(*name)) {
+            return Err(Malformed(format!("it lists {twice} twice")));
+        }
+        if !self.0.is_empty() {
+            return Err(Malformed::new("bytes follow its last partition"));
+        }
+        Ok(Side { name: name.to_owned(), node_id, cluster_id, replicas })
+    }
+
+    fn profile(&mut self) -> Parsed<Profile> {
+        let name = TopicPartition { topic: self.text()?, partition: self.number()? };
+        // A name becomes part of a path, though none is ever opened.
+        if name.topic.contains('/') {
+            return Err(Malformed::new("a topic's name is a path"));
+        }
+        let topic_id = self.optional(Self::uuid)?;
+        let [start, log_start_offset, end] = self.ascending(&mut 0)?;
+        let (mut run_floor, mut mark_floor) = (0, 0);
+        Ok(Profile {
+            name,
+            topic_id,
+            offsets: start..end,
+            log_start_offset,
+            high_watermark: self.optional(Self::offset)?,
+            cleaned_below: self.offset()?,
+            runs: self.list(|input| Ok(Run { epoch: input.number()?, offsets: input.range(&mut run_floor)? }))?,
+            marks: self.list(|input| {
+                let [from, through] = input.ascending(&mut mark_floor)?;
+                Ok(Mark { from, through, sum: u64::from_be_bytes(input.0.array()?) })
+            })?,
+            losses: self.list(|input| {
+                let cause = *LossCause::ALL.get(input.number::<usize>()?).ok_or_else(out_of_range)?;
+                let [doubted_from, start, end, doubted_to] = input.ascending(&mut 0)?;
+                Ok(Loss { cause, offsets: start..end, doubted: doubted_from..doubted_to })
+            })?,
+            fault: self.optional(Self::text)?,
+            snapshot: self.optional(|input| Ok(SnapshotId { end_offset: input.offset()?, epoch: input.number()? }))?,
+            voters: self
+                .list(|input| Ok(Voter { node_id: input.number()?, directory_id: input.optional(Self::uuid)? }))?,
+            directory_id: self.optional(Self::uuid)?,
+        })
+    }
+
+    fn number<T: TryFrom<i64>>(&mut self) -> Parsed<T> {
+        self.0.varlong()?.try_into().map_err(|_| out_of_range())
+    }
+
+    fn ascending<const N: usize>(&mut self, floor: &mut Offset) -> Parsed<[Offset; N]> {
+        let mut offsets = [0; N];
+        for offset in &mut offsets {
+            *floor = floor.checked_add_unsigned(self.number()?).ok_or_else(out_of_range)?;
+            *offset = *floor;
+        }
+        Ok(offsets)
+    }
+
+    fn offset(&mut self) -> Parsed<Offset> {
+        self.ascending(&mut 0).map(|[offset]| offset)
+    }
+
+    fn range(&mut self, floor: &mut Offset) -> Parsed<Range<Offset>> {
+        let [start, end] = self.ascending(floor)?;
+        if start < end { Ok(start..end) } else { Err(out_of_range()) }
+    }
+
+    fn text(&mut self) -> Parsed<String> {
+        String::from_utf8(self.list(|input| input.0.u8())?).map_err(Malformed::new)
+    }
+
+    fn uuid(&mut self) -> Parsed<Uuid> {
+        self.0.array().map(Uuid)
+    }
+
+    fn optional<T>(&mut self, get: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<Option<T>> {
+        match self.number()? {
+            0 => Ok(None),
+            1 => get(self).map(Some),
+            _ => Err(out_of_range()),
+        }
+    }
+
+    /// Every item takes at least a byte, so a wrong count soon fails.
+    fn list<T>(&mut self, mut get: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        (0..self.number::<u32>()?).map(|_| get(self)).collect()
+    }
+}
+
+fn out_of_range() -> Malformed {
+    Malformed::new("a number is out of range")
+}
