@@ -22,6 +22,9 @@ mod disk;
 mod dump_log;
 mod error;
 mod format;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod plan;
 mod render;
 mod scan;

@@ -1,0 +1,231 @@
+//! The entry points of the fuzz targets in `fuzz/`. Each takes any bytes, and panics only on a bug.
+
+#[cfg(test)]
+mod seeds;
+
+use std::ffi::OsStr;
+use std::hint::black_box;
+use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::check::survey;
+use crate::compare::{digest, side};
+use crate::disk::discover::FolderPath;
+use crate::disk::{Disk, nodes};
+use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::bytes::Reader;
+use crate::format::crc::crc32c;
+use crate::format::identity::{self, CleanMarker, MetaProperties, ServerConfig};
+use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
+use crate::format::message::{Coordinator, Frame, Secrets, to_json};
+use crate::format::names::{FileName, FolderName};
+use crate::format::quorum_state::QuorumState;
+use crate::format::txn_index::AbortedTxn;
+use crate::format::uuid::Uuid;
+use crate::format::{checkpoint, control, producer_snapshot, record};
+use crate::render;
+use crate::scan::folder::Folder;
+use crate::scan::index_audit::{Indexes, RawIndex};
+use crate::scan::log::{Log, OpenSegment};
+use crate::scan::partition::{self, Partition};
+use crate::scan::tally::Job;
+use crate::scan::walker::Item;
+
+/// In the input of [`segment`], this precedes each file's name, and a line feed follows the name.
+const NEXT_FILE: &[u8] = b"\n==> ";
+/// Bits of an input's first byte.
+const RESEAL: u8 = 1;
+const AS_METADATA_LOG: u8 = 2;
+const WHOLE_CHECK: u8 = 4;
+
+/// Coverage is steady only if all work stays on the fuzzer's thread.
+pub fn use_one_thread() {
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
+}
+
+/// A byte of flags, then the files of one partition folder.
+pub fn segment(input: &[u8]) {
+    let Some((&flags, files)) = input.split_first() else { return };
+    let name = if flags & AS_METADATA_LOG == 0 { "payments-0" } else { "__cluster_metadata-0" };
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/damaged/data").join(name);
+    let disk = with_files_replaced(&path, files, flags & RESEAL != 0);
+    let at = FolderPath { path, name: FolderName::parse(name).unwrap(), only_file: None };
+    let options = partition::Options {
+        deep: true,
+        index_interval_bytes: 128,
+        recovery_point: None,
+        log_start_offset: None,
+        from_offset: None,
+        rebuild_from: Some(0),
+        keep_producers: true,
+    };
+    let folder = Partition::scan(&disk, &at, options).folder;
+    let log = Log::open(&disk, &folder);
+    for files in &folder.segments {
+        let segment = log.segment(files).unwrap();
+        assert_items_cover(&segment);
+        assert_split_changes_nothing(&folder, &segment, u64::from(flags >> 3) + 1);
+        black_box(log.walk(files.base_offset + i64::from(flags), |_, _, _| ControlFlow::Break(())).ok());
+    }
+    if flags & WHOLE_CHECK != 0 {
+        let nodes = nodes::find(&disk, &[at.path], None).unwrap_or_default();
+        black_box(crate::check::check(&disk, &nodes, &survey::Options::default()));
+        black_box(crate::check::offsets::offsets(&disk, &nodes, &survey::Options::default()));
+        let named: Vec<_> = nodes.into_iter().map(|node| (name.into(), node)).collect();
+        for side in side::read(&disk, &named, &[], &survey::Options::default()) {
+            let sides = [digest::decode(&side.name, &digest::encode(&side)).unwrap(), side];
+            assert_eq!(crate::compare::compare(&disk, &sides).count(crate::compare::Verdict::Same), 1);
+        }
+    }
+    if flags & AS_METADATA_LOG != 0 {
+        black_box(crate::state::replay::replay(&disk, &folder, None));
+    }
+}
+
+/// Any small file, or a name. Whatever parses and can be written must come back the same.
+pub fn text(input: &[u8]) {
+    let offsets = checkpoint::parse_offsets(input).entries;
+    assert_eq!(checkpoint::parse_offsets(&checkpoint::encode_offsets(&offsets)).entries, offsets);
+    let epochs = checkpoint::parse_epochs(input).entries;
+    assert_eq!(checkpoint::parse_epochs(&checkpoint::encode_epochs(&epochs)).entries, epochs);
+    if let Ok(id) = identity::parse_topic_id(input) {
+        assert_eq!(identity::parse_topic_id(&identity::encode_topic_id(id)), Ok(id));
+    }
+    black_box((MetaProperties::parse(input).ok(), ServerConfig::parse(input).ok()));
+    black_box((CleanMarker::parse(input), QuorumState::parse(input).ok()));
+
+    let name = String::from_utf8_lossy(input);
+    black_box((FolderName::parse(&name), FileName::parse(&name), Uuid::parse(&name)));
+
+    let mut index = Vec::new();
+    OffsetEntry::parse_all(input).for_each(|entry| entry.encode(&mut index));
+    assert!(input.starts_with(&index) && unpadded_bytes(input, OffsetEntry::BYTES) <= input.len());
+    index.clear();
+    TimeEntry::parse_all(input).for_each(|entry| entry.encode(&mut index));
+    assert!(input.starts_with(&index) && unpadded_bytes(input, TimeEntry::BYTES) <= input.len());
+    assert!(input.starts_with(&AbortedTxn::encode_all(&AbortedTxn::parse_all(input).collect::<Vec<_>>())));
+
+    let mut snapshot = input.to_vec();
+    reseal_producer_snapshot(&mut snapshot);
+    for entries in [input, &snapshot].map(producer_snapshot::parse).into_iter().flatten() {
+        assert_eq!(producer_snapshot::parse(&producer_snapshot::encode(&entries)), Ok(entries));
+    }
+}
+
+/// A byte with the key's length, the key, then the value. They are read under every framing.
+pub fn message(input: &[u8]) {
+    let mut reader = Reader::new(input);
+    let Ok(key) = reader.u8().and_then(|length| reader.take(length.into())) else { return };
+    let value = reader.rest();
+    let show = |frame: Frame| {
+        if let Ok(message) = frame.decode_any_version() {
+            black_box([Secrets::Redact, Secrets::Show].map(|secrets| to_json(&message, secrets).to_string()));
+        }
+    };
+    let framings = [Frame::metadata, Frame::remote_log, Frame::subscription, Frame::assignment];
+    framings.into_iter().flat_map(|frame| frame(value)).for_each(show);
+    for coordinator in [Coordinator::Group, Coordinator::Transaction, Coordinator::Share] {
+        if let Ok(key) = Frame::coordinator_key(coordinator, key) {
+            Frame::coordinator_value(coordinator, key.type_id, value).into_iter().chain([key]).for_each(show);
+        }
+    }
+    let batch = Header { count: 1, ..Header::empty(0, 0) }.encode(&record::encode(key, value));
+    let read = record::for_each(&Header::parse(&batch), &batch, &mut Default::default(), |record| {
+        assert_eq!((record.key, record.value), (Some(key), Some(value)));
+        black_box(control::Marker::parse(&record).ok());
+        Frame::control(&record).into_iter().for_each(show);
+    });
+    assert_eq!(read, Ok(()));
+}
+
+/// A file that kafsck itself writes.
+pub fn stored(input: &[u8]) {
+    let mut digest = input.to_vec();
+    if let Some((sealed, crc)) = digest.split_last_chunk_mut() {
+        *crc = crc32c(sealed).to_be_bytes();
+    }
+    if let Ok(side) = digest::decode(Path::new("fuzzed"), &digest) {
+        let again = digest::decode(&side.name, &digest::encode(&side)).unwrap();
+        assert!(side.replicas.iter().map(|own| &own.profile).eq(again.replicas.iter().map(|own| &own.profile)));
+        // Under one name, its partitions are copies of each other.
+        let mut sides = [side, again];
+        let name = sides[0].replicas.first().map(|first| first.profile.name.clone());
+        sides[1].replicas.truncate(4);
+        sides[1].replicas.iter_mut().zip(name.into_iter().cycle()).for_each(|(copy, name)| copy.profile.name = name);
+        let comparison = crate::compare::compare(&Disk::default(), &sides);
+        render::compare::text(&mut std::io::sink(), &comparison, Default::default()).unwrap();
+        black_box(render::compare::json(&sides, &comparison));
+    }
+}
+
+/// A disk on which `folder` holds only `files`.
+fn with_files_replaced(folder: &Path, files: &[u8], reseal: bool) -> Disk {
+    let mut disk = Disk::default();
+    disk.planned = disk.list(folder).unwrap().into_iter().map(|entry| (folder.join(entry.name), None)).collect();
+    let mut starts: Vec<_> = memchr::memmem::find_iter(files, NEXT_FILE).collect();
+    starts.push(files.len());
+    for file in starts.windows(2).map(|bounds| &files[bounds[0] + NEXT_FILE.len()..bounds[1]]) {
+        let Some(end) = memchr::memchr(b'\n', file) else { continue };
+        let (name, mut bytes) = (OsStr::from_bytes(&file[..end]), file[end + 1..].to_vec());
+        match Path::new(name).extension().and_then(OsStr::to_str) {
+            Some("log" | "swap" | "checkpoint") if reseal => reseal_batches(&mut bytes),
+            Some("snapshot") if reseal => reseal_producer_snapshot(&mut bytes),
+            _ => {}
+        }
+        if Path::new(name).file_name() == Some(name) {
+            disk.planned.insert(folder.join(name), Some(bytes.into()));
+        }
+    }
+    disk
+}
+
+/// Gives each batch the CRC of its bytes, so that a change to them reaches the code behind the CRC.
+fn reseal_batches(mut rest: &mut [u8]) {
+    while let header = Header::parse(&rest[..rest.len().min(HEADER_BYTES)])
+        && header.is_framed()
+        && let Some(batch) = rest.split_off_mut(..header.size_bytes() as usize)
+    {
+        let (checksum, from) = header.seal();
+        let crc = checksum.of(&batch[from..]);
+        batch[from - 4..from].copy_from_slice(&crc.to_be_bytes());
+    }
+}
+
+fn reseal_producer_snapshot(snapshot: &mut [u8]) {
+    if let Some((head, sealed)) = snapshot.split_at_mut_checked(6) {
+        head[2..].copy_from_slice(&crc32c(sealed).to_be_bytes());
+    }
+}
+
+/// Every byte belongs to exactly one batch or one stretch of damage.
+fn assert_items_cover(segment: &OpenSegment) {
+    let mut position = 0;
+    for item in segment.walker() {
+        let range = match item {
+            Item::Batch(batch) => batch.position..batch.end(),
+            Item::Damage(damage) => {
+                black_box((damage.to_string(), damage.lost_offsets(segment.files.ceiling)));
+                damage.range
+            }
+        };
+        assert!(range.start == position && !range.is_empty(), "{range:?} follows {position}");
+        position = range.end;
+    }
+    assert_eq!(position, segment.source.size_bytes());
+}
+
+fn assert_split_changes_nothing(folder: &Folder, segment: &OpenSegment, thirty_thirds: u64) {
+    let no_index = RawIndex::default();
+    let job = Job {
+        source: &segment.source,
+        hints: segment.hints(),
+        indexes: Indexes::new(segment.files.base_offset, &no_index, &no_index),
+        snapshot_offsets: &folder.producer_snapshots,
+        deep: false,
+    };
+    let split = segment.source.size_bytes() * thirty_thirds / 33;
+    if split > 0 {
+        assert_eq!(job.run_split(&[split]).0, job.run_split(&[]).0);
+    }
+}

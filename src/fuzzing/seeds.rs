@@ -1,0 +1,150 @@
+//! Starting inputs for the fuzzer, cut from the recordings, and the replay of what it has found.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::{AS_METADATA_LOG, NEXT_FILE, RESEAL, WHOLE_CHECK};
+use crate::compare::digest;
+use crate::compare::side::Side;
+use crate::format::batch::Header;
+use crate::format::names::METADATA_TOPIC;
+use crate::format::record;
+
+type Target = fn(&[u8]);
+type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+const TARGETS: [(&str, Target); 4] =
+    [("segment", super::segment), ("text", super::text), ("message", super::message), ("stored", super::stored)];
+/// Small inputs run fast, and a change to one matters more often.
+const FILE_BYTES: usize = 1500;
+
+#[test]
+fn every_seed_and_every_find_passes() {
+    for ((name, target), seeds) in TARGETS.into_iter().zip(corpora()) {
+        assert!(!seeds.is_empty(), "{name} has no seeds");
+        seeds.iter().for_each(|seed| target(seed));
+        for find in entries(&project().join("tests/fuzz-finds")).filter(|find| name_of(find).starts_with(name)) {
+            println!("{}", find.display());
+            target(&fs::read(&find).unwrap());
+        }
+    }
+}
+
+#[test]
+#[ignore = "fuzz/run calls this"]
+fn write_corpora() {
+    for ((name, _), seeds) in TARGETS.into_iter().zip(corpora()) {
+        let corpus = project().join("fuzz/corpus").join(name);
+        fs::create_dir_all(&corpus).unwrap();
+        for (number, seed) in seeds.iter().enumerate() {
+            fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
+        }
+    }
+}
+
+fn corpora() -> [BTreeSet<Vec<u8>>; 4] {
+    let files = recorded_files();
+    [folders(&files), small_files(&files), messages(&files), stored_files()]
+}
+
+fn project() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
+}
+
+fn name_of(path: &Path) -> &str {
+    path.file_name().unwrap().to_str().unwrap()
+}
+
+fn holds_batches(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "log" || extension == "checkpoint")
+}
+
+fn recorded_files() -> Files {
+    let mut files = Files::new();
+    for archive in entries(&project().join("fixtures")).filter(|path| name_of(path).ends_with(".tar.zst")) {
+        let stream = zstd::Decoder::new(fs::File::open(&archive).unwrap()).unwrap();
+        for entry in tar::Archive::new(stream).entries().unwrap() {
+            let entry = entry.unwrap();
+            let (path, mut bytes) = (Path::new(name_of(&archive)).join(entry.path().unwrap()), Vec::new());
+            if !entry.header().entry_type().is_dir() {
+                entry.take(if holds_batches(&path) { u64::MAX } else { 408 }).read_to_end(&mut bytes).unwrap();
+                files.insert(path, bytes);
+            }
+        }
+    }
+    files
+}
+
+fn batches(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let header = Some(Header::parse(rest)).filter(Header::is_framed)?;
+        rest.split_off(..header.size_bytes() as usize)
+    })
+}
+
+/// The start of one folder of each name in each recording.
+fn folders(files: &Files) -> BTreeSet<Vec<u8>> {
+    let files: Vec<_> = files.iter().collect();
+    let mut seeds = BTreeMap::new();
+    for folder in files.chunk_by(|a, b| a.0.parent() == b.0.parent()) {
+        let path = folder[0].0.parent().unwrap();
+        let kind = if name_of(path).starts_with(METADATA_TOPIC) { AS_METADATA_LOG } else { 0 };
+        let mut seed = vec![0x80 | kind | RESEAL | WHOLE_CHECK];
+        let (numbered, named): (Vec<_>, Vec<_>) = folder.iter().partition(|file| name_of(file.0).starts_with('0'));
+        for &(path, bytes) in numbered.into_iter().take(8).chain(named) {
+            let ends = batches(bytes).scan(0, |end, batch| {
+                *end += batch.len();
+                Some(*end)
+            });
+            let fitting = ends.enumerate().take_while(|(number, end)| *end <= FILE_BYTES || *number == 0).last();
+            let size = if holds_batches(path) { fitting.map_or(0, |(_, end)| end) } else { bytes.len().min(102) };
+            seed.extend([NEXT_FILE, name_of(path).as_bytes(), b"\n", &bytes[..size.min(3 * FILE_BYTES)]].concat());
+        }
+        if folder.iter().any(|file| name_of(file.0).ends_with(".log")) {
+            seeds.entry((path.iter().next(), name_of(path))).or_insert(seed);
+        }
+    }
+    seeds.into_values().collect()
+}
+
+/// Names, and one file of each kind and size.
+fn small_files(files: &Files) -> BTreeSet<Vec<u8>> {
+    let mut seeds = BTreeMap::new();
+    for (path, bytes) in files.iter().filter(|(path, _)| !holds_batches(path)) {
+        seeds.insert((name_of(path).trim_start_matches(char::is_numeric), bytes.len()), bytes.clone());
+    }
+    let names: BTreeMap<_, _> = files.keys().flatten().map(|name| (name.len(), name.as_encoded_bytes())).collect();
+    let settings = b"node.id=1\nlog.dirs=/a,\\\n /\\u00fc\nmetadata.log.dir=/m\nlog.retention.ms=-1\n";
+    seeds.into_values().chain(names.into_values().map(<[u8]>::to_vec)).chain([settings.to_vec()]).collect()
+}
+
+/// One record of each type and version in the internal topics.
+fn messages(files: &Files) -> BTreeSet<Vec<u8>> {
+    let mut seeds = BTreeMap::new();
+    for (path, bytes) in files.iter().filter(|(path, _)| holds_batches(path)) {
+        let folder = name_of(path.parent().unwrap());
+        for batch in batches(bytes).filter(|_| folder.starts_with("__")) {
+            let _ = record::for_each(&Header::parse(batch), batch, &mut Default::default(), |record| {
+                let (key, value) = (record.key.unwrap_or_default(), record.value.unwrap_or_default());
+                if let Ok(length) = u8::try_from(key.len()) {
+                    let kind = [key.get(..4), value.get(..3)].map(|prefix| prefix.map(<[u8]>::to_vec));
+                    seeds.insert((folder.get(..8), kind), [&[length], key, value].concat());
+                }
+            });
+        }
+    }
+    seeds.into_values().collect()
+}
+
+/// The stored digest, two partitions at a time.
+fn stored_files() -> BTreeSet<Vec<u8>> {
+    let path = project().join("fixtures/version-1.digest");
+    let side = digest::decode(&path, &fs::read(&path).unwrap()).unwrap();
+    side.replicas.windows(2).map(|pair| digest::encode(&Side { replicas: pair.to_vec(), ..side.clone() })).collect()
+}
