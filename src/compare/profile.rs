@@ -97,10 +97,11 @@ impl Profile {
         self.losses.iter().map(|loss| loss.doubted.clone())
     }
 
-    /// The log end, less any offsets that were lost just before it.
+    /// The log end, less any lost offsets just before it, and the markers that may stand in for them.
     pub fn real_end(&self) -> Offset {
-        let last_loss = self.lost().iter().find(|lost| lost.contains(&(self.offsets.end - 1)));
-        last_loss.map_or(self.offsets.end, |lost| lost.start)
+        let tail = Ranges::from_iter(self.doubted()).iter().find(|doubted| doubted.contains(&(self.offsets.end - 1)));
+        let first_loss = tail.and_then(|tail| self.lost().within(tail).iter().next());
+        first_loss.map_or(self.offsets.end, |lost| lost.start)
     }
 
     /// The epoch of the last batch below `offset` that has one.

@@ -186,6 +186,10 @@ impl Profiler<'_> {
             (self.markers_from, self.gap_among_markers) = (offsets.end, None);
         } else if let Some(gap) = self.gaps.last_mut().filter(|_| self.gap_among_markers.is_some()) {
             gap.doubted.end = offsets.end;
+        } else if let Some(loss) = self.profile.losses.last_mut()
+            && (loss.cause, loss.doubted.end) == (LossCause::Salvaged, offsets.start)
+        {
+            loss.doubted.end = offsets.end;
         }
     }
 

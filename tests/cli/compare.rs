@@ -1,5 +1,6 @@
 //! `kafsck compare`, on the recorded three-node cluster.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::{Value, json};
@@ -191,7 +192,11 @@ fn a_cut_tail_is_damage_only_if_it_was_flushed() {
 fn what_salvage_wrote_is_damage() {
     // Offsets 13-20 and 22-24 are data, and 21 is a marker.
     type Replacement = fn(&[u8]) -> Vec<u8>;
-    let cases: [(Replacement, Value); 4] = [
+    let cases: [(Replacement, Value); 5] = [
+        (
+            |marker| [filler(marker, 23), moved(marker, 24)].concat(),
+            json!([{"offsets": [13, 23], "cause": "salvaged"}]),
+        ),
         (|marker| filler(marker, 24), json!([{"offsets": [13, 24], "cause": "salvaged"}])),
         (
             |marker| [moved(marker, 23), filler(marker, 24)].concat(),
@@ -209,6 +214,29 @@ fn what_salvage_wrote_is_damage() {
         scratch.remove(&PAYMENTS.replace(".log", ".index"));
         for row in both_ways(&scratch, "payments-0") {
             assert_eq!((&row["verdict"], &row["copies"][1]["lost"]), (&json!("same"), &lost), "{row}");
+        }
+    }
+}
+
+#[test]
+fn a_real_salvage_is_never_divergence() {
+    for (segment, hole) in
+        [(PAYMENTS, 1000..1600), (PAYMENTS, 400..620), (ORDERS, 2200..2900), (ORDERS_TAIL, 3700..4000)]
+    {
+        let scratch = Scratch::of(CLUSTER, "clean");
+        let dumped = scratch.run(&format!("dump --format json {PAYMENTS}")).stdout;
+        let batches = dumped.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let producers: BTreeSet<_> = batches.filter_map(|batch| batch["producer_id"].as_i64()).collect();
+        let outcomes: String = producers.iter().map(|id| format!(" --outcome {id}=abort")).collect();
+        scratch.overwrite(segment, hole.start, &vec![0; hole.len()]);
+        let journal = scratch.outside("journal");
+        scratch.run(&format!("repair --apply --allow-data-loss --last-copy --journal {journal}{outcomes} n1")).exits(0);
+        for row in both_ways(&scratch, segment.split('/').nth(2).unwrap()) {
+            assert_ne!(row["verdict"], "diverged", "{row}");
+            assert_eq!(
+                (&row["copies"][1]["rank"], &row["copies"][1]["lost"][0]["cause"]),
+                (&json!(2), &json!("salvaged"))
+            );
         }
     }
 }
