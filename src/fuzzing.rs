@@ -7,14 +7,16 @@ use std::ffi::OsStr;
 use std::hint::black_box;
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Component, Path};
 
+use crate::apply::journal::Journal;
 use crate::check::survey;
 use crate::compare::{digest, side};
 use crate::disk::discover::FolderPath;
+use crate::disk::source::Source;
 use crate::disk::{Disk, nodes};
 use crate::format::batch::{HEADER_BYTES, Header};
-use crate::format::bytes::Reader;
+use crate::format::bytes::{Reader, field};
 use crate::format::crc::crc32c;
 use crate::format::identity::{self, CleanMarker, MetaProperties, ServerConfig};
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
@@ -139,8 +141,36 @@ pub fn message(input: &[u8]) {
     assert_eq!(read, Ok(()));
 }
 
-/// A file that kafsck itself writes.
+/// A digest or an undo journal.
 pub fn stored(input: &[u8]) {
+    stored_digest(input);
+    for bytes in [input.to_vec(), resealed_journal(input)] {
+        let Ok(journal) = Journal::read(Path::new("fuzzed"), Source::of(bytes.into(), Default::default())) else {
+            continue;
+        };
+        for step in &journal.steps {
+            for side in step.before.iter().chain(&step.after) {
+                let path = journal.folder_of(step).join(&side.name);
+                let inside = path.strip_prefix(&journal.dirs()[step.dir]).unwrap();
+                assert!(inside.components().all(|part| matches!(part, Component::Normal(_))), "{path:?}");
+            }
+        }
+    }
+}
+
+/// With the manifest's size and both checksums as its bytes have them.
+fn resealed_journal(journal: &[u8]) -> Vec<u8> {
+    let parts = || {
+        let (header, rest) = journal.split_first_chunk::<48>()?;
+        let payload_end = usize::from_be_bytes(field(header, 24));
+        let (payload, manifest) = rest.split_at_checked(payload_end.checked_sub(header.len())?)?;
+        let checksums = [payload, manifest].map(|part| crc32c(part).to_be_bytes()).concat();
+        Some([&header[..32], &manifest.len().to_be_bytes(), &checksums, rest].concat())
+    };
+    parts().unwrap_or_default()
+}
+
+fn stored_digest(input: &[u8]) {
     let mut digest = input.to_vec();
     if let Some((sealed, crc)) = digest.split_last_chunk_mut() {
         *crc = crc32c(sealed).to_be_bytes();

@@ -5,11 +5,15 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use super::{AS_METADATA_LOG, NEXT_FILE, RESEAL, WHOLE_CHECK};
+use crate::apply::journal::Journal;
 use crate::compare::digest;
 use crate::compare::side::Side;
+use crate::disk::source::Source;
 use crate::format::batch::Header;
-use crate::format::names::METADATA_TOPIC;
+use crate::format::names::{METADATA_TOPIC, Part};
 use crate::format::record;
 
 type Target = fn(&[u8]);
@@ -142,9 +146,27 @@ fn messages(files: &Files) -> BTreeSet<Vec<u8>> {
     seeds.into_values().collect()
 }
 
-/// The stored digest, two partitions at a time.
+/// The stored digest, two partitions at a time, and a journal.
 fn stored_files() -> BTreeSet<Vec<u8>> {
     let path = project().join("fixtures/version-1.digest");
     let side = digest::decode(&path, &fs::read(&path).unwrap()).unwrap();
-    side.replicas.windows(2).map(|pair| digest::encode(&Side { replicas: pair.to_vec(), ..side.clone() })).collect()
+    let pairs = side.replicas.windows(2).map(|pair| digest::encode(&Side { replicas: pair.to_vec(), ..side.clone() }));
+    pairs.chain([journal()]).collect()
+}
+
+/// Of one step, which replaces the last four bytes of a segment.
+fn journal() -> Vec<u8> {
+    let access = json!({"uid": 0, "gid": 0, "mode": 0o644});
+    let modified = json!({"secs_since_epoch": 1, "nanos_since_epoch": 2});
+    let side = json!({"name": Part::Log.file_name(0), "size_bytes": 9, "access": access, "modified": modified});
+    let [removed, inserted] = [Some(48), None].map(|position| json!([{"position": position, "size_bytes": 4}]));
+    let step = json!({
+        "phase": 1, "dir": 0, "folder": "orders-0", "before": side, "after": side, "in_place": true, "kept_crc32c": 0,
+        "splices": [{"after_kept_bytes": 5, "removed": removed, "inserted": inserted}],
+    });
+    let manifest = json!({"dirs": ["/d1", [47, 255]], "lies_in_first_dir": true, "steps": [step]}).to_string();
+    let start = [&b"kafsck journal\n\0\0\0\0\x01done"[..], &52u64.to_be_bytes(), &[0; 16], b"lost"].concat();
+    let journal = super::resealed_journal(&[&start, manifest.as_bytes()].concat());
+    Journal::read(Path::new("seed"), Source::of(journal.clone().into(), Default::default())).unwrap();
+    journal
 }
