@@ -185,7 +185,7 @@ fn stored_digest(input: &[u8]) {
         sides[1].replicas.iter_mut().zip(name.into_iter().cycle()).for_each(|(copy, name)| copy.profile.name = name);
         let comparison = crate::compare::compare(&Disk::default(), &sides);
         render::compare::text(&mut std::io::sink(), &comparison, Default::default()).unwrap();
-        black_box(render::compare::json(&sides, &comparison));
+        render::json(&mut std::io::sink(), &render::compare::json(&sides, &comparison)).unwrap();
     }
 }
 

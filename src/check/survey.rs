@@ -11,7 +11,7 @@ use crate::disk::Disk;
 use crate::disk::discover::{FolderPath, LogDir};
 use crate::disk::nodes::Node;
 use crate::format::Offset;
-use crate::format::names::{CheckpointKind, FolderKind, Part};
+use crate::format::names::{CheckpointKind, FolderKind, Part, TopicPartition};
 use crate::scan::broker_view::Recovery;
 use crate::scan::directory::Directory;
 use crate::scan::folder::Folder;
@@ -55,7 +55,7 @@ impl Options {
         self.covers_name(&folder.name.partition)
     }
 
-    pub fn covers_name(&self, name: &crate::format::names::TopicPartition) -> bool {
+    pub fn covers_name(&self, name: &TopicPartition) -> bool {
         self.topics.as_ref().is_none_or(|globs| globs.is_match(&name.topic) || globs.is_match(name.to_string()))
     }
 

@@ -15,6 +15,8 @@ use crate::format::{Malformed, Offset};
 
 pub const MAGIC: &[u8; 14] = b"kafsck digest\n";
 const VERSION: i16 = 1;
+/// An item can take twenty times its stored size. The marks of the largest real digest take less than this.
+const MEMORY_LIMIT_BYTES: usize = 384 << 20;
 
 type Parsed<T> = Result<T, Malformed>;
 
@@ -37,8 +39,9 @@ pub fn decode(name: &Path, file: &[u8]) -> Parsed<Side> {
         Some((sealed, crc)) if crc32c(sealed) == u32::from_be_bytes(*crc) => sealed.get(MAGIC.len()..),
         _ => None,
     };
-    let mut input = In(Reader::new(body.ok_or_else(|| damaged(Malformed::new("it fails its CRC")))?));
-    match input.0.i16().map_err(damaged)? {
+    let bytes = Reader::new(body.ok_or_else(|| damaged(Malformed::new("it fails its CRC")))?);
+    let mut input = In { bytes, spare_memory_bytes: MEMORY_LIMIT_BYTES };
+    match input.bytes.i16().map_err(damaged)? {
         VERSION => input.side(name).map_err(damaged),
         other => Err(Malformed(format!("the digest is of version {other}, and this kafsck reads only {VERSION}"))),
     }
@@ -113,7 +116,10 @@ impl Out {
     }
 }
 
-struct In<'a>(Reader<'a>);
+struct In<'a> {
+    bytes: Reader<'a>,
+    spare_memory_bytes: usize,
+}
 
 impl In<'_> {
     fn side(&mut self, name: &Path) -> Parsed<Side> {
@@ -123,7 +129,7 @@ impl In<'_> {
         if let Some(twice) = replicas.iter().map(|replica| &replica.profile.name).find(|name| !names.insert(*name)) {
             return Err(Malformed(format!("it lists {twice} twice")));
         }
-        if !self.0.is_empty() {
+        if !self.bytes.is_empty() {
             return Err(Malformed::new("bytes follow its last partition"));
         }
         Ok(Side { name: name.to_owned(), node_id, cluster_id, replicas })
@@ -148,7 +154,7 @@ impl In<'_> {
             runs: self.list(|input| Ok(Run { epoch: input.number()?, offsets: input.range(&mut run_floor)? }))?,
             marks: self.list(|input| {
                 let [from, through] = input.ascending(&mut mark_floor)?;
-                Ok(Mark { from, through, sum: u64::from_be_bytes(input.0.array()?) })
+                Ok(Mark { from, through, sum: u64::from_be_bytes(input.bytes.array()?) })
             })?,
             losses: self.list(|input| {
                 let cause = *LossCause::ALL.get(input.number::<usize>()?).ok_or_else(out_of_range)?;
@@ -164,7 +170,7 @@ impl In<'_> {
     }
 
     fn number<T: TryFrom<i64>>(&mut self) -> Parsed<T> {
-        self.0.varlong()?.try_into().map_err(|_| out_of_range())
+        self.bytes.varlong()?.try_into().map_err(|_| out_of_range())
     }
 
     fn ascending<const N: usize>(&mut self, floor: &mut Offset) -> Parsed<[Offset; N]> {
@@ -186,11 +192,11 @@ impl In<'_> {
     }
 
     fn text(&mut self) -> Parsed<String> {
-        String::from_utf8(self.list(|input| input.0.u8())?).map_err(Malformed::new)
+        String::from_utf8(self.list(|input| input.bytes.u8())?).map_err(Malformed::new)
     }
 
     fn uuid(&mut self) -> Parsed<Uuid> {
-        self.0.array().map(Uuid)
+        self.bytes.array().map(Uuid)
     }
 
     fn optional<T>(&mut self, get: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<Option<T>> {
@@ -201,9 +207,11 @@ impl In<'_> {
         }
     }
 
-    /// Every item takes at least a byte, so a wrong count soon fails.
     fn list<T>(&mut self, mut get: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        (0..self.number::<u32>()?).map(|_| get(self)).collect()
+        let count: usize = self.number()?;
+        let spare = self.spare_memory_bytes.checked_sub(count.saturating_mul(size_of::<T>()));
+        self.spare_memory_bytes = spare.ok_or_else(|| Malformed::new("it lists more than a digest can hold"))?;
+        (0..count).map(|_| get(self)).collect()
     }
 }
 

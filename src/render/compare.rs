@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::SCHEMA_VERSION;
@@ -18,6 +18,16 @@ use crate::format::Offset;
 use crate::words::{self, counted, grouped};
 
 const HEADINGS: [&str; 7] = [">RANK", "COPY", ">START", ">END", ">EPOCH", ">HW", "STATE"];
+
+#[derive(Serialize)]
+pub struct Json<'a> {
+    schema_version: u32,
+    verdict: String,
+    sides: Vec<Value>,
+    #[serde(serialize_with = "partitions_json")]
+    partitions: &'a [Compared<'a>],
+    unmatched: Vec<Value>,
+}
 
 /// What `--save` wrote.
 #[derive(Serialize)]
@@ -68,7 +78,7 @@ pub fn text(out: &mut dyn Write, comparison: &Comparison, look: Look) -> io::Res
     notes.iter().try_for_each(|note| writeln!(out, "\n{}.", inert(note)))
 }
 
-pub fn json(sides: &[Side], comparison: &Comparison) -> Value {
+pub fn json<'a>(sides: &[Side], comparison: &'a Comparison) -> Json<'a> {
     let side = |side: &Side| {
         let is_digest = side.replicas.iter().any(|replica| replica.folder.is_none());
         json!({"side": side.name.to_string_lossy(), "node_id": side.node_id, "digest": is_digest})
@@ -83,13 +93,18 @@ pub fn json(sides: &[Side], comparison: &Comparison) -> Value {
             "other_topic_of_this_name": copy.has_namesake,
         })
     };
-    json!({
-        "schema_version": SCHEMA_VERSION,
-        "verdict": verdict(comparison),
-        "sides": sides.iter().map(side).collect::<Value>(),
-        "partitions": comparison.partitions.iter().map(partition_json).collect::<Value>(),
-        "unmatched": comparison.unmatched.iter().map(unmatched).collect::<Value>(),
-    })
+    Json {
+        schema_version: SCHEMA_VERSION,
+        verdict: verdict(comparison),
+        sides: sides.iter().map(side).collect(),
+        partitions: &comparison.partitions,
+        unmatched: comparison.unmatched.iter().map(unmatched).collect(),
+    }
+}
+
+/// One at a time, since there can be 50,000.
+fn partitions_json<S: Serializer>(partitions: &[Compared], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(partitions.iter().map(partition_json))
 }
 
 fn partition_json(partition: &Compared) -> Value {

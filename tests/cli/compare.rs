@@ -360,6 +360,10 @@ fn a_bad_digest_is_refused() {
     }
     assert!(refusal(&resealed(15, 2)).contains("of version 2"));
     assert!(refusal(&resealed(good.windows(6).position(|name| name == b"orders").unwrap(), b'/')).contains("a path"));
+    let countless = [&good[..16], &[0, 0, 0xfe, 0xff, 0xff, 0xff, 0x0f]].concat();
+    assert!(
+        refusal(&[&countless[..], &crc_fast::crc32_iscsi(&countless).to_be_bytes()].concat()).contains("lists more")
+    );
     assert!(refusal(b"").contains("it is no digest"));
     scratch.resize("bad", 10 << 30);
     assert!(scratch.run("compare bad n2").exits(2).stderr.contains("may have 128 MiB"));
