@@ -11,7 +11,9 @@ use crate::disk::source::Source;
 use crate::format::index::{Builder, Rebuilt};
 use crate::format::names::Part;
 use crate::format::{Offset, Position, producer_snapshot};
+use crate::scan::index_audit::IndexState;
 use crate::scan::segment::Segment;
+use crate::scan::stored::Stored;
 use crate::scan::walker::{Hints, Item, Walker};
 
 /// Both indexes for `log`, as the broker's recovery would write them under the name `base_offset`.
@@ -51,8 +53,14 @@ pub fn splice_log(
 ) -> Result<(), Reason> {
     let path = subject.path_of(segment, Part::Log);
     let moves_batches = splices.iter().any(|(range, new)| range.end - range.start != new.size_bytes());
+    let is_sound = |index: &Stored<IndexState>| index.get().is_some_and(IndexState::is_sound);
+    let drops_surplus_tail = matches!(&splices[..], [(range, new)] if range.end == segment.size_bytes && new.size_bytes() == 0)
+        && segment.tally.faults.len() == 1
+        && segment.ends_in_damage()
+        && is_sound(&segment.offset_index)
+        && is_sound(&segment.time_index);
     let log = content_of(disk, &path)?.spliced(splices);
-    if moves_batches {
+    if moves_batches && !drops_surplus_tail {
         write_indexes(edits, subject, segment, indexes_for(disk, subject, segment.files.base_offset, &log));
     }
     edits.write(path, log);

@@ -131,6 +131,13 @@ impl Walker<'_> {
         if listed == Some(claimed) || after == Some(claimed) {
             return claimed;
         }
+        // At a segment's edge, the unseen neighbour may share an epoch that the file starts too late or early.
+        let rank = |epoch: Option<i32>| self.hints.epochs.iter().position(|entry| Some(entry.epoch) == epoch);
+        if let Some((own, listed)) = rank(Some(claimed)).zip(rank(listed))
+            && ((after.is_none() && own == listed + 1) || (before.is_none() && own + 1 == listed))
+        {
+            return claimed;
+        }
         // Legacy batches, and those that the cleaner converted, have -1 and constrain nothing.
         let (before, after) = (before.filter(|epoch| *epoch >= 0), after.filter(|epoch| *epoch >= 0));
         let fits = |epoch: i32| before.is_none_or(|before| before <= epoch) && after.is_none_or(|after| epoch <= after);

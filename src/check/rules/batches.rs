@@ -111,7 +111,8 @@ fn describe_damage(exam: &Examination, number: usize, fault: &Fault, damage: &Da
     let lost = damage.lost_offsets(segment.files.ceiling.or_else(|| subject.lost_end_offset()));
     if subject.is_torn_tail(segment, damage) {
         // Zeros are a preallocated segment's rest, and a running broker is still writing.
-        let is_normal = (damage.cause == Cause::Zeros && segment.files.ceiling.is_none()) || subject.directory.is_live;
+        let is_preallocated = subject.cluster.preallocates(&subject.name().partition.topic, segment.size_bytes);
+        let is_normal = (damage.cause == Cause::Zeros && is_preallocated) || subject.directory.is_live;
         let finding =
             Finding::new(Code::TornTail, path, format!("{damage}. Nothing there had been flushed.")).offsets(lost);
         return (!is_normal).then(|| {

@@ -7,6 +7,7 @@ use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::survey::Survey;
 use crate::format::Offset;
+use crate::format::identity::CleanMarker;
 use crate::format::java::{Exception, Rejection};
 use crate::format::names::{self, CheckpointKind, FolderKind};
 use crate::scan::directory::Directory;
@@ -137,7 +138,9 @@ fn log_start(exam: &mut Examination, end: Offset) {
     let message =
         format!("The leader epochs of {name} start at {start}, but this file lets its log start at {in_effect}.");
     let is_well_formed = file.get().is_some_and(|file| file.oddity.is_none() && !file.is_blank);
-    let code = if is_well_formed && !subject.was_closed() { Code::LogStartBehind } else { Code::LogStartLost };
+    // An empty marker may be `recover`'s, which does not make the crash a clean stop.
+    let stopped_cleanly = subject.was_closed() && subject.directory.marker.get() != Some(&CleanMarker::Empty);
+    let code = if is_well_formed && !stopped_cleanly { Code::LogStartBehind } else { Code::LogStartLost };
     let finding =
         Finding::new(code, path(), message).offsets(revived).related([subject.scan.folder.path.join(names::EPOCHS)]);
     let finding = finding.next_start(format!("the deleted {} can be read again.", words::offsets(revived)));

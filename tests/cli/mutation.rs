@@ -1,0 +1,196 @@
+//! Field mutation: every field of every binary format, changed eight ways, with and without a
+//! resealed CRC. Each change is reported or is on the list in `docs/guarantees.md`, and each repair
+//! converges.
+
+use std::ops::Range;
+
+use crate::support::{self, Scratch, batch_ranges};
+use crate::survivors::{Dice, alarms, is_marker};
+
+type Fields = &'static [(&'static str, usize)];
+
+const BATCH: Fields = &[
+    ("offset", 8),
+    ("length", 4),
+    ("leader epoch", 4),
+    ("magic", 1),
+    ("crc", 4),
+    ("attributes", 2),
+    ("last offset delta", 4),
+    ("base timestamp", 8),
+    ("max timestamp", 8),
+    ("producer id", 8),
+    ("producer epoch", 2),
+    ("base sequence", 4),
+    ("record count", 4),
+];
+/// A marker's record, whose varints each take one byte.
+const MARKER: Fields = &[
+    ("record length", 1),
+    ("record attributes", 1),
+    ("timestamp delta", 1),
+    ("offset delta", 1),
+    ("key length", 1),
+    ("control version", 2),
+    ("control type", 2),
+    ("value length", 1),
+    ("marker version", 2),
+    ("coordinator epoch", 4),
+    ("header count", 1),
+];
+const MAGIC_0: Fields = &[("offset", 8), ("length", 4), ("crc", 4), ("magic", 1), ("attributes", 1), ("key length", 4)];
+const MAGIC_1: Fields = &[("offset", 8), ("length", 4), ("crc", 4), ("magic", 1), ("attributes", 1), ("max timestamp", 8), ("key length", 4)];
+const INDEX: Fields = &[("indexed offset", 4), ("position", 4)];
+const TIME_INDEX: Fields = &[("timestamp", 8), ("timed offset", 4)];
+const TXN_INDEX: Fields = &[("version", 2), ("aborted producer", 8), ("first offset", 8), ("last offset", 8), ("last stable offset", 8)];
+const SNAPSHOT: Fields = &[
+    ("version", 2),
+    ("crc", 4),
+    ("count", 4),
+    ("producer id", 8),
+    ("producer epoch", 2),
+    ("last sequence", 4),
+    ("last offset", 8),
+    ("offset delta", 4),
+    ("max timestamp", 8),
+    ("coordinator epoch", 4),
+    ("open transaction", 8),
+];
+const WAYS: [&str; 8] = ["zeros", "ones", "top bit", "middle bit", "low bit", "add", "subtract", "random"];
+
+/// Any value of these is one that a writer could have chosen, so only the CRC guards them.
+const FREE_UNDER_A_NEW_CRC: [&str; 12] = [
+    "attributes",
+    "base timestamp",
+    "max timestamp",
+    "producer id",
+    "producer epoch",
+    "base sequence",
+    "record attributes",
+    "timestamp delta",
+    "control version",
+    "control type",
+    "marker version",
+    "coordinator epoch",
+];
+/// These files have no checksum, and brokers store several values here that all read correctly.
+const SEVERAL_ARE_RIGHT: [&str; 4] = ["indexed offset", "timed offset", "first offset", "last stable offset"];
+
+#[derive(Clone, Debug)]
+struct Mutation {
+    archive: &'static str,
+    file: String,
+    field: &'static str,
+    bytes: Range<usize>,
+    way: &'static str,
+    /// The entry whose CRC is made to match again.
+    resealed: Option<Range<usize>>,
+}
+
+fn all() -> Vec<Mutation> {
+    let mut mutations = Vec::new();
+    let mut add = |archive, file: &str, fields: Fields, mut at: usize, sealed: Option<Range<usize>>| {
+        for (field, size) in fields {
+            for (way, resealed) in WAYS.into_iter().flat_map(|way| [(way, None)].into_iter().chain(sealed.clone().map(|sealed| (way, Some(sealed))))) {
+                mutations.push(Mutation { archive, file: file.to_owned(), field, bytes: at..at + size, way, resealed });
+            }
+            at += size;
+        }
+    };
+    let (new, old) = ("kafka-4.4.0", "kafka-0.10.2.2");
+    let node = Scratch::of(new, "clean");
+    let logs = ["d2/orders-2/00000000000000000353.log", "d2/orders-2/00000000000000001399.log", "d1/codec-zstd-0/00000000000000000000.log"];
+    for log in logs.into_iter().chain(["d1/__cluster_metadata-0/00000000000000000085-0000000001.checkpoint"]) {
+        let ranges = batch_ranges(&node.read(log));
+        for range in [&ranges[0], &ranges[ranges.len() / 2], &ranges[ranges.len() - 1]] {
+            add(new, log, BATCH, range.start, Some(range.clone()));
+        }
+    }
+    let payments = |suffix: &str| format!("d2/payments-0/00000000000000000335.{suffix}");
+    let log = node.read(&payments("log"));
+    let marker = batch_ranges(&log).into_iter().find(|range| is_marker(&log[range.clone()])).unwrap();
+    add(new, &payments("log"), BATCH, marker.start, Some(marker.clone()));
+    add(new, &payments("log"), MARKER, marker.start + 61, Some(marker));
+    for (suffix, fields, entry_bytes) in [("index", INDEX, 8), ("timeindex", TIME_INDEX, 12), ("txnindex", TXN_INDEX, 34)] {
+        for at in [0, 2 * entry_bytes, node.read(&payments(suffix)).len() - entry_bytes] {
+            add(new, &payments(suffix), fields, at, None);
+        }
+    }
+    for snapshot in [payments("snapshot"), "d2/orders-2/00000000000000000353.snapshot".to_owned()] {
+        add(new, &snapshot, SNAPSHOT, 0, Some(0..56));
+    }
+    let node = Scratch::of(old, "clean");
+    for (topic, fields) in [("v0-none", MAGIC_0), ("v0-gzip", MAGIC_0), ("v1-none", MAGIC_1), ("v1-lz4", MAGIC_1)] {
+        let log = format!("d1/{topic}-0/00000000000000000000.log");
+        let range = batch_ranges(&node.read(&log)).swap_remove(3);
+        add(old, &log, fields, range.start, Some(range));
+    }
+    mutations
+}
+
+impl Mutation {
+    fn apply(&self, file: &mut [u8]) {
+        let is_legacy = self.archive == "kafka-0.10.2.2";
+        let field = &mut file[self.bytes.clone()];
+        let (bits, old) = (field.len() * 8, field.iter().fold(0u64, |value, byte| value << 8 | u64::from(*byte)));
+        let mut dice = Dice(self.bytes.start as u64);
+        let new = match self.way {
+            "zeros" => 0,
+            "ones" => u64::MAX,
+            "top bit" => old ^ 1 << (bits - 1),
+            "middle bit" => old ^ 1 << (bits / 2),
+            "low bit" => old ^ 1,
+            "add" => old.wrapping_add(17),
+            "subtract" => old.wrapping_sub(17),
+            _ => (0..8).fold(0, |value, _| value << 8 | dice.below(256) as u64),
+        };
+        field.copy_from_slice(&new.to_be_bytes()[8 - bits / 8..]);
+        let Some(entry) = self.resealed.clone().map(|entry| &mut file[entry]) else { return };
+        let from = if self.file.ends_with(".snapshot") { 6 } else if is_legacy { 16 } else { 21 };
+        let crc = if is_legacy { crc_fast::crc32_iso_hdlc(&entry[from..]) } else { crc_fast::crc32_iscsi(&entry[from..]) };
+        entry[from - 4..from].copy_from_slice(&crc.to_be_bytes());
+    }
+
+    fn may_go_unseen(&self) -> bool {
+        SEVERAL_ARE_RIGHT.contains(&self.field) || (self.resealed.is_some() && FREE_UNDER_A_NEW_CRC.contains(&self.field))
+    }
+
+    fn try_it(&self) {
+        let node = Scratch::of(self.archive, "clean");
+        let original = node.read(&self.file);
+        node.edit(&self.file, |file| self.apply(file));
+        if node.read(&self.file) == original {
+            return;
+        }
+        let folder = self.file.split('/').nth(1).unwrap();
+        let scope = format!("--deep --topic {folder} .");
+        if alarms(&node.json(&format!("check {scope}"))).is_empty() {
+            return assert!(self.may_go_unseen(), "not reported");
+        }
+        let repair = format!("repair --allow-data-loss --last-copy {scope}");
+        let applied = node.json(&format!("{repair} --apply"));
+        assert_eq!(node.json(&repair)["plan"]["files"], serde_json::json!([]), "a second repair has more to do");
+        // The metadata is only ever healed, and a marker without a witness is left to a person.
+        let is_for_a_person = folder.starts_with("__") || applied["plan"]["untouched"].to_string().contains("--outcome");
+        assert!(is_for_a_person || alarms(&applied).is_empty(), "left: {:?} {}", alarms(&applied), applied["plan"]["untouched"]);
+        let is_outside_crc = ["offset", "length", "leader epoch"].contains(&self.field) || (self.field == "magic" && self.archive == "kafka-4.4.0");
+        assert!(!is_outside_crc || node.read(&self.file) == original, "not healed");
+    }
+}
+
+fn try_all(mutations: &[Mutation]) {
+    let name = |change: &Mutation| format!("{} {} at {}, {}, resealed {}", change.file, change.field, change.bytes.start, change.way, change.resealed.is_some());
+    support::each(mutations, name, Mutation::try_it);
+}
+
+#[test]
+fn a_seeded_sample() {
+    let (all, mut dice) = (all(), Dice(1));
+    try_all(&(0..100).map(|_| all[dice.below(all.len())].clone()).collect::<Vec<_>>());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_field_in_every_way() {
+    try_all(&all());
+}

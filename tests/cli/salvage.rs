@@ -1,0 +1,199 @@
+//! Lost batches: salvaged, restored from a replica, or left to be refetched.
+
+use serde_json::json;
+
+use crate::cases::{self, ARCHIVE};
+use crate::support::{self, Scratch, batch_ranges};
+use crate::survivors::{Dice, alarms, assert_kept, batches, committed, is_marker, offsets, segments};
+
+const CLUSTER: &str = "kafka-4.4.0-cluster";
+const PAYMENTS: &str = "d2/payments-0";
+
+fn end_offset(node: &Scratch, folder: &str) -> serde_json::Value {
+    node.json(&format!("offsets {folder}"))["partitions"][0]["log_end_offset"].clone()
+}
+
+fn largest_segment(node: &Scratch, folder: &str) -> String {
+    segments(node, folder).into_iter().max_by_key(|path| node.read(path).len()).unwrap()
+}
+
+fn punch_middle_third(node: &Scratch, path: &str) {
+    node.edit(path, |log| {
+        let third = log.len() / 3;
+        log[third..2 * third].fill(0);
+    });
+}
+
+fn random_damage_trial(seed: u64) {
+    let mut dice = Dice(seed);
+    let folder = ["d2/orders-2", "d2/nested-0", "d1/codec-lz4-0", PAYMENTS, "d1/payments-1", "d2/accounts-0"][dice.below(6)];
+    let node = Scratch::of(ARCHIVE, "clean");
+    let (originals, end, visible, logs) = (batches(&node, folder), end_offset(&node, folder), committed(&node, folder), segments(&node, folder));
+    for _ in 0..=dice.below(4) {
+        node.edit(&logs[dice.below(logs.len())], |log| {
+            let (at, size) = (dice.below(log.len()), 1 + dice.below(2000));
+            let range = at..log.len().min(at + size);
+            match dice.below(3) {
+                0 => log[at] ^= 1 << dice.below(8),
+                1 => log[range].fill(0),
+                _ => log[range].iter_mut().for_each(|byte| *byte = dice.below(256) as u8),
+            }
+        });
+    }
+    let (before, journal) = (node.tree(), node.outside("journal"));
+    let damaged: Vec<_> = logs.iter().flat_map(|path| node.read(path)).collect();
+    let report = node.json(&format!("repair --apply --allow-data-loss --journal {journal} d1 d2"));
+    assert_eq!(alarms(&report), [""; 0], "{folder}: {}", report["plan"]["untouched"]);
+
+    // A batch is intact if its header is, and all that the CRC covers.
+    assert_kept(&node, folder, &originals, |batch| memchr::memmem::find(&damaged, batch).is_none());
+    assert_eq!(end_offset(&node, folder), end, "{folder}: offsets would be issued twice");
+    let kept: Vec<_> = batches(&node, folder).iter().filter(|batch| originals.contains(batch)).map(|batch| offsets(batch)).collect();
+    let mut expected = visible;
+    expected.retain(|offset, _| kept.iter().any(|[first, last]| (first..=last).contains(&offset)));
+    assert!(committed(&node, folder) == expected, "{folder}: an aborted record shows, or a committed one is hidden");
+    if report["plan"]["applied"] == true {
+        node.run(&format!("undo {journal}")).exits(0);
+    }
+    assert!(node.tree() == before);
+}
+
+#[test]
+fn after_random_holes_and_flips_every_intact_batch_survives_and_nothing_is_invented() {
+    support::each(&(0..40).collect::<Vec<_>>(), u64::to_string, |seed| random_damage_trial(*seed));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn after_much_more_random_damage_too() {
+    support::each(&(40..1000).collect::<Vec<_>>(), u64::to_string, |seed| random_damage_trial(*seed));
+}
+
+#[test]
+fn the_plan_says_what_is_lost_and_to_whom() {
+    let node = cases::named("rolled-zero-hole").damaged();
+    let lost = &node.json("repair --allow-data-loss d1 d2")["plan"]["actions"][0]["lost"];
+    assert_eq!([&lost["offsets"], &lost["groups"]], [&json!([482, 547]), &json!(["billing-classic", "billing-consumer"])]);
+    assert!(lost["after_time"].as_i64().unwrap() < lost["before_time"].as_i64().unwrap());
+    assert_eq!(lost["producers"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_gap_ends_with_a_filler_of_one_offset_in_that_offsets_epoch() {
+    let node = cases::named("rolled-zero-hole").damaged();
+    node.run("repair --apply --allow-data-loss d1 d2").exits(0);
+    let filler = batches(&node, "d2/orders-2").into_iter().find(|batch| batch.len() == 61).unwrap();
+    assert_eq!((offsets(&filler), &filler[12..16], &filler[35..43]), ([547, 547], &[0, 0, 0, 2][..], &[0xff; 8][..]));
+    assert!(node.run("check d1 d2").exits(0).stdout.contains("note[gap-salvaged]"));
+}
+
+#[test]
+fn a_hole_that_ends_inside_a_frame_spares_that_batch() {
+    let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2/00000000000000000353.log");
+    let (originals, ranges) = (batches(&node, "d2/orders-2"), batch_ranges(&node.read(log)));
+    let lost = node.read(log)[ranges[4].clone()].to_vec();
+    node.edit(log, |log| log[ranges[4].start + 30..ranges[5].start + 17].fill(0));
+    node.run("repair --apply --allow-data-loss d1 d2").exits(0);
+    assert_kept(&node, "d2/orders-2", &originals, |batch| batch == lost);
+}
+
+#[test]
+fn a_lost_commit_marker_needs_a_witness() {
+    let log = "d2/payments-0/00000000000000000335.log";
+    let damaged = |with_coordinator: bool| {
+        let node = Scratch::of(ARCHIVE, "clean");
+        let bytes = node.read(log);
+        let commit = batch_ranges(&bytes).into_iter().find(|range| is_marker(&bytes[range.clone()]) && bytes[range.start + 69] == 1).unwrap();
+        node.overwrite(log, commit.start + 61, &[0; 17]);
+        if !with_coordinator {
+            node.resize("d1/__transaction_state-0/00000000000000000000.log", 0);
+        }
+        (node, bytes[commit].to_vec())
+    };
+    let visible = committed(&Scratch::of(ARCHIVE, "clean"), PAYMENTS);
+    let (node, original) = damaged(true);
+    assert!(node.run("repair --apply --allow-data-loss d1 d2").exits(0).stdout.contains("on the word of __transaction_state"));
+    assert!(committed(&node, PAYMENTS) == visible);
+    let stand_in = batches(&node, PAYMENTS).into_iter().find(|batch| offsets(batch) == offsets(&original)).unwrap();
+    assert_eq!([&stand_in[43..53], &stand_in[61..]], [&original[43..53], &original[61..]], "producer, epochs and outcome");
+
+    let (node, _) = damaged(false);
+    let producer = i64::from_be_bytes(original[43..51].try_into().unwrap());
+    let repair = "repair --apply --allow-data-loss --topic payments d1 d2";
+    assert!(node.run(repair).exits(1).stdout.contains(&format!("--outcome {producer}=commit")));
+    node.run(&format!("{repair} --outcome {producer}=commit")).exits(0);
+    assert!(committed(&node, PAYMENTS) == visible);
+}
+
+#[test]
+fn a_replica_is_salvaged_only_as_the_last_copy() {
+    let node = Scratch::of(CLUSTER, "clean");
+    let log = largest_segment(&node, "n1/d1/orders-1");
+    punch_middle_third(&node, &log);
+    let damaged = node.read(&log);
+    assert!(node.run("repair --apply --allow-data-loss n1").exits(1).stdout.contains("--last-copy"));
+    assert!(node.read(&log) == damaged);
+    assert_eq!(node.read("n1/d1/.kafka_cleanshutdown"), b"", "it must not be elected as complete");
+    assert!(node.run("repair --apply --allow-data-loss --last-copy n1").exits(0).stdout.contains("Rebuild them from this one"));
+}
+
+#[test]
+fn refetch_cuts_at_the_first_damage_and_writes_no_filler() {
+    let (node, folder) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
+    let originals = batches(&node, folder);
+    punch_middle_third(&node, &largest_segment(&node, folder));
+    let first_lost = node.json("check n1")["findings"][0]["offsets"][0].clone();
+    node.run("repair --apply --refetch n1").exits(0);
+    assert!(originals.starts_with(&batches(&node, folder)));
+    let row = &node.json(&format!("check {folder}"))["partitions"][0];
+    assert_eq!([&row["log_end_offset"], &row["recovery_point"], &row["high_watermark"]], [&first_lost; 3]);
+    node.run("check --strict --deep n1").exits(0);
+}
+
+#[test]
+fn a_compacted_log_is_refetched_whole() {
+    let (node, folder) = (Scratch::of(CLUSTER, "clean"), "n1/d1/accounts-0");
+    punch_middle_third(&node, &largest_segment(&node, folder));
+    node.run("repair --apply --refetch n1").exits(0);
+    let row = &node.json(&format!("check --strict {folder}"))["partitions"][0];
+    assert_eq!([&row["log_end_offset"], &row["cleaner_offset"], &row["batches"]], [&json!(0), &json!(null), &json!(0)]);
+}
+
+#[test]
+fn a_replica_gives_back_holes_tails_and_whole_segments() {
+    let folder = "d2/orders-2";
+    for case in ["rolled-zero-hole", "active-torn-body", "segment-missing-first", "segment-missing-middle", "segment-missing-active"] {
+        let (node, donor) = (cases::named(case).damaged(), Scratch::of(ARCHIVE, "clean"));
+        // The donor's segments end elsewhere.
+        let whole: Vec<_> = batches(&donor, folder).concat();
+        segments(&donor, folder).iter().skip(1).for_each(|log| donor.remove(log));
+        donor.write(&format!("{folder}/00000000000000000000.log"), &whole);
+        let untouched = donor.tree();
+        let report = node.json(&format!("repair --apply --from-replica {} d1 d2", donor.root.display()));
+        assert_eq!(alarms(&report), [""; 0], "{case}: {}", report["plan"]["untouched"]);
+        assert!(batches(&node, folder).concat() == whole && donor.tree() == untouched, "{case}");
+    }
+}
+
+#[test]
+fn a_compacted_log_is_copied_whole() {
+    let node = Scratch::of(CLUSTER, "clean");
+    punch_middle_third(&node, &segments(&node, "n1/d1/accounts-0")[0]);
+    assert!(node.run("repair --apply --from-replica n2 n1").exits(0).stdout.contains("Replace the whole log"));
+    assert!(batches(&node, "n1/d1/accounts-0") == batches(&node, "n2/d1/accounts-0"));
+    node.run("check --strict --deep n1").exits(0);
+}
+
+#[test]
+fn a_diverged_or_foreign_donor_is_refused() {
+    let node = Scratch::of(CLUSTER, "diverged");
+    let log = segments(&node, "n2/d1/orders-0").pop().unwrap();
+    let bytes = node.read(&log);
+    let first_of_its_own = batch_ranges(&bytes).into_iter().find(|range| offsets(&bytes[range.clone()])[0] == 504).unwrap();
+    node.overwrite(&log, first_of_its_own.start + 70, &[0; 40]);
+    let damaged = node.read(&log);
+    assert!(node.run("repair --apply --from-replica n1 n2").exits(1).stdout.contains("has diverged"));
+    node.write("n3/d1/orders-0/partition.metadata", "version: 0\ntopic_id: b3RoZXItaWRlbnRpdHktMQ");
+    assert!(node.run("repair --apply --from-replica n3 n2").exits(1).stdout.contains("topic id"));
+    assert!(node.read(&log) == damaged);
+}

@@ -1,0 +1,65 @@
+//! What must be true of a partition after a repair, judged from its bytes alone.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::{Scratch, batch_ranges};
+
+pub fn segments(node: &Scratch, folder: &str) -> Vec<String> {
+    let names = fs::read_dir(node.path(folder)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut logs: Vec<_> = names.filter(|name| name.ends_with(".log") && name.len() == 24).map(|name| format!("{folder}/{name}")).collect();
+    logs.sort();
+    logs
+}
+
+pub fn batches(node: &Scratch, folder: &str) -> Vec<Vec<u8>> {
+    let logs = segments(node, folder).into_iter().map(|path| node.read(&path));
+    logs.flat_map(|log| batch_ranges(&log).into_iter().map(|range| log[range].to_vec()).collect::<Vec<_>>()).collect()
+}
+
+pub fn offsets(batch: &[u8]) -> [i64; 2] {
+    let first = i64::from_be_bytes(batch[..8].try_into().unwrap());
+    [first, first + i64::from(i32::from_be_bytes(batch[23..27].try_into().unwrap()))]
+}
+
+pub fn is_marker(batch: &[u8]) -> bool {
+    batch[22] & 0x20 != 0
+}
+
+/// Each original that is not `excused` is there, byte for byte. Only fillers and markers are new.
+#[track_caller]
+pub fn assert_kept(node: &Scratch, folder: &str, originals: &[Vec<u8>], excused: impl Fn(&[u8]) -> bool) {
+    let found = batches(node, folder);
+    assert!(found.is_sorted_by(|a, b| offsets(a)[1] < offsets(b)[0]), "offsets do not ascend");
+    for batch in originals.iter().filter(|batch| !excused(batch)) {
+        assert!(found.contains(batch), "the batch at {:?} could have been kept", offsets(batch));
+    }
+    for batch in found.iter().filter(|batch| !originals.contains(batch)) {
+        assert_eq!(batch[17..21], crc_fast::crc32_iscsi(&batch[21..]).to_be_bytes());
+        assert!(batch[57..61] == [0; 4] || is_marker(batch), "records were invented at {:?}", offsets(batch));
+    }
+}
+
+/// The codes of the errors and warnings in a report.
+pub fn alarms(report: &Value) -> Vec<&str> {
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings.filter(|finding| finding["severity"] != "note").map(|finding| finding["code"].as_str().unwrap()).collect()
+}
+
+/// What a `read_committed` consumer gets, by offset.
+pub fn committed(node: &Scratch, folder: &str) -> BTreeMap<i64, Value> {
+    let lines = node.run(&format!("dump --committed --format json {folder}")).exits(0).stdout;
+    lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).map(|row| (row["offset"].as_i64().unwrap(), row["value"].clone())).collect()
+}
+
+/// A small seeded generator, so that every run tries the same damage.
+pub struct Dice(pub u64);
+
+impl Dice {
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % limit
+    }
+}

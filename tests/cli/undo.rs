@@ -1,0 +1,97 @@
+//! The journal: what `undo` refuses, and that stored journals keep opening.
+
+use std::fs;
+
+use crate::cases::{self, ARCHIVE};
+use crate::support::{Scratch, fixture_path};
+
+const ROLLED: &str = "d2/orders-2/00000000000000000353.log";
+
+fn salvaged() -> (Scratch, String) {
+    let node = cases::named("rolled-zero-hole").damaged();
+    let journal = node.outside("journal");
+    node.run(&format!("repair --apply --allow-data-loss --journal {journal} d1 d2")).exits(0);
+    (node, journal)
+}
+
+#[track_caller]
+fn assert_refused(node: &Scratch, journal: &str, reason: &str) {
+    let before = node.tree();
+    let said = node.run(&format!("undo {journal}")).exits(2).stderr;
+    assert!(said.contains(reason), "{said}");
+    assert!(node.tree() == before);
+}
+
+#[test]
+fn a_file_that_has_changed_since_stops_the_whole_undo() {
+    let (node, journal) = salvaged();
+    node.edit(ROLLED, |log| log[100] ^= 1);
+    assert_refused(&node, &journal, "00000000000000000353.log: it has changed since");
+}
+
+#[test]
+fn a_damaged_journal_is_refused() {
+    let (node, journal) = salvaged();
+    let whole = fs::read(&journal).unwrap();
+    for at in (0..48).chain([100, whole.len() / 2, whole.len() - 2]) {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 0x10;
+        fs::write(&journal, damaged).unwrap();
+        assert_refused(&node, &journal, "journal");
+    }
+    fs::write(&journal, &whole[..whole.len() - 1]).unwrap();
+    assert_refused(&node, &journal, "the journal is damaged");
+}
+
+#[test]
+fn a_journal_that_names_a_path_outside_its_directories_is_refused() {
+    let (node, journal) = salvaged();
+    let whole = fs::read(&journal).unwrap();
+    let manifest_at = u64::from_be_bytes(whole[24..32].try_into().unwrap()) as usize;
+    let changes = [("\"orders-2\"", "\"..\""), ("\"orders-2\"", "\"/tmp\""), ("\".kafka_cleanshutdown", "\"../.kafka_cleanshutdown"), (".kafka_cleanshutdown", ".profile")];
+    for (from, to) in changes {
+        let manifest = str::from_utf8(&whole[manifest_at..]).unwrap().replace(from, to);
+        let mut forged = [&whole[..manifest_at], manifest.as_bytes()].concat();
+        forged[32..40].copy_from_slice(&(manifest.len() as u64).to_be_bytes());
+        forged[44..48].copy_from_slice(&crc_fast::crc32_iscsi(manifest.as_bytes()).to_be_bytes());
+        fs::write(&journal, forged).unwrap();
+        assert_refused(&node, &journal, "outside its log directories");
+    }
+}
+
+#[test]
+fn a_journal_is_never_overwritten() {
+    let (node, journal) = salvaged();
+    node.remove("d2/orders-2/00000000000000000000.index");
+    let kept = fs::read(&journal).unwrap();
+    assert!(node.run(&format!("repair --apply --journal {journal} d1 d2")).exits(2).stderr.contains("this file exists"));
+    assert!(fs::read(&journal).unwrap() == kept);
+}
+
+#[test]
+fn a_journal_in_a_copy_does_not_reach_into_the_original() {
+    let node = cases::named("rolled-body-flip").damaged();
+    let damaged = node.read(ROLLED);
+    assert!(node.run("repair --apply d1 d2").exits(0).stdout.contains("kafsck undo d1/kafsck-1.journal"));
+    assert!(std::process::Command::new("cp").arg("-a").arg(&node.root).arg(node.outside("copy")).status().unwrap().success());
+    let copy = node.outside("copy");
+    assert_refused(&node, &format!("{copy}/d1/kafsck-1.journal"), "Name the directories");
+    node.run(&format!("undo {copy}/d1/kafsck-1.journal {copy}/d1 {copy}/d2")).exits(0);
+    assert!(fs::read(format!("{copy}/{ROLLED}")).unwrap() == damaged && node.read(ROLLED) != damaged);
+}
+
+/// The stored journal is of `repair --apply` on the case `rolled-zero-tail`.
+#[test]
+fn a_version_1_journal_opens() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    let (healthy, journal) = (node.read(ROLLED), node.outside("journal"));
+    node.write("d2/.kafka_cleanshutdown", "");
+    fs::copy(fixture_path("version-1.journal"), &journal).unwrap();
+    let undone = node.run(&format!("undo {journal} d1 d2"));
+    // The journal also restores the owner, root, which only root may.
+    if !undone.stderr.contains("Operation not permitted") {
+        undone.exits(0);
+        assert!(node.read(ROLLED) == [&healthy[..], &[0; 4096]].concat());
+        assert!(node.read("d2/.kafka_cleanshutdown").starts_with(b"{\"version\":0,\"brokerEpoch\":"));
+    }
+}
