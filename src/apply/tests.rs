@@ -43,8 +43,14 @@ enum Mishap {
     PowerCut(u8),
 }
 
-const MISHAPS: [Mishap; 6] =
-    [Mishap::Fails(Errno::NOSPC), Mishap::Fails(Errno::IO), Mishap::PowerCut(0), Mishap::PowerCut(1), Mishap::PowerCut(2), Mishap::PowerCut(3)];
+const MISHAPS: [Mishap; 6] = [
+    Mishap::Fails(Errno::NOSPC),
+    Mishap::Fails(Errno::IO),
+    Mishap::PowerCut(0),
+    Mishap::PowerCut(1),
+    Mishap::PowerCut(2),
+    Mishap::PowerCut(3),
+];
 
 impl Image {
     fn of(root: &Path) -> Self {
@@ -55,7 +61,14 @@ impl Image {
                 if stat.is_dir() {
                     pending.push(path);
                 } else if !path.ends_with(".lock") {
-                    image.inodes.insert(stat.ino(), Inode { bytes: fs::read(&path).unwrap(), mode: stat.mode(), modified: stat.modified().unwrap() });
+                    image.inodes.insert(
+                        stat.ino(),
+                        Inode {
+                            bytes: fs::read(&path).unwrap(),
+                            mode: stat.mode(),
+                            modified: stat.modified().unwrap(),
+                        },
+                    );
                     image._open.push(File::open(&path).unwrap());
                     image.names.insert(path.strip_prefix(root).unwrap().to_owned(), stat.ino());
                 }
@@ -91,7 +104,10 @@ impl Image {
 /// Makes `root` hold exactly `files`.
 fn lay_out(root: &Path, files: &BTreeMap<PathBuf, Inode>) {
     let present = Image::of(root).files();
-    present.iter().filter(|(path, inode)| files.get(*path) != Some(inode)).for_each(|(path, _)| fs::remove_file(root.join(path)).unwrap());
+    present
+        .iter()
+        .filter(|(path, inode)| files.get(*path) != Some(inode))
+        .for_each(|(path, _)| fs::remove_file(root.join(path)).unwrap());
     for (path, inode) in files.iter().filter(|(path, inode)| present.get(*path) != Some(inode)) {
         let path = root.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -130,7 +146,8 @@ impl Bench {
         let bench = Self::new(plan_repair);
         bench.edit("orders-0/00000000000000000171.log", |log| log[4096..6000].fill(0));
         bench.edit("replication-offset-checkpoint", |file| file.truncate(20));
-        fs::rename(bench.path("orders-0/00000000000000000520.log"), bench.path("orders-0/00000000000000000525.log")).unwrap();
+        fs::rename(bench.path("orders-0/00000000000000000520.log"), bench.path("orders-0/00000000000000000525.log"))
+            .unwrap();
         fs::remove_file(bench.path("payments-0/partition.metadata")).unwrap();
         bench
     }
@@ -170,12 +187,18 @@ impl Bench {
     fn apply(&self, hook: Hook) -> Result<()> {
         let session = self.session(hook);
         session.resume(Some(&self.journal()))?;
-        session.apply(&self.planned(Disk { holds_locks: true, ..Disk::default() }).files, Some(&self.journal())).map(drop)
+        session
+            .apply(&self.planned(Disk { holds_locks: true, ..Disk::default() }).files, Some(&self.journal()))
+            .map(drop)
     }
 
     fn undo(&self, hook: Hook) -> Result<()> {
         // Without a journal, nothing may have changed.
-        if self.journal().exists() { self.session(hook).undo(&Journal::open(&self.journal())?).map(drop) } else { Ok(()) }
+        if self.journal().exists() {
+            self.session(hook).undo(&Journal::open(&self.journal())?).map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     fn data(&self) -> BTreeMap<PathBuf, Inode> {
@@ -185,7 +208,10 @@ impl Bench {
     /// Only a segment keeps its time through a repair.
     fn data_without_clock(&self) -> BTreeMap<PathBuf, Inode> {
         let mut files = self.data();
-        files.iter_mut().filter(|(path, _)| path.extension().is_none_or(|extension| extension != "log")).for_each(|(_, inode)| inode.modified = SystemTime::UNIX_EPOCH);
+        files
+            .iter_mut()
+            .filter(|(path, _)| path.extension().is_none_or(|extension| extension != "log"))
+            .for_each(|(_, inode)| inode.modified = SystemTime::UNIX_EPOCH);
         files
     }
 
@@ -238,9 +264,14 @@ impl Bench {
         lay_out(self.root.path(), &start);
         self.survives(Self::apply, |case| {
             let left = Image::of(self.root.path()).files();
-            let is_half_done = !before.iter().all(|(path, inode)| self.path(path.to_str().unwrap()).exists() && left[&Path::new("data").join(path)] == *inode);
+            let is_half_done = !before.iter().all(|(path, inode)| {
+                self.path(path.to_str().unwrap()).exists() && left[&Path::new("data").join(path)] == *inode
+            });
             let is_noticed = self.path(crate::format::names::UNFINISHED_REPAIR).exists();
-            assert!(!is_half_done || is_noticed || self.data_without_clock() == after, "{case}: the next check would not know");
+            assert!(
+                !is_half_done || is_noticed || self.data_without_clock() == after,
+                "{case}: the next check would not know"
+            );
             self.undo(&calm).unwrap_or_else(|error| panic!("{case}: {error}"));
             assert!(self.data() == before, "{case}: undo gave other files");
             lay_out(self.root.path(), &left);

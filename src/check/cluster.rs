@@ -78,7 +78,8 @@ impl Cluster {
     /// Whether a segment of this size was created at its full size. The broker's own settings may
     /// not be known, but they hold round numbers.
     pub fn preallocates(&self, topic: &str, size_bytes: u64) -> bool {
-        let full_size = self.setting(topic, "segment.bytes", "log.segment.bytes").and_then(|bytes| bytes.trim().parse().ok());
+        let full_size =
+            self.setting(topic, "segment.bytes", "log.segment.bytes").and_then(|bytes| bytes.trim().parse().ok());
         match self.setting(topic, "preallocate", "log.preallocate") {
             Some(value) => value.trim().eq_ignore_ascii_case("true"),
             None => full_size == Some(size_bytes) || size_bytes.is_multiple_of(1024) || size_bytes.is_multiple_of(1000),

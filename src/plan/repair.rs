@@ -297,7 +297,10 @@ impl Planner<'_> {
         match (unsure.actions.first(), self.consent.allow_data_loss) {
             (Some(_), true) => return Ok(unsure),
             (Some(action), false) => {
-                return Err(format!("The heal is not certain enough without --allow-data-loss: {}", action.description));
+                return Err(format!(
+                    "The heal is not certain enough without --allow-data-loss: {}",
+                    action.description
+                ));
             }
             _ if subject.name().is_metadata_log() => {
                 return Err("The metadata log is never cut. The finding says how to rejoin the quorum.".to_owned());

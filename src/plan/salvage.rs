@@ -69,6 +69,10 @@ fn survey(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>, BT
     let mut events: BTreeMap<i64, Vec<Event>> = BTreeMap::new();
     let mut latest: HashMap<i64, (Header, usize)> = HashMap::new();
     let (mut passed, mut previous) = (0, None);
+    let oldest_snapshot =
+        evidence.snapshots.first().filter(|(offset, _)| Some(*offset) <= evidence.subject.scan.first_offset());
+    let wrote_before_the_log =
+        |id: i64| oldest_snapshot.is_some_and(|(_, entries)| entries.iter().any(|entry| entry.producer_id == id));
     let walked = Log::open(evidence.disk, &evidence.subject.scan.folder).walk(0, |_, walker, item| {
         let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
         let header = batch.header;
@@ -95,7 +99,7 @@ fn survey(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>, BT
             .map(|(earlier, _)| earlier.last_sequence().wrapping_add(1) & i32::MAX);
         if crossed_loss
             && header.base_sequence > 0
-            && earlier.is_some()
+            && (earlier.is_some() || !wrote_before_the_log(header.producer_id))
             && Some(header.base_sequence) != expected_sequence
         {
             surroundings[passed - 1].producers.insert(header.producer_id);

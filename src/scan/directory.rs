@@ -39,7 +39,7 @@ impl Directory {
             checkpoints,
             marker: unnoted.parse(disk, &path(names::CLEAN_MARKER), dir.has(names::CLEAN_MARKER), CleanMarker::parse),
             bootstrap: unnoted.open(disk, &path(names::BOOTSTRAP), dir.has(names::BOOTSTRAP), |source| {
-                Ok(metadata_snapshot::verify(source))
+                Ok(metadata_snapshot::verify(source, 0))
             }),
             unfinished_repair: unnoted.parse(
                 disk,

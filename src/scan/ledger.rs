@@ -178,9 +178,7 @@ impl Replay {
         }
         let (said, seen) =
             said.last_batch.zip(seen.last_batch).filter(|(_, seen)| seen.last_offset >= self.first_offset)?;
-        let differs = seen.last_offset > said.last_offset
-            || (seen.last_offset == said.last_offset
-                && (seen.epoch, seen.last_sequence) != (said.epoch, said.last_sequence));
+        let differs = seen.last_offset > said.last_offset || (seen.last_offset == said.last_offset && seen != said);
         differs.then(|| format!("does not match its batch at offset {}", seen.last_offset))
     }
 

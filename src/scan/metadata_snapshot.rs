@@ -4,6 +4,7 @@ use super::damage::Cause;
 use super::walker::{Hints, Item, Walker};
 use crate::disk::source::Source;
 use crate::format::Position;
+use crate::format::batch::Header;
 use crate::format::control::{self, SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
 
 /// The first thing wrong with a snapshot.
@@ -25,7 +26,8 @@ pub enum Effect {
     Unknown,
 }
 
-pub fn verify(source: &Source) -> Option<SnapshotFault> {
+/// Every batch is in the `epoch` of the snapshot's name.
+pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
     let mut walker = Walker::new(source, Hints { base_offset: Some(0), ..Hints::default() });
     let fault = |position, reason: &str, effect| {
         Some(SnapshotFault { position, reason: reason.to_owned(), effect, mend: None })
@@ -44,9 +46,9 @@ pub fn verify(source: &Source) -> Option<SnapshotFault> {
                 return Some(SnapshotFault { position: damage.range.start, reason: damage.to_string(), effect, mend });
             }
         };
-        if batch.stored.is_some() {
+        if batch.stored.is_some() || batch.header.leader_epoch != epoch {
             let reason = format!("The batch at position {} has a wrong offset, length, epoch or magic", batch.position);
-            let mend = Some((batch.position, batch.header.unsealed_fields()));
+            let mend = Some((batch.position, Header { leader_epoch: epoch, ..batch.header }.unsealed_fields()));
             return Some(SnapshotFault { position: batch.position, reason, effect: Effect::Unknown, mend });
         }
         let (mut first_control, is_control) = (None, batch.header.is_control());

@@ -103,7 +103,9 @@ impl Partition {
         let verify = |id: &SnapshotId| {
             (
                 *id,
-                disk.open(&folder.metadata_snapshot_path(*id)).map(|source| metadata_snapshot::verify(&source)).into(),
+                disk.open(&folder.metadata_snapshot_path(*id))
+                    .map(|source| metadata_snapshot::verify(&source, id.epoch))
+                    .into(),
             )
         };
         let metadata_snapshots = folder.metadata_snapshots.par_iter().map(verify).collect();

@@ -39,10 +39,19 @@ const MARKER: Fields = &[
     ("header count", 1),
 ];
 const MAGIC_0: Fields = &[("offset", 8), ("length", 4), ("crc", 4), ("magic", 1), ("attributes", 1), ("key length", 4)];
-const MAGIC_1: Fields = &[("offset", 8), ("length", 4), ("crc", 4), ("magic", 1), ("attributes", 1), ("max timestamp", 8), ("key length", 4)];
+const MAGIC_1: Fields = &[
+    ("offset", 8),
+    ("length", 4),
+    ("crc", 4),
+    ("magic", 1),
+    ("attributes", 1),
+    ("max timestamp", 8),
+    ("key length", 4),
+];
 const INDEX: Fields = &[("indexed offset", 4), ("position", 4)];
 const TIME_INDEX: Fields = &[("timestamp", 8), ("timed offset", 4)];
-const TXN_INDEX: Fields = &[("version", 2), ("aborted producer", 8), ("first offset", 8), ("last offset", 8), ("last stable offset", 8)];
+const TXN_INDEX: Fields =
+    &[("version", 2), ("aborted producer", 8), ("first offset", 8), ("last offset", 8), ("last stable offset", 8)];
 const SNAPSHOT: Fields = &[
     ("version", 2),
     ("crc", 4),
@@ -50,7 +59,7 @@ const SNAPSHOT: Fields = &[
     ("producer id", 8),
     ("producer epoch", 2),
     ("last sequence", 4),
-    ("last offset", 8),
+    ("last written offset", 8),
     ("offset delta", 4),
     ("max timestamp", 8),
     ("coordinator epoch", 4),
@@ -59,7 +68,9 @@ const SNAPSHOT: Fields = &[
 const WAYS: [&str; 8] = ["zeros", "ones", "top bit", "middle bit", "low bit", "add", "subtract", "random"];
 
 /// Any value of these is one that a writer could have chosen, so only the CRC guards them.
-const FREE_UNDER_A_NEW_CRC: [&str; 12] = [
+const FREE_UNDER_A_NEW_CRC: [&str; 14] = [
+    "last written offset",
+    "key length",
     "attributes",
     "base timestamp",
     "max timestamp",
@@ -91,7 +102,10 @@ fn all() -> Vec<Mutation> {
     let mut mutations = Vec::new();
     let mut add = |archive, file: &str, fields: Fields, mut at: usize, sealed: Option<Range<usize>>| {
         for (field, size) in fields {
-            for (way, resealed) in WAYS.into_iter().flat_map(|way| [(way, None)].into_iter().chain(sealed.clone().map(|sealed| (way, Some(sealed))))) {
+            for (way, resealed) in WAYS
+                .into_iter()
+                .flat_map(|way| [(way, None)].into_iter().chain(sealed.clone().map(|sealed| (way, Some(sealed)))))
+            {
                 mutations.push(Mutation { archive, file: file.to_owned(), field, bytes: at..at + size, way, resealed });
             }
             at += size;
@@ -99,7 +113,11 @@ fn all() -> Vec<Mutation> {
     };
     let (new, old) = ("kafka-4.4.0", "kafka-0.10.2.2");
     let node = Scratch::of(new, "clean");
-    let logs = ["d2/orders-2/00000000000000000353.log", "d2/orders-2/00000000000000001399.log", "d1/codec-zstd-0/00000000000000000000.log"];
+    let logs = [
+        "d2/orders-2/00000000000000000353.log",
+        "d2/orders-2/00000000000000001399.log",
+        "d1/codec-zstd-0/00000000000000000000.log",
+    ];
     for log in logs.into_iter().chain(["d1/__cluster_metadata-0/00000000000000000085-0000000001.checkpoint"]) {
         let ranges = batch_ranges(&node.read(log));
         for range in [&ranges[0], &ranges[ranges.len() / 2], &ranges[ranges.len() - 1]] {
@@ -111,7 +129,9 @@ fn all() -> Vec<Mutation> {
     let marker = batch_ranges(&log).into_iter().find(|range| is_marker(&log[range.clone()])).unwrap();
     add(new, &payments("log"), BATCH, marker.start, Some(marker.clone()));
     add(new, &payments("log"), MARKER, marker.start + 61, Some(marker));
-    for (suffix, fields, entry_bytes) in [("index", INDEX, 8), ("timeindex", TIME_INDEX, 12), ("txnindex", TXN_INDEX, 34)] {
+    for (suffix, fields, entry_bytes) in
+        [("index", INDEX, 8), ("timeindex", TIME_INDEX, 12), ("txnindex", TXN_INDEX, 34)]
+    {
         for at in [0, 2 * entry_bytes, node.read(&payments(suffix)).len() - entry_bytes] {
             add(new, &payments(suffix), fields, at, None);
         }
@@ -146,13 +166,21 @@ impl Mutation {
         };
         field.copy_from_slice(&new.to_be_bytes()[8 - bits / 8..]);
         let Some(entry) = self.resealed.clone().map(|entry| &mut file[entry]) else { return };
-        let from = if self.file.ends_with(".snapshot") { 6 } else if is_legacy { 16 } else { 21 };
-        let crc = if is_legacy { crc_fast::crc32_iso_hdlc(&entry[from..]) } else { crc_fast::crc32_iscsi(&entry[from..]) };
+        let from = if self.file.ends_with(".snapshot") {
+            6
+        } else if is_legacy {
+            16
+        } else {
+            21
+        };
+        let crc =
+            if is_legacy { crc_fast::crc32_iso_hdlc(&entry[from..]) } else { crc_fast::crc32_iscsi(&entry[from..]) };
         entry[from - 4..from].copy_from_slice(&crc.to_be_bytes());
     }
 
     fn may_go_unseen(&self) -> bool {
-        SEVERAL_ARE_RIGHT.contains(&self.field) || (self.resealed.is_some() && FREE_UNDER_A_NEW_CRC.contains(&self.field))
+        SEVERAL_ARE_RIGHT.contains(&self.field)
+            || (self.resealed.is_some() && FREE_UNDER_A_NEW_CRC.contains(&self.field))
     }
 
     fn try_it(&self) {
@@ -171,15 +199,31 @@ impl Mutation {
         let applied = node.json(&format!("{repair} --apply"));
         assert_eq!(node.json(&repair)["plan"]["files"], serde_json::json!([]), "a second repair has more to do");
         // The metadata is only ever healed, and a marker without a witness is left to a person.
-        let is_for_a_person = folder.starts_with("__") || applied["plan"]["untouched"].to_string().contains("--outcome");
-        assert!(is_for_a_person || alarms(&applied).is_empty(), "left: {:?} {}", alarms(&applied), applied["plan"]["untouched"]);
-        let is_outside_crc = ["offset", "length", "leader epoch"].contains(&self.field) || (self.field == "magic" && self.archive == "kafka-4.4.0");
+        let is_for_a_person =
+            folder.starts_with("__") || applied["plan"]["untouched"].to_string().contains("--outcome");
+        assert!(
+            is_for_a_person || alarms(&applied).is_empty(),
+            "left: {:?} {}",
+            alarms(&applied),
+            applied["plan"]["untouched"]
+        );
+        let is_outside_crc = ["offset", "length", "leader epoch"].contains(&self.field)
+            || (self.field == "magic" && self.archive == "kafka-4.4.0");
         assert!(!is_outside_crc || node.read(&self.file) == original, "not healed");
     }
 }
 
 fn try_all(mutations: &[Mutation]) {
-    let name = |change: &Mutation| format!("{} {} at {}, {}, resealed {}", change.file, change.field, change.bytes.start, change.way, change.resealed.is_some());
+    let name = |change: &Mutation| {
+        format!(
+            "{} {} at {}, {}, resealed {}",
+            change.file,
+            change.field,
+            change.bytes.start,
+            change.way,
+            change.resealed.is_some()
+        )
+    };
     support::each(mutations, name, Mutation::try_it);
 }
 

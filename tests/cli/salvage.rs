@@ -26,9 +26,11 @@ fn punch_middle_third(node: &Scratch, path: &str) {
 
 fn random_damage_trial(seed: u64) {
     let mut dice = Dice(seed);
-    let folder = ["d2/orders-2", "d2/nested-0", "d1/codec-lz4-0", PAYMENTS, "d1/payments-1", "d2/accounts-0"][dice.below(6)];
+    let folder =
+        ["d2/orders-2", "d2/nested-0", "d1/codec-lz4-0", PAYMENTS, "d1/payments-1", "d2/accounts-0"][dice.below(6)];
     let node = Scratch::of(ARCHIVE, "clean");
-    let (originals, end, visible, logs) = (batches(&node, folder), end_offset(&node, folder), committed(&node, folder), segments(&node, folder));
+    let (originals, end, visible, logs) =
+        (batches(&node, folder), end_offset(&node, folder), committed(&node, folder), segments(&node, folder));
     for _ in 0..=dice.below(4) {
         node.edit(&logs[dice.below(logs.len())], |log| {
             let (at, size) = (dice.below(log.len()), 1 + dice.below(2000));
@@ -48,7 +50,8 @@ fn random_damage_trial(seed: u64) {
     // A batch is intact if its header is, and all that the CRC covers.
     assert_kept(&node, folder, &originals, |batch| memchr::memmem::find(&damaged, batch).is_none());
     assert_eq!(end_offset(&node, folder), end, "{folder}: offsets would be issued twice");
-    let kept: Vec<_> = batches(&node, folder).iter().filter(|batch| originals.contains(batch)).map(|batch| offsets(batch)).collect();
+    let kept: Vec<_> =
+        batches(&node, folder).iter().filter(|batch| originals.contains(batch)).map(|batch| offsets(batch)).collect();
     let mut expected = visible;
     expected.retain(|offset, _| kept.iter().any(|[first, last]| (first..=last).contains(&offset)));
     assert!(committed(&node, folder) == expected, "{folder}: an aborted record shows, or a committed one is hidden");
@@ -73,7 +76,10 @@ fn after_much_more_random_damage_too() {
 fn the_plan_says_what_is_lost_and_to_whom() {
     let node = cases::named("rolled-zero-hole").damaged();
     let lost = &node.json("repair --allow-data-loss d1 d2")["plan"]["actions"][0]["lost"];
-    assert_eq!([&lost["offsets"], &lost["groups"]], [&json!([482, 547]), &json!(["billing-classic", "billing-consumer"])]);
+    assert_eq!(
+        [&lost["offsets"], &lost["groups"]],
+        [&json!([482, 534]), &json!(["billing-classic", "billing-consumer"])]
+    );
     assert!(lost["after_time"].as_i64().unwrap() < lost["before_time"].as_i64().unwrap());
     assert_eq!(lost["producers"].as_array().unwrap().len(), 2);
 }
@@ -83,7 +89,7 @@ fn a_gap_ends_with_a_filler_of_one_offset_in_that_offsets_epoch() {
     let node = cases::named("rolled-zero-hole").damaged();
     node.run("repair --apply --allow-data-loss d1 d2").exits(0);
     let filler = batches(&node, "d2/orders-2").into_iter().find(|batch| batch.len() == 61).unwrap();
-    assert_eq!((offsets(&filler), &filler[12..16], &filler[35..43]), ([547, 547], &[0, 0, 0, 2][..], &[0xff; 8][..]));
+    assert_eq!((offsets(&filler), &filler[12..16], &filler[35..43]), ([534, 534], &[0, 0, 0, 2][..], &[0xff; 8][..]));
     assert!(node.run("check d1 d2").exits(0).stdout.contains("note[gap-salvaged]"));
 }
 
@@ -103,7 +109,10 @@ fn a_lost_commit_marker_needs_a_witness() {
     let damaged = |with_coordinator: bool| {
         let node = Scratch::of(ARCHIVE, "clean");
         let bytes = node.read(log);
-        let commit = batch_ranges(&bytes).into_iter().find(|range| is_marker(&bytes[range.clone()]) && bytes[range.start + 69] == 1).unwrap();
+        let commit = batch_ranges(&bytes)
+            .into_iter()
+            .find(|range| is_marker(&bytes[range.clone()]) && bytes[range.start + 69] == 1)
+            .unwrap();
         node.overwrite(log, commit.start + 61, &[0; 17]);
         if !with_coordinator {
             node.resize("d1/__transaction_state-0/00000000000000000000.log", 0);
@@ -112,10 +121,19 @@ fn a_lost_commit_marker_needs_a_witness() {
     };
     let visible = committed(&Scratch::of(ARCHIVE, "clean"), PAYMENTS);
     let (node, original) = damaged(true);
-    assert!(node.run("repair --apply --allow-data-loss d1 d2").exits(0).stdout.contains("on the word of __transaction_state"));
+    assert!(
+        node.run("repair --apply --allow-data-loss d1 d2")
+            .exits(0)
+            .stdout
+            .contains("on the word of __transaction_state")
+    );
     assert!(committed(&node, PAYMENTS) == visible);
     let stand_in = batches(&node, PAYMENTS).into_iter().find(|batch| offsets(batch) == offsets(&original)).unwrap();
-    assert_eq!([&stand_in[43..53], &stand_in[61..]], [&original[43..53], &original[61..]], "producer, epochs and outcome");
+    assert_eq!(
+        [&stand_in[43..53], &stand_in[61..]],
+        [&original[43..53], &original[61..]],
+        "producer, epochs and outcome"
+    );
 
     let (node, _) = damaged(false);
     let producer = i64::from_be_bytes(original[43..51].try_into().unwrap());
@@ -134,7 +152,12 @@ fn a_replica_is_salvaged_only_as_the_last_copy() {
     assert!(node.run("repair --apply --allow-data-loss n1").exits(1).stdout.contains("--last-copy"));
     assert!(node.read(&log) == damaged);
     assert_eq!(node.read("n1/d1/.kafka_cleanshutdown"), b"", "it must not be elected as complete");
-    assert!(node.run("repair --apply --allow-data-loss --last-copy n1").exits(0).stdout.contains("Rebuild them from this one"));
+    assert!(
+        node.run("repair --apply --allow-data-loss --last-copy n1")
+            .exits(0)
+            .stdout
+            .contains("Rebuild them from this one")
+    );
 }
 
 #[test]
@@ -162,7 +185,13 @@ fn a_compacted_log_is_refetched_whole() {
 #[test]
 fn a_replica_gives_back_holes_tails_and_whole_segments() {
     let folder = "d2/orders-2";
-    for case in ["rolled-zero-hole", "active-torn-body", "segment-missing-first", "segment-missing-middle", "segment-missing-active"] {
+    for case in [
+        "rolled-zero-hole",
+        "active-torn-body",
+        "segment-missing-first",
+        "segment-missing-middle",
+        "segment-missing-active",
+    ] {
         let (node, donor) = (cases::named(case).damaged(), Scratch::of(ARCHIVE, "clean"));
         // The donor's segments end elsewhere.
         let whole: Vec<_> = batches(&donor, folder).concat();
@@ -187,9 +216,10 @@ fn a_compacted_log_is_copied_whole() {
 #[test]
 fn a_diverged_or_foreign_donor_is_refused() {
     let node = Scratch::of(CLUSTER, "diverged");
-    let log = segments(&node, "n2/d1/orders-0").pop().unwrap();
+    let log = "n2/d1/orders-0/00000000000000000256.log".to_owned();
     let bytes = node.read(&log);
-    let first_of_its_own = batch_ranges(&bytes).into_iter().find(|range| offsets(&bytes[range.clone()])[0] == 504).unwrap();
+    let first_of_its_own =
+        batch_ranges(&bytes).into_iter().find(|range| offsets(&bytes[range.clone()])[0] == 504).unwrap();
     node.overwrite(&log, first_of_its_own.start + 70, &[0; 40]);
     let damaged = node.read(&log);
     assert!(node.run("repair --apply --from-replica n1 n2").exits(1).stdout.contains("has diverged"));
