@@ -84,14 +84,14 @@ impl Code {
 catalogue! {
     BatchUnreadable "batch-unreadable" Error
         "Part of a segment holds no intact batch, and offsets are lost there."
-        "If it recovers the segment, it cuts the log there and deletes every later segment. Otherwise it notices nothing, and consumers and followers stop at the damage or skip the rest of the segment."
+        "If it recovers the segment, it cuts the log there and deletes every later segment. Otherwise it notices nothing, and consumers and followers stop at the damage or skip the rest of the segment. It exits if it meets the damage while it replays producers or looks up an open transaction."
         "Repair before any restart. `kafsck repair` heals one flipped bit. For more, it needs `--from-replica`, `--refetch` or `--allow-data-loss`."
-        ["Record is corrupt (stored crc", "smaller than minimum record overhead", "is less than the minimum record overhead", "Found invalid messages in log segment", "Corruption found in segment", "CorruptRecordException"];
+        ["Record is corrupt (stored crc", "smaller than minimum record overhead", "is less than the minimum record overhead", "Found invalid messages in log segment", "Corruption found in segment", "CorruptRecordException", "Invalid control record type for end transaction marker", "newLimit > capacity"];
     BatchHeaderWrong "batch-header-wrong" Error
         "A batch's offset, length, leader epoch or magic contradicts its neighbours. The CRC covers none of these, and the records are intact."
         "A wrong length makes recovery cut the log. A wrong offset can stop the start, empty the segment, move the log end or make consumers skip records."
         "`kafsck repair` writes the true value. Nothing is lost."
-        ["Invalid magic found in record", "Found invalid offset during recovery", "Split operation is only permitted for segments with overflow", "caused truncation of conflicting entries", "Non-monotonic update of high watermark"];
+        ["Invalid magic found in record", "Found invalid offset during recovery", "Split operation is only permitted for segments with overflow", "caused truncation of conflicting entries", "Non-monotonic update of high watermark", "The last offset of appended transactions must increase sequentially", "because there is already a snapshot with epoch"];
     BatchPayloadInvalid "batch-payload-invalid" Error
         "A batch passes its CRC, but its records do not decompress or parse. `--deep` looks for this in every batch."
         "It notices nothing. Consumers stop at the batch, and the cleaner gives up on the partition."
@@ -108,7 +108,7 @@ catalogue! {
         "Nothing is needed. `kafsck recover` trims it offline."
         ["Corruption found in segment"];
     TailLost "tail-lost" Error
-        "The log ends below its recovery point, and a second file agrees that it once reached further. Flushed records are gone."
+        "The log ends below its recovery point, or the metadata log below a producer snapshot, and a second file agrees that it once reached further. Flushed records are gone."
         "It starts with the shorter log, and issues the lost offsets again."
         "`kafsck repair` with `--from-replica`, `--refetch` or `--allow-data-loss`."
         ["Out of order sequence number", "is out of range for partition"];
@@ -133,15 +133,15 @@ catalogue! {
         "Compare both with `kafsck dump`, and move the one that does not belong out of the folder."
         [];
     FileMisnamed "file-misnamed" Error
-        "A file ends like a segment's, but its name is no offset of 20 digits."
+        "A file ends like a segment's or a metadata snapshot's, but its name is no offset of 20 digits."
         "It exits while loading the partition."
         "Move the file out of the partition folder."
-        ["NumberFormatException: For input string"];
+        ["NumberFormatException: For input string", "StringIndexOutOfBoundsException: begin 0, end 20"];
     SwapTorn "swap-torn" Error
         "A `.log.swap` is damaged, and the segment that it would replace still exists."
-        "It puts the damaged file in place of the whole one."
+        "It puts the damaged file in place of the whole one, or exits if zeros follow its batches."
         "`kafsck repair` removes the `.swap` files."
-        ["from interrupted swap operation"];
+        ["from interrupted swap operation", ".log.swap"];
     SwapPending "swap-pending" Note
         "Compaction stopped at its last step. The `.swap` files are whole, and may be the only copy."
         "It finishes the swap."
@@ -149,9 +149,9 @@ catalogue! {
         [];
     IndexWrong "index-wrong" Error
         "An `.index` entry contradicts the batches."
-        "It notices nothing. Seeks land on later records, and in an active segment the log end can fall."
+        "It notices nothing. Seeks land on later records, and in an active segment the log end can fall or the start can fail."
         "`kafsck repair` rebuilds it. Deleting it makes the broker recover the segment, which cuts any damage there."
-        ["Corrupt index found", "Found a corrupted index file"];
+        ["Corrupt index found", "Found a corrupted index file", "smaller than minimum record overhead"];
     TimeIndexWrong "timeindex-wrong" Error
         "A `.timeindex` is missing, contradicts the batches, or does not end with the segment's largest timestamp."
         "Lookups by time skip records. Retention trusts the last entry, so zeros there make it delete young data."
@@ -187,6 +187,11 @@ catalogue! {
         "`read_committed` consumers and compaction wait at its first offset until it ends."
         "Nothing, unless it hangs. `kafsck transactions` tells."
         [];
+    TimestampInFuture "timestamp-in-future" Note
+        "A segment holds a timestamp more than a day later than the file's own last change."
+        "Retention by time keeps that segment, and every later one, until the timestamp has aged."
+        "Correct the producer's clock, and set `message.timestamp.after.max.ms`. `retention.bytes` or `kafka-delete-records` frees the space."
+        ["contains future timestamp"];
     EpochsWrong "epochs-wrong" Warning
         "`leader-epoch-checkpoint` is missing or empty, or contradicts the batches."
         "A sole replica is unharmed. Among several, truncation after a leader change can stop at the wrong offset."
@@ -201,7 +206,7 @@ catalogue! {
         "The broker cannot parse an offset checkpoint or a `leader-epoch-checkpoint`."
         "A malformed line takes the log directory offline, and stops the broker if the metadata log is there. A bad number stops the start, hangs it, kills the cleaner or discards the file, depending on the file."
         "`kafsck repair` rebuilds it. Deleting or emptying it can revive deleted records, or force a recovery that cuts the log."
-        ["Malformed line in checkpoint file", "Error while reading checkpoint file", "entries in checkpoint file", "Unrecognized version", "MalformedInputException", "Shutdown broker because all log dirs"];
+        ["Malformed line in checkpoint file", "Error while reading checkpoint file", "entries in checkpoint file", "Unrecognised version", "MalformedInputException", "NumberFormatException: For input string", "OutOfMemoryError: Java heap space", "Shutdown broker because all log dirs"];
     CheckpointOdd "checkpoint-odd" Warning
         "A checkpoint parses, but no broker writes it so: it lacks its last newline or its count, repeats a key or has a negative offset."
         "It takes the file as it reads."
@@ -269,9 +274,9 @@ catalogue! {
         ["marked stray and renamed"];
     PartitionMissing "partition-missing" Error
         "A partition that held records here has no folder."
-        "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again."
+        "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again. A file in the folder's place takes the log directory offline."
         "Restore the folder from a replica or a backup, or make sure that another broker leads."
-        [];
+        ["Error while creating log for"];
     PartitionRepeated "partition-repeated" Error
         "One partition has a folder in two log directories."
         "It exits."
@@ -298,10 +303,10 @@ catalogue! {
         "Correct the file, with the cluster and node ids of the node's other directories."
         ["Error while reading meta.properties file", "node ID not found in", "cluster.id was not specified"];
     IdentityConflict "identity-conflict" Error
-        "The node's directories, or its settings, disagree on the cluster id or the node id, or share a directory id."
+        "The node's directories, or its settings, disagree on the cluster id, the node id or the place of the metadata log, or share a directory id."
         "It exits."
         "Find out which volume is mounted in the wrong place before editing anything."
-        ["Invalid cluster.id in", "doesn't match previous node id", "Duplicate directory ID", "InconsistentClusterIdException"];
+        ["Invalid cluster.id in", "doesn't match previous node id", "Duplicate directory ID", "InconsistentClusterIdException", "Found unexpected metadata location in data directory"];
     QuorumStateMalformed "quorum-state-malformed" Error
         "The broker cannot parse `quorum-state`."
         "It exits."

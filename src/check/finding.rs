@@ -40,7 +40,8 @@ impl From<Exception> for Effect {
     fn from(exception: Exception) -> Self {
         match exception {
             Exception::Io => Self::Offline,
-            Exception::Runtime => Self::Exits,
+            Exception::Runtime | Exception::OutOfMemory => Self::Exits,
+            Exception::Unknown => Self::Unknown,
         }
     }
 }

@@ -17,6 +17,7 @@ use std::time::Duration;
 use rayon::prelude::*;
 
 use crate::disk::Disk;
+use crate::disk::discover::FolderPath;
 use crate::disk::nodes::Node;
 use crate::format::names::CheckpointKind;
 use crate::words;
@@ -103,23 +104,27 @@ fn confirmed(disk: &Disk, survey: &Survey, options: &Options, first: Report) -> 
 /// A PATH that is one file or one partition gets the findings about that alone.
 fn is_asked_about(node: &Node, finding: &Finding) -> bool {
     let names = |path: PathBuf| finding.path == path || finding.related.contains(&path);
-    node.dirs.iter().any(|dir| match &dir.only_file {
-        _ if dir.is_whole => finding.path.starts_with(&dir.path),
-        Some(file) => names(dir.path.join(file)),
-        None => dir.folders.iter().any(|folder| match &folder.only_file {
-            Some(file) => names(folder.path.join(file)),
-            None => {
-                finding.folder.as_ref() == Some(&folder.path)
-                    || matches!(finding.code, Code::RepairUnfinished | Code::BrokerRunning)
-            }
-        }),
+    let is_about = |folder: &FolderPath| match &folder.only_file {
+        Some(file) => names(folder.path.join(file)),
+        None => {
+            finding.folder.as_ref() == Some(&folder.path)
+                || matches!(finding.code, Code::RepairUnfinished | Code::BrokerRunning)
+        }
+    };
+    node.dirs.iter().any(|dir| {
+        if dir.is_whole {
+            return finding.path.starts_with(&dir.path);
+        }
+        dir.named_files.iter().any(|file| names(dir.path.join(file))) || dir.folders.iter().any(is_about)
     })
 }
 
 fn row(subject: &Subject) -> Row {
     let scan = subject.scan;
     let (log_start_offset, log_end_offset) = (subject.log_start_offset(), scan.end_offset());
-    let is_counted = scan.failure.is_none() && scan.segments.len() == scan.folder.segments.len();
+    let is_counted = scan.failure.is_none()
+        && scan.segments.len() == scan.folder.segments.len()
+        && scan.segments.iter().all(|segment| segment.failure.is_none());
     let sum = |count: fn(&crate::scan::tally::Tally) -> u64| {
         is_counted.then(|| scan.segments.iter().map(|segment| count(&segment.tally)).sum())
     };

@@ -139,6 +139,23 @@ impl<'a> Subject<'a> {
         values.into_iter().flatten().max().filter(|_| was_flushed && witnesses >= 2)
     }
 
+    /// The same for the metadata log, which no checkpoint lists. The broker removes producer
+    /// snapshots when it truncates, so one beyond the end is a witness.
+    pub fn lost_metadata_end(&self) -> Option<Offset> {
+        let (end, last) = (self.scan.end_offset()?, self.scan.segments.last()?);
+        let snapshot = self.scan.ledger.snapshots.iter().rfind(|snapshot| snapshot.parses())?.offset;
+        let is_indexed = last.offset_index.get().is_some_and(|index| index.last_offset >= Some(end));
+        let has_later_epoch = self.scan.epoch_entries().last().is_some_and(|entry| entry.start_offset > end);
+        let is_explained = last
+            .tally
+            .faults
+            .last()
+            .and_then(Fault::damage)
+            .is_some_and(|damage| damage.range.end == last.size_bytes && !self.is_torn_tail(last, damage));
+        (self.name().is_metadata_log() && snapshot > end && (is_indexed || has_later_epoch) && !is_explained)
+            .then_some(snapshot)
+    }
+
     /// The name that a segment should have instead of its own.
     pub fn true_name(&self, number: usize) -> Option<Offset> {
         let segment = &self.scan.segments[number];

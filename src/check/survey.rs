@@ -132,7 +132,7 @@ impl Survey {
             .collect();
         let is_narrowed = !node.folders().all(|folder| options.covers(folder));
         let mut survey = Self { node, cluster, scanned, damaged_metadata: None, is_narrowed };
-        survey.damaged_metadata = survey.metadata_log().and_then(|log| {
+        survey.damaged_metadata = survey.metadata_log().filter(|log| !log.has_unread_bytes()).and_then(|log| {
             let cut = log.segments.iter().find_map(|segment| match segment.broker.recovery {
                 Recovery::Keeps { position, end_offset } => (position < segment.size_bytes).then_some(end_offset),
                 _ => Some(segment.files.base_offset),

@@ -34,8 +34,8 @@ pub struct LogDir {
     pub folders: Vec<FolderPath>,
     /// Everything in it that is no partition folder.
     pub others: Vec<Entry>,
-    /// The PATH was this one file in it.
-    pub only_file: Option<OsString>,
+    /// Its own files that were PATHs.
+    pub named_files: Vec<OsString>,
     /// `None` without a `meta.properties`.
     pub identity: Option<std::result::Result<MetaProperties, Rejection>>,
 }
@@ -54,9 +54,9 @@ impl LogDir {
         folders.sort_by(|a, b| a.name.cmp(&b.name));
         let identity = others.iter().any(|entry| entry.name == names::META_PROPERTIES).then(|| {
             let file = disk.read(&path.join(names::META_PROPERTIES));
-            MetaProperties::parse(&file.map_err(|cause| Exception::Io.because(format!("it cannot be read: {cause}")))?)
+            MetaProperties::parse(&file.map_err(|cause| Exception::Unknown.because(cause.to_string()))?)
         });
-        Ok(Self { path: path.to_owned(), is_whole: true, folders, others, only_file: None, identity })
+        Ok(Self { path: path.to_owned(), is_whole: true, folders, others, named_files: Vec::new(), identity })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -162,7 +162,7 @@ fn around_folder(disk: &Disk, path: &Path, only_file: Option<OsString>) -> Resul
     let folders = vec![FolderPath { path: path.to_owned(), name, only_file }];
     // A folder can be read without the right to list its parent.
     let (others, identity) = LogDir::read(disk, &parent).map(|dir| (dir.others, dir.identity)).unwrap_or_default();
-    Ok(LogDir { path: parent, is_whole: false, folders, others, only_file: None, identity })
+    Ok(LogDir { path: parent, is_whole: false, folders, others, named_files: Vec::new(), identity })
 }
 
 fn around_file(disk: &Disk, path: &Path) -> Result<LogDir> {
@@ -172,7 +172,7 @@ fn around_file(disk: &Disk, path: &Path) -> Result<LogDir> {
     }
     if is_log_dir_file(&name.to_string_lossy()) {
         let dir = LogDir::read(disk, parent).at(path)?;
-        return Ok(LogDir { is_whole: false, folders: Vec::new(), only_file: Some(name.to_owned()), ..dir });
+        return Ok(LogDir { is_whole: false, folders: Vec::new(), named_files: vec![name.to_owned()], ..dir });
     }
     let advice = match path.extension().and_then(OsStr::to_str) {
         Some("properties") => format!("For a broker's settings, use --config {}", words::shell_path(path)),

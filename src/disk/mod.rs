@@ -2,6 +2,7 @@
 
 pub mod content;
 pub mod discover;
+mod limit;
 pub mod lock;
 pub mod nodes;
 pub mod source;
@@ -16,8 +17,7 @@ use std::{fs, io};
 use content::Content;
 use source::{Access, Pacing, Source};
 
-/// The most that a file which is read whole may hold. A checkpoint of 50,000 partitions with the
-/// longest names takes 14 MB, and an index 10 MB by default.
+/// The most that any file which is read whole may hold.
 pub const WHOLE_FILE_LIMIT_BYTES: u64 = 128 << 20;
 
 /// The files as they are, or as a plan would leave them.
@@ -57,7 +57,7 @@ impl Disk {
         }
     }
 
-    /// A whole file of at most [`WHOLE_FILE_LIMIT_BYTES`].
+    /// A whole file within the [`limit::Limit`] for its name.
     pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         self.open(path)?.read_whole()
     }

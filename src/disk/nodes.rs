@@ -60,7 +60,8 @@ pub fn find(disk: &Disk, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec
     Ok(group(dirs, &typed).into_iter().map(|dirs| Node { dirs, config: None }).collect())
 }
 
-/// A directory or folder that two PATHs reach is read once.
+/// A directory or folder that two PATHs reach is read once. Two files of one partition stand for its
+/// whole folder.
 fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
     let mut dirs: Vec<(Option<PathBuf>, LogDir)> = Vec::new();
     for dir in found {
@@ -68,14 +69,19 @@ fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
         match dirs.iter_mut().find(|(other, _)| real.is_some() && *other == real) {
             Some((_, kept)) if kept.is_whole => {}
             Some((_, kept)) if dir.is_whole => *kept = dir,
-            Some((_, kept)) if kept.only_file.is_none() && dir.only_file.is_none() => {
-                let is_new = |new: &FolderPath| {
-                    !kept.folders.iter().any(|old| old.path == new.path && old.only_file == new.only_file)
-                };
-                let new: Vec<_> = dir.folders.into_iter().filter(is_new).collect();
-                kept.folders.extend(new);
+            Some((_, kept)) => {
+                kept.named_files.extend(dir.named_files);
+                for new in dir.folders {
+                    let is_same = |old: &&mut FolderPath| {
+                        old.name == new.name && old.path.canonicalize().ok() == new.path.canonicalize().ok()
+                    };
+                    match kept.folders.iter_mut().find(is_same) {
+                        Some(old) => drop(old.only_file.take_if(|file| Some(&*file) != new.only_file.as_ref())),
+                        None => kept.folders.push(new),
+                    }
+                }
             }
-            _ => dirs.push((real, dir)),
+            None => dirs.push((real, dir)),
         }
     }
     dirs.into_iter().map(|(_, dir)| dir).collect()

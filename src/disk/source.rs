@@ -13,9 +13,9 @@ use memmap2::{Advice, Mmap, MmapMut, MmapOptions};
 use rustix::fs::{Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
-use super::WHOLE_FILE_LIMIT_BYTES;
 use super::content::{Content, Piece};
-use crate::format::Position;
+use super::limit::Limit;
+use crate::format::{Position, Timestamp};
 
 const PAGE_BYTES: u64 = 4096;
 
@@ -77,6 +77,8 @@ pub struct Source {
     backing: Backing,
     size_bytes: u64,
     access: Option<Access>,
+    modified: Option<Timestamp>,
+    limit: Limit,
     pacing: Arc<Pacing>,
     may_map: bool,
 }
@@ -103,6 +105,8 @@ impl Source {
             backing: Backing::File(file),
             size_bytes: metadata.len(),
             access: Some((&metadata).into()),
+            modified: Some(metadata.mtime().saturating_mul(1000)),
+            limit: Limit::of(path),
             pacing,
             may_map,
         })
@@ -113,6 +117,8 @@ impl Source {
             size_bytes: content.size_bytes(),
             backing: Backing::Planned(content),
             access: None,
+            modified: None,
+            limit: Limit::Binary,
             pacing,
             may_map: false,
         }
@@ -126,6 +132,11 @@ impl Source {
     /// `None` for a planned file.
     pub fn access(&self) -> Option<Access> {
         self.access
+    }
+
+    /// `None` for a planned file.
+    pub fn modified(&self) -> Option<Timestamp> {
+        self.modified
     }
 
     pub fn bypasses_cache(&self) -> bool {
@@ -185,13 +196,10 @@ impl Source {
     }
 
     fn read_prefix(&self, size_bytes: u64) -> io::Result<Vec<u8>> {
-        if size_bytes > WHOLE_FILE_LIMIT_BYTES {
-            let reason =
-                format!("it has {size_bytes} bytes, and such a file may have {} MiB", WHOLE_FILE_LIMIT_BYTES >> 20);
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
-        }
+        self.limit.admit_size(size_bytes)?;
         let mut bytes = vec![0; size_bytes as usize];
         self.read_exact_at(&mut bytes, 0)?;
+        self.limit.admit_lines(&bytes)?;
         Ok(bytes)
     }
 }

@@ -140,6 +140,10 @@ impl Header {
         [&self.base_offset.to_be_bytes()[..], &length, &self.leader_epoch.to_be_bytes(), &[2]].concat()
     }
 
+    pub fn differs_only_in_epoch(&self, other: &Self) -> bool {
+        Self { leader_epoch: other.leader_epoch, ..*self } == *other
+    }
+
     /// The same batch, starting at another offset.
     pub fn moved_to(&self, base_offset: Offset) -> Self {
         let last_offset = base_offset.wrapping_add(self.last_offset_delta().into());

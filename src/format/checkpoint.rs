@@ -7,6 +7,9 @@ use super::Offset;
 use super::java::{self, Exception, Rejection};
 use super::names::TopicPartition;
 
+/// The broker reserves a list for the declared count before it reads on, in a heap of 1 GiB by default.
+const UNALLOCATABLE: i32 = 100_000_000;
+
 /// What a file holds, and what the broker makes of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint<Entries> {
@@ -105,6 +108,7 @@ fn parse<Entry, const FIELDS: usize>(
                 match declared {
                     None => reject(Exception::Io, "is not a count"),
                     Some(..0) => reject(Exception::Runtime, "is a negative count"),
+                    Some(UNALLOCATABLE..) => reject(Exception::OutOfMemory, "is a count that exhausts a usual heap"),
                     Some(_) => {}
                 }
             }
@@ -155,7 +159,12 @@ mod tests {
             ("0\n1\na 0 7\n\n", Exception::Io, "line 4 is blank"),
             ("0 \n1\na 0 7\n", Exception::Io, "line 1 is not the version, 0: \"0 \""),
             ("0\n1\n a 0 7\n", Exception::Io, "line 3 starts with a space: \" a 0 7\""),
-            ("0\n2000000000\na 0 7\n", Exception::Io, "it declares 2000000000 entries and has 1"),
+            ("0\n2000\na 0 7\n", Exception::Io, "it declares 2000 entries and has 1"),
+            (
+                "0\n2000000000\na 0 7\n",
+                Exception::OutOfMemory,
+                "line 2 is a count that exhausts a usual heap: \"2000000000\"",
+            ),
             ("0\n2\na 0 7\nb 0 1x\n", Exception::Runtime, "line 4 holds something that is not a number: \"b 0 1x\""),
         ] {
             let parsed = parse_offsets(text.as_bytes());

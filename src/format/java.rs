@@ -25,6 +25,10 @@ pub enum Exception {
     Io,
     /// Not caught as a disk failure.
     Runtime,
+    /// Not caught at all.
+    OutOfMemory,
+    /// Kafsck could not read the file, though the broker perhaps can.
+    Unknown,
 }
 
 impl Exception {

@@ -45,18 +45,26 @@ pub fn text(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> 
     };
     writeln!(out, "\n# committed and flushed   = committed, unflushed   + flushed, uncommitted   . neither")?;
     writeln!(out, "A signed number is the distance from LEO. - is not recorded.")?;
-    writeln!(
-        out,
-        "Total: {}, {}; {} offsets, {} unflushed, {} uncommitted",
+    let held = format!(
+        "Total: {}, {}; {} offsets,",
         counted(report.partitions.len(), "partition"),
         words::size(report.partitions.iter().map(|row| row.size_bytes).sum()),
         total(|row| row.log_start_offset),
-        total(|row| row.recovery_point),
-        total(|row| row.high_watermark),
-    )
+    );
+    let behind =
+        format!("{} unflushed, {} uncommitted", total(|row| row.recovery_point), total(|row| row.high_watermark));
+    writeln!(out, "{held}{}{behind}", if held.len() + behind.len() < WIDTH { " " } else { "\n  " })
 }
 
-/// Where values and distances together are too wide, only the distances are shown.
+/// What a cell says of an offset. Each takes less room than the one before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    ValueAndDistance,
+    Distance,
+    /// For the log start too, and rounded where it is large.
+    RoughDistance,
+}
+
 fn table(out: &mut dyn Write, rows: &[&Row]) -> io::Result<()> {
     let room_for_name = |cells: &[Vec<String>]| {
         let width = |column: usize| {
@@ -64,22 +72,27 @@ fn table(out: &mut dyn Write, rows: &[&Row]) -> io::Result<()> {
         };
         WIDTH.saturating_sub((1..HEADINGS.len()).map(width).sum())
     };
-    let mut cells: Vec<_> = rows.iter().map(|row| cells_of(row, true)).collect();
-    if room_for_name(&cells) < NARROWEST_NAME {
-        cells = rows.iter().map(|row| cells_of(row, false)).collect();
-    }
+    let cells_in = |detail| rows.iter().map(|row| cells_of(row, detail)).collect::<Vec<_>>();
+    let mut cells = [Detail::ValueAndDistance, Detail::Distance]
+        .into_iter()
+        .map(cells_in)
+        .find(|cells| room_for_name(cells) >= NARROWEST_NAME)
+        .unwrap_or_else(|| cells_in(Detail::RoughDistance));
     let room = room_for_name(&cells).max(HEADINGS[0].len());
     cells.iter_mut().for_each(|row| row[0] = shortened(&inert(&row[0]), room));
     text::table(out, &HEADINGS, cells)
 }
 
-fn cells_of(row: &Row, with_values: bool) -> Vec<String> {
+fn cells_of(row: &Row, detail: Detail) -> Vec<String> {
     let plain = |offset: Option<Offset>| offset.map_or("-".to_owned(), |offset| offset.to_string());
     let relative = |offset: Option<Offset>| match offset
         .zip(row.log_end_offset)
         .map(|(offset, end)| (offset, offset.saturating_sub(end)))
     {
-        Some((_, distance)) if !with_values => format!("{distance:+}"),
+        Some((_, distance)) if detail == Detail::RoughDistance && distance.unsigned_abs() > 999_999 => {
+            format!("{distance:+.1e}")
+        }
+        Some((_, distance)) if detail != Detail::ValueAndDistance => format!("{distance:+}"),
         Some((offset, distance)) if distance != 0 => format!("{offset} {distance:+}"),
         _ => plain(offset),
     };
@@ -88,12 +101,9 @@ fn cells_of(row: &Row, with_values: bool) -> Vec<String> {
         .file_name()
         .map_or_else(|| format!("{}-{}", row.topic, row.partition), |name| name.to_string_lossy().into_owned());
     let points = [row.cleaner_offset, row.recovery_point, row.high_watermark, row.last_stable_offset].map(relative);
-    [
-        [name, plain(row.log_start_offset)].as_slice(),
-        &points,
-        &[plain(row.log_end_offset), words::size(row.size_bytes), bar(row)],
-    ]
-    .concat()
+    let start =
+        if detail == Detail::RoughDistance { relative(row.log_start_offset) } else { plain(row.log_start_offset) };
+    [[name, start].as_slice(), &points, &[plain(row.log_end_offset), words::size(row.size_bytes), bar(row)]].concat()
 }
 
 /// Every stretch that exists gets a cell, however short it is.

@@ -2,12 +2,20 @@
 //! Follows `LogSegment.recover` and `LogSegment.readNextOffset`.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
+use std::ops::Range;
 
 use super::index_audit::RawIndex;
+use super::tally::Fault;
 use super::walker::Walker;
 use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
+use crate::format::control::{Marker, Outcome};
 use crate::format::index::OffsetEntry;
 use crate::format::{Offset, Position};
+
+/// The byte of a batch that has its transactional and control flags.
+const FLAGS_AT: u64 = 22;
+const SHORTEST_LENGTH: i32 = 14;
 
 /// What recovering the segment would do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +24,8 @@ pub enum Recovery {
     Keeps { position: Position, end_offset: Offset },
     /// The index refuses an offset that goes back, and the whole segment is dropped.
     Empties,
-    /// An offset lies outside the segment's range, and splitting the segment is refused.
+    /// An offset lies outside the segment's range, and splitting the segment is refused; or abort
+    /// markers descend.
     Throws,
     /// The segment is split, or a batch is met whose effect is not modelled.
     Unknown,
@@ -28,12 +37,33 @@ pub struct BadLength {
     pub position: Position,
 }
 
+/// A fault at which the loader throws, if it reads there without recovering the segment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stumble {
+    /// From the fault's first offset to the index entry that leads past it.
+    pub offsets: Range<Offset>,
+    pub kind: StumbleKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StumbleKind {
+    /// Stops every read, a mere lookup too.
+    Length,
+    /// An index entry leads to a bad length, which stops only the reads that start there.
+    IndexEntry,
+    /// Stops a replay of producers, which verifies no CRC.
+    Marker,
+    /// A batch's kind has changed. Whether a replay minds depends on its producer's state.
+    Attributes,
+}
+
 impl Walker<'_> {
     pub fn broker_recovery(&mut self, base_offset: Offset, interval_bytes: u64) -> Recovery {
         let (mut position, mut end_offset, mut indexed_position) = (0, base_offset, 0);
         let (mut indexed_offset, mut largest, mut timed) = (None, (-1, base_offset), None::<(i64, Offset)>);
         let goes_back =
             |largest: (i64, Offset), timed: Option<(i64, Offset)>| timed.is_some_and(|timed| largest.1 < timed.1);
+        let mut aborts = AbortOrder::default();
         while let Ok(Some(header)) = self.broker_header(position) {
             let known_magic = Header { magic: header.magic.clamp(0, 2), ..header };
             if !self.is_intact(position, &known_magic) {
@@ -44,9 +74,8 @@ impl Walker<'_> {
                 let overflows = last.is_some_and(|last| last.last_offset.saturating_sub(base_offset) > i32::MAX.into());
                 return if overflows { Recovery::Unknown } else { Recovery::Throws };
             }
-            if header.is_control() && self.marker(position, &known_magic).is_err() {
-                return Recovery::Unknown;
-            }
+            let marker = if header.is_control() { self.marker(position, &known_magic) } else { Ok(None) };
+            let Ok(marker) = marker else { return Recovery::Unknown };
             if header.max_timestamp > largest.0 {
                 largest = (header.max_timestamp, header.last_offset);
             }
@@ -56,6 +85,9 @@ impl Walker<'_> {
                 }
                 (indexed_position, indexed_offset) = (position, Some(header.last_offset));
                 timed = Some(largest).filter(|largest| largest.0 >= 0);
+            }
+            if !aborts.admits(&header, marker) {
+                return Recovery::Throws;
             }
             position += header.size_bytes();
             end_offset = header.next_offset();
@@ -76,9 +108,51 @@ impl Walker<'_> {
         Ok(last.map_or(base_offset, |last| last.next_offset()))
     }
 
-    /// Where following the lengths from the start would throw.
-    pub fn broker_bad_length(&mut self) -> Option<BadLength> {
-        self.broker_last_batch(0, Offset::MIN).err()
+    pub fn broker_stumble(&mut self, fault: &Fault) -> Option<Stumble> {
+        let (start, first_offset) = (fault.position(), fault.first_offset()?);
+        let kind = if self.leads_to_bad_length(fault) { StumbleKind::Length } else { self.misleads_replay(fault)? };
+        let mut entries = OffsetEntry::parse_all(self.hints.offset_index);
+        let past = entries.find(|entry| i64::from(entry.position) > start as i64).zip(self.hints.base_offset);
+        let end = match kind {
+            StumbleKind::Length => past.map(|(entry, base)| entry.offset(base)).or(self.hints.ceiling),
+            _ => Some(first_offset + 1),
+        };
+        Some(Stumble { offsets: first_offset..end.unwrap_or(Offset::MAX), kind })
+    }
+
+    pub fn broker_index_stumbles(&self, base_offset: Offset) -> impl Iterator<Item = Stumble> {
+        let index = self.hints.offset_index;
+        let entries = || OffsetEntry::parse_all(index);
+        let ends = entries().skip(1).map(move |next| next.offset(base_offset));
+        entries().zip(ends.chain([self.hints.ceiling.unwrap_or(Offset::MAX)])).filter_map(move |(entry, end)| {
+            let position = entry.position.max(0) as u64;
+            let head = Header::parse(&self.window.peek::<HEADER_BYTES>(position));
+            let throws = position + (MAGIC_AT as u64 + 1) < self.window.size_bytes() && head.length < SHORTEST_LENGTH;
+            throws.then(|| Stumble { offsets: entry.offset(base_offset)..end, kind: StumbleKind::IndexEntry })
+        })
+    }
+
+    fn leads_to_bad_length(&mut self, fault: &Fault) -> bool {
+        /// Lengths read from noise soon run out of the file.
+        const MOST_STEPS: usize = 64;
+        let mut position = fault.position();
+        for _ in 0..MOST_STEPS {
+            match self.broker_header(position) {
+                Ok(Some(header)) if position + header.size_bytes() != fault.end() => position += header.size_bytes(),
+                stop => return stop.is_err(),
+            }
+        }
+        false
+    }
+
+    fn misleads_replay(&mut self, fault: &Fault) -> Option<StumbleKind> {
+        let position = fault.position();
+        let header = self.broker_header(position).ok()?.filter(|header| header.producer_id >= 0)?;
+        if header.is_control() && header.count != 0 && !matches!(self.marker(position, &header), Ok(Some(_))) {
+            return Some(StumbleKind::Marker);
+        }
+        let (byte, _) = fault.damage()?.flipped_bit?;
+        (byte == position + FLAGS_AT).then_some(StumbleKind::Attributes)
     }
 
     /// The last whole batch from `position` on, if any of them reaches `target`.
@@ -98,11 +172,32 @@ impl Walker<'_> {
             return Ok(None);
         }
         let header = Header::parse(self.window.at(position, HEADER_BYTES));
-        if header.length < 14 {
+        if header.length < SHORTEST_LENGTH {
             Err(BadLength { position })
         } else {
             Ok((header.size_bytes() <= left).then_some(header))
         }
+    }
+}
+
+/// Recovery appends each abort of an open transaction to the `.txnindex`, which refuses to go back.
+#[derive(Default)]
+struct AbortOrder {
+    /// Producers whose latest batch is a marker. Any other may have a transaction open.
+    settled: HashSet<i64>,
+    last_abort: Option<Offset>,
+}
+
+impl AbortOrder {
+    fn admits(&mut self, batch: &Header, marker: Option<Marker>) -> bool {
+        match marker {
+            Some(marker) if self.settled.insert(batch.producer_id) && marker.outcome == Outcome::Abort => {
+                return self.last_abort.replace(batch.base_offset) < Some(batch.base_offset);
+            }
+            None if batch.is_transactional() && !batch.is_control() => drop(self.settled.remove(&batch.producer_id)),
+            _ => {}
+        }
+        true
     }
 }
 

@@ -5,10 +5,12 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
+use super::index_audit::RawIndex;
 use super::walker::{Hints, Item, Walker};
 use crate::disk::discover::FolderPath;
 use crate::disk::{Disk, Kind};
 use crate::format::Offset;
+use crate::format::index::OffsetEntry;
 use crate::format::names::{FileName, FolderName, Part, SnapshotId, Stage};
 
 /// One segment's `.log` and indexes.
@@ -40,6 +42,8 @@ pub struct Swap {
     pub records: u64,
     /// It is damaged and its source still exists, so the folder's segments keep the source.
     pub is_torn: bool,
+    /// The loader throws as it looks for this file's last offset.
+    pub stops_loader: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -164,8 +168,12 @@ impl Folder {
 
     fn measure_swap(&self, disk: &Disk, base_offset: Offset, has_source: bool) -> Swap {
         let (mut end_offset, mut records, mut is_damaged) = (base_offset, 0, false);
+        let mut stops_loader = false;
         match disk.open(&self.swap_path(base_offset, Part::Log)) {
             Ok(source) => {
+                let index = disk.open(&self.swap_path(base_offset, Part::OffsetIndex));
+                let index = index.and_then(|index| RawIndex::read(&index, OffsetEntry::BYTES)).unwrap_or_default();
+                stops_loader = Walker::new(&source, Hints::default()).broker_end_offset(base_offset, &index).is_err();
                 Walker::new(&source, Hints { base_offset: Some(base_offset), ..Hints::default() }).for_each(|item| {
                     match item {
                         Item::Batch(batch) if batch.stored.is_none() && !is_damaged => {
@@ -178,7 +186,7 @@ impl Folder {
             }
             Err(_) => is_damaged = true,
         }
-        Swap { base_offset, end_offset, records, is_torn: is_damaged && has_source }
+        Swap { base_offset, end_offset, records, is_torn: is_damaged && has_source, stops_loader }
     }
 
     fn narrow_to(&mut self, file: FileName) {

@@ -13,6 +13,8 @@ pub struct SnapshotFault {
     pub position: Position,
     pub reason: String,
     pub effect: Effect,
+    /// The disk did not give the bytes, so they may be whole.
+    pub is_unread: bool,
     /// Bytes to put at a position that would mend it.
     pub mend: Option<(Position, Vec<u8>)>,
 }
@@ -30,7 +32,7 @@ pub enum Effect {
 pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
     let mut walker = Walker::new(source, Hints { base_offset: Some(0), ..Hints::default() });
     let fault = |position, reason: &str, effect| {
-        Some(SnapshotFault { position, reason: reason.to_owned(), effect, mend: None })
+        Some(SnapshotFault { position, reason: reason.to_owned(), effect, is_unread: false, mend: None })
     };
     let mut last_control = None;
     while let Some(item) = walker.next() {
@@ -43,13 +45,14 @@ pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
                     _ => Effect::Unknown,
                 };
                 let mend = damage.flipped_bit.map(|(at, mask)| (at, vec![walker.window.peek::<1>(at)[0] ^ mask]));
-                return Some(SnapshotFault { position: damage.range.start, reason: damage.to_string(), effect, mend });
+                let (reason, is_unread) = (damage.to_string(), matches!(damage.cause, Cause::Unread(_)));
+                return Some(SnapshotFault { position: damage.range.start, reason, effect, is_unread, mend });
             }
         };
         if batch.stored.is_some() || batch.header.leader_epoch != epoch {
             let reason = format!("The batch at position {} has a wrong offset, length, epoch or magic", batch.position);
             let mend = Some((batch.position, Header { leader_epoch: epoch, ..batch.header }.unsealed_fields()));
-            return Some(SnapshotFault { position: batch.position, reason, effect: Effect::Unknown, mend });
+            return Some(SnapshotFault { position: batch.position, reason, effect: Effect::Unknown, is_unread: false, mend });
         }
         let (mut first_control, is_control) = (None, batch.header.is_control());
         last_control = None;

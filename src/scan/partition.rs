@@ -132,6 +132,15 @@ impl Partition {
         self.failure.is_some() || self.segments.iter().any(Segment::has_unknown_bytes)
     }
 
+    /// Whether the disk refused any of its segments' or its newest metadata snapshot's bytes.
+    pub fn has_unread_bytes(&self) -> bool {
+        let is_unread = |(_, file): &(_, Stored<Option<SnapshotFault>>)| match file {
+            Stored::Read(fault) => fault.as_ref().is_some_and(|fault| fault.is_unread),
+            _ => true,
+        };
+        self.segments.iter().any(Segment::has_unread_bytes) || self.metadata_snapshots.last().is_some_and(is_unread)
+    }
+
     pub fn size_bytes(&self) -> u64 {
         self.segments.iter().map(|segment| segment.size_bytes).sum()
     }

@@ -1,6 +1,7 @@
 //! One segment and its three indexes, read and summed up.
 
-use super::broker_view::{BadLength, Recovery};
+use super::broker_view::{BadLength, Recovery, Stumble};
+use super::damage::{Cause, Damage};
 use super::folder::SegmentFiles;
 use super::index_audit::{IndexState, Indexes, RawIndex};
 use super::log::{Log, OpenSegment};
@@ -13,6 +14,8 @@ use crate::format::{Offset, Timestamp};
 
 /// Positions in a segment are 32-bit.
 pub const SEGMENT_LIMIT_BYTES: u64 = i32::MAX as u64;
+/// Of one segment's faults, so many are tried as the loader would meet them.
+const MOST_STUMBLES: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -30,6 +33,8 @@ pub struct Segment {
     pub failure: Option<Unreadable>,
     pub tally: Tally,
     pub largest_timestamp: Timestamp,
+    /// When the `.log` last changed.
+    pub modified: Option<Timestamp>,
     pub offset_index: Stored<IndexState>,
     pub time_index: Stored<IndexState>,
     /// The time in the last entry, padding included, which retention takes for the largest.
@@ -59,12 +64,12 @@ pub enum Objection {
     BelowSegment,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct BrokerView {
     pub recovery: Recovery,
     /// If this is the active segment and is not recovered.
     pub end_offset: Result<Offset, BadLength>,
-    pub bad_length: Option<BadLength>,
+    pub stumbles: Vec<Stumble>,
 }
 
 impl Segment {
@@ -108,6 +113,14 @@ impl Segment {
             || self.tally.faults.iter().filter_map(Fault::damage).any(|damage| !damage.is_certain())
     }
 
+    /// Whether the disk refused some of its bytes. The broker may be given them.
+    pub fn has_unread_bytes(&self) -> bool {
+        let is_unread = |damage: &Damage| matches!(damage.cause, Cause::Unread(_));
+        self.failure.is_some()
+            || self.tally.read_error.is_some()
+            || self.tally.faults.iter().filter_map(Fault::damage).any(is_unread)
+    }
+
     /// Whether its last bytes are damage.
     pub fn ends_in_damage(&self) -> bool {
         self.failure.is_some()
@@ -126,12 +139,13 @@ impl Segment {
             failure: None,
             tally: Tally::default(),
             largest_timestamp: -1,
+            modified: None,
             offset_index: Stored::Absent,
             time_index: Stored::Absent,
             last_indexed_timestamp: None,
             txn_index,
             rebuilt: None,
-            broker: BrokerView { recovery: Recovery::Unknown, end_offset: Ok(files.base_offset), bad_length: None },
+            broker: BrokerView { recovery: Recovery::Unknown, end_offset: Ok(files.base_offset), stumbles: Vec::new() },
             spoiled_by_git: None,
         }
     }
@@ -158,6 +172,7 @@ impl Segment {
         let audit;
         (self.tally, audit) = builder.as_mut().map_or_else(|| job.run(), |builder| job.run_rebuilding(builder));
         self.size_bytes = open.source.size_bytes();
+        self.modified = open.source.modified();
         self.largest_timestamp = audit.largest_timestamp;
         self.offset_index = offset_index.map(|raw| audit.offset_verdict(&indexes, raw, self.end_offset()));
         self.time_index = time_index.map(|raw| audit.time_verdict(&indexes, raw));
@@ -183,14 +198,20 @@ impl Segment {
             && end_offset - 1 - base_offset <= i32::MAX.into();
         let is_sound = self.tally.faults.is_empty() && in_range;
         let recovery = Recovery::Keeps { position: self.size_bytes, end_offset };
-        let mut view = BrokerView { recovery, end_offset: Ok(end_offset), bad_length: None };
+        let mut view = BrokerView { recovery, end_offset: Ok(end_offset), stumbles: Vec::new() };
+        if self.has_unread_bytes() {
+            return BrokerView { recovery: Recovery::Unknown, ..view };
+        }
         if !is_sound {
             view.recovery = open.walker().broker_recovery(base_offset, options.index_interval_bytes);
-            view.bad_length = open.walker().broker_bad_length();
+            let (mut walker, faults) = (open.walker(), self.tally.faults.iter().take(MOST_STUMBLES));
+            view.stumbles = faults.filter_map(|fault| walker.broker_stumble(fault)).collect();
         }
-        if self.files.ceiling.is_none()
-            && (!is_sound || self.offset_index.get().is_some_and(|index| index.mismatch.is_some()))
-        {
+        let index_misleads = self.offset_index.get().is_some_and(|index| index.mismatch.is_some());
+        if is_sound && index_misleads {
+            view.stumbles = open.walker().broker_index_stumbles(base_offset).take(MOST_STUMBLES).collect();
+        }
+        if self.files.ceiling.is_none() && (!is_sound || index_misleads) {
             view.end_offset = open.walker().broker_end_offset(base_offset, offset_index);
         }
         view

@@ -18,6 +18,8 @@ const SHARE_BYTES: u64 = 32 << 20;
 /// How far into its share a thread looks for its first batch.
 const FIRST_BATCH_REACH_BYTES: u64 = 2 << 20;
 pub const MOST_FAULTS: usize = 100_000;
+/// Each batch that expands past the limit costs a fraction of a second, and may take a few kilobytes.
+const MOST_OVERSIZED: usize = 4;
 /// A compacted log has a gap at every batch.
 const MOST_GAPS: usize = 64;
 
@@ -52,6 +54,23 @@ impl Fault {
         match &self.kind {
             FaultKind::Damage(damage) => damage.range.start,
             FaultKind::Header { position, .. } | FaultKind::Payload { position, .. } => *position,
+        }
+    }
+
+    pub fn end(&self) -> Position {
+        match &self.kind {
+            FaultKind::Damage(damage) => damage.range.end,
+            FaultKind::Header { position, header, .. } | FaultKind::Payload { position, header, .. } => {
+                position + header.size_bytes()
+            }
+        }
+    }
+
+    /// The first offset that it affects.
+    pub fn first_offset(&self) -> Option<Offset> {
+        match &self.kind {
+            FaultKind::Damage(damage) => damage.expected_offset,
+            FaultKind::Header { header, .. } | FaultKind::Payload { header, .. } => Some(header.base_offset),
         }
     }
 
@@ -122,6 +141,7 @@ struct Pass<'a> {
     trail: Trail,
     snapshots_passed: usize,
     next_snapshot: Offset,
+    oversized: usize,
 }
 
 /// What a thread found from `start` to `end`, which is short of its share if it met a fault.
@@ -184,7 +204,7 @@ impl Job<'_> {
         while !is_last {
             let before = pass.walker.cursor();
             is_last = before.position >= to;
-            if !pass.step_if_sound(&mut |_, _| {}) {
+            if !pass.step_if_sound(&mut |_, _| {}) || !pass.tally.faults.is_empty() {
                 break;
             }
         }
@@ -205,13 +225,14 @@ impl<'a> Pass<'a> {
             trail: Trail::default(),
             snapshots_passed: 0,
             next_snapshot: Offset::MIN,
+            oversized: 0,
         }
     }
 
     fn walk_to(&mut self, end: Position, mut visit: impl FnMut(Position, &Header)) {
         let end = end.min(self.job.source.size_bytes());
         while self.walker.cursor().position < end {
-            if self.tally.faults.len() >= MOST_FAULTS {
+            if self.tally.faults.len() >= MOST_FAULTS || self.oversized >= MOST_OVERSIZED {
                 return self.give_up();
             }
             if self.step_if_sound(&mut visit) {
@@ -325,6 +346,7 @@ impl<'a> Pass<'a> {
 
     #[cold]
     fn fault(&mut self, kind: FaultKind) {
+        self.oversized += usize::from(matches!(kind, FaultKind::Payload { error: PayloadError::TooLarge, .. }));
         self.tally.faults.push(Fault { kind, batches_before: self.tally.batches, records_before: self.tally.records });
     }
 

@@ -1,9 +1,11 @@
 //! Walks one file of batches. Every CRC is verified, and damage is an item, not an error.
 
+use std::ops::Range;
+
 use super::damage::{Cause, Damage};
 use crate::disk::source::Source;
 use crate::disk::window::{BUFFER_BYTES, Unread, Window};
-use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use crate::format::checkpoint::EpochEntry;
 use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
 use crate::format::control::Marker;
@@ -181,6 +183,14 @@ impl<'a> Walker<'a> {
             placed.map_err(|cause| self.skip_intact(position, &intact, cause))
         });
         match placed {
+            // Zeros that stand in for a bad sector are no wrong field, and must not be healed.
+            Ok(header)
+                if !is_as_stored(&header, &stored)
+                    && self.unread_in(position..position + MAGIC_AT as u64 + 1).is_some() =>
+            {
+                let damage = self.skip_intact(position, &header, Cause::Noise);
+                self.pass_damage(damage)
+            }
             Ok(header) => {
                 self.pass(&header);
                 Item::Batch(Batch {
@@ -204,13 +214,15 @@ impl<'a> Walker<'a> {
     }
 
     fn pass_damage(&mut self, mut damage: Box<Damage>) -> Item {
-        let overlaps =
-            |unread: &&Unread| unread.range.start < damage.range.end && damage.range.start < unread.range.end;
-        if let Some(unread) = self.window.unread().iter().find(overlaps) {
+        if let Some(unread) = self.unread_in(damage.range.clone()) {
             (damage.cause, damage.flipped_bit) = (Cause::Unread(unread.reason.clone()), None);
         }
         self.cursor = Cursor { position: damage.range.end, after_damage: true, ..self.cursor };
         Item::Damage(damage)
+    }
+
+    fn unread_in(&self, range: Range<Position>) -> Option<&Unread> {
+        self.window.unread().iter().find(|unread| unread.range.start < range.end && range.start < unread.range.end)
     }
 
     /// Whether the header frames a batch that lies within the file.

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::votes_alone;
 use crate::check::finding::Effect;
 use crate::check::subject::Subject;
 use crate::format::names::{CheckpointKind, FolderKind, Part};
 use crate::format::{Offset, Position, Timestamp};
-use crate::scan::broker_view::Recovery;
+use crate::scan::broker_view::{Recovery, Stumble, StumbleKind};
 use crate::scan::segment::{Objection, Segment};
 use crate::scan::tally::{Fault, FaultKind};
 
@@ -45,10 +46,13 @@ pub enum Deletion {
 impl Load {
     pub fn of(subject: &Subject) -> Self {
         let mut load = Self { segments: vec![Fate::default(); subject.scan.segments.len()], ..Self::default() };
+        load.finish_swaps(subject);
         load.open_segments(subject);
         load.recover_unflushed(subject);
         load.find_ends(subject);
         load.replay_producers(subject);
+        load.find_first_unstable(subject);
+        load.replay_metadata(subject);
         load.expire(subject);
         load.count_losses(subject);
         load
@@ -58,9 +62,18 @@ impl Load {
         self.failure.get_or_insert_with(|| (effect, subject.path_of(segment, part)));
     }
 
+    fn finish_swaps(&mut self, subject: &Subject) {
+        let folder = &subject.scan.folder;
+        let stopping = folder.swaps.iter().find(|swap| swap.stops_loader);
+        self.failure = stopping.map(|swap| (Effect::Exits, folder.swap_path(swap.base_offset, Part::Log)));
+    }
+
     /// A segment without its `.index`, or with a bad `.txnindex`, is recovered on its own.
     fn open_segments(&mut self, subject: &Subject) {
         for (number, segment) in subject.scan.segments.iter().enumerate() {
+            if segment.has_unread_bytes() {
+                self.fail(Effect::Unknown, subject, segment, Part::Log);
+            }
             let objection = segment.txn_index.get().and_then(|index| index.objection);
             match objection {
                 _ if !segment.files.has(Part::OffsetIndex) => {}
@@ -133,6 +146,9 @@ impl Load {
         };
         let listed_start = subject.directory.loaded(CheckpointKind::LogStart, subject.name());
         match end_offset {
+            _ if last.has_unread_bytes() => self.log_end_offset = last.end_offset().max(self.log_start_offset),
+            // In a sound segment, only the index can lead to a bad length.
+            Err(_) if last.tally.faults.is_empty() => self.fail(Effect::Exits, subject, last, Part::OffsetIndex),
             Err(_) => self.fail(Effect::Exits, subject, last, Part::Log),
             Ok(end_offset) if Some(end_offset) < listed_start => {
                 self.segments.iter_mut().for_each(|fate| fate.deletion = Some(Deletion::BelowLogStart))
@@ -142,7 +158,7 @@ impl Load {
     }
 
     /// Before a recovery and at the end, the batches since the last snapshot are read, without
-    /// CRCs. A length below 14 among them is not caught.
+    /// CRCs. What throws among them is not caught.
     fn replay_producers(&mut self, subject: &Subject) {
         let snapshots = &subject.scan.ledger.snapshots;
         let segments = || subject.scan.segments.iter().zip(&self.segments);
@@ -155,17 +171,71 @@ impl Load {
         let limit = first_recovered.unwrap_or(self.log_end_offset);
         let loaded = snapshots.iter().rfind(|snapshot| snapshot.parses() && snapshot.offset <= limit);
         let from = loaded.map_or(0, |snapshot| snapshot.offset).max(self.log_start_offset);
-        let throws = |segment: &Segment| {
-            let Some(bad) = segment.broker.bad_length else { return false };
-            let fault = segment.tally.faults.iter().rfind(|fault| fault.position() <= bad.position);
-            fault
-                .and_then(first_offset)
-                .is_some_and(|offset| offset >= from && segment.files.ceiling.is_none_or(|ceiling| ceiling > from))
-        };
-        let thrown =
-            segments().find(|(segment, fate)| !fate.is_recovered && fate.deletion.is_none() && throws(segment));
-        if let Some((segment, _)) = thrown.filter(|_| from < self.log_end_offset) {
-            self.fail(Effect::Exits, subject, segment, Part::Log);
+        if from < self.log_end_offset {
+            self.read_unrecovered(subject, |stumble| match stumble.kind {
+                StumbleKind::IndexEntry => stumble.offsets.contains(&from),
+                _ => stumble.offsets.end > from,
+            });
+        }
+    }
+
+    /// The loaded log looks up where its oldest open transaction starts.
+    fn find_first_unstable(&mut self, subject: &Subject) {
+        let ledger = &subject.scan.ledger;
+        let is_known = !ledger.snapshots.is_empty() || !subject.directory.has_marker();
+        let first = ledger.open.first().map(|open| open.first_offset.max(self.log_start_offset));
+        if let Some(first) = first.filter(|first| is_known && *first < self.log_end_offset) {
+            self.read_unrecovered(subject, |stumble| {
+                matches!(stumble.kind, StumbleKind::Length | StumbleKind::IndexEntry)
+                    && stumble.offsets.contains(&first)
+            });
+        }
+    }
+
+    /// Recovery lets wrong offsets, magics and payloads stand, and the quorum then reads them.
+    fn replay_metadata(&mut self, subject: &Subject) {
+        if !subject.name().is_metadata_log() || !subject.is_in_use() {
+            return;
+        }
+        let snapshot_end = subject.scan.folder.metadata_snapshots.last().map_or(0, |newest| newest.end_offset);
+        let segments = subject.scan.segments.iter().zip(self.segments.clone());
+        for (segment, fate) in segments.filter(|(_, fate)| fate.deletion.is_none()) {
+            let is_kept = |fault: &&Fault| fate.cut.is_none_or(|(position, _)| fault.position() < position);
+            for fault in segment.tally.faults.iter().filter(is_kept) {
+                let effect = match &fault.kind {
+                    FaultKind::Header { stored, header, .. } if stored.differs_only_in_epoch(header) => continue,
+                    // A controller refuses to go back from the raised offset.
+                    FaultKind::Header { stored, header, .. }
+                        if header.base_offset >= snapshot_end
+                            && stored.last_offset >= self.log_end_offset
+                            && votes_alone(subject.cluster, Some(subject.scan)) =>
+                    {
+                        Effect::Exits
+                    }
+                    _ => Effect::Unknown,
+                };
+                self.fail(effect, subject, segment, Part::Log);
+            }
+        }
+        if let Some(gap) = subject.missing().iter().find(|gap| gap.offsets[1] >= snapshot_end) {
+            self.fail(Effect::Unknown, subject, gap.segment, Part::Log);
+        }
+    }
+
+    fn read_unrecovered(&mut self, subject: &Subject, is_met: impl Fn(&Stumble) -> bool) {
+        let segments = subject.scan.segments.iter().zip(&self.segments);
+        let met = segments
+            .filter(|(_, fate)| !fate.is_recovered && fate.deletion.is_none())
+            .flat_map(|(segment, _)| segment.broker.stumbles.iter().map(move |stumble| (segment, stumble)))
+            .filter(|(_, stumble)| is_met(stumble))
+            .min_by_key(|(_, stumble)| stumble.kind == StumbleKind::Attributes);
+        if let Some((segment, stumble)) = met {
+            let (effect, part) = match stumble.kind {
+                StumbleKind::Length | StumbleKind::Marker => (Effect::Exits, Part::Log),
+                StumbleKind::IndexEntry => (Effect::Exits, Part::OffsetIndex),
+                StumbleKind::Attributes => (Effect::Unknown, Part::Log),
+            };
+            self.fail(effect, subject, segment, part);
         }
     }
 
@@ -204,7 +274,7 @@ impl Load {
                     .find(|fault| fault.position() >= position)
                     .map_or(segment.tally.records, |fault| fault.records_before),
                 // The log end fell without a cut, so new records take these offsets.
-                _ if segment.files.ceiling.is_none() => segment
+                _ if segment.files.ceiling.is_none() && self.failure.is_none() => segment
                     .tally
                     .records
                     .saturating_sub(segment.end_offset().saturating_sub(self.log_end_offset).max(0) as u64),
@@ -236,13 +306,5 @@ impl Load {
                     && header.last_offset >= self.log_start_offset
             }
         }
-    }
-}
-
-/// The first offset that a fault affects.
-pub fn first_offset(fault: &Fault) -> Option<Offset> {
-    match &fault.kind {
-        FaultKind::Damage(damage) => damage.expected_offset,
-        FaultKind::Header { header, .. } | FaultKind::Payload { header, .. } => Some(header.base_offset),
     }
 }

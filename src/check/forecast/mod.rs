@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::cluster::{Copies, assignment};
+use super::cluster::{Cluster, Copies, assignment};
 use super::finding::{Effect, Finding};
 use super::report::{lossy_path, lossy_paths};
-use super::rules::assignment::{absent_partitions, is_stray, missing_directories};
+use super::rules::assignment::{absent_partitions, has_borrowed_id, is_stray, missing_directories};
 use super::subject::Subject;
 use super::survey::Survey;
 use crate::format::Offset;
 use crate::format::names::{CheckpointKind, FolderKind};
 use crate::scan::directory::Directory;
+use crate::scan::partition::Partition;
 use crate::state::image::Image;
 use crate::words;
 use load::Load;
@@ -172,6 +173,9 @@ impl PartitionForecast {
             let discarded_records = if (is_created_anew || was_wanted) && !was_deleted { records } else { 0 };
             return Self { becomes_stray: true, discarded_records, ..if is_created_anew { empty } else { unserved } };
         }
+        if image.is_some_and(|image| has_borrowed_id(subject, image)) {
+            return unserved;
+        }
         let revived = subject
             .log_start_in_epochs()
             .max(subject.entry(CheckpointKind::LogStart))
@@ -210,9 +214,12 @@ impl PartitionForecast {
 
 /// Whether no other node holds the metadata.
 pub fn is_sole_voter(survey: &Survey) -> bool {
-    let listed = survey.metadata_log().and_then(|log| log.quorum_state.get()?.as_ref().ok()?.voters.as_ref());
-    let image = survey.cluster.image();
-    match (image.and_then(|image| image.voters.as_ref()).or(listed), survey.cluster.node_id) {
+    votes_alone(&survey.cluster, survey.metadata_log())
+}
+
+fn votes_alone(cluster: &Cluster, metadata_log: Option<&Partition>) -> bool {
+    let listed = metadata_log.and_then(|log| log.quorum_state.get()?.as_ref().ok()?.voters.as_ref());
+    match (cluster.image().and_then(|image| image.voters.as_ref()).or(listed), cluster.node_id) {
         (Some(voters), Some(id)) => *voters == [id],
         _ => false,
     }

@@ -9,6 +9,7 @@ use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::forecast::load::Load;
 use crate::check::subject::Subject;
 use crate::check::survey::Survey;
+use crate::disk::{Entry, Kind};
 use crate::format::identity::encode_topic_id;
 use crate::format::names::{self, CheckpointKind, FolderKind, FolderName, TopicPartition};
 use crate::format::uuid::Uuid;
@@ -27,6 +28,12 @@ pub fn is_stray(subject: &Subject, image: &Image) -> bool {
     let partition = image.topics.get(id).and_then(|topic| topic.partitions.get(&subject.name().partition.partition));
     partition
         .is_none_or(|partition| subject.cluster.node_id.is_some_and(|node_id| !partition.replicas.contains(&node_id)))
+}
+
+/// Whether the folder passes for another topic's. The broker then keeps it, and refuses to serve it.
+pub fn has_borrowed_id(subject: &Subject, image: &Image) -> bool {
+    let ids = subject.scan.known_topic_id().zip(image.topic_id(&subject.name().partition.topic));
+    ids.is_some_and(|(stored, true_id)| stored != true_id) && !is_stray(subject, image)
 }
 
 /// Whether the broker registered a log directory that holds partitions and was not given.
@@ -119,7 +126,8 @@ pub fn check_topic_id(exam: &mut Examination) {
                 path(),
                 format!("It names topic id {id}, but the cluster's {} has {true_id}.", name.partition.topic),
             );
-            finding.next_start(restarts_empty).remedy(remedy)
+            let is_kept = image.is_some_and(|image| has_borrowed_id(&subject, image));
+            finding.next_start(if is_kept { "the partition is not served." } else { restarts_empty }).remedy(remedy)
         }
         _ if image.is_some_and(|image| is_stray(&subject, image) && assignment(image, &name.partition).is_none()) => {
             let message = format!("The cluster's metadata has no partition {}.", name.partition);
@@ -157,6 +165,15 @@ pub fn check_node(survey: &Survey, loads: &[(Subject, Load)], findings: &mut Vec
     }
 }
 
+/// The broker fails to create the folder. A link may lead somewhere on the broker's own machine.
+fn in_the_way(directory: &Directory, entry: &Entry) -> Finding {
+    let (message, effect) = match entry.kind {
+        Kind::Other if entry.is_link => ("It is a link to nowhere. Is the volume mounted?", Effect::Unknown),
+        _ => ("The metadata puts it on this broker, but this is no folder.", Effect::Offline),
+    };
+    Finding::new(Code::PartitionMissing, directory.dir.path.join(&entry.name), message).effect(effect)
+}
+
 /// A partition that was only just assigned has no folder either, so a checkpoint must show that it
 /// held records.
 fn absent(survey: &Survey, image: Option<&Image>, findings: &mut Vec<Finding>) {
@@ -185,6 +202,10 @@ fn absent(survey: &Survey, image: Option<&Image>, findings: &mut Vec<Finding>) {
             continue;
         }
         for (_, name) in absent.iter().filter(|(home, _)| home.dir.path == directory.dir.path) {
+            if let Some(entry) = directory.dir.others.iter().find(|entry| entry.name == *name.to_string()) {
+                findings.push(in_the_way(directory, entry).related(files()));
+                continue;
+            }
             let Some(end) = held(directory, name) else { continue };
             let message = format!(
                 "The metadata puts it on this broker, and the checkpoints show that it reached offset {end}. {}",

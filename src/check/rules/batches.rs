@@ -3,7 +3,7 @@
 use super::{Examination, unreadable};
 use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
-use crate::check::forecast::load::{Deletion, first_offset};
+use crate::check::forecast::load::Deletion;
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
 use crate::format::names::Part;
@@ -109,7 +109,8 @@ fn describe_damage(exam: &Examination, number: usize, fault: &Fault, damage: &Da
     let segment = &subject.scan.segments[number];
     let path = subject.path_of(segment, Part::Log);
     let lost = damage.lost_offsets(segment.files.ceiling.or_else(|| subject.lost_end_offset()));
-    if subject.is_torn_tail(segment, damage) {
+    // A tail that the loader trips over, instead of trimming it, is no mere trace of a crash.
+    if subject.is_torn_tail(segment, damage) && !exam.exits_at(&path) {
         // Zeros are a preallocated segment's rest, and a running broker is still writing.
         let is_preallocated = subject.cluster.preallocates(&subject.name().partition.topic, segment.size_bytes);
         let is_normal = (damage.cause == Cause::Zeros && is_preallocated) || subject.directory.is_live;
@@ -175,7 +176,8 @@ fn wrong_fields(stored: &Header, header: &Header) -> String {
 fn consequence(exam: &Examination, number: usize, fault: &Fault) -> String {
     let (load, segment) = (exam.load, &exam.subject.scan.segments[number]);
     let fate = load.segments[number];
-    let is_epoch_only = matches!(&fault.kind, FaultKind::Header { stored, header, .. } if Header { leader_epoch: header.leader_epoch, ..*stored } == *header);
+    let is_epoch_only =
+        matches!(&fault.kind, FaultKind::Header { stored, header, .. } if stored.differs_only_in_epoch(header));
     match (fate.deletion, fate.cut) {
         (Some(Deletion::AfterCut), _) => "deleted, after a cut in an earlier segment.".to_owned(),
         (Some(_), _) => "this segment is deleted.".to_owned(),
@@ -199,7 +201,7 @@ fn consequence(exam: &Examination, number: usize, fault: &Fault) -> String {
         _ if is_epoch_only => "not noticed. Followers copy the wrong epoch.".to_owned(),
         _ => format!(
             "not noticed. Consumers and followers stop or skip at offset {}.",
-            first_offset(fault).unwrap_or(segment.files.base_offset)
+            fault.first_offset().unwrap_or(segment.files.base_offset)
         ),
     }
 }

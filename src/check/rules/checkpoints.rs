@@ -51,6 +51,9 @@ fn with_consequence(finding: Finding, directory: &Directory, kind: CheckpointKin
         }
         (_, Exception::Io) => finding.effect(Effect::Offline),
         (CheckpointKind::HighWatermark, _) => finding.effect(Effect::NeverServes),
+        (CheckpointKind::RecoveryPoint | CheckpointKind::LogStart, Exception::OutOfMemory) => {
+            finding.effect(Effect::Exits)
+        }
         (CheckpointKind::RecoveryPoint, _) => {
             finding.next_start("ignored. After a crash, every segment in the directory is recovered.")
         }

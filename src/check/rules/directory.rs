@@ -1,6 +1,7 @@
 //! One log directory as a whole: its marker, its lock, what else lies in it, and who may write it.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use super::assignment::missing_directories;
 use super::unreadable;
@@ -10,9 +11,9 @@ use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::forecast::load::Load;
 use crate::check::subject::Subject;
 use crate::check::survey::Survey;
-use crate::disk::Kind;
 use crate::disk::source::Access;
-use crate::format::identity::CleanMarker;
+use crate::disk::{Entry, Kind};
+use crate::format::identity::{CleanMarker, ServerConfig};
 use crate::format::names::{self, CheckpointKind, FileName, FolderKind, Stage};
 use crate::scan::directory::Directory;
 use crate::scan::stored::{Owners, Stored};
@@ -34,7 +35,9 @@ pub fn check(survey: &Survey, loads: &[(Subject, Load)], earlier: &[Finding], fi
             ));
         }
         if directory.dir.is_whole {
-            findings.extend(foreign_folders(directory));
+            if !is_for_metadata_only(survey, directory) {
+                findings.extend(foreign_folders(directory));
+            }
             findings.extend(leftovers(directory, &loads));
             findings.extend(unwritable(directory, &loads));
         }
@@ -81,9 +84,9 @@ fn marker_after_loss(directory: &Directory, loads: &Loads, earlier: &[Finding]) 
     let is_loss = |finding: &&Finding| {
         matches!(finding.code, Code::BatchUnreadable | Code::TailLost | Code::OffsetsMissing | Code::TopicIdWrong)
     };
-    let lossy: Vec<_> = earlier.iter().filter(is_loss).filter_map(|finding| finding.folder.as_ref()).collect();
+    let lossy: HashSet<_> = earlier.iter().filter(is_loss).filter_map(|finding| finding.folder.as_ref()).collect();
     let (subject, _) = loads.iter().find(|(subject, load)| {
-        (load.discarded_records > 0 || lossy.contains(&&subject.scan.folder.path))
+        (load.discarded_records > 0 || lossy.contains(&subject.scan.folder.path))
             && subject.name().is_checkpointed()
             && subject.copies() != Copies::Sole
     })?;
@@ -114,12 +117,26 @@ fn unfinished_repair(directory: &Directory) -> Option<Finding> {
     (!directory.unfinished_repair.is_absent()).then(|| finding.effect(Effect::Unknown))
 }
 
+/// The loader passes over a `metadata.log.dir` that is not among `log.dirs`. It leaves checkpoints
+/// in every other directory at its first start.
+fn is_for_metadata_only(survey: &Survey, directory: &Directory) -> bool {
+    let dir = &directory.dir;
+    let is_listed =
+        |(_, config): &(_, ServerConfig)| config.log_dirs.iter().any(|listed| dir.path == Path::new(listed));
+    let has_started = || survey.metadata_log().is_some_and(|log| !log.quorum_state.is_absent());
+    dir.metadata_log().is_some()
+        && dir.folders.len() == 1
+        && CheckpointKind::ALL.iter().all(|kind| directory.checkpoint(*kind).is_absent())
+        && !survey.node.config.as_ref().is_some_and(is_listed)
+        && has_started()
+}
+
+fn is_foreign_folder(entry: &Entry) -> bool {
+    entry.kind == Kind::Folder && entry.name != names::REMOTE_INDEX_CACHE
+}
+
 fn foreign_folders(directory: &Directory) -> impl Iterator<Item = Finding> {
-    let folders = directory
-        .dir
-        .others
-        .iter()
-        .filter(|entry| entry.kind == Kind::Folder && entry.name != names::REMOTE_INDEX_CACHE);
+    let folders = directory.dir.others.iter().filter(|entry| is_foreign_folder(entry));
     folders.map(|entry| {
         let path = directory.dir.path.join(&entry.name);
         let cause = match entry.name.to_str() {

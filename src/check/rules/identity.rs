@@ -1,13 +1,16 @@
 //! `meta.properties` in each directory, against the others and against `--config`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::unreadable;
 use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding};
 use crate::check::survey::Survey;
 use crate::disk::discover::LogDir;
 use crate::format::identity::MetaProperties;
+use crate::format::java::Exception;
 use crate::format::names::META_PROPERTIES;
+use crate::scan::stored::Unreadable;
 
 pub fn check(survey: &Survey, findings: &mut Vec<Finding>) {
     let node = &survey.node;
@@ -19,10 +22,13 @@ pub fn check(survey: &Survey, findings: &mut Vec<Finding>) {
     let ids =
         known.first().map_or(String::new(), |(dir, meta)| format!(" {} has {}.", dir.path.display(), describe(meta)));
     let is_kraft = node.metadata_log().is_some() || known.iter().any(|(_, meta)| meta.version == 1);
-    for dir in node.dirs.iter().filter(|dir| dir.is_whole || dir.only_file.as_deref() == Some(META_PROPERTIES.as_ref()))
+    for dir in node.dirs.iter().filter(|dir| dir.is_whole || dir.named_files.iter().any(|file| file == META_PROPERTIES))
     {
         findings.push(match &dir.identity {
             Some(Ok(_)) => continue,
+            Some(Err(rejection)) if rejection.exception == Exception::Unknown => {
+                unreadable(&path(dir), &Unreadable { reason: rejection.reason.clone(), is_too_large: false })
+            }
             Some(Err(rejection)) => {
                 Finding::new(Code::IdentityMalformed, path(dir), format!("The broker cannot use it: {rejection}.{ids}"))
                     .effect(rejection.exception)
@@ -76,6 +82,35 @@ pub fn check(survey: &Survey, findings: &mut Vec<Finding>) {
             findings.push(conflict(dir, file.clone(), message));
         }
     }
+    if findings.iter().all(|finding| finding.code != Code::IdentityConflict) {
+        findings.extend(known.iter().find_map(|(dir, meta)| registered_to_another(survey, dir, meta)));
+    }
+    findings.extend(misplaced_metadata_log(survey));
+}
+
+/// An edit that makes every `meta.properties` agree on a new id leaves only the metadata to tell.
+fn registered_to_another(survey: &Survey, dir: &LogDir, meta: &MetaProperties) -> Option<Finding> {
+    let (node_id, directory_id) = (meta.node_id?, meta.directory_id?);
+    let brokers = survey.cluster.image()?.brokers.iter();
+    let owners: Vec<_> =
+        brokers.filter(|(_, broker)| broker.log_dirs.contains(&directory_id)).map(|(id, _)| *id).collect();
+    let owner = owners.iter().min().filter(|_| !owners.contains(&node_id))?;
+    let message = format!("It has {}, but the cluster's metadata has this directory on node {owner}.", describe(meta));
+    let finding = Finding::new(Code::IdentityConflict, dir.path.join(META_PROPERTIES), message);
+    Some(finding.effect(Effect::Unknown).next_start(format!(
+        "as node {owner}, the broker exits. As node {node_id}, it disowns every partition that is not assigned to that id."
+    )))
+}
+
+/// Only settings whose directories are the ones being read can tell.
+fn misplaced_metadata_log(survey: &Survey) -> Option<Finding> {
+    let (file, config) = survey.node.config.as_ref()?;
+    let wanted = Path::new(config.metadata_log_dir.as_ref().or(config.log_dirs.first())?);
+    let expected = survey.node.dirs.iter().find(|dir| dir.path == wanted && dir.metadata_log().is_none())?;
+    let message = format!("{} puts the metadata log in {}.", file.display(), expected.path.display());
+    let finding = Finding::new(Code::IdentityConflict, &survey.node.metadata_log()?.path, message);
+    let remedy = "Set metadata.log.dir to the directory that holds it. Without that, the first of log.dirs counts";
+    Some(finding.related([file.clone()]).effect(Effect::Exits).remedy(remedy))
 }
 
 fn describe(meta: &MetaProperties) -> String {

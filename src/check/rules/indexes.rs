@@ -35,7 +35,7 @@ pub fn check(exam: &mut Examination) {
             && subject.true_name(number).is_none()
             && (!is_active || subject.was_closed());
         transactions(exam, segment, fate, is_judged && missing.is_empty());
-        if !is_judged {
+        if !is_judged && !exam.exits_at(&subject.path_of(segment, Part::OffsetIndex)) {
             continue;
         }
         if !segment.files.has(Part::OffsetIndex) {

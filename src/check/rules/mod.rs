@@ -75,6 +75,10 @@ impl Examination<'_> {
         self.findings.push(finding);
     }
 
+    fn exits_at(&self, path: &Path) -> bool {
+        self.load.failure.as_ref().is_some_and(|(effect, at)| *effect == Effect::Exits && at == path)
+    }
+
     /// What to do about lost records. That depends on who else has them.
     fn remedy_for_loss(&self) -> String {
         let (paths, copies) = (self.paths, self.subject.copies());

@@ -43,7 +43,7 @@ fn check_snapshot(exam: &mut Examination, snapshot: &Snapshot) {
     let path = || subject.scan.folder.numbered(snapshot.offset, Part::ProducerSnapshot);
     let has_losses = || {
         subject.scan.segments.iter().any(|segment| segment.has_holes())
-            || subject.lost_end_offset().is_some()
+            || subject.lost_end_offset().or(subject.lost_metadata_end()).is_some()
             || !subject.missing().is_empty()
     };
     let rewrite = || {

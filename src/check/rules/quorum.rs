@@ -7,7 +7,7 @@ use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::forecast::is_sole_voter;
 use crate::check::survey::Survey;
-use crate::format::names;
+use crate::format::{java, names};
 use crate::scan::metadata_snapshot::{self, SnapshotFault};
 use crate::scan::partition::Partition;
 use crate::scan::stored::Stored;
@@ -21,7 +21,7 @@ pub fn check(survey: &Survey, paths: &str, findings: &mut Vec<Finding>) {
         }));
     }
     let Some(log) = survey.metadata_log() else { return };
-    let own = vote(survey, log).into_iter().chain(snapshots(survey, log, paths));
+    let own = vote(survey, log).into_iter().chain(snapshots(survey, log, paths)).chain(misnamed_snapshots(log));
     findings.extend(own.map(|finding| Finding { folder: Some(log.folder.path.clone()), ..finding }));
 }
 
@@ -73,7 +73,7 @@ fn snapshots(survey: &Survey, log: &Partition, paths: &str) -> Vec<Finding> {
     let (folder, first_offset) = (&log.folder, log.first_offset().unwrap_or(0));
     let newest = folder.metadata_snapshots.last();
     let replay = survey.damaged_metadata.as_ref().or(survey.cluster.replay.as_ref());
-    let contradiction = replay.and_then(|replay| replay.contradiction.as_ref());
+    let contradiction = replay.and_then(|replay| replay.contradiction.as_ref()).filter(|_| !log.has_unread_bytes());
     // Some records only a controller throws on.
     let throws = if replay.is_some_and(|replay| replay.contradicts_brokers) || is_sole_voter(survey) {
         Effect::Exits
@@ -86,6 +86,7 @@ fn snapshots(survey: &Survey, log: &Partition, paths: &str) -> Vec<Finding> {
         let is_covered = first_offset == 0
             || folder.metadata_snapshots.iter().any(|other| other != id && other.end_offset >= first_offset);
         let remedy = match finding.fix {
+            _ if finding.code != Code::MetadataSnapshotDamaged => finding.code.entry().fix.to_owned(),
             Fix::Patch(..) => format!("`kafsck repair {paths}`"),
             _ if is_covered => {
                 format!("The log and the other snapshots hold the same state: `mv {} ~/`", shell_path(&finding.path))
@@ -128,11 +129,27 @@ fn snapshots(survey: &Survey, log: &Partition, paths: &str) -> Vec<Finding> {
     findings
 }
 
+/// The broker reads an offset and an epoch from every name that ends like a snapshot's.
+fn misnamed_snapshots(log: &Partition) -> impl Iterator<Item = Finding> {
+    let is_misnamed = |name: &str| {
+        let is_number = |digits| name.get(digits).and_then(java::parse_integer::<i64>).is_some();
+        [".checkpoint", ".checkpoint.part", ".checkpoint.deleted"].iter().any(|suffix| name.ends_with(suffix))
+            && !(is_number(0..20) && is_number(21..31))
+    };
+    log.folder.others.iter().filter(move |(name, _)| is_misnamed(&name.to_string_lossy())).map(|(name, _)| {
+        let path = log.folder.path.join(name);
+        let remedy = format!("Move it out: `mv {} ~/`", shell_path(&path));
+        let message = "The broker takes it for a metadata snapshot, but its name is no offset and epoch.";
+        Finding::new(Code::FileMisnamed, path, message).effect(Effect::Exits).remedy(remedy)
+    })
+}
+
 fn damaged(path: PathBuf, file: &Stored<Option<SnapshotFault>>) -> Option<Finding> {
     if let Some(failure) = file.failure() {
         return Some(unreadable(&path, failure));
     }
     let fault = file.get()?.as_ref()?;
-    let finding = Finding::new(Code::MetadataSnapshotDamaged, path, format!("{}.", fault.reason)).at(fault.position);
+    let code = if fault.is_unread { Code::FileUnreadable } else { Code::MetadataSnapshotDamaged };
+    let finding = Finding::new(code, path, format!("{}.", fault.reason)).at(fault.position);
     Some(finding.fix(fault.mend.clone().map_or(Fix::Manual, |(position, bytes)| Fix::Patch(position, bytes))))
 }

@@ -3,8 +3,8 @@
 use super::Examination;
 use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
-use crate::format::Offset;
 use crate::format::names::{self, CheckpointKind, FileName, Part, Stage};
+use crate::format::{Offset, Timestamp};
 use crate::words::{self, counted, shell_path};
 
 pub fn check(exam: &mut Examination) {
@@ -21,6 +21,8 @@ pub fn check(exam: &mut Examination) {
         for rule in [no_segments, gaps, lost_head, lost_tail, orphaned] {
             rule(exam, &mut orphans);
         }
+        lost_metadata_tail(exam);
+        future_timestamp(exam);
     }
     swaps(exam);
     misnumbered(exam);
@@ -147,6 +149,16 @@ fn lost_tail(exam: &mut Examination, orphans: &mut Orphans) {
     exam.report(finding.next_start(next_start).fix(Fix::MendLog).remedy(exam.remedy_for_loss()));
 }
 
+fn lost_metadata_tail(exam: &mut Examination) {
+    let subject = exam.subject;
+    let (Some(lost_end), Some(last)) = (subject.lost_metadata_end(), subject.scan.segments.last()) else { return };
+    let offsets = [last.end_offset(), lost_end - 1];
+    let message = format!("The metadata log once reached further. Lost: at least {}.", words::offsets(offsets));
+    let finding = Finding::new(Code::TailLost, &subject.scan.folder.path, message).offsets(offsets);
+    let finding = finding.related([subject.path_of(last, Part::Log)]).remedy(exam.remedy_for_loss());
+    exam.report(finding.next_start("what no snapshot covers is forgotten, unless another controller has it."));
+}
+
 fn orphaned(exam: &mut Examination, orphans: &mut Orphans) {
     if let [first, rest @ ..] = &claim(exam, orphans, ..)[..] {
         let more =
@@ -196,6 +208,27 @@ fn names_and_overlaps(exam: &mut Examination) {
             let fix = if is_free { Fix::RenameSegment { from: name, to } } else { Fix::Manual };
             exam.report(finding.next_start("not noticed. Reads by offset go to the wrong place.").fix(fix));
         }
+    }
+}
+
+/// The file's own time is the judge, so that the report does not change with the clock.
+fn future_timestamp(exam: &mut Examination) {
+    const DAY_MS: Timestamp = 86_400_000;
+    /// Archives and image builders reset files to times before this one (2012), which no broker saw.
+    const EARLIEST_WRITE: Timestamp = 1_325_376_000_000;
+    let subject = exam.subject;
+    let ahead = subject.scan.segments.iter().find_map(|segment| {
+        let modified = segment.modified.filter(|modified| *modified >= EARLIEST_WRITE)?;
+        (segment.largest_timestamp.saturating_sub(modified) > DAY_MS).then_some((segment, modified))
+    });
+    let expires = || subject.name().is_checkpointed() && subject.cluster.expires(&subject.name().partition.topic);
+    if let Some((segment, modified)) = ahead.filter(|_| expires()) {
+        let message = format!(
+            "It holds the timestamp {}, but last changed at {}. Retention by time stops here.",
+            words::time(segment.largest_timestamp),
+            words::time(modified)
+        );
+        exam.report(Finding::new(Code::TimestampInFuture, subject.path_of(segment, Part::Log), message));
     }
 }
 
