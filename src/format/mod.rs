@@ -15,6 +15,8 @@ pub mod names;
 pub mod producer_snapshot;
 pub mod quorum_state;
 pub mod record;
+#[cfg(test)]
+pub mod tests;
 pub mod txn_index;
 pub mod uuid;
 

@@ -18,5 +18,7 @@ pub mod select;
 pub mod stored;
 pub mod tail;
 pub mod tally;
+#[cfg(test)]
+mod tests;
 pub mod trail;
 pub mod walker;

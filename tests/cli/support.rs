@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::process::Output;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -101,6 +103,12 @@ impl Ran {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON: {}{}", self.stdout, self.stderr))
     }
 
+    fn of(output: &Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+        Self { status: output.status.code().unwrap_or_else(|| panic!("killed by a signal: {stderr}")), stdout, stderr }
+    }
+
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);
@@ -186,13 +194,42 @@ impl Scratch {
 
     /// `words` are split at spaces.
     pub fn run(&self, words: &str) -> Ran {
-        let output = self.command().args(words.split(' ')).output().unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran {
-            status: output.status.code().expect("killed by a signal"),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
+        Ran::of(&self.command().args(words.split(' ')).output().unwrap())
+    }
+
+    /// With 1 GiB of address space.
+    pub fn run_capped(&self, words: &str) -> Ran {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", "ulimit -v 1048576 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_kafsck")]);
+        Ran::of(&shell.args(words.split(' ')).current_dir(&self.root).output().unwrap())
+    }
+
+    /// As the files' owner, who is not root: no mode stops root.
+    pub fn run_unprivileged(&self, words: &str) -> Ran {
+        const NOBODY: u32 = 65534;
+        if !rustix::process::geteuid().is_root() {
+            return self.run(words);
         }
+        // The build may lie where only root can go.
+        let (binary, owner) = (self.outside("kafsck"), format!("{NOBODY}:{NOBODY}"));
+        let tool = |name: &str, words: &[&str]| std::process::Command::new(name).args(words).status().unwrap();
+        assert!(tool("cp", &[env!("CARGO_BIN_EXE_kafsck"), &binary]).success());
+        assert!(tool("chown", &["-hR", &owner, &self.outside("")]).success());
+        let mut command = std::process::Command::new(binary);
+        Ran::of(&command.args(words.split(' ')).current_dir(&self.root).uid(NOBODY).gid(NOBODY).output().unwrap())
+    }
+
+    pub fn set_mode(&self, relative: &str, mode: u32) {
+        fs::set_permissions(self.path(relative), fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    /// The paths in a folder whose names end so, in order.
+    pub fn list(&self, folder: &str, suffix: &str) -> Vec<String> {
+        let names = fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().file_name());
+        let mut paths: Vec<_> =
+            names.map(|name| format!("{folder}/{}", name.display())).filter(|path| path.ends_with(suffix)).collect();
+        paths.sort();
+        paths
     }
 
     pub fn json(&self, words: &str) -> Value {
@@ -219,6 +256,40 @@ impl Scratch {
     }
 }
 
+/// A report's errors and warnings.
+pub fn alarms(report: &Value) -> Vec<&Value> {
+    report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "note").collect()
+}
+
+/// Each error and warning as `code path`.
+pub fn brief(report: &Value) -> Vec<String> {
+    let text = |finding: &Value, key: &str| finding[key].as_str().unwrap().to_owned();
+    alarms(report).into_iter().map(|finding| format!("{} {}", text(finding, "code"), text(finding, "path"))).collect()
+}
+
+/// The entry with this `path` among the `partitions` of a report or a forecast.
+#[track_caller]
+pub fn row<'a>(report: &'a Value, path: &str) -> &'a Value {
+    let found = report["partitions"].as_array().unwrap().iter().find(|row| row["path"] == path);
+    found.unwrap_or_else(|| panic!("no row for {path}"))
+}
+
+/// Makes a magic 2 batch's length and CRC match its bytes.
+pub fn reseal(batch: &mut [u8]) {
+    let (length, crc) = (batch.len() as u32 - 12, crc_fast::crc32_iscsi(&batch[21..]));
+    batch[8..12].copy_from_slice(&length.to_be_bytes());
+    batch[17..21].copy_from_slice(&crc.to_be_bytes());
+}
+
+/// A magic 2 batch of epoch 0 with no producer or time. `count` is 0 or 1, and `codec` its id.
+pub fn batch(offset: i64, codec: u8, count: u8, payload: &[u8]) -> Vec<u8> {
+    let fields: [&[u8]; 6] =
+        [&offset.to_be_bytes(), &[0; 8], &[2, 0, 0, 0, 0, 0, codec], &[0; 4], &[0xff; 30], &[0, 0, 0, count]];
+    let mut batch = [&fields.concat(), payload].concat();
+    reseal(&mut batch);
+    batch
+}
+
 /// Runs `test` on every item, a few at a time, and names all that fail.
 #[track_caller]
 pub fn each<T: Sync>(items: &[T], name: impl Fn(&T) -> String + Sync, test: impl Fn(&T) + Sync) {
@@ -242,7 +313,8 @@ pub fn each<T: Sync>(items: &[T], name: impl Fn(&T) -> String + Sync, test: impl
 /// The byte ranges of the batches in an undamaged segment.
 pub fn batch_ranges(segment: &[u8]) -> Vec<std::ops::Range<usize>> {
     let (mut ranges, mut at) = (Vec::new(), 0);
-    while at < segment.len() {
+    // A preallocated segment ends in zeros.
+    while segment.get(at + 8..at + 12).is_some_and(|length| length != [0; 4]) {
         let end = at + 12 + u32::from_be_bytes(segment[at + 8..at + 12].try_into().unwrap()) as usize;
         ranges.push(at..end);
         at = end;

@@ -1,0 +1,157 @@
+//! Splitting a scan, and bad sectors, on segments that brokers wrote.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use super::damage::Cause;
+use super::index_audit::{Indexes, RawIndex};
+use super::tally::{Fault, Job};
+use super::walker::{Hints, Item, Walker};
+use crate::check::catalogue::Code;
+use crate::check::forecast::Outcome;
+use crate::check::survey::Options;
+use crate::disk::content::{Content, Piece};
+use crate::disk::source::Source;
+use crate::disk::{Disk, nodes};
+use crate::format::Offset;
+use crate::format::index::{OffsetEntry, TimeEntry};
+use crate::format::tests::seeded;
+
+const SECTOR_BYTES: u64 = 512;
+
+struct Recorded {
+    base_offset: Offset,
+    log: Vec<u8>,
+    offset_index: RawIndex,
+    time_index: RawIndex,
+}
+
+/// Every format and codec, and compacted, transactional and nested logs.
+static SEGMENTS: LazyLock<Vec<Recorded>> = LazyLock::new(|| {
+    let mut files: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
+    for archive in ["kafka-4.4.0", "kafka-2.8.2-upgraded"] {
+        let stream = zstd::Decoder::new(File::open(format!("fixtures/{archive}.tar.zst")).unwrap()).unwrap();
+        for mut entry in tar::Archive::new(stream).entries().unwrap().map(Result::unwrap) {
+            let path = entry.path().unwrap().into_owned();
+            if path.starts_with("clean") && entry.size() < 100_000 {
+                entry.read_to_end(files.entry(Path::new(archive).join(path)).or_default()).unwrap();
+            }
+        }
+    }
+    let index = |path: &Path, extension: &str, entry_bytes| {
+        let bytes = files.get(&path.with_extension(extension)).cloned().unwrap_or_default();
+        RawIndex::read(&source(bytes.into()), entry_bytes).unwrap()
+    };
+    let logs = files.iter().filter(|(path, log)| path.extension() == Some("log".as_ref()) && log.len() > 2000);
+    let recorded = |(path, log): (&PathBuf, &Vec<u8>)| Recorded {
+        base_offset: path.file_stem().unwrap().to_str().unwrap().parse().unwrap(),
+        log: log.clone(),
+        offset_index: index(path, "index", OffsetEntry::BYTES),
+        time_index: index(path, "timeindex", TimeEntry::BYTES),
+    };
+    logs.map(recorded).collect()
+});
+
+impl Recorded {
+    fn job<'a>(&'a self, source: &'a Source, snapshot_offsets: &'a [Offset]) -> Job<'a> {
+        let hints =
+            Hints { base_offset: Some(self.base_offset), offset_index: &self.offset_index.entries, ..Hints::default() };
+        let indexes = Indexes::new(self.base_offset, &self.offset_index, &self.time_index);
+        Job { source, hints, indexes, snapshot_offsets, deep: false }
+    }
+}
+
+fn source(content: Content) -> Source {
+    Source::of(content, Default::default())
+}
+
+fn with_bad_sector(content: &Content, sector: u64) -> Content {
+    let range = sector * SECTOR_BYTES..content.size_bytes().min((sector + 1) * SECTOR_BYTES);
+    content.spliced([(range.clone(), Content::from_iter([Piece::Failing(range.end - range.start)]))])
+}
+
+proptest! {
+    #![proptest_config(seeded(256))]
+
+    #[test]
+    fn a_scan_split_at_any_points_equals_one_walk(
+        which: Index,
+        splits in vec(any::<Index>(), 1..6),
+        damage in vec((any::<Index>(), 0..900usize, 0..8u8), 0..3),
+        snapshot in 0..400i64,
+    ) {
+        let segment = which.get(&SEGMENTS);
+        let mut log = segment.log.clone();
+        for (at, zeros, bit) in damage {
+            let rest = &mut log[at.index(segment.log.len())..];
+            rest[0] ^= 1u8 << bit;
+            rest.iter_mut().take(zeros.saturating_sub(300)).for_each(|byte| *byte = 0);
+        }
+        let mut splits = Vec::from_iter(splits.iter().map(|split| 1 + split.index(log.len() - 1) as u64));
+        splits.sort();
+        let (source, snapshots) = (source(log.into()), [segment.base_offset + snapshot]);
+        let job = segment.job(&source, &snapshots);
+        prop_assert_eq!(job.run_split(&splits), job.run_split(&[]));
+    }
+}
+
+#[test]
+fn a_bad_sector_costs_only_the_batches_on_it_and_is_not_called_corrupt() {
+    for segment in SEGMENTS.iter().step_by(5) {
+        let content = Content::from(segment.log.clone());
+        let whole = source(content.clone());
+        let batches = Vec::from_iter(Walker::new(&whole, segment.job(&whole, &[]).hints).map(|item| match item {
+            Item::Batch(batch) => batch.position..batch.end(),
+            Item::Damage(damage) => panic!("{damage}"),
+        }));
+        for sector in 0..content.size_bytes().div_ceil(SECTOR_BYTES).min(16) {
+            let (from, to) = (sector * SECTOR_BYTES, (sector + 1) * SECTOR_BYTES);
+            let spared = batches.iter().filter(|batch| batch.end <= from || to <= batch.start).count() as u64;
+            let (tally, _) = segment.job(&source(with_bad_sector(&content, sector)), &[]).run();
+            let is_unread =
+                |fault: &Fault| fault.damage().is_some_and(|damage| matches!(damage.cause, Cause::Unread(_)));
+            let place = format!("sector {sector} of segment {}: {:?}", segment.base_offset, tally.faults);
+            assert!(
+                tally.faults.iter().all(is_unread) && (!tally.faults.is_empty() || tally.read_error.is_some()),
+                "{place}"
+            );
+            assert!(tally.batches >= spared, "{} of {spared} batches with {place}", tally.batches);
+        }
+    }
+}
+
+#[test]
+fn a_bad_sector_gives_one_finding_and_no_forecast() {
+    let dir = Path::new("fixtures/damaged/data");
+    let logs = ["orders-0", "payments-0", "__cluster_metadata-0"]
+        .into_iter()
+        .flat_map(|folder| dir.join(folder).read_dir().unwrap());
+    let check =
+        |disk: &Disk| crate::check::check(disk, &nodes::find(disk, &[dir.into()], None).unwrap(), &Options::default());
+    let known = check(&Disk::default());
+    for path in logs
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|end| end == "log" || end == "checkpoint"))
+    {
+        let size = path.metadata().unwrap().len();
+        for sector in [0, (size - 1) / SECTOR_BYTES] {
+            let content = with_bad_sector(&Content::stored(&path, 0..size), sector);
+            let report = check(&Disk { planned: [(path.clone(), Some(content))].into(), ..Disk::default() });
+            let new = report
+                .findings
+                .iter()
+                .filter(|new| new.is_alarm() && known.findings.iter().all(|old| old.path != new.path));
+            assert_eq!(Vec::from_iter(new.map(|new| (new.code, &new.path))), [(Code::FileUnreadable, &path)]);
+            let (forecast, before) = (report.forecast().unwrap(), known.forecast().unwrap());
+            assert_eq!(forecast.discarded_records, before.discarded_records, "{path:?}");
+            assert_eq!(forecast.outcome, Outcome::Unknown, "{path:?}");
+        }
+    }
+}
