@@ -141,7 +141,8 @@ impl Survey {
             // The newest snapshot outlives a cut below it.
             let until =
                 cut.map(|cut| log.folder.metadata_snapshots.last().map_or(cut, |newest| cut.max(newest.end_offset)));
-            (cut.is_some() || newest_is_faulty).then(|| replay_like_broker(disk, &log.folder, until))
+            let lacks_records = survey.cluster.replay.as_ref().is_some_and(|replay| !replay.is_complete);
+            (cut.is_some() || newest_is_faulty || lacks_records).then(|| replay_like_broker(disk, &log.folder, until))
         });
         survey
     }

@@ -269,6 +269,16 @@ fn a_node_id_changed_everywhere_is_held_against_the_metadata() {
     assert_eq!(report["forecast"]["outcome"], "unknown");
 }
 
+#[test]
+fn topics_that_only_the_lost_metadata_knew_are_disowned() {
+    let case = cases::named("metadata-log-emptied");
+    let report = report_on(&case);
+    assert_eq!(brief(report), ["tail-lost d1/__cluster_metadata-0"]);
+    for row in items(&report["forecast"]["partitions"]).iter().filter(|row| row["path"] != "d1/__cluster_metadata-0") {
+        assert_eq!(row["becomes_stray"], case.broker["disk"][row["path"].as_str().unwrap()] == "gone", "{row}");
+    }
+}
+
 /// Kafka 4.4.0 keeps the folder, and never becomes its leader.
 #[test]
 fn a_folder_with_another_live_topics_id_is_not_served() {
