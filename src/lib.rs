@@ -12,7 +12,6 @@
 //! # Ok::<(), kafsck::Error>(())
 //! ```
 #![warn(missing_docs)]
-#![allow(dead_code)]
 
 mod apply;
 mod check;

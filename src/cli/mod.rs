@@ -2,6 +2,7 @@
 
 mod check;
 mod compare;
+mod completions;
 mod dump;
 mod dump_log;
 mod explain;
@@ -27,6 +28,14 @@ use crate::render::text::inert;
 /// Inspects and repairs Apache Kafka log directories, offline.
 #[derive(Parser)]
 #[command(name = "kafsck", version, max_term_width = 100)]
+#[command(after_help = "Examples:
+  kafsck check /var/lib/kafka/data              What is wrong, and what will a start do?
+  kafsck repair /var/lib/kafka/data             The plan. Nothing is written without --apply
+  kafsck dump --records data/orders-0           What a partition holds
+  kafsck explain 'Record is corrupt'            What an error in the broker's log means
+  kafsck help check                             A command's options and examples
+
+Exit status: 0 without errors, 1 with errors, 2 if the job could not be done.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -46,6 +55,7 @@ enum Command {
     Groups(groups::Groups),
     Transactions(transactions::Transactions),
     Compare(compare::Args),
+    Completions(completions::Args),
 }
 
 /// How a command that did its job ends.
@@ -80,6 +90,7 @@ fn run(command: Command) -> Result<Status> {
     match command {
         Command::Check(args) => check::run(args),
         Command::Compare(args) => compare::run(args),
+        Command::Completions(args) => completions::run(args),
         Command::Offsets(args) => offsets::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Repair(args) => repair::run(args),

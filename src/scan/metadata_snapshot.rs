@@ -52,7 +52,13 @@ pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
         if batch.stored.is_some() || batch.header.leader_epoch != epoch {
             let reason = format!("The batch at position {} has a wrong offset, length, epoch or magic", batch.position);
             let mend = Some((batch.position, Header { leader_epoch: epoch, ..batch.header }.unsealed_fields()));
-            return Some(SnapshotFault { position: batch.position, reason, effect: Effect::Unknown, is_unread: false, mend });
+            return Some(SnapshotFault {
+                position: batch.position,
+                reason,
+                effect: Effect::Unknown,
+                is_unread: false,
+                mend,
+            });
         }
         let (mut first_control, is_control) = (None, batch.header.is_control());
         last_control = None;

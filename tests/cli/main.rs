@@ -1,4 +1,4 @@
-//! The command line, tested on directories that real brokers wrote.
+//! Runs the real binary on copies of the recorded log directories.
 
 mod cases;
 mod check;
@@ -7,17 +7,22 @@ mod disks;
 mod dump;
 mod dump_log;
 mod explain;
+mod fleets;
 mod forge;
 mod groups;
+mod habits;
 mod large_state;
+mod layers;
 mod limits;
 mod metadata;
 mod mutation;
 mod offsets;
+mod readme;
 mod recover;
 mod repair;
 mod salvage;
 mod saved;
+mod schema;
 mod support;
 mod survivors;
 mod transactions;

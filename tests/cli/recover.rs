@@ -29,8 +29,16 @@ fn every_killed_recording_ends_clean_and_can_be_undone() {
             assert_eq!(kept.map(|key| &new[key]), kept.map(|key| &old[key]));
             assert!(old["recovery_point"].is_null() || new["recovery_point"] == new["log_end_offset"]);
         }
-        let recovering = report["forecast"]["partitions"].as_array().unwrap().iter().filter(|partition| partition["recovery_bytes"] != 0);
-        assert!(recovering.into_iter().all(|partition| partition["path"].as_str().unwrap().ends_with("__cluster_metadata-0")));
+        let recovering = report["forecast"]["partitions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|partition| partition["recovery_bytes"] != 0);
+        assert!(
+            recovering
+                .into_iter()
+                .all(|partition| partition["path"].as_str().unwrap().ends_with("__cluster_metadata-0"))
+        );
         assert!(node.run("recover --apply .").exits(0).stdout.contains("Nothing was changed"));
         node.run(&format!("undo {journal}")).exits(0);
         assert!(node.tree() == before);
@@ -59,7 +67,9 @@ fn aborts_that_the_crash_left_unindexed_stay_hidden() {
 #[test]
 fn it_stops_where_the_broker_would_discard_intact_batches() {
     let node = cases::named("killed-flip-after-recovery-point").damaged();
-    let folder = |node: &Scratch| node.tree().into_iter().filter(|(path, _)| path.starts_with("d2/orders-2")).collect::<Vec<_>>();
+    let folder = |node: &Scratch| {
+        node.tree().into_iter().filter(|(path, _)| path.starts_with("d2/orders-2")).collect::<Vec<_>>()
+    };
     let before = folder(&node);
     let said = node.run("recover --apply d1 d2").exits(1).stdout;
     assert!(said.contains("discarding") && said.contains("kafsck repair d1 d2"), "{said}");
@@ -88,5 +98,8 @@ fn part_of_a_directory_earns_no_clean_marker() {
     node.run("recover --apply --topic orders d1 d2").exits(0);
     assert!(!node.path("d2/.kafka_cleanshutdown").exists());
     let report = node.json("check --strict d1 d2");
-    assert_eq!([&row(&report, "d2/orders-2")["recovery_point"], &row(&report, "d2/payments-0")["recovery_point"]], [1856, 1229]);
+    assert_eq!(
+        [&row(&report, "d2/orders-2")["recovery_point"], &row(&report, "d2/payments-0")["recovery_point"]],
+        [1856, 1229]
+    );
 }

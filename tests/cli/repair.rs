@@ -29,16 +29,25 @@ fn every_case_is_mended_or_left_untouched_and_can_be_undone() {
     cases::each(|case| {
         let node = case.damaged();
         let (before, arguments, journal) = (node.tree(), case.arguments(), node.outside("journal"));
-        let applied = node.run(&format!("repair --apply --allow-data-loss --journal {journal} --format json {arguments}"));
+        let applied =
+            node.run(&format!("repair --apply --allow-data-loss --journal {journal} --format json {arguments}"));
         let report = applied.json();
         if !alarms(&report).is_empty() {
             assert!(MANUAL.iter().any(|prefix| case.name.starts_with(prefix)), "left: {:?}", alarms(&report));
             return assert!(node.tree() == before);
         }
         applied.exits(0);
-        if let Some(partition) = case.partition.as_ref().filter(|_| !case.name.starts_with("swap-only") && case.kind != "benign") {
-            let folder = ["d1", "d2"].map(|dir| format!("{dir}/{partition}")).into_iter().find(|folder| node.path(folder).exists()).unwrap();
-            let is_lost = |batch: &[u8]| !case.name.contains("flip") && case.destroyed.iter().flatten().any(|range| *range == offsets(batch));
+        if let Some(partition) =
+            case.partition.as_ref().filter(|_| !case.name.starts_with("swap-only") && case.kind != "benign")
+        {
+            let folder = ["d1", "d2"]
+                .map(|dir| format!("{dir}/{partition}"))
+                .into_iter()
+                .find(|folder| node.path(folder).exists())
+                .unwrap();
+            let is_lost = |batch: &[u8]| {
+                !case.name.contains("flip") && case.destroyed.iter().flatten().any(|range| *range == offsets(batch))
+            };
             assert_kept(&node, &folder, &batches(&Scratch::of(ARCHIVE, &case.base), &folder), is_lost);
         }
         assert_eq!(node.json(&format!("repair --allow-data-loss {arguments}"))["plan"]["files"], serde_json::json!([]));
@@ -52,7 +61,13 @@ fn every_case_is_mended_or_left_untouched_and_can_be_undone() {
 #[test]
 fn healthy_nodes_are_left_alone() {
     support::each(&support::archives(), Clone::clone, |archive| {
-        for state in support::fixture_json(&format!("{archive}.expected.json")).as_object().unwrap().keys().map(|path| path.split('/').next().unwrap()).collect::<std::collections::BTreeSet<_>>() {
+        for state in support::fixture_json(&format!("{archive}.expected.json"))
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(|path| path.split('/').next().unwrap())
+            .collect::<std::collections::BTreeSet<_>>()
+        {
             let node = Scratch::of(archive, state);
             let before = node.tree();
             node.run("repair --apply --deep --allow-data-loss .").exits(0);
@@ -65,7 +80,9 @@ fn healthy_nodes_are_left_alone() {
 fn nothing_changes_without_apply_or_without_consent() {
     let node = cases::named("rolled-zero-hole").damaged();
     let before = node.tree();
-    assert!(node.run("repair --allow-data-loss d1 d2").exits(1).stdout.starts_with("PLAN: 2 changes, 1 of them lossy."));
+    assert!(
+        node.run("repair --allow-data-loss d1 d2").exits(1).stdout.starts_with("PLAN: 2 changes, 1 of them lossy.")
+    );
     assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("add --allow-data-loss"));
     assert!(node.run("repair --apply --refetch d1 d2").exits(1).stdout.contains("nothing to fetch from"));
     assert!(node.tree() == before);
@@ -74,7 +91,12 @@ fn nothing_changes_without_apply_or_without_consent() {
 #[test]
 fn indexes_are_rebuilt_as_the_broker_wrote_them() {
     let node = Scratch::of(ARCHIVE, "clean");
-    let files = ["orders-2/00000000000000000000.index", "orders-2/00000000000000000000.timeindex", "payments-0/00000000000000000335.txnindex"].map(|file| format!("d2/{file}"));
+    let files = [
+        "orders-2/00000000000000000000.index",
+        "orders-2/00000000000000000000.timeindex",
+        "payments-0/00000000000000000335.txnindex",
+    ]
+    .map(|file| format!("d2/{file}"));
     let originals = files.clone().map(|file| node.read(&file));
     files.iter().for_each(|file| node.remove(file));
     node.run("repair --apply d1 d2").exits(0);
@@ -131,7 +153,13 @@ fn a_tiered_partitions_epochs_and_log_start_are_not_guessed() {
         node.run("repair --apply --allow-data-loss d1").exits(1);
         assert!(node.tree() == before);
         node.run(&format!("repair --apply --from-replica {} d1", replica.path("d1").display())).exits(0);
-        let lines = |node: &Scratch| String::from_utf8(node.read(file)).unwrap().lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+        let lines = |node: &Scratch| {
+            String::from_utf8(node.read(file))
+                .unwrap()
+                .lines()
+                .map(str::to_owned)
+                .collect::<std::collections::BTreeSet<_>>()
+        };
         assert_eq!(lines(&node), lines(&replica));
     }
 }
@@ -149,7 +177,11 @@ fn a_fix_that_would_let_the_broker_discard_batches_is_lossy() {
 fn foreign_bytes_and_repeated_batches_go_without_consent() {
     let original = Scratch::of(ARCHIVE, "clean").read(ROLLED);
     let ranges = batch_ranges(&original);
-    for insert in [b"not a batch at all, just some text".to_vec(), original[ranges[3].start..ranges[6].end].to_vec(), vec![0; 5000]] {
+    for insert in [
+        b"not a batch at all, just some text".to_vec(),
+        original[ranges[3].start..ranges[6].end].to_vec(),
+        vec![0; 5000],
+    ] {
         let node = Scratch::of(ARCHIVE, "clean");
         node.edit(ROLLED, |log| drop(log.splice(ranges[9].start..ranges[9].start, insert)));
         node.run("repair --apply d1 d2").exits(0);
@@ -172,7 +204,9 @@ fn the_metadata_log_is_never_cut() {
     let node = Scratch::of(ARCHIVE, "clean");
     node.overwrite("d1/__cluster_metadata-0/00000000000000000000.log", 9000, &[0; 600]);
     let before = node.read("d1/__cluster_metadata-0/00000000000000000000.log");
-    assert!(node.run("repair --apply --allow-data-loss --last-copy --refetch d1 d2").exits(1).stdout.contains("never cut"));
+    assert!(
+        node.run("repair --apply --allow-data-loss --last-copy --refetch d1 d2").exits(1).stdout.contains("never cut")
+    );
     assert!(node.read("d1/__cluster_metadata-0/00000000000000000000.log") == before);
 }
 
@@ -193,7 +227,10 @@ fn owners_modes_times_and_other_links_are_kept() {
     let facts = |path: &str| node.path(path).metadata().map(|file| (file.uid(), file.gid(), file.mode())).unwrap();
     let (damaged, modified) = (node.read(ROLLED), node.path(ROLLED).metadata().unwrap().modified().unwrap());
     node.run("repair --apply d1 d2").exits(0);
-    assert_eq!([facts(ROLLED), facts("d2/orders-2/00000000000000000000.index")], [facts("d2/orders-2/00000000000000000000.log"); 2]);
+    assert_eq!(
+        [facts(ROLLED), facts("d2/orders-2/00000000000000000000.index")],
+        [facts("d2/orders-2/00000000000000000000.log"); 2]
+    );
     assert_eq!(facts("d1/kafsck-1.journal").0, facts("d1").0);
     assert_eq!(node.path(ROLLED).metadata().unwrap().modified().unwrap(), modified);
     assert!(fs::read(node.outside("backup")).unwrap() == damaged && node.read(ROLLED) != damaged);

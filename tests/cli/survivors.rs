@@ -9,7 +9,10 @@ use crate::support::{Scratch, batch_ranges};
 
 pub fn segments(node: &Scratch, folder: &str) -> Vec<String> {
     let names = fs::read_dir(node.path(folder)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let mut logs: Vec<_> = names.filter(|name| name.ends_with(".log") && name.len() == 24).map(|name| format!("{folder}/{name}")).collect();
+    let mut logs: Vec<_> = names
+        .filter(|name| name.ends_with(".log") && name.len() == 24)
+        .map(|name| format!("{folder}/{name}"))
+        .collect();
     logs.sort();
     logs
 }
@@ -51,7 +54,11 @@ pub fn alarms(report: &Value) -> Vec<&str> {
 /// What a `read_committed` consumer gets, by offset.
 pub fn committed(node: &Scratch, folder: &str) -> BTreeMap<i64, Value> {
     let lines = node.run(&format!("dump --committed --format json {folder}")).exits(0).stdout;
-    lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).map(|row| (row["offset"].as_i64().unwrap(), row["value"].clone())).collect()
+    lines
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .map(|row| (row["offset"].as_i64().unwrap(), row["value"].clone()))
+        .collect()
 }
 
 /// A small seeded generator, so that every run tries the same damage.

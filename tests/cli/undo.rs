@@ -48,7 +48,12 @@ fn a_journal_that_names_a_path_outside_its_directories_is_refused() {
     let (node, journal) = salvaged();
     let whole = fs::read(&journal).unwrap();
     let manifest_at = u64::from_be_bytes(whole[24..32].try_into().unwrap()) as usize;
-    let changes = [("\"orders-2\"", "\"..\""), ("\"orders-2\"", "\"/tmp\""), ("\".kafka_cleanshutdown", "\"../.kafka_cleanshutdown"), (".kafka_cleanshutdown", ".profile")];
+    let changes = [
+        ("\"orders-2\"", "\"..\""),
+        ("\"orders-2\"", "\"/tmp\""),
+        ("\".kafka_cleanshutdown", "\"../.kafka_cleanshutdown"),
+        (".kafka_cleanshutdown", ".profile"),
+    ];
     for (from, to) in changes {
         let manifest = str::from_utf8(&whole[manifest_at..]).unwrap().replace(from, to);
         let mut forged = [&whole[..manifest_at], manifest.as_bytes()].concat();
@@ -64,7 +69,9 @@ fn a_journal_is_never_overwritten() {
     let (node, journal) = salvaged();
     node.remove("d2/orders-2/00000000000000000000.index");
     let kept = fs::read(&journal).unwrap();
-    assert!(node.run(&format!("repair --apply --journal {journal} d1 d2")).exits(2).stderr.contains("this file exists"));
+    assert!(
+        node.run(&format!("repair --apply --journal {journal} d1 d2")).exits(2).stderr.contains("this file exists")
+    );
     assert!(fs::read(&journal).unwrap() == kept);
 }
 
@@ -73,7 +80,15 @@ fn a_journal_in_a_copy_does_not_reach_into_the_original() {
     let node = cases::named("rolled-body-flip").damaged();
     let damaged = node.read(ROLLED);
     assert!(node.run("repair --apply d1 d2").exits(0).stdout.contains("kafsck undo d1/kafsck-1.journal"));
-    assert!(std::process::Command::new("cp").arg("-a").arg(&node.root).arg(node.outside("copy")).status().unwrap().success());
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-a")
+            .arg(&node.root)
+            .arg(node.outside("copy"))
+            .status()
+            .unwrap()
+            .success()
+    );
     let copy = node.outside("copy");
     assert_refused(&node, &format!("{copy}/d1/kafsck-1.journal"), "Name the directories");
     node.run(&format!("undo {copy}/d1/kafsck-1.journal {copy}/d1 {copy}/d2")).exits(0);

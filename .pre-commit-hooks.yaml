@@ -1,0 +1,9 @@
+- id: kafsck
+  name: kafsck
+  description: Check that Kafka log directories kept as fixtures are what a broker would accept
+  language: rust
+  entry: kafsck check --deep --strict
+  args: [fixtures]
+  # Files are held against each other, and a commit that only deletes one would run no hook.
+  pass_filenames: false
+  always_run: true

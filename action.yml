@@ -1,0 +1,32 @@
+name: kafsck
+description: Check that Kafka log directories kept as fixtures are what a broker would accept
+inputs:
+  paths:
+    description: Log directories, or folders above them, one on each line
+    required: true
+  ignore:
+    description: Codes of findings to leave out, separated by commas
+    default: ""
+runs:
+  using: composite
+  steps:
+    - name: Build kafsck
+      shell: bash
+      run: |
+        if [[ ! -x $RUNNER_TEMP/kafsck/bin/kafsck ]]; then
+          cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/kafsck"
+        fi
+    - name: Check the log directories
+      shell: bash
+      # An input that is spliced into the script could run as code.
+      env:
+        KAFSCK_PATHS: ${{ inputs.paths }}
+        KAFSCK_IGNORE: ${{ inputs.ignore }}
+      run: |
+        arguments=(check --deep --strict --format github)
+        if [[ $KAFSCK_IGNORE ]]; then arguments+=("--ignore=${KAFSCK_IGNORE//[[:space:]]/}"); fi
+        arguments+=(--)
+        while read -r path; do
+          if [[ $path ]]; then arguments+=("$path"); fi
+        done <<<"$KAFSCK_PATHS"
+        "$RUNNER_TEMP/kafsck/bin/kafsck" "${arguments[@]}"

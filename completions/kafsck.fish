@@ -1,0 +1,207 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_kafsck_global_optspecs
+    string join \n h/help V/version
+end
+
+function __fish_kafsck_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_kafsck_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_kafsck_using_subcommand
+    set -l cmd (__fish_kafsck_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c kafsck -n "__fish_kafsck_needs_command" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_needs_command" -s V -l version -d 'Print version'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "check" -d 'Read everything, verify every CRC, cross-check the files and forecast the next start'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "offsets" -d 'Set each partition\'s log end against its high watermark and recovery point, reading only the tails'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "recover" -d 'Do the broker\'s recovery after a crash, offline and in parallel, never discarding an intact batch'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "explain" -d 'Describe a finding, by its code or by the broker\'s own error text'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump" -d 'Show any file that Kafka writes, or a whole partition'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "compare" -d 'Find where replicas differ, and which copy is best'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "completions" -d 'Print a shell\'s completion script'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l ignore -d 'Leave out the findings with this code' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l format -r -f -a "text\t''
+json\t''
+github\t'Annotations for GitHub Actions'"
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l deep -d 'Also decompress and parse every record'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l strict -d 'Exit 1 on warnings too'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l gate -d 'Exit 1 only if the next start would fail or do harm, or cannot be forecast past an error'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l all -d 'List every finding, however often its code repeats'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -s v -l verbose -d 'Name the threads and the CRC kernel on standard error'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l format -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l all -d 'List every anomaly, however often its code repeats'
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l format -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l from -d 'Scan one partition from this offset, if that is below its recovery point' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l apply -d 'Make the changes. Without this, only the plan is printed'
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l all -d 'List every change and finding'
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l full -d 'Scan every segment'
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l format -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l only -d 'Fix only the findings with this code' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l from-replica -d 'Copy lost batches from this replica\'s files, which are only read' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l outcome -d 'How a transaction whose marker is lost ended' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l apply -d 'Make the changes. Without this, only the plan is printed'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l all -d 'List every change and finding'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l deep -d 'Also decompress and parse every record'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l refetch -d 'Cut a damaged log so that the broker refetches it. Your word that another broker leads it now'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l allow-data-loss -d 'Cut out what cannot be read, and keep the rest'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l last-copy -d 'Salvage even though other replicas exist or may. Rebuild them from this one afterwards'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l format -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand explain" -l format -r -f -a "text\t''
+json\t''
+markdown\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand explain" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l format -d 'Text for people, or a JSON object on each line' -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l hex -d 'Show the bytes at this position of one file, with the batch\'s fields labelled' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l decode -d 'Decode records as those of this topic, where the folder is not named for it' -r -f -a "__consumer_offsets\t''
+__transaction_state\t''
+__share_group_state\t''
+__remote_log_metadata\t''
+__cluster_metadata\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l kind -d 'What a file is, where neither its name nor its bytes tell' -r -f -a "log\t''
+index\t''
+timeindex\t''
+txnindex\t''
+producer-snapshot\t''
+offset-checkpoint\t''
+leader-epochs\t''
+partition-metadata\t''
+meta-properties\t''
+quorum-state\t''
+clean-marker\t''
+remote-offsets\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l limit -d 'Stop after so many lines of data' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l offset -d 'One offset, or A..B with both included. Either end may be left out' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l since -d 'From this time on: epoch milliseconds, or ISO 8601 (UTC unless it has an offset)' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l until -d 'Up to and including this time' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l key -d 'Records with exactly this key' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l key-base64 -d 'The same, for a binary key' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l producer -d 'What this producer id wrote' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l records -d 'Show records instead of batches'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l show-secrets -d 'Show passwords, SCRAM keys and tokens in the metadata log'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l control -d 'Records, with transaction markers and other control records among them'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l committed -d 'The records that a read_committed consumer gets, from the log start'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l files -d 'Required. Segments, indexes and snapshots, told apart by their suffix' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l max-bytes -d 'Show only the batches that end within so many bytes of each segment' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l key-decoder-class -d 'org.apache.kafka.tools.api.StringDecoder, or IntegerDecoder, LongDecoder or DefaultDecoder beside it' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l value-decoder-class -d 'The same, for values' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l max-message-size -d 'Fail at a larger indexed batch [default: 5242880]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l deep-iteration -d 'Add a line for each record'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l print-data-log -d 'Add each record with its key and value. Every decoder implies this'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l skip-record-metadata -d 'Leave only the key and the value on a record\'s line'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l offsets-decoder -d 'Decode __consumer_offsets'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l transaction-log-decoder -d 'Decode __transaction_state'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l cluster-metadata-decoder -d 'Decode the metadata log, secrets included'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l remote-log-metadata-decoder -d 'Decode __remote_log_metadata'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l share-group-state-decoder -d 'Decode __share_group_state'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l verify-index-only -d 'Hold an index against its segment without listing it'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l index-sanity-check -d 'Test only an index\'s size and its first and last entry'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l version -d 'Print the Kafka release whose output this matches'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l help -d 'Print this help, on standard error'
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l at -d 'Replay only the records below this offset' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l topic -d 'Show only these topics and their configs' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l format -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l show-secrets -d 'Show passwords and token ids'
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l group -d 'Show only this group' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l format -d 'CSV is for kafka-consumer-groups --reset-offsets --from-file' -r -f -a "text\t''
+json\t''
+csv\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l topic -d 'Search only these topics' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l format -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l save -d 'Write one side\'s digest, which holds no records and can stand for that side' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l format -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l all -d 'Also list the partitions that are the same, or on one side only'
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand completions" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "check" -d 'Read everything, verify every CRC, cross-check the files and forecast the next start'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "offsets" -d 'Set each partition\'s log end against its high watermark and recovery point, reading only the tails'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "recover" -d 'Do the broker\'s recovery after a crash, offline and in parallel, never discarding an intact batch'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "explain" -d 'Describe a finding, by its code or by the broker\'s own error text'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump" -d 'Show any file that Kafka writes, or a whole partition'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "compare" -d 'Find where replicas differ, and which copy is best'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "completions" -d 'Print a shell\'s completion script'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

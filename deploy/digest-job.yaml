@@ -1,0 +1,56 @@
+# Prints the digest of one broker's volume, for `kafsck compare`. Put the pod's name in place of kafka-0:
+# see docs/kubernetes.md.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: kafsck-digest-kafka-0
+spec:
+  backoffLimit: 0
+  ttlSecondsAfterFinished: 86400
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      # A ReadWriteOnce volume is attached to one machine: the broker's, while its pod exists.
+      affinity:
+        podAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    statefulset.kubernetes.io/pod-name: kafka-0
+      containers:
+        - name: kafsck
+          image: kafsck:0.1.0
+          command:
+            - sh
+            - -euc
+            - |
+              kafsck compare --save /scratch/node.digest --rate-limit 100MiB "$@"
+              base64 /scratch/node.digest | sed 's/^/digest: /'
+            - digest
+          # One node's folder, or its volumes as a comma-separated list.
+          args: [/var/lib/kafka/data]
+          volumeMounts:
+            - name: data
+              mountPath: /var/lib/kafka/data
+              readOnly: true
+            - name: scratch
+              mountPath: /scratch
+          securityContext:
+            # The broker's user. No fsGroup: it would change the owners of the files.
+            runAsUser: 1000
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+      volumes:
+        - name: data
+          persistentVolumeClaim:
+            claimName: data-kafka-0
+            readOnly: true
+        - name: scratch
+          emptyDir: {}

@@ -1,0 +1,66 @@
+//! The layers of `docs/architecture.md` depend one way, and only `apply` changes a log directory.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn sources(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries
+        .flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] })
+        .filter(|path| path.extension().is_some_and(|extension| extension == "rs"))
+        .collect()
+}
+
+/// Each layer, from the top, with its files' code outside tests.
+fn layers() -> Vec<(String, Vec<(PathBuf, String)>)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let map = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    let names: Vec<_> = map.lines().find(|line| line.starts_with("cli -> ")).unwrap().split(" -> ").collect();
+    assert_eq!(
+        names.len(),
+        fs::read_dir(root.join("src")).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_dir()).count()
+    );
+    let code = |path: PathBuf| {
+        let text = fs::read_to_string(&path).unwrap();
+        let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned();
+        (path, product)
+    };
+    let files = |name: &str| {
+        sources(&root.join("src").join(name)).into_iter().filter(|path| !path.ends_with("tests.rs")).map(code).collect()
+    };
+    names.into_iter().map(|name| (name.to_owned(), files(name))).collect()
+}
+
+#[test]
+fn a_layer_uses_only_those_below_it() {
+    let layers = layers();
+    for (rank, (name, files)) in layers.iter().enumerate() {
+        let above = layers[..rank].iter().map(|(above, _)| above.as_str());
+        for forbidden in above.chain(["dump_log"].into_iter().filter(|_| name != "cli" && name != "dump_log")) {
+            for (path, code) in files {
+                assert!(
+                    !code.contains(&format!("crate::{forbidden}")) && !code.contains("use crate::{"),
+                    "{} uses {forbidden}",
+                    path.display()
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn nothing_below_apply_opens_a_file_for_writing() {
+    let writing = [
+        "fs::write",
+        "File::create",
+        "File::options",
+        "OpenOptions",
+        "fs::rename",
+        "fs::remove",
+        "OFlags::RDWR",
+        "OFlags::WRONLY",
+    ];
+    for (path, code) in layers().iter().skip_while(|(name, _)| name != "plan").flat_map(|(_, files)| files) {
+        assert_eq!(writing.iter().find(|call| code.contains(**call)), None, "{}", path.display());
+    }
+}
