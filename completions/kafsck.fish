@@ -84,7 +84,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l format -r -f -a
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l only -d 'Fix only the findings with this code' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l from-replica -d 'Copy lost batches from this replica\'s files, which are only read' -r -F
-complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l outcome -d 'How a transaction whose marker is lost ended' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l outcome -d 'How a transaction whose marker is lost ended. The plan gives its producer and first offset' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l apply -d 'Make the changes. Without this, only the plan is printed'
@@ -174,7 +174,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l rate-limit -d '
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l direct -d 'Read past the page cache, leaving it as it was found'
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
-complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l topic -d 'Search only these topics' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l format -r -f -a "text\t''
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l threads -d 'Threads for each disk [default: one for each CPU]' -r

@@ -315,7 +315,7 @@ fn write(sheet: &Sheet, manifest: Manifest<Content>, home: &Path) -> Result<()> 
 }
 
 fn parse(source: &Source) -> std::result::Result<(Progress, Manifest<Vec<Extent>>), Malformed> {
-    let damaged = |what: &str| Malformed(format!("the journal is damaged: {what}"));
+    let damaged = |what: &str| Malformed::new(format!("the journal is damaged: {what}"));
     let mut window = Window::new(source);
     let header = window.peek::<HEADER_BYTES>(0);
     let mut header = Reader::new(&header);
@@ -325,7 +325,7 @@ fn parse(source: &Source) -> std::result::Result<(Progress, Manifest<Vec<Extent>
     match header.i32()? {
         VERSION => {}
         version => {
-            return Err(Malformed(format!(
+            return Err(Malformed::new(format!(
                 "the journal has format version {version}, and this kafsck reads version {VERSION}"
             )));
         }

@@ -14,6 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::disk::content::Content;
+use crate::disk::lock::OwnLocks;
 use crate::disk::{Disk, or_here};
 use crate::error::{At, Error, Result};
 use crate::format::names::UNFINISHED_REPAIR;
@@ -38,6 +39,10 @@ impl<'a> Session<'a> {
             .map(|dir| or_here(&dir).canonicalize().at(&dir).map(|real| (dir, real)))
             .collect::<Result<Vec<_>>>()?;
         Ok(Self { _locks: Locks::take(dirs.iter().map(|(typed, _)| typed.as_path()))?, dirs, pen: Pen::default() })
+    }
+
+    pub fn locks(&self) -> OwnLocks {
+        OwnLocks::on(self.dirs.iter().map(|(_, real)| real.as_path()))
     }
 
     /// Finishes an interrupted run, if there is one, and gives its journal.

@@ -127,8 +127,8 @@ fn prepare(
     let modified = before.as_ref().filter(|_| is_log || from != path).and_then(|before| before.modified);
     let after = content.map(|content| Side { name: name_of(path), size_bytes: content.size_bytes(), access, modified });
     let moves_nothing = |splice: &Splice<Content>| splice.removed.size_bytes() == splice.inserted.size_bytes();
-    let ends_in_splice = kept.last().is_none_or(|last| last.end < old_size)
-        || splices.last().is_some_and(|last| last.removed.size_bytes() == 0 && kept.len() == splices.len());
+    let spliced_bytes: u64 = splices.iter().map(|splice| splice.after_kept_bytes + splice.removed.size_bytes()).sum();
+    let ends_in_splice = spliced_bytes == old_size;
     let shape_allows = splices.iter().rev().skip(usize::from(ends_in_splice)).all(moves_nothing);
     // Another name for the same file may be someone's backup.
     let could_be_in_place = shape_allows

@@ -188,7 +188,7 @@ impl Bench {
         let session = self.session(hook);
         session.resume(Some(&self.journal()))?;
         session
-            .apply(&self.planned(Disk { holds_locks: true, ..Disk::default() }).files, Some(&self.journal()))
+            .apply(&self.planned(Disk { own_locks: session.locks(), ..Disk::default() }).files, Some(&self.journal()))
             .map(drop)
     }
 

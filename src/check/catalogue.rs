@@ -288,7 +288,7 @@ catalogue! {
         "Move the folder out, or point `log.dirs` at a folder below the mount point."
         ["is not in the form of topic-partition"];
     Leftover "leftover" Note
-        "Files or folders that the broker removes or ignores: `-delete`, `-future`, `-stray`, `.deleted`, `.cleaned`, `.tmp`, `.part`, or files of other programs."
+        "Files or folders that the broker removes or ignores: `-delete`, `-future`, `-stray`, `.deleted`, `.cleaned`, `.tmp`, `.part`, undo journals, or files of other programs."
         "It finishes with its own, and passes over the rest."
         "Nothing is needed. A `-stray` folder stays until someone removes it."
         ["Loaded stray log"];

@@ -71,6 +71,8 @@ pub fn judge(survey: &Survey) -> Report {
         partitions: loads.iter().map(|(subject, _)| row(subject)).collect(),
         findings,
         nodes: node.into_iter().collect(),
+        unread_segments: survey.partitions().map(|(_, scan)| scan.folder.segments.len() - scan.segments.len()).sum(),
+        ignored: 0,
     }])
 }
 

@@ -12,11 +12,15 @@ use crate::format::Offset;
 use crate::words::{counted, grouped};
 
 /// What a check found.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Report {
     pub(crate) partitions: Vec<Row>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) nodes: Vec<NodeForecast>,
+    /// Flushed segments that a bounded scan left out.
+    pub(crate) unread_segments: usize,
+    /// Errors and warnings that were left out on request.
+    pub(crate) ignored: usize,
 }
 
 /// One partition folder's offsets. Checkpoint values are as stored, except the log start.
@@ -62,11 +66,12 @@ impl Report {
     }
 
     pub(crate) fn join(parts: impl IntoIterator<Item = Self>) -> Self {
-        let mut whole = Self { partitions: Vec::new(), findings: Vec::new(), nodes: Vec::new() };
+        let mut whole = Self::default();
         for part in parts {
             whole.partitions.extend(part.partitions);
             whole.findings.extend(part.findings);
             whole.nodes.extend(part.nodes);
+            whole.unread_segments += part.unread_segments;
         }
         whole.findings.sort_by(|a, b| {
             (a.severity(), a.effect.is_none(), &a.path, a.position).cmp(&(
@@ -80,7 +85,8 @@ impl Report {
     }
 
     pub(crate) fn ignoring(mut self, codes: &[Code]) -> Self {
-        self.findings.retain(|finding| !codes.contains(&finding.code));
+        let left_out = self.findings.extract_if(.., |finding| codes.contains(&finding.code));
+        self.ignored += left_out.filter(Finding::is_alarm).count();
         self
     }
 
@@ -106,12 +112,13 @@ impl Report {
             self.findings.iter().filter(is_error).filter_map(|finding| finding.folder.as_deref()).collect();
         let partitions = counted(self.partitions.len(), "partition");
         let extent = match damaged.len() {
-            0 if errors + warnings == 0 => format!("No fault in {partitions}."),
-            0 if errors == 0 => format!("{} in {partitions}.", counted(warnings, "warning")),
-            0 => format!("{}.", counted(errors, "error")),
-            1 => format!("1 of {partitions} is damaged."),
-            damaged => format!("{} of {partitions} are damaged.", grouped(damaged)),
+            0 if errors + warnings == 0 => format!("No fault in {partitions}"),
+            0 if errors == 0 => format!("{} in {partitions}", counted(warnings, "warning")),
+            0 => counted(errors, "error"),
+            1 => format!("1 of {partitions} is damaged"),
+            damaged => format!("{} of {partitions} are damaged", grouped(damaged)),
         };
+        let extent = format!("{extent}{}.", self.reservation());
         if let Some((node, danger)) = self.nodes.iter().find_map(|node| Some((node, self.danger(node)?))) {
             let broker = if self.nodes.len() == 1 {
                 "THIS BROKER".to_owned()
@@ -129,11 +136,25 @@ impl Report {
             Some(Forecast { outcome: Outcome::Unknown, reason: Some(reason), .. }) => {
                 format!(" The next start is not forecast: {reason}.")
             }
+            Some(forecast)
+                if self.ignored > 0
+                    && let Some(harm) = forecast.harm() =>
+            {
+                format!(" The broker would start, and {harm}.")
+            }
             Some(_) if errors > 0 => " The broker would start, and leave that as it is.".to_owned(),
             Some(_) => " The broker would start.".to_owned(),
             None => String::new(),
         };
         format!("{}: {extent}{next_start}", if errors > 0 { "DAMAGED" } else { "OK" })
+    }
+
+    /// What the verdict does not speak for.
+    fn reservation(&self) -> String {
+        let left_out = [(self.ignored, "ignored finding"), (self.unread_segments, "unread segment")];
+        let named: Vec<_> =
+            left_out.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(*count, noun)).collect();
+        if named.is_empty() { String::new() } else { format!(", leaving aside {}", named.join(" and ")) }
     }
 
     /// A harm that no error accounts for is the price of a crash, or was waved through with `--ignore`.

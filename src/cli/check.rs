@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     /// Exit 1 only if the next start would fail or do harm, or cannot be forecast past an error
-    #[arg(long, conflicts_with = "strict")]
+    #[arg(long, conflicts_with_all = ["strict", "patterns"])]
     gate: bool,
     /// Leave out the findings with this code
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code)]

@@ -65,7 +65,7 @@ impl Groups {
         })?;
         let left_out = if is_csv { groups::left_out_of_csv(&found, is_one_group) } else { Default::default() };
         // The CSV has no room for what qualifies it.
-        if is_csv && (!found.coverage.is_complete() || found.offsets.is_empty()) {
+        if is_csv && (!found.coverage.is_complete() || found.offsets.is_empty() || !found.unfound.is_empty()) {
             let _ = groups::summary(&mut io::stderr(), &found);
         }
         for group in &left_out {

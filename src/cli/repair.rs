@@ -9,6 +9,7 @@ use crate::check::catalogue::Code;
 use crate::check::survey::Options;
 use crate::disk::{Disk, nodes};
 use crate::error::Result;
+use crate::format::Offset;
 use crate::format::control::Outcome;
 use crate::plan::Plan;
 use crate::plan::repair::{Consent, plan};
@@ -44,9 +45,9 @@ pub struct Args {
     /// Salvage even though other replicas exist or may. Rebuild them from this one afterwards
     #[arg(long, requires = "allow_data_loss")]
     last_copy: bool,
-    /// How a transaction whose marker is lost ended
-    #[arg(long, value_name = "PRODUCER=abort|commit", value_parser = parse_outcome, requires = "allow_data_loss")]
-    outcome: Vec<(i64, Outcome)>,
+    /// How a transaction whose marker is lost ended. The plan gives its producer and first offset
+    #[arg(long, value_name = "PRODUCER[@OFFSET]=abort|commit", value_parser = parse_outcome, requires = "allow_data_loss")]
+    outcome: Vec<((i64, Option<Offset>), Outcome)>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -67,11 +68,15 @@ pub fn run(args: Args) -> Result<Status> {
     })
 }
 
-fn parse_outcome(text: &str) -> std::result::Result<(i64, Outcome), &'static str> {
+fn parse_outcome(text: &str) -> std::result::Result<((i64, Option<Offset>), Outcome), &'static str> {
     let parsed = text.split_once('=').and_then(|(producer, outcome)| {
         let outcome =
             [("abort", Outcome::Abort), ("commit", Outcome::Commit)].into_iter().find(|(word, _)| *word == outcome)?.1;
-        Some((producer.parse().ok()?, outcome))
+        let transaction = match producer.split_once('@') {
+            Some((producer, offset)) => (producer.parse().ok()?, Some(offset.parse().ok()?)),
+            None => (producer.parse().ok()?, None),
+        };
+        Some((transaction, outcome))
     });
-    parsed.ok_or("write it as 1005=abort or 1005=commit")
+    parsed.ok_or("write it as 1005@420=abort or 1005@420=commit")
 }

@@ -1,10 +1,10 @@
 //! `kafsck transactions`.
 
 use clap::Args;
-use globset::Glob;
 
-use super::options::{self, Format, Paths, Reading};
+use super::options::{Format, Paths, Reading, Topics};
 use super::{Status, print};
+use crate::check::survey::Options;
 use crate::error::Result;
 use crate::render;
 use crate::state::caveat::Weight;
@@ -25,9 +25,8 @@ Exit status: 0, or 1 if a transaction is hanging or something that was read is d
 pub struct Transactions {
     #[command(flatten)]
     paths: Paths,
-    /// Search only these topics
-    #[arg(long, value_name = "GLOB")]
-    topic: Vec<Glob>,
+    #[command(flatten)]
+    topics: Topics,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     #[command(flatten)]
@@ -37,9 +36,9 @@ pub struct Transactions {
 impl Transactions {
     pub fn run(self) -> Result<Status> {
         let (disk, nodes) = self.paths.open(self.reading.disk())?;
-        let (cluster, topics) = (Cluster::read(&disk, &nodes, None)?, options::globs(&self.topic)?);
-        let is_wanted = |topic: &str| topics.as_ref().is_none_or(|globs| globs.is_match(topic));
-        let found = transactions::Transactions::read(&cluster, is_wanted);
+        let wanted = Options { topics: self.topics.resolve(&nodes)?, ..Options::default() };
+        let cluster = Cluster::read(&disk, &nodes, None)?;
+        let found = transactions::Transactions::read(&cluster, |name| wanted.covers_name(name));
         print(|out| match self.format {
             Format::Text => render::transactions::text(out, &found),
             Format::Json => render::transactions::json(out, &found),

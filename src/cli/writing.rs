@@ -47,8 +47,8 @@ impl Writing {
             .transpose()?;
         let resumed = session.as_ref().map(|session| session.resume(self.journal.as_deref())).transpose()?.flatten();
         // Only what is read under the lock can be relied on.
-        let (disk, nodes) = match session {
-            Some(_) => (Disk { holds_locks: true, may_map: true, ..disk.clone() }, find(&disk)?),
+        let (disk, nodes) = match &session {
+            Some(session) => (Disk { own_locks: session.locks(), may_map: true, ..disk.clone() }, find(&disk)?),
             None => self.paths.open(disk)?,
         };
         let options = Options { topics: self.topics.resolve(&nodes)?, for_plan: true, ..options };

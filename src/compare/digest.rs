@@ -31,7 +31,7 @@ pub fn encode(side: &Side) -> Vec<u8> {
 
 /// `name` is what the side will be called.
 pub fn decode(name: &Path, file: &[u8]) -> Parsed<Side> {
-    let damaged = |cause: Malformed| Malformed(format!("the digest is damaged: {cause}. Save it again"));
+    let damaged = |cause: Malformed| Malformed::new(format!("the digest is damaged: {cause}. Save it again"));
     if !file.starts_with(MAGIC) {
         return Err(Malformed::new("it is no digest. A side is a node's folder, a partition folder, or a digest"));
     }
@@ -43,7 +43,7 @@ pub fn decode(name: &Path, file: &[u8]) -> Parsed<Side> {
     let mut input = In { bytes, spare_memory_bytes: MEMORY_LIMIT_BYTES };
     match input.bytes.i16().map_err(damaged)? {
         VERSION => input.side(name).map_err(damaged),
-        other => Err(Malformed(format!("the digest is of version {other}, and this kafsck reads only {VERSION}"))),
+        other => Err(Malformed::new(format!("the digest is of version {other}, and this kafsck reads only {VERSION}"))),
     }
 }
 
@@ -127,7 +127,7 @@ impl In<'_> {
         let replicas = self.list(|input| Ok(Replica { profile: input.profile()?, folder: None }))?;
         let mut names = HashSet::new();
         if let Some(twice) = replicas.iter().map(|replica| &replica.profile.name).find(|name| !names.insert(*name)) {
-            return Err(Malformed(format!("it lists {twice} twice")));
+            return Err(Malformed::new(format!("it lists {twice} twice")));
         }
         if !self.bytes.is_empty() {
             return Err(Malformed::new("bytes follow its last partition"));

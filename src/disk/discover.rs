@@ -13,8 +13,8 @@ use crate::format::java::{Exception, Rejection};
 use crate::format::names::{self, CheckpointKind, FileName, FolderKind, FolderName, TopicPartition};
 use crate::words;
 
-/// How far below a PATH a log directory may lie.
-const DEEPEST: usize = 5;
+/// How many folders below a PATH are searched for log directories.
+const MOST_FOLDERS: usize = 50_000;
 
 /// A partition folder.
 #[derive(Clone, Debug)]
@@ -83,8 +83,7 @@ pub fn discover(disk: &Disk, path: &Path) -> Result<Vec<LogDir>> {
     if is_partition_folder(&entries) && !is_log_dir(disk, path, &entries) {
         return Ok(vec![around_folder(disk, path, None)?]);
     }
-    let mut found = Vec::new();
-    search(disk, path, &entries, 0, &mut HashSet::new(), &mut found)?;
+    let found = search(disk, path)?;
     if found.is_empty() {
         return Err(Error::at(path, nothing_here(&entries)));
     }
@@ -100,34 +99,29 @@ pub fn split_list(path: &Path) -> Vec<PathBuf> {
     parts.filter(|part| !part.is_empty()).map(|part| OsStr::from_bytes(part).into()).collect()
 }
 
-fn search(
-    disk: &Disk,
-    path: &Path,
-    entries: &[Entry],
-    depth: usize,
-    seen: &mut HashSet<PathBuf>,
-    found: &mut Vec<LogDir>,
-) -> Result<()> {
-    if is_log_dir(disk, path, entries) {
-        if seen.insert(path.canonicalize().at(path)?) {
-            found.push(LogDir::read(disk, path).at(path)?);
-        }
-        return Ok(());
-    }
-    for entry in entries.iter().filter(|entry| entry.kind == Kind::Folder && depth < DEEPEST) {
-        let below = path.join(&entry.name);
-        match disk.list(&below) {
-            // A link may be a log directory, but the search does not go on behind it.
-            Ok(entries) => {
-                search(disk, &below, &entries, if entry.is_link { DEEPEST } else { depth + 1 }, seen, found)?
-            }
-            Err(_) if entry.name == "lost+found" => {}
+fn search(disk: &Disk, top: &Path) -> Result<Vec<LogDir>> {
+    let (mut pending, mut seen, mut found) = (vec![(top.to_owned(), false)], HashSet::new(), Vec::new());
+    for _ in 0..=MOST_FOLDERS {
+        let Some((path, is_link)) = pending.pop() else { return Ok(found) };
+        let entries = match disk.list(&path) {
+            Ok(entries) => entries,
+            Err(_) if path.ends_with("lost+found") => continue,
             Err(cause) => {
-                return Err(Error::at(&below, format!("{cause}. Name the log directories themselves to skip it")));
+                return Err(Error::at(&path, format!("{cause}. Name the log directories themselves to skip it")));
             }
+        };
+        if is_log_dir(disk, &path, &entries) {
+            if seen.insert(path.canonicalize().at(&path)?) {
+                found.push(LogDir::read(disk, &path).at(&path)?);
+            }
+        } else if !is_link {
+            // A link may be a log directory, but the search does not go on behind it.
+            let folders = entries.iter().rev().filter(|entry| entry.kind == Kind::Folder);
+            pending.extend(folders.map(|entry| (path.join(&entry.name), entry.is_link)));
         }
     }
-    Ok(())
+    let most = words::counted(MOST_FOLDERS, "folder");
+    Err(Error::at(top, format!("the search for log directories stops at {most}. Name the log directories themselves")))
 }
 
 fn is_log_dir_file(name: &str) -> bool {

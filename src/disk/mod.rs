@@ -4,6 +4,7 @@ pub mod content;
 pub mod discover;
 mod limit;
 pub mod lock;
+mod mapping;
 pub mod nodes;
 pub mod source;
 pub mod window;
@@ -26,8 +27,7 @@ pub struct Disk {
     pub pacing: Arc<Pacing>,
     /// A mapped file that shrinks raises SIGBUS, so this is off wherever a broker runs.
     pub may_map: bool,
-    /// This process has locked the log directories, and must not open their `.lock` again.
-    pub holds_locks: bool,
+    pub own_locks: lock::OwnLocks,
     /// Files that a plan replaces or, with `None`, removes.
     pub planned: BTreeMap<PathBuf, Option<Content>>,
 }

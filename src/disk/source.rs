@@ -9,15 +9,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use memmap2::{Advice, Mmap, MmapMut, MmapOptions};
+use memmap2::MmapMut;
 use rustix::fs::{Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
 use super::content::{Content, Piece};
 use super::limit::Limit;
+use super::mapping::Mapping;
 use crate::format::{Position, Timestamp};
 
 const PAGE_BYTES: u64 = 4096;
+/// One mapping holds all of a thread's share of a segment.
+const MAPPING_BYTES: u64 = 48 << 20;
 
 /// How to share a disk with others, and how much has been read.
 #[derive(Debug, Default)]
@@ -100,7 +103,9 @@ impl Source {
         if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let may_map = may_map && !pacing.bypass_cache && pacing.bytes_per_second.is_none();
+        // On tmpfs, mapping a hole fills it.
+        let is_dense = metadata.blocks() * 512 >= metadata.len();
+        let may_map = may_map && is_dense && !pacing.bypass_cache && pacing.bytes_per_second.is_none();
         Ok(Self {
             backing: Backing::File(file),
             size_bytes: metadata.len(),
@@ -168,21 +173,15 @@ impl Source {
         self.seek(SeekFrom::Data(position)).unwrap_or(position).min(self.size_bytes)
     }
 
-    /// Maps `range` with every page already read in, so that a bad sector fails here and raises
-    /// no SIGBUS later.
-    #[allow(unsafe_code)]
-    pub fn map(&self, range: Range<Position>) -> Option<Mmap> {
+    /// A mapping that shows `range`, which is `earlier` if that reaches so far.
+    pub(super) fn map(&self, earlier: Option<Mapping>, range: Range<Position>) -> Option<Mapping> {
         let Backing::File(file) = &self.backing else { return None };
         if !self.may_map {
             return None;
         }
-        // SAFETY: mapping is allowed only where no broker holds the lock, so nothing should change
-        // the file. The bytes are only ever treated as untrusted input.
-        let map =
-            unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file) }.ok()?;
-        map.advise(Advice::PopulateRead).ok()?;
-        self.pacing.account(map.len());
-        Some(map)
+        let reach = range.start..(range.start + MAPPING_BYTES).min(self.size_bytes).max(range.end);
+        let mapping = earlier.filter(|earlier| earlier.covers(&range)).or_else(|| Mapping::new(file, reach));
+        mapping?.show(range).inspect(|mapping| self.pacing.account(mapping.shown().len()))
     }
 
     fn seek(&self, target: SeekFrom) -> Option<Position> {
@@ -226,4 +225,16 @@ fn read_planned(content: &Content, mut buffer: &mut [u8], position: Position) ->
         buffer = rest;
     }
     if buffer.is_empty() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sparse_file_is_not_mapped() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(1 << 30).unwrap();
+        assert!(Source::open(file.path(), Arc::default(), true).unwrap().map(None, 0..1 << 20).is_none());
+    }
 }

@@ -3,14 +3,13 @@
 use std::io;
 use std::ops::Range;
 
-use memmap2::Mmap;
-
+use super::mapping::Mapping;
 use super::source::Source;
 use crate::format::Position;
 
 /// Stays in the second-level cache between the copy and the CRC.
 pub const BUFFER_BYTES: usize = 256 << 10;
-const MAPPED_BYTES: usize = 4 << 20;
+const MAPPED_BYTES: usize = 8 << 20;
 const SECTOR_BYTES: usize = 512;
 /// A dying disk can take seconds for each failure, so retries stop here.
 const MOST_FAILED_SECTORS: usize = 4096;
@@ -26,7 +25,7 @@ pub struct Window<'a> {
     source: &'a Source,
     start: Position,
     buffer: Vec<u8>,
-    map: Option<Mmap>,
+    map: Option<Mapping>,
     /// Reading ahead stops here, where another thread's share begins.
     horizon: Position,
     unread: Vec<Unread>,
@@ -72,7 +71,7 @@ impl<'a> Window<'a> {
     /// What is in view from `position` on, without reading.
     #[inline(always)]
     pub fn held(&self, position: Position) -> &[u8] {
-        let view = self.map.as_deref().unwrap_or(&self.buffer);
+        let view = self.map.as_ref().map_or(&self.buffer[..], Mapping::shown);
         view.get(position.wrapping_sub(self.start) as usize..).unwrap_or_default()
     }
 
@@ -126,10 +125,10 @@ impl<'a> Window<'a> {
         let size = |usual: usize| usual.min(ahead.max(16 << 10)).max(wanted).min(left);
         // A first look may be a seek that wants a few batches, so only a second one is mapped.
         let goes_on = self.map.is_some() || !self.buffer.is_empty();
-        self.map = None;
+        let earlier = self.map.take();
         self.start = position;
         if goes_on && size(MAPPED_BYTES) > BUFFER_BYTES && self.unread.is_empty() {
-            self.map = self.source.map(position..position + size(MAPPED_BYTES) as u64);
+            self.map = self.source.map(earlier, position..position + size(MAPPED_BYTES) as u64);
         }
         if self.map.is_none() {
             self.fill(size(if self.source.bypasses_cache() { MAPPED_BYTES } else { BUFFER_BYTES }));

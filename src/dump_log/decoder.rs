@@ -108,7 +108,7 @@ impl Class {
 }
 
 fn coordinator_record(coordinator: Coordinator, record: &Record, prefix: &str, out: &mut Output) -> Printed {
-    let key = record.key.ok_or_else(|| Malformed(format!("the record at offset {} has no key", record.offset)))?;
+    let key = record.key.ok_or_else(|| Malformed::new(format!("the record at offset {} has no key", record.offset)))?;
     put!(out, prefix, "key: ");
     match messages::of_coordinator(coordinator, key, record.value) {
         Ok((key, value)) => {

@@ -23,7 +23,7 @@ pub fn of_coordinator<'a>(
             }
             Undecoded::Malformed(cause) => Skipped::Because(format!(
                 "Could not read record with version {named_version} from {part}'s buffer due to: {}.",
-                reread(&frame).err().unwrap_or(cause.0)
+                reread(&frame).err().unwrap_or_else(|| cause.to_string())
             )),
         })
     };

@@ -79,7 +79,7 @@ fn batch_fields(header: &Header, position: Position, out: &mut Output) -> std::r
         put!(out, " isControl: ", header.is_control(), " deleteHorizonMs: ", header.delete_horizon());
     }
     if header.magic < 0 {
-        return Err(Malformed(format!("its magic is {}", header.magic)));
+        return Err(Malformed::new(format!("its magic is {}", header.magic)));
     }
     let codec = header.codec().ok_or_else(|| Malformed::new("unknown compression codec"))?;
     put!(out, " position: ", position, timestamp_label(header), header.max_timestamp);

@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
                 return Ok(value);
             }
         }
-        Err(Malformed::new("a varint is too long"))
+        Err(Malformed::fixed("a varint is too long"))
     }
 }
 
@@ -108,7 +108,7 @@ pub fn field<const N: usize, const SIZE: usize>(entry: &[u8; SIZE], at: usize) -
     std::array::from_fn(|index| entry[at + index])
 }
 
-#[cold]
+#[inline(always)]
 fn ends_early() -> Malformed {
-    Malformed::new("a field runs past the end")
+    Malformed::fixed("a field runs past the end")
 }

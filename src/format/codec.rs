@@ -90,7 +90,7 @@ impl Decompressor {
         match outcome {
             Ok(()) if plain.len() > limit => Err(PayloadError::TooLarge),
             Err(PayloadError::Malformed(reason)) => {
-                Err(Malformed(format!("bad {} data: {reason}", codec.name())).into())
+                Err(Malformed::new(format!("bad {} data: {reason}", codec.name())).into())
             }
             other => other,
         }

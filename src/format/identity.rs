@@ -20,7 +20,7 @@ impl MetaProperties {
     /// A file that does not parse takes its directory offline. One that parses but lacks an id
     /// stops the broker.
     pub fn parse(file: &[u8]) -> Result<Self, Rejection> {
-        let properties = properties(file).map_err(|reason| Exception::Io.because(reason.0))?;
+        let properties = properties(file).map_err(|reason| Exception::Io.because(reason.to_string()))?;
         let wrong = |key: &str, value: &str| Exception::Io.because(format!("{key} is {}", java::quote(value)));
         let missing = |exception: Exception, key: &str| {
             let has_mark = file.starts_with(java::BYTE_ORDER_MARK);
@@ -73,12 +73,13 @@ impl ServerConfig {
         if let Some(key) = properties.keys().find_map(|key| key.strip_prefix("\u{ef}\u{bb}\u{bf}"))
             && ["log.", "node.id", "broker.id", "metadata.log.dir"].iter().any(|used| key.starts_with(used))
         {
-            return Err(Malformed(format!("a byte order mark (BOM) hides {} from the broker", java::quote(key))));
+            return Err(Malformed::new(format!("a byte order mark (BOM) hides {} from the broker", java::quote(key))));
         }
         let first = |keys: &[&'static str]| keys.iter().find_map(|key| Some((*key, properties.get(*key)?.trim())));
         let number = |keys: &[&'static str]| {
             let parse = |(key, text)| {
-                java::parse_integer::<i64>(text).ok_or_else(|| Malformed(format!("{key} is {}", java::quote(text))))
+                java::parse_integer::<i64>(text)
+                    .ok_or_else(|| Malformed::new(format!("{key} is {}", java::quote(text))))
             };
             first(keys).map(parse).transpose()
         };

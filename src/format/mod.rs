@@ -12,6 +12,7 @@ pub mod index;
 pub mod java;
 pub mod message;
 pub mod names;
+pub mod prefetch;
 pub mod producer_snapshot;
 pub mod quorum_state;
 pub mod record;
@@ -19,6 +20,8 @@ pub mod record;
 pub mod tests;
 pub mod txn_index;
 pub mod uuid;
+
+use std::borrow::Cow;
 
 /// A record's place in its partition.
 pub type Offset = i64;
@@ -30,11 +33,18 @@ pub type Timestamp = i64;
 /// Why some bytes are not what they should be. The caller adds the file and the position.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Malformed(pub String);
+pub struct Malformed(Cow<'static, str>);
 
 impl Malformed {
     #[cold]
     pub fn new(reason: impl ToString) -> Self {
-        Self(reason.to_string())
+        Self(reason.to_string().into())
+    }
+
+    /// For inner loops. The compiler cannot see through a call that builds an error, and then
+    /// tests every result again.
+    #[inline(always)]
+    pub fn fixed(reason: &'static str) -> Self {
+        Self(Cow::Borrowed(reason))
     }
 }

@@ -27,7 +27,7 @@ impl QuorumState {
         let first = serde_json::Deserializer::from_str(line).into_iter::<Value>().next();
         let json = first
             .ok_or_else(|| Malformed::new("line 1 is blank"))?
-            .map_err(|error| Malformed(format!("line 1 is not JSON: {error}")))?;
+            .map_err(|error| Malformed::new(format!("line 1 is not JSON: {error}")))?;
         let data_version = integer(&json, "data_version")?;
         let text = |key: &str| json[key].as_str().map(str::to_owned).ok_or_else(|| missing(key));
         let (voters, voted_directory_id) = match data_version {
@@ -39,7 +39,7 @@ impl QuorumState {
                 (Some(ids.collect::<Result<_, _>>()?), None)
             }
             1 => (None, Some(text("votedDirectoryId")?)),
-            other => return Err(Malformed(format!("its data_version is {other}"))),
+            other => return Err(Malformed::new(format!("its data_version is {other}"))),
         };
         let node = |key: &str| integer(&json, key).map(|id| (id >= 0).then_some(id));
         Ok(Self {
@@ -58,5 +58,5 @@ fn integer(object: &Value, key: &str) -> Result<i32, Malformed> {
 }
 
 fn missing(key: &str) -> Malformed {
-    Malformed(format!("it has no valid {key}"))
+    Malformed::new(format!("it has no valid {key}"))
 }

@@ -3,7 +3,7 @@
 use super::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use super::bytes::{Reader, put_varint};
 use super::codec::{Decompressor, PayloadError};
-use super::{Malformed, Offset, Timestamp};
+use super::{Malformed, Offset, Timestamp, prefetch};
 
 /// A record as a consumer sees it.
 #[derive(Clone, Copy, Debug)]
@@ -38,9 +38,9 @@ pub fn for_each(
     decompressor: &mut Decompressor,
     mut visit: impl FnMut(Record<'_>),
 ) -> Result<(), PayloadError> {
-    let codec = header.codec().ok_or_else(|| Malformed::new("unknown compression codec"))?;
+    let codec = header.codec().ok_or_else(|| Malformed::fixed("unknown compression codec"))?;
     if !header.is_legacy() {
-        let payload = batch.get(HEADER_BYTES..).ok_or_else(|| Malformed::new("the header is cut short"))?;
+        let payload = batch.get(HEADER_BYTES..).ok_or_else(|| Malformed::fixed("the header is cut short"))?;
         if header.count == 0 {
             return Ok(());
         }
@@ -51,7 +51,7 @@ pub fn for_each(
         visit(outer);
         return Ok(());
     }
-    let payload = outer.value.ok_or_else(|| Malformed::new("a wrapper has no value"))?;
+    let payload = outer.value.ok_or_else(|| Malformed::fixed("a wrapper has no value"))?;
     decompressor.with_plain(codec, header.magic, payload, |plain| unwrap(header, plain, visit))
 }
 
@@ -65,10 +65,10 @@ pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) ->
         floor = record.offset.wrapping_add(1);
     })?;
     if !ascending || floor > header.next_offset() {
-        return Err(Malformed::new("record offsets do not ascend within the batch's range").into());
+        return Err(Malformed::fixed("record offsets do not ascend within the batch's range").into());
     }
     if !sealed && header.is_wrapper() {
-        return Err(Malformed::new("an inner message fails its own CRC").into());
+        return Err(Malformed::fixed("an inner message fails its own CRC").into());
     }
     Ok(())
 }
@@ -105,13 +105,14 @@ pub fn encode(key: &[u8], value: &[u8]) -> Vec<u8> {
 #[inline]
 fn current(header: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> Result<(), Malformed> {
     if header.count < 0 {
-        return Err(Malformed::new("the record count is negative"));
+        return Err(Malformed::fixed("the record count is negative"));
     }
     let append_time = header.has_log_append_time().then_some(header.max_timestamp);
     let mut records = Reader::new(plain);
     for _ in 0..header.count {
         let mut body =
-            Reader::new(sized(&mut records)?.ok_or_else(|| Malformed::new("a record's length is negative"))?);
+            Reader::new(sized(&mut records)?.ok_or_else(|| Malformed::fixed("a record's length is negative"))?);
+        prefetch::after_record(body.rest());
         body.u8()?;
         let timestamp = header.base_timestamp.wrapping_add(body.varlong()?);
         let offset = header.base_offset.wrapping_add(body.varint()?.into());
@@ -122,11 +123,11 @@ fn current(header: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> 
             read_header(&mut body)?;
         }
         if header_count < 0 || !body.is_empty() {
-            return Err(Malformed::new("a record's fields do not add up to its length"));
+            return Err(Malformed::fixed("a record's fields do not add up to its length"));
         }
         visit(Record { offset, timestamp: append_time.unwrap_or(timestamp), key, value, headers, legacy_crc: None });
     }
-    if records.is_empty() { Ok(()) } else { Err(Malformed::new("bytes follow the last declared record")) }
+    if records.is_empty() { Ok(()) } else { Err(Malformed::fixed("bytes follow the last declared record")) }
 }
 
 #[inline(always)]
@@ -137,7 +138,7 @@ fn sized<'a>(reader: &mut Reader<'a>) -> Result<Option<&'a [u8]>, Malformed> {
 
 #[inline(always)]
 fn read_header<'a>(reader: &mut Reader<'a>) -> Result<(&'a [u8], Option<&'a [u8]>), Malformed> {
-    let key = sized(reader)?.ok_or_else(|| Malformed::new("a header's key is null"))?;
+    let key = sized(reader)?.ok_or_else(|| Malformed::fixed("a header's key is null"))?;
     Ok((key, sized(reader)?))
 }
 
@@ -161,7 +162,7 @@ fn unwrap(wrapper: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> 
         last_inner = Some(inner.last_offset);
         Ok(())
     })?;
-    let last_inner = last_inner.ok_or_else(|| Malformed::new("a wrapper holds no message"))?;
+    let last_inner = last_inner.ok_or_else(|| Malformed::fixed("a wrapper holds no message"))?;
     let relative = wrapper.magic == 1 && wrapper.last_offset != 0;
     let shift = if relative { wrapper.last_offset.wrapping_sub(last_inner) } else { 0 };
     inner_messages(plain, |inner, message| {
@@ -180,7 +181,7 @@ fn inner_messages(
     while !reader.is_empty() {
         let inner = Header::parse(reader.rest());
         if !inner.is_framed() || !inner.is_legacy() || inner.is_wrapper() {
-            return Err(Malformed::new("a wrapper holds something other than plain messages"));
+            return Err(Malformed::fixed("a wrapper holds something other than plain messages"));
         }
         visit(&inner, reader.take(inner.size_bytes() as usize)?)?;
     }

@@ -30,6 +30,8 @@ pub fn rebuild(
         let name = &subject.name().partition;
         let kept = entries.get(name).copied();
         let offset = match kind {
+            // A recovery point at the short end would vouch for it, and the lost offsets would be issued again.
+            CheckpointKind::RecoveryPoint if subject.lost_end_offset().is_some() => kept,
             CheckpointKind::RecoveryPoint => kept.or_else(|| verified_end(subject)),
             CheckpointKind::HighWatermark if kept.is_none() && subject.copies() != Copies::Sole => {
                 doubted.push(name);
@@ -37,7 +39,8 @@ pub fn rebuild(
             }
             CheckpointKind::HighWatermark => kept.or(subject.scan.end_offset()),
             CheckpointKind::LogStart if kept.is_none() && subject.is_tiered() => {
-                let from_replica = Donor::find(disk, replicas, subject).ok().and_then(|donor| donor.log_start_offset());
+                let from_replica =
+                    Donor::ask(disk, replicas, subject, |donor| donor.log_start_offset().ok_or_else(Reason::new)).ok();
                 Some(from_replica.ok_or_else(|| format!("{name} is tiered, so its log start must come from a replica (--from-replica DIR), or by hand from `kafsck dump` of __remote_log_metadata."))?)
             }
             CheckpointKind::LogStart if kept.is_none() && subject.scan.has_unknown_bytes() => {

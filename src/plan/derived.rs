@@ -78,6 +78,10 @@ pub fn create_segment(edits: &mut Edits, disk: &Disk, subject: &Subject, base_of
 pub fn remove_segment(edits: &mut Edits, subject: &Subject, segment: &Segment) {
     let parts = [Part::Log].into_iter().chain(Part::INDEXES).filter(|part| segment.files.has(*part));
     parts.for_each(|part| edits.remove(subject.path_of(segment, part)));
+    let (folder, span) =
+        (&subject.scan.folder, segment.files.base_offset..segment.files.ceiling.unwrap_or(Offset::MAX));
+    let replaced = folder.replaced.iter().filter(|(offset, _)| span.contains(offset));
+    replaced.for_each(|(offset, part)| edits.remove(folder.numbered(*offset, *part)));
 }
 
 pub fn rename_segment(

@@ -11,7 +11,7 @@ use super::loss::{self, Loss};
 use crate::check::subject::Subject;
 use crate::disk::Disk;
 use crate::disk::content::Content;
-use crate::disk::discover::FolderPath;
+use crate::disk::discover::{FolderPath, LogDir};
 use crate::disk::nodes::Node;
 use crate::format::batch::Header;
 use crate::format::checkpoint::{encode_epochs, epoch_at};
@@ -45,15 +45,34 @@ struct Stretch {
 }
 
 impl<'a> Donor<'a> {
-    pub fn find(disk: &'a Disk, replicas: &'a [Node], subject: &'a Subject<'a>) -> Result<Self, Reason> {
+    /// Asks each other copy of the partition in turn, and gives the first answer or every refusal.
+    pub fn ask<T>(
+        disk: &'a Disk,
+        replicas: &'a [Node],
+        subject: &'a Subject<'a>,
+        question: impl Fn(&Self) -> Result<T, Reason>,
+    ) -> Result<T, Reason> {
         let name = &subject.name().partition;
         let own = subject.scan.folder.path.canonicalize().ok();
         let is_replica = |at: &&FolderPath| {
             at.name.partition == *name && at.name.kind == FolderKind::Live && at.path.canonicalize().ok() != own
         };
         let dirs = replicas.iter().flat_map(|node| &node.dirs);
-        let found = dirs.into_iter().find_map(|dir| Some((dir, dir.folders.iter().find(is_replica)?)));
-        let (dir, at) = found.ok_or_else(|| format!("--from-replica has no other copy of {name}."))?;
+        let mut refusals = Vec::new();
+        for (dir, at) in dirs.filter_map(|dir| Some((dir, dir.folders.iter().find(is_replica)?))) {
+            match Self::open(disk, dir, at, subject).and_then(|donor| question(&donor)) {
+                Ok(answer) => return Ok(answer),
+                Err(reason) => refusals.push(reason),
+            }
+        }
+        Err(if refusals.is_empty() {
+            format!("--from-replica has no other copy of {name}.")
+        } else {
+            refusals.join(" ")
+        })
+    }
+
+    fn open(disk: &'a Disk, dir: &LogDir, at: &'a FolderPath, subject: &'a Subject<'a>) -> Result<Self, Reason> {
         let topic_id = disk
             .read(&at.path.join(names::PARTITION_METADATA))
             .ok()
@@ -61,7 +80,6 @@ impl<'a> Donor<'a> {
         if topic_id != subject.scan.known_topic_id() {
             return Err(format!("{} does not have this partition's topic id.", at.path.display()));
         }
-        let folder = Folder::read(disk, at).map_err(|cause| super::draft::cannot_read(&at.path, &cause))?;
         let directory = Directory::read(disk, dir);
         if directory.is_live {
             return Err(format!(
@@ -69,6 +87,7 @@ impl<'a> Donor<'a> {
                 dir.path.display()
             ));
         }
+        let folder = Folder::read(disk, at).map_err(|cause| super::draft::cannot_read(&at.path, &cause))?;
         Ok(Self { disk, subject, at, folder, directory })
     }
 

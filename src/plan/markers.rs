@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::decision::{Decision, Question};
 use super::draft::Reason;
 use super::loss::Loss;
 use crate::check::cluster::Copies;
@@ -16,11 +17,14 @@ use crate::format::names::Part;
 use crate::format::producer_snapshot::{self, ProducerEntry};
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Timestamp};
-use crate::state::coordinator::{History, Status, TransactionRecord, history};
+use crate::state::coordinator::{History, TransactionRecord, history};
 use crate::words;
 
-/// How far the clocks of two brokers are taken to differ, at most.
-const CLOCK_SKEW_MS: i64 = 60_000;
+/// The operator's word on how transactions ended, by producer and, if it was given, first offset.
+pub type Outcomes = BTreeMap<(i64, Option<Offset>), Outcome>;
+
+/// By producer, in the log's order.
+pub type Events = BTreeMap<i64, Vec<Event>>;
 
 /// A marker, or a transaction's first batch after a marker or a loss.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +48,7 @@ pub struct Evidence<'a> {
     pub disk: &'a Disk,
     pub subject: &'a Subject<'a>,
     pub coordinator_logs: Vec<&'a FolderPath>,
-    pub given: &'a BTreeMap<i64, Outcome>,
+    pub given: &'a Outcomes,
     pub aborted: Vec<AbortedTxn>,
     pub snapshots: Vec<(Offset, Vec<ProducerEntry>)>,
 }
@@ -57,7 +61,6 @@ struct Doubt<'a> {
     previous: Option<Event>,
     later: &'a [Event],
     history: &'a History,
-    /// Under transactions v2, each marker has the next epoch, so an epoch names one transaction.
     bumps_epoch: bool,
 }
 
@@ -77,7 +80,7 @@ impl<'a> Evidence<'a> {
         disk: &'a Disk,
         subject: &'a Subject<'a>,
         coordinator_logs: Vec<&'a FolderPath>,
-        given: &'a BTreeMap<i64, Outcome>,
+        given: &'a Outcomes,
     ) -> Self {
         let folder = &subject.scan.folder;
         let orphans = folder
@@ -111,11 +114,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// The markers that must stand in for lost ones, by offset.
-    pub fn stand_ins(
-        &self,
-        events: &BTreeMap<i64, Vec<Event>>,
-        losses: &[Loss],
-    ) -> Result<BTreeMap<Offset, StandIn>, Reason> {
+    pub fn stand_ins(&self, events: &Events, losses: &[Loss]) -> Result<BTreeMap<Offset, StandIn>, Reason> {
         let mut stand_ins = BTreeMap::new();
         // A batch that is no marker cannot have been one.
         let could_hold_marker = |loss: &&Loss| {
@@ -139,14 +138,9 @@ impl<'a> Evidence<'a> {
         stand_ins: &mut BTreeMap<Offset, StandIn>,
     ) -> Result<(), Reason> {
         let history = std::cell::LazyCell::new(|| history(self.disk, &self.coordinator_logs, producer_id));
-        // Only transactions v2 commits under a new epoch.
-        let shows_bump = events.windows(2).any(|pair| {
-            let is_unbroken = losses.iter().all(|loss| !(pair[0].offset..pair[1].offset).contains(&loss.start));
-            pair[0].marker.is_none()
-                && pair[1].marker.is_some_and(|marker| marker.outcome == Outcome::Commit)
-                && pair[0].epoch.checked_add(1) == Some(pair[1].epoch)
-                && is_unbroken
-        });
+        let styles = commit_styles(events, losses);
+        // One answer cannot stand for several transactions.
+        let mut unaddressed = self.given.get(&(producer_id, None)).copied();
         let (mut open, mut previous, mut coordinator_epoch) = (None, None, 0);
         for (rank, event) in events.iter().enumerate() {
             match event.marker {
@@ -169,9 +163,13 @@ impl<'a> Evidence<'a> {
                     previous,
                     later,
                     history: &history,
-                    bumps_epoch: shows_bump || recorded == Some(true),
+                    bumps_epoch: bumps_at(&styles, first.epoch) || recorded == Some(true),
                 };
-                let Verdict::Ended(outcome, known_offset, source) = self.judge(&doubt, loss)? else { continue };
+                let mut given =
+                    || self.given.get(&(producer_id, Some(first.offset))).copied().or_else(|| unaddressed.take());
+                let verdict = self.judge(&doubt, loss).or_else(|| Some(Verdict::Ended(given()?, None, "--outcome")));
+                let verdict = verdict.ok_or_else(|| self.ask(&doubt, loss))?;
+                let Verdict::Ended(outcome, known_offset, source) = verdict else { continue };
                 let is_free = |offset: &Offset| {
                     !stand_ins.contains_key(offset) && self.aborted.iter().all(|entry| entry.last_offset != *offset)
                 };
@@ -194,16 +192,16 @@ impl<'a> Evidence<'a> {
         Ok(())
     }
 
-    fn judge(&self, doubt: &Doubt, loss: &Range<Offset>) -> Result<Verdict, Reason> {
+    fn judge(&self, doubt: &Doubt, loss: &Range<Offset>) -> Option<Verdict> {
         let covers = |entry: &&AbortedTxn| {
             entry.producer_id == doubt.producer_id
                 && (entry.first_offset..entry.last_offset).contains(&doubt.open.offset)
         };
         match self.aborted.iter().find(covers).map(|entry| entry.last_offset) {
             Some(marker) if loss.contains(&marker) => {
-                return Ok(Verdict::Ended(Outcome::Abort, Some(marker), "the .txnindex"));
+                return Some(Verdict::Ended(Outcome::Abort, Some(marker), "the .txnindex"));
             }
-            Some(marker) if marker >= loss.end => return Ok(Verdict::GoesOn),
+            Some(marker) if marker >= loss.end => return Some(Verdict::GoesOn),
             _ => {}
         }
         let is_still_open = |entry: &ProducerEntry| {
@@ -215,73 +213,64 @@ impl<'a> Evidence<'a> {
             doubt.bumps_epoch && Some(next.epoch) == doubt.open.epoch.checked_add(next.marker.is_some().into())
         };
         if outlives_loss || doubt.later.first().is_some_and(continues) {
-            return Ok(Verdict::GoesOn);
+            return Some(Verdict::GoesOn);
         }
-        let given = self.given.get(&doubt.producer_id).map(|outcome| Verdict::Ended(*outcome, None, "--outcome"));
-        self.coordinator_says(doubt).or(given).ok_or_else(|| self.ask(doubt, loss))
-    }
-
-    /// Only a record of this very transaction counts. The absence of one proves nothing.
-    fn coordinator_says(&self, doubt: &Doubt) -> Option<Verdict> {
-        let (name, records) = (&self.subject.name().partition, &doubt.history.records);
-        let outcome_of = |record: &TransactionRecord| match record.status {
-            Status::PrepareCommit | Status::CompleteCommit => Some(Outcome::Commit),
-            Status::PrepareAbort | Status::CompleteAbort => Some(Outcome::Abort),
-            _ => None,
+        let question = Question {
+            partition: &self.subject.name().partition,
+            epoch: doubt.open.epoch,
+            bumps_epoch: doubt.bumps_epoch,
+            previous_marker_at: doubt.previous.map(|marker| marker.timestamp),
+            next_marker_at: doubt.later.iter().find(|event| event.marker.is_some()).map(|marker| marker.timestamp),
+            one_machine: self.subject.copies() == Copies::Sole
+                && self
+                    .coordinator_logs
+                    .iter()
+                    .all(|log| self.subject.cluster.copies(&log.name.partition) == Copies::Sole),
         };
-        let ended = |outcome| Verdict::Ended(outcome, None, "__transaction_state");
-        let next_epoch = doubt.open.epoch.checked_add(1)?;
-        let is_ongoing = records.last().is_some_and(|last| {
-            last.status == Status::Ongoing && last.producer_epoch == doubt.open.epoch && last.partitions.contains(name)
-        });
-        // Another replica's log may have gone further than this copy of the coordinator's.
-        let one_machine = self.subject.copies() == Copies::Sole
-            && self.coordinator_logs.iter().all(|log| self.subject.cluster.copies(&log.name.partition) == Copies::Sole);
-        if doubt.bumps_epoch {
-            // The first decision under the next epoch is this one's. A later one has its own epoch.
-            let decision = records
-                .iter()
-                .filter(|record| record.producer_epoch == next_epoch)
-                .find(|record| outcome_of(record).is_some());
-            let is_this_one =
-                |record: &&TransactionRecord| record.partitions.is_empty() || record.partitions.contains(name);
-            return decision
-                .filter(is_this_one)
-                .and_then(outcome_of)
-                .map(ended)
-                .or((is_ongoing && one_machine).then_some(Verdict::GoesOn));
-        }
-        let skew = if one_machine { 0 } else { CLOCK_SKEW_MS };
-        let since = doubt.previous.map_or(Timestamp::MIN, |marker| marker.timestamp.saturating_sub(skew));
-        let until = doubt
-            .later
-            .iter()
-            .find(|event| event.marker.is_some())
-            .map_or(Timestamp::MAX, |marker| marker.timestamp.saturating_add(skew));
-        // A fenced producer's abort has the next epoch.
-        let could_be_it = |record: &&TransactionRecord| {
-            (doubt.open.epoch..=next_epoch).contains(&record.producer_epoch)
-                && record.partitions.contains(name)
-                && record.started_ms >= since
-                && record.updated_ms <= until
-        };
-        let mut outcomes = records.iter().filter(could_be_it).filter_map(outcome_of);
-        let reaches_back =
-            records.first().is_some_and(|first| first.status == Status::Empty || first.updated_ms < since);
-        match outcomes.next() {
-            _ if !doubt.history.is_contiguous || !reaches_back => None,
-            Some(first) => ((one_machine && doubt.previous.is_some()) || outcomes.all(|other| other == first))
-                .then(|| ended(first)),
-            None => (is_ongoing && one_machine).then_some(Verdict::GoesOn),
-        }
+        question.put_to(doubt.history).map(|decision| match decision {
+            Decision::Pending => Verdict::GoesOn,
+            Decision::Made(outcome) => Verdict::Ended(outcome, None, "__transaction_state"),
+        })
     }
 
     fn ask(&self, doubt: &Doubt, loss: &Range<Offset>) -> Reason {
-        let (id, lost) = (doubt.producer_id, words::offsets([loss.start, loss.end - 1]));
+        let (id, first, lost) = (doubt.producer_id, doubt.open.offset, words::offsets([loss.start, loss.end - 1]));
         format!(
-            "Producer {id} has a transaction from offset {} whose marker may have been at {lost}, and nothing here proves its outcome. \
-             Find out from the application, and add --outcome {id}=commit or --outcome {id}=abort.",
-            doubt.open.offset
+            "Producer {id} has a transaction from offset {first} whose marker may have been at {lost}, and nothing here proves its outcome. \
+             Find out from the application, and add --outcome {id}@{first}=commit or --outcome {id}@{first}=abort."
         )
+    }
+}
+
+/// For each commit with no loss before its marker: its epoch, and whether the marker has the next.
+fn commit_styles(events: &[Event], losses: &[Range<Offset>]) -> Vec<(i16, bool)> {
+    let is_whole_commit = |[data, end]: &&[Event; 2]| {
+        let next_loss = losses.get(losses.partition_point(|loss| loss.start < data.offset));
+        data.marker.is_none()
+            && end.marker.is_some_and(|marker| marker.outcome == Outcome::Commit)
+            && next_loss.is_none_or(|loss| loss.start >= end.offset)
+    };
+    let style = |[data, end]: &[Event; 2]| (data.epoch, data.epoch.checked_add(1) == Some(end.epoch));
+    events.array_windows().filter(is_whole_commit).map(style).collect()
+}
+
+/// Only transactions v2 commits under a new epoch. A producer keeps its id when the cluster changes
+/// version, so a commit at a later epoch proves nothing.
+fn bumps_at(styles: &[(i16, bool)], epoch: i16) -> bool {
+    styles[..styles.partition_point(|(of, _)| *of <= epoch)].last().is_some_and(|(_, bumps)| *bumps)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_upgrade_to_transactions_v2_does_not_reach_back() {
+        let commit = Some(Marker { outcome: Outcome::Commit, coordinator_epoch: 0 });
+        let steps = [(0, None), (0, commit), (0, None), (1, None), (2, commit), (2, None)];
+        let event = |(offset, (epoch, marker))| Event { offset, epoch, timestamp: 0, marker };
+        let events: Vec<_> = (0..).step_by(10).zip(steps).map(event).collect();
+        let styles = commit_styles(&events, &[21..25, 51..55]);
+        assert_eq!([0, 1, 2].map(|epoch| bumps_at(&styles, epoch)), [false, true, true]);
     }
 }

@@ -2,12 +2,13 @@
 //! on an overlay of the disk, and checked there, before anything is written.
 
 mod checkpoints;
+mod decision;
 mod derived;
 mod donor;
 mod draft;
 mod heal;
 mod loss;
-mod markers;
+pub mod markers;
 pub mod recover;
 mod refetch;
 pub mod repair;

@@ -16,7 +16,7 @@ use crate::words::shell_word;
 pub fn refetch(disk: &Disk, subject: &Subject, first_loss: Option<&Loss>) -> Result<Edits, Reason> {
     let (scan, name) = (subject.scan, &subject.name().partition);
     if subject.copies() == Copies::Sole {
-        return Err("--refetch has nothing to fetch from: this is the only copy.".to_owned());
+        return Err("--refetch has nothing to fetch from.".to_owned());
     }
     let log_start = subject.log_start_offset().max(scan.first_offset()).unwrap_or(0);
     // A partial refetch can miss a tombstone that the leader has cleaned, and so revive its key.

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::donor::Donor;
 use super::draft::{Draft, Edits, Reason, content_of, overwriting};
-use super::markers::Evidence;
+use super::markers::{Evidence, Outcomes};
 use super::{Action, Grade, Held, Plan, checkpoints, derived, heal, loss, refetch, salvage};
 use crate::check::catalogue::Code;
 use crate::check::cluster::Copies;
@@ -22,9 +22,9 @@ use crate::check::survey::{Options, Survey};
 use crate::disk::Disk;
 use crate::disk::discover::FolderPath;
 use crate::disk::nodes::Node;
+use crate::format::Offset;
 use crate::format::checkpoint::encode_epochs;
 use crate::format::names::{self, FolderKind};
-use crate::format::{Offset, control};
 use crate::state::groups::{self, Committed};
 use crate::words::{self, counted};
 
@@ -38,7 +38,7 @@ pub struct Consent {
     pub last_copy: bool,
     pub refetch: bool,
     pub replicas: Vec<Node>,
-    pub outcomes: BTreeMap<i64, control::Outcome>,
+    pub outcomes: Outcomes,
     /// Empty stands for every code.
     pub only: Vec<Code>,
 }
@@ -201,10 +201,12 @@ impl Planner<'_> {
         };
         match (&finding.fix, subject) {
             (Fix::Write(bytes), _) => {
-                edits.say(Action::safe(
-                    path,
-                    if bytes.is_empty() { "Empty it." } else { "Write it anew, from what the other files prove." },
-                ));
+                let change = if path.ends_with(names::CLEAN_MARKER) {
+                    "Empty it. The broker still skips recovery, but no longer tells the controller that it lost nothing."
+                } else {
+                    "Write it anew, from what the other files prove."
+                };
+                edits.say(Action::safe(path, change));
                 edits.write(path, bytes.clone());
             }
             (Fix::Patch(position, bytes), _) => {
@@ -250,7 +252,7 @@ impl Planner<'_> {
             (Fix::MendLog, Some(subject)) => return self.mend(disk, survey, subject),
             (Fix::ForgetHead, Some(subject)) => return self.mend_head(disk, subject, finding),
             (Fix::EpochsFromReplica, Some(subject)) => {
-                return Donor::find(disk, &self.consent.replicas, subject)?.restore_epochs();
+                return Donor::ask(disk, &self.consent.replicas, subject, Donor::restore_epochs);
             }
             (Fix::RebuildIndexes { segment: name }, Some(subject)) if let Some(segment) = segment(*name) => {
                 derived::rebuild_indexes(&mut edits, disk, subject, segment)?
@@ -282,7 +284,7 @@ impl Planner<'_> {
         let Some(first) = losses.first() else { return Ok(healed) };
         let mut refusals = Vec::new();
         if !self.consent.replicas.is_empty() && !subject.name().is_metadata_log() {
-            match Donor::find(disk, &self.consent.replicas, subject).and_then(|donor| donor.restore(&losses)) {
+            match Donor::ask(disk, &self.consent.replicas, subject, |donor| donor.restore(&losses)) {
                 Ok(edits) => return Ok(edits),
                 Err(reason) => refusals.push(reason),
             }
@@ -330,7 +332,9 @@ impl Planner<'_> {
         let (Some(offsets), mut edits, mut refusals) = (finding.offsets, Edits::default(), Vec::new()) else {
             return Ok(Edits::default());
         };
-        let restored = || Donor::find(disk, &self.consent.replicas, subject)?.restore_head(offsets[0]..offsets[1] + 1);
+        let restored = || {
+            Donor::ask(disk, &self.consent.replicas, subject, |donor| donor.restore_head(offsets[0]..offsets[1] + 1))
+        };
         let ways = [
             (!self.consent.replicas.is_empty()).then(restored),
             self.consent.refetch.then(|| refetch::refetch(disk, subject, None)),
@@ -366,6 +370,9 @@ impl Planner<'_> {
         let advice = match (self.consent.allow_data_loss, is_last) {
             (true, true) => return Ok(()),
             (false, true) => "To keep all the rest, add --allow-data-loss.",
+            _ if !self.consent.replicas.is_empty() => {
+                "Use --refetch if another broker leads it, or another replica. Only if no better copy exists, --allow-data-loss --last-copy."
+            }
             _ => {
                 "Use --refetch if another broker leads it, or --from-replica DIR. Only if no better copy exists, --allow-data-loss --last-copy."
             }

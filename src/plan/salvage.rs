@@ -1,12 +1,12 @@
 //! Salvages the last copy of a log: cuts out only the unreadable bytes, and ends each gap so that
 //! no offset is issued twice and no transaction changes its outcome.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 
 use super::draft::{Edits, Reason};
 use super::loss::{self, Loss};
-use super::markers::{Event, Evidence, StandIn};
+use super::markers::{Event, Events, Evidence, StandIn};
 use super::{Action, Grade, Lost};
 use crate::check::cluster::Copies;
 use crate::check::subject::Subject;
@@ -64,9 +64,9 @@ pub fn salvage(evidence: &Evidence, losses: &[Loss], committed: &[CommittedOffse
 }
 
 /// One walk over the intact batches.
-fn survey(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>, BTreeMap<i64, Vec<Event>>), Reason> {
+fn survey(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>, Events), Reason> {
     let mut surroundings = vec![Surroundings::default(); losses.len()];
-    let mut events: BTreeMap<i64, Vec<Event>> = BTreeMap::new();
+    let mut events = Events::new();
     let mut latest: HashMap<i64, (Header, usize)> = HashMap::new();
     let (mut passed, mut previous) = (0, None);
     let oldest_snapshot =

@@ -50,6 +50,9 @@ pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
         _ if coverage.is_complete() => writeln!(out, "{found}, from {read} of {OFFSETS_TOPIC}. Nothing is missing.")?,
         _ => writeln!(out, "PARTIAL ANSWER: {found}, from {read} of {OFFSETS_TOPIC}.")?,
     }
+    for name in &groups.unfound {
+        writeln!(out, "  No group named \"{}\" has committed an offset there.", super::text::inert(name))?;
+    }
     if coverage.partition_count.is_none() {
         writeln!(out, "  No metadata here says how many partitions it has, or whether these copies were in sync.")?;
     }

@@ -76,7 +76,7 @@ pub fn text(out: &mut dyn Write, report: &Report, deep: bool, look: Look) -> io:
     findings(out, &report.findings, look)?;
     let sum = |count: fn(&Row) -> Option<u64>| report.partitions.iter().filter_map(count).sum::<u64>();
     let (batches, records) = (counted(sum(|row| row.batches), "batch"), counted(sum(|row| row.records), "record"));
-    let depth = if deep { "Every record was parsed." } else { "--deep also parses the records." };
+    let depth = if deep { "Their records were parsed." } else { "--deep also parses the records." };
     writeln!(
         out,
         "\nVerified the CRCs of {batches} ({records}, {}). {depth}",

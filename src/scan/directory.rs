@@ -2,9 +2,9 @@
 
 use super::metadata_snapshot::{self, SnapshotFault};
 use super::stored::{Owners, Stored};
+use crate::disk::Disk;
 use crate::disk::discover::LogDir;
 use crate::disk::source::Access;
-use crate::disk::{Disk, lock};
 use crate::format::Offset;
 use crate::format::checkpoint::{self, Checkpoint, Offsets};
 use crate::format::identity::CleanMarker;
@@ -47,7 +47,7 @@ impl Directory {
                 dir.has(names::UNFINISHED_REPAIR),
                 text,
             ),
-            is_live: !disk.holds_locks && lock::is_held(&dir.path),
+            is_live: disk.own_locks.is_held_by_another(&dir.path),
             access: disk.folder_access(&dir.path),
             owners,
         }

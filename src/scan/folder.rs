@@ -58,6 +58,8 @@ pub struct Folder {
     pub metadata_snapshots: Vec<SnapshotId>,
     /// Indexes without a `.log`.
     pub orphans: Vec<(Offset, Part)>,
+    /// Files that a pending swap replaces. Without it, they are the log again.
+    pub replaced: Vec<(Offset, Part)>,
     /// Every other entry, with what its name says.
     pub others: Vec<(OsString, FileName)>,
 }
@@ -102,6 +104,7 @@ impl Folder {
             producer_snapshots: Vec::new(),
             metadata_snapshots: Vec::new(),
             orphans: Vec::new(),
+            replaced: Vec::new(),
             others: Vec::new(),
         }
     }
@@ -153,6 +156,11 @@ impl Folder {
         for (offset, part, stage) in kept.chain(swapped().filter(|(offset, ..)| !is_torn(offset))) {
             by_offset.entry(*offset).or_default()[*part as usize] = Some(*stage);
         }
+        let is_replaced = |(offset, part): &(Offset, Part)| {
+            by_offset.get(offset).is_none_or(|stages| stages[*part as usize] != Some(Stage::Current))
+        };
+        self.replaced =
+            in_stage(Stage::Current).map(|(offset, part, _)| (*offset, *part)).filter(is_replaced).collect();
         for (base_offset, stages) in by_offset {
             if stages[Part::Log as usize].is_none() {
                 let present = Part::INDEXES.into_iter().filter(|part| stages[*part as usize] == Some(Stage::Current));

@@ -10,7 +10,7 @@ use crate::format::checkpoint::EpochEntry;
 use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
 use crate::format::control::Marker;
 use crate::format::record::{self, Record};
-use crate::format::{Malformed, Offset, Position};
+use crate::format::{Malformed, Offset, Position, prefetch};
 
 /// A larger batch is verified in pieces, so that a wrong length costs no memory.
 const HELD_WHOLE_BYTES: u64 = 4 * BUFFER_BYTES as u64;
@@ -123,11 +123,6 @@ impl<'a> Walker<'a> {
         self.window.unread()
     }
 
-    /// The whole batch as it is on disk.
-    pub fn bytes(&mut self, batch: &Batch) -> Result<&[u8], PayloadError> {
-        load(&mut self.window, batch.position, &batch.header)
-    }
-
     /// Calls `visit` with each record. It must not itself read the records of another batch.
     pub fn records(&mut self, batch: &Batch, visit: impl FnMut(Record<'_>)) -> Result<(), PayloadError> {
         let bytes = load(&mut self.window, batch.position, &batch.header)?;
@@ -155,9 +150,10 @@ impl<'a> Walker<'a> {
             && header.is_framed()
             && header.has_sane_contents()
             && Some(header.base_offset) == self.cursor.expected_offset
-            && Some(header.leader_epoch) == self.cursor.leader_epoch
-            && header.crc_matches(bytes.get(..header.size_bytes() as usize)?);
-        in_step.then(|| self.pass(&header)).map(|()| header)
+            && Some(header.leader_epoch) == self.cursor.leader_epoch;
+        let batch = bytes.get(..header.size_bytes() as usize).filter(|_| in_step)?;
+        prefetch::after_batch(batch);
+        header.crc_matches(batch).then(|| self.pass(&header)).map(|()| header)
     }
 
     /// The next batch if nothing is wrong with it. Otherwise the cursor stays, and no search is made.

@@ -16,6 +16,8 @@ pub struct Groups {
     pub offsets: Vec<CommittedOffset>,
     /// In transactions that have not ended.
     pub pending: Vec<CommittedOffset>,
+    /// The groups that were asked for, and have committed nothing here.
+    pub unfound: Vec<String>,
     pub coverage: Coverage,
     /// About the partitions that lag is measured in.
     pub caveats: Caveats,
@@ -37,7 +39,9 @@ impl Groups {
         for offsets in [&mut committed.offsets, &mut committed.pending] {
             offsets.retain(|offset| names.is_empty() || names.contains(&offset.group));
         }
+        let is_unfound = |name: &&String| committed.offsets.iter().all(|offset| offset.group != **name);
         Self {
+            unfound: names.iter().filter(is_unfound).cloned().collect(),
             offsets: committed.offsets,
             pending: committed.pending,
             coverage: cluster.coverage(OFFSETS_TOPIC, only.as_ref(), committed.readings),

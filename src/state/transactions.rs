@@ -57,8 +57,8 @@ pub enum Verdict {
 }
 
 impl Transactions {
-    pub fn read(cluster: &Cluster, is_wanted: impl Fn(&str) -> bool) -> Self {
-        let wanted: Vec<_> = cluster.partitions().filter(|name| is_wanted(&name.topic)).collect();
+    pub fn read(cluster: &Cluster, is_wanted: impl Fn(&TopicPartition) -> bool) -> Self {
+        let wanted: Vec<_> = cluster.partitions().filter(|name| is_wanted(name)).collect();
         let (mut open, mut caveats) = (Vec::new(), Caveats::default());
         for (found, met) in wanted.par_iter().filter_map(|name| search(cluster, name)).collect::<Vec<_>>() {
             open.extend(found);

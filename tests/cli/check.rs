@@ -314,6 +314,17 @@ fn options_decide_the_exit_status() {
     unnoticed.run("check --gate d2").exits(1);
     unnoticed.run("check --topic payments d1 d2").exits(0);
     unnoticed.run("check --topic nothing d1 d2").exits(2);
+    unnoticed.run("check --gate --topic payments d1 d2").exits(2);
+}
+
+#[test]
+fn the_verdict_owns_up_to_what_was_ignored() {
+    let node = cases::named("killed-flip-after-recovery-point").damaged();
+    let report = node.json("check d1 d2");
+    let codes: Vec<_> = alarms(&report).iter().map(|finding| finding["code"].as_str().unwrap()).collect();
+    let said = node.run(&format!("check --gate --ignore {} d1 d2", codes.join(","))).exits(0).stdout;
+    assert!(said.contains(&format!(", leaving aside {} ignored finding", codes.len())), "{said}");
+    assert!(said.contains("The broker would start, and discard "), "{said}");
 }
 
 #[test]

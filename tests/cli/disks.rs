@@ -80,6 +80,18 @@ fn linked_directories_and_folders_are_followed_and_loops_are_not() {
 }
 
 #[test]
+fn a_directory_is_found_at_any_depth_until_the_search_is_refused() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    let count = |node: &Scratch| node.json("check .")["partitions"].as_array().unwrap().len();
+    let (before, deep) = (count(&node), "a/".repeat(40));
+    fs::create_dir_all(node.path(&deep)).unwrap();
+    fs::rename(node.path("d2"), node.path(&format!("{deep}d2"))).unwrap();
+    assert_eq!(count(&node), before);
+    (0..50_000).for_each(|number| fs::create_dir(node.path(&format!("a/{number}"))).unwrap());
+    assert!(node.run("check .").exits(2).stderr.contains("stops at 50,000 folders"));
+}
+
+#[test]
 fn a_dead_link_or_a_file_in_a_folders_place_is_a_missing_partition() {
     let node = Scratch::of(ARCHIVE, "clean");
     node.remove("d2/orders-2");

@@ -59,9 +59,11 @@ const DEEDS: &[Deed] = &[
         node.list("n1/meta/__cluster_metadata-0", ".checkpoint").iter().for_each(|path| node.remove(path));
     }),
     ("metadata-contradiction", ARCHIVE, "clean", |node| {
-        // The first snapshot knows no topic, and the log after the second changes some.
+        // The first snapshot knows no topic, and the log after the second changes some. The second is of epoch 1.
         let snapshots = node.list("d1/__cluster_metadata-0", ".checkpoint");
-        node.write(&snapshots[1], node.read(&snapshots[0]));
+        let mut first = node.read(&snapshots[0]);
+        batch_ranges(&first).into_iter().for_each(|batch| first[batch.start + 15] = 1);
+        node.write(&snapshots[1], first);
     }),
     ("file-unreadable", ARCHIVE, "clean", |node| node.set_mode(ORDERS, 0o200)),
     ("file-not-writable", ARCHIVE, "clean", |node| node.set_mode(ORDERS, 0o444)),

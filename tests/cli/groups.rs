@@ -54,6 +54,14 @@ fn an_absent_partition_makes_the_answer_partial_unless_the_group_lives_elsewhere
 }
 
 #[test]
+fn a_group_without_offsets_is_named() {
+    let (node, absent) = (node(), "No group named \"biling\"");
+    assert!(node.run("groups d1 --group biling").exits(0).stdout.contains(absent));
+    assert!(node.run("groups d1 --group biling --group billing --format csv").stderr.contains(absent));
+    assert!(!node.run("groups d1 --group billing").stdout.contains("No group named"));
+}
+
+#[test]
 fn a_damaged_partition_is_read_past_and_named() {
     let node = node();
     forge::spoil(&node, LOG, 0);

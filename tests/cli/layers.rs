@@ -16,10 +16,8 @@ fn layers() -> Vec<(String, Vec<(PathBuf, String)>)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let map = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
     let names: Vec<_> = map.lines().find(|line| line.starts_with("cli -> ")).unwrap().split(" -> ").collect();
-    assert_eq!(
-        names.len(),
-        fs::read_dir(root.join("src")).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_dir()).count()
-    );
+    let entries = fs::read_dir(root.join("src")).unwrap().map(|entry| entry.unwrap().path());
+    assert_eq!(names.len(), entries.filter(|path| path.is_dir() && !path.ends_with("fuzzing")).count());
     let code = |path: PathBuf| {
         let text = fs::read_to_string(&path).unwrap();
         let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned();

@@ -80,7 +80,9 @@ fn it_stops_where_the_broker_would_discard_intact_batches() {
 #[test]
 fn flushed_segments_are_read_only_when_the_scan_is_widened() {
     let node = cases::named("killed-rolled-body-flip").damaged();
-    node.run("recover d1 d2").exits(0);
+    assert!(node.run("recover d1 d2").exits(0).stdout.contains("PLAN"));
+    let applied = cases::named("killed-rolled-body-flip").damaged().run("recover --apply d1 d2").exits(0).stdout;
+    assert!(applied.lines().next().unwrap().contains(" unread segments."), "{applied}");
     node.run("recover --from 700 d2/orders-2").exits(0);
     assert!(node.run("recover --from 600 d2/orders-2").exits(1).stdout.contains(FLUSHED));
     assert!(node.run("recover --full d1 d2").exits(1).stdout.contains(FLUSHED));

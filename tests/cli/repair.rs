@@ -10,10 +10,12 @@ use crate::survivors::{alarms, assert_kept, batches, offsets, segments};
 const ORDERS: &str = "d2/orders-2";
 const ROLLED: &str = "d2/orders-2/00000000000000000353.log";
 /// A person must decide these.
-const MANUAL: [&str; 11] = [
+const MANUAL: [&str; 13] = [
     "meta-properties-",
     "quorum-state-",
+    "metadata-log-emptied",
     "metadata-snapshot-cut",
+    "metadata-snapshot-misnamed",
     "metadata-snapshot-no-footer",
     "metadata-torn-tail",
     "lost-and-found",

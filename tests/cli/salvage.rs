@@ -138,9 +138,81 @@ fn a_lost_commit_marker_needs_a_witness() {
     let (node, _) = damaged(false);
     let producer = i64::from_be_bytes(original[43..51].try_into().unwrap());
     let repair = "repair --apply --allow-data-loss --topic payments d1 d2";
-    assert!(node.run(repair).exits(1).stdout.contains(&format!("--outcome {producer}=commit")));
+    assert!(node.run(repair).exits(1).stdout.contains(&format!("--outcome {producer}@")));
     node.run(&format!("{repair} --outcome {producer}=commit")).exits(0);
     assert!(committed(&node, PAYMENTS) == visible);
+}
+
+#[test]
+fn one_outcome_answers_for_one_transaction() {
+    let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d2/payments-0/00000000000000000335.log");
+    let (bytes, visible) = (node.read(log), committed(&node, PAYMENTS));
+    let is_commit = |range: &std::ops::Range<usize>| is_marker(&bytes[range.clone()]) && bytes[range.start + 69] == 1;
+    let commits: Vec<_> = batch_ranges(&bytes).into_iter().filter(is_commit).map(|range| range.start).collect();
+    let producer_at = |start: usize| i64::from_be_bytes(bytes[start + 43..start + 51].try_into().unwrap());
+    let producer = producer_at(commits[0]);
+    for start in commits.iter().filter(|start| producer_at(**start) == producer).take(2) {
+        node.overwrite(log, start + 61, &[0; 17]);
+    }
+    node.resize("d1/__transaction_state-0/00000000000000000000.log", 0);
+    let repair = format!("repair --apply --allow-data-loss --topic payments d1 d2 --outcome {producer}=commit");
+    let said = node.run(&repair).exits(1).stdout;
+    let second = said.split(' ').find(|word| word.ends_with("=commit")).unwrap();
+    node.run(&format!("{repair} --outcome {second}")).exits(0);
+    assert!(committed(&node, PAYMENTS) == visible);
+}
+
+#[test]
+fn a_rebuilt_recovery_point_does_not_vouch_for_a_lost_tail() {
+    let (node, folder) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
+    let (end, active) = (end_offset(&node, folder), segments(&node, folder).pop().unwrap());
+    node.resize(&active, 0);
+    node.write("d2/recovery-point-offset-checkpoint", [0; 99]);
+    for _ in 0..2 {
+        assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("tail-lost"));
+    }
+    node.run("repair --apply --allow-data-loss d1 d2").exits(0);
+    assert_eq!(end_offset(&node, folder), end);
+}
+
+#[test]
+fn a_replica_that_lost_a_whole_partition_is_not_elected_as_complete() {
+    for keeps_folder in [false, true] {
+        let (node, folder) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
+        let lost = if keeps_folder { segments(&node, folder) } else { vec![folder.to_owned()] };
+        lost.iter().for_each(|path| node.remove(path));
+        node.run("repair --apply n1").exits(1);
+        assert_eq!(node.read("n1/d1/.kafka_cleanshutdown"), b"");
+    }
+}
+
+#[test]
+fn batches_lost_from_the_start_of_a_segment_come_back() {
+    let (node, donor, folder) = (Scratch::of(ARCHIVE, "clean"), Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
+    node.edit(&segments(&node, folder)[1], |log| drop(log.drain(..batch_ranges(log)[1].end)));
+    node.run(&format!("repair --apply --from-replica {} d1 d2", donor.root.display())).exits(0);
+    assert!(batches(&node, folder) == batches(&donor, folder));
+}
+
+#[test]
+fn a_running_donor_is_refused() {
+    let node = Scratch::of(CLUSTER, "clean");
+    punch_middle_third(&node, &largest_segment(&node, "n1/d1/orders-1"));
+    let lock = node.open("n2/d1/.lock");
+    rustix::fs::fcntl_lock(&lock, rustix::fs::FlockOperation::NonBlockingLockExclusive).unwrap();
+    assert!(node.run("repair --apply --from-replica n2 n1").exits(1).stdout.contains("A broker is running on n2/d1"));
+}
+
+#[test]
+fn emptying_a_log_takes_the_sources_of_a_pending_swap_too() {
+    let (node, folder) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
+    let logs = segments(&node, folder);
+    node.write(&format!("{}.swap", logs[0]), [node.read(&logs[0]), node.read(&logs[1])].concat());
+    punch_middle_third(&node, &logs[3]);
+    node.write("d2/cleaner-offset-checkpoint", "0\n1\norders 2 0\n");
+    // Without the metadata, other copies may exist.
+    node.run(&format!("repair --apply --refetch {folder}")).exits(0);
+    assert_eq!((segments(&node, folder), batches(&node, folder).len()), (logs[..1].to_vec(), 0));
 }
 
 #[test]
@@ -202,6 +274,19 @@ fn a_replica_gives_back_holes_tails_and_whole_segments() {
         assert_eq!(alarms(&report), [""; 0], "{case}: {}", report["plan"]["untouched"]);
         assert!(batches(&node, folder).concat() == whole && donor.tree() == untouched, "{case}");
     }
+}
+
+#[test]
+fn a_second_replica_gives_what_the_first_lacks() {
+    let node = Scratch::of(CLUSTER, "clean");
+    let whole = batches(&node, "n1/d1/orders-1");
+    for folder in ["n1/d1/orders-1", "n2/d1/orders-1"] {
+        punch_middle_third(&node, &largest_segment(&node, folder));
+    }
+    assert!(node.run("repair --from-replica n2 n1").exits(1).stdout.contains("does not have all of"));
+    let said = node.run("repair --apply --from-replica n2 --from-replica n3 n1").exits(0).stdout;
+    assert!(said.contains("from n3/d1/orders-1"), "{said}");
+    assert!(batches(&node, "n1/d1/orders-1") == whole);
 }
 
 #[test]

@@ -55,6 +55,13 @@ fn open_transactions_are_those_that_the_admin_api_reported() {
 }
 
 #[test]
+fn a_topic_that_is_not_there_is_refused_and_a_partition_can_be_named() {
+    let node = node();
+    assert!(node.run("transactions d1 --topic nothing").exits(2).stderr.contains("matches nothing"));
+    assert!(node.run("transactions d1 --topic payments-0").stdout.contains(" in the 1 partition "));
+}
+
+#[test]
 fn each_comes_with_the_command_that_ends_it() {
     let node = node();
     let text = node.run("transactions d1 --topic payments").exits(1).stdout;

@@ -25,7 +25,7 @@ pub fn check(survey: &Survey, loads: &[(Subject, Load)], earlier: &[Finding], fi
     for directory in survey.directories() {
         let loads: Vec<_> = loads.iter().filter(|(subject, _)| std::ptr::eq(subject.directory, directory)).collect();
         findings.extend(marker(directory, &loads));
-        findings.extend(marker_after_loss(directory, &loads, earlier));
+        findings.extend(marker_after_loss(survey, directory, &loads, earlier.iter().chain(&*findings)));
         findings.extend(unfinished_repair(directory));
         if directory.is_live {
             findings.push(Finding::new(
@@ -80,20 +80,34 @@ fn marker(directory: &Directory, loads: &Loads) -> Option<Finding> {
     })
 }
 
-fn marker_after_loss(directory: &Directory, loads: &Loads, earlier: &[Finding]) -> Option<Finding> {
-    let is_loss = |finding: &&Finding| {
-        matches!(finding.code, Code::BatchUnreadable | Code::TailLost | Code::OffsetsMissing | Code::TopicIdWrong)
+fn marker_after_loss<'a>(
+    survey: &Survey,
+    directory: &Directory,
+    loads: &Loads,
+    findings: impl Iterator<Item = &'a Finding>,
+) -> Option<Finding> {
+    let is_loss = |finding: &&Finding| match finding.code {
+        Code::BatchUnreadable | Code::TailLost | Code::OffsetsMissing | Code::TopicIdWrong => true,
+        // A fixture that lost its metadata too is no replica of anything.
+        Code::PartitionMissing | Code::SpoiledByGit => survey.cluster.image().is_some(),
+        _ => false,
     };
-    let lossy: HashSet<_> = earlier.iter().filter(is_loss).filter_map(|finding| finding.folder.as_ref()).collect();
-    let (subject, _) = loads.iter().find(|(subject, load)| {
-        (load.discarded_records > 0 || lossy.contains(&subject.scan.folder.path))
-            && subject.name().is_checkpointed()
-            && subject.copies() != Copies::Sole
-    })?;
+    let lossy: HashSet<_> =
+        findings.filter(is_loss).map(|finding| finding.folder.as_ref().unwrap_or(&finding.path)).collect();
+    let damaged = loads.iter().filter(|(subject, load)| {
+        (load.discarded_records > 0 || lossy.contains(&subject.scan.folder.path)) && subject.name().is_checkpointed()
+    });
+    let checkpoints = CheckpointKind::ALL.into_iter().filter_map(|kind| directory.checkpoint(kind).get());
+    let gone = checkpoints.flat_map(|file| file.entries.keys()).filter(|name| {
+        !lossy.is_empty()
+            && (lossy.contains(&directory.dir.path) || lossy.contains(&directory.dir.path.join(name.to_string())))
+    });
+    let names = damaged.map(|(subject, _)| &subject.name().partition).chain(gone);
+    let (name, copies) =
+        names.map(|name| (name, survey.cluster.copies(name))).find(|(_, copies)| *copies != Copies::Sole)?;
     let message = format!(
-        "{} has lost or will lose records, but this marker says that the broker has them all. {}",
-        subject.name().partition,
-        subject.copies().sentence()
+        "{name} has lost or will lose records, but this marker says that the broker has them all. {}",
+        copies.sentence()
     );
     let finding = Finding::new(Code::CleanMarkerAfterLoss, directory.dir.path.join(names::CLEAN_MARKER), message);
     let finding = finding
@@ -189,8 +203,7 @@ fn leftovers(directory: &Directory, loads: &Loads) -> Option<Finding> {
     let listed =
         words::some_of(paths.iter().map(|path| path.strip_prefix(&directory.dir.path).unwrap_or(path).display()));
     (!paths.is_empty()).then(|| {
-        Finding::new(Code::Leftover, &directory.dir.path, format!("Left over, or not Kafka's: {listed}."))
-            .related(paths)
+        Finding::new(Code::Leftover, &directory.dir.path, format!("The broker does not load: {listed}.")).related(paths)
     })
 }
 

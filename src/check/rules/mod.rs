@@ -57,8 +57,8 @@ pub fn about_node(survey: &Survey, loads: &[(Subject, Load)], earlier: &[Finding
     let mut findings = Vec::new();
     identity::check(survey, &mut findings);
     checkpoints::check_files(survey, &mut findings);
-    directory::check(survey, loads, earlier, &mut findings);
     assignment::check_node(survey, loads, &mut findings);
+    directory::check(survey, loads, earlier, &mut findings);
     quorum::check(survey, paths, &mut findings);
     findings
 }

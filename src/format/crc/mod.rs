@@ -1,9 +1,14 @@
 //! CRC-32C and CRC-32, with the kernel chosen at run time by CPU and by input size.
 
+#[cfg(target_arch = "x86_64")]
+mod lanes;
+
 use crc_fast::{CrcAlgorithm, Digest};
 
 /// Below this, setting up the carry-less multiplication costs more than it saves.
 const FOLDING_FROM_BYTES: usize = 512;
+/// The polynomial, with its lowest power in the highest bit.
+const CASTAGNOLI: u32 = 0x82F6_3B78;
 
 /// The two checksums that Kafka uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,15 +51,15 @@ impl Checksum {
     /// the end. This runs the register backwards until it holds that one bit.
     pub fn locate_flip(self, stored: u32, computed: u32, size_bytes: u64) -> Option<Flip> {
         let polynomial: u32 = match self {
-            Self::Castagnoli => 0x82F6_3B78,
+            Self::Castagnoli => CASTAGNOLI,
             Self::Ieee => 0xEDB8_8320,
         };
         let mut register = stored ^ computed;
         if register.is_power_of_two() {
             return Some(Flip::InChecksum(register));
         }
-        let rewind = |register: u32| (register ^ ((register >> 31) * polynomial)) << 1 | register >> 31;
-        let by_byte: [u32; 256] = std::array::from_fn(|top| (0..8).fold((top as u32) << 24, |value, _| rewind(value)));
+        let by_byte: [u32; 256] =
+            std::array::from_fn(|top| (0..8).fold((top as u32) << 24, |value, _| rewind(value, polynomial)));
         for byte in (0..size_bytes).rev() {
             register = register << 8 ^ by_byte[(register >> 24) as usize];
             if register < 256 && register.is_power_of_two() {
@@ -63,6 +68,11 @@ impl Checksum {
         }
         None
     }
+}
+
+/// The register one zero bit earlier.
+const fn rewind(register: u32, polynomial: u32) -> u32 {
+    (register ^ ((register >> 31) * polynomial)) << 1 | register >> 31
 }
 
 #[inline(always)]
@@ -82,22 +92,13 @@ pub fn kernel_name() -> String {
 #[allow(unsafe_code)]
 fn short(data: &[u8]) -> u32 {
     #[cfg(target_arch = "x86_64")]
-    if std::arch::is_x86_feature_detected!("sse4.2") {
-        // SAFETY: the CPU has just reported the feature.
-        return unsafe { short_sse42(data) };
+    if is_x86_feature_detected!("sse4.2") && is_x86_feature_detected!("pclmulqdq") && lanes::SIZES.contains(&data.len())
+    {
+        // SAFETY: the CPU has just reported both features.
+        return unsafe { lanes::crc32c(data) };
     }
-    // This crate picks the aarch64 CRC instructions at run time, and otherwise a table.
+    // This crate picks the CPU's CRC instructions at run time, and otherwise a table.
     crc32c::crc32c(data)
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "sse4.2")]
-fn short_sse42(data: &[u8]) -> u32 {
-    use std::arch::x86_64::{_mm_crc32_u8, _mm_crc32_u64};
-    let (words, rest) = data.as_chunks::<8>();
-    let start = u64::from(u32::MAX);
-    let crc = words.iter().fold(start, |crc, word| _mm_crc32_u64(crc, u64::from_le_bytes(*word)));
-    !rest.iter().fold(crc as u32, |crc, byte| _mm_crc32_u8(crc, *byte))
 }
 
 #[cfg(test)]

@@ -1,0 +1,49 @@
+//! A mapped stretch of a file, of which one part at a time is in memory.
+//!
+//! Mapping and unmapping stop every other thread's page faults, so they are rare. Moving within a
+//! mapping stops nobody.
+
+use std::fs::File;
+use std::ops::Range;
+
+use memmap2::{Advice, Mmap, MmapOptions, UncheckedAdvice};
+
+use crate::format::Position;
+
+pub struct Mapping {
+    map: Mmap,
+    start: Position,
+    /// Within `map`. Every page of it has been read in, so that a bad sector raises no SIGBUS.
+    shown: Range<usize>,
+}
+
+impl Mapping {
+    /// Nothing else may change the file while this lives.
+    #[allow(unsafe_code)]
+    pub(super) fn new(file: &File, range: Range<Position>) -> Option<Self> {
+        // SAFETY: files are mapped only where no broker holds the lock. The bytes are only ever
+        // treated as untrusted input.
+        let map = unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file) };
+        Some(Self { map: map.ok()?, start: range.start, shown: 0..0 })
+    }
+
+    #[inline(always)]
+    pub fn shown(&self) -> &[u8] {
+        &self.map[self.shown.clone()]
+    }
+
+    pub fn covers(&self, range: &Range<Position>) -> bool {
+        self.start <= range.start && range.end <= self.start + self.map.len() as u64
+    }
+
+    /// Shows a range that it covers in place of the last. `None` if the disk does not give all of it.
+    #[allow(unsafe_code)]
+    pub(super) fn show(mut self, range: Range<Position>) -> Option<Self> {
+        // SAFETY: nothing borrows the pages, and a read-only file mapping loses nothing with them.
+        unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, self.shown.start, self.shown.len()) }
+            .ok()?;
+        self.shown = (range.start - self.start) as usize..(range.end - self.start) as usize;
+        self.map.advise_range(Advice::PopulateRead, self.shown.start, self.shown.len()).ok()?;
+        Some(self)
+    }
+}
