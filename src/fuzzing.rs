@@ -31,7 +31,7 @@ use crate::scan::folder::Folder;
 use crate::scan::index_audit::{Indexes, RawIndex};
 use crate::scan::log::{Log, OpenSegment};
 use crate::scan::partition::{self, Partition};
-use crate::scan::tally::Job;
+use crate::scan::pass::Job;
 use crate::scan::walker::Item;
 
 /// In the input of [`segment`], this precedes each file's name, and a line feed follows the name.

@@ -1,7 +1,6 @@
 //! `kafsck dump`.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::num::NonZero;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::os::unix::ffi::OsStringExt;
@@ -11,13 +10,12 @@ use base64::Engine;
 use clap::Args;
 
 use super::Status;
-use super::options::{Format, Reading};
+use super::options::{Format, Reading, say_live};
 use crate::disk::{Disk, discover};
 use crate::error::{Error, Result};
 use crate::format::message::Secrets;
 use crate::format::{Offset, Position, Timestamp};
 use crate::render::dump::{INTERNAL_TOPICS, Internal, Printer, unusable_filter};
-use crate::render::text::inert;
 use crate::scan::select::{EVERYTHING, Excerpt, FileKind, Remark, Selection, Subject};
 
 const EXAMPLES: &str = "\
@@ -149,9 +147,7 @@ impl Dump {
             subjects.extend(found);
         }
         if let Some(dir) = live_dir {
-            let dir = dir.to_string_lossy();
-            let _ =
-                writeln!(std::io::stderr(), "kafsck: a broker is running on {}, so this view is moving", inert(&dir));
+            say_live(&dir);
         }
         Ok(subjects)
     }

@@ -1,8 +1,9 @@
 //! The options that several commands share.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
@@ -15,6 +16,7 @@ use crate::disk::source::Pacing;
 use crate::disk::{Disk, lock};
 use crate::error::{Error, Result};
 use crate::render::report::Look;
+use crate::render::text::inert;
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -101,11 +103,12 @@ pub fn parse_code(text: &str) -> std::result::Result<Code, &'static str> {
 
 pub fn warn_if_live(nodes: &[Node]) -> bool {
     let live = nodes.iter().flat_map(|node| &node.dirs).find(|dir| lock::is_held(&dir.path));
-    if let Some(dir) = live {
-        let path = dir.path.to_string_lossy();
-        eprintln!("kafsck: a broker is running on {}, so this view is moving", crate::render::text::inert(&path));
-    }
-    live.is_some()
+    live.inspect(|dir| say_live(&dir.path)).is_some()
+}
+
+pub fn say_live(log_dir: &Path) {
+    let path = log_dir.to_string_lossy();
+    let _ = writeln!(std::io::stderr(), "kafsck: a broker is running on {}, so this view is moving", inert(&path));
 }
 
 /// `None` stands for everything.

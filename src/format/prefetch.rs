@@ -2,27 +2,11 @@
 //! prefetcher starts anew at every page.
 
 const LINE_BYTES: usize = 64;
-const PAGE_BYTES: usize = 4096;
-/// About the batch that a producer fills by default.
-const BATCH_BYTES: usize = 16 << 10;
 
-/// For a walk that is about to read `batch`, and then what follows it.
+/// Fetches `SIZE` bytes from `distance` past the start of `bytes`. Nothing need be there.
 #[inline(always)]
-pub fn after_batch(batch: &[u8]) {
-    if batch.len() < PAGE_BYTES / 4 {
-        return [0, 2, 4].into_iter().for_each(|line| fetch(batch, PAGE_BYTES + line * LINE_BYTES));
-    }
-    // A page's first lines are enough to start the CPU on the rest.
-    let first_page = 2 * PAGE_BYTES + batch.as_ptr().addr().wrapping_neg() % PAGE_BYTES;
-    for page in (first_page..2 * PAGE_BYTES + batch.len().min(2 * BATCH_BYTES)).step_by(PAGE_BYTES) {
-        (0..4).for_each(|line| fetch(batch, page + line * LINE_BYTES));
-    }
-}
-
-/// Parsing leaves the memory bus idle, so each record fetches its like in the next batch.
-#[inline(always)]
-pub fn after_record(record: &[u8]) {
-    (0..4).for_each(|line| fetch(record, BATCH_BYTES + line * LINE_BYTES));
+pub fn ahead<const SIZE: usize>(bytes: &[u8], distance: usize) {
+    (0..SIZE / LINE_BYTES).for_each(|line| fetch(bytes, distance + line * LINE_BYTES));
 }
 
 #[inline(always)]

@@ -5,6 +5,9 @@ use super::bytes::{Reader, put_varint};
 use super::codec::{Decompressor, PayloadError};
 use super::{Malformed, Offset, Timestamp, prefetch};
 
+/// What a producer fills by default.
+const USUAL_BATCH_BYTES: usize = 16 << 10;
+
 /// A record as a consumer sees it.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
@@ -112,7 +115,8 @@ fn current(header: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> 
     for _ in 0..header.count {
         let mut body =
             Reader::new(sized(&mut records)?.ok_or_else(|| Malformed::fixed("a record's length is negative"))?);
-        prefetch::after_record(body.rest());
+        // Parsing leaves the memory bus idle, so each record fetches its like in the next batch.
+        prefetch::ahead::<256>(body.rest(), USUAL_BATCH_BYTES);
         body.u8()?;
         let timestamp = header.base_timestamp.wrapping_add(body.varlong()?);
         let offset = header.base_offset.wrapping_add(body.varint()?.into());

@@ -9,6 +9,7 @@ mod draft;
 mod heal;
 mod loss;
 pub mod markers;
+mod mend;
 pub mod recover;
 mod refetch;
 pub mod repair;

@@ -10,6 +10,7 @@ pub mod log;
 pub mod metadata_snapshot;
 pub mod node;
 pub mod partition;
+pub mod pass;
 mod placement;
 mod resync;
 pub mod seek;

@@ -12,7 +12,8 @@ use proptest::sample::Index;
 
 use super::damage::Cause;
 use super::index_audit::{Indexes, RawIndex};
-use super::tally::{Fault, Job};
+use super::pass::Job;
+use super::tally::Fault;
 use super::walker::{Hints, Item, Walker};
 use crate::check::catalogue::Code;
 use crate::check::forecast::Outcome;

@@ -10,7 +10,7 @@ use crate::format::checkpoint::EpochEntry;
 use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
 use crate::format::control::Marker;
 use crate::format::record::{self, Record};
-use crate::format::{Malformed, Offset, Position, prefetch};
+use crate::format::{Malformed, Offset, Position};
 
 /// A larger batch is verified in pieces, so that a wrong length costs no memory.
 const HELD_WHOLE_BYTES: u64 = 4 * BUFFER_BYTES as u64;
@@ -144,16 +144,26 @@ impl<'a> Walker<'a> {
     /// The usual case: an intact magic 2 batch, already in view, that continues its predecessor.
     #[inline(always)]
     pub(super) fn next_in_step(&mut self) -> Option<Header> {
-        let bytes = self.window.held(self.cursor.position);
-        let header = Header::parse_current(bytes.first_chunk()?);
-        let in_step = header.magic == 2
-            && header.is_framed()
-            && header.has_sane_contents()
-            && Some(header.base_offset) == self.cursor.expected_offset
-            && Some(header.leader_epoch) == self.cursor.leader_epoch;
-        let batch = bytes.get(..header.size_bytes() as usize).filter(|_| in_step)?;
-        prefetch::after_batch(batch);
-        header.crc_matches(batch).then(|| self.pass(&header)).map(|()| header)
+        let Cursor { position, expected_offset, leader_epoch, .. } = self.cursor;
+        in_step(self.window.held(position), expected_offset?, leader_epoch?).inspect(|header| self.pass(header))
+    }
+
+    /// Passes such batches for as long as `accept` takes them. The cursor stays in registers.
+    #[inline(always)]
+    pub(super) fn run_in_step(&mut self, mut accept: impl FnMut(Position, &Header) -> bool) {
+        let Cursor { mut position, expected_offset: Some(mut offset), leader_epoch: Some(epoch), after_damage: false } =
+            self.cursor
+        else {
+            return;
+        };
+        let mut rest = self.window.held(position);
+        while let Some(header) = in_step(rest, offset, epoch)
+            && accept(position, &header)
+        {
+            rest = &rest[header.size_bytes() as usize..];
+            (position, offset) = (position + header.size_bytes(), header.next_offset());
+        }
+        self.cursor = Cursor { position, expected_offset: Some(offset), ..self.cursor };
     }
 
     /// The next batch if nothing is wrong with it. Otherwise the cursor stays, and no search is made.
@@ -254,6 +264,18 @@ impl<'a> Walker<'a> {
         let header = Header::parse(&self.window.peek::<HEADER_BYTES>(position));
         (self.is_whole(position, &header) && header.has_sane_contents() && header.has_sane_offsets()).then_some(header)
     }
+}
+
+#[inline(always)]
+fn in_step(bytes: &[u8], offset: Offset, leader_epoch: i32) -> Option<Header> {
+    let head = bytes.first_chunk()?;
+    let frame = Header::parse_current(head);
+    let is_intact = frame.magic == 2
+        && frame.is_framed()
+        && (frame.base_offset, frame.leader_epoch) == (offset, leader_epoch)
+        && frame.crc_matches(bytes.get(..frame.size_bytes() as usize)?);
+    // Reading the other fields again is cheaper than keeping them across the CRC.
+    is_intact.then(|| Header::parse_current(head)).filter(Header::has_sane_contents)
 }
 
 #[inline(always)]

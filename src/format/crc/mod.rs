@@ -76,29 +76,24 @@ const fn rewind(register: u32, polynomial: u32) -> u32 {
 }
 
 #[inline(always)]
-pub fn crc32c(data: &[u8]) -> u32 {
-    if data.len() >= FOLDING_FROM_BYTES {
-        return crc_fast::crc32_iscsi(data);
-    }
-    short(data)
-}
-
-/// The kernel that large inputs use on this CPU.
-pub fn kernel_name() -> String {
-    crc_fast::get_calculator_target(CrcAlgorithm::Crc32Iscsi)
-}
-
-#[inline(always)]
 #[allow(unsafe_code)]
-fn short(data: &[u8]) -> u32 {
+pub fn crc32c(data: &[u8]) -> u32 {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("sse4.2") && is_x86_feature_detected!("pclmulqdq") && lanes::SIZES.contains(&data.len())
-    {
-        // SAFETY: the CPU has just reported both features.
+    if data.len() >= lanes::LEAST_BYTES && lanes::is_supported() {
+        // SAFETY: the CPU has just reported the features.
         return unsafe { lanes::crc32c(data) };
     }
-    // This crate picks the CPU's CRC instructions at run time, and otherwise a table.
-    crc32c::crc32c(data)
+    // Both crates pick the CPU's instructions at run time, and otherwise a table.
+    if data.len() >= FOLDING_FROM_BYTES { crc_fast::crc32_iscsi(data) } else { crc32c::crc32c(data) }
+}
+
+/// The kernel that large batches use on this CPU.
+pub fn kernel_name() -> String {
+    #[cfg(target_arch = "x86_64")]
+    if lanes::is_supported() {
+        return "x86_64-sse4.2-pclmulqdq".to_owned();
+    }
+    crc_fast::get_calculator_target(CrcAlgorithm::Crc32Iscsi)
 }
 
 #[cfg(test)]
@@ -127,7 +122,8 @@ mod tests {
             let piece = &data[size % 67..][..size];
             let mut digest = Checksum::Castagnoli.digest();
             piece.chunks(333).for_each(|chunk| digest.update(chunk));
-            let kernels = [short(piece), crc_fast::crc32_iscsi(piece), crc32c::crc32c(piece), digest.finalize() as u32];
+            let kernels =
+                [crc32c(piece), crc_fast::crc32_iscsi(piece), crc32c::crc32c(piece), digest.finalize() as u32];
             assert_eq!(kernels, [bit_by_bit(piece); 4], "{size} bytes");
         }
     }

@@ -1,0 +1,303 @@
+//! Walks one segment into its tally. A large segment is read in shares, in parallel, with the same
+//! result as one walk.
+
+use rayon::prelude::*;
+
+use super::damage::{Cause, Damage};
+use super::index_audit::{Audit, Indexes};
+use super::tally::{EpochRun, Fault, FaultKind, Gap, Tally};
+use super::trail::Trail;
+use super::walker::{Cursor, Hints, Item, Walker};
+use crate::disk::source::Source;
+use crate::format::batch::Header;
+use crate::format::codec::PayloadError;
+use crate::format::index::Builder;
+use crate::format::{Offset, Position};
+
+/// Large enough that a spinning disk spends its time reading, not seeking.
+const SHARE_BYTES: u64 = 32 << 20;
+/// How far into its share a thread looks for its first batch.
+const FIRST_BATCH_REACH_BYTES: u64 = 2 << 20;
+pub const MOST_FAULTS: usize = 100_000;
+/// Each batch that expands past the limit costs a fraction of a second, and may take a few kilobytes.
+const MOST_OVERSIZED: usize = 4;
+/// A compacted log has a gap at every batch.
+const MOST_GAPS: usize = 64;
+
+/// One segment, and how closely to look at it.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub source: &'a Source,
+    pub hints: Hints<'a>,
+    pub indexes: Indexes<'a>,
+    pub snapshot_offsets: &'a [Offset],
+    pub deep: bool,
+}
+
+/// A walk in progress.
+struct Pass<'a> {
+    job: Job<'a>,
+    walker: Walker<'a>,
+    tally: Tally,
+    audit: Audit,
+    trail: Trail,
+    snapshots_passed: usize,
+    next_snapshot: Offset,
+    oversized: usize,
+}
+
+/// What a thread found from `start` to `end`, which is short of its share if it met a fault.
+struct Share {
+    start: Cursor,
+    end: Cursor,
+    tally: Tally,
+    audit: Audit,
+}
+
+impl Job<'_> {
+    pub fn run(self) -> (Tally, Audit) {
+        let starts: Vec<_> = (SHARE_BYTES..self.source.size_bytes().saturating_sub(SHARE_BYTES / 4))
+            .step_by(SHARE_BYTES as usize)
+            .take(1024)
+            .collect();
+        self.run_split(&starts)
+    }
+
+    /// Index entries depend on all that came before, so this is one walk.
+    pub fn run_rebuilding(self, builder: &mut Builder) -> (Tally, Audit) {
+        let mut pass = Pass::new(self, Walker::new(self.source, self.hints));
+        pass.walk_to(Position::MAX, |position, header| builder.add(position, header));
+        pass.finish()
+    }
+
+    /// A thread only guesses where its first batch starts. Its share counts if the walk from the
+    /// segment's start arrives in the very same state, and is otherwise read again.
+    pub fn run_split(self, splits: &[Position]) -> (Tally, Audit) {
+        let mut pass = Pass::new(self, Walker::new(self.source, self.hints));
+        if !splits.is_empty() {
+            let bounds = [&[0], splits, &[self.source.size_bytes()]].concat();
+            let shares: Vec<_> =
+                bounds.par_windows(2).with_max_len(1).map(|bounds| self.share(bounds[0], bounds[1])).collect();
+            for share in shares.into_iter().flatten() {
+                pass.walk_to(share.start.position, |_, _| {});
+                if pass.walker.cursor() == share.start && pass.audit.can_join(&share.audit) {
+                    pass.adopt(share);
+                }
+            }
+        }
+        pass.walk_to(Position::MAX, |_, _| {});
+        pass.finish()
+    }
+
+    /// A share's first batch only sets its cursor: the previous share counts it.
+    fn share(self, from: Position, to: Position) -> Option<Share> {
+        let mut walker = Walker::new(self.source, self.hints);
+        if from > 0 {
+            walker.read_ahead_to(from);
+            let position = walker.guess_batch_start(from..from + FIRST_BATCH_REACH_BYTES)?;
+            walker.jump_to(Cursor::at(position));
+            walker.next_sound()?;
+        }
+        walker.read_ahead_to(to);
+        let start = walker.cursor();
+        let mut pass = Pass::new(self, walker);
+        // The batch that starts at or after `to` is the next share's first.
+        let mut is_last = false;
+        while !is_last {
+            let before = pass.walker.cursor();
+            is_last = before.position >= to;
+            if !pass.step_if_sound(&mut |_, _| {}) || !pass.tally.faults.is_empty() {
+                break;
+            }
+            pass.hurry_to(to, &mut |_, _| {});
+        }
+        let end = pass.walker.cursor();
+        let (tally, audit) = pass.finish();
+        (tally.faults.is_empty() && tally.read_error.is_none()).then_some(Share { start, end, tally, audit })
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn new(job: Job<'a>, walker: Walker<'a>) -> Self {
+        let audit = Audit::from(&walker.cursor(), &job.indexes);
+        Self {
+            job,
+            walker,
+            tally: Tally::default(),
+            audit,
+            trail: Trail::default(),
+            snapshots_passed: 0,
+            next_snapshot: Offset::MIN,
+            oversized: 0,
+        }
+    }
+
+    fn walk_to(&mut self, end: Position, mut visit: impl FnMut(Position, &Header)) {
+        let end = end.min(self.job.source.size_bytes());
+        while self.walker.cursor().position < end {
+            if self.tally.faults.len() >= MOST_FAULTS || self.oversized >= MOST_OVERSIZED {
+                return self.give_up();
+            }
+            if self.step_if_sound(&mut visit) {
+                self.hurry_to(end, &mut visit);
+                continue;
+            }
+            let before = self.walker.cursor();
+            match self.walker.next() {
+                Some(Item::Batch(batch)) => {
+                    if let Some(stored) = batch.stored {
+                        self.fault(FaultKind::Header {
+                            position: batch.position,
+                            stored: *stored,
+                            header: batch.header,
+                        });
+                    }
+                    self.note_change(&before, &batch.header);
+                    self.add(batch.position, &batch.header);
+                    visit(batch.position, &batch.header);
+                }
+                Some(Item::Damage(damage)) => self.fault(FaultKind::Damage(*damage)),
+                None => return,
+            }
+        }
+    }
+
+    /// After a sound batch, counts those before `end` of which only the header matters.
+    #[inline(never)]
+    fn hurry_to(&mut self, end: Position, visit: &mut impl FnMut(Position, &Header)) {
+        if self.job.deep {
+            return;
+        }
+        self.walker.run_in_step(|position, header| {
+            let is_plain = position < end && !header.is_control() && header.base_offset < self.next_snapshot;
+            if is_plain {
+                self.tally.count(header);
+                self.audit.add(&self.job.indexes, position, header);
+                self.trail.add(header, || None);
+                visit(position, header);
+            }
+            is_plain
+        });
+    }
+
+    #[inline(always)]
+    fn step_if_sound(&mut self, visit: &mut impl FnMut(Position, &Header)) -> bool {
+        let position = self.walker.cursor().position;
+        if !self.tally.epochs.is_empty()
+            && let Some(header) = self.walker.next_in_step()
+        {
+            self.add(position, &header);
+            visit(position, &header);
+            return true;
+        }
+        self.step_out_of_line().inspect(|header| visit(position, header)).is_some()
+    }
+
+    #[inline(never)]
+    fn step_out_of_line(&mut self) -> Option<Header> {
+        let before = self.walker.cursor();
+        let header = self.walker.next_sound()?;
+        self.note_change(&before, &header);
+        self.add(before.position, &header);
+        Some(header)
+    }
+
+    /// For a batch that may not simply continue its predecessor.
+    fn note_change(&mut self, before: &Cursor, header: &Header) {
+        let tally = &mut self.tally;
+        tally.first.get_or_insert(*header);
+        if tally.epochs.last().is_none_or(|run| run.epoch != header.leader_epoch) {
+            tally.epochs.push(EpochRun {
+                epoch: header.leader_epoch,
+                first_offset: header.base_offset,
+                last_offsets: [header.last_offset; 2],
+            });
+        }
+        let skipped_from =
+            before.expected_offset.filter(|expected| *expected < header.base_offset && !before.after_damage);
+        match skipped_from {
+            Some(first) if header.is_filler() => {
+                tally.salvaged.extend((tally.salvaged.len() < MOST_GAPS).then_some([first, header.base_offset]))
+            }
+            Some(first) if tally.gaps.len() < MOST_GAPS => {
+                tally.gaps.push(Gap { position: before.position, offsets: [first, header.base_offset - 1] })
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, position: Position, header: &Header) {
+        if (self.job.deep || header.is_wrapper() || header.is_control())
+            && let Err(error) = self.walker.verify_records(position, header)
+        {
+            self.fault(FaultKind::Payload { position, header: *header, error });
+        }
+        self.tally.count(header);
+        self.audit.add(&self.job.indexes, position, header);
+        if header.base_offset >= self.next_snapshot {
+            self.pass_snapshots(header.base_offset);
+        }
+        self.trail.add(header, || self.walker.marker(position, header).ok().flatten());
+    }
+
+    fn pass_snapshots(&mut self, offset: Offset) {
+        self.close_trail();
+        self.snapshots_passed = self.job.snapshot_offsets.partition_point(|snapshot| *snapshot <= offset);
+        self.next_snapshot = self.job.snapshot_offsets.get(self.snapshots_passed).copied().unwrap_or(Offset::MAX);
+    }
+
+    fn close_trail(&mut self) {
+        let trail = std::mem::take(&mut self.trail);
+        self.push_trail(self.snapshots_passed, trail);
+    }
+
+    fn push_trail(&mut self, snapshots_passed: usize, trail: Trail) {
+        match self.tally.trails.last_mut() {
+            _ if trail.producers.is_empty() => {}
+            Some((passed, earlier)) if *passed == snapshots_passed => earlier.append(trail),
+            _ => self.tally.trails.push((snapshots_passed, trail)),
+        }
+    }
+
+    #[cold]
+    fn fault(&mut self, kind: FaultKind) {
+        self.oversized += usize::from(matches!(kind, FaultKind::Payload { error: PayloadError::TooLarge, .. }));
+        self.tally.faults.push(Fault { kind, batches_before: self.tally.batches, records_before: self.tally.records });
+    }
+
+    fn give_up(&mut self) {
+        let (cursor, size) = (self.walker.cursor(), self.job.source.size_bytes());
+        let damage = self.walker.damage(cursor.position..size, &Header::parse(&[]), Cause::NotSearched);
+        self.fault(FaultKind::Damage(*damage));
+        self.walker.jump_to(Cursor { position: size, ..cursor });
+    }
+
+    fn adopt(&mut self, share: Share) {
+        self.close_trail();
+        share.tally.trails.into_iter().for_each(|(passed, trail)| self.push_trail(passed, trail));
+        let tally = &mut self.tally;
+        tally.batches += share.tally.batches;
+        tally.records += share.tally.records;
+        tally.first = tally.first.or(share.tally.first);
+        tally.shows_compaction |= share.tally.shows_compaction;
+        tally.gaps.extend(share.tally.gaps.into_iter().take(MOST_GAPS - tally.gaps.len()));
+        tally.salvaged.extend(share.tally.salvaged.into_iter().take(MOST_GAPS - tally.salvaged.len()));
+        for run in share.tally.epochs {
+            match tally.epochs.last_mut() {
+                Some(last) if last.epoch == run.epoch => last.last_offsets[1] = run.last_offsets[1],
+                _ => tally.epochs.push(run),
+            }
+        }
+        self.audit.append(share.audit);
+        self.walker.jump_to(share.end);
+    }
+
+    fn finish(mut self) -> (Tally, Audit) {
+        self.close_trail();
+        if self.tally.faults.iter().filter_map(Fault::damage).all(Damage::is_certain) {
+            self.tally.read_error = self.walker.unread().first().map(|unread| unread.reason.clone());
+        }
+        (self.tally, self.audit)
+    }
+}
