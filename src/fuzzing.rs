@@ -73,6 +73,8 @@ pub fn segment(input: &[u8]) {
     if flags & WHOLE_CHECK != 0 {
         let nodes = nodes::find(&disk, &[at.path], None).unwrap_or_default();
         black_box(crate::check::check(&disk, &nodes, &survey::Options::default()));
+        // The check leaves its survey for another thread to free, and there is none.
+        while rayon::yield_now() == Some(rayon::Yield::Executed) {}
         black_box(crate::check::offsets::offsets(&disk, &nodes, &survey::Options::default()));
         let named: Vec<_> = nodes.into_iter().map(|node| (name.into(), node)).collect();
         for side in side::read(&disk, &named, &[], &survey::Options::default()) {

@@ -5,6 +5,7 @@ use super::crc::crc32c;
 use super::{Offset, Timestamp};
 
 const VERSION: i16 = 1;
+const HEADER_BYTES: usize = 10;
 const ENTRY_BYTES: usize = 46;
 
 /// Absent values are -1.
@@ -54,6 +55,11 @@ pub fn parse(snapshot: &[u8]) -> Result<Vec<ProducerEntry>, SnapshotError> {
         open_transaction_from: i64::from_be_bytes(field(entry, 38)),
     };
     Ok(entries.iter().map(parse_entry).collect())
+}
+
+/// Whether a snapshot that gave `entries` has more, which its count hides from the broker.
+pub fn has_uncounted(snapshot: &[u8], entries: &[ProducerEntry]) -> bool {
+    snapshot.len() >= HEADER_BYTES + (entries.len() + 1) * ENTRY_BYTES
 }
 
 pub fn encode(entries: &[ProducerEntry]) -> Vec<u8> {

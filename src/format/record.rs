@@ -70,6 +70,10 @@ pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) ->
     if !ascending || floor > header.next_offset() {
         return Err(Malformed::fixed("record offsets do not ascend within the batch's range").into());
     }
+    // Kafka's reader does not look past a count of 0.
+    if header.count == 0 && batch.len() > HEADER_BYTES {
+        return Err(Malformed::fixed("it declares no record, but has some").into());
+    }
     if !sealed && header.is_wrapper() {
         return Err(Malformed::fixed("an inner message fails its own CRC").into());
     }

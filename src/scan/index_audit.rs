@@ -2,6 +2,7 @@
 //! every Kafka release guarantees, and never compares with a rebuild.
 
 use std::io;
+use std::ops::Range;
 
 use super::walker::Cursor;
 use crate::disk::source::Source;
@@ -116,7 +117,9 @@ impl Audit {
     #[inline(always)]
     pub fn add(&mut self, indexes: &Indexes, position: Position, batch: &Header) {
         if self.next_position < position + batch.size_bytes() || self.next_timed_offset <= batch.last_offset {
-            self.meet_entries(indexes, position, batch);
+            let time = (batch.magic > 0).then_some(batch.max_timestamp);
+            let bytes = position..position + batch.size_bytes();
+            self.meet_entries(indexes, bytes, [batch.base_offset, batch.last_offset], time);
         }
         self.largest_timestamp = self.largest_timestamp.max(batch.max_timestamp);
     }
@@ -178,18 +181,23 @@ impl Audit {
         state
     }
 
-    fn meet_entries(&mut self, indexes: &Indexes, position: Position, batch: &Header) {
-        while let Some((offset, at)) =
-            indexes.offset_entry(self.next_offset_entry).filter(|(_, at)| *at < position + batch.size_bytes())
-        {
+    /// Takes no header, so that the caller can keep its own in registers.
+    fn meet_entries(
+        &mut self,
+        indexes: &Indexes,
+        bytes: Range<Position>,
+        [first, last]: [Offset; 2],
+        time: Option<Timestamp>,
+    ) {
+        while let Some((offset, at)) = indexes.offset_entry(self.next_offset_entry).filter(|(_, at)| *at < bytes.end) {
             let number = self.next_offset_entry;
             let previous = indexes.offset_entry(number.wrapping_sub(1)).map(|(offset, _)| offset);
-            let wrong = if at != position {
+            let wrong = if at != bytes.start {
                 Some((number, format!("points to position {at}, inside a batch")))
-            } else if offset < batch.base_offset {
-                Some((number, format!("sends offset {offset} to a batch that starts at {}", batch.base_offset)))
+            } else if offset < first {
+                Some((number, format!("sends offset {offset} to a batch that starts at {first}")))
             } else {
-                previous.filter(|previous| *previous >= batch.base_offset).map(|offset| {
+                previous.filter(|previous| *previous >= first).map(|offset| {
                     (number - 1, format!("names offset {offset}, which lies after the next entry's batch"))
                 })
             };
@@ -199,13 +207,13 @@ impl Audit {
             self.next_offset_entry += 1;
         }
         while let Some((offset, timestamp)) =
-            indexes.time_entry(self.next_time_entry).filter(|(offset, _)| *offset <= batch.last_offset)
+            indexes.time_entry(self.next_time_entry).filter(|(offset, _)| *offset <= last)
         {
             // Brokers indexed magic 0 messages, which have no time, by their own clock.
-            if batch.magic > 0 {
+            if let Some(time) = time {
                 self.first_indexed_timestamp.get_or_insert(timestamp);
-                let largest = self.largest_timestamp.max(batch.max_timestamp);
-                if (timestamp != batch.max_timestamp || timestamp < largest) && self.time_mismatch.is_none() {
+                let largest = self.largest_timestamp.max(time);
+                if (timestamp != time || timestamp < largest) && self.time_mismatch.is_none() {
                     let fact = format!(
                         "gives time {timestamp} for offset {offset}, which is not the largest time up to there"
                     );

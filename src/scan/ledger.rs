@@ -7,10 +7,22 @@ use super::segment::Segment;
 use super::stored::Stored;
 use super::trail::{Abort, Activity, OpenTransaction, Trail};
 use crate::format::Offset;
-use crate::format::producer_snapshot::{ProducerEntry, SnapshotError};
+use crate::format::producer_snapshot::{self, ProducerEntry, SnapshotError};
 use crate::format::txn_index::AbortedTxn;
 
-pub type SnapshotFile = Stored<Result<Vec<ProducerEntry>, SnapshotError>>;
+pub type SnapshotFile = Stored<Result<SnapshotContents, SnapshotError>>;
+
+pub struct SnapshotContents {
+    entries: Vec<ProducerEntry>,
+    has_uncounted: bool,
+}
+
+impl SnapshotContents {
+    pub fn parse(file: &[u8]) -> Result<Self, SnapshotError> {
+        let entries = producer_snapshot::parse(file)?;
+        Ok(Self { has_uncounted: producer_snapshot::has_uncounted(file, &entries), entries })
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
@@ -107,7 +119,10 @@ impl Replay {
             replacement: None,
         };
         match file.get().filter(|_| is_within_log) {
-            Some(Ok(entries)) => snapshot.disagreement = self.reconcile(offset, Trail::of_snapshot(entries)),
+            Some(Ok(said)) if said.has_uncounted => {
+                snapshot.disagreement = Some("the count leaves out producers".into())
+            }
+            Some(Ok(said)) => snapshot.disagreement = self.reconcile(offset, Trail::of_snapshot(&said.entries)),
             Some(Err(_)) => snapshot.replacement = Some(self.state.to_snapshot()),
             None => {}
         }

@@ -34,7 +34,7 @@ pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
     let fault = |position, reason: &str, effect| {
         Some(SnapshotFault { position, reason: reason.to_owned(), effect, is_unread: false, mend: None })
     };
-    let mut last_control = None;
+    let (mut last_control, mut next_offset) = (None, 0);
     while let Some(item) = walker.next() {
         let batch = match item {
             Item::Batch(batch) => batch,
@@ -49,9 +49,19 @@ pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
                 return Some(SnapshotFault { position: damage.range.start, reason, effect, is_unread, mend });
             }
         };
-        if batch.stored.is_some() || batch.header.leader_epoch != epoch {
+        let header = Header { leader_epoch: epoch, ..batch.header };
+        // The walker allows for compaction, which never touches a snapshot.
+        if header.base_offset != next_offset || header.count - 1 != header.last_offset_delta() {
+            return fault(
+                batch.position,
+                &format!("Offsets are skipped at position {}", batch.position),
+                Effect::Unknown,
+            );
+        }
+        next_offset = header.next_offset();
+        if header != *batch.stored.as_deref().unwrap_or(&batch.header) {
             let reason = format!("The batch at position {} has a wrong offset, length, epoch or magic", batch.position);
-            let mend = Some((batch.position, Header { leader_epoch: epoch, ..batch.header }.unsealed_fields()));
+            let mend = Some((batch.position, header.unsealed_fields()));
             return Some(SnapshotFault {
                 position: batch.position,
                 reason,

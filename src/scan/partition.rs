@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::folder::Folder;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, SnapshotContents};
 use super::log::Log;
 use super::metadata_snapshot::{self, SnapshotFault};
 use super::segment::{self, Segment};
@@ -15,7 +15,7 @@ use crate::format::java::Rejection;
 use crate::format::names::{self, FileName, Part, SnapshotId};
 use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
-use crate::format::{Malformed, Offset, identity, producer_snapshot};
+use crate::format::{Malformed, Offset, identity};
 
 /// How to read one partition.
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +67,7 @@ impl Partition {
             owners.parse(disk, &path(names::QUORUM_STATE), folder.has(FileName::QuorumState), QuorumState::parse);
         let log = Log::with_hints(disk, &folder, sound_epochs(&epochs).to_vec(), options.recovery_point);
         let read_snapshot = |owners: &mut Owners, offset| {
-            owners.parse(disk, &folder.numbered(offset, Part::ProducerSnapshot), true, producer_snapshot::parse)
+            owners.parse(disk, &folder.numbered(offset, Part::ProducerSnapshot), true, SnapshotContents::parse)
         };
 
         let first = options.from_offset.map_or(0, |offset| {

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::damage::{Cause, Damage};
 use super::index_audit::{Audit, Indexes};
 use super::tally::{EpochRun, Fault, FaultKind, Gap, Tally};
-use super::trail::Trail;
+use super::trail::{Trail, Waiting};
 use super::walker::{Cursor, Hints, Item, Walker};
 use crate::disk::source::Source;
 use crate::format::batch::Header;
@@ -168,16 +168,18 @@ impl<'a> Pass<'a> {
         if self.job.deep {
             return;
         }
-        self.walker.run_in_step(|position, header| {
+        let mut waiting = Waiting::new();
+        self.walker.run_in_step(|position, header, head| {
             let is_plain = position < end && !header.is_control() && header.base_offset < self.next_snapshot;
             if is_plain {
                 self.tally.count(header);
                 self.audit.add(&self.job.indexes, position, header);
-                self.trail.add(header, || None);
+                waiting.add(&mut self.trail, header, head);
                 visit(position, header);
             }
             is_plain
         });
+        waiting.settle(&mut self.trail);
     }
 
     #[inline(always)]

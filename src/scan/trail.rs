@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::format::batch::Header;
+use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::control::{Marker, Outcome};
 use crate::format::producer_snapshot::ProducerEntry;
 use crate::format::{Offset, Timestamp};
+
+/// Producer ids are handed out in order, so their low bits spread them well.
+const SLOTS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Trail {
@@ -58,6 +61,37 @@ pub struct OpenTransaction {
     pub first_offset: Offset,
     /// Of the producer's latest batch.
     pub last_timestamp: Timestamp,
+}
+
+/// Data batches on their way to a trail. Only a producer's latest counts, so each waits in a slot,
+/// and most are overwritten there without a lookup in the trail.
+pub struct Waiting<'a> {
+    slots: [Option<(i64, &'a [u8; HEADER_BYTES])>; SLOTS],
+}
+
+impl<'a> Waiting<'a> {
+    pub fn new() -> Self {
+        Self { slots: [None; _] }
+    }
+
+    /// `head` is what `batch` was parsed from.
+    #[inline(always)]
+    pub fn add(&mut self, trail: &mut Trail, batch: &Header, head: &'a [u8; HEADER_BYTES]) {
+        let slot = &mut self.slots[batch.producer_id as usize % SLOTS];
+        if let Some((producer_id, earlier)) = slot.replace((batch.producer_id, head))
+            && producer_id != batch.producer_id
+        {
+            trail.add_data(earlier);
+        }
+        // It may open a transaction.
+        if batch.is_transactional() {
+            trail.add_data(head);
+        }
+    }
+
+    pub fn settle(&self, trail: &mut Trail) {
+        self.slots.iter().flatten().for_each(|(_, head)| trail.add_data(head));
+    }
 }
 
 impl Activity {
@@ -192,6 +226,11 @@ impl Trail {
         self.open.extend(activity.open_from.map(|from| (from, producer_id)));
     }
 
+    #[inline(never)]
+    fn add_data(&mut self, head: &[u8; HEADER_BYTES]) {
+        self.add(&Header::parse_current(head), || None);
+    }
+
     fn add_marker(&mut self, batch: &Header, marker: Marker) {
         let (producer_id, marker_offset) = (batch.producer_id, batch.base_offset);
         let before = self.producers.get(&producer_id).copied().unwrap_or(Activity::NONE);
@@ -214,5 +253,30 @@ impl Trail {
                 others_open_from,
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::batch::TRANSACTIONAL;
+
+    #[test]
+    fn waiting_changes_nothing() {
+        let head = |offset: i64| {
+            let attributes = if offset % 7 == 3 { TRANSACTIONAL } else { 0 };
+            let (producer_id, base_sequence) = (offset * offset % 211 - 1, offset as i32);
+            let batch = Header { producer_id, base_sequence, attributes, ..Header::empty(offset, 0) };
+            *batch.encode(&[]).first_chunk().unwrap()
+        };
+        let heads: Vec<_> = (0..1000).map(head).collect();
+        let (mut direct, mut deferred, mut waiting) = (Trail::default(), Trail::default(), Waiting::new());
+        for head in &heads {
+            direct.add_data(head);
+            waiting.add(&mut deferred, &Header::parse_current(head), head);
+        }
+        waiting.settle(&mut deferred);
+        assert!(direct.producers.len() > SLOTS);
+        assert_eq!(deferred, direct);
     }
 }

@@ -150,7 +150,10 @@ impl<'a> Walker<'a> {
 
     /// Passes such batches for as long as `accept` takes them. The cursor stays in registers.
     #[inline(always)]
-    pub(super) fn run_in_step(&mut self, mut accept: impl FnMut(Position, &Header) -> bool) {
+    pub(super) fn run_in_step<'w>(
+        &'w mut self,
+        mut accept: impl FnMut(Position, &Header, &'w [u8; HEADER_BYTES]) -> bool,
+    ) {
         let Cursor { mut position, expected_offset: Some(mut offset), leader_epoch: Some(epoch), after_damage: false } =
             self.cursor
         else {
@@ -158,7 +161,7 @@ impl<'a> Walker<'a> {
         };
         let mut rest = self.window.held(position);
         while let Some(header) = in_step(rest, offset, epoch)
-            && accept(position, &header)
+            && rest.first_chunk().is_some_and(|head| accept(position, &header, head))
         {
             rest = &rest[header.size_bytes() as usize..];
             (position, offset) = (position + header.size_bytes(), header.next_offset());

@@ -68,8 +68,9 @@ const SNAPSHOT: Fields = &[
 const WAYS: [&str; 8] = ["zeros", "ones", "top bit", "middle bit", "low bit", "add", "subtract", "random"];
 
 /// Any value of these is one that a writer could have chosen, so only the CRC guards them.
-const FREE_UNDER_A_NEW_CRC: [&str; 14] = [
+const FREE_UNDER_A_NEW_CRC: [&str; 15] = [
     "last written offset",
+    "open transaction",
     "key length",
     "attributes",
     "base timestamp",
@@ -187,7 +188,8 @@ impl Mutation {
         let node = Scratch::of(self.archive, "clean");
         let original = node.read(&self.file);
         node.edit(&self.file, |file| self.apply(file));
-        if node.read(&self.file) == original {
+        let changed = node.read(&self.file);
+        if changed == original {
             return;
         }
         let folder = self.file.split('/').nth(1).unwrap();
@@ -199,8 +201,11 @@ impl Mutation {
         let applied = node.json(&format!("{repair} --apply"));
         assert_eq!(node.json(&repair)["plan"]["files"], serde_json::json!([]), "a second repair has more to do");
         // The metadata is only ever healed, and a marker without a witness is left to a person.
+        // So is an intact batch that claims its successors' offsets.
+        let overreaches =
+            self.field == "last offset delta" && self.resealed.is_some() && node.read(&self.file) == changed;
         let is_for_a_person =
-            folder.starts_with("__") || applied["plan"]["untouched"].to_string().contains("--outcome");
+            folder.starts_with("__") || overreaches || applied["plan"]["untouched"].to_string().contains("--outcome");
         assert!(
             is_for_a_person || alarms(&applied).is_empty(),
             "left: {:?} {}",
@@ -209,7 +214,11 @@ impl Mutation {
         );
         let is_outside_crc = ["offset", "length", "leader epoch"].contains(&self.field)
             || (self.field == "magic" && self.archive == "kafka-4.4.0");
-        assert!(!is_outside_crc || node.read(&self.file) == original, "not healed");
+        // Nothing follows a snapshot's footer to show whether its offset is wrong or batches are missing.
+        let is_unproven = self.file.ends_with(".checkpoint")
+            && self.field == "offset"
+            && batch_ranges(&original).last().unwrap().contains(&self.bytes.start);
+        assert!(!is_outside_crc || is_unproven || node.read(&self.file) == original, "not healed");
     }
 }
 
@@ -231,6 +240,18 @@ fn try_all(mutations: &[Mutation]) {
 fn a_seeded_sample() {
     let (all, mut dice) = (all(), Dice(1));
     try_all(&(0..100).map(|_| all[dice.below(all.len())].clone()).collect::<Vec<_>>());
+}
+
+#[test]
+fn counts_and_offsets_that_hide_what_follows() {
+    let hides = |change: &Mutation| match change.field {
+        "record count" | "count" => change.way == "zeros" && change.resealed.is_some(),
+        "offset" | "leader epoch" | "last offset delta" => {
+            change.file.ends_with(".checkpoint") && ["add", "zeros"].contains(&change.way) && change.resealed.is_some()
+        }
+        _ => false,
+    };
+    try_all(&all().into_iter().filter(hides).collect::<Vec<_>>());
 }
 
 #[test]
