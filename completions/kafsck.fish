@@ -50,7 +50,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l threads -d 'Thre
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l deep -d 'Also decompress and parse every record'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l strict -d 'Exit 1 on warnings too'
-complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l gate -d 'Exit 1 only if the next start would fail or do harm, or cannot be forecast past an error'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l gate -d 'Exit 1 only if the next start would fail or do harm, a directory is absent, or an error leaves that unknown'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l all -d 'List every finding, however often its code repeats'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -s v -l verbose -d 'Name the threads and the CRC kernel on standard error'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l direct -d 'Read past the page cache, leaving it as it was found'

@@ -12,9 +12,9 @@ use std::path::{Component, Path};
 use crate::apply::journal::Journal;
 use crate::check::survey;
 use crate::compare::{digest, side};
+use crate::disk::Disk;
 use crate::disk::discover::FolderPath;
 use crate::disk::source::Source;
-use crate::disk::{Disk, nodes};
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::bytes::{Reader, field};
 use crate::format::crc::crc32c;
@@ -33,6 +33,7 @@ use crate::scan::log::{Log, OpenSegment};
 use crate::scan::partition::{self, Partition};
 use crate::scan::pass::Job;
 use crate::scan::walker::Item;
+use crate::state::nodes;
 
 /// In the input of [`segment`], this precedes each file's name, and a line feed follows the name.
 const NEXT_FILE: &[u8] = b"\n==> ";

@@ -46,5 +46,5 @@ pub fn check(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Re
     let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
     let disk = disk::Disk::default();
     let options = check::survey::Options { deep: true, ..Default::default() };
-    Ok(check::check(&disk, &disk::nodes::find(&disk, &paths, None)?, &options))
+    Ok(check::check(&disk, &state::nodes::find(&disk, &paths, None)?, &options))
 }

@@ -1,7 +1,7 @@
 //! Takes the broker's own lock, so that no broker starts while files change.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -24,9 +24,19 @@ impl Locks {
         for dir in dirs {
             let path = dir.join(LOCK);
             let options = || File::options().read(true).write(true).clone();
+            let refused = |cause: io::Error| {
+                let advice = match cause.kind() {
+                    ErrorKind::ReadOnlyFilesystem => " Mount it for writing, or work on a copy.",
+                    ErrorKind::PermissionDenied => " Run as the directory's owner or as root.",
+                    _ => "",
+                };
+                Error::at(&path, format!("{cause}.{advice} Nothing was changed"))
+            };
             let (file, is_new) = match options().create_new(true).open(&path) {
-                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => (options().open(&path).at(&path)?, false),
-                created => (created.at(&path)?, true),
+                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
+                    (options().open(&path).map_err(refused)?, false)
+                }
+                created => (created.map_err(refused)?, true),
             };
             match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
                 Err(Errno::AGAIN | Errno::ACCESS) => {

@@ -4,6 +4,7 @@ pub mod journal;
 mod lock;
 mod pen;
 mod prepare;
+pub mod series;
 mod state;
 mod steps;
 #[cfg(test)]
@@ -54,11 +55,7 @@ impl<'a> Session<'a> {
             .filter_map(|notice| Disk::default().read(notice).ok())
             .map(|path| PathBuf::from(std::ffi::OsStr::from_bytes(&path)));
         // The notice may be blank: it is written on full disks too.
-        let newest_default = (1..)
-            .map(|number| self.default_journal(number))
-            .take_while(|path| path.exists())
-            .last()
-            .filter(|_| !notices.is_empty());
+        let newest_default = notices.first().and_then(|_| series::newest(self.first_dir()));
         let found = noted.chain(given.map(Path::to_owned)).chain(newest_default).find(|path| path.is_file());
         let path = match (found, notices.first()) {
             (Some(path), _) => path,
@@ -99,8 +96,7 @@ impl<'a> Session<'a> {
 
     /// Journals `files` and then writes them. `None` if they are as they should be already.
     pub fn apply(&self, files: &BTreeMap<PathBuf, Option<Content>>, journal: Option<&Path>) -> Result<Option<PathBuf>> {
-        let unused_default = || (1..).map(|number| self.default_journal(number)).find(|path| !path.exists());
-        let Some(path) = journal.map(Path::to_owned).or_else(unused_default) else { return Ok(None) };
+        let path = journal.map_or_else(|| series::next(self.first_dir()), Path::to_owned);
         let Some(manifest) = prepare::manifest(&self.dirs, files, &path)? else { return Ok(None) };
         let journal = Journal::create(&self.pen, &path, manifest)?;
         let interrupted = |error: Error| {
@@ -118,8 +114,7 @@ impl<'a> Session<'a> {
         Ok(count)
     }
 
-    /// A file, since a folder there would stop the broker.
-    fn default_journal(&self, number: u32) -> PathBuf {
-        self.dirs.first().map_or(Path::new(""), |(typed, _)| typed).join(format!("kafsck-{number}.journal"))
+    fn first_dir(&self) -> &Path {
+        self.dirs.first().map_or(Path::new(""), |(typed, _)| typed)
     }
 }

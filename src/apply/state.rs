@@ -39,7 +39,7 @@ pub fn survey(journal: &Journal, direction: Direction) -> Result<Vec<State>> {
             let path = forth.source_path().or(forth.target_path()).unwrap_or_default();
             Err(Error::at(
                 &path,
-                "it has changed since the journal was written, so the journal no longer applies. Nothing was changed",
+                "it has changed since the journal was written, or is in another of its directories. Undo any later run first. Nothing was changed",
             ))
         }
     };

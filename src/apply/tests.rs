@@ -15,10 +15,12 @@ use super::Session;
 use super::journal::Journal;
 use super::pen::{Hook, Operation, Pen};
 use crate::check::survey::{Extent, Options};
+use crate::disk::Disk;
 use crate::disk::content::{Content, Piece};
-use crate::disk::{Disk, nodes};
+use crate::disk::nodes::Node;
 use crate::error::Result;
 use crate::plan::{Plan, recover, repair};
+use crate::state::nodes;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Inode {
@@ -120,20 +122,20 @@ fn lay_out(root: &Path, files: &BTreeMap<PathBuf, Inode>) {
 /// A copy of the damaged fixture in `data`, and room for a journal beside it.
 struct Bench {
     root: TempDir,
-    plan: fn(&Disk, &nodes::Node) -> Plan,
+    plan: fn(&Disk, &Node) -> Plan,
 }
 
-fn plan_repair(disk: &Disk, node: &nodes::Node) -> Plan {
+fn plan_repair(disk: &Disk, node: &Node) -> Plan {
     let consent = repair::Consent { allow_data_loss: true, ..Default::default() };
     repair::plan(disk, node, &Options { for_plan: true, ..Options::default() }, &consent)
 }
 
-fn plan_recovery(disk: &Disk, node: &nodes::Node) -> Plan {
+fn plan_recovery(disk: &Disk, node: &Node) -> Plan {
     recover::plan(disk, node, &Options { for_plan: true, extent: Extent::Recovery(i64::MAX), ..Options::default() })
 }
 
 impl Bench {
-    fn new(plan: fn(&Disk, &nodes::Node) -> Plan) -> Self {
+    fn new(plan: fn(&Disk, &Node) -> Plan) -> Self {
         let root = TempDir::new().unwrap();
         let mut files = Image::of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/damaged")).files();
         files.values_mut().for_each(|inode| inode.mode |= 0o200);

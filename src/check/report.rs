@@ -103,6 +103,11 @@ impl Report {
         self.nodes.iter().any(|node| self.danger(node).is_some())
     }
 
+    /// Whether a node has directories that were not given, or that have been wiped.
+    pub(crate) fn lacks_directories(&self) -> bool {
+        self.findings.iter().any(|finding| finding.code == Code::NotChecked && finding.effect.is_some())
+    }
+
     /// The first line of the report: what to do, and why.
     pub(crate) fn verdict(&self) -> String {
         let count = |severity: Severity| self.findings.iter().filter(|finding| finding.severity() == severity).count();
@@ -111,10 +116,14 @@ impl Report {
         let damaged: HashSet<&Path> =
             self.findings.iter().filter(is_error).filter_map(|finding| finding.folder.as_deref()).collect();
         let partitions = counted(self.partitions.len(), "partition");
+        let is_unread =
+            errors > 0 && self.findings.iter().filter(is_error).all(|finding| finding.code == Code::FileUnreadable);
         let extent = match damaged.len() {
             0 if errors + warnings == 0 => format!("No fault in {partitions}"),
             0 if errors == 0 => format!("{} in {partitions}", counted(warnings, "warning")),
             0 => counted(errors, "error"),
+            unread if is_unread => format!("{} of {partitions} could not be read in full", grouped(unread)),
+            1 if self.partitions.len() == 1 => "The partition is damaged".to_owned(),
             1 => format!("1 of {partitions} is damaged"),
             damaged => format!("{} of {partitions} are damaged", grouped(damaged)),
         };
@@ -146,7 +155,12 @@ impl Report {
             Some(_) => " The broker would start.".to_owned(),
             None => String::new(),
         };
-        format!("{}: {extent}{next_start}", if errors > 0 { "DAMAGED" } else { "OK" })
+        let state = match errors {
+            0 => "OK",
+            _ if is_unread => "UNREADABLE",
+            _ => "DAMAGED",
+        };
+        format!("{state}: {extent}{next_start}")
     }
 
     /// What the verdict does not speak for.

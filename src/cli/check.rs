@@ -30,7 +30,7 @@ pub struct Args {
     /// Exit 1 on warnings too
     #[arg(long)]
     strict: bool,
-    /// Exit 1 only if the next start would fail or do harm, or cannot be forecast past an error
+    /// Exit 1 only if the next start would fail or do harm, a directory is absent, or an error leaves that unknown
     #[arg(long, conflicts_with_all = ["strict", "patterns"])]
     gate: bool,
     /// Leave out the findings with this code
@@ -74,6 +74,12 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Json => render::json(out, &report::Json::of(&report, report.verdict())),
         Format::Github => report::github(out, &report),
     })?;
+    if args.gate && report.lacks_directories() {
+        eprintln!(
+            "kafsck: held, since a directory of the node is absent or empty. If that is meant, add --ignore not-checked"
+        );
+        return Ok(Status::faulty_if(true));
+    }
     let is_foreseen =
         !report.nodes.is_empty() && report.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown);
     Ok(Status::faulty_if(match (args.strict, args.gate && is_foreseen) {

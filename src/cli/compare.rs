@@ -10,15 +10,16 @@ use super::{Status, print, progress};
 use crate::check::survey::{Options, bytes_to_read};
 use crate::compare::side::{self, Side};
 use crate::compare::{self, Comparison, Verdict, digest};
-use crate::disk::nodes::{self, Node};
+use crate::disk::nodes::Node;
 use crate::disk::{Disk, WHOLE_FILE_LIMIT_BYTES};
 use crate::error::{At, Error, Result};
+use crate::state::nodes;
 use crate::{render, words};
 
 /// Find where replicas differ, and which copy is best
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  kafsck compare broker1 broker2 broker3                 Each folder holds one node's log directories
+  kafsck compare broker1 broker2 broker3                 Each holds one node's log directories
   kafsck compare a/d1,a/d2 b/d1,b/d2                     Or list them
   kafsck compare a/d1/orders-0 b/d2/orders-0             One partition
   kafsck compare --topic __cluster_metadata c1 c2 c3     Rank the controllers
@@ -50,7 +51,7 @@ pub fn run(args: Args) -> Result<Status> {
     let (nodes, digests) = open(&disk, &args.sides, &options)?;
     match (&args.save, nodes.len(), digests.len()) {
         (Some(file), 1, 0) => ensure_replaceable(&disk, file)?,
-        (Some(_), ..) => return Err(Error::new("--save takes the log directories of one node, and no other side")),
+        (Some(_), ..) => return Err(Error::new("--save takes one side. Join a node's directories with commas")),
         (None, 1, 0) | (None, 0, 1) => return Err(Error::new("give two sides or more, or --save FILE for a digest")),
         _ => ensure_comparable(&nodes, &digests)?,
     }

@@ -179,7 +179,9 @@ fn parse_offsets(text: &str) -> std::result::Result<RangeInclusive<Offset>, &'st
         "" if !text.is_empty() => Ok(open),
         _ => end.parse().or(Err("give an offset such as 470, or a range such as 470..531 or 470..")),
     };
-    let (first, last) = text.split_once("..").unwrap_or((text, text));
+    // Findings write a range with a hyphen.
+    let hyphened = text.split_once('-').filter(|(first, _)| !first.is_empty());
+    let (first, last) = text.split_once("..").or(hyphened).unwrap_or((text, text));
     let range = end(first, Offset::MIN)?..=end(last, Offset::MAX)?;
     if range.is_empty() { Err("the range ends before it starts") } else { Ok(range) }
 }

@@ -11,12 +11,13 @@ use globset::{Glob, GlobSet};
 
 use crate::check::catalogue::Code;
 use crate::check::survey::Options;
-use crate::disk::nodes::{self, Node};
+use crate::disk::nodes::Node;
 use crate::disk::source::Pacing;
 use crate::disk::{Disk, lock};
 use crate::error::{Error, Result};
 use crate::render::report::Look;
 use crate::render::text::inert;
+use crate::state::nodes;
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -7,12 +7,13 @@ use super::options::{Reading, parse_code};
 use super::writing::Writing;
 use crate::check::catalogue::Code;
 use crate::check::survey::Options;
-use crate::disk::{Disk, nodes};
+use crate::disk::Disk;
 use crate::error::Result;
 use crate::format::Offset;
 use crate::format::control::Outcome;
 use crate::plan::Plan;
 use crate::plan::repair::{Consent, plan};
+use crate::state::nodes;
 
 /// Plan the fix for every finding, and with --apply make it
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ use crate::state::transactions::{self, Verdict};
 const EXAMPLES: &str = "\
 Examples:
   kafsck transactions /var/lib/kafka                  What is open, and the command that ends each
-  kafsck transactions broker1/ broker2/ controller/   With every coordinator's log, to prove one hanging
+  kafsck transactions broker1/ broker2/ controller/   Enough to prove one hanging
   kafsck transactions /var/lib/kafka --topic payments --format json
 
 Exit status: 0, or 1 if a transaction is hanging or something that was read is damaged.";

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::options::Format;
 use super::{Status, print};
-use crate::apply::Session;
 use crate::apply::journal::Journal;
+use crate::apply::{Session, series};
+use crate::disk::discover::split_list;
 use crate::error::Result;
 use crate::render::{self, SCHEMA_VERSION};
 use crate::words::counted;
@@ -30,7 +31,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     let mut journal = Journal::open(&args.journal)?;
-    journal.relocate(&args.dirs)?;
+    series::ensure_newest(&journal)?;
+    journal.relocate(&Vec::from_iter(args.dirs.iter().flat_map(|dir| split_list(dir))))?;
     let restored = Session::lock(journal.dirs().to_vec())?.undo(&journal)?;
     print(|out| match args.format {
         Format::Text if restored == 0 => writeln!(out, "Every file is already as it was."),

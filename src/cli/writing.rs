@@ -8,10 +8,11 @@ use crate::apply::Session;
 use crate::check::catalogue::Severity;
 use crate::check::survey::{Options, bytes_to_read};
 use crate::disk::Disk;
-use crate::disk::nodes::{self, Node};
+use crate::disk::nodes::Node;
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::render::plan::{self as render, Outcome};
+use crate::state::nodes;
 
 #[derive(clap::Args)]
 pub struct Writing {

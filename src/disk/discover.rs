@@ -209,7 +209,7 @@ fn probably_meant(disk: &Disk, path: &Path) -> String {
         Some(entry) => format!(". Did you mean {}?", existing.join(&entry.name).display()),
         None if entries.is_empty() => format!(". {} is empty. Is the volume mounted?", or_here(existing).display()),
         None => format!(
-            ". {} holds {}",
+            ". The folder {} holds {}",
             or_here(existing).display(),
             words::some_of(entries.iter().map(|entry| entry.name.display()))
         ),

@@ -10,7 +10,7 @@ use crate::disk::Disk;
 use crate::disk::content::Content;
 use crate::format::checkpoint::encode_epochs;
 use crate::format::names::{self, CheckpointKind, Part};
-use crate::words::shell_word;
+use crate::words::{self, shell_word};
 
 /// Without `first_loss`, the log's head is gone, and all of it is refetched.
 pub fn refetch(disk: &Disk, subject: &Subject, first_loss: Option<&Loss>) -> Result<Edits, Reason> {
@@ -65,11 +65,15 @@ pub fn refetch(disk: &Disk, subject: &Subject, first_loss: Option<&Loss>) -> Res
         }
         None => "Empty the log, so that the broker fetches it whole.".to_owned(),
     };
+    let given_up = scan
+        .end_offset()
+        .filter(|old_end| *old_end > end)
+        .map(|old_end| format!("This copy gives up {}, intact records included.", words::offsets([end, old_end - 1])));
     let caution = format!(
-        "{} That is as old as the stop. Go on only if another broker leads {name} now: `kafka-topics --bootstrap-server BROKER --describe --topic {}`",
+        "{} Go on only if another broker leads {name} now: `kafka-topics.sh --bootstrap-server \"$BROKER\" --describe --topic {}`",
         subject.copies().sentence(),
         shell_word(&name.topic)
     );
-    edits.say(Action::new(Grade::Refetch, &scan.folder.path, description).caution(caution));
+    edits.say(Action::new(Grade::Refetch, &scan.folder.path, description).caution(given_up).caution(caution));
     Ok(edits)
 }

@@ -19,6 +19,7 @@ use crate::check::report::Report;
 use crate::check::subject::Subject;
 use crate::check::survey::{Options, Survey};
 use crate::disk::Disk;
+use crate::disk::discover::LogDir;
 use crate::disk::nodes::Node;
 use crate::format::Offset;
 use crate::format::names;
@@ -181,6 +182,9 @@ impl Planner<'_> {
         finding: &Finding,
     ) -> Result<Edits, Reason> {
         let (path, mut edits) = (&finding.path, Edits::default());
+        if survey.node.dirs.iter().filter_map(LogDir::metadata_log).nth(1).is_some() {
+            return Err("These directories hold two metadata logs, and a fix could go by the wrong one. Give one node at a time, or move the other log out.".to_owned());
+        }
         if subject.is_some_and(|subject| subject.scan.folder.only_file.is_some()) {
             return Err("One file alone cannot be repaired. Give its partition folder or its log directory.".to_owned());
         }
@@ -199,8 +203,10 @@ impl Planner<'_> {
             (Fix::Write(bytes), _) => {
                 let change = if path.ends_with(names::CLEAN_MARKER) {
                     "Empty it. The broker still skips recovery, but no longer tells the controller that it lost nothing."
+                } else if path.ends_with(names::PARTITION_METADATA) {
+                    "Write it anew, with the topic id that the metadata log gives."
                 } else {
-                    "Write it anew, from what the other files prove."
+                    "Write it anew, from the partition's batches."
                 };
                 edits.say(Action::safe(path, change));
                 edits.write(path, bytes.clone());

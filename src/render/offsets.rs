@@ -44,7 +44,7 @@ pub fn text(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> 
         words::grouped(distances.sum::<u128>())
     };
     writeln!(out, "\n# committed and flushed   = committed, unflushed   + flushed, uncommitted   . neither")?;
-    writeln!(out, "A signed number is the distance from LEO. - is not recorded.")?;
+    writeln!(out, "A signed number is the distance from LEO. - and ? are not recorded.")?;
     let held = format!(
         "Total: {}, {}; {} offsets,",
         counted(report.partitions.len(), "partition"),

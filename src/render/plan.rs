@@ -36,9 +36,13 @@ impl Outcome<'_> {
 
     fn verdict(&self) -> String {
         let plan = self.plan;
-        let lossy = plan.actions.iter().filter(|action| action.grade == Grade::Lossy).count();
-        let cost =
-            if lossy == 0 { "none of which loses a record".to_owned() } else { format!("{lossy} of them lossy") };
+        let count = |grade| plan.actions.iter().filter(|action| action.grade == grade).count();
+        let cost = match (count(Grade::Lossy), count(Grade::Refetch)) {
+            (0, 0) => "none of which loses a record".to_owned(),
+            (lossy, 0) => format!("{lossy} of them lossy"),
+            (0, refetched) => format!("{refetched} of them lossy unless another broker leads"),
+            (lossy, refetched) => format!("{lossy} of them lossy, and {refetched} more unless another broker leads"),
+        };
         let changes = format!("{}, {cost}", counted(plan.actions.len(), "change"));
         let held = if plan.held.is_empty() {
             String::new()

@@ -18,12 +18,13 @@ use super::walker::{Hints, Item, Walker};
 use crate::check::catalogue::Code;
 use crate::check::forecast::Outcome;
 use crate::check::survey::Options;
+use crate::disk::Disk;
 use crate::disk::content::{Content, Piece};
 use crate::disk::source::Source;
-use crate::disk::{Disk, nodes};
 use crate::format::Offset;
 use crate::format::index::{OffsetEntry, TimeEntry};
 use crate::format::tests::seeded;
+use crate::state::nodes;
 
 const SECTOR_BYTES: u64 = 512;
 

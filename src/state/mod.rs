@@ -9,5 +9,6 @@ mod effects;
 pub mod groups;
 pub mod image;
 pub mod lag;
+pub mod nodes;
 pub mod replay;
 pub mod transactions;

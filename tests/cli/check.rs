@@ -241,6 +241,47 @@ fn several_nodes_are_told_apart() {
 }
 
 #[test]
+fn recordings_with_the_same_ids_are_told_apart_by_their_metadata() {
+    let (node, other) = (Scratch::of(ARCHIVE, "clean"), Scratch::of("kafka-4.4.0-state", "clean"));
+    let ids = |node: &Scratch| {
+        let text = String::from_utf8(node.read("d1/meta.properties")).unwrap();
+        BTreeSet::from_iter(text.lines().filter(|line| line.starts_with(['c', 'n'])).map(str::to_owned))
+    };
+    assert_eq!(ids(&node), ids(&other));
+    std::fs::rename(other.path("d1"), node.path("d0")).unwrap();
+    for paths in [".", "d2 d0 d1"] {
+        let report = node.run(&format!("check --strict --format json {paths}")).exits(0).json();
+        let outcomes: Vec<_> = items(&report["nodes"]).iter().map(|node| &node["outcome"]).collect();
+        assert_eq!(outcomes, ["starts"; 2], "{paths}");
+    }
+
+    let id = node.read("d0/orders-0/partition.metadata");
+    node.remove("d0/orders-0/partition.metadata");
+    assert!(node.run("repair --apply d1,d2,d0").exits(1).stdout.contains("two metadata logs"));
+    assert!(!node.path("d0/orders-0/partition.metadata").exists());
+    node.run("repair --apply .").exits(0);
+    assert_eq!(node.read("d0/orders-0/partition.metadata"), id);
+}
+
+#[test]
+fn a_second_metadata_log_in_a_registered_directory_stops_the_start() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    std::fs::create_dir(node.path("d2/__cluster_metadata-0")).unwrap();
+    for path in node.list("d1/__cluster_metadata-0", "") {
+        node.write(&path.replacen("d1", "d2", 1), node.read(&path));
+    }
+    assert_eq!(node.json("check d1 d2")["forecast"]["outcome"], "fails");
+}
+
+#[test]
+fn unread_files_are_not_called_damaged() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.set_mode("d2/orders-2/00000000000000000353.log", 0);
+    let said = node.run_unprivileged("check d1 d2").exits(1).stdout;
+    assert!(said.starts_with("UNREADABLE: 1 of 22 partitions could not be read"), "{said}");
+}
+
+#[test]
 fn settings_give_the_directories_and_must_agree_with_them() {
     let node = Scratch::of(ARCHIVE, "clean");
     for (settings, found, outcome) in [

@@ -396,7 +396,7 @@ fn a_comparison_that_would_prove_nothing_is_refused() {
         ("n1 ./n1/d1/orders-0", "compared with itself"),
         ("n1/d1/orders-0 n2/d1/orders-1", "no partition is on two sides"),
         ("--topic none n1 n2", "--topic matches nothing"),
-        ("--save both n1 n2", "one node"),
+        ("--save both n1 n2", "takes one side"),
         (&format!("n1 {}", other.root.display()), "is of cluster"),
     ] {
         assert!(scratch.run(&format!("compare {words}")).exits(2).stderr.contains(cause), "{words}");

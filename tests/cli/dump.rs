@@ -151,6 +151,7 @@ fn a_seek_does_not_read_what_lies_before() {
     let time = &rows(&scratch, "--records --offset 300 d1/orders-0", 0)[0]["timestamp"];
     scratch.edit(ORDERS, |log| log[2000..2100].fill(0));
     assert_eq!(column(&rows(&scratch, "--records --offset 300..301 d1/orders-0", 0), "offset"), [300, 301]);
+    assert_eq!(column(&rows(&scratch, "--records --offset 300-301 d1/orders-0", 0), "offset"), [300, 301]);
     assert!(column(&rows(&scratch, &format!("--records --since {time} d1/orders-0"), 0), "offset").contains(&300));
     rows(&scratch, "--records d1/orders-0", 1);
 }

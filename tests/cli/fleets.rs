@@ -86,6 +86,24 @@ fn the_gate_opens_for_a_new_volume_but_not_for_a_wrong_one() {
 }
 
 #[test]
+fn the_gate_holds_a_node_that_has_lost_a_directory() {
+    for wiped in ["d1", "d2"] {
+        let node = Scratch::of(cases::ARCHIVE, "clean");
+        node.remove(wiped);
+        fs::create_dir(node.path(wiped)).unwrap();
+        assert!(gate(&node, ".").exits(1).stderr.contains("--ignore not-checked"));
+        node.run("check --gate --ignore not-checked .").exits(0);
+    }
+    let formatted = Scratch::of("kafka-4.4.0-state", "clean");
+    formatted
+        .list("d1", "")
+        .iter()
+        .filter(|path| !path.ends_with(".properties"))
+        .for_each(|path| formatted.remove(path));
+    gate(&formatted, ".").exits(0);
+}
+
+#[test]
 fn digests_from_the_jobs_logs_show_the_divergence() {
     let cluster = Scratch::of("kafka-4.4.0-cluster", "diverged");
     let (job, manual) = (yaml("deploy/digest-job.yaml"), text("docs/kubernetes.md"));

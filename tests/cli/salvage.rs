@@ -237,8 +237,12 @@ fn refetch_cuts_at_the_first_damage_and_writes_no_filler() {
     let (node, folder) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
     let originals = batches(&node, folder);
     punch_middle_third(&node, &largest_segment(&node, folder));
-    let first_lost = node.json("check n1")["findings"][0]["offsets"][0].clone();
-    node.run("repair --apply --refetch n1").exits(0);
+    let finding = &node.json("check n1")["findings"][0];
+    let first_lost = finding["offsets"][0].clone();
+    assert!(finding["remedy"].as_str().unwrap().contains("`kafsck repair --refetch --topic=orders-1 n1/d1 n1/meta`"));
+    let said = node.run("repair --apply --refetch --topic=orders-1 n1").exits(0).stdout;
+    assert!(said.lines().next().unwrap().contains("1 of them lossy unless another broker leads"), "{said}");
+    assert!(said.contains(&format!("gives up offsets {first_lost}-")), "{said}");
     assert!(originals.starts_with(&batches(&node, folder)));
     let row = &node.json(&format!("check {folder}"))["partitions"][0];
     assert_eq!([&row["log_end_offset"], &row["recovery_point"], &row["high_watermark"]], [&first_lost; 3]);

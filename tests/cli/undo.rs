@@ -30,6 +30,20 @@ fn a_file_that_has_changed_since_stops_the_whole_undo() {
 }
 
 #[test]
+fn runs_are_undone_newest_first() {
+    let node = cases::named("killed-flip-after-recovery-point").damaged();
+    let before = node.tree();
+    node.write("d1/kafsck-4.journal", "an old one, after which the numbers go on");
+    node.run("repair --apply d1 d2").exits(0);
+    node.run("recover --apply d1 d2").exits(0);
+    assert_refused(&node, "d1/kafsck-5.journal", "First: kafsck undo d1/kafsck-6.journal");
+    node.run("undo d1/kafsck-6.journal d1,d2").exits(0);
+    node.run("undo d1/kafsck-5.journal").exits(0);
+    node.list("d1", ".journal").iter().for_each(|path| node.remove(path));
+    assert!(node.tree() == before);
+}
+
+#[test]
 fn a_damaged_journal_is_refused() {
     let (node, journal) = salvaged();
     let whole = fs::read(&journal).unwrap();

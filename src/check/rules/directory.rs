@@ -74,7 +74,7 @@ fn marker(directory: &Directory, loads: &Loads) -> Option<Finding> {
         {
             let bytes = words::size(loads.iter().map(|(_, load)| load.recovery_bytes).sum());
             Finding::new(Code::UncleanStop, &directory.dir.path, "The broker did not stop cleanly.")
-                .next_start(format!("{bytes} are recovered."))
+                .next_start(format!("its recovery reads {bytes}."))
         }
         _ => return None,
     })
@@ -117,17 +117,16 @@ fn marker_after_loss<'a>(
 }
 
 fn unfinished_repair(directory: &Directory) -> Option<Finding> {
-    let journal = directory
-        .unfinished_repair
-        .get()
-        .filter(|journal| !journal.is_empty())
-        .map_or("JOURNAL".to_owned(), |journal| shell_path(journal.as_ref()));
+    let undo = match directory.unfinished_repair.get().filter(|journal| !journal.is_empty()) {
+        Some(journal) => format!("`kafsck undo {}`", shell_path(journal.as_ref())),
+        None => "undo its journal, by default the newest kafsck-N.journal".to_owned(),
+    };
     let finding = Finding::new(
         Code::RepairUnfinished,
         directory.dir.path.join(names::UNFINISHED_REPAIR),
         "A change by kafsck was interrupted here.",
     );
-    let finding = finding.remedy(format!("Run the same command again to finish it, or `kafsck undo {journal}`"));
+    let finding = finding.remedy(format!("Run the same command again to finish it, or {undo}"));
     (!directory.unfinished_repair.is_absent()).then(|| finding.effect(Effect::Unknown))
 }
 
@@ -159,7 +158,7 @@ fn foreign_folders(directory: &Directory) -> impl Iterator<Item = Finding> {
             _ if entry.is_link => " It is a link to a folder.",
             _ => "",
         };
-        let remedy = format!("Move it out of the log directory: `mv {} ~/`", shell_path(&path));
+        let remedy = format!("Move it out of the log directory: {}", words::move_away(&path));
         Finding::new(Code::ForeignFolder, path, format!("Its name is not TOPIC-PARTITION.{cause}"))
             .effect(Effect::Exits)
             .remedy(remedy)
@@ -203,7 +202,7 @@ fn leftovers(directory: &Directory, loads: &Loads) -> Option<Finding> {
     let listed =
         words::some_of(paths.iter().map(|path| path.strip_prefix(&directory.dir.path).unwrap_or(path).display()));
     (!paths.is_empty()).then(|| {
-        Finding::new(Code::Leftover, &directory.dir.path, format!("The broker does not load: {listed}.")).related(paths)
+        Finding::new(Code::Leftover, &directory.dir.path, format!("The broker passes over: {listed}.")).related(paths)
     })
 }
 
@@ -272,5 +271,8 @@ fn not_checked(survey: &Survey) -> Option<Finding> {
         }
         _ => return None,
     };
-    Some(Finding::new(Code::NotChecked, &first.path, message))
+    let finding = Finding::new(Code::NotChecked, &first.path, message);
+    // A node that has never run has no metadata log yet.
+    let lacks_metadata = survey.cluster.replay.is_none() && survey.node.folders().next().is_some();
+    Some(if lacks_metadata || missing_directories(survey) { finding.effect(Effect::Unknown) } else { finding })
 }

@@ -85,15 +85,20 @@ impl Examination<'_> {
         if self.subject.name().is_metadata_log() {
             return quorum::rejoin_advice(&self.subject.scan.folder.path);
         }
+        let topic =
+            words::shell_word(format!("--topic={}", globset::escape(&self.subject.name().partition.to_string())));
         let advice = match copies {
             Copies::Sole => format!(
                 "Restore a backup with --from-replica, or keep what is intact: `kafsck repair --allow-data-loss {paths}`"
             ),
             _ => format!(
-                "If another broker leads it, `kafsck repair --refetch {paths}`. Otherwise use --from-replica DIR, or for a last copy --allow-data-loss --last-copy"
+                "If another broker leads it, `kafsck repair --refetch {topic} {paths}`. Otherwise use --from-replica DIR, or for a last copy --allow-data-loss --last-copy"
             ),
         };
-        format!("{} {advice}", copies.sentence())
+        let is_kraft = self.subject.directory.dir.meta().is_some_and(|meta| meta.version == 1);
+        let could_tell = is_kraft && self.subject.cluster.replay.is_none();
+        let first = if could_tell { " First check all of the node's directories, which tells." } else { "" };
+        format!("{}{first} {advice}", copies.sentence())
     }
 
     fn discards(&self) -> String {

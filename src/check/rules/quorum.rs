@@ -11,7 +11,7 @@ use crate::format::{java, names};
 use crate::scan::metadata_snapshot::{self, SnapshotFault};
 use crate::scan::partition::Partition;
 use crate::scan::stored::Stored;
-use crate::words::shell_path;
+use crate::words::{self, shell_path};
 
 pub fn check(survey: &Survey, paths: &str, findings: &mut Vec<Finding>) {
     for directory in survey.directories() {
@@ -51,8 +51,8 @@ fn vote(survey: &Survey, log: &Partition) -> Option<Finding> {
         Stored::Unreadable(failure) => Some(unreadable(&path, failure)),
         Stored::Read(Err(reason)) => {
             let remedy = format!(
-                "`mv {} ~/` lets the node start. Among several voters, start it only after the others have a leader",
-                shell_path(&path)
+                "{} lets the node start. Among several voters, start it only after the others have a leader",
+                words::move_away(&path)
             );
             Some(
                 Finding::new(Code::QuorumStateMalformed, &path, format!("The broker cannot read it: {reason}."))
@@ -89,7 +89,7 @@ fn snapshots(survey: &Survey, log: &Partition, paths: &str) -> Vec<Finding> {
             _ if finding.code != Code::MetadataSnapshotDamaged => finding.code.entry().fix.to_owned(),
             Fix::Patch(..) => format!("`kafsck repair {paths}`"),
             _ if is_covered => {
-                format!("The log and the other snapshots hold the same state: `mv {} ~/`", shell_path(&finding.path))
+                format!("The log and the other snapshots hold the same state: {}", words::move_away(&finding.path))
             }
             _ => rejoin_advice(&folder.path),
         };
@@ -138,7 +138,7 @@ fn misnamed_snapshots(log: &Partition) -> impl Iterator<Item = Finding> {
     };
     log.folder.others.iter().filter(move |(name, _)| is_misnamed(&name.to_string_lossy())).map(|(name, _)| {
         let path = log.folder.path.join(name);
-        let remedy = format!("Move it out: `mv {} ~/`", shell_path(&path));
+        let remedy = format!("Move it out: {}", words::move_away(&path));
         let message = "The broker takes it for a metadata snapshot, but its name is no offset and epoch.";
         Finding::new(Code::FileMisnamed, path, message).effect(Effect::Exits).remedy(remedy)
     })

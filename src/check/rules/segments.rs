@@ -273,7 +273,7 @@ fn misnumbered(exam: &mut Examination) {
         let path = folder.path.join(name);
         // The loader takes any number before the first dot for an offset.
         let is_number = name.to_string_lossy().split('.').next().is_some_and(|stem| stem.parse::<i64>().is_ok());
-        let remedy = format!("Move it out: `mv {} ~/`", shell_path(&path));
+        let remedy = format!("Move it out: {}", words::move_away(&path));
         let finding = Finding::new(
             Code::FileMisnamed,
             path,

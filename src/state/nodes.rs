@@ -1,0 +1,172 @@
+//! Groups log directories into the nodes that they belong to.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::replay::replay;
+use crate::disk::discover::{FolderPath, LogDir, discover, split_list};
+use crate::disk::nodes::Node;
+use crate::disk::{Disk, or_here};
+use crate::error::{At, Error, Result};
+use crate::format::identity::ServerConfig;
+use crate::format::names::FolderKind;
+use crate::format::uuid::Uuid;
+use crate::scan::folder::Folder;
+
+/// With `config`, everything is one node, and `paths` replace the directories that it names.
+pub fn find(disk: &Disk, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec<Node>> {
+    let config = config
+        .map(|path| Ok((path.to_owned(), ServerConfig::parse(&disk.read(path).at(path)?).at(path)?)))
+        .transpose()?;
+    let typed: Vec<PathBuf> = paths.iter().flat_map(|path| split_list(path)).collect();
+    let mut dirs = Vec::new();
+    for path in &typed {
+        dirs.extend(discover(disk, path)?);
+    }
+    if let Some((file, config)) = config.as_ref().filter(|_| paths.is_empty()) {
+        for path in config.metadata_log_dir.iter().chain(&config.log_dirs).map(Path::new) {
+            let advice = |cause| {
+                Error::at(path, format!("{cause}. {} names it. For a copy, give its PATHs too", file.display()))
+            };
+            dirs.push(LogDir::read(disk, path).map_err(advice)?);
+        }
+    }
+    let dirs = without_repeats(dirs);
+    if dirs.is_empty() {
+        return Err(Error::new("no PATH was given"));
+    }
+    if config.is_some() || (paths.len() == 1 && typed.len() > 1) {
+        return Ok(vec![Node { dirs, config }]);
+    }
+    Ok(adopt_strays(group(disk, dirs), &typed).into_iter().map(|dirs| Node { dirs, config: None }).collect())
+}
+
+/// A directory or folder that two PATHs reach is read once. Two files of one partition stand for its
+/// whole folder.
+fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
+    let mut dirs: Vec<(Option<PathBuf>, LogDir)> = Vec::new();
+    for dir in found {
+        let real = or_here(&dir.path).canonicalize().ok();
+        match dirs.iter_mut().find(|(other, _)| real.is_some() && *other == real) {
+            Some((_, kept)) if kept.is_whole => {}
+            Some((_, kept)) if dir.is_whole => *kept = dir,
+            Some((_, kept)) => {
+                kept.named_files.extend(dir.named_files);
+                for new in dir.folders {
+                    let is_same = |old: &&mut FolderPath| {
+                        old.name == new.name && old.path.canonicalize().ok() == new.path.canonicalize().ok()
+                    };
+                    match kept.folders.iter_mut().find(is_same) {
+                        Some(old) => drop(old.only_file.take_if(|file| Some(&*file) != new.only_file.as_ref())),
+                        None => kept.folders.push(new),
+                    }
+                }
+            }
+            None => dirs.push((real, dir)),
+        }
+    }
+    dirs.into_iter().map(|(_, dir)| dir).collect()
+}
+
+fn group(disk: &Disk, dirs: Vec<LogDir>) -> Vec<Vec<LogDir>> {
+    let ranks: HashMap<_, _> = dirs.iter().enumerate().map(|(rank, dir)| (dir.path.clone(), rank)).collect();
+    let (with_metadata, others): (Vec<_>, Vec<_>) = dirs.into_iter().partition(|dir| dir.metadata_log().is_some());
+    // Fixtures often share a cluster id and a node id. Their own metadata then tells them apart.
+    let has_namesake = |dir: &&LogDir| with_metadata.iter().any(|other| are_namesakes(dir, other));
+    let registered: HashMap<_, _> =
+        with_metadata.iter().filter(has_namesake).map(|dir| (dir.path.clone(), registered_dirs(disk, dir))).collect();
+    let registers = |host: &LogDir, dir: &LogDir| {
+        registered.get(&host.path).zip(directory_id(dir)).is_some_and(|(listed, id)| listed.contains(&id))
+    };
+    let are_rivals = |a: &LogDir, b: &LogDir| are_namesakes(a, b) && !registers(a, b) && !registers(b, a);
+
+    let mut groups: Vec<Vec<LogDir>> = Vec::new();
+    for dir in with_metadata.into_iter().chain(others) {
+        let fits = |group: &&mut Vec<LogDir>| {
+            ids(&dir).is_some()
+                && ids(&group[0]) == ids(&dir)
+                && !group.iter().any(|other| is_copy(&dir, other) || are_rivals(&dir, other))
+        };
+        let nearness = |host: &LogDir| host.path.iter().zip(&dir.path).take_while(|(a, b)| a == b).count();
+        let claim = |group: &&mut Vec<LogDir>| Reverse((registers(&group[0], &dir), nearness(&group[0])));
+        match groups.iter_mut().filter(fits).min_by_key(claim) {
+            Some(group) => group.push(dir),
+            None => groups.push(vec![dir]),
+        }
+    }
+    groups.iter_mut().for_each(|group| group.sort_by_key(|dir| ranks[&dir.path]));
+    groups.sort_by_key(|group| ranks[&group[0].path]);
+    groups
+}
+
+/// A directory whose identity is wrong or lost still belongs with the node that it lies beside.
+fn adopt_strays(mut groups: Vec<Vec<LogDir>>, typed: &[PathBuf]) -> Vec<Vec<LogDir>> {
+    let has_metadata_log = |group: &[LogDir]| group.iter().any(|dir| dir.metadata_log().is_some());
+    let mut at = 0;
+    while at < groups.len() {
+        let stray = &groups[at][0];
+        let could_host = |host: &[LogDir]| {
+            let together =
+                are_siblings(&host[0], stray) || (typed.contains(&host[0].path) && typed.contains(&stray.path));
+            let one_lacks_identity = ids(stray).is_none() != ids(&host[0]).is_none();
+            let completes = has_metadata_log(host) || one_lacks_identity;
+            together
+                && completes
+                && !has_metadata_log(&groups[at])
+                && !host.iter().any(|dir| share_partitions(dir, stray))
+        };
+        let hosts: Vec<usize> = (0..groups.len()).filter(|host| *host != at && could_host(&groups[*host])).collect();
+        if let [host] = hosts[..] {
+            let moved = std::mem::take(&mut groups[at]);
+            groups[host].extend(moved);
+            groups.remove(at);
+        } else {
+            at += 1;
+        }
+    }
+    groups
+}
+
+fn ids(dir: &LogDir) -> Option<(Option<&str>, Option<i32>)> {
+    dir.meta().map(|meta| (meta.cluster_id.as_deref(), meta.node_id))
+}
+
+fn directory_id(dir: &LogDir) -> Option<Uuid> {
+    dir.meta()?.directory_id
+}
+
+/// Two different directories that each hold a metadata log of the same cluster and node.
+fn are_namesakes(a: &LogDir, b: &LogDir) -> bool {
+    ids(a) == ids(b)
+        && directory_id(a).zip(directory_id(b)).is_some_and(|(a, b)| a != b)
+        && a.metadata_log().and(b.metadata_log()).is_some()
+}
+
+/// The directories that the metadata log in `dir` lists for its own node.
+fn registered_dirs(disk: &Disk, dir: &LogDir) -> Vec<Uuid> {
+    let listed = || {
+        let image = replay(disk, &Folder::read(disk, dir.metadata_log()?).ok()?, None).image;
+        Some(image.brokers.get(&dir.meta()?.node_id?)?.log_dirs.clone())
+    };
+    listed().unwrap_or_default()
+}
+
+fn are_siblings(a: &LogDir, b: &LogDir) -> bool {
+    a.path.parent() == b.path.parent()
+}
+
+/// The same directory at another time, as among fixtures or backups.
+fn is_copy(a: &LogDir, b: &LogDir) -> bool {
+    directory_id(a) == directory_id(b) && share_partitions(a, b) && (directory_id(a).is_some() || !are_siblings(a, b))
+}
+
+fn share_partitions(a: &LogDir, b: &LogDir) -> bool {
+    let live: HashSet<_> = a
+        .folders
+        .iter()
+        .filter(|folder| folder.name.kind == FolderKind::Live)
+        .map(|folder| &folder.name.partition)
+        .collect();
+    b.folders.iter().any(|folder| folder.name.kind == FolderKind::Live && live.contains(&folder.name.partition))
+}
