@@ -197,6 +197,11 @@ catalogue! {
         "A sole replica is unharmed. Among several, truncation after a leader change can stop at the wrong offset."
         "`kafsck repair` rebuilds it. A tiered partition needs a replica's file."
         [];
+    RemoteEpochsLost "remote-epochs-lost" Error
+        "A tiered partition's `leader-epoch-checkpoint` is missing, empty, or covers only the local segments."
+        "Once it leads, it deletes the remote segments of every earlier epoch."
+        "`kafsck repair --from-replica DIR` takes a replica's file. Without one, write it from the remote log metadata."
+        ["due to leader-epoch-cache truncation"];
     EpochsDescend "epochs-descend" Warning
         "Several batches in a row have a lower leader epoch than earlier ones."
         "It drops the conflicting epoch entries."

@@ -22,7 +22,12 @@ pub struct Cluster {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Copies {
     Sole,
-    Replicated { in_sync: Vec<i32>, behind: Vec<i32> },
+    /// Of the `others`, the `eligible` are known to hold every committed record.
+    Replicated {
+        in_sync: Vec<i32>,
+        others: Vec<i32>,
+        eligible: Vec<i32>,
+    },
     Unknown,
 }
 
@@ -50,9 +55,10 @@ impl Cluster {
         if partition.replicas == [node_id] {
             return Copies::Sole;
         }
-        let (in_sync, behind) =
+        let (in_sync, others): (_, Vec<_>) =
             partition.replicas.iter().filter(|id| **id != node_id).partition(|id| partition.isr.contains(id));
-        Copies::Replicated { in_sync, behind }
+        let eligible = others.iter().copied().filter(|id| partition.eligible_leaders.contains(id)).collect();
+        Copies::Replicated { in_sync, others, eligible }
     }
 
     pub fn compacts(&self, topic: &str) -> bool {
@@ -111,8 +117,17 @@ impl Copies {
             Self::Replicated { in_sync, .. } if !in_sync.is_empty() => {
                 format!("In sync at the stop: broker {}.", words::some_of(in_sync))
             }
-            Self::Replicated { behind, .. } => {
-                format!("No other replica was in sync at the stop (behind: broker {}).", words::some_of(behind))
+            Self::Replicated { eligible, .. } if !eligible.is_empty() => {
+                format!(
+                    "Eligible to lead at the stop, with every committed record: broker {}.",
+                    words::some_of(eligible)
+                )
+            }
+            Self::Replicated { others, .. } => {
+                format!(
+                    "Out of sync at the stop, perhaps only for having stopped first: broker {}.",
+                    words::some_of(others)
+                )
             }
             Self::Unknown => "Whether other copies exist is not known here.".to_owned(),
         }

@@ -8,6 +8,7 @@ use super::catalogue::{Code, Severity};
 use crate::format::java::Exception;
 use crate::format::names::{CheckpointKind, TopicPartition};
 use crate::format::{Offset, Position};
+use crate::scan::metadata_snapshot::Mend;
 
 /// Something wrong or worth knowing about a file or a folder.
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub struct Finding {
     pub(crate) next_start: Option<String>,
     pub(crate) remedy: String,
     pub(crate) effect: Option<Effect>,
+    /// What the start destroys that no partition's forecast counts, to follow "it would".
+    pub(crate) harm: Option<&'static str>,
     pub(crate) fix: Fix,
     /// The partition folder that it is about.
     pub(crate) folder: Option<PathBuf>,
@@ -52,8 +55,7 @@ pub enum Fix {
     Manual,
     /// Put these bytes at the finding's path.
     Write(Vec<u8>),
-    /// Overwrite some bytes of the finding's path.
-    Patch(Position, Vec<u8>),
+    MendSnapshot(Mend),
     /// Remove the finding's path and its related files.
     Remove,
     /// Heal, restore, refetch or salvage the partition's batches.
@@ -113,6 +115,7 @@ impl Finding {
             next_start: None,
             remedy: String::new(),
             effect: None,
+            harm: None,
             fix: Fix::Manual,
             folder: None,
         }
@@ -141,6 +144,10 @@ impl Finding {
 
     pub(crate) fn effect(self, effect: impl Into<Effect>) -> Self {
         Self { effect: Some(effect.into()), ..self }
+    }
+
+    pub(crate) fn harm(self, harm: impl Into<Option<&'static str>>) -> Self {
+        Self { harm: harm.into(), ..self }
     }
 
     pub(crate) fn remedy(self, remedy: impl Into<String>) -> Self {

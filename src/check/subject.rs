@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::cluster::{Cluster, Copies};
 use crate::format::Offset;
+use crate::format::identity::CleanMarker;
 use crate::format::names::{self, CheckpointKind, FolderKind, FolderName, Part};
 use crate::scan::damage::{Cause, Damage};
 use crate::scan::directory::Directory;
@@ -50,6 +51,11 @@ impl<'a> Subject<'a> {
         self.cluster.copies(&self.name().partition)
     }
 
+    /// Whether the node has a metadata log that was not given.
+    pub fn lacks_metadata(&self) -> bool {
+        self.cluster.replay.is_none() && self.directory.dir.meta().is_some_and(|meta| meta.version == 1)
+    }
+
     /// Whether clients will ever read this folder again.
     pub fn is_in_use(&self) -> bool {
         matches!(self.name().kind, FolderKind::Live | FolderKind::Future)
@@ -67,6 +73,11 @@ impl<'a> Subject<'a> {
     /// Whether the broker closed it. It never closes the other kinds of folder properly.
     pub fn was_closed(&self) -> bool {
         self.directory.has_marker() && self.name().is_checkpointed() && !self.belies_marker()
+    }
+
+    /// An empty marker may be `recover`'s, which does not make the crash a clean stop.
+    pub fn stopped_cleanly(&self) -> bool {
+        self.was_closed() && self.directory.marker.get() != Some(&CleanMarker::Empty)
     }
 
     pub fn is_tiered(&self) -> bool {
@@ -209,6 +220,39 @@ impl<'a> Subject<'a> {
         };
         let applies = self.scan.is_whole() && self.name().is_checkpointed() && !self.is_tiered();
         (applies && first.tally.epochs.iter().any(is_inside)).then_some(entry.start_offset)
+    }
+
+    /// Where a tiered partition's epochs start, if that is above its log start. The broker raises the
+    /// two together.
+    pub fn late_epoch_start(&self) -> Option<Offset> {
+        let start = self.scan.epoch_entries().first()?.start_offset;
+        let applies = self.name().is_checkpointed() && self.is_tiered() && self.epoch_runs().all(|run| run.epoch >= 0);
+        self.log_start_offset().filter(|log_start| applies && start > *log_start).map(|_| start)
+    }
+
+    /// Whether some segments are only remote, and the epoch file covers none of them. After a crash,
+    /// a late first epoch may instead mean that the log start checkpoint trails.
+    pub fn lacks_remote_epochs(&self) -> bool {
+        let (listed, first) = (self.entry(CheckpointKind::LogStart), self.scan.first_offset());
+        let looks_tiered = || listed.is_some() && self.directory.dir.has(names::REMOTE_INDEX_CACHE);
+        let is_tiered = self.cluster.is_tiered(&self.name().partition.topic).unwrap_or_else(looks_tiered);
+        let starts_locally = listed.is_some() && self.stopped_cleanly() && self.late_epoch_start() >= first;
+        // A follower clears the file when it starts over, and a crash can precede the next checkpoint.
+        let is_cleared = self.scan.epochs.get().is_some_and(|file| !file.is_blank && file.entries.is_empty());
+        let may_have_restarted = is_cleared && self.scan.size_bytes() == 0 && !self.stopped_cleanly();
+        is_tiered
+            && !may_have_restarted
+            && self.name().kind == FolderKind::Live
+            && self.scan.folder.only_file.is_none()
+            && Some(listed.unwrap_or(0)) < first
+            && (self.scan.epoch_entries().is_empty() || starts_locally)
+    }
+
+    /// Whether the directory shows Kafka 0.11 or later, which reads batches of magic 2.
+    pub fn knows_batches(&self) -> bool {
+        !self.directory.checkpoint(CheckpointKind::LogStart).is_absent()
+            || !self.scan.epochs.is_absent()
+            || self.scan.segments.iter().any(|segment| segment.tally.first.is_some_and(|first| !first.is_legacy()))
     }
 
     fn is_empty(&self, base_offset: Offset) -> bool {

@@ -9,7 +9,7 @@ use crate::format::identity::ServerConfig;
 #[derive(Clone, Debug)]
 pub struct Node {
     pub dirs: Vec<LogDir>,
-    /// Its `server.properties`, which makes `dirs` complete.
+    /// Its `server.properties`.
     pub config: Option<(PathBuf, ServerConfig)>,
 }
 

@@ -9,7 +9,7 @@ use crate::disk::Disk;
 use crate::disk::nodes::Node;
 use crate::format::Offset;
 use crate::format::checkpoint::encode_offsets;
-use crate::format::names::CheckpointKind;
+use crate::format::names::{self, CheckpointKind};
 use crate::scan::directory::Directory;
 use crate::words::{self, counted};
 
@@ -41,7 +41,10 @@ pub fn rebuild(
             CheckpointKind::LogStart if kept.is_none() && subject.is_tiered() => {
                 let from_replica =
                     Donor::ask(disk, replicas, subject, |donor| donor.log_start_offset().ok_or_else(Reason::new)).ok();
-                Some(from_replica.ok_or_else(|| format!("{name} is tiered, so its log start must come from a replica (--from-replica DIR), or by hand from `kafsck dump` of __remote_log_metadata."))?)
+                // The broker would have raised the first epoch with the log start.
+                let untrimmed =
+                    subject.scan.epoch_entries().first().map(|first| first.start_offset).filter(|start| *start == 0);
+                Some(from_replica.or(untrimmed).ok_or_else(|| format!("{name} is tiered, so its log start must come from a replica (--from-replica DIR). Without one, list it by hand with the first offset in its {}, if that file is the broker's own.", names::EPOCHS))?)
             }
             CheckpointKind::LogStart if kept.is_none() && subject.scan.has_unknown_bytes() => {
                 return Err(format!("{name} could not be read, so its log start is not known."));

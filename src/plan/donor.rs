@@ -4,10 +4,10 @@
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
-use super::Action;
 use super::derived::{create_segment, remove_segment};
 use super::draft::{Edits, Reason, content_of};
 use super::loss::{self, Loss};
+use super::{Action, Grade, keys};
 use crate::check::subject::Subject;
 use crate::disk::Disk;
 use crate::disk::content::Content;
@@ -65,7 +65,9 @@ impl<'a> Donor<'a> {
                 Err(reason) => refusals.push(reason),
             }
         }
-        Err(if refusals.is_empty() {
+        Err(if replicas.is_empty() {
+            "It needs another replica's files: add --from-replica DIR.".to_owned()
+        } else if refusals.is_empty() {
             format!("--from-replica has no other copy of {name}.")
         } else {
             refusals.join(" ")
@@ -160,7 +162,7 @@ impl<'a> Donor<'a> {
             batch.next_offset() == offsets.start || batch.base_offset == offsets.end || self.subject.may_be_compacted()
         };
         let anchors: Vec<_> = pairs.into_iter().flatten().filter(|(ours, _)| adjoins(ours)).collect();
-        if !epochs_agree || anchors.iter().any(|(ours, theirs)| ours != theirs) {
+        if !epochs_agree || anchors.iter().any(|(ours, theirs)| ours != theirs && adjoins(theirs)) {
             return refuse("has diverged from this replica around");
         }
         let is_contiguous = theirs.inside.is_sorted_by(|a, b| a.next_offset() == b.base_offset)
@@ -170,7 +172,7 @@ impl<'a> Donor<'a> {
         };
         let covers = theirs.inside.first().is_some_and(starts_right)
             && theirs.inside.last().is_some_and(|last| last.next_offset() == offsets.end);
-        if theirs.is_damaged || !is_contiguous || !covers {
+        if theirs.is_damaged || !is_contiguous || !covers || anchors.iter().any(|(ours, theirs)| ours != theirs) {
             return refuse("does not have all of");
         }
         let lacks_successor = ours.after.is_some_and(|after| adjoins(&after)) && theirs.after.is_none();
@@ -233,10 +235,15 @@ impl<'a> Donor<'a> {
         }
         edits.write(ours.folder.path.join(names::EPOCHS), encode_epochs(theirs.epoch_entries()));
         edits.set_entry(self.subject.checkpoint_path(CheckpointKind::Cleaner), &self.at.name.partition, None);
-        edits.say(Action::safe(
-            &ours.folder.path,
-            format!("Replace the whole log with {}, since compacted copies cannot be spliced.", self.at.path.display()),
-        ));
+        let description =
+            format!("Replace the whole log with {}, since compacted copies cannot be spliced.", self.at.path.display());
+        edits.say(match keys::only_in(self.disk, self.subject, &self.folder).map_err(|error| format!("{error}."))? {
+            0 => Action::safe(&ours.folder.path, description),
+            lacking => Action::new(Grade::Lossy, &ours.folder.path, format!(
+                "{description} It lacks this copy's value of {}: either they have since been deleted, or it has lost them.",
+                words::counted(lacking, "key")
+            )),
+        });
         Ok(edits)
     }
 

@@ -2,6 +2,7 @@
 //! crash's torn tail.
 
 use std::ops::{ControlFlow, Range};
+use std::path::Path;
 
 use super::derived::splice_log;
 use super::draft::{Edits, Reason, bytes_at, cannot_read, overwriting};
@@ -80,17 +81,7 @@ fn heal_of(disk: &Disk, subject: &Subject, segment: &Segment, fault: &Fault) -> 
         FaultKind::Damage(damage) => damage,
     };
     if let Some((at, mask)) = damage.flipped_bit {
-        let odds = (1 << 32) / (8 * damage.claimed.size_bytes());
-        let grade = if odds < SAFE_ODDS { Grade::Lossy } else { Grade::Safe };
-        let description = format!(
-            "Flip back one bit in byte {}. Other damage would pass for this with odds of 1 in {}.",
-            grouped(at),
-            grouped(odds)
-        );
-        return Ok(Some((
-            overwriting(at, vec![bytes_at(disk, &path, at..at + 1)?[0] ^ mask]),
-            Action::new(grade, path, description),
-        )));
+        return flip_back(disk, &path, (at, mask), damage.claimed.size_bytes()).map(Some);
     }
     if subject.is_torn_tail(segment, damage) {
         return Ok(Some(trim(subject, segment, damage)));
@@ -139,4 +130,16 @@ fn repeats_the_log(disk: &Disk, subject: &Subject, segment: &Segment, damage: &D
         }
     }
     Ok(true)
+}
+
+/// The larger the batch, the likelier that other damage passes for one flipped bit.
+pub fn flip_back(disk: &Disk, path: &Path, (at, mask): (Position, u8), batch_bytes: u64) -> Result<Heal, Reason> {
+    let odds = (1 << 32) / (8 * batch_bytes);
+    let grade = if odds < SAFE_ODDS { Grade::Lossy } else { Grade::Safe };
+    let description = format!(
+        "Flip back one bit in byte {}. Other damage would pass for this with odds of 1 in {}.",
+        grouped(at),
+        grouped(odds)
+    );
+    Ok((overwriting(at, vec![bytes_at(disk, path, at..at + 1)?[0] ^ mask]), Action::new(grade, path, description)))
 }

@@ -39,7 +39,9 @@ impl<'a> Mender<'a> {
         let Some(first) = losses.first() else { return Ok(healed) };
         let mut refusals = Vec::new();
         if !self.consent.replicas.is_empty() && !subject.name().is_metadata_log() {
-            match Donor::ask(disk, &self.consent.replicas, subject, |donor| donor.restore(&losses)) {
+            match Donor::ask(disk, &self.consent.replicas, subject, |donor| {
+                self.consent.permit(donor.restore(&losses)?)
+            }) {
                 Ok(edits) => return Ok(edits),
                 Err(reason) => refusals.push(reason),
             }
@@ -51,18 +53,11 @@ impl<'a> Mender<'a> {
             }
         }
         let unsure = heal::heal(disk, subject, Grade::Lossy)?;
-        match (unsure.actions.first(), self.consent.allow_data_loss) {
-            (Some(_), true) => return Ok(unsure),
-            (Some(action), false) => {
-                return Err(format!(
-                    "The heal is not certain enough without --allow-data-loss: {}",
-                    action.description
-                ));
-            }
-            _ if subject.name().is_metadata_log() => {
-                return Err("The metadata log is never cut. The finding says how to rejoin the quorum.".to_owned());
-            }
-            _ => {}
+        if !unsure.actions.is_empty() {
+            return self.consent.permit(unsure);
+        }
+        if subject.name().is_metadata_log() {
+            return Err("The metadata log is never cut. The finding says how to rejoin the quorum.".to_owned());
         }
         let lost = words::some_of(
             losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(loss.inclusive())),
@@ -88,7 +83,9 @@ impl<'a> Mender<'a> {
             return Ok(Edits::default());
         };
         let restored = || {
-            Donor::ask(disk, &self.consent.replicas, subject, |donor| donor.restore_head(offsets[0]..offsets[1] + 1))
+            Donor::ask(disk, &self.consent.replicas, subject, |donor| {
+                self.consent.permit(donor.restore_head(offsets[0]..offsets[1] + 1)?)
+            })
         };
         let ways = [
             (!self.consent.replicas.is_empty()).then(restored),

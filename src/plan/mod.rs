@@ -7,6 +7,7 @@ mod derived;
 mod donor;
 mod draft;
 mod heal;
+mod keys;
 mod loss;
 pub mod markers;
 mod mend;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::draft::{Draft, Edits, Reason, content_of};
 use super::{Action, Held, Plan, derived, heal};
 use crate::check::catalogue::{Code, Severity};
-use crate::check::finding::Finding;
+use crate::check::finding::{Finding, Fix};
 use crate::check::subject::Subject;
 use crate::check::survey::{Options, Survey};
 use crate::check::{command_paths, judge};
@@ -96,7 +96,10 @@ fn holds_data(directory: &Directory) -> bool {
 
 fn obstacle(subject: &Subject, findings: &[&Finding]) -> Option<Reason> {
     let recovery_points = subject.directory.checkpoint(CheckpointKind::RecoveryPoint);
-    let is_obstacle = |finding: &&&Finding| finding.severity() == Severity::Error && !MENDED.contains(&finding.code);
+    let is_obstacle = |finding: &&&Finding| {
+        (finding.severity() == Severity::Error && !MENDED.contains(&finding.code))
+            || finding.fix == Fix::EpochsFromReplica
+    };
     if let Some(finding) = findings.iter().find(is_obstacle) {
         let next_start =
             finding.next_start.as_ref().map_or(String::new(), |next| format!(" At the next start: {next}"));

@@ -18,6 +18,12 @@ pub fn refetch(disk: &Disk, subject: &Subject, first_loss: Option<&Loss>) -> Res
     if subject.copies() == Copies::Sole {
         return Err("--refetch has nothing to fetch from.".to_owned());
     }
+    if subject.lacks_metadata() {
+        return Err(
+            "--refetch needs all of the node's directories, whose metadata log tells whether there are other replicas."
+                .to_owned(),
+        );
+    }
     let log_start = subject.log_start_offset().max(scan.first_offset()).unwrap_or(0);
     // A partial refetch can miss a tombstone that the leader has cleaned, and so revive its key.
     let cut = first_loss.filter(|loss| !subject.may_be_compacted() && loss.offsets.start > log_start);

@@ -10,7 +10,7 @@ use super::donor::Donor;
 use super::draft::{Draft, Edits, Reason, content_of, overwriting};
 use super::markers::Outcomes;
 use super::mend::Mender;
-use super::{Action, Grade, Held, Plan, checkpoints, derived};
+use super::{Action, Grade, Held, Plan, checkpoints, derived, heal};
 use crate::check::catalogue::Code;
 use crate::check::finding::{Finding, Fix};
 use crate::check::forecast::Outcome;
@@ -23,6 +23,7 @@ use crate::disk::discover::LogDir;
 use crate::disk::nodes::Node;
 use crate::format::Offset;
 use crate::format::names;
+use crate::scan::metadata_snapshot::Mend;
 use crate::words::{self, counted};
 
 /// A fix can uncover another fault, but a chain this long means that the fixes go in circles.
@@ -38,6 +39,15 @@ pub struct Consent {
     pub outcomes: Outcomes,
     /// Empty stands for every code.
     pub only: Vec<Code>,
+}
+
+impl Consent {
+    pub(super) fn permit(&self, edits: Edits) -> Result<Edits, Reason> {
+        match edits.actions.iter().find(|action| action.grade == Grade::Lossy && !self.allow_data_loss) {
+            Some(lossy) => Err(format!("This is not certain enough without --allow-data-loss: {}", lossy.description)),
+            None => Ok(edits),
+        }
+    }
 }
 
 struct Planner<'a> {
@@ -211,7 +221,13 @@ impl Planner<'_> {
                 edits.say(Action::safe(path, change));
                 edits.write(path, bytes.clone());
             }
-            (Fix::Patch(position, bytes), _) => {
+            (Fix::MendSnapshot(Mend::Bit { flipped, batch_bytes }), _) => {
+                let (splice, action) = heal::flip_back(disk, path, *flipped, *batch_bytes)?;
+                edits.say(action);
+                edits.write(path, content_of(disk, path)?.spliced([splice]));
+                return self.consent.permit(edits);
+            }
+            (Fix::MendSnapshot(Mend::Header(position, bytes)), _) => {
                 edits.say(Action::safe(
                     path,
                     format!("Correct {} at position {}.", counted(bytes.len(), "byte"), words::grouped(position)),

@@ -32,6 +32,9 @@ struct Surroundings {
 
 pub fn salvage(evidence: &Evidence, losses: &[Loss], committed: &[CommittedOffset]) -> Result<Edits, Reason> {
     let subject = evidence.subject;
+    if !subject.knows_batches() && losses.iter().any(|loss| !loss.offsets.is_empty()) {
+        return Err("A gap ends with a batch of magic 2, and nothing here shows Kafka 0.11 or later, which can read one. Use --from-replica or --refetch, or export what is intact with `kafsck dump`.".to_owned());
+    }
     let (surroundings, events) = survey(evidence, losses)?;
     let stand_ins = evidence.stand_ins(&events, losses)?;
     let mut edits = Edits::default();

@@ -34,7 +34,8 @@ pub fn text(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
     }
     if !groups.pending.is_empty() {
         writeln!(out, "\nIn open transactions, so not committed:")?;
-        table(out, &["GROUP", "TOPIC", ">PARTITION", ">OFFSET"], rows(groups, &groups.pending).map(|row| key(&row)))?;
+        let line = |row: Row| key(&row).into_iter().chain([words::time(row.committed_ms)]).collect();
+        table(out, &["GROUP", "TOPIC", ">PARTITION", ">OFFSET", "WRITTEN"], rows(groups, &groups.pending).map(line))?;
     }
     Ok(())
 }

@@ -15,8 +15,15 @@ pub struct SnapshotFault {
     pub effect: Effect,
     /// The disk did not give the bytes, so they may be whole.
     pub is_unread: bool,
-    /// Bytes to put at a position that would mend it.
-    pub mend: Option<(Position, Vec<u8>)>,
+    pub mend: Option<Mend>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mend {
+    /// These fields outside the CRC belong at this position.
+    Header(Position, Vec<u8>),
+    /// A byte's position and the bit in it.
+    Bit { flipped: (Position, u8), batch_bytes: u64 },
 }
 
 /// How the broker's reader takes it.
@@ -44,7 +51,8 @@ pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
                     Cause::BadCrc | Cause::Zeros | Cause::Cut => Effect::Throws,
                     _ => Effect::Unknown,
                 };
-                let mend = damage.flipped_bit.map(|(at, mask)| (at, vec![walker.window.peek::<1>(at)[0] ^ mask]));
+                let mend =
+                    damage.flipped_bit.map(|flipped| Mend::Bit { flipped, batch_bytes: damage.claimed.size_bytes() });
                 let (reason, is_unread) = (damage.to_string(), matches!(damage.cause, Cause::Unread(_)));
                 return Some(SnapshotFault { position: damage.range.start, reason, effect, is_unread, mend });
             }
@@ -61,7 +69,7 @@ pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
         next_offset = header.next_offset();
         if header != *batch.stored.as_deref().unwrap_or(&batch.header) {
             let reason = format!("The batch at position {} has a wrong offset, length, epoch or magic", batch.position);
-            let mend = Some((batch.position, header.unsealed_fields()));
+            let mend = Some(Mend::Header(batch.position, header.unsealed_fields()));
             return Some(SnapshotFault {
                 position: batch.position,
                 reason,

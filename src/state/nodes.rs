@@ -39,7 +39,7 @@ pub fn find(disk: &Disk, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec
     if config.is_some() || (paths.len() == 1 && typed.len() > 1) {
         return Ok(vec![Node { dirs, config }]);
     }
-    Ok(adopt_strays(group(disk, dirs), &typed).into_iter().map(|dirs| Node { dirs, config: None }).collect())
+    Ok(adopt_strays(disk, group(disk, dirs)?, &typed).into_iter().map(|dirs| Node { dirs, config: None }).collect())
 }
 
 /// A directory or folder that two PATHs reach is read once. Two files of one partition stand for its
@@ -69,9 +69,9 @@ fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
     dirs.into_iter().map(|(_, dir)| dir).collect()
 }
 
-fn group(disk: &Disk, dirs: Vec<LogDir>) -> Vec<Vec<LogDir>> {
+fn group(disk: &Disk, dirs: Vec<LogDir>) -> Result<Vec<Vec<LogDir>>> {
     let ranks: HashMap<_, _> = dirs.iter().enumerate().map(|(rank, dir)| (dir.path.clone(), rank)).collect();
-    let (with_metadata, others): (Vec<_>, Vec<_>) = dirs.into_iter().partition(|dir| dir.metadata_log().is_some());
+    let (with_metadata, mut others): (Vec<_>, Vec<_>) = dirs.into_iter().partition(|dir| dir.metadata_log().is_some());
     // Fixtures often share a cluster id and a node id. Their own metadata then tells them apart.
     let has_namesake = |dir: &&LogDir| with_metadata.iter().any(|other| are_namesakes(dir, other));
     let registered: HashMap<_, _> =
@@ -81,6 +81,8 @@ fn group(disk: &Disk, dirs: Vec<LogDir>) -> Vec<Vec<LogDir>> {
     };
     let are_rivals = |a: &LogDir, b: &LogDir| are_namesakes(a, b) && !registers(a, b) && !registers(b, a);
 
+    // Of a directory and its backup, the one nearer to the metadata log gets the place.
+    others.sort_by_cached_key(|dir| Reverse(with_metadata.iter().map(|host| nearness(host, dir)).max()));
     let mut groups: Vec<Vec<LogDir>> = Vec::new();
     for dir in with_metadata.into_iter().chain(others) {
         let fits = |group: &&mut Vec<LogDir>| {
@@ -88,27 +90,50 @@ fn group(disk: &Disk, dirs: Vec<LogDir>) -> Vec<Vec<LogDir>> {
                 && ids(&group[0]) == ids(&dir)
                 && !group.iter().any(|other| is_copy(&dir, other) || are_rivals(&dir, other))
         };
-        let nearness = |host: &LogDir| host.path.iter().zip(&dir.path).take_while(|(a, b)| a == b).count();
-        let claim = |group: &&mut Vec<LogDir>| Reverse((registers(&group[0], &dir), nearness(&group[0])));
+        let claim = |group: &&mut Vec<LogDir>| Reverse((registers(&group[0], &dir), nearness(&group[0], &dir)));
         match groups.iter_mut().filter(fits).min_by_key(claim) {
             Some(group) => group.push(dir),
-            None => groups.push(vec![dir]),
+            None => {
+                groups.iter().try_for_each(|group| ensure_no_tie(group, &dir))?;
+                groups.push(vec![dir]);
+            }
         }
     }
     groups.iter_mut().for_each(|group| group.sort_by_key(|dir| ranks[&dir.path]));
     groups.sort_by_key(|group| ranks[&group[0].path]);
-    groups
+    Ok(groups)
 }
 
-/// A directory whose identity is wrong or lost still belongs with the node that it lies beside.
-fn adopt_strays(mut groups: Vec<Vec<LogDir>>, typed: &[PathBuf]) -> Vec<Vec<LogDir>> {
+/// `dir` found no node. A copy of it may have taken its place only by coming first.
+fn ensure_no_tie(group: &[LogDir], dir: &LogDir) -> Result<()> {
+    let Some((host, rest)) = group.split_first().filter(|(host, _)| host.metadata_log().is_some()) else {
+        return Ok(());
+    };
+    let ties = |other: &&LogDir| {
+        ids(dir) == ids(other)
+            && dir.metadata_log().is_none()
+            && is_copy(dir, other)
+            && nearness(host, other) == nearness(host, dir)
+    };
+    rest.iter().find(ties).map_or(Ok(()), |other| {
+        let (other, host) = (other.path.display(), host.path.display());
+        Err(Error::at(
+            &dir.path,
+            format!("it is a copy of {other}, and either could belong with {host}. Name one node's directories"),
+        ))
+    })
+}
+
+/// A directory whose identity is wrong or lost still belongs with the node that it lies beside, or that lacks one.
+fn adopt_strays(disk: &Disk, mut groups: Vec<Vec<LogDir>>, typed: &[PathBuf]) -> Vec<Vec<LogDir>> {
     let has_metadata_log = |group: &[LogDir]| group.iter().any(|dir| dir.metadata_log().is_some());
     let mut at = 0;
     while at < groups.len() {
         let stray = &groups[at][0];
         let could_host = |host: &[LogDir]| {
-            let together =
-                are_siblings(&host[0], stray) || (typed.contains(&host[0].path) && typed.contains(&stray.path));
+            let together = are_siblings(&host[0], stray)
+                || (typed.contains(&host[0].path) && typed.contains(&stray.path))
+                || (ids(stray).is_none() && lacks_a_directory(disk, host));
             let one_lacks_identity = ids(stray).is_none() != ids(&host[0]).is_none();
             let completes = has_metadata_log(host) || one_lacks_identity;
             together
@@ -150,6 +175,16 @@ fn registered_dirs(disk: &Disk, dir: &LogDir) -> Vec<Uuid> {
         Some(image.brokers.get(&dir.meta()?.node_id?)?.log_dirs.clone())
     };
     listed().unwrap_or_default()
+}
+
+fn lacks_a_directory(disk: &Disk, group: &[LogDir]) -> bool {
+    let mut registered = group.iter().flat_map(|dir| registered_dirs(disk, dir));
+    registered.any(|id| group.iter().all(|dir| directory_id(dir) != Some(id)))
+}
+
+/// How many leading names their paths share.
+fn nearness(a: &LogDir, b: &LogDir) -> usize {
+    a.path.iter().zip(&b.path).take_while(|(a, b)| a == b).count()
 }
 
 fn are_siblings(a: &LogDir, b: &LogDir) -> bool {

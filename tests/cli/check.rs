@@ -274,6 +274,41 @@ fn a_second_metadata_log_in_a_registered_directory_stops_the_start() {
 }
 
 #[test]
+fn disks_on_their_own_mounts_find_their_node_or_say_why_not() {
+    let (node, backup) = (Scratch::of(ARCHIVE, "clean"), Scratch::of(ARCHIVE, "clean"));
+    for dir in ["d1", "d2"] {
+        std::fs::create_dir_all(node.path(&format!("mnt/{dir}"))).unwrap();
+        std::fs::rename(node.path(dir), node.path(&format!("mnt/{dir}/kafka"))).unwrap();
+    }
+    std::fs::rename(backup.path("d2"), node.path("mnt/d2/backup")).unwrap();
+    assert!(node.run("check mnt").exits(2).stderr.contains("either could belong with mnt/d1/kafka"));
+    std::fs::rename(node.path("mnt/d2/backup"), node.path("backup")).unwrap();
+    assert_eq!(node.json("check .")["nodes"][1]["dirs"], json!(["./mnt/d1/kafka", "./mnt/d2/kafka"]));
+    node.remove("mnt/d2/kafka/meta.properties");
+    assert_eq!(brief(&node.json("check mnt")), ["identity-missing mnt/d2/kafka/meta.properties"]);
+}
+
+#[test]
+fn a_missing_sole_replica_is_harm_and_a_deleted_one_is_not() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.remove("d2/orders-2");
+    assert!(node.run("check --gate d1 d2").exits(1).stdout.starts_with("DO NOT START"));
+
+    let node = Scratch::of("kafka-4.4.0-groups", "clean");
+    let folder = node.list("d1", "-delete").into_iter().find(|path| path.contains("dropped")).unwrap();
+    node.overwrite(&node.list(&folder, ".log")[0], 20, &[0; 200]);
+    let report = node.run("check --gate --format json d1 d2").exits(0).json();
+    assert_eq!(alarms(&report)[0]["next_start"], "the folder is removed.");
+}
+
+#[test]
+fn replicas_that_stopped_first_are_not_called_behind() {
+    let cluster = Scratch::of("kafka-4.4.0-cluster", "clean");
+    cluster.overwrite("n1/d1/orders-0/00000000000000000000.log", 3000, &[b'x'; 100]);
+    assert!(cluster.run("check n1").exits(1).stdout.contains("with every committed record: broker 3."));
+}
+
+#[test]
 fn unread_files_are_not_called_damaged() {
     let node = Scratch::of(ARCHIVE, "clean");
     node.set_mode("d2/orders-2/00000000000000000353.log", 0);
@@ -295,6 +330,9 @@ fn settings_give_the_directories_and_must_agree_with_them() {
         assert_eq!(brief(&report), Vec::from_iter(found), "{settings}");
         assert_eq!(report["forecast"]["outcome"], outcome, "{settings}");
     }
+    node.write("server.properties", "log.dirs=/data/d1,/data/d2");
+    assert_eq!(node.json("check --config server.properties .")["forecast"]["outcome"], "starts");
+    assert_eq!(node.json("check --config server.properties d1")["forecast"]["outcome"], "unknown");
     node.write("server.properties", "log.dirs=d1,d9");
     assert!(node.run("check --config server.properties").exits(2).stderr.contains("d9"));
 }

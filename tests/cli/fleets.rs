@@ -56,6 +56,7 @@ fn the_gate_holds_only_a_start_that_would_fail_or_do_harm() {
     let verdicts = [
         ("killed-flip-after-recovery-point", 1, "DO NOT START"),
         ("log-start-missing", 1, "DO NOT START"),
+        ("segment-missing-active", 1, "lost offsets again"),
         ("quorum-state-empty", 1, "WILL NOT START"),
         ("killed-torn-body", 0, "would start"),
         ("rolled-zero-hole", 0, "DAMAGED"),

@@ -25,5 +25,6 @@ mod saved;
 mod schema;
 mod support;
 mod survivors;
+mod tiered;
 mod transactions;
 mod undo;

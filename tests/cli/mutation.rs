@@ -186,6 +186,10 @@ impl Mutation {
 
     fn try_it(&self) {
         let node = Scratch::of(self.archive, "clean");
+        if self.archive == "kafka-0.10.2.2" {
+            // As after an upgrade, without which nothing is salvaged.
+            node.write("d1/log-start-offset-checkpoint", "0\n0\n");
+        }
         let original = node.read(&self.file);
         node.edit(&self.file, |file| self.apply(file));
         let changed = node.read(&self.file);

@@ -147,26 +147,6 @@ fn a_rebuilt_high_watermark_is_the_log_end_only_for_a_sole_replica() {
 }
 
 #[test]
-fn a_tiered_partitions_epochs_and_log_start_are_not_guessed() {
-    for file in ["d1/archive-trimmed-0/leader-epoch-checkpoint", "d1/log-start-offset-checkpoint"] {
-        let (node, replica) = (Scratch::of("kafka-4.4.0-tiered", "clean"), Scratch::of("kafka-4.4.0-tiered", "clean"));
-        node.write(file, [0; 30]);
-        let before = node.tree();
-        node.run("repair --apply --allow-data-loss d1").exits(1);
-        assert!(node.tree() == before);
-        node.run(&format!("repair --apply --from-replica {} d1", replica.path("d1").display())).exits(0);
-        let lines = |node: &Scratch| {
-            String::from_utf8(node.read(file))
-                .unwrap()
-                .lines()
-                .map(str::to_owned)
-                .collect::<std::collections::BTreeSet<_>>()
-        };
-        assert_eq!(lines(&node), lines(&replica));
-    }
-}
-
-#[test]
 fn a_fix_that_would_let_the_broker_discard_batches_is_lossy() {
     let node = cases::named("false-clean-marker").damaged();
     node.overwrite("d2/orders-2/00000000000000001399.log", 20_000, &[0; 2000]);
@@ -199,6 +179,16 @@ fn a_bit_in_a_large_batch_is_healed_only_with_consent() {
     assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("odds of 1 in 596"));
     node.run("repair --apply --allow-data-loss d1 d2").exits(0);
     assert!(node.read(log) == original);
+}
+
+#[test]
+fn a_bit_in_a_metadata_snapshot_is_healed_at_stated_odds() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    let snapshot = node.list("d1/__cluster_metadata-0", ".checkpoint").pop().unwrap();
+    let original = node.read(&snapshot);
+    node.edit(&snapshot, |file| file[500] ^= 4);
+    assert!(node.run("repair --apply d1 d2").exits(0).stdout.contains("one bit in byte 500. Other damage would pass"));
+    assert!(node.read(&snapshot) == original);
 }
 
 #[test]

@@ -210,7 +210,10 @@ fn emptying_a_log_takes_the_sources_of_a_pending_swap_too() {
     node.write(&format!("{}.swap", logs[0]), [node.read(&logs[0]), node.read(&logs[1])].concat());
     punch_middle_third(&node, &logs[3]);
     node.write("d2/cleaner-offset-checkpoint", "0\n1\norders 2 0\n");
-    // Without the metadata, other copies may exist.
+    let said = node.run(&format!("repair --refetch {folder}")).exits(1).stdout;
+    assert!(said.contains("needs all of the node's directories"), "{said}");
+    // Under ZooKeeper, nothing on the disk tells whether other copies exist.
+    node.write("d2/meta.properties", "version=0\nbroker.id=1\n");
     node.run(&format!("repair --apply --refetch {folder}")).exits(0);
     assert_eq!((segments(&node, folder), batches(&node, folder).len()), (logs[..1].to_vec(), 0));
 }
@@ -300,6 +303,38 @@ fn a_compacted_log_is_copied_whole() {
     assert!(node.run("repair --apply --from-replica n2 n1").exits(0).stdout.contains("Replace the whole log"));
     assert!(batches(&node, "n1/d1/accounts-0") == batches(&node, "n2/d1/accounts-0"));
     node.run("check --strict --deep n1").exits(0);
+}
+
+#[test]
+fn a_compacted_donor_that_has_lost_a_segment_needs_consent() {
+    let node = Scratch::of(CLUSTER, "diverged");
+    node.overwrite("n2/d1/accounts-0/00000000000000000579.log", 500, &[b'x'; 100]);
+    node.list("n3/d1/accounts-0", "").iter().filter(|path| path.contains("0759.")).for_each(|path| node.remove(path));
+    let before = segments(&node, "n2/d1/accounts-0");
+    let said = node.run("repair --apply --from-replica n3 n2").exits(1).stdout;
+    assert!(said.contains("It lacks this copy's value of 1"), "{said}");
+    assert_eq!(segments(&node, "n2/d1/accounts-0"), before);
+    assert_eq!(node.json("repair --allow-data-loss --from-replica n3 n2")["plan"]["actions"][0]["grade"], "lossy");
+}
+
+#[test]
+fn a_short_donor_is_not_called_diverged() {
+    let (node, backup) = (Scratch::of(CLUSTER, "diverged"), Scratch::of(CLUSTER, "lagging"));
+    node.list("n2/d1/orders-0", "").iter().filter(|path| path.contains("0523.")).for_each(|path| node.remove(path));
+    let said = node.run(&format!("repair --from-replica {} n2", backup.path("n2").display())).exits(1).stdout;
+    assert!(said.contains("does not have all of offsets 523-556"), "{said}");
+}
+
+#[test]
+fn a_broker_that_predates_magic_2_gets_no_filler() {
+    for (archive, status) in [("kafka-0.10.2.2", 1), ("kafka-2.8.2-upgraded", 0)] {
+        let node = Scratch::of(archive, "clean");
+        let log = largest_segment(&node, "d1/v0-none-0");
+        punch_middle_third(&node, &log);
+        let damaged = node.read(&log);
+        node.run("repair --apply --allow-data-loss --last-copy d1").exits(status);
+        assert_eq!(node.read(&log) == damaged, status == 1);
+    }
 }
 
 #[test]

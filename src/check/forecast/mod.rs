@@ -2,6 +2,7 @@
 
 pub mod load;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -44,6 +45,8 @@ pub struct Forecast {
     pub revived_offsets: u64,
     pub verified_on: &'static [&'static str],
     pub partitions: Vec<PartitionForecast>,
+    #[serde(skip)]
+    other_harms: BTreeSet<&'static str>,
 }
 
 /// One partition just after the start, before any replication.
@@ -130,6 +133,7 @@ impl Forecast {
             revived_offsets: partitions.iter().map(|partition| partition.revived_offsets).sum(),
             verified_on: VERIFIED_ON,
             partitions,
+            other_harms: findings.iter().filter_map(|finding| finding.harm).collect(),
         }
     }
 
@@ -149,7 +153,9 @@ impl Forecast {
                 .then(|| format!("serve {} again", words::counted(self.revived_offsets, "deleted record"))),
             (!offline.is_empty()).then(|| format!("take {offline} offline")),
         ];
-        Some(harms.into_iter().flatten().collect::<Vec<_>>().join(" and ")).filter(|harm| !harm.is_empty())
+        let others = self.other_harms.iter().map(ToString::to_string);
+        Some(harms.into_iter().flatten().chain(others).collect::<Vec<_>>().join(" and "))
+            .filter(|harm| !harm.is_empty())
     }
 }
 

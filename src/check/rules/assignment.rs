@@ -1,10 +1,11 @@
 //! Folders against the cluster's metadata: topic ids, strays, and partitions that are absent or twice here.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
-use super::{Examination, unreadable};
+use super::{Examination, REISSUES_OFFSETS, unreadable};
 use crate::check::catalogue::Code;
-use crate::check::cluster::assignment;
+use crate::check::cluster::{Copies, assignment};
 use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::forecast::load::Load;
 use crate::check::subject::Subject;
@@ -36,15 +37,22 @@ pub fn has_borrowed_id(subject: &Subject, image: &Image) -> bool {
     ids.is_some_and(|(stored, true_id)| stored != true_id) && !is_stray(subject, image)
 }
 
-/// Whether the broker registered a log directory that holds partitions and was not given.
+/// Whether the broker's settings name, or else it registered, a log directory that was not given.
 pub fn missing_directories(survey: &Survey) -> bool {
+    if survey.node.dirs.iter().any(|dir| !dir.is_whole) {
+        return true;
+    }
+    if let Some((_, config)) = &survey.node.config {
+        let named: HashSet<_> = config.log_dirs.iter().chain(&config.metadata_log_dir).map(Path::new).collect();
+        return survey.node.dirs.len() < named.len();
+    }
     let given: Vec<_> = survey.node.dirs.iter().map(|dir| dir.meta().and_then(|meta| meta.directory_id)).collect();
     let registered = survey.cluster.image().zip(survey.cluster.node_id).and_then(|(image, id)| image.brokers.get(&id));
     let unmatched =
         registered.map_or(0, |broker| broker.log_dirs.iter().filter(|id| !given.contains(&Some(**id))).count());
     // A directory whose id is lost or repeated may be one of them.
     let nameless = given.iter().enumerate().filter(|(at, id)| id.is_none() || given[..*at].contains(id)).count();
-    survey.node.config.is_none() && (unmatched > nameless || survey.node.dirs.iter().any(|dir| !dir.is_whole))
+    unmatched > nameless
 }
 
 /// The partitions that `image` gives this node and that have no folder, each with its directory.
@@ -212,7 +220,8 @@ fn absent(survey: &Survey, image: Option<&Image>, findings: &mut Vec<Finding>) {
                 survey.cluster.copies(name).sentence()
             );
             let finding = Finding::new(Code::PartitionMissing, directory.dir.path.join(name.to_string()), message);
-            findings.push(finding.related(files()).next_start("the partition is created empty."));
+            let harm = (survey.cluster.copies(name) == Copies::Sole).then_some(REISSUES_OFFSETS);
+            findings.push(finding.related(files()).next_start("the partition is created empty.").harm(harm));
         }
     }
 }

@@ -7,7 +7,6 @@ use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::survey::Survey;
 use crate::format::Offset;
-use crate::format::identity::CleanMarker;
 use crate::format::java::{Exception, Rejection};
 use crate::format::names::{self, CheckpointKind, FolderKind};
 use crate::scan::directory::Directory;
@@ -133,7 +132,8 @@ fn log_start(exam: &mut Examination, end: Offset) {
         let remedy = "If the records up to there were deleted on request, the start does the right thing. Otherwise take the entry from a replica";
         return exam.report(if can_tell { finding.fix(set(from_epochs, None)) } else { finding.remedy(remedy) });
     }
-    let (Some(start), Some(in_effect)) = (from_epochs, subject.log_start_offset()) else { return };
+    let of_tiered = subject.late_epoch_start().filter(|_| !subject.lacks_remote_epochs());
+    let (Some(start), Some(in_effect)) = (from_epochs.or(of_tiered), subject.log_start_offset()) else { return };
     if start <= in_effect {
         return;
     }
@@ -141,14 +141,23 @@ fn log_start(exam: &mut Examination, end: Offset) {
     let message =
         format!("The leader epochs of {name} start at {start}, but this file lets its log start at {in_effect}.");
     let is_well_formed = file.get().is_some_and(|file| file.oddity.is_none() && !file.is_blank);
-    // An empty marker may be `recover`'s, which does not make the crash a clean stop.
-    let stopped_cleanly = subject.was_closed() && subject.directory.marker.get() != Some(&CleanMarker::Empty);
-    let code = if is_well_formed && !stopped_cleanly { Code::LogStartBehind } else { Code::LogStartLost };
+    let code = if is_well_formed && !subject.stopped_cleanly() { Code::LogStartBehind } else { Code::LogStartLost };
     let finding =
         Finding::new(code, path(), message).offsets(revived).related([subject.scan.folder.path.join(names::EPOCHS)]);
     let finding = finding.next_start(format!("the deleted {} can be read again.", words::offsets(revived)));
     exam.report(match code {
+        Code::LogStartBehind if of_tiered.is_some() => finding.remedy(
+            "Nothing is needed if they were deleted just before the crash. If not, the epoch file lacks their epochs: take a replica's, or the broker deletes those remote segments",
+        ),
         Code::LogStartBehind => finding,
+        _ if of_tiered.is_some() => finding
+            .next_start(format!("of the deleted {}, what the remote tier still holds can be read again.", words::offsets(revived)))
+            .harm("serve a tiered partition's deleted records again")
+            .fix(if subject.entry(kind).is_none() { Fix::RebuildCheckpoint(kind) } else { Fix::Manual })
+            .remedy(format!(
+                "Where the entry is missing, `kafsck repair --from-replica DIR {}` takes a replica's. Otherwise, if the epoch file is the broker's own, list {name} here with {start}",
+                exam.paths
+            )),
         _ if is_well_formed => finding
             .fix(set(Some(start), Some(revived)))
             .remedy(format!("`kafsck repair --allow-data-loss {}` hides them again", exam.paths)),

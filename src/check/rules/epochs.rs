@@ -18,6 +18,17 @@ pub fn check(exam: &mut Examination) {
             Finding::new(Code::CheckpointMalformed, path(), format!("The broker cannot read it: {rejection}."))
                 .effect(rejection.exception)
         }
+        _ if subject.lacks_remote_epochs() => {
+            let first = subject.scan.first_offset().unwrap_or(0);
+            Finding::new(
+                Code::RemoteEpochsLost,
+                path(),
+                format!("It gives no epoch for the remote segments, below offset {first}."),
+            )
+            .related([subject.scan.folder.path.clone()])
+            .next_start("once this broker leads, it deletes the remote segments of every earlier epoch.")
+            .harm("delete remote segments")
+        }
         Stored::Read(file) if let Some(oddity) = &file.oddity => {
             Finding::new(Code::CheckpointOdd, path(), format!("No broker wrote it so: {oddity}."))
         }
@@ -32,7 +43,7 @@ pub fn check(exam: &mut Examination) {
     // Without the file, only the directory's cache folder hints at tiering.
     let unsure = || subject.directory.dir.has(names::REMOTE_INDEX_CACHE) && subject.scan.first_offset() > Some(0);
     exam.report(if subject.cluster.is_tiered(&subject.name().partition.topic).unwrap_or_else(unsure) {
-        let remedy = format!("A rebuild would omit the remote epochs, and the broker would then delete those remote segments. Take a replica's file: `kafsck repair --from-replica DIR {}`", exam.paths);
+        let remedy = format!("A rebuild would omit the remote epochs, and the broker would then delete those remote segments. Take a replica's file: `kafsck repair --from-replica DIR {}`. Without one, write it by hand: a line `0`, the number of epochs, and a line `EPOCH OFFSET` with the lowest offset of each. `kafsck dump` shows the local ones, and on __remote_log_metadata the remote ones, as segmentLeaderEpochs", exam.paths);
         finding.fix(Fix::EpochsFromReplica).remedy(remedy)
     } else if subject.scan.is_whole() && !subject.scan.has_unknown_bytes() {
         finding.fix(Fix::Write(encode_epochs(&rebuilt(&subject))))

@@ -19,8 +19,11 @@ use super::finding::{Effect, Finding};
 use super::forecast::load::Load;
 use super::subject::Subject;
 use super::survey::Survey;
+use crate::format::names::{CheckpointKind, FolderKind};
 use crate::scan::stored::Unreadable;
 use crate::words;
+
+const REISSUES_OFFSETS: &str = "issue a sole replica's lost offsets again";
 
 /// What the rules about one partition look at, and where they put their findings.
 pub struct Examination<'a> {
@@ -71,7 +74,25 @@ impl Examination<'_> {
         {
             (finding.effect, finding.next_start) = (Some(*effect), None);
         }
-        finding.folder = Some(self.subject.scan.folder.path.clone());
+        let (subject, folder) = (self.subject, &self.subject.scan.folder.path);
+        let flushed_end = match finding.code {
+            Code::BatchUnreadable | Code::TailLost => subject.lost_end_offset(),
+            Code::PartitionMissing | Code::SpoiledByGit => subject.entry(CheckpointKind::RecoveryPoint),
+            _ => None,
+        };
+        if flushed_end > Some(self.load.log_end_offset) && subject.copies() == Copies::Sole && subject.is_in_use() {
+            finding.harm = Some(REISSUES_OFFSETS);
+        }
+        if !subject.is_in_use() && finding.is_alarm() && finding.code != Code::FileUnreadable {
+            let fate = if subject.name().kind == FolderKind::Delete {
+                "the folder is removed."
+            } else {
+                "no client reads this folder."
+            };
+            finding.next_start = finding.effect.is_none().then(|| fate.to_owned());
+            finding.remedy = format!("Its partition is no longer served from here: {}", words::move_away(folder));
+        }
+        finding.folder = Some(folder.clone());
         self.findings.push(finding);
     }
 
@@ -88,6 +109,9 @@ impl Examination<'_> {
         let topic =
             words::shell_word(format!("--topic={}", globset::escape(&self.subject.name().partition.to_string())));
         let advice = match copies {
+            _ if self.subject.lacks_metadata() => {
+                "Check all of the node's directories, whose metadata log tells".to_owned()
+            }
             Copies::Sole => format!(
                 "Restore a backup with --from-replica, or keep what is intact: `kafsck repair --allow-data-loss {paths}`"
             ),
@@ -95,10 +119,7 @@ impl Examination<'_> {
                 "If another broker leads it, `kafsck repair --refetch {topic} {paths}`. Otherwise use --from-replica DIR, or for a last copy --allow-data-loss --last-copy"
             ),
         };
-        let is_kraft = self.subject.directory.dir.meta().is_some_and(|meta| meta.version == 1);
-        let could_tell = is_kraft && self.subject.cluster.replay.is_none();
-        let first = if could_tell { " First check all of the node's directories, which tells." } else { "" };
-        format!("{}{first} {advice}", copies.sentence())
+        format!("{} {advice}", copies.sentence())
     }
 
     fn discards(&self) -> String {

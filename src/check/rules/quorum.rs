@@ -87,7 +87,7 @@ fn snapshots(survey: &Survey, log: &Partition, paths: &str) -> Vec<Finding> {
             || folder.metadata_snapshots.iter().any(|other| other != id && other.end_offset >= first_offset);
         let remedy = match finding.fix {
             _ if finding.code != Code::MetadataSnapshotDamaged => finding.code.entry().fix.to_owned(),
-            Fix::Patch(..) => format!("`kafsck repair {paths}`"),
+            Fix::MendSnapshot(_) => format!("`kafsck repair {paths}`"),
             _ if is_covered => {
                 format!("The log and the other snapshots hold the same state: {}", words::move_away(&finding.path))
             }
@@ -151,5 +151,5 @@ fn damaged(path: PathBuf, file: &Stored<Option<SnapshotFault>>) -> Option<Findin
     let fault = file.get()?.as_ref()?;
     let code = if fault.is_unread { Code::FileUnreadable } else { Code::MetadataSnapshotDamaged };
     let finding = Finding::new(code, path, format!("{}.", fault.reason)).at(fault.position);
-    Some(finding.fix(fault.mend.clone().map_or(Fix::Manual, |(position, bytes)| Fix::Patch(position, bytes))))
+    Some(finding.fix(fault.mend.clone().map_or(Fix::Manual, Fix::MendSnapshot)))
 }

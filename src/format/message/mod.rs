@@ -21,7 +21,6 @@ mod secrets;
 mod tests;
 mod value;
 
-#[allow(unused_imports)]
 pub use {
     frame::{Coordinator, Frame, Undecoded},
     json::to_json,

@@ -1,0 +1,69 @@
+//! Tiered partitions, whose epochs and log start reach below the local segments.
+
+use crate::support::{Scratch, brief};
+
+const TIERED: &str = "kafka-4.4.0-tiered";
+const EPOCHS: &str = "d1/archive-0/leader-epoch-checkpoint";
+const LOG_STARTS: &str = "d1/log-start-offset-checkpoint";
+
+#[test]
+fn a_tiered_partitions_epochs_and_log_start_are_not_guessed() {
+    for file in ["d1/archive-trimmed-0/leader-epoch-checkpoint", "d1/log-start-offset-checkpoint"] {
+        let (node, replica) = (Scratch::of("kafka-4.4.0-tiered", "clean"), Scratch::of("kafka-4.4.0-tiered", "clean"));
+        node.write(file, [0; 30]);
+        let before = node.tree();
+        node.run("repair --apply --allow-data-loss d1").exits(1);
+        assert!(node.tree() == before);
+        node.run(&format!("repair --apply --from-replica {} d1", replica.path("d1").display())).exits(0);
+        let lines = |node: &Scratch| {
+            String::from_utf8(node.read(file))
+                .unwrap()
+                .lines()
+                .map(str::to_owned)
+                .collect::<std::collections::BTreeSet<_>>()
+        };
+        assert_eq!(lines(&node), lines(&replica));
+    }
+}
+
+#[test]
+fn epochs_that_omit_the_remote_segments_hold_the_start_and_the_recovery() {
+    for (state, text) in
+        [("killed", None), ("killed", Some("")), ("clean", Some("0\n0\n")), ("clean", Some("0\n1\n0 802\n"))]
+    {
+        let (node, replica) = (Scratch::of(TIERED, state), Scratch::of(TIERED, state));
+        text.map_or_else(|| node.remove(EPOCHS), |text| node.write(EPOCHS, text));
+        let report = node.run("check --gate --format json d1").exits(1).json();
+        assert_eq!(brief(&report), [format!("remote-epochs-lost {EPOCHS}")], "{state} {text:?}");
+        assert!(report["verdict"].as_str().unwrap().contains("delete remote segments"));
+
+        node.run("recover --apply d1").exits(1);
+        assert_eq!(std::fs::read_to_string(node.path(EPOCHS)).ok().as_deref(), text);
+        assert_eq!(node.path("d1/.kafka_cleanshutdown").exists(), state == "clean");
+        node.run(&format!("repair --apply --from-replica {} d1", replica.path("d1").display())).exits(0);
+        assert_eq!(node.read(EPOCHS), replica.read(EPOCHS));
+    }
+}
+
+#[test]
+fn a_lost_log_start_is_reported_where_records_were_deleted() {
+    let (node, replica) = (Scratch::of(TIERED, "clean"), Scratch::of(TIERED, "clean"));
+    node.write(LOG_STARTS, "0\n0\n");
+    let report = node.run("check --gate --format json d1").exits(1).json();
+    assert_eq!(brief(&report), [format!("log-start-lost {LOG_STARTS}")]);
+    assert_eq!(report["findings"][0]["offsets"], serde_json::json!([0, 299]));
+    node.run(&format!("repair --apply --from-replica {} d1", replica.path("d1").display())).exits(0);
+    assert!(String::from_utf8(node.read(LOG_STARTS)).unwrap().contains("archive-trimmed 0 300\n"));
+
+    // The checkpoint is written once a minute.
+    let crashed = Scratch::of(TIERED, "killed");
+    crashed.write(LOG_STARTS, "0\n1\narchive-trimmed 0 0\n");
+    assert!(crashed.run("check --strict d1").exits(0).stdout.contains("log-start-behind"));
+}
+
+#[test]
+fn a_follower_that_started_over_just_before_a_crash_raises_no_alarm() {
+    let node = Scratch::of(TIERED, "killed");
+    node.write("d1/archive-all-0/leader-epoch-checkpoint", "0\n0\n");
+    node.run("check --strict d1").exits(0);
+}
