@@ -85,6 +85,9 @@ class Bench:
         jobs["growth/holes"] = self.tenfold_holes
         for shape in ("bulk", "single"):
             jobs[f"threads/{shape}"] = partial(self.by_threads, shape)
+        for shape in ("bulk", "chatty"):
+            jobs[f"kernel/{shape}"] = partial(self.against_crc32c_crate, shape)
+        jobs["unmapped"] = self.without_mapping
         return jobs
 
     def data(self, shape: str) -> Path:
@@ -95,14 +98,28 @@ class Bench:
         self.scratch.mkdir()
         return fixtures.copy(self.data(shape), self.scratch / "copy")
 
-    def against_loop(self, shape: str, args: list[str], target: str = "") -> Row:
+    def loops(self, root: Path, *options: str) -> list[Command]:
         loop = self.binary.parent / "examples" / "bare-loop"
         need(loop.is_file(), f"no {loop}: run `cargo build --release --example bare-loop`")
-        root, deep = self.data(shape), [arg for arg in args if arg == "--deep"]
-        ways = [[loop, way, root, *deep] for way in ("pread", "mmap")]
+        return [[loop, way, root, *options] for way in ("pread", "mmap")]
+
+    def against_loop(self, shape: str, args: list[str], target: str = "") -> Row:
+        root = self.data(shape)
+        ways = self.loops(root, *(arg for arg in args if arg == "--deep"))
         ours, copying, *loops = best([self.binary, *args, root / target], cat(root), *ways)
         to_loop, to_cat = ours.seconds / min(loops).seconds, ours.seconds / copying.seconds
         return Row(ours, f"{to_loop:.2f}x the bare loop, {to_cat:.2f}x `cat`")
+
+    def against_crc32c_crate(self, shape: str) -> Row:
+        root = self.data(shape)
+        ours, *loops = best([self.binary, "check", root], *self.loops(root, "--crc32c-crate"))
+        return Row(ours, f"{ours.seconds / min(loops).seconds:.2f}x the bare loop on the `crc32c` crate")
+
+    def without_mapping(self) -> Row:
+        """A rate limit rules out mapping, and this one is never reached."""
+        check = [self.binary, "check", self.data("bulk")]
+        mapped, unmapped = best(check, [*check, "--rate-limit", "1TiB"])
+        return Row(unmapped, f"{unmapped.seconds / mapped.seconds:.2f}x `check/bulk`")
 
     def from_cold_cache(self) -> Row:
         root = self.data("bulk")
