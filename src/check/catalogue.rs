@@ -225,12 +225,12 @@ catalogue! {
     LogStartLost "log-start-lost" Error
         "The leader epochs show that records were deleted on request, but the log start checkpoint no longer says so."
         "It serves the deleted records again."
-        "`kafsck repair` restores the entry."
+        "`kafsck repair` restores the entry. For a tiered partition the epoch file may be the one at fault, and both come from a replica."
         [];
     LogStartBehind "log-start-behind" Note
         "Records were deleted on request shortly before a crash, and the log start checkpoint had not yet been written."
         "It serves them again, unless it learns the log start from a leader."
-        "Repeat the deletion after the start."
+        "Repeat the deletion after the start. For a tiered partition, first make sure that there was one: an epoch file that has lost entries looks the same."
         [];
     LogStartBeyondEnd "log-start-beyond-end" Error
         "A log start offset lies beyond the log end."

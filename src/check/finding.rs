@@ -73,6 +73,8 @@ pub enum Fix {
     SnapshotAtEnd,
     /// The epoch file of a tiered partition, which only a replica has whole.
     EpochsFromReplica,
+    /// The same, and its log start with it.
+    StartFromReplica,
     RebuildCheckpoint(CheckpointKind),
     /// `hides` are the records that the new value puts below the log start.
     SetEntry {

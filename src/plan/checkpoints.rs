@@ -9,7 +9,7 @@ use crate::disk::Disk;
 use crate::disk::nodes::Node;
 use crate::format::Offset;
 use crate::format::checkpoint::encode_offsets;
-use crate::format::names::{self, CheckpointKind};
+use crate::format::names::CheckpointKind;
 use crate::scan::directory::Directory;
 use crate::words::{self, counted};
 
@@ -44,7 +44,7 @@ pub fn rebuild(
                 // The broker would have raised the first epoch with the log start.
                 let untrimmed =
                     subject.scan.epoch_entries().first().map(|first| first.start_offset).filter(|start| *start == 0);
-                Some(from_replica.or(untrimmed).ok_or_else(|| format!("{name} is tiered, so its log start must come from a replica (--from-replica DIR). Without one, list it by hand with the first offset in its {}, if that file is the broker's own.", names::EPOCHS))?)
+                Some(from_replica.or(untrimmed).ok_or_else(|| format!("{name} is tiered, so its log start must come from a replica (--from-replica DIR). Without one, list it by hand, from `kafsck dump --records` on __remote_log_metadata."))?)
             }
             CheckpointKind::LogStart if kept.is_none() && subject.scan.has_unknown_bytes() => {
                 return Err(format!("{name} could not be read, so its log start is not known."));

@@ -134,6 +134,16 @@ impl<'a> Donor<'a> {
         Ok(edits)
     }
 
+    pub fn restore_start(&self) -> Result<Edits, Reason> {
+        let (name, path) = (&self.at.name.partition, self.subject.checkpoint_path(CheckpointKind::LogStart));
+        let start =
+            self.log_start_offset().ok_or_else(|| format!("{} has no log start either.", self.at.path.display()))?;
+        let mut edits = self.restore_epochs()?;
+        edits.say(Action::safe(&path, format!("Take the log start of {name}, {start}, from the same replica.")));
+        edits.set_entry(path, name, Some(start));
+        Ok(edits)
+    }
+
     fn replacement(&self, edits: &mut Edits, loss: &Loss) -> Result<Content, Reason> {
         if loss.offsets.is_empty() {
             return Err("The damage holds batches that no offset accounts for, so a replica cannot stand in for them."

@@ -119,16 +119,13 @@ impl<'a> Mender<'a> {
     fn may_lose(&self, subject: &Subject, lost: &str, refusals: &[Reason]) -> Result<(), Reason> {
         let copies = subject.copies();
         let is_last = copies == Copies::Sole || self.consent.last_copy || !subject.is_in_use();
+        let refetch = if self.consent.refetch { "" } else { "--refetch if another broker leads it, or " };
+        let replica = if self.consent.replicas.is_empty() { "--from-replica DIR" } else { "another replica" };
         let advice = match (self.consent.allow_data_loss, is_last) {
             (true, true) => return Ok(()),
-            (false, true) => "To keep all the rest, add --allow-data-loss.",
-            _ if !self.consent.replicas.is_empty() => {
-                "Use --refetch if another broker leads it, or another replica. Only if no better copy exists, --allow-data-loss --last-copy."
-            }
-            _ => {
-                "Use --refetch if another broker leads it, or --from-replica DIR. Only if no better copy exists, --allow-data-loss --last-copy."
-            }
+            (false, true) => "To keep all the rest, add --allow-data-loss.".to_owned(),
+            _ => format!("Use {refetch}{replica}. Only if no better copy exists, --allow-data-loss --last-copy."),
         };
-        Err([&[format!("It has lost {lost}.")], refusals, &[copies.sentence(), advice.to_owned()]].concat().join(" "))
+        Err([&[format!("It has lost {lost}.")], refusals, &[copies.sentence(), advice]].concat().join(" "))
     }
 }

@@ -272,6 +272,9 @@ impl Planner<'_> {
             (Fix::EpochsFromReplica, Some(subject)) => {
                 return Donor::ask(disk, &self.consent.replicas, subject, Donor::restore_epochs);
             }
+            (Fix::StartFromReplica, Some(subject)) => {
+                return Donor::ask(disk, &self.consent.replicas, subject, Donor::restore_start);
+            }
             (Fix::RebuildIndexes { segment: name }, Some(subject)) if let Some(segment) = segment(*name) => {
                 derived::rebuild_indexes(&mut edits, disk, subject, segment)?
             }

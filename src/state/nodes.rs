@@ -85,14 +85,22 @@ fn group(disk: &Disk, dirs: Vec<LogDir>) -> Result<Vec<Vec<LogDir>>> {
     others.sort_by_cached_key(|dir| Reverse(with_metadata.iter().map(|host| nearness(host, dir)).max()));
     let mut groups: Vec<Vec<LogDir>> = Vec::new();
     for dir in with_metadata.into_iter().chain(others) {
-        let fits = |group: &&mut Vec<LogDir>| {
+        let fits = |at: &usize| {
             ids(&dir).is_some()
-                && ids(&group[0]) == ids(&dir)
-                && !group.iter().any(|other| is_copy(&dir, other) || are_rivals(&dir, other))
+                && ids(&groups[*at][0]) == ids(&dir)
+                && !groups[*at].iter().any(|other| is_copy(&dir, other) || are_rivals(&dir, other))
         };
-        let claim = |group: &&mut Vec<LogDir>| Reverse((registers(&group[0], &dir), nearness(&group[0], &dir)));
-        match groups.iter_mut().filter(fits).min_by_key(claim) {
-            Some(group) => group.push(dir),
+        let claim = |at: &usize| Reverse((registers(&groups[*at][0], &dir), nearness(&groups[*at][0], &dir)));
+        let mut hosts: Vec<_> = (0..groups.len()).filter(fits).collect();
+        hosts.sort_by_key(claim);
+        if let [first, second, ..] = hosts[..]
+            && claim(&first) == claim(&second)
+            && groups[second][0].metadata_log().is_some()
+        {
+            return Err(ambiguous(&groups[first][0], &groups[second][0], &dir));
+        }
+        match hosts.first() {
+            Some(host) => groups[*host].push(dir),
             None => {
                 groups.iter().try_for_each(|group| ensure_no_tie(group, &dir))?;
                 groups.push(vec![dir]);
@@ -115,13 +123,14 @@ fn ensure_no_tie(group: &[LogDir], dir: &LogDir) -> Result<()> {
             && is_copy(dir, other)
             && nearness(host, other) == nearness(host, dir)
     };
-    rest.iter().find(ties).map_or(Ok(()), |other| {
-        let (other, host) = (other.path.display(), host.path.display());
-        Err(Error::at(
-            &dir.path,
-            format!("it is a copy of {other}, and either could belong with {host}. Name one node's directories"),
-        ))
-    })
+    rest.iter().find(ties).map_or(Ok(()), |other| Err(ambiguous(other, dir, host)))
+}
+
+fn ambiguous(one: &LogDir, other: &LogDir, partner: &LogDir) -> Error {
+    let [one, other, partner] = [one, other, partner].map(|dir| dir.path.display());
+    Error::new(format!(
+        "{one} and {other} have the same ids, and either could belong with {partner}. Name one node's directories"
+    ))
 }
 
 /// A directory whose identity is wrong or lost still belongs with the node that it lies beside, or that lacks one.

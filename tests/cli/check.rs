@@ -289,6 +289,22 @@ fn disks_on_their_own_mounts_find_their_node_or_say_why_not() {
 }
 
 #[test]
+fn a_backup_of_the_metadata_does_not_take_the_nodes_place() {
+    let (cluster, earlier) =
+        (Scratch::of("kafka-4.4.0-cluster", "lagging"), Scratch::of("kafka-4.4.0-cluster", "clean"));
+    std::fs::rename(earlier.path("n1/meta"), cluster.path("n1/backup")).unwrap();
+    assert!(cluster.run("check n1").exits(2).stderr.contains("either could belong with n1/d1"));
+}
+
+#[test]
+fn records_that_were_deleted_on_request_are_no_loss() {
+    let (node, log) =
+        (Scratch::of("kafka-4.4.0-groups", "killed"), "d1/tally-counts-repartition-1/00000000000000000000.log");
+    node.edit(log, |log| log.truncate(log.len() - 7));
+    assert_eq!(node.run("check --gate --format json d1 d2").exits(0).json()["forecast"]["discarded_records"], 0);
+}
+
+#[test]
 fn a_missing_sole_replica_is_harm_and_a_deleted_one_is_not() {
     let node = Scratch::of(ARCHIVE, "clean");
     node.remove("d2/orders-2");

@@ -58,7 +58,7 @@ fn a_lost_log_start_is_reported_where_records_were_deleted() {
     // The checkpoint is written once a minute.
     let crashed = Scratch::of(TIERED, "killed");
     crashed.write(LOG_STARTS, "0\n1\narchive-trimmed 0 0\n");
-    assert!(crashed.run("check --strict d1").exits(0).stdout.contains("log-start-behind"));
+    assert!(crashed.run("check --strict d1").exits(0).stdout.contains("deletes the remote segments"));
 }
 
 #[test]
@@ -66,4 +66,20 @@ fn a_follower_that_started_over_just_before_a_crash_raises_no_alarm() {
     let node = Scratch::of(TIERED, "killed");
     node.write("d1/archive-all-0/leader-epoch-checkpoint", "0\n0\n");
     node.run("check --strict d1").exits(0);
+}
+
+#[test]
+fn epochs_that_start_late_are_not_taken_for_a_deletion() {
+    for (first_entry, keeps_log_starts) in [("0 802", false), ("0 500", true)] {
+        let (node, replica) = (Scratch::of(TIERED, "clean"), Scratch::of(TIERED, "clean"));
+        node.write(EPOCHS, format!("0\n1\n{first_entry}\n"));
+        if !keeps_log_starts {
+            node.remove(LOG_STARTS);
+        }
+        assert!(node.run("check --gate d1").exits(1).stdout.contains("the epoch file has lost entries"));
+        node.run("repair --apply --allow-data-loss d1").exits(1);
+        node.run(&format!("repair --apply --from-replica {} d1", replica.path("d1").display())).exits(0);
+        assert_eq!(node.read(EPOCHS), replica.read(EPOCHS));
+        assert_eq!(node.json("offsets d1")["partitions"], replica.json("offsets d1")["partitions"]);
+    }
 }

@@ -265,9 +265,13 @@ impl Load {
 
     fn count_losses(&mut self, subject: &Subject) {
         self.is_readable = true;
+        // Records below a true log start were deleted on request, and are no loss.
+        let epochs_confirm_log_start =
+            subject.scan.epoch_entries().first().is_some_and(|first| first.start_offset == self.log_start_offset);
         for (segment, fate) in subject.scan.segments.iter().zip(&self.segments) {
             let faults = &segment.tally.faults;
             let kept_records = match (fate.deletion, fate.cut) {
+                (Some(Deletion::BelowLogStart), _) if epochs_confirm_log_start => segment.tally.records,
                 (Some(_), _) | (_, Some((0, _))) => 0,
                 (_, Some((position, _))) => faults
                     .iter()

@@ -144,23 +144,34 @@ fn log_start(exam: &mut Examination, end: Offset) {
     let code = if is_well_formed && !subject.stopped_cleanly() { Code::LogStartBehind } else { Code::LogStartLost };
     let finding =
         Finding::new(code, path(), message).offsets(revived).related([subject.scan.folder.path.join(names::EPOCHS)]);
+    if of_tiered.is_some() {
+        return exam.report(for_tiered(finding, revived, exam.paths));
+    }
     let finding = finding.next_start(format!("the deleted {} can be read again.", words::offsets(revived)));
     exam.report(match code {
-        Code::LogStartBehind if of_tiered.is_some() => finding.remedy(
-            "Nothing is needed if they were deleted just before the crash. If not, the epoch file lacks their epochs: take a replica's, or the broker deletes those remote segments",
-        ),
         Code::LogStartBehind => finding,
-        _ if of_tiered.is_some() => finding
-            .next_start(format!("of the deleted {}, what the remote tier still holds can be read again.", words::offsets(revived)))
-            .harm("serve a tiered partition's deleted records again")
-            .fix(if subject.entry(kind).is_none() { Fix::RebuildCheckpoint(kind) } else { Fix::Manual })
-            .remedy(format!(
-                "Where the entry is missing, `kafsck repair --from-replica DIR {}` takes a replica's. Otherwise, if the epoch file is the broker's own, list {name} here with {start}",
-                exam.paths
-            )),
         _ if is_well_formed => finding
             .fix(set(Some(start), Some(revived)))
             .remedy(format!("`kafsck repair --allow-data-loss {}` hides them again", exam.paths)),
         _ => finding.fix(Fix::RebuildCheckpoint(kind)),
     });
+}
+
+/// Nothing local tells whether the log start is too low or the epochs start too late.
+fn for_tiered(finding: Finding, offsets: [Offset; 2], paths: &str) -> Finding {
+    let next_start = format!(
+        "if {} were deleted, what the remote tier still holds of them can be read again. If not, the epoch file has lost entries, \
+         and the broker deletes the remote segments of those epochs once it leads.",
+        words::offsets(offsets)
+    );
+    let remedy = format!(
+        "`kafsck repair --from-replica DIR {paths}` takes both from a replica. Without one, `kafsck dump --records` on \
+         __remote_log_metadata shows which remote segments are live, and their epochs"
+    );
+    let finding = finding.next_start(next_start);
+    if finding.is_alarm() {
+        finding.harm("revive or delete a tiered partition's remote records").fix(Fix::StartFromReplica).remedy(remedy)
+    } else {
+        finding
+    }
 }

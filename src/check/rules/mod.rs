@@ -110,7 +110,7 @@ impl Examination<'_> {
             words::shell_word(format!("--topic={}", globset::escape(&self.subject.name().partition.to_string())));
         let advice = match copies {
             _ if self.subject.lacks_metadata() => {
-                "Check all of the node's directories, whose metadata log tells".to_owned()
+                "Check all of the node's directories, whose metadata log tells. If that log is lost, use --from-replica DIR, or for a last copy --allow-data-loss --last-copy".to_owned()
             }
             Copies::Sole => format!(
                 "Restore a backup with --from-replica, or keep what is intact: `kafsck repair --allow-data-loss {paths}`"
