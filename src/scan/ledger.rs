@@ -1,7 +1,7 @@
 //! Replays a partition's producers from its first batch to its last, and on the way holds each
 //! `.txnindex` and each producer snapshot against that replay.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::segment::Segment;
 use super::stored::Stored;
@@ -64,6 +64,10 @@ struct Replay {
     log_start_offset: Offset,
     /// Past a hole, the replay may lack a marker, so it proves nothing.
     has_met_hole: bool,
+    /// Producers whose open transaction has a batch that was read, and not just a snapshot's word.
+    open_with_data: BTreeSet<i64>,
+    /// The offsets of abort markers whose transaction has no such batch.
+    aborts_without_data: BTreeSet<Offset>,
     ledger: Ledger,
 }
 
@@ -83,6 +87,8 @@ impl Ledger {
             first_offset,
             log_start_offset,
             has_met_hole: false,
+            open_with_data: BTreeSet::new(),
+            aborts_without_data: BTreeSet::new(),
             ledger: Self::default(),
         };
         let mut pass_snapshots = |replay: &mut Replay, count: usize| {
@@ -99,7 +105,7 @@ impl Ledger {
             let mut aborts = Vec::new();
             for (snapshots_passed, trail) in std::mem::take(&mut segment.tally.trails) {
                 pass_snapshots(&mut replay, snapshots_passed);
-                replay.state.append(trail);
+                replay.meet_trail(trail);
                 aborts.append(&mut replay.state.aborts);
             }
             replay.meet_txn_index(segment, &aborts);
@@ -111,6 +117,23 @@ impl Ledger {
 }
 
 impl Replay {
+    fn meet_trail(&mut self, trail: Trail) {
+        let has_data = |abort: &&Abort| {
+            abort.first_offset.is_some()
+                || (abort.previous_marker.is_none() && self.open_with_data.contains(&abort.producer_id))
+        };
+        self.aborts_without_data
+            .extend(trail.aborts.iter().filter(|abort| !has_data(abort)).map(|abort| abort.marker_offset));
+        for (id, activity) in &trail.producers {
+            if activity.open_from.is_some() {
+                self.open_with_data.insert(*id);
+            } else if activity.markers.is_some() {
+                self.open_with_data.remove(id);
+            }
+        }
+        self.state.append(trail);
+    }
+
     fn meet_snapshot(&mut self, offset: Offset, file: SnapshotFile, is_within_log: bool) {
         let mut snapshot = Snapshot {
             offset,
@@ -215,7 +238,7 @@ impl Replay {
                 last_offset: abort.marker_offset,
                 last_stable_offset: abort.others_open_from.unwrap_or(abort.marker_offset + 1),
             });
-            if let (None, Some(txn)) = (entry, derived.filter(|txn| txn.last_offset >= self.log_start_offset)) {
+            if let (None, Some(txn)) = (entry, derived.filter(|txn| self.needs_entry(txn))) {
                 let (producer_id, range) =
                     (txn.producer_id, crate::words::offsets([txn.first_offset, txn.last_offset]));
                 reason.get_or_insert(format!(
@@ -241,6 +264,13 @@ impl Replay {
         {
             self.ledger.txn_index_faults.insert(segment.files.base_offset, TxnIndexFault { reason, replacement });
         }
+    }
+
+    /// The cleaner drops an entry once the transaction's batches are gone, while snapshots still name them.
+    fn needs_entry(&self, txn: &AbortedTxn) -> bool {
+        let was_all_read = txn.first_offset.max(self.log_start_offset) >= self.first_offset;
+        txn.last_offset >= self.log_start_offset
+            && !(was_all_read && self.aborts_without_data.contains(&txn.last_offset))
     }
 
     fn fits(&self, entry: &AbortedTxn, abort: &Abort) -> bool {

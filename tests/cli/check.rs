@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use serde_json::{Value, json};
 
 use crate::cases::{self, ARCHIVE, Case};
-use crate::support::{Scratch, alarms, archives, batch_ranges, brief, each, fixture_json, row};
+use crate::support::{Scratch, alarms, archives, batch_ranges, brief, each, fixture_json, fixture_path, row};
 
 /// One state of one archive, with Kafka's counts for each partition folder in it.
 pub struct Recording {
@@ -302,6 +302,13 @@ fn records_that_were_deleted_on_request_are_no_loss() {
         (Scratch::of("kafka-4.4.0-groups", "killed"), "d1/tally-counts-repartition-1/00000000000000000000.log");
     node.edit(log, |log| log.truncate(log.len() - 7));
     assert_eq!(node.run("check --gate --format json d1 d2").exits(0).json()["forecast"]["discarded_records"], 0);
+}
+
+#[test]
+fn an_abort_whose_batches_were_compacted_away_needs_no_index_entry() {
+    let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_kafsck"));
+    let checked = command.args(["check", "--strict", "--deep"]).arg(fixture_path("cleaned-abort/accounts-0")).assert();
+    assert!(checked.success().get_output().stdout.starts_with(b"OK: No fault in 1 partition"));
 }
 
 #[test]
