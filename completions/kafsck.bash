@@ -226,7 +226,7 @@ _kafsck() {
                     return 0
                     ;;
                 --kind)
-                    COMPREPLY=($(compgen -W "log index timeindex txnindex producer-snapshot offset-checkpoint leader-epochs partition-metadata meta-properties quorum-state clean-marker remote-offsets" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "log index timeindex txnindex producer-snapshot offset-checkpoint leader-epochs partition-metadata meta-properties quorum-state clean-shutdown-file remote-offsets" -- "${cur}"))
                     return 0
                     ;;
                 --limit)

@@ -12,33 +12,33 @@ use std::path::{Component, Path};
 use crate::apply::journal::Journal;
 use crate::check::survey;
 use crate::compare::{digest, side};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
-use crate::disk::source::Source;
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::bytes::{Reader, field};
 use crate::format::crc::crc32c;
-use crate::format::identity::{self, CleanMarker, MetaProperties, ServerConfig};
+use crate::format::identity::{self, CleanShutdownFile, MetaProperties, ServerConfig};
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::message::{Coordinator, Frame, Secrets, to_json};
-use crate::format::names::{FileName, FolderName};
+use crate::format::names::{FileName, PartitionDirName};
 use crate::format::quorum_state::QuorumState;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::uuid::Uuid;
 use crate::format::{checkpoint, control, producer_snapshot, record};
 use crate::render;
-use crate::scan::folder::Folder;
-use crate::scan::index_audit::{Indexes, RawIndex};
+use crate::scan::index_check::{Indexes, RawIndex};
 use crate::scan::log::{Log, OpenSegment};
-use crate::scan::partition::{self, Partition};
+use crate::scan::partition::{self, PartitionScan};
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::pass::Job;
 use crate::scan::walker::Item;
 use crate::state::nodes;
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
+use crate::store::source::Source;
 
 /// In the input of [`segment`], this precedes each file's name, and a line feed follows the name.
 const NEXT_FILE: &[u8] = b"\n==> ";
 /// Bits of an input's first byte.
-const RESEAL: u8 = 1;
+const UPDATE_CRC: u8 = 1;
 const AS_METADATA_LOG: u8 = 2;
 const WHOLE_CHECK: u8 = 4;
 
@@ -47,13 +47,13 @@ pub fn use_one_thread() {
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
 }
 
-/// A byte of flags, then the files of one partition folder.
+/// A byte of flags, then the files of one partition directory.
 pub fn segment(input: &[u8]) {
     let Some((&flags, files)) = input.split_first() else { return };
     let name = if flags & AS_METADATA_LOG == 0 { "payments-0" } else { "__cluster_metadata-0" };
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/damaged/data").join(name);
-    let disk = with_files_replaced(&path, files, flags & RESEAL != 0);
-    let at = FolderPath { path, name: FolderName::parse(name).unwrap(), only_file: None };
+    let store = with_files_replaced(&path, files, flags & UPDATE_CRC != 0);
+    let at = PartitionPath { path, name: PartitionDirName::parse(name).unwrap(), only_file: None };
     let options = partition::Options {
         deep: true,
         index_interval_bytes: 128,
@@ -63,28 +63,28 @@ pub fn segment(input: &[u8]) {
         rebuild_from: Some(0),
         keep_producers: true,
     };
-    let folder = Partition::scan(&disk, &at, options).folder;
-    let log = Log::open(&disk, &folder);
-    for files in &folder.segments {
+    let partition_dir = PartitionScan::scan(&store, &at, options).partition_dir;
+    let log = Log::open(&store, &partition_dir);
+    for files in &partition_dir.segments {
         let segment = log.segment(files).unwrap();
         assert_items_cover(&segment);
-        assert_split_changes_nothing(&folder, &segment, u64::from(flags >> 3) + 1);
+        assert_split_changes_nothing(&partition_dir, &segment, u64::from(flags >> 3) + 1);
         black_box(log.walk(files.base_offset + i64::from(flags), |_, _, _| ControlFlow::Break(())).ok());
     }
     if flags & WHOLE_CHECK != 0 {
-        let nodes = nodes::find(&disk, &[at.path], None).unwrap_or_default();
-        black_box(crate::check::check(&disk, &nodes, &survey::Options::default()));
+        let nodes = nodes::find(&store, &[at.path], None).unwrap_or_default();
+        black_box(crate::check::check(&store, &nodes, &survey::Options::default()));
         // The check leaves its survey for another thread to free, and there is none.
         while rayon::yield_now() == Some(rayon::Yield::Executed) {}
-        black_box(crate::check::offsets::offsets(&disk, &nodes, &survey::Options::default()));
+        black_box(crate::check::offsets::offsets(&store, &nodes, &survey::Options::default()));
         let named: Vec<_> = nodes.into_iter().map(|node| (name.into(), node)).collect();
-        for side in side::read(&disk, &named, &[], &survey::Options::default()) {
+        for side in side::read(&store, &named, &[], &survey::Options::default()) {
             let sides = [digest::decode(&side.name, &digest::encode(&side)).unwrap(), side];
-            assert_eq!(crate::compare::compare(&disk, &sides).count(crate::compare::Verdict::Same), 1);
+            assert_eq!(crate::compare::compare(&store, &sides).count(crate::compare::Verdict::Same), 1);
         }
     }
     if flags & AS_METADATA_LOG != 0 {
-        black_box(crate::state::replay::replay(&disk, &folder, None));
+        black_box(crate::state::replay::replay(&store, &partition_dir, None));
     }
 }
 
@@ -98,10 +98,10 @@ pub fn text(input: &[u8]) {
         assert_eq!(identity::parse_topic_id(&identity::encode_topic_id(id)), Ok(id));
     }
     black_box((MetaProperties::parse(input).ok(), ServerConfig::parse(input).ok()));
-    black_box((CleanMarker::parse(input), QuorumState::parse(input).ok()));
+    black_box((CleanShutdownFile::parse(input), QuorumState::parse(input).ok()));
 
     let name = String::from_utf8_lossy(input);
-    black_box((FolderName::parse(&name), FileName::parse(&name), Uuid::parse(&name)));
+    black_box((PartitionDirName::parse(&name), FileName::parse(&name), Uuid::parse(&name)));
 
     let mut index = Vec::new();
     OffsetEntry::parse_all(input).for_each(|entry| entry.encode(&mut index));
@@ -112,7 +112,7 @@ pub fn text(input: &[u8]) {
     assert!(input.starts_with(&AbortedTxn::encode_all(&AbortedTxn::parse_all(input).collect::<Vec<_>>())));
 
     let mut snapshot = input.to_vec();
-    reseal_producer_snapshot(&mut snapshot);
+    update_producer_snapshot_crc(&mut snapshot);
     for entries in [input, &snapshot].map(producer_snapshot::parse).into_iter().flatten() {
         assert_eq!(producer_snapshot::parse(&producer_snapshot::encode(&entries)), Ok(entries));
     }
@@ -175,8 +175,8 @@ fn resealed_journal(journal: &[u8]) -> Vec<u8> {
 
 fn stored_digest(input: &[u8]) {
     let mut digest = input.to_vec();
-    if let Some((sealed, crc)) = digest.split_last_chunk_mut() {
-        *crc = crc32c(sealed).to_be_bytes();
+    if let Some((covered, crc)) = digest.split_last_chunk_mut() {
+        *crc = crc32c(covered).to_be_bytes();
     }
     if let Ok(side) = digest::decode(Path::new("fuzzed"), &digest) {
         let again = digest::decode(&side.name, &digest::encode(&side)).unwrap();
@@ -186,48 +186,49 @@ fn stored_digest(input: &[u8]) {
         let name = sides[0].replicas.first().map(|first| first.profile.name.clone());
         sides[1].replicas.truncate(4);
         sides[1].replicas.iter_mut().zip(name.into_iter().cycle()).for_each(|(copy, name)| copy.profile.name = name);
-        let comparison = crate::compare::compare(&Disk::default(), &sides);
+        let comparison = crate::compare::compare(&Store::default(), &sides);
         render::compare::text(&mut std::io::sink(), &comparison, Default::default()).unwrap();
         render::json(&mut std::io::sink(), &render::compare::json(&sides, &comparison)).unwrap();
     }
 }
 
-/// A disk on which `folder` holds only `files`.
-fn with_files_replaced(folder: &Path, files: &[u8], reseal: bool) -> Disk {
-    let mut disk = Disk::default();
-    disk.planned = disk.list(folder).unwrap().into_iter().map(|entry| (folder.join(entry.name), None)).collect();
+/// A disk on which `partition_dir` holds only `files`.
+fn with_files_replaced(partition_dir: &Path, files: &[u8], update_crc: bool) -> Store {
+    let mut store = Store::default();
+    store.planned =
+        store.list(partition_dir).unwrap().into_iter().map(|entry| (partition_dir.join(entry.name), None)).collect();
     let mut starts: Vec<_> = memchr::memmem::find_iter(files, NEXT_FILE).collect();
     starts.push(files.len());
     for file in starts.windows(2).map(|bounds| &files[bounds[0] + NEXT_FILE.len()..bounds[1]]) {
         let Some(end) = memchr::memchr(b'\n', file) else { continue };
         let (name, mut bytes) = (OsStr::from_bytes(&file[..end]), file[end + 1..].to_vec());
         match Path::new(name).extension().and_then(OsStr::to_str) {
-            Some("log" | "swap" | "checkpoint") if reseal => reseal_batches(&mut bytes),
-            Some("snapshot") if reseal => reseal_producer_snapshot(&mut bytes),
+            Some("log" | "swap" | "checkpoint") if update_crc => update_batch_crcs(&mut bytes),
+            Some("snapshot") if update_crc => update_producer_snapshot_crc(&mut bytes),
             _ => {}
         }
         if Path::new(name).file_name() == Some(name) {
-            disk.planned.insert(folder.join(name), Some(bytes.into()));
+            store.planned.insert(partition_dir.join(name), Some(bytes.into()));
         }
     }
-    disk
+    store
 }
 
 /// Gives each batch the CRC of its bytes, so that a change to them reaches the code behind the CRC.
-fn reseal_batches(mut rest: &mut [u8]) {
+fn update_batch_crcs(mut rest: &mut [u8]) {
     while let header = Header::parse(&rest[..rest.len().min(HEADER_BYTES)])
         && header.is_framed()
         && let Some(batch) = rest.split_off_mut(..header.size_bytes() as usize)
     {
-        let (checksum, from) = header.seal();
+        let (checksum, from) = header.crc_coverage();
         let crc = checksum.of(&batch[from..]);
         batch[from - 4..from].copy_from_slice(&crc.to_be_bytes());
     }
 }
 
-fn reseal_producer_snapshot(snapshot: &mut [u8]) {
-    if let Some((head, sealed)) = snapshot.split_at_mut_checked(6) {
-        head[2..].copy_from_slice(&crc32c(sealed).to_be_bytes());
+fn update_producer_snapshot_crc(snapshot: &mut [u8]) {
+    if let Some((head, covered)) = snapshot.split_at_mut_checked(6) {
+        head[2..].copy_from_slice(&crc32c(covered).to_be_bytes());
     }
 }
 
@@ -238,7 +239,7 @@ fn assert_items_cover(segment: &OpenSegment) {
         let range = match item {
             Item::Batch(batch) => batch.position..batch.end(),
             Item::Damage(damage) => {
-                black_box((damage.to_string(), damage.lost_offsets(segment.files.ceiling)));
+                black_box((damage.to_string(), damage.lost_offsets(segment.files.next_base_offset)));
                 damage.range
             }
         };
@@ -248,13 +249,13 @@ fn assert_items_cover(segment: &OpenSegment) {
     assert_eq!(position, segment.source.size_bytes());
 }
 
-fn assert_split_changes_nothing(folder: &Folder, segment: &OpenSegment, thirty_thirds: u64) {
+fn assert_split_changes_nothing(partition_dir: &PartitionDir, segment: &OpenSegment, thirty_thirds: u64) {
     let no_index = RawIndex::default();
     let job = Job {
         source: &segment.source,
         hints: segment.hints(),
         indexes: Indexes::new(segment.files.base_offset, &no_index, &no_index),
-        snapshot_offsets: &folder.producer_snapshots,
+        snapshot_offsets: &partition_dir.producer_snapshots,
         deep: false,
     };
     let split = segment.source.size_bytes() * thirty_thirds / 33;

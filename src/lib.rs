@@ -17,17 +17,18 @@ mod apply;
 mod check;
 mod cli;
 mod compare;
-mod disk;
 mod dump_log;
 mod error;
 mod format;
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod inspect;
 mod plan;
 mod render;
 mod scan;
 mod state;
+mod store;
 mod words;
 
 pub use check::catalogue::Severity;
@@ -44,7 +45,7 @@ pub use error::Error;
 /// If a path does not exist or holds no Kafka files. Damage is not an error, but a finding.
 pub fn check(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Result<Report, Error> {
     let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
-    let disk = disk::Disk::default();
+    let store = store::Store::default();
     let options = check::survey::Options { deep: true, ..Default::default() };
-    Ok(check::check(&disk, &state::nodes::find(&disk, &paths, None)?, &options))
+    Ok(check::check(&store, &state::nodes::find(&store, &paths, None)?, &options))
 }

@@ -73,7 +73,7 @@ pub fn shell_path(path: &Path) -> String {
     }
 }
 
-/// A command that moves `path` into a new folder, where it cannot replace a namesake.
+/// A command that moves `path` into a new directory, where it cannot replace a namesake.
 pub fn move_away(path: &Path) -> String {
     format!("`mv {} \"$(mktemp -d ~/kafsck.XXXXXX)\"`", shell_path(path))
 }

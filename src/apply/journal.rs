@@ -9,15 +9,15 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::pen::{Filesystems, Pen, Sheet};
-use crate::disk::content::{Content, Piece};
-use crate::disk::source::{Access, Source};
-use crate::disk::window::Window;
-use crate::disk::{Disk, or_here};
 use crate::error::{At, Error, Result};
 use crate::format::bytes::Reader;
 use crate::format::crc::{Checksum, crc32c};
 use crate::format::names::{self, CheckpointKind, FileName};
 use crate::format::{Malformed, Position};
+use crate::store::content::{Content, Piece};
+use crate::store::source::{Access, Source};
+use crate::store::window::Window;
+use crate::store::{Store, or_here};
 
 const MAGIC: &[u8; 16] = b"kafsck journal\n\0";
 const VERSION: i32 = 1;
@@ -147,7 +147,7 @@ impl Journal {
 
     /// Verifies both checksums, and that every step stays within the journal's directories.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::read(path, Disk::default().open(path).at(path)?)
+        Self::read(path, Store::default().open(path).at(path)?)
     }
 
     pub fn read(path: &Path, source: Source) -> Result<Self> {
@@ -233,7 +233,7 @@ impl Payload<'_> {
             match piece {
                 Piece::Bytes(bytes) => self.append(&mut extents, bytes)?,
                 Piece::Stored(path, range) => {
-                    let (source, mut position) = (Disk::default().open(path).at(path)?, range.start);
+                    let (source, mut position) = (Store::default().open(path).at(path)?, range.start);
                     // A padded index is 10 MB of sparse hole.
                     while position < range.end {
                         let data = source.data_from(position).min(range.end);
@@ -368,7 +368,7 @@ fn stays_inside<Bytes>(step: &Step<Bytes>, dir_count: usize) -> bool {
     let is_one_name = |path: &Path| path.file_name() == Some(path.as_os_str());
     let is_kafkas = |name: &str| match step.folder {
         Some(_) => !matches!(FileName::parse(name), FileName::Foreign | FileName::Misnumbered | FileName::Leftover),
-        None => CheckpointKind::of(name).is_some() || [names::CLEAN_MARKER, names::BOOTSTRAP].contains(&name),
+        None => CheckpointKind::of(name).is_some() || [names::CLEAN_SHUTDOWN_FILE, names::BOOTSTRAP].contains(&name),
     };
     let sides_are_fine = step
         .before

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 
-use crate::disk::or_here;
 use crate::error::{At, Error, Result};
 use crate::format::names::LOCK;
+use crate::store::or_here;
 
 #[derive(Default)]
 pub struct Locks {

@@ -14,11 +14,11 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::disk::content::Content;
-use crate::disk::lock::OwnLocks;
-use crate::disk::{Disk, or_here};
 use crate::error::{At, Error, Result};
 use crate::format::names::UNFINISHED_REPAIR;
+use crate::store::content::Content;
+use crate::store::lock::OwnLocks;
+use crate::store::{Store, or_here};
 use crate::words::shell_path;
 use journal::{Journal, Progress};
 use lock::Locks;
@@ -52,7 +52,7 @@ impl<'a> Session<'a> {
             self.dirs.iter().map(|(_, dir)| dir.join(UNFINISHED_REPAIR)).filter(|notice| notice.exists()).collect();
         let noted = notices
             .iter()
-            .filter_map(|notice| Disk::default().read(notice).ok())
+            .filter_map(|notice| Store::default().read(notice).ok())
             .map(|path| PathBuf::from(std::ffi::OsStr::from_bytes(&path)));
         // The notice may be blank: it is written on full disks too.
         let newest_default = notices.first().and_then(|_| series::newest(self.first_dir()));

@@ -9,10 +9,10 @@ use std::time::SystemTime;
 
 use rustix::fs::OFlags;
 
-use crate::disk::or_here;
-use crate::disk::source::Access;
 use crate::error::{At, Result};
 use crate::format::Position;
+use crate::store::or_here;
+use crate::store::source::Access;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -105,7 +105,7 @@ impl Sheet<'_> {
     }
 }
 
-/// One open folder on each filesystem. `syncfs` reports the write errors since its descriptor was
+/// One open directory on each filesystem. `syncfs` reports the write errors since its descriptor was
 /// opened, so these are opened before anything is written.
 pub struct Filesystems(BTreeMap<u64, (File, std::path::PathBuf)>);
 

@@ -11,12 +11,12 @@ use rayon::prelude::*;
 
 use super::journal::{Manifest, Name, Side, Splice, Step};
 use super::state::crc_of;
-use crate::disk::content::{Content, Piece};
-use crate::disk::source::Access;
-use crate::disk::{Disk, or_here};
 use crate::error::{At, Error, Result};
 use crate::format::Position;
 use crate::format::names::{self, FileName, Part};
+use crate::store::content::{Content, Piece};
+use crate::store::source::Access;
+use crate::store::{Store, or_here};
 use crate::words;
 
 /// A step, with what decides whether it fits on its disk.
@@ -71,11 +71,11 @@ pub fn manifest(
     Ok(Some(Manifest { dirs, lies_in_first_dir, steps: prepared.into_iter().map(|prepared| prepared.step).collect() }))
 }
 
-/// The removed file in the same folder that `content` is the whole of.
+/// The removed file in the same directory that `content` is the whole of.
 fn renamed_from<'a>(path: &Path, content: &'a Content, files: &BTreeMap<PathBuf, Option<Content>>) -> Option<&'a Path> {
     let [Piece::Stored(from, range)] = content.pieces().collect::<Vec<_>>()[..] else { return None };
-    let is_whole = || from.metadata().is_ok_and(|file| *range == (0..file.len()));
-    (files.get(&**from) == Some(&None) && from.parent() == path.parent() && !path.exists() && is_whole())
+    let is_complete = || from.metadata().is_ok_and(|file| *range == (0..file.len()));
+    (files.get(&**from) == Some(&None) && from.parent() == path.parent() && !path.exists() && is_complete())
         .then_some(from.as_path())
 }
 
@@ -136,13 +136,13 @@ fn prepare(
         && from == path
         && existing.as_ref().is_some_and(|file| file.nlink() == 1 && file.mode() & 0o200 != 0);
     let phase = match name.as_ref() {
-        names::CLEAN_MARKER if before.is_some() => 0,
-        names::CLEAN_MARKER => 3,
+        names::CLEAN_SHUTDOWN_FILE if before.is_some() => 0,
+        names::CLEAN_SHUTDOWN_FILE => 3,
         name if names::CheckpointKind::of(name).is_some() => 2,
         _ => 1,
     };
     let (dir, subfolder) = locate(dirs, folder)?;
-    let kept_crc32c = if kept.is_empty() { 0 } else { crc_of(&Disk::default().open(from).at(from)?, from, kept)? };
+    let kept_crc32c = if kept.is_empty() { 0 } else { crc_of(&Store::default().open(from).at(from)?, from, kept)? };
     let removed_bytes = splices
         .iter()
         .map(|splice| splice.removed.size_bytes())
@@ -194,7 +194,7 @@ fn splices(path: &Path, size_bytes: u64, content: &Content) -> (Vec<Splice<Conte
 }
 
 fn has_bytes(path: &Path, content: &Content) -> bool {
-    matches!(content.pieces().collect::<Vec<_>>()[..], [Piece::Bytes(bytes)] if Disk::default().read(path).is_ok_and(|stored| stored == **bytes))
+    matches!(content.pieces().collect::<Vec<_>>()[..], [Piece::Bytes(bytes)] if Store::default().read(path).is_ok_and(|stored| stored == **bytes))
 }
 
 fn locate(dirs: &[(PathBuf, PathBuf)], folder: &Path) -> Result<(usize, Option<Name>)> {
@@ -205,7 +205,7 @@ fn locate(dirs: &[(PathBuf, PathBuf)], folder: &Path) -> Result<(usize, Option<N
     if let Some((dir, name)) = typed(folder.parent()).zip(folder.file_name()) {
         return Ok((dir, Some(Path::new(name).into())));
     }
-    // The PATH was a partition folder given as `.` or the like.
+    // The PATH was a partition directory given as `.` or the like.
     let real = or_here(folder).canonicalize().at(folder)?;
     let found = dirs.iter().position(|(_, dir)| Some(dir.as_path()) == real.parent()).zip(real.file_name());
     found
@@ -252,11 +252,11 @@ fn check_space(prepared: &[Prepared], home: &Path) -> Result<()> {
     let journal_device = home.metadata().at(home)?.dev();
     needs.entry(journal_device).or_insert((home, 0)).1 += blocks(journal_bytes);
     for (device, (folder, needed)) in needs {
-        let disk = rustix::fs::statvfs(or_here(folder)).at(folder)?;
-        let free = disk.f_frsize.saturating_mul(if rustix::process::geteuid().is_root() {
-            disk.f_bfree
+        let store = rustix::fs::statvfs(or_here(folder)).at(folder)?;
+        let free = store.f_frsize.saturating_mul(if rustix::process::geteuid().is_root() {
+            store.f_bfree
         } else {
-            disk.f_bavail
+            store.f_bavail
         });
         if free < needed {
             let advice = if device == journal_device {

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::journal::{Journal, Progress};
-use crate::disk::Disk;
 use crate::error::{Error, Result};
+use crate::store::Store;
 use crate::words::shell_path;
 
-/// A file, since a folder there would stop the broker.
+/// A file, since a directory there would stop the broker.
 pub fn next(dir: &Path) -> PathBuf {
     path_of(dir, numbers(dir).max().map_or(1, |last| last.saturating_add(1)))
 }
@@ -34,7 +34,7 @@ pub fn ensure_newest(journal: &Journal) -> Result<()> {
         Some(later) => Err(Error::at(
             &journal.path,
             format!(
-                "a later run changed the same folders. Nothing was changed. First: kafsck undo {}",
+                "a later run changed the same directories. Nothing was changed. First: kafsck undo {}",
                 shell_path(&path_of(dir, later))
             ),
         )),
@@ -43,7 +43,7 @@ pub fn ensure_newest(journal: &Journal) -> Result<()> {
 }
 
 fn numbers(dir: &Path) -> impl Iterator<Item = u64> {
-    Disk::default().list(dir).into_iter().flatten().filter_map(|entry| number_of(entry.name.to_str()?))
+    Store::default().list(dir).into_iter().flatten().filter_map(|entry| number_of(entry.name.to_str()?))
 }
 
 fn number_of(name: &str) -> Option<u64> {

@@ -8,12 +8,12 @@ use rayon::prelude::*;
 
 use super::journal::{Extent, Journal, Progress, Side, each_block};
 use super::steps::{Direction, Move};
-use crate::disk::Disk;
-use crate::disk::source::Source;
-use crate::disk::window::Window;
 use crate::error::{At, Error, Result};
 use crate::format::Position;
 use crate::format::crc::Checksum;
+use crate::store::Store;
+use crate::store::source::Source;
+use crate::store::window::Window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -58,7 +58,7 @@ pub fn crc_of(source: &Source, path: &Path, ranges: impl IntoIterator<Item = Ran
 }
 
 fn open(path: &Path) -> Result<Option<Source>> {
-    match Disk::default().open(path) {
+    match Store::default().open(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         _ if path.is_symlink() => Err(Error::at(path, "it has become a link. Nothing was changed")),
         opened => opened.map(Some).at(path),

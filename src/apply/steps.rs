@@ -11,12 +11,12 @@ use rayon::prelude::*;
 use super::journal::{BLOCK_BYTES, Extent, Journal, Progress, Side, Splice, Step, each_block};
 use super::pen::{Pen, Sheet};
 use super::state::{State, each_stored_block};
-use crate::disk::Disk;
-use crate::disk::content::{Content, Piece};
-use crate::disk::source::Access;
 use crate::error::{At, Result};
 use crate::format::Position;
 use crate::format::names::UNFINISHED_REPAIR;
+use crate::store::Store;
+use crate::store::content::{Content, Piece};
+use crate::store::source::Access;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -181,7 +181,7 @@ impl<'a> Move<'a> {
         };
         let sheet = pen.create(&path)?;
         if let Some(old_path) = self.source_path().filter(|_| self.kept().next().is_some()) {
-            let old = Disk::default().open(&old_path).at(&old_path)?;
+            let old = Store::default().open(&old_path).at(&old_path)?;
             for Kept { source, mut target } in self.kept() {
                 each_block(&old, &old_path, source, |block| append(&sheet, block, &mut target.start))?;
             }

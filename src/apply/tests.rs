@@ -15,12 +15,12 @@ use super::Session;
 use super::journal::Journal;
 use super::pen::{Hook, Operation, Pen};
 use crate::check::survey::{Extent, Options};
-use crate::disk::Disk;
-use crate::disk::content::{Content, Piece};
-use crate::disk::nodes::Node;
 use crate::error::Result;
 use crate::plan::{Plan, recover, repair};
 use crate::state::nodes;
+use crate::store::Store;
+use crate::store::content::{Content, Piece};
+use crate::store::nodes::Node;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Inode {
@@ -122,20 +122,20 @@ fn lay_out(root: &Path, files: &BTreeMap<PathBuf, Inode>) {
 /// A copy of the damaged fixture in `data`, and room for a journal beside it.
 struct Bench {
     root: TempDir,
-    plan: fn(&Disk, &Node) -> Plan,
+    plan: fn(&Store, &Node) -> Plan,
 }
 
-fn plan_repair(disk: &Disk, node: &Node) -> Plan {
+fn plan_repair(store: &Store, node: &Node) -> Plan {
     let consent = repair::Consent { allow_data_loss: true, ..Default::default() };
-    repair::plan(disk, node, &Options { for_plan: true, ..Options::default() }, &consent)
+    repair::plan(store, node, &Options { for_plan: true, ..Options::default() }, &consent)
 }
 
-fn plan_recovery(disk: &Disk, node: &Node) -> Plan {
-    recover::plan(disk, node, &Options { for_plan: true, extent: Extent::Recovery(i64::MAX), ..Options::default() })
+fn plan_recovery(store: &Store, node: &Node) -> Plan {
+    recover::plan(store, node, &Options { for_plan: true, extent: Extent::Recovery(i64::MAX), ..Options::default() })
 }
 
 impl Bench {
-    fn new(plan: fn(&Disk, &Node) -> Plan) -> Self {
+    fn new(plan: fn(&Store, &Node) -> Plan) -> Self {
         let root = TempDir::new().unwrap();
         let mut files = Image::of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/damaged")).files();
         files.values_mut().for_each(|inode| inode.mode |= 0o200);
@@ -181,8 +181,8 @@ impl Bench {
         session
     }
 
-    fn planned(&self, disk: Disk) -> Plan {
-        (self.plan)(&disk, &nodes::find(&disk, &[self.root.path().join("data")], None).unwrap()[0])
+    fn planned(&self, store: Store) -> Plan {
+        (self.plan)(&store, &nodes::find(&store, &[self.root.path().join("data")], None).unwrap()[0])
     }
 
     /// As the command does it.
@@ -190,7 +190,7 @@ impl Bench {
         let session = self.session(hook);
         session.resume(Some(&self.journal()))?;
         session
-            .apply(&self.planned(Disk { own_locks: session.locks(), ..Disk::default() }).files, Some(&self.journal()))
+            .apply(&self.planned(Store { own_locks: session.locks(), ..Store::default() }).files, Some(&self.journal()))
             .map(drop)
     }
 
@@ -262,7 +262,7 @@ impl Bench {
         let (start, before) = (Image::of(self.root.path()).files(), self.data());
         self.apply(&calm).unwrap();
         let after = self.data_without_clock();
-        assert!(self.planned(Disk::default()).files.is_empty());
+        assert!(self.planned(Store::default()).files.is_empty());
         lay_out(self.root.path(), &start);
         self.survives(Self::apply, |case| {
             let left = Image::of(self.root.path()).files();
@@ -315,7 +315,7 @@ fn what_could_not_be_read_is_never_cut() {
     let log = bench.path("orders-0/00000000000000000000.log");
     let failing = Content::stored(&log, 0..16_017).spliced([(4096..4608, Content::from_iter([Piece::Failing(512)]))]);
     bench.edit("orders-0/00000000000000000171.log", |log| log[4096..6000].fill(0));
-    let plan = bench.planned(Disk { planned: [(log.clone(), Some(failing))].into(), ..Disk::default() });
+    let plan = bench.planned(Store { planned: [(log.clone(), Some(failing))].into(), ..Store::default() });
     assert_eq!(plan.files.keys().filter(|path| path.starts_with(bench.path("orders-0"))).collect::<Vec<_>>(), [&log]);
-    assert!(plan.held[0].reason.contains("could not be read"), "{:?}", plan.held);
+    assert!(plan.skipped[0].reason.contains("could not be read"), "{:?}", plan.skipped);
 }

@@ -123,19 +123,19 @@ catalogue! {
         "Nothing is needed."
         [];
     SegmentMisnamed "segment-misnamed" Error
-        "A segment's name is not the offset that its batches start at."
+        "A segment's base offset is not the offset that its batches start at."
         "Reads by offset go to the wrong segment. Recovering it stops the start if a batch lies below its name."
         "`kafsck repair` renames it."
         ["Split operation is only permitted for segments with overflow"];
     SegmentsOverlap "segments-overlap" Error
         "Two segments hold the same offsets."
         "It notices nothing, and serves either copy depending on where a read starts."
-        "Compare both with `kafsck dump`, and move the one that does not belong out of the folder."
+        "Compare both with `kafsck dump`, and move the one that does not belong out of the directory."
         [];
     FileMisnamed "file-misnamed" Error
         "A file ends like a segment's or a metadata snapshot's, but its name is no offset of 20 digits."
         "It exits while loading the partition."
-        "Move the file out of the partition folder."
+        "Move the file out of the partition directory."
         ["NumberFormatException: For input string", "StringIndexOutOfBoundsException: begin 0, end 20"];
     SwapTorn "swap-torn" Error
         "A `.log.swap` is damaged, and the segment that it would replace still exists."
@@ -243,12 +243,12 @@ catalogue! {
         "`kafsck repair` removes the entry where the partition is not."
         ["Duplicate key"];
     CleanMarkerFalse "clean-marker-false" Error
-        "The directory has a clean-shutdown marker, but its active indexes are padded, as only a crash leaves them."
+        "The directory has a clean shutdown file, but its active indexes are padded, as only a crash leaves them."
         "It skips recovery and takes the padding for entries. Retention then deletes young segments."
         "`kafsck repair` removes the marker."
         ["Trying to roll a new log segment with start offset"];
     CleanMarkerGarbled "clean-marker-garbled" Warning
-        "The clean-shutdown marker is neither empty nor JSON."
+        "The clean shutdown file is neither empty nor JSON."
         "It skips recovery, and tells the controller that the stop was unclean."
         "`kafsck repair` empties it."
         [];
@@ -258,7 +258,7 @@ catalogue! {
         "`kafsck repair` empties the marker along with any fix."
         [];
     UncleanStop "unclean-stop" Note
-        "The directory has no clean-shutdown marker."
+        "The directory has no clean shutdown file."
         "It recovers every partition from the segment that holds its recovery point."
         "Nothing is needed. `kafsck recover` does that work offline."
         ["Recovering unflushed segment", "no clean shutdown file was found"];
@@ -269,33 +269,33 @@ catalogue! {
         ["Malformed line in partition metadata file", "Error while reading partition metadata file", "because \"this.text\" is null"];
     TopicIdWrong "topic-id-wrong" Error
         "A `partition.metadata` is missing, or names another topic id than the cluster's metadata."
-        "It renames the folder to `-stray`, and starts the partition empty."
+        "It renames the directory to `-stray`, and starts the partition empty."
         "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide."
         ["marked stray and renamed", "does not have a topic ID", "InconsistentTopicIdException"];
     PartitionUnknown "partition-unknown" Warning
-        "The cluster's metadata has never heard of a folder's topic or partition."
-        "It renames the folder to `-stray`."
-        "If the data matters, move the folder out of the log directory first."
+        "The cluster's metadata has never heard of a directory's topic or partition."
+        "It renames the directory to `-stray`."
+        "If the data matters, move the directory out of the log directory first."
         ["marked stray and renamed"];
     PartitionMissing "partition-missing" Error
-        "A partition that held records here has no folder."
-        "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again. A file in the folder's place takes the log directory offline."
-        "Restore the folder from a replica or a backup, or make sure that another broker leads."
+        "A partition that held records here has no directory."
+        "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again. A file in the directory's place takes the log directory offline."
+        "Restore the directory from a replica or a backup, or make sure that another broker leads."
         ["Error while creating log for"];
     PartitionRepeated "partition-repeated" Error
-        "One partition has a folder in two log directories."
+        "One partition has a directory in two log directories."
         "It exits."
         "Hold them against each other with `kafsck compare`, and move the lesser out of its log directory."
         ["Duplicate log directories"];
-    ForeignFolder "foreign-folder" Error
-        "A log directory holds a folder that is no partition, such as `lost+found`."
+    ForeignDirectory "foreign-folder" Error
+        "A log directory holds a directory that is no partition, such as `lost+found`."
         "It exits."
-        "Move the folder out, or point `log.dirs` at a folder below the mount point."
+        "Move the directory out, or point `log.dirs` at a directory below the mount point."
         ["is not in the form of topic-partition"];
     Leftover "leftover" Note
-        "Files or folders that the broker removes or ignores: `-delete`, `-future`, `-stray`, `.deleted`, `.cleaned`, `.tmp`, `.part`, undo journals, or files of other programs."
+        "Files or directories that the broker removes or ignores: `-delete`, `-future`, `-stray`, `.deleted`, `.cleaned`, `.tmp`, `.part`, undo journals, or files of other programs."
         "It finishes with its own, and passes over the rest."
-        "Nothing is needed. A `-stray` folder stays until someone removes it."
+        "Nothing is needed. A `-stray` directory stays until someone removes it."
         ["Loaded stray log"];
     IdentityMissing "identity-missing" Error
         "A log directory has no `meta.properties`."

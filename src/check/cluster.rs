@@ -1,14 +1,14 @@
 //! What the metadata log and the broker's settings say about a partition.
 
-use crate::disk::Disk;
-use crate::disk::nodes::Node;
 use crate::format::identity::ServerConfig;
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
 use crate::format::names::{self, TopicPartition};
 use crate::format::uuid::Uuid;
-use crate::scan::folder::Folder;
+use crate::scan::partition_dir::PartitionDir;
 use crate::state::image::{self, Image};
 use crate::state::replay::{Replay, replay};
+use crate::store::Store;
+use crate::store::nodes::Node;
 use crate::words;
 
 pub struct Cluster {
@@ -20,7 +20,7 @@ pub struct Cluster {
 
 /// Who else holds a partition, as of the stop.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Copies {
+pub enum Replicas {
     Sole,
     /// Of the `others`, the `eligible` are known to hold every committed record.
     Replicated {
@@ -32,10 +32,15 @@ pub enum Copies {
 }
 
 impl Cluster {
-    pub fn read(disk: &Disk, node: &Node) -> Self {
-        let folder = node.metadata_log().filter(|at| at.only_file.is_none()).and_then(|at| Folder::read(disk, at).ok());
+    pub fn read(store: &Store, node: &Node) -> Self {
+        let partition_dir =
+            node.metadata_log().filter(|at| at.only_file.is_none()).and_then(|at| PartitionDir::read(store, at).ok());
         let config = node.config.as_ref().map(|(_, config)| config.clone()).unwrap_or_default();
-        Self { replay: folder.map(|folder| replay(disk, &folder, None)), node_id: node.id(), config }
+        Self {
+            replay: partition_dir.map(|partition_dir| replay(store, &partition_dir, None)),
+            node_id: node.id(),
+            config,
+        }
     }
 
     pub fn image(&self) -> Option<&Image> {
@@ -47,18 +52,18 @@ impl Cluster {
     }
 
     /// A replay that stopped early may have missed a reassignment.
-    pub fn copies(&self, name: &TopicPartition) -> Copies {
+    pub fn replicas(&self, name: &TopicPartition) -> Replicas {
         let is_current = self.replay.as_ref().is_some_and(|replay| replay.is_complete);
         let Some(((_, partition), node_id)) = self.assignment(name).zip(self.node_id).filter(|_| is_current) else {
-            return Copies::Unknown;
+            return Replicas::Unknown;
         };
         if partition.replicas == [node_id] {
-            return Copies::Sole;
+            return Replicas::Sole;
         }
         let (in_sync, others): (_, Vec<_>) =
             partition.replicas.iter().filter(|id| **id != node_id).partition(|id| partition.isr.contains(id));
         let eligible = others.iter().copied().filter(|id| partition.eligible_leaders.contains(id)).collect();
-        Copies::Replicated { in_sync, others, eligible }
+        Replicas::Replicated { in_sync, others, eligible }
     }
 
     pub fn compacts(&self, topic: &str) -> bool {
@@ -110,7 +115,7 @@ impl Cluster {
     }
 }
 
-impl Copies {
+impl Replicas {
     pub fn sentence(&self) -> String {
         match self {
             Self::Sole => "This is the only copy.".to_owned(),

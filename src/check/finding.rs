@@ -8,9 +8,9 @@ use super::catalogue::{Code, Severity};
 use crate::format::java::Exception;
 use crate::format::names::{CheckpointKind, TopicPartition};
 use crate::format::{Offset, Position};
-use crate::scan::metadata_snapshot::Mend;
+use crate::scan::metadata_snapshot::Correction;
 
-/// Something wrong or worth knowing about a file or a folder.
+/// Something wrong or worth knowing about a file or a directory.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub(crate) code: Code,
@@ -25,8 +25,8 @@ pub struct Finding {
     /// What the start destroys that no partition's forecast counts, to follow "it would".
     pub(crate) harm: Option<&'static str>,
     pub(crate) fix: Fix,
-    /// The partition folder that it is about.
-    pub(crate) folder: Option<PathBuf>,
+    /// The partition directory that it is about.
+    pub(crate) partition_dir: Option<PathBuf>,
 }
 
 /// What a cause does to the start as a whole.
@@ -55,11 +55,11 @@ pub enum Fix {
     Manual,
     /// Put these bytes at the finding's path.
     Write(Vec<u8>),
-    MendSnapshot(Mend),
+    CorrectSnapshot(Correction),
     /// Remove the finding's path and its related files.
     Remove,
     /// Heal, restore, refetch or salvage the partition's batches.
-    MendLog,
+    RepairLog,
     /// Accept that the partition's first segments are gone.
     ForgetHead,
     RebuildIndexes {
@@ -96,7 +96,7 @@ impl Finding {
         self.code.entry().severity
     }
 
-    /// The file or folder, starting with the path that was checked.
+    /// The file or directory, starting with the path that was checked.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -119,7 +119,7 @@ impl Finding {
             effect: None,
             harm: None,
             fix: Fix::Manual,
-            folder: None,
+            partition_dir: None,
         }
     }
 

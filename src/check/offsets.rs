@@ -8,35 +8,39 @@ use super::finding::Finding;
 use super::report::{Report, Row};
 use super::survey::Options;
 use super::{command_paths, rules};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
-use crate::disk::nodes::Node;
 use crate::format::names::{self, CheckpointKind};
 use crate::scan::damage::Cause;
-use crate::scan::directory::Directory;
-use crate::scan::node::each_folder;
+use crate::scan::directory::LogDirScan;
+use crate::scan::node::each_partition_dir;
 use crate::scan::tail::{Tail, WithoutSnapshot};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
+use crate::store::nodes::Node;
 
-pub fn offsets(disk: &Disk, nodes: &[Node], options: &Options) -> Report {
+pub fn offsets(store: &Store, nodes: &[Node], options: &Options) -> Report {
     Report::join(nodes.iter().map(|node| {
-        let directories: Vec<_> = node.dirs.iter().map(|dir| Directory::read(disk, dir)).collect();
+        let directories: Vec<_> = node.dirs.iter().map(|dir| LogDirScan::read(store, dir)).collect();
         // Only tiering needs the metadata, and few partitions raise that question.
         let cluster = OnceLock::new();
-        let is_tiered = |topic: &str| cluster.get_or_init(|| Cluster::read(disk, node)).is_tiered(topic);
-        let tails = each_folder(&directories, |_, folder| {
-            options.covers(folder).then(|| (folder.clone(), Tail::read(disk, folder, WithoutSnapshot::LeaveUnknown)))
+        let is_tiered = |topic: &str| cluster.get_or_init(|| Cluster::read(store, node)).is_tiered(topic);
+        let tails = each_partition_dir(&directories, |_, partition_dir| {
+            options
+                .covers(partition_dir)
+                .then(|| (partition_dir.clone(), Tail::read(store, partition_dir, WithoutSnapshot::LeaveUnknown)))
         });
         let mut report = Report::join([]);
         for (directory, tails) in directories.iter().zip(tails) {
             report.findings.extend(rules::checkpoints::check_files_of(directory));
-            for (folder, tail) in tails {
-                let row = row(directory, &folder, tail.as_ref().ok(), is_tiered);
+            for (partition_dir, tail) in tails {
+                let row = row(directory, &partition_dir, tail.as_ref().ok(), is_tiered);
                 let findings = match &tail {
                     Ok(tail) => anomalies(directory, tail, &row),
-                    Err(error) => vec![Finding::new(Code::FileUnreadable, &folder.path, format!("{error}."))],
+                    Err(error) => vec![Finding::new(Code::FileUnreadable, &partition_dir.path, format!("{error}."))],
                 };
                 report.findings.extend(
-                    findings.into_iter().map(|finding| Finding { folder: Some(folder.path.clone()), ..finding }),
+                    findings
+                        .into_iter()
+                        .map(|finding| Finding { partition_dir: Some(partition_dir.path.clone()), ..finding }),
                 );
                 report.partitions.push(row);
             }
@@ -48,13 +52,13 @@ pub fn offsets(disk: &Disk, nodes: &[Node], options: &Options) -> Report {
 }
 
 fn row(
-    directory: &Directory,
-    folder: &FolderPath,
+    directory: &LogDirScan,
+    partition_dir: &PartitionPath,
     tail: Option<&Tail>,
     is_tiered: impl Fn(&str) -> Option<bool>,
 ) -> Row {
-    let name = &folder.name;
-    let first_segment = tail.and_then(|tail| tail.folder.segments.first()).map(|first| first.base_offset);
+    let name = &partition_dir.name;
+    let first_segment = tail.and_then(|tail| tail.partition_dir.segments.first()).map(|first| first.base_offset);
     let could_be_tiered =
         name.is_checkpointed() && directory.dir.has(names::REMOTE_INDEX_CACHE) && first_segment > Some(0);
     let is_tiered = could_be_tiered
@@ -68,7 +72,7 @@ fn row(
         None => None,
     };
     Row {
-        path: folder.path.clone(),
+        path: partition_dir.path.clone(),
         topic: name.partition.topic.clone(),
         partition: name.partition.partition,
         log_start_offset,
@@ -83,11 +87,12 @@ fn row(
     }
 }
 
-fn anomalies(directory: &Directory, tail: &Tail, row: &Row) -> Vec<Finding> {
+fn anomalies(directory: &LogDirScan, tail: &Tail, row: &Row) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some((path, damage)) = &tail.damage {
-        let is_torn =
-            damage.resumes_at.is_none() && !directory.has_marker() && row.recovery_point <= damage.expected_offset;
+        let is_torn = damage.resumes_at.is_none()
+            && !directory.has_clean_shutdown_file()
+            && row.recovery_point <= damage.expected_offset;
         let code = match damage.cause {
             Cause::Unread(_) => Code::FileUnreadable,
             _ if is_torn => Code::TornTail,
@@ -99,7 +104,8 @@ fn anomalies(directory: &Directory, tail: &Tail, row: &Row) -> Vec<Finding> {
         );
     }
     let Some(end) = row.log_end_offset.filter(|_| findings.is_empty()) else { return findings };
-    let beyond = |kind: &CheckpointKind| directory.stored(*kind, &tail.folder.name).filter(|offset| *offset > end);
+    let beyond =
+        |kind: &CheckpointKind| directory.stored(*kind, &tail.partition_dir.name).filter(|offset| *offset > end);
     let tail_is_lost =
         [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].iter().all(|kind| beyond(kind).is_some());
     for (kind, offset) in CheckpointKind::ALL.iter().filter_map(|kind| Some((kind, beyond(kind)?))) {

@@ -23,7 +23,7 @@ pub struct Report {
     pub(crate) ignored: usize,
 }
 
-/// One partition folder's offsets. Checkpoint values are as stored, except the log start.
+/// One partition directory's offsets. Checkpoint values are as stored, except the log start.
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     #[serde(serialize_with = "lossy_path")]
@@ -114,7 +114,7 @@ impl Report {
         let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
         let is_error = |finding: &&Finding| finding.severity() == Severity::Error;
         let damaged: HashSet<&Path> =
-            self.findings.iter().filter(is_error).filter_map(|finding| finding.folder.as_deref()).collect();
+            self.findings.iter().filter(is_error).filter_map(|finding| finding.partition_dir.as_deref()).collect();
         let partitions = counted(self.partitions.len(), "partition");
         let is_unread =
             errors > 0 && self.findings.iter().filter(is_error).all(|finding| finding.code == Code::FileUnreadable);

@@ -2,22 +2,22 @@
 
 use std::path::PathBuf;
 
-use super::cluster::{Cluster, Copies};
+use super::cluster::{Cluster, Replicas};
 use crate::format::Offset;
-use crate::format::identity::CleanMarker;
-use crate::format::names::{self, CheckpointKind, FolderKind, FolderName, Part};
+use crate::format::identity::CleanShutdownFile;
+use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, PartitionDirName};
 use crate::scan::damage::{Cause, Damage};
-use crate::scan::directory::Directory;
-use crate::scan::index_audit::IndexState;
-use crate::scan::partition::Partition;
+use crate::scan::directory::LogDirScan;
+use crate::scan::index_check::IndexState;
+use crate::scan::partition::PartitionScan;
 use crate::scan::segment::Segment;
 use crate::scan::stored::Stored;
-use crate::scan::tally::{EpochRun, Fault};
+use crate::scan::summary::{EpochRun, Fault};
 
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub scan: &'a Partition,
-    pub directory: &'a Directory,
+pub struct PartitionFacts<'a> {
+    pub scan: &'a PartitionScan,
+    pub directory: &'a LogDirScan,
     pub cluster: &'a Cluster,
 }
 
@@ -30,13 +30,13 @@ pub struct Missing<'a> {
     pub position: u64,
 }
 
-impl<'a> Subject<'a> {
-    pub fn name(&self) -> &'a FolderName {
-        &self.scan.folder.name
+impl<'a> PartitionFacts<'a> {
+    pub fn name(&self) -> &'a PartitionDirName {
+        &self.scan.partition_dir.name
     }
 
     pub fn path_of(&self, segment: &Segment, part: Part) -> PathBuf {
-        self.scan.folder.path_of(&segment.files, part)
+        self.scan.partition_dir.path_of(&segment.files, part)
     }
 
     pub fn checkpoint_path(&self, kind: CheckpointKind) -> PathBuf {
@@ -47,8 +47,8 @@ impl<'a> Subject<'a> {
         self.directory.stored(kind, self.name())
     }
 
-    pub fn copies(&self) -> Copies {
-        self.cluster.copies(&self.name().partition)
+    pub fn replicas(&self) -> Replicas {
+        self.cluster.replicas(&self.name().partition)
     }
 
     /// Whether the node has a metadata log that was not given.
@@ -56,28 +56,28 @@ impl<'a> Subject<'a> {
         self.cluster.replay.is_none() && self.directory.dir.meta().is_some_and(|meta| meta.version == 1)
     }
 
-    /// Whether clients will ever read this folder again.
+    /// Whether clients will ever read this directory again.
     pub fn is_in_use(&self) -> bool {
-        matches!(self.name().kind, FolderKind::Live | FolderKind::Future)
+        matches!(self.name().kind, PartitionDirKind::Live | PartitionDirKind::Future)
     }
 
-    /// Whether its active indexes are as only a crash leaves them, in spite of a clean marker.
-    pub fn belies_marker(&self) -> bool {
+    /// Whether its active indexes are as only a crash leaves them, in spite of a clean shutdown file.
+    pub fn contradicts_clean_shutdown(&self) -> bool {
         let is_padded = |index: &Stored<IndexState>| index.get().is_some_and(|index| index.is_padded);
-        let active = self.scan.segments.last().filter(|last| last.files.ceiling.is_none());
-        self.directory.has_marker()
+        let active = self.scan.segments.last().filter(|last| last.files.next_base_offset.is_none());
+        self.directory.has_clean_shutdown_file()
             && self.name().is_checkpointed()
             && active.is_some_and(|active| is_padded(&active.offset_index) && is_padded(&active.time_index))
     }
 
-    /// Whether the broker closed it. It never closes the other kinds of folder properly.
+    /// Whether the broker closed it. It never closes the other kinds of directory properly.
     pub fn was_closed(&self) -> bool {
-        self.directory.has_marker() && self.name().is_checkpointed() && !self.belies_marker()
+        self.directory.has_clean_shutdown_file() && self.name().is_checkpointed() && !self.contradicts_clean_shutdown()
     }
 
     /// An empty marker may be `recover`'s, which does not make the crash a clean stop.
     pub fn stopped_cleanly(&self) -> bool {
-        self.was_closed() && self.directory.marker.get() != Some(&CleanMarker::Empty)
+        self.was_closed() && self.directory.clean_shutdown_file.get() != Some(&CleanShutdownFile::Empty)
     }
 
     pub fn is_tiered(&self) -> bool {
@@ -94,26 +94,27 @@ impl<'a> Subject<'a> {
     pub fn log_start_offset(&self) -> Option<Offset> {
         self.directory
             .log_start_offset(self.name(), self.scan.first_offset(), self.is_tiered())
-            .filter(|_| self.scan.folder.only_file.is_none())
+            .filter(|_| self.scan.partition_dir.only_file.is_none())
     }
 
     /// Compaction at any time in the past legalises gaps anywhere.
     pub fn may_be_compacted(&self) -> bool {
         let has_cleaner_entry = self.entry(CheckpointKind::Cleaner).is_some();
-        let shows_it = self.scan.segments.iter().any(|segment| segment.tally.shows_compaction);
+        let shows_it = self.scan.segments.iter().any(|segment| segment.summary.shows_compaction);
         !self.name().is_metadata_log()
             && (has_cleaner_entry || shows_it || self.cluster.compacts(&self.name().partition.topic))
     }
 
     pub fn epoch_runs(&self) -> impl DoubleEndedIterator<Item = &'a EpochRun> + use<'a> {
-        self.scan.segments.iter().flat_map(|segment| &segment.tally.epochs)
+        self.scan.segments.iter().flat_map(|segment| &segment.summary.epochs)
     }
 
     /// Whether `damage` is what a crash leaves at the end of a log, above what was flushed.
     pub fn is_torn_tail(&self, segment: &Segment, damage: &Damage) -> bool {
         let is_unfinished = matches!(damage.cause, Cause::Cut | Cause::Zeros | Cause::Noise | Cause::BadCrc)
             && damage.flipped_bit.is_none();
-        let mut later = self.scan.folder.segments.iter().filter(|later| later.base_offset > segment.files.base_offset);
+        let mut later =
+            self.scan.partition_dir.segments.iter().filter(|later| later.base_offset > segment.files.base_offset);
         let is_last = damage.range.end == segment.size_bytes
             && later.all(|later| Some(later.base_offset) == damage.expected_offset && self.is_empty(later.base_offset));
         let was_flushed = self.was_closed() || self.entry(CheckpointKind::RecoveryPoint) > damage.expected_offset;
@@ -129,20 +130,26 @@ impl<'a> Subject<'a> {
         let beyond =
             |offset: Option<Offset>| offset.filter(|offset| (end + 1..end + i64::from(i32::MAX)).contains(offset));
         let torn =
-            last.tally.faults.last().and_then(Fault::damage).filter(|damage| damage.range.end == last.size_bytes);
+            last.summary.faults.last().and_then(Fault::damage).filter(|damage| damage.range.end == last.size_bytes);
         if !self.name().is_checkpointed() || torn.is_some_and(|damage| self.is_torn_tail(last, damage)) {
             return None;
         }
         let recovery_point = beyond(self.entry(CheckpointKind::RecoveryPoint));
         let high_watermark = beyond(self.entry(CheckpointKind::HighWatermark));
         let snapshot = beyond(
-            self.scan.ledger.snapshots.iter().rfind(|snapshot| snapshot.parses()).map(|snapshot| snapshot.offset),
+            self.scan
+                .producer_state
+                .snapshots
+                .iter()
+                .rfind(|snapshot| snapshot.parses())
+                .map(|snapshot| snapshot.offset),
         );
         let claimed = beyond(torn.filter(|damage| damage.header_fits()).map(|damage| damage.claimed.next_offset()));
         let indexed = [&last.offset_index, &last.time_index]
             .iter()
             .any(|index| index.get().is_some_and(|index| index.last_offset >= Some(end)));
-        let has_traces = torn.is_some() || indexed || self.scan.folder.orphans.iter().any(|(offset, _)| *offset >= end);
+        let has_traces =
+            torn.is_some() || indexed || self.scan.partition_dir.orphans.iter().any(|(offset, _)| *offset >= end);
         let values = [recovery_point, high_watermark, snapshot, claimed];
         let witnesses = values.iter().flatten().count() + usize::from(has_traces);
         let was_flushed =
@@ -154,11 +161,11 @@ impl<'a> Subject<'a> {
     /// snapshots when it truncates, so one beyond the end is a witness.
     pub fn lost_metadata_end(&self) -> Option<Offset> {
         let (end, last) = (self.scan.end_offset()?, self.scan.segments.last()?);
-        let snapshot = self.scan.ledger.snapshots.iter().rfind(|snapshot| snapshot.parses())?.offset;
+        let snapshot = self.scan.producer_state.snapshots.iter().rfind(|snapshot| snapshot.parses())?.offset;
         let is_indexed = last.offset_index.get().is_some_and(|index| index.last_offset >= Some(end));
         let has_later_epoch = self.scan.epoch_entries().last().is_some_and(|entry| entry.start_offset > end);
         let is_explained = last
-            .tally
+            .summary
             .faults
             .last()
             .and_then(Fault::damage)
@@ -170,12 +177,12 @@ impl<'a> Subject<'a> {
     /// The name that a segment should have instead of its own.
     pub fn true_name(&self, number: usize) -> Option<Offset> {
         let segment = &self.scan.segments[number];
-        let (name, first) = (segment.files.base_offset, segment.tally.first?);
-        if segment.tally.faults.first().is_some_and(|fault| fault.position() == 0 && fault.damage().is_some()) {
+        let (name, first) = (segment.files.base_offset, segment.summary.first?);
+        if segment.summary.faults.first().is_some_and(|fault| fault.position() == 0 && fault.damage().is_some()) {
             return None;
         }
         let previous = number.checked_sub(1).map(|number| &self.scan.segments[number]);
-        let previous_end = previous.and_then(|previous| previous.tally.end_offset());
+        let previous_end = previous.and_then(|previous| previous.summary.end_offset());
         // A follower's first wrapper may start below the name.
         let starts_below = if first.is_wrapper() { first.last_offset < name } else { first.base_offset < name };
         let inside_previous = previous_end.is_some_and(|end| name < end && end <= first.base_offset);
@@ -195,7 +202,7 @@ impl<'a> Subject<'a> {
             return missing;
         }
         for (number, segment) in self.scan.segments.iter().enumerate() {
-            let gaps = segment.tally.gaps.iter().filter(|gap| gap.position > 0 || self.true_name(number).is_none());
+            let gaps = segment.summary.gaps.iter().filter(|gap| gap.position > 0 || self.true_name(number).is_none());
             missing.extend(gaps.map(|gap| Missing { offsets: gap.offsets, segment, position: gap.position }));
             let Some(next) = self.scan.segments.get(number + 1) else { continue };
             let next_start = self.true_name(number + 1).unwrap_or(next.files.base_offset);
@@ -218,8 +225,8 @@ impl<'a> Subject<'a> {
         let is_inside = |run: &EpochRun| {
             run.epoch == entry.epoch && (run.first_offset..=run.last_offsets[1]).contains(&(entry.start_offset - 1))
         };
-        let applies = self.scan.is_whole() && self.name().is_checkpointed() && !self.is_tiered();
-        (applies && first.tally.epochs.iter().any(is_inside)).then_some(entry.start_offset)
+        let applies = self.scan.is_complete() && self.name().is_checkpointed() && !self.is_tiered();
+        (applies && first.summary.epochs.iter().any(is_inside)).then_some(entry.start_offset)
     }
 
     /// Where a tiered partition's epochs start, if that is above its log start. The broker raises the
@@ -242,8 +249,8 @@ impl<'a> Subject<'a> {
         let may_have_restarted = is_cleared && self.scan.size_bytes() == 0 && !self.stopped_cleanly();
         is_tiered
             && !may_have_restarted
-            && self.name().kind == FolderKind::Live
-            && self.scan.folder.only_file.is_none()
+            && self.name().kind == PartitionDirKind::Live
+            && self.scan.partition_dir.only_file.is_none()
             && Some(listed.unwrap_or(0)) < first
             && (self.scan.epoch_entries().is_empty() || starts_locally)
     }
@@ -252,7 +259,7 @@ impl<'a> Subject<'a> {
     pub fn knows_batches(&self) -> bool {
         !self.directory.checkpoint(CheckpointKind::LogStart).is_absent()
             || !self.scan.epochs.is_absent()
-            || self.scan.segments.iter().any(|segment| segment.tally.first.is_some_and(|first| !first.is_legacy()))
+            || self.scan.segments.iter().any(|segment| segment.summary.first.is_some_and(|first| !first.is_legacy()))
     }
 
     fn is_empty(&self, base_offset: Offset) -> bool {

@@ -59,14 +59,14 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let (disk, nodes) = args.paths.open(args.reading.disk())?;
+    let (store, nodes) = args.paths.open(args.reading.store())?;
     let options = Options { deep: args.deep, topics: args.topics.resolve(&nodes)?, ..Options::default() };
-    let total = || bytes_to_read(&disk, &nodes, &options);
-    let report = progress::showing(&disk, "Checking", total, || crate::check::check(&disk, &nodes, &options))
+    let total = || bytes_to_read(&store, &nodes, &options);
+    let report = progress::showing(&store, "Checking", total, || crate::check::check(&store, &nodes, &options))
         .ignoring(&args.ignore);
     if args.verbose {
         let (read, threads) =
-            (words::size(disk.pacing.read_bytes()), words::counted(rayon::current_num_threads(), "thread"));
+            (words::size(store.pacing.read_bytes()), words::counted(rayon::current_num_threads(), "thread"));
         eprintln!("kafsck: read {read} on {threads} a disk, with the {} CRC kernel", crc::kernel_name());
     }
     print(|out| match args.format {
@@ -78,11 +78,11 @@ pub fn run(args: Args) -> Result<Status> {
         eprintln!(
             "kafsck: held, since a directory of the node is absent or empty. If that is meant, add --ignore not-checked"
         );
-        return Ok(Status::faulty_if(true));
+        return Ok(Status::errors_if(true));
     }
     let is_foreseen =
         !report.nodes.is_empty() && report.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown);
-    Ok(Status::faulty_if(match (args.strict, args.gate && is_foreseen) {
+    Ok(Status::errors_if(match (args.strict, args.gate && is_foreseen) {
         (true, _) => !report.is_sound(),
         (_, true) => report.start_is_harmful(),
         _ => report.has(Severity::Error),

@@ -10,10 +10,10 @@ use super::{Status, print, progress};
 use crate::check::survey::{Options, bytes_to_read};
 use crate::compare::side::{self, Side};
 use crate::compare::{self, Comparison, Verdict, digest};
-use crate::disk::nodes::Node;
-use crate::disk::{Disk, WHOLE_FILE_LIMIT_BYTES};
 use crate::error::{At, Error, Result};
 use crate::state::nodes;
+use crate::store::nodes::Node;
+use crate::store::{Store, WHOLE_FILE_LIMIT_BYTES};
 use crate::{render, words};
 
 /// Find where replicas differ, and which copy is best
@@ -28,7 +28,7 @@ use crate::{render, words};
 
 Exit status: 0 without divergence, 1 with it, 2 if nothing could be compared. Being behind or damaged is not divergence.")]
 pub struct Args {
-    /// A node's folder, its log directories as a comma-separated list, a partition folder, or a digest
+    /// A node's directory, its log directories as a comma-separated list, a partition directory, or a digest
     #[arg(value_name = "SIDE", required = true)]
     sides: Vec<PathBuf>,
     /// Write one side's digest, which holds no records and can stand for that side
@@ -46,19 +46,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let mut disk = args.reading.disk();
+    let mut store = args.reading.store();
     let options = Options { topics: globs(&args.topics.patterns)?, ..Options::default() };
-    let (nodes, digests) = open(&disk, &args.sides, &options)?;
+    let (nodes, digests) = open(&store, &args.sides, &options)?;
     match (&args.save, nodes.len(), digests.len()) {
-        (Some(file), 1, 0) => ensure_replaceable(&disk, file)?,
+        (Some(file), 1, 0) => ensure_replaceable(&store, file)?,
         (Some(_), ..) => return Err(Error::new("--save takes one side. Join a node's directories with commas")),
         (None, 1, 0) | (None, 0, 1) => return Err(Error::new("give two sides or more, or --save FILE for a digest")),
         _ => ensure_comparable(&nodes, &digests)?,
     }
     let unnamed: Vec<_> = nodes.iter().map(|(_, node)| node.clone()).collect();
-    disk.may_map = !warn_if_live(&unnamed);
-    let total = || bytes_to_read(&disk, &unnamed, &options);
-    let mut sides = progress::showing(&disk, "Reading", total, || side::read(&disk, &nodes, &digests, &options));
+    store.may_map = !warn_if_live(&unnamed);
+    let total = || bytes_to_read(&store, &unnamed, &options);
+    let mut sides = progress::showing(&store, "Reading", total, || side::read(&store, &nodes, &digests, &options));
     sides.extend(digests);
     sides.sort_by_key(|side| args.sides.iter().position(|typed| *typed == side.name));
     if sides.iter().all(|side| side.replicas.is_empty()) {
@@ -69,15 +69,15 @@ pub fn run(args: Args) -> Result<Status> {
         }));
     }
     if let Some(file) = &args.save {
-        let size_bytes = save(&disk, file, &sides[0])?;
+        let size_bytes = save(&store, file, &sides[0])?;
         let saved = render::compare::Saved::new(file, &sides[0], size_bytes);
         print(|out| match args.format {
             Format::Text => saved.text(out),
             Format::Json => render::json(out, &saved),
         })?;
-        return Ok(Status::Sound);
+        return Ok(Status::Success);
     }
-    let comparison = compare::compare(&disk, &sides);
+    let comparison = compare::compare(&store, &sides);
     if comparison.partitions.is_empty() {
         return Err(nothing_in_common(&comparison));
     }
@@ -85,24 +85,24 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Text => render::compare::text(out, &comparison, look(args.all)),
         Format::Json => render::json(out, &render::compare::json(&sides, &comparison)),
     })?;
-    Ok(Status::faulty_if(comparison.count(Verdict::Diverged) > 0))
+    Ok(Status::errors_if(comparison.count(Verdict::Diverged) > 0))
 }
 
 type Named = (PathBuf, Node);
 
-/// A folder above several nodes gives a side for each.
-fn open(disk: &Disk, typed: &[PathBuf], options: &Options) -> Result<(Vec<Named>, Vec<Side>)> {
+/// A directory above several nodes gives a side for each.
+fn open(store: &Store, typed: &[PathBuf], options: &Options) -> Result<(Vec<Named>, Vec<Side>)> {
     let (mut nodes, mut digests) = (Vec::new(), Vec::new());
     for path in typed {
         if path.metadata().is_ok_and(|metadata| !metadata.is_dir()) {
-            let mut side = digest::decode(path, &disk.read(path).at(path)?).at(path)?;
+            let mut side = digest::decode(path, &store.read(path).at(path)?).at(path)?;
             side.replicas.retain(|replica| options.covers_name(&replica.profile.name));
             digests.push(side);
             continue;
         }
-        let found = nodes::find(disk, std::slice::from_ref(path), None)?;
-        if found.iter().flat_map(Node::folders).any(|folder| folder.only_file.is_some()) {
-            return Err(Error::at(path, "a single file cannot be compared. Give its partition folder"));
+        let found = nodes::find(store, std::slice::from_ref(path), None)?;
+        if found.iter().flat_map(Node::partition_dirs).any(|partition_dir| partition_dir.only_file.is_some()) {
+            return Err(Error::at(path, "a single file cannot be compared. Give its partition directory"));
         }
         let is_alone = found.len() == 1;
         nodes.extend(found.into_iter().map(|node| (if is_alone { path.clone() } else { listed(&node) }, node)));
@@ -116,9 +116,10 @@ fn listed(node: &Node) -> PathBuf {
 
 /// A copy agrees with itself, and two clusters' metadata logs share only their name.
 fn ensure_comparable(nodes: &[Named], digests: &[Side]) -> Result<()> {
-    let folders = nodes.iter().flat_map(|(_, node)| node.folders()).map(|folder| &folder.path);
+    let partition_dirs =
+        nodes.iter().flat_map(|(_, node)| node.partition_dirs()).map(|partition_dir| &partition_dir.path);
     let mut seen = HashSet::new();
-    let mut paths = folders.chain(digests.iter().map(|digest| &digest.name));
+    let mut paths = partition_dirs.chain(digests.iter().map(|digest| &digest.name));
     if let Some(path) = paths.find(|path| path.canonicalize().is_ok_and(|real| !seen.insert(real))) {
         return Err(Error::at(path, "it is on two sides, and would be compared with itself"));
     }
@@ -136,19 +137,19 @@ fn ensure_comparable(nodes: &[Named], digests: &[Side]) -> Result<()> {
 fn nothing_in_common(comparison: &Comparison) -> Error {
     let paths =
         words::some_of(comparison.unmatched.iter().map(|copy| copy.side.path_of(copy.replica).display().to_string()));
-    let are_namesakes = comparison.unmatched.iter().any(|copy| copy.has_namesake);
+    let have_same_name = comparison.unmatched.iter().any(|copy| copy.has_same_name);
     let cause =
-        if are_namesakes { "Their topic ids differ, so a topic was created anew" } else { "Their names differ" };
+        if have_same_name { "Their topic ids differ, so a topic was created anew" } else { "Their names differ" };
     Error::new(format!("no partition is on two sides. Here are {paths}. {cause}"))
 }
 
-fn ensure_replaceable(disk: &Disk, file: &Path) -> Result<()> {
+fn ensure_replaceable(store: &Store, file: &Path) -> Result<()> {
     let mut start = [0; digest::MAGIC.len()];
     match file.symlink_metadata() {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(cause) => Err(Error::at(file, cause)),
         Ok(_)
-            if disk.open(file).and_then(|old| old.read_exact_at(&mut start, 0)).is_ok() && start == *digest::MAGIC =>
+            if store.open(file).and_then(|old| old.read_exact_at(&mut start, 0)).is_ok() && start == *digest::MAGIC =>
         {
             Ok(())
         }
@@ -157,7 +158,7 @@ fn ensure_replaceable(disk: &Disk, file: &Path) -> Result<()> {
 }
 
 /// An old digest stays until the new one is whole.
-fn save(disk: &Disk, file: &Path, side: &Side) -> Result<u64> {
+fn save(store: &Store, file: &Path, side: &Side) -> Result<u64> {
     let mut names = HashSet::new();
     if let Some(replica) = side.replicas.iter().find(|replica| !names.insert(&replica.profile.name)) {
         return Err(Error::at(&side.path_of(replica), "this node has the partition twice. Save each directory apart"));
@@ -166,7 +167,7 @@ fn save(disk: &Disk, file: &Path, side: &Side) -> Result<u64> {
     if bytes.len() as u64 > WHOLE_FILE_LIMIT_BYTES {
         return Err(Error::at(file, "the digest would be too large to open. Split it with --topic"));
     }
-    ensure_replaceable(disk, file)?;
+    ensure_replaceable(store, file)?;
     let partial = file.with_added_extension(format!("{}.partial", std::process::id()));
     let mut new = File::create_new(&partial).at(file)?;
     let written = new.write_all(&bytes).and_then(|()| new.sync_all()).and_then(|()| fs::rename(&partial, file));

@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     print(|out| out.write_all(&script(args.shell)))?;
-    Ok(Status::Sound)
+    Ok(Status::Success)
 }
 
 /// In memory, because the generator panics at a closed pipe.
@@ -44,8 +44,10 @@ mod tests {
     #[test]
     fn completions_and_man_pages_are_current() {
         let (root, wanted) = (Path::new(env!("CARGO_MANIFEST_DIR")), generated());
-        let stored = ["completions", "man"].into_iter().flat_map(|folder| {
-            fs::read_dir(root.join(folder)).unwrap().map(move |file| Path::new(folder).join(file.unwrap().file_name()))
+        let stored = ["completions", "man"].into_iter().flat_map(|directory| {
+            fs::read_dir(root.join(directory))
+                .unwrap()
+                .map(move |file| Path::new(directory).join(file.unwrap().file_name()))
         });
         let mut stale: BTreeSet<_> = stored.chain(wanted.keys().cloned()).collect();
         stale.retain(|path| fs::read(root.join(path)).ok().as_ref() != wanted.get(path));

@@ -11,12 +11,12 @@ use clap::Args;
 
 use super::Status;
 use super::options::{Format, Reading, say_live};
-use crate::disk::{Disk, discover};
 use crate::error::{Error, Result};
 use crate::format::message::Secrets;
 use crate::format::{Offset, Position, Timestamp};
+use crate::inspect::{EVERYTHING, Excerpt, FileKind, Input, Remark, Selection};
 use crate::render::dump::{INTERNAL_TOPICS, Internal, Printer, unusable_filter};
-use crate::scan::select::{EVERYTHING, Excerpt, FileKind, Remark, Selection, Subject};
+use crate::store::{Store, discover};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,7 +33,7 @@ Exits with 1 if it met damage, which it marks and reads past.";
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Dump {
-    /// A file, a partition folder, or a folder above some
+    /// A file, a partition directory, or a directory above some
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Show records instead of batches
@@ -48,7 +48,7 @@ pub struct Dump {
     /// Show passwords, SCRAM keys and tokens in the metadata log
     #[arg(long)]
     show_secrets: bool,
-    /// Decode records as those of this topic, where the folder is not named for it
+    /// Decode records as those of this topic, where the directory is not named for it
     #[arg(long, value_name = "TOPIC", value_parser = INTERNAL_TOPICS.map(|(name, _)| name))]
     decode: Option<String>,
     /// What a file is, where neither its name nor its bytes tell
@@ -94,25 +94,25 @@ struct Filters {
 
 impl Dump {
     pub fn run(self) -> Result<Status> {
-        let (disk, selection) = (self.reading.disk(), self.selection()?);
-        let subjects = self.subjects(&disk, &selection)?;
-        let excerpt = match (self.hex, subjects.as_slice()) {
+        let (store, selection) = (self.reading.store(), self.selection()?);
+        let inputs = self.inputs(&store, &selection)?;
+        let excerpt = match (self.hex, inputs.as_slice()) {
             (None, _) => None,
-            (Some(position), [subject]) if subject.path().is_file() => Some(Excerpt::read(&disk, subject, position)?),
+            (Some(position), [input]) if input.path().is_file() => Some(Excerpt::read(&store, input, position)?),
             (Some(_), _) => return Err(Error::new("--hex takes one file, because a position is a place in a file")),
         };
         let mut saw_damage = false;
         super::print(|out| {
             let (secrets, limit) = (Secrets::shown_if(self.show_secrets), self.limit.map_or(u64::MAX, NonZero::get));
             let mut printer = Printer::new(out, self.format == Format::Json, secrets, limit);
-            let _ = subjects.iter().try_for_each(|subject| match &excerpt {
-                Some(excerpt) => printer.hex(subject.path(), excerpt, self.topic(subject) == Some(Internal::Metadata)),
-                None => self.show(&disk, subject, &selection, &mut printer),
+            let _ = inputs.iter().try_for_each(|input| match &excerpt {
+                Some(excerpt) => printer.hex(input.path(), excerpt, self.topic(input) == Some(Internal::Metadata)),
+                None => self.show(&store, input, &selection, &mut printer),
             });
             saw_damage = printer.saw_damage;
             printer.finish()
         })?;
-        Ok(Status::faulty_if(saw_damage))
+        Ok(Status::errors_if(saw_damage))
     }
 
     fn selection(&self) -> Result<Selection> {
@@ -134,34 +134,34 @@ impl Dump {
     }
 
     /// Every PATH is judged before anything is printed.
-    fn subjects(&self, disk: &Disk, selection: &Selection) -> Result<Vec<Subject>> {
-        let (mut subjects, mut live_dir) = (Vec::new(), None);
+    fn inputs(&self, store: &Store, selection: &Selection) -> Result<Vec<Input>> {
+        let (mut inputs, mut live_dir) = (Vec::new(), None);
         for path in self.paths.iter().flat_map(|path| discover::split_list(path)) {
-            let found = Subject::find(disk, &path, self.kind)?;
-            if let [Subject::File { kind, .. }] = found.as_slice()
+            let found = Input::find(store, &path, self.kind)?;
+            if let [Input::File { kind, .. }] = found.as_slice()
                 && let Some(option) = unusable_filter(*kind, selection)
             {
                 return Err(Error::at(&path, format!("{option} cannot select among its entries")));
             }
-            live_dir = live_dir.or_else(|| found.iter().find_map(Subject::live_dir));
-            subjects.extend(found);
+            live_dir = live_dir.or_else(|| found.iter().find_map(Input::live_dir));
+            inputs.extend(found);
         }
         if let Some(dir) = live_dir {
             say_live(&dir);
         }
-        Ok(subjects)
+        Ok(inputs)
     }
 
-    fn topic(&self, subject: &Subject) -> Option<Internal> {
-        let Subject::Batches(batches) = subject else { return None };
+    fn topic(&self, input: &Input) -> Option<Internal> {
+        let Input::Batches(batches) = input else { return None };
         Internal::of(&batches.topic).or_else(|| Internal::of(self.decode.as_ref()?))
     }
 
-    fn show(&self, disk: &Disk, subject: &Subject, selection: &Selection, printer: &mut Printer) -> ControlFlow<()> {
-        let topic = self.topic(subject);
-        match subject {
-            Subject::Batches(batches) => selection.walk(disk, batches, &mut |path, it| printer.event(path, topic, it)),
-            Subject::File { path, kind, base_offset } => match disk.read(path) {
+    fn show(&self, store: &Store, input: &Input, selection: &Selection, printer: &mut Printer) -> ControlFlow<()> {
+        let topic = self.topic(input);
+        match input {
+            Input::Batches(batches) => selection.walk(store, batches, &mut |path, it| printer.event(path, topic, it)),
+            Input::File { path, kind, base_offset } => match store.read(path) {
                 Ok(file) => printer.file(path, (*kind, *base_offset), &file, selection),
                 Err(cause) => printer.remark(path, &Remark::unreadable(&cause)),
             },

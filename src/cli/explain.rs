@@ -45,5 +45,5 @@ pub fn run(args: Args) -> Result<Status> {
             &json!({"schema_version": SCHEMA_VERSION, "codes": codes.iter().map(|code| code.entry()).collect::<Vec<_>>()}),
         ),
     })?;
-    Ok(Status::Sound)
+    Ok(Status::Success)
 }

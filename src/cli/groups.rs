@@ -51,8 +51,8 @@ enum Format {
 
 impl Groups {
     pub fn run(self) -> Result<Status> {
-        let (disk, nodes) = self.paths.open(self.reading.disk())?;
-        let cluster = Cluster::read(&disk, &nodes, None)?;
+        let (store, nodes) = self.paths.open(self.reading.store())?;
+        let cluster = Cluster::read(&store, &nodes, None)?;
         let mut found = lag::Groups::read(&cluster, &self.group);
         let (is_csv, is_one_group) = (self.format == Format::Csv, self.group.len() == 1);
         if !is_csv {
@@ -76,6 +76,6 @@ impl Groups {
             };
             let _ = writeln!(io::stderr(), "kafsck: left out offsets of \"{}\", {advice}", inert(group));
         }
-        Ok(Status::faulty_if(!found.coverage.with(Weight::Damage).is_empty() || !left_out.is_empty()))
+        Ok(Status::errors_if(!found.coverage.with(Weight::Damage).is_empty() || !left_out.is_empty()))
     }
 }

@@ -7,19 +7,19 @@ use globset::Glob;
 
 use super::options::{self, Format, Paths, Reading};
 use super::{Status, print};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
-use crate::disk::nodes::Node;
 use crate::error::{Error, Result};
 use crate::format::Offset;
 use crate::format::message::Secrets;
 use crate::format::names::{METADATA_TOPIC, QUORUM_STATE};
 use crate::format::quorum_state::QuorumState;
 use crate::render::metadata::{self, View};
-use crate::scan::folder::Folder;
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::tail::{Tail, WithoutSnapshot};
 use crate::state::caveat::Weight;
 use crate::state::cluster::{Cluster, MetadataLog};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
+use crate::store::nodes::Node;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,15 +53,15 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn run(self) -> Result<Status> {
-        let (disk, nodes) = self.paths.open(self.reading.disk())?;
-        let cluster = Cluster::read(&disk, &nodes, self.at)?;
+        let (store, nodes) = self.paths.open(self.reading.store())?;
+        let cluster = Cluster::read(&store, &nodes, self.at)?;
         let log = cluster.metadata.as_ref().ok_or_else(|| no_log(&nodes))?;
         self.at.map_or(Ok(()), |at| must_reach(log, at))?;
         let view = View {
             cluster_id: cluster.id,
             log,
-            quorum_state: quorum_state(&disk, &log.folder),
-            log_end_offset: log_end_offset(&disk, &log.folder),
+            quorum_state: quorum_state(&store, &log.partition_dir),
+            log_end_offset: log_end_offset(&store, &log.partition_dir),
             topics: options::globs(&self.topic)?,
             secrets: Secrets::shown_if(self.show_secrets),
         };
@@ -69,7 +69,7 @@ impl Metadata {
             Format::Text => metadata::text(out, &view),
             Format::Json => metadata::json(out, &view),
         })?;
-        Ok(Status::faulty_if(log.replay.caveats.has(Weight::Damage) || log.replay.contradiction.is_some()))
+        Ok(Status::errors_if(log.replay.caveats.has(Weight::Damage) || log.replay.contradiction.is_some()))
     }
 }
 
@@ -86,29 +86,29 @@ fn no_log(nodes: &[Node]) -> Error {
 
 /// An offset that the log never had, or no longer has, is a mistake and not damage.
 fn must_reach(log: &MetadataLog, at: Offset) -> Result<()> {
-    let (folder, replay) = (&log.folder, &log.replay);
-    let has_start = folder.segments.first().is_some_and(|first| first.base_offset == 0);
-    let oldest = folder.metadata_snapshots.iter().map(|id| id.end_offset).find(|offset| *offset > 0);
+    let (partition_dir, replay) = (&log.partition_dir, &log.replay);
+    let has_start = partition_dir.segments.first().is_some_and(|first| first.base_offset == 0);
+    let oldest = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset).find(|offset| *offset > 0);
     match oldest {
         Some(oldest) if !has_start && at < oldest => {
-            Err(Error::at(&folder.path, format!("the earliest state that it still holds is --at {oldest}")))
+            Err(Error::at(&partition_dir.path, format!("the earliest state that it still holds is --at {oldest}")))
         }
         _ if replay.is_complete && replay.end_offset < at => {
-            Err(Error::at(&folder.path, format!("the latest state that it holds is --at {}", replay.end_offset)))
+            Err(Error::at(&partition_dir.path, format!("the latest state that it holds is --at {}", replay.end_offset)))
         }
         _ => Ok(()),
     }
 }
 
-fn quorum_state(disk: &Disk, folder: &Folder) -> std::result::Result<QuorumState, String> {
-    match disk.read(&folder.path.join(QUORUM_STATE)) {
+fn quorum_state(store: &Store, partition_dir: &PartitionDir) -> std::result::Result<QuorumState, String> {
+    match store.read(&partition_dir.path.join(QUORUM_STATE)) {
         Ok(file) => QuorumState::parse(&file).map_err(|why| format!("{QUORUM_STATE} is malformed: {why}")),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Err(format!("there is no {QUORUM_STATE}")),
         Err(cause) => Err(format!("{QUORUM_STATE} cannot be read: {cause}")),
     }
 }
 
-fn log_end_offset(disk: &Disk, folder: &Folder) -> Option<Offset> {
-    let at = FolderPath { path: folder.path.clone(), name: folder.name.clone(), only_file: None };
-    Tail::read(disk, &at, WithoutSnapshot::LeaveUnknown).ok()?.end_offset
+fn log_end_offset(store: &Store, partition_dir: &PartitionDir) -> Option<Offset> {
+    let at = PartitionPath { path: partition_dir.path.clone(), name: partition_dir.name.clone(), only_file: None };
+    Tail::read(store, &at, WithoutSnapshot::LeaveUnknown).ok()?.end_offset
 }

@@ -61,13 +61,13 @@ enum Command {
 /// How a command that did its job ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Status {
-    Sound = 0,
-    Faulty = 1,
+    Success = 0,
+    Errors = 1,
 }
 
 impl Status {
-    fn faulty_if(is_faulty: bool) -> Self {
-        if is_faulty { Self::Faulty } else { Self::Sound }
+    fn errors_if(has_errors: bool) -> Self {
+        if has_errors { Self::Errors } else { Self::Success }
     }
 }
 

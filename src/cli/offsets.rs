@@ -28,9 +28,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let (disk, nodes) = args.paths.open(args.reading.disk())?;
+    let (store, nodes) = args.paths.open(args.reading.store())?;
     let report = crate::check::offsets::offsets(
-        &disk,
+        &store,
         &nodes,
         &Options { topics: args.topics.resolve(&nodes)?, ..Options::default() },
     );
@@ -38,5 +38,5 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Text => offsets::text(out, &report, look(args.all)),
         Format::Json => render::json(out, &report::Json::of(&report, offsets::verdict(&report))),
     })?;
-    Ok(Status::faulty_if(report.has(Severity::Error)))
+    Ok(Status::errors_if(report.has(Severity::Error)))
 }

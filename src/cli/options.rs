@@ -11,13 +11,13 @@ use globset::{Glob, GlobSet};
 
 use crate::check::catalogue::Code;
 use crate::check::survey::Options;
-use crate::disk::nodes::Node;
-use crate::disk::source::Pacing;
-use crate::disk::{Disk, lock};
 use crate::error::{Error, Result};
 use crate::render::report::Look;
 use crate::render::text::inert;
 use crate::state::nodes;
+use crate::store::nodes::Node;
+use crate::store::source::Pacing;
+use crate::store::{Store, lock};
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -29,7 +29,7 @@ pub enum Format {
 /// Which log directories to read.
 #[derive(Args)]
 pub struct Paths {
-    /// A log directory, a folder above some, a partition folder, one file, or a comma-separated list
+    /// A log directory, a directory above some, a partition directory, one file, or a comma-separated list
     #[arg(value_name = "PATH", required_unless_present = "config")]
     pub paths: Vec<PathBuf>,
     /// Take the directories and the expected node id from a broker's settings
@@ -62,21 +62,21 @@ pub struct Reading {
 
 impl Reading {
     /// Also sizes the thread pool.
-    pub fn disk(&self) -> Disk {
+    pub fn store(&self) -> Store {
         // Only a second call can fail, and then the pool is as the first one asked.
         let _ = rayon::ThreadPoolBuilder::new()
             .num_threads(self.threads.map_or(0, |threads| threads.get().into()))
             .build_global();
-        Disk { pacing: Arc::new(Pacing::new(self.rate_limit, self.direct)), ..Disk::default() }
+        Store { pacing: Arc::new(Pacing::new(self.rate_limit, self.direct)), ..Store::default() }
     }
 }
 
 impl Paths {
     /// The nodes at these paths, for reading. Says so if a broker is running on any of them.
-    pub fn open(&self, mut disk: Disk) -> Result<(Disk, Vec<Node>)> {
-        let nodes = nodes::find(&disk, &self.paths, self.config.as_deref())?;
-        disk.may_map = !warn_if_live(&nodes);
-        Ok((disk, nodes))
+    pub fn open(&self, mut store: Store) -> Result<(Store, Vec<Node>)> {
+        let nodes = nodes::find(&store, &self.paths, self.config.as_deref())?;
+        store.may_map = !warn_if_live(&nodes);
+        Ok((store, nodes))
     }
 }
 
@@ -84,9 +84,14 @@ impl Topics {
     /// Patterns that match nothing are refused: nothing would be read, and all would look well.
     pub fn resolve(&self, nodes: &[Node]) -> Result<Option<GlobSet>> {
         let options = Options { topics: globs(&self.patterns)?, ..Options::default() };
-        if options.topics.is_some() && !nodes.iter().flat_map(Node::folders).any(|folder| options.covers(folder)) {
-            let topics: BTreeSet<_> =
-                nodes.iter().flat_map(Node::folders).map(|folder| &folder.name.partition.topic).collect();
+        if options.topics.is_some()
+            && !nodes.iter().flat_map(Node::partition_dirs).any(|partition_dir| options.covers(partition_dir))
+        {
+            let topics: BTreeSet<_> = nodes
+                .iter()
+                .flat_map(Node::partition_dirs)
+                .map(|partition_dir| &partition_dir.name.partition.topic)
+                .collect();
             return Err(Error::new(format!("--topic matches nothing. Here are {}", words::some_of(topics))));
         }
         Ok(options.topics)

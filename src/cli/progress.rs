@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::disk::Disk;
+use crate::store::Store;
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// Runs `work`, showing what `disk` has read against `total_bytes`. A quick job shows nothing.
+/// Runs `work`, showing what `store` has read against `total_bytes`. A quick job shows nothing.
 pub fn showing<T>(
-    disk: &Disk,
+    store: &Store,
     verb: &'static str,
     total_bytes: impl FnOnce() -> u64 + Send,
     work: impl FnOnce() -> T,
@@ -21,7 +21,7 @@ pub fn showing<T>(
         return work();
     }
     let (done, waiting) = mpsc::channel::<()>();
-    let before = disk.pacing.read_bytes();
+    let before = store.pacing.read_bytes();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             let is_working = || waiting.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout);
@@ -36,7 +36,7 @@ pub fn showing<T>(
                 .with_message(verb)
                 .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> "));
             while is_working() {
-                bar.set_position((disk.pacing.read_bytes() - before).min(total_bytes));
+                bar.set_position((store.pacing.read_bytes() - before).min(total_bytes));
             }
             bar.finish_and_clear();
         });

@@ -4,11 +4,11 @@ use super::Status;
 use super::options::Reading;
 use super::writing::Writing;
 use crate::check::survey::{Extent, Options};
-use crate::disk::nodes::Node;
 use crate::error::{Error, Result};
 use crate::format::Offset;
 use crate::plan::Plan;
 use crate::plan::recover::plan;
+use crate::store::nodes::Node;
 
 /// Do the broker's recovery after a crash, offline and in parallel, never discarding an intact batch
 #[derive(clap::Args)]
@@ -37,13 +37,18 @@ pub fn run(args: Args) -> Result<Status> {
     args.writing.run(
         &args.reading,
         Options { extent: Extent::Recovery(from), ..Options::default() },
-        |disk, nodes, options| {
+        |store, nodes, options| {
             if args.from.is_some()
-                && nodes.iter().flat_map(Node::folders).filter(|folder| options.covers(folder)).count() != 1
+                && nodes
+                    .iter()
+                    .flat_map(Node::partition_dirs)
+                    .filter(|partition_dir| options.covers(partition_dir))
+                    .count()
+                    != 1
             {
-                return Err(Error::new("--from needs one partition: give its folder, or --topic TOPIC-N"));
+                return Err(Error::new("--from needs one partition: give its directory, or --topic TOPIC-N"));
             }
-            Ok(Plan::join(nodes.iter().map(|node| plan(disk, node, options))))
+            Ok(Plan::join(nodes.iter().map(|node| plan(store, node, options))))
         },
     )
 }

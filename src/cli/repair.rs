@@ -7,13 +7,13 @@ use super::options::{Reading, parse_code};
 use super::writing::Writing;
 use crate::check::catalogue::Code;
 use crate::check::survey::Options;
-use crate::disk::Disk;
 use crate::error::Result;
 use crate::format::Offset;
 use crate::format::control::Outcome;
 use crate::plan::Plan;
 use crate::plan::repair::{Consent, plan};
 use crate::state::nodes;
+use crate::store::Store;
 
 /// Plan the fix for every finding, and with --apply make it
 #[derive(clap::Args)]
@@ -54,7 +54,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let find_replicas = |path: &PathBuf| nodes::find(&Disk::default(), std::slice::from_ref(path), None);
+    let find_replicas = |path: &PathBuf| nodes::find(&Store::default(), std::slice::from_ref(path), None);
     let consent = Consent {
         allow_data_loss: args.allow_data_loss,
         last_copy: args.last_copy,
@@ -64,8 +64,8 @@ pub fn run(args: Args) -> Result<Status> {
         only: args.only,
     };
     let options = Options { deep: args.deep, ..Options::default() };
-    args.writing.run(&args.reading, options, |disk, nodes, options| {
-        Ok(Plan::join(nodes.iter().map(|node| plan(disk, node, options, &consent))))
+    args.writing.run(&args.reading, options, |store, nodes, options| {
+        Ok(Plan::join(nodes.iter().map(|node| plan(store, node, options, &consent))))
     })
 }
 

@@ -35,9 +35,9 @@ pub struct Transactions {
 
 impl Transactions {
     pub fn run(self) -> Result<Status> {
-        let (disk, nodes) = self.paths.open(self.reading.disk())?;
+        let (store, nodes) = self.paths.open(self.reading.store())?;
         let wanted = Options { topics: self.topics.resolve(&nodes)?, ..Options::default() };
-        let cluster = Cluster::read(&disk, &nodes, None)?;
+        let cluster = Cluster::read(&store, &nodes, None)?;
         let found = transactions::Transactions::read(&cluster, |name| wanted.covers_name(name));
         print(|out| match self.format {
             Format::Text => render::transactions::text(out, &found),
@@ -45,6 +45,6 @@ impl Transactions {
         })?;
         let is_damaged = found.caveats.has(Weight::Damage)
             || found.coverage.is_some_and(|coverage| !coverage.with(Weight::Damage).is_empty());
-        Ok(Status::faulty_if(is_damaged || found.open.iter().any(|open| matches!(open.verdict, Verdict::Hanging(_)))))
+        Ok(Status::errors_if(is_damaged || found.open.iter().any(|open| matches!(open.verdict, Verdict::Hanging(_)))))
     }
 }

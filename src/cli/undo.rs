@@ -8,9 +8,9 @@ use super::options::Format;
 use super::{Status, print};
 use crate::apply::journal::Journal;
 use crate::apply::{Session, series};
-use crate::disk::discover::split_list;
 use crate::error::Result;
 use crate::render::{self, SCHEMA_VERSION};
+use crate::store::discover::split_list;
 use crate::words::counted;
 
 /// Put back the bytes, names, owners, modes and times from before a recover or a repair
@@ -39,5 +39,5 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Text => writeln!(out, "UNDONE: {} put back.", counted(restored, "file")),
         Format::Json => render::json(out, &json!({"schema_version": SCHEMA_VERSION, "restored_files": restored})),
     })?;
-    Ok(Status::Sound)
+    Ok(Status::Success)
 }

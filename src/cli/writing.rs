@@ -7,12 +7,12 @@ use super::{Status, print, progress};
 use crate::apply::Session;
 use crate::check::catalogue::Severity;
 use crate::check::survey::{Options, bytes_to_read};
-use crate::disk::Disk;
-use crate::disk::nodes::Node;
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::render::plan::{self as render, Outcome};
 use crate::state::nodes;
+use crate::store::Store;
+use crate::store::nodes::Node;
 
 #[derive(clap::Args)]
 pub struct Writing {
@@ -38,38 +38,38 @@ impl Writing {
         &self,
         reading: &Reading,
         options: Options,
-        plan: impl Fn(&Disk, &[Node], &Options) -> Result<Plan>,
+        plan: impl Fn(&Store, &[Node], &Options) -> Result<Plan>,
     ) -> Result<Status> {
-        let disk = reading.disk();
-        let find = |disk: &Disk| nodes::find(disk, &self.paths.paths, self.paths.config.as_deref());
+        let store = reading.store();
+        let find = |store: &Store| nodes::find(store, &self.paths.paths, self.paths.config.as_deref());
         let session = self
             .apply
-            .then(|| Session::lock(find(&disk)?.into_iter().flat_map(|node| node.dirs).map(|dir| dir.path)))
+            .then(|| Session::lock(find(&store)?.into_iter().flat_map(|node| node.dirs).map(|dir| dir.path)))
             .transpose()?;
         let resumed = session.as_ref().map(|session| session.resume(self.journal.as_deref())).transpose()?.flatten();
         // Only what is read under the lock can be relied on.
-        let (disk, nodes) = match &session {
-            Some(session) => (Disk { own_locks: session.locks(), may_map: true, ..disk.clone() }, find(&disk)?),
-            None => self.paths.open(disk)?,
+        let (store, nodes) = match &session {
+            Some(session) => (Store { own_locks: session.locks(), may_map: true, ..store.clone() }, find(&store)?),
+            None => self.paths.open(store)?,
         };
         let options = Options { topics: self.topics.resolve(&nodes)?, for_plan: true, ..options };
         let plan = progress::showing(
-            &disk,
+            &store,
             "Reading",
-            || bytes_to_read(&disk, &nodes, &options),
-            || plan(&disk, &nodes, &options),
+            || bytes_to_read(&store, &nodes, &options),
+            || plan(&store, &nodes, &options),
         )?;
 
         let journal =
             session.as_ref().map(|session| session.apply(&plan.files, self.journal.as_deref())).transpose()?;
         let again = Options { for_plan: false, reread: plan.first_changed_offsets(), ..options };
         let recheck = |_: &PathBuf| {
-            let nodes = find(&disk)?;
+            let nodes = find(&store)?;
             Ok(progress::showing(
-                &disk,
+                &store,
                 "Checking",
-                || bytes_to_read(&disk, &nodes, &again),
-                || crate::check::check(&disk, &nodes, &again),
+                || bytes_to_read(&store, &nodes, &again),
+                || crate::check::check(&store, &nodes, &again),
             ))
         };
         let after = journal.as_ref().and_then(Option::as_ref).map(recheck).transpose()?;
@@ -82,6 +82,6 @@ impl Writing {
             Format::Text => render::text(out, &outcome, look(self.all)),
             Format::Json => render::json(out, &outcome),
         })?;
-        Ok(Status::faulty_if(outcome.report().has(Severity::Error)))
+        Ok(Status::errors_if(outcome.report().has(Severity::Error)))
     }
 }

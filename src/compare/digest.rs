@@ -33,10 +33,12 @@ pub fn encode(side: &Side) -> Vec<u8> {
 pub fn decode(name: &Path, file: &[u8]) -> Parsed<Side> {
     let damaged = |cause: Malformed| Malformed::new(format!("the digest is damaged: {cause}. Save it again"));
     if !file.starts_with(MAGIC) {
-        return Err(Malformed::new("it is no digest. A side is a node's folder, a partition folder, or a digest"));
+        return Err(Malformed::new(
+            "it is no digest. A side is a node's directory, a partition directory, or a digest",
+        ));
     }
     let body = match file.split_last_chunk() {
-        Some((sealed, crc)) if crc32c(sealed) == u32::from_be_bytes(*crc) => sealed.get(MAGIC.len()..),
+        Some((covered, crc)) if crc32c(covered) == u32::from_be_bytes(*crc) => covered.get(MAGIC.len()..),
         _ => None,
     };
     let bytes = Reader::new(body.ok_or_else(|| damaged(Malformed::new("it fails its CRC")))?);
@@ -124,7 +126,7 @@ struct In<'a> {
 impl In<'_> {
     fn side(&mut self, name: &Path) -> Parsed<Side> {
         let (node_id, cluster_id) = (self.optional(Self::number)?, self.optional(Self::text)?);
-        let replicas = self.list(|input| Ok(Replica { profile: input.profile()?, folder: None }))?;
+        let replicas = self.list(|input| Ok(Replica { profile: input.profile()?, partition_dir: None }))?;
         let mut names = HashSet::new();
         if let Some(twice) = replicas.iter().map(|replica| &replica.profile.name).find(|name| !names.insert(*name)) {
             return Err(Malformed::new(format!("it lists {twice} twice")));

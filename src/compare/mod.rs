@@ -16,10 +16,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use crate::disk::Disk;
 use crate::format::Offset;
 use crate::format::names::TopicPartition;
 use crate::format::uuid::Uuid;
+use crate::store::Store;
 pub use pair::Fork;
 use pair::{Evidence, Relation};
 use profile::Profile;
@@ -75,7 +75,7 @@ pub struct Unmatched<'a> {
     pub side: &'a Side,
     pub replica: &'a Replica,
     /// A copy of this name exists, but of another topic.
-    pub has_namesake: bool,
+    pub has_same_name: bool,
 }
 
 type Copies<'a> = Vec<(&'a Side, &'a Replica)>;
@@ -92,7 +92,7 @@ impl Comparison<'_> {
     }
 }
 
-pub fn compare<'a>(disk: &Disk, sides: &'a [Side]) -> Comparison<'a> {
+pub fn compare<'a>(store: &Store, sides: &'a [Side]) -> Comparison<'a> {
     let mut by_name: BTreeMap<&TopicPartition, Copies> = BTreeMap::new();
     for side in sides {
         side.replicas
@@ -101,15 +101,15 @@ pub fn compare<'a>(disk: &Disk, sides: &'a [Side]) -> Comparison<'a> {
     }
     let (mut groups, mut unmatched) = (Vec::new(), Vec::new());
     for by_id in by_name.into_values().map(by_topic_id) {
-        let has_namesake = by_id.len() > 1;
+        let has_same_name = by_id.len() > 1;
         for (topic_id, copies) in by_id {
             match copies[..] {
-                [(side, replica)] => unmatched.push(Unmatched { side, replica, has_namesake }),
+                [(side, replica)] => unmatched.push(Unmatched { side, replica, has_same_name }),
                 _ => groups.push((topic_id, copies)),
             }
         }
     }
-    let partitions = groups.par_iter().with_max_len(1).map(|(id, copies)| compare_copies(disk, *id, copies)).collect();
+    let partitions = groups.par_iter().with_max_len(1).map(|(id, copies)| compare_copies(store, *id, copies)).collect();
     Comparison { partitions, unmatched }
 }
 
@@ -122,9 +122,9 @@ fn by_topic_id(copies: Copies) -> BTreeMap<Option<Uuid>, Copies> {
     groups
 }
 
-fn compare_copies<'a>(disk: &Disk, topic_id: Option<Uuid>, copies: &Copies<'a>) -> Compared<'a> {
+fn compare_copies<'a>(store: &Store, topic_id: Option<Uuid>, copies: &Copies<'a>) -> Compared<'a> {
     let profiles: Vec<&Profile> = copies.iter().map(|(_, replica)| &replica.profile).collect();
-    let locals: Vec<_> = copies.iter().map(|(_, replica)| Local::open(disk, replica)).collect();
+    let locals: Vec<_> = copies.iter().map(|(_, replica)| Local::open(store, replica)).collect();
     let (ranks, voters) = rank::rank(copies);
     let mut unique: Vec<_> =
         profiles.iter().map(|own| Ranges::of(own.log_start_offset..own.real_end()).without(&own.lost())).collect();

@@ -3,17 +3,17 @@
 use std::ops::Range;
 
 use super::profile::{Loss, LossCause, Mark, Profile, Run};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
 use crate::format::batch::{Header, OFFSET_LIMIT};
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::{Offset, identity};
 use crate::scan::damage::Damage;
-use crate::scan::directory::Directory;
-use crate::scan::folder::Folder;
+use crate::scan::directory::LogDirScan;
 use crate::scan::log::Log;
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Item, Walker};
 use crate::state::caveat::is_unfinished_write;
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
 
 /// Of the multiples of each power of two, so many get a mark, counted back from the log end.
 const MARKS_PER_SCALE: i64 = 8;
@@ -47,13 +47,19 @@ pub fn was_rewritten(header: &Header) -> bool {
 }
 
 /// `pins` ascend, and get marks too: they are where a digest has its own.
-pub fn profile(disk: &Disk, directory: &Directory, at: &FolderPath, is_compacted: bool, pins: &[Offset]) -> Profile {
+pub fn profile(
+    store: &Store,
+    directory: &LogDirScan,
+    at: &PartitionPath,
+    is_compacted: bool,
+    pins: &[Offset],
+) -> Profile {
     let stored = |kind| directory.stored(kind, &at.name).filter(|offset| (0..OFFSET_LIMIT).contains(offset));
-    let listed = Folder::read(disk, at);
-    let fault = listed.as_ref().err().map(|cause| format!("The folder cannot be read: {cause}"));
-    let folder = listed.unwrap_or_else(|_| Folder::empty(at));
-    let start = folder.segments.first().map_or(0, |first| first.base_offset);
-    let topic_id = disk.read(&at.path.join(names::PARTITION_METADATA)).unwrap_or_default();
+    let listed = PartitionDir::read(store, at);
+    let fault = listed.as_ref().err().map(|cause| format!("The directory cannot be read: {cause}"));
+    let partition_dir = listed.unwrap_or_else(|_| PartitionDir::empty(at));
+    let start = partition_dir.segments.first().map_or(0, |first| first.base_offset);
+    let topic_id = store.read(&at.path.join(names::PARTITION_METADATA)).unwrap_or_default();
     let mut profiler = Profiler {
         profile: Profile {
             name: at.name.partition.clone(),
@@ -79,7 +85,7 @@ pub fn profile(disk: &Disk, directory: &Directory, at: &FolderPath, is_compacted
         markers_from: start,
         gap_among_markers: None,
     };
-    profiler.read(disk, &folder, [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(stored));
+    profiler.read(store, &partition_dir, [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(stored));
     let mut profile = profiler.finish(is_compacted || stored(CheckpointKind::Cleaner).is_some());
     let log_start_offset = stored(CheckpointKind::LogStart).unwrap_or(0);
     profile.log_start_offset = log_start_offset.clamp(profile.offsets.start, profile.offsets.end);
@@ -103,11 +109,16 @@ struct Profiler<'a> {
 }
 
 impl Profiler<'_> {
-    fn read(&mut self, disk: &Disk, folder: &Folder, [recovery_point, high_watermark]: [Option<Offset>; 2]) {
-        let log = Log::open(disk, folder);
-        let flushed_to = recovery_point.max(folder.producer_snapshots.last().copied()).unwrap_or(0);
+    fn read(
+        &mut self,
+        store: &Store,
+        partition_dir: &PartitionDir,
+        [recovery_point, high_watermark]: [Option<Offset>; 2],
+    ) {
+        let log = Log::open(store, partition_dir);
+        let flushed_to = recovery_point.max(partition_dir.producer_snapshots.last().copied()).unwrap_or(0);
         let mut claimed_end = 0;
-        for files in &folder.segments {
+        for files in &partition_dir.segments {
             let file = Part::Log.file_name(files.base_offset);
             let segment = match log.segment(files) {
                 Ok(segment) => segment,
@@ -122,7 +133,7 @@ impl Profiler<'_> {
                 match item {
                     Item::Batch(batch) => self.add(&file, &mut walker, &batch),
                     Item::Damage(damage)
-                        if files.ceiling.is_none()
+                        if files.next_base_offset.is_none()
                             && is_unfinished_write(&damage)
                             && self.profile.offsets.end.max(files.base_offset) >= flushed_to => {}
                     Item::Damage(damage) => {
@@ -132,7 +143,7 @@ impl Profiler<'_> {
                 }
             }
         }
-        self.skip_to(folder.segments.last().map_or(0, |last| last.base_offset));
+        self.skip_to(partition_dir.segments.last().map_or(0, |last| last.base_offset));
         // One checkpoint beyond the log end may itself be wrong. It takes a second witness.
         let known_end = match self.damage {
             Some(_) => flushed_to.max(claimed_end),
@@ -160,7 +171,7 @@ impl Profiler<'_> {
             self.note_fault(file, format_args!("The batch at position {position} has a damaged header"));
         }
         if offsets.start < self.profile.offsets.end {
-            // Only a log's first batch may start below its segment's name.
+            // Only a log's first batch may start below its segment's base offset.
             if !self.profile.offsets.is_empty() {
                 return self.note_fault(file, format_args!("The batch at position {position} repeats offsets"));
             }
@@ -169,7 +180,7 @@ impl Profiler<'_> {
         }
         self.skip_to(offsets.start);
         (self.profile.offsets.end, self.damage) = (offsets.end, None);
-        if header.is_filler() {
+        if header.ends_salvaged_gap() {
             let from = self.gap_among_markers.unwrap_or(offsets.start);
             self.gaps.truncate(self.gaps.partition_point(|gap| gap.offsets.start < from));
             let doubted = self.markers_from..offsets.end;

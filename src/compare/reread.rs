@@ -7,19 +7,19 @@ use super::pair::{Evidence, Fork};
 use super::profiler::{hash, is_marker, was_rewritten};
 use super::ranges::Ranges;
 use super::side::Replica;
-use crate::disk::Disk;
 use crate::format::Offset;
-use crate::scan::folder::Folder;
 use crate::scan::log::Log;
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Item, Walker};
+use crate::store::Store;
 
 /// So many of one copy's batches are held while the other is read.
 const BATCHES_AT_ONCE: usize = 1 << 17;
 
 /// A copy that is on a disk here.
 pub struct Local<'a> {
-    disk: &'a Disk,
-    folder: Folder,
+    store: &'a Store,
+    partition_dir: PartitionDir,
     cleaned_below: Offset,
 }
 
@@ -32,9 +32,9 @@ struct Print {
 }
 
 impl<'a> Local<'a> {
-    pub fn open(disk: &'a Disk, replica: &Replica) -> Option<Self> {
-        let folder = Folder::read(disk, replica.folder.as_ref()?).ok()?;
-        Some(Self { disk, folder, cleaned_below: replica.profile.cleaned_below })
+    pub fn open(store: &'a Store, replica: &Replica) -> Option<Self> {
+        let partition_dir = PartitionDir::read(store, replica.partition_dir.as_ref()?).ok()?;
+        Some(Self { store, partition_dir, cleaned_below: replica.profile.cleaned_below })
     }
 
     /// Compares the batches that the hashes did not prove equal. What cannot be read stays unproven.
@@ -101,12 +101,12 @@ impl<'a> Local<'a> {
         mut visit: impl FnMut(&mut Walker, &Batch) -> ControlFlow<()>,
     ) -> Option<()> {
         let mut end = 0;
-        let walked = Log::open(self.disk, &self.folder).walk(range.start, |_, walker, item| {
+        let walked = Log::open(self.store, &self.partition_dir).walk(range.start, |_, walker, item| {
             let Item::Batch(batch) = item else { return Continue(()) };
             let header = &batch.header;
             if header.base_offset >= end {
                 end = header.next_offset();
-                if end > range.start && header.base_offset < range.end && !header.is_filler() {
+                if end > range.start && header.base_offset < range.end && !header.ends_salvaged_gap() {
                     visit(walker, &batch)?;
                 }
             }

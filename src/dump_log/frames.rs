@@ -3,12 +3,12 @@
 use std::fmt::Display;
 
 use super::java_file::JavaFile;
-use crate::disk::source::Source;
-use crate::disk::window::Window;
 use crate::error::{Error, Result};
 use crate::format::Position;
 use crate::format::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT, SMALLEST_BYTES};
 use crate::format::codec::BATCH_LIMIT_BYTES;
+use crate::store::source::Source;
+use crate::store::window::Window;
 use crate::words::shell_path;
 
 pub struct Frames<'a> {
@@ -59,7 +59,7 @@ impl<'a> Frames<'a> {
         }
         self.window.at(position, size);
         self.ensure_read(position, size as u64)?;
-        Ok(&self.window.held(position)[..size])
+        Ok(&self.window.in_view(position)[..size])
     }
 
     #[cold]

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::disk::Disk;
-use crate::disk::source::Source;
 use crate::error::{At, Error, Result};
 use crate::format::{Offset, java};
+use crate::store::Store;
+use crate::store::source::Source;
 
 pub struct JavaFile(String);
 
@@ -51,7 +51,7 @@ impl JavaFile {
     }
 
     pub fn open(&self) -> Result<Source> {
-        Disk::default().open(self.path()).at(self.path())
+        Store::default().open(self.path()).at(self.path())
     }
 
     pub fn read(&self) -> Result<Vec<u8>> {

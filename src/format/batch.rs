@@ -114,7 +114,7 @@ impl Header {
 
     /// A whole magic 2 batch. Its length and CRC follow from `records`.
     pub fn encode(&self, records: &[u8]) -> Vec<u8> {
-        let sealed = [
+        let covered = [
             &self.attributes.to_be_bytes()[..],
             &self.last_offset_delta().to_be_bytes(),
             &self.base_timestamp.to_be_bytes(),
@@ -127,12 +127,12 @@ impl Header {
         ]
         .concat();
         let length = (HEADER_BYTES - FRAME_BYTES as usize + records.len()) as i32;
-        let frame = Self { length, magic: 2, ..*self }.unsealed_fields();
-        [&frame[..], &crc32c(&sealed).to_be_bytes(), &sealed].concat()
+        let frame = Self { length, magic: 2, ..*self }.fields_outside_crc();
+        [&frame[..], &crc32c(&covered).to_be_bytes(), &covered].concat()
     }
 
     /// The leading fields, which the CRC does not cover.
-    pub fn unsealed_fields(&self) -> Vec<u8> {
+    pub fn fields_outside_crc(&self) -> Vec<u8> {
         let length = self.length.to_be_bytes();
         if self.is_legacy() {
             return [&self.last_offset.to_be_bytes()[..], &length].concat();
@@ -181,15 +181,15 @@ impl Header {
 
     /// The checksum, and the byte at which it starts to apply. The CRC field ends there.
     #[inline(always)]
-    pub fn seal(&self) -> (Checksum, usize) {
+    pub fn crc_coverage(&self) -> (Checksum, usize) {
         if self.is_legacy() { (Checksum::Ieee, MAGIC_AT) } else { (Checksum::Castagnoli, 21) }
     }
 
     /// `batch` is the whole entry.
     #[inline(always)]
     pub fn crc_matches(&self, batch: &[u8]) -> bool {
-        let (checksum, from) = self.seal();
-        batch.get(from..).is_some_and(|sealed| checksum.of(sealed) == self.crc)
+        let (checksum, from) = self.crc_coverage();
+        batch.get(from..).is_some_and(|covered| checksum.of(covered) == self.crc)
     }
 
     #[inline(always)]
@@ -254,13 +254,14 @@ impl Header {
     /// Whether this is the empty batch with which salvage ends a gap. The cleaner's empty batches
     /// keep their timestamp.
     #[inline(always)]
-    pub fn is_filler(&self) -> bool {
+    pub fn ends_salvaged_gap(&self) -> bool {
         self.count == 0 && self.max_timestamp == -1 && self.producer_id == -1 && self.last_offset_delta() == 0
     }
 
     /// Whether the cleaner must have rewritten this batch.
     #[inline(always)]
     pub fn shows_compaction(&self) -> bool {
-        (self.count.wrapping_sub(1) != self.last_offset_delta() || self.delete_horizon().is_some()) && !self.is_filler()
+        (self.count.wrapping_sub(1) != self.last_offset_delta() || self.delete_horizon().is_some())
+            && !self.ends_salvaged_gap()
     }
 }

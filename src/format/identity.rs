@@ -1,5 +1,5 @@
 //! The small files that say whose data this is: `meta.properties`, `partition.metadata`, the
-//! clean marker, and the parts of `server.properties` that they must agree with.
+//! clean shutdown file, and the parts of `server.properties` that they must agree with.
 
 use std::collections::HashMap;
 
@@ -125,16 +125,16 @@ pub fn encode_topic_id(id: Uuid) -> Vec<u8> {
     format!("version: 0\ntopic_id: {id}").into_bytes()
 }
 
-/// Any clean marker spares the broker a recovery. Only one with an epoch also tells the controller
+/// Any clean shutdown file spares the broker a recovery. Only one with an epoch also tells the controller
 /// that this broker lost nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CleanMarker {
+pub enum CleanShutdownFile {
     Empty,
     BrokerEpoch(i64),
     Garbled,
 }
 
-impl CleanMarker {
+impl CleanShutdownFile {
     pub fn parse(file: &[u8]) -> Self {
         if file.is_empty() {
             return Self::Empty;

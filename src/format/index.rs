@@ -7,7 +7,7 @@ use super::{Offset, Position, Timestamp};
 /// The default `index.interval.bytes`.
 pub const DEFAULT_INTERVAL_BYTES: u64 = 4096;
 
-/// Offsets are stored relative to the segment's name.
+/// Offsets are stored relative to the segment's base offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OffsetEntry {
     pub relative_offset: i32,

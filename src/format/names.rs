@@ -1,4 +1,4 @@
-//! The names of Kafka's folders and files.
+//! The names of Kafka's directories and files.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use super::{Offset, java};
 
 pub const META_PROPERTIES: &str = "meta.properties";
 pub const LOCK: &str = ".lock";
-pub const CLEAN_MARKER: &str = ".kafka_cleanshutdown";
+pub const CLEAN_SHUTDOWN_FILE: &str = ".kafka_cleanshutdown";
 pub const BOOTSTRAP: &str = "bootstrap.checkpoint";
 pub const REMOTE_INDEX_CACHE: &str = "remote-log-index-cache";
 pub const EPOCHS: &str = "leader-epoch-checkpoint";
@@ -64,7 +64,7 @@ impl CheckpointKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum FolderKind {
+pub enum PartitionDirKind {
     Live,
     /// Being moved to this log directory.
     Future,
@@ -74,25 +74,28 @@ pub enum FolderKind {
     Stray,
 }
 
-/// A partition folder's name.
+/// A partition directory's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FolderName {
+pub struct PartitionDirName {
     pub partition: TopicPartition,
-    pub kind: FolderKind,
+    pub kind: PartitionDirKind,
 }
 
-impl FolderName {
+impl PartitionDirName {
     /// Accepts what the broker accepts, which is more than it would create.
     pub fn parse(name: &str) -> Option<Self> {
-        let suffixes =
-            [("-future", FolderKind::Future), ("-delete", FolderKind::Delete), ("-stray", FolderKind::Stray)];
+        let suffixes = [
+            ("-future", PartitionDirKind::Future),
+            ("-delete", PartitionDirKind::Delete),
+            ("-stray", PartitionDirKind::Stray),
+        ];
         let (name, kind) =
             match suffixes.into_iter().find_map(|(suffix, kind)| Some((name.strip_suffix(suffix)?, kind))) {
                 Some((stem, kind)) => {
                     let (plain, unique) = stem.rsplit_once('.')?;
                     (!unique.is_empty() && !stem.contains(java::is_space)).then_some((plain, kind))?
                 }
-                None => (name, FolderKind::Live),
+                None => (name, PartitionDirKind::Live),
             };
         let (topic, partition) = name.rsplit_once('-').filter(|(topic, _)| !topic.is_empty())?;
         Some(Self {
@@ -105,9 +108,9 @@ impl FolderName {
         self.partition.topic == METADATA_TOPIC
     }
 
-    /// Whether the log directory's checkpoints speak of this folder.
+    /// Whether the log directory's checkpoints speak of this directory.
     pub fn is_checkpointed(&self) -> bool {
-        matches!(self.kind, FolderKind::Live | FolderKind::Future) && !self.is_metadata_log()
+        matches!(self.kind, PartitionDirKind::Live | PartitionDirKind::Future) && !self.is_metadata_log()
     }
 }
 
@@ -150,7 +153,7 @@ pub struct SnapshotId {
     pub epoch: i32,
 }
 
-/// The name of a file in a partition folder.
+/// The name of a file in a partition directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileName {
     Numbered {

@@ -63,16 +63,16 @@ pub fn has_uncounted(snapshot: &[u8], entries: &[ProducerEntry]) -> bool {
 }
 
 pub fn encode(entries: &[ProducerEntry]) -> Vec<u8> {
-    let mut sealed = (entries.len() as i32).to_be_bytes().to_vec();
+    let mut covered = (entries.len() as i32).to_be_bytes().to_vec();
     for entry in entries {
-        sealed.extend(entry.producer_id.to_be_bytes());
-        sealed.extend(entry.epoch.to_be_bytes());
-        sealed.extend(entry.last_sequence.to_be_bytes());
-        sealed.extend(entry.last_offset.to_be_bytes());
-        sealed.extend(entry.offset_delta.to_be_bytes());
-        sealed.extend(entry.timestamp.to_be_bytes());
-        sealed.extend(entry.coordinator_epoch.to_be_bytes());
-        sealed.extend(entry.open_transaction_from.to_be_bytes());
+        covered.extend(entry.producer_id.to_be_bytes());
+        covered.extend(entry.epoch.to_be_bytes());
+        covered.extend(entry.last_sequence.to_be_bytes());
+        covered.extend(entry.last_offset.to_be_bytes());
+        covered.extend(entry.offset_delta.to_be_bytes());
+        covered.extend(entry.timestamp.to_be_bytes());
+        covered.extend(entry.coordinator_epoch.to_be_bytes());
+        covered.extend(entry.open_transaction_from.to_be_bytes());
     }
-    [&VERSION.to_be_bytes()[..], &crc32c(&sealed).to_be_bytes(), &sealed].concat()
+    [&VERSION.to_be_bytes()[..], &crc32c(&covered).to_be_bytes(), &covered].concat()
 }

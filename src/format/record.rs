@@ -61,10 +61,10 @@ pub fn for_each(
 /// Parses every record, and holds them against the header.
 #[inline]
 pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Result<(), PayloadError> {
-    let (mut floor, mut ascending, mut sealed) = (header.base_offset, true, true);
+    let (mut floor, mut ascending, mut covered) = (header.base_offset, true, true);
     for_each(header, batch, decompressor, |record| {
         ascending &= record.offset >= floor;
-        sealed &= record.legacy_crc.is_none_or(|(_, matches)| matches);
+        covered &= record.legacy_crc.is_none_or(|(_, matches)| matches);
         floor = record.offset.wrapping_add(1);
     })?;
     if !ascending || floor > header.next_offset() {
@@ -74,7 +74,7 @@ pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) ->
     if header.count == 0 && batch.len() > HEADER_BYTES {
         return Err(Malformed::fixed("it declares no record, but has some").into());
     }
-    if !sealed && header.is_wrapper() {
+    if !covered && header.is_wrapper() {
         return Err(Malformed::fixed("an inner message fails its own CRC").into());
     }
     Ok(())

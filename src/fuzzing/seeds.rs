@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{AS_METADATA_LOG, NEXT_FILE, RESEAL, WHOLE_CHECK};
+use super::{AS_METADATA_LOG, NEXT_FILE, UPDATE_CRC, WHOLE_CHECK};
 use crate::apply::journal::Journal;
 use crate::compare::digest;
 use crate::compare::side::Side;
-use crate::disk::source::Source;
 use crate::format::batch::Header;
 use crate::format::names::{METADATA_TOPIC, Part};
 use crate::format::record;
+use crate::store::source::Source;
 
 type Target = fn(&[u8]);
 type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -50,15 +50,15 @@ fn write_corpora() {
 
 fn corpora() -> [BTreeSet<Vec<u8>>; 4] {
     let files = recorded_files();
-    [folders(&files), small_files(&files), messages(&files), stored_files()]
+    [partition_dirs(&files), small_files(&files), messages(&files), stored_files()]
 }
 
 fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
+fn entries(partition_dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(partition_dir).unwrap().map(|entry| entry.unwrap().path())
 }
 
 fn name_of(path: &Path) -> &str {
@@ -92,15 +92,16 @@ fn batches(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// The start of one folder of each name in each recording.
-fn folders(files: &Files) -> BTreeSet<Vec<u8>> {
+/// The start of one directory of each name in each recording.
+fn partition_dirs(files: &Files) -> BTreeSet<Vec<u8>> {
     let files: Vec<_> = files.iter().collect();
     let mut seeds = BTreeMap::new();
-    for folder in files.chunk_by(|a, b| a.0.parent() == b.0.parent()) {
-        let path = folder[0].0.parent().unwrap();
+    for partition_dir in files.chunk_by(|a, b| a.0.parent() == b.0.parent()) {
+        let path = partition_dir[0].0.parent().unwrap();
         let kind = if name_of(path).starts_with(METADATA_TOPIC) { AS_METADATA_LOG } else { 0 };
-        let mut seed = vec![0x80 | kind | RESEAL | WHOLE_CHECK];
-        let (numbered, named): (Vec<_>, Vec<_>) = folder.iter().partition(|file| name_of(file.0).starts_with('0'));
+        let mut seed = vec![0x80 | kind | UPDATE_CRC | WHOLE_CHECK];
+        let (numbered, named): (Vec<_>, Vec<_>) =
+            partition_dir.iter().partition(|file| name_of(file.0).starts_with('0'));
         for &(path, bytes) in numbered.into_iter().take(8).chain(named) {
             let ends = batches(bytes).scan(0, |end, batch| {
                 *end += batch.len();
@@ -110,7 +111,7 @@ fn folders(files: &Files) -> BTreeSet<Vec<u8>> {
             let size = if holds_batches(path) { fitting.map_or(0, |(_, end)| end) } else { bytes.len().min(102) };
             seed.extend([NEXT_FILE, name_of(path).as_bytes(), b"\n", &bytes[..size.min(3 * FILE_BYTES)]].concat());
         }
-        if folder.iter().any(|file| name_of(file.0).ends_with(".log")) {
+        if partition_dir.iter().any(|file| name_of(file.0).ends_with(".log")) {
             seeds.entry((path.iter().next(), name_of(path))).or_insert(seed);
         }
     }
@@ -132,13 +133,13 @@ fn small_files(files: &Files) -> BTreeSet<Vec<u8>> {
 fn messages(files: &Files) -> BTreeSet<Vec<u8>> {
     let mut seeds = BTreeMap::new();
     for (path, bytes) in files.iter().filter(|(path, _)| holds_batches(path)) {
-        let folder = name_of(path.parent().unwrap());
-        for batch in batches(bytes).filter(|_| folder.starts_with("__")) {
+        let partition_dir = name_of(path.parent().unwrap());
+        for batch in batches(bytes).filter(|_| partition_dir.starts_with("__")) {
             let _ = record::for_each(&Header::parse(batch), batch, &mut Default::default(), |record| {
                 let (key, value) = (record.key.unwrap_or_default(), record.value.unwrap_or_default());
                 if let Ok(length) = u8::try_from(key.len()) {
                     let kind = [key.get(..4), value.get(..3)].map(|prefix| prefix.map(<[u8]>::to_vec));
-                    seeds.insert((folder.get(..8), kind), [&[length], key, value].concat());
+                    seeds.insert((partition_dir.get(..8), kind), [&[length], key, value].concat());
                 }
             });
         }

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::Action;
-use crate::check::subject::Subject;
-use crate::check::survey::{Options, Survey};
-use crate::disk::Disk;
-use crate::disk::content::Content;
+use crate::check::subject::PartitionFacts;
+use crate::check::survey::{NodeFacts, Options};
 use crate::format::checkpoint::{encode_offsets, parse_offsets};
 use crate::format::names::{self, CheckpointKind, Part, TopicPartition};
 use crate::format::{Offset, Position};
+use crate::store::Store;
+use crate::store::content::Content;
 
 /// Why something is left untouched, and what would let it be fixed.
 pub type Reason = String;
@@ -38,9 +38,9 @@ impl Edits {
     }
 
     /// Lowers a partition's entry to `offset`, if it has a higher one.
-    pub fn lower_entry(&mut self, subject: &Subject, kind: CheckpointKind, offset: Offset) {
-        if subject.entry(kind) > Some(offset) {
-            self.set_entry(subject.checkpoint_path(kind), &subject.name().partition, Some(offset));
+    pub fn lower_entry(&mut self, facts: &PartitionFacts, kind: CheckpointKind, offset: Offset) {
+        if facts.entry(kind) > Some(offset) {
+            self.set_entry(facts.checkpoint_path(kind), &facts.name().partition, Some(offset));
         }
     }
 
@@ -60,26 +60,26 @@ impl Edits {
 }
 
 pub struct Draft {
-    pub disk: Disk,
+    pub store: Store,
     pub actions: Vec<Action>,
-    /// The folders that have changed since they were last read.
+    /// The directories that have changed since they were last read.
     changed: HashSet<PathBuf>,
 }
 
 impl Draft {
-    pub fn new(disk: &Disk) -> Self {
-        Self { disk: disk.clone(), actions: Vec::new(), changed: HashSet::new() }
+    pub fn new(store: &Store) -> Self {
+        Self { store: store.clone(), actions: Vec::new(), changed: HashSet::new() }
     }
 
     pub fn add(&mut self, edits: Edits) {
         self.actions.extend(edits.actions);
         self.changed.extend(edits.files.iter().filter_map(|(path, _)| path.parent()).map(Path::to_owned));
-        self.disk.planned.extend(edits.files);
+        self.store.planned.extend(edits.files);
         let mut checkpoints = BTreeMap::new();
         for (path, partition, offset) in edits.entries {
             let file = checkpoints
                 .entry(path)
-                .or_insert_with_key(|path: &PathBuf| parse_offsets(&self.disk.read(path).unwrap_or_default()));
+                .or_insert_with_key(|path: &PathBuf| parse_offsets(&self.store.read(path).unwrap_or_default()));
             match offset {
                 Some(offset) => file.entries.insert(partition, offset),
                 None => file.entries.remove(&partition),
@@ -87,36 +87,36 @@ impl Draft {
         }
         // Rewriting a malformed file would pass its remains off as whole.
         for (path, file) in checkpoints.into_iter().filter(|(_, file)| file.rejection.is_none()) {
-            self.disk.planned.insert(path, Some(encode_offsets(&file.entries).into()));
+            self.store.planned.insert(path, Some(encode_offsets(&file.entries).into()));
         }
     }
 
     /// The node as it would now be.
-    pub fn resurvey(&mut self, survey: &Survey, options: &Options) -> Survey {
+    pub fn read_again(&mut self, node_facts: &NodeFacts, options: &Options) -> NodeFacts {
         let changed = std::mem::take(&mut self.changed);
-        survey.retake(&self.disk, options, |folder| changed.contains(folder))
+        node_facts.retake(&self.store, options, |partition_dir| changed.contains(partition_dir))
     }
 
-    pub fn has_touched(&self, folder: &Path) -> bool {
-        self.disk.planned_in(folder).next().is_some()
+    pub fn has_touched(&self, partition_dir: &Path) -> bool {
+        self.store.planned_in(partition_dir).next().is_some()
     }
 
     /// A marker with an epoch tells the controller that this broker lost nothing. An empty one
     /// still spares it a recovery.
-    pub fn empty_markers_beside_changed_logs(&mut self, survey: &Survey) {
-        for directory in survey.directories() {
-            let marker = directory.dir.path.join(names::CLEAN_MARKER);
+    pub fn empty_markers_beside_changed_logs(&mut self, node_facts: &NodeFacts) {
+        for directory in node_facts.directories() {
+            let marker = directory.dir.path.join(names::CLEAN_SHUTDOWN_FILE);
             let is_log = |path: &PathBuf| path.as_os_str().as_encoded_bytes().ends_with(Part::Log.suffix().as_bytes());
             let changes_a_log = directory
                 .dir
-                .folders
+                .partition_dirs
                 .iter()
-                .any(|folder| self.disk.planned_in(&folder.path).any(|(path, _)| is_log(path)));
-            if changes_a_log && self.disk.read(&marker).is_ok_and(|marker| !marker.is_empty()) {
+                .any(|partition_dir| self.store.planned_in(&partition_dir.path).any(|(path, _)| is_log(path)));
+            if changes_a_log && self.store.read(&marker).is_ok_and(|marker| !marker.is_empty()) {
                 let mut edits = Edits::default();
                 edits.say(Action::safe(
                     &marker,
-                    "Empty the clean marker, so that the controller does not take this replica for complete.",
+                    "Empty the clean shutdown file, so that the controller does not take this replica for complete.",
                 ));
                 edits.write(marker, Vec::new());
                 self.add(edits);
@@ -126,16 +126,17 @@ impl Draft {
 }
 
 /// A file's bytes as they stand in the overlay.
-pub fn content_of(disk: &Disk, path: &Path) -> Result<Content, Reason> {
-    match disk.planned.get(path) {
+pub fn content_of(store: &Store, path: &Path) -> Result<Content, Reason> {
+    match store.planned.get(path) {
         Some(Some(content)) => Ok(content.clone()),
-        _ => Ok(Content::stored(path, 0..disk.open(path).map_err(|cause| cannot_read(path, &cause))?.size_bytes())),
+        _ => Ok(Content::stored(path, 0..store.open(path).map_err(|cause| cannot_read(path, &cause))?.size_bytes())),
     }
 }
 
-pub fn bytes_at(disk: &Disk, path: &Path, range: Range<Position>) -> Result<Vec<u8>, Reason> {
+pub fn bytes_at(store: &Store, path: &Path, range: Range<Position>) -> Result<Vec<u8>, Reason> {
     let mut bytes = vec![0; (range.end - range.start) as usize];
-    disk.open(path)
+    store
+        .open(path)
         .and_then(|source| source.read_exact_at(&mut bytes, range.start))
         .map_err(|cause| cannot_read(path, &cause))?;
     Ok(bytes)

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 
-use crate::check::subject::Subject;
-use crate::disk::Disk;
+use crate::check::subject::PartitionFacts;
 use crate::error::Result;
 use crate::format::Offset;
 use crate::format::control::Outcome;
-use crate::scan::folder::Folder;
 use crate::scan::log::Log;
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::Item;
+use crate::store::Store;
 
 /// A committed record with a key. Only the key's hash is kept, which bounds the memory for each.
 #[derive(Clone, Copy)]
@@ -22,13 +22,13 @@ struct Update {
 }
 
 /// How many keys have a value in `ours` that `theirs` neither holds nor supersedes.
-pub fn only_in(disk: &Disk, ours: &Subject, theirs: &Folder) -> Result<usize> {
+pub fn only_in(store: &Store, ours: &PartitionFacts, theirs: &PartitionDir) -> Result<usize> {
     let (hasher, mut latest) = (RandomState::new(), HashMap::new());
-    each_update(disk, &ours.scan.folder, &hasher, |update| {
+    each_update(store, &ours.scan.partition_dir, &hasher, |update| {
         let known = latest.entry(update.key_hash).or_insert(update);
         *known = std::cmp::max_by_key(*known, update, |update| update.offset);
     })?;
-    each_update(disk, theirs, &hasher, |update| {
+    each_update(store, theirs, &hasher, |update| {
         if latest.get(&update.key_hash).is_some_and(|own| own.offset <= update.offset) {
             latest.remove(&update.key_hash);
         }
@@ -37,9 +37,14 @@ pub fn only_in(disk: &Disk, ours: &Subject, theirs: &Folder) -> Result<usize> {
 }
 
 /// A transaction's records come at its commit.
-fn each_update(disk: &Disk, folder: &Folder, hasher: &RandomState, mut visit: impl FnMut(Update)) -> Result<()> {
+fn each_update(
+    store: &Store,
+    partition_dir: &PartitionDir,
+    hasher: &RandomState,
+    mut visit: impl FnMut(Update),
+) -> Result<()> {
     let mut open: HashMap<i64, Vec<Update>> = HashMap::new();
-    Log::open(disk, folder).walk(0, |_, walker, item| {
+    Log::open(store, partition_dir).walk(0, |_, walker, item| {
         let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
         let header = batch.header;
         if header.is_control() {

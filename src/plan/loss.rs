@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use super::derived::splice_log;
 use super::draft::{Edits, Reason};
-use crate::check::subject::Subject;
-use crate::disk::Disk;
-use crate::disk::content::Content;
+use crate::check::subject::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
 use crate::format::{Offset, Position};
 use crate::scan::damage::Cause;
 use crate::scan::segment::Segment;
-use crate::scan::tally::FaultKind;
+use crate::scan::summary::FaultKind;
+use crate::store::Store;
+use crate::store::content::Content;
 
 #[derive(Clone, Debug)]
 pub struct Loss<'a> {
@@ -39,12 +39,12 @@ impl Loss<'_> {
 }
 
 /// In log order.
-pub fn losses<'a>(subject: &Subject<'a>) -> Vec<Loss<'a>> {
+pub fn losses<'a>(facts: &PartitionFacts<'a>) -> Vec<Loss<'a>> {
     let mut losses: Vec<Loss> = Vec::new();
-    let lost_end = subject.lost_end_offset();
-    for segment in &subject.scan.segments {
+    let lost_end = facts.lost_end_offset();
+    for segment in &facts.scan.segments {
         let mut follows_damage = false;
-        for fault in &segment.tally.faults {
+        for fault in &segment.summary.faults {
             let mut loss = match &fault.kind {
                 FaultKind::Payload { position, header, error: PayloadError::Malformed(_) } => Loss {
                     segment,
@@ -58,7 +58,7 @@ pub fn losses<'a>(subject: &Subject<'a>) -> Vec<Loss<'a>> {
                     let misplaced =
                         (damage.cause == Cause::Misplaced).then(|| damage.claimed.moved_to(first).next_offset());
                     let end = damage
-                        .lost_offsets(segment.files.ceiling.or(lost_end).or(misplaced))
+                        .lost_offsets(segment.files.next_base_offset.or(lost_end).or(misplaced))
                         .map_or(first, |[_, last]| last + 1);
                     Loss {
                         segment,
@@ -80,9 +80,9 @@ pub fn losses<'a>(subject: &Subject<'a>) -> Vec<Loss<'a>> {
     }
     let absent = |segment, position, offsets| Loss { segment, range: position..position, offsets, header: None };
     losses.extend(
-        subject.missing().iter().map(|gap| absent(gap.segment, gap.position, gap.offsets[0]..gap.offsets[1] + 1)),
+        facts.missing().iter().map(|gap| absent(gap.segment, gap.position, gap.offsets[0]..gap.offsets[1] + 1)),
     );
-    if let Some((last, end)) = subject.scan.segments.last().filter(|last| !last.ends_in_damage()).zip(lost_end) {
+    if let Some((last, end)) = facts.scan.segments.last().filter(|last| !last.ends_in_damage()).zip(lost_end) {
         losses.push(absent(last, last.size_bytes, last.end_offset()..end));
     }
     losses.sort_by_key(|loss| (loss.segment.files.base_offset, loss.range.start, loss.range.end));
@@ -92,15 +92,15 @@ pub fn losses<'a>(subject: &Subject<'a>) -> Vec<Loss<'a>> {
 /// Puts one replacement in the place of each loss.
 pub fn replace(
     edits: &mut Edits,
-    disk: &Disk,
-    subject: &Subject,
+    store: &Store,
+    facts: &PartitionFacts,
     losses: &[Loss],
     replacements: Vec<Content>,
 ) -> Result<(), Reason> {
     let mut replacements = replacements.into_iter();
     for losses in losses.chunk_by(|a, b| a.segment.files == b.segment.files) {
         let splices = losses.iter().map(|loss| loss.range.clone()).zip(replacements.by_ref()).collect();
-        splice_log(edits, disk, subject, losses[0].segment, splices)?;
+        splice_log(edits, store, facts, losses[0].segment, splices)?;
     }
     Ok(())
 }

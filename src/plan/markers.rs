@@ -7,10 +7,8 @@ use std::ops::Range;
 use super::decision::{Decision, Question};
 use super::draft::Reason;
 use super::loss::Loss;
-use crate::check::cluster::Copies;
-use crate::check::subject::Subject;
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
+use crate::check::cluster::Replicas;
+use crate::check::subject::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::control::{Marker, Outcome};
 use crate::format::names::Part;
@@ -18,6 +16,8 @@ use crate::format::producer_snapshot::{self, ProducerEntry};
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Timestamp};
 use crate::state::coordinator::{History, TransactionRecord, history};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
 use crate::words;
 
 /// The operator's word on how transactions ended, by producer and, if it was given, first offset.
@@ -36,7 +36,7 @@ pub struct Event {
 }
 
 /// A marker to put at a lost offset.
-pub struct StandIn {
+pub struct ReplacementMarker {
     pub producer: (i64, i16),
     pub marker: Marker,
     pub timestamp: Timestamp,
@@ -45,9 +45,9 @@ pub struct StandIn {
 
 /// What the partition's other files, the coordinator and the operator say.
 pub struct Evidence<'a> {
-    pub disk: &'a Disk,
-    pub subject: &'a Subject<'a>,
-    pub coordinator_logs: Vec<&'a FolderPath>,
+    pub store: &'a Store,
+    pub facts: &'a PartitionFacts<'a>,
+    pub coordinator_logs: Vec<&'a PartitionPath>,
     pub given: &'a Outcomes,
     pub aborted: Vec<AbortedTxn>,
     pub snapshots: Vec<(Offset, Vec<ProducerEntry>)>,
@@ -77,45 +77,50 @@ impl Event {
 
 impl<'a> Evidence<'a> {
     pub fn gather(
-        disk: &'a Disk,
-        subject: &'a Subject<'a>,
-        coordinator_logs: Vec<&'a FolderPath>,
+        store: &'a Store,
+        facts: &'a PartitionFacts<'a>,
+        coordinator_logs: Vec<&'a PartitionPath>,
         given: &'a Outcomes,
     ) -> Self {
-        let folder = &subject.scan.folder;
-        let orphans = folder
+        let partition_dir = &facts.scan.partition_dir;
+        let orphans = partition_dir
             .orphans
             .iter()
             .filter(|(_, part)| *part == Part::TxnIndex)
-            .map(|(offset, part)| folder.numbered(*offset, *part));
-        let indexes = folder
+            .map(|(offset, part)| partition_dir.numbered(*offset, *part));
+        let indexes = partition_dir
             .segments
             .iter()
-            .map(|files| folder.path_of(files, Part::TxnIndex))
+            .map(|files| partition_dir.path_of(files, Part::TxnIndex))
             .chain(orphans)
-            .filter_map(|path| disk.read(&path).ok());
+            .filter_map(|path| store.read(&path).ok());
         let aborted = indexes
             .flat_map(|index| AbortedTxn::parse_all(&index).filter(|entry| entry.version == 0).collect::<Vec<_>>())
             .collect();
         let read = |offset: &Offset| {
             Some((
                 *offset,
-                producer_snapshot::parse(&disk.read(&folder.numbered(*offset, Part::ProducerSnapshot)).ok()?).ok()?,
+                producer_snapshot::parse(&store.read(&partition_dir.numbered(*offset, Part::ProducerSnapshot)).ok()?)
+                    .ok()?,
             ))
         };
         Self {
-            disk,
-            subject,
+            store,
+            facts,
             coordinator_logs,
             given,
             aborted,
-            snapshots: folder.producer_snapshots.iter().filter_map(read).collect(),
+            snapshots: partition_dir.producer_snapshots.iter().filter_map(read).collect(),
         }
     }
 
     /// The markers that must stand in for lost ones, by offset.
-    pub fn stand_ins(&self, events: &Events, losses: &[Loss]) -> Result<BTreeMap<Offset, StandIn>, Reason> {
-        let mut stand_ins = BTreeMap::new();
+    pub fn replacement_markers(
+        &self,
+        events: &Events,
+        losses: &[Loss],
+    ) -> Result<BTreeMap<Offset, ReplacementMarker>, Reason> {
+        let mut replacement_markers = BTreeMap::new();
         // A batch that is no marker cannot have been one.
         let could_hold_marker = |loss: &&Loss| {
             !loss.offsets.is_empty()
@@ -125,9 +130,9 @@ impl<'a> Evidence<'a> {
         };
         let losses: Vec<_> = losses.iter().filter(could_hold_marker).map(|loss| loss.offsets.clone()).collect();
         for (producer_id, events) in events {
-            self.follow(*producer_id, events, &losses, &mut stand_ins)?;
+            self.follow(*producer_id, events, &losses, &mut replacement_markers)?;
         }
-        Ok(stand_ins)
+        Ok(replacement_markers)
     }
 
     fn follow(
@@ -135,9 +140,9 @@ impl<'a> Evidence<'a> {
         producer_id: i64,
         events: &[Event],
         losses: &[Range<Offset>],
-        stand_ins: &mut BTreeMap<Offset, StandIn>,
+        replacement_markers: &mut BTreeMap<Offset, ReplacementMarker>,
     ) -> Result<(), Reason> {
-        let history = std::cell::LazyCell::new(|| history(self.disk, &self.coordinator_logs, producer_id));
+        let history = std::cell::LazyCell::new(|| history(self.store, &self.coordinator_logs, producer_id));
         let styles = commit_styles(events, losses);
         // One answer cannot stand for several transactions.
         let mut unaddressed = self.given.get(&(producer_id, None)).copied();
@@ -171,15 +176,16 @@ impl<'a> Evidence<'a> {
                 let verdict = verdict.ok_or_else(|| self.ask(&doubt, loss))?;
                 let Verdict::Ended(outcome, known_offset, source) = verdict else { continue };
                 let is_free = |offset: &Offset| {
-                    !stand_ins.contains_key(offset) && self.aborted.iter().all(|entry| entry.last_offset != *offset)
+                    !replacement_markers.contains_key(offset)
+                        && self.aborted.iter().all(|entry| entry.last_offset != *offset)
                 };
                 let offset =
                     known_offset.or_else(|| loss.clone().rev().find(is_free)).ok_or_else(|| self.ask(&doubt, loss))?;
                 // A higher epoch than the true marker's would fence the producer.
                 let epoch = if doubt.bumps_epoch { first.epoch.saturating_add(1) } else { first.epoch };
-                stand_ins.insert(
+                replacement_markers.insert(
                     offset,
-                    StandIn {
+                    ReplacementMarker {
                         producer: (producer_id, epoch),
                         marker: Marker { outcome, coordinator_epoch },
                         timestamp: event.timestamp,
@@ -216,16 +222,16 @@ impl<'a> Evidence<'a> {
             return Some(Verdict::GoesOn);
         }
         let question = Question {
-            partition: &self.subject.name().partition,
+            partition: &self.facts.name().partition,
             epoch: doubt.open.epoch,
             bumps_epoch: doubt.bumps_epoch,
             previous_marker_at: doubt.previous.map(|marker| marker.timestamp),
             next_marker_at: doubt.later.iter().find(|event| event.marker.is_some()).map(|marker| marker.timestamp),
-            one_machine: self.subject.copies() == Copies::Sole
+            one_machine: self.facts.replicas() == Replicas::Sole
                 && self
                     .coordinator_logs
                     .iter()
-                    .all(|log| self.subject.cluster.copies(&log.name.partition) == Copies::Sole),
+                    .all(|log| self.facts.cluster.replicas(&log.name.partition) == Replicas::Sole),
         };
         question.put_to(doubt.history).map(|decision| match decision {
             Decision::Pending => Verdict::GoesOn,

@@ -4,7 +4,6 @@
 mod checkpoints;
 mod decision;
 mod derived;
-mod donor;
 mod draft;
 mod heal;
 mod keys;
@@ -15,6 +14,7 @@ pub mod recover;
 mod refetch;
 pub mod repair;
 mod salvage;
+mod source_replica;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -22,13 +22,13 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::check::report::{Report, lossy_path};
-use crate::disk::content::Content;
 use crate::format::names::FileName;
 use crate::format::{Offset, Timestamp};
+use crate::store::content::Content;
 
 pub struct Plan {
     pub actions: Vec<Action>,
-    pub held: Vec<Held>,
+    pub skipped: Vec<Skipped>,
     /// What each file becomes. `None` removes it.
     pub files: BTreeMap<PathBuf, Option<Content>>,
     /// The check that the plan starts from.
@@ -73,7 +73,7 @@ pub struct Lost {
 
 /// Something that could be fixed, and is left untouched.
 #[derive(Clone, Debug, Serialize)]
-pub struct Held {
+pub struct Skipped {
     #[serde(serialize_with = "lossy_path")]
     pub path: PathBuf,
     pub reason: String,
@@ -95,7 +95,7 @@ impl Action {
 }
 
 impl Plan {
-    /// For each folder, the name of its first segment or snapshot that changes.
+    /// For each directory, the name of its first segment or snapshot that changes.
     pub fn first_changed_offsets(&self) -> HashMap<PathBuf, Offset> {
         let numbered = |path: &PathBuf| match FileName::parse(path.file_name()?.to_str()?) {
             FileName::Numbered { offset, .. } => Some((path.parent()?.to_owned(), offset)),
@@ -107,14 +107,14 @@ impl Plan {
     pub fn join(parts: impl IntoIterator<Item = Self>) -> Self {
         let mut whole = Self {
             actions: Vec::new(),
-            held: Vec::new(),
+            skipped: Vec::new(),
             files: BTreeMap::new(),
             before: Report::join([]),
             foreseen: Some(Report::join([])),
         };
         for part in parts {
             whole.actions.extend(part.actions);
-            whole.held.extend(part.held);
+            whole.skipped.extend(part.skipped);
             whole.files.extend(part.files);
             whole.before = Report::join([whole.before, part.before]);
             whole.foreseen = whole.foreseen.zip(part.foreseen).map(|(whole, part)| Report::join([whole, part]));

@@ -6,24 +6,24 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::donor::Donor;
 use super::draft::{Draft, Edits, Reason, content_of, overwriting};
 use super::markers::Outcomes;
 use super::mend::Mender;
-use super::{Action, Grade, Held, Plan, checkpoints, derived, heal};
+use super::source_replica::SourceReplica;
+use super::{Action, Grade, Plan, Skipped, checkpoints, derived, heal};
 use crate::check::catalogue::Code;
 use crate::check::finding::{Finding, Fix};
 use crate::check::forecast::Outcome;
 use crate::check::judge;
 use crate::check::report::Report;
-use crate::check::subject::Subject;
-use crate::check::survey::{Options, Survey};
-use crate::disk::Disk;
-use crate::disk::discover::LogDir;
-use crate::disk::nodes::Node;
+use crate::check::subject::PartitionFacts;
+use crate::check::survey::{NodeFacts, Options};
 use crate::format::Offset;
 use crate::format::names;
-use crate::scan::metadata_snapshot::Mend;
+use crate::scan::metadata_snapshot::Correction;
+use crate::store::Store;
+use crate::store::discover::LogDir;
+use crate::store::nodes::Node;
 use crate::words::{self, counted};
 
 /// A fix can uncover another fault, but a chain this long means that the fixes go in circles.
@@ -53,16 +53,16 @@ impl Consent {
 struct Planner<'a> {
     consent: &'a Consent,
     options: &'a Options,
-    original: &'a Survey,
-    /// By partition folder, or by file where a finding has none.
-    held: BTreeMap<PathBuf, Reason>,
+    original: &'a NodeFacts,
+    /// By partition directory, or by file where a finding has none.
+    skipped: BTreeMap<PathBuf, Reason>,
     /// The findings that `--only` passes over. What a fix uncovers is fixed too.
     unselected: HashSet<(Code, PathBuf)>,
     mender: Mender<'a>,
 }
 
-pub fn plan(disk: &Disk, node: &Node, options: &Options, consent: &Consent) -> Plan {
-    let original = Survey::take(disk, node, options);
+pub fn plan(store: &Store, node: &Node, options: &Options, consent: &Consent) -> Plan {
+    let original = NodeFacts::take(store, node, options);
     let before = judge(&original);
     let is_unselected = |finding: &&Finding| !consent.only.is_empty() && !consent.only.contains(&finding.code);
     let unselected =
@@ -71,34 +71,34 @@ pub fn plan(disk: &Disk, node: &Node, options: &Options, consent: &Consent) -> P
         consent,
         options,
         original: &original,
-        held: BTreeMap::new(),
+        skipped: BTreeMap::new(),
         unselected,
         mender: Mender::new(consent),
     };
     // Each failed attempt holds back something more, so this ends.
-    let (draft, foreseen) = std::iter::repeat_with(|| planner.attempt(disk, &before))
+    let (draft, foreseen) = std::iter::repeat_with(|| planner.attempt(store, &before))
         .flatten()
         .next()
-        .unwrap_or_else(|| (Draft::new(disk), before.clone()));
-    let held = planner.held.into_iter().map(|(path, reason)| Held { path, reason }).collect();
-    Plan { actions: draft.actions, held, files: draft.disk.planned, before, foreseen: Some(foreseen) }
+        .unwrap_or_else(|| (Draft::new(store), before.clone()));
+    let skipped = planner.skipped.into_iter().map(|(path, reason)| Skipped { path, reason }).collect();
+    Plan { actions: draft.actions, skipped, files: draft.store.planned, before, foreseen: Some(foreseen) }
 }
 
 fn owner(finding: &Finding) -> &Path {
-    finding.folder.as_deref().unwrap_or(&finding.path)
+    finding.partition_dir.as_deref().unwrap_or(&finding.path)
 }
 
 impl Planner<'_> {
     /// `None` if something that was already changed has to be held back after all.
-    fn attempt(&mut self, disk: &Disk, before: &Report) -> Option<(Draft, Report)> {
-        let (mut draft, mut report, mut latest) = (Draft::new(disk), before.clone(), None::<Survey>);
+    fn attempt(&mut self, store: &Store, before: &Report) -> Option<(Draft, Report)> {
+        let (mut draft, mut report, mut latest) = (Draft::new(store), before.clone(), None::<NodeFacts>);
         let mut clearing_the_way = HashSet::new();
         for round in 1.. {
-            let survey = latest.as_ref().unwrap_or(self.original);
+            let node_facts = latest.as_ref().unwrap_or(self.original);
             let is_wanted = |finding: &&Finding| {
                 finding.is_alarm()
                     && finding.fix != Fix::Manual
-                    && !self.held.contains_key(owner(finding))
+                    && !self.skipped.contains_key(owner(finding))
                     && !self.unselected.contains(&(finding.code, finding.path.clone()))
             };
             let wanted: Vec<_> = report.findings.iter().filter(is_wanted).collect();
@@ -106,11 +106,12 @@ impl Planner<'_> {
                 break;
             }
             let lets_broker_load = |finding: &&&Finding| {
-                finding.effect.is_some() || (finding.folder.is_none() && finding.code != Code::CleanMarkerAfterLoss)
+                finding.effect.is_some()
+                    || (finding.partition_dir.is_none() && finding.code != Code::CleanMarkerAfterLoss)
             };
             clearing_the_way.extend(wanted.iter().filter(lets_broker_load).map(|finding| owner(finding).to_owned()));
             let (mut must_restart, mut all) = (false, Edits::default());
-            for (owner, outcome) in self.round(&draft.disk, survey, &wanted) {
+            for (owner, outcome) in self.round(&draft.store, node_facts, &wanted) {
                 match outcome.and_then(|edits| {
                     Some(edits)
                         .filter(|edits| round < MOST_ROUNDS && !edits.is_empty())
@@ -118,8 +119,8 @@ impl Planner<'_> {
                 }) {
                     Ok(edits) => all.absorb(edits),
                     Err(reason) => {
-                        must_restart |= draft.has_touched(&owner) || draft.disk.planned.contains_key(&owner);
-                        self.held.insert(owner, reason);
+                        must_restart |= draft.has_touched(&owner) || draft.store.planned.contains_key(&owner);
+                        self.skipped.insert(owner, reason);
                     }
                 }
             }
@@ -127,8 +128,8 @@ impl Planner<'_> {
                 return None;
             }
             draft.add(all);
-            draft.empty_markers_beside_changed_logs(survey);
-            let next = draft.resurvey(survey, self.options);
+            draft.empty_markers_beside_changed_logs(node_facts);
+            let next = draft.read_again(node_facts, self.options);
             report = judge(&next);
             latest = Some(next);
         }
@@ -138,7 +139,7 @@ impl Planner<'_> {
             draft.actions.push(Action::new(Grade::Lossy, &self.original.node.dirs[0].path, reason));
             return Some((draft, report));
         }
-        self.held.extend(
+        self.skipped.extend(
             clearing_the_way
                 .into_iter()
                 .map(|path| (path, format!("{reason} Mend that first, or add --allow-data-loss."))),
@@ -146,37 +147,43 @@ impl Planner<'_> {
         None
     }
 
-    fn round(&self, disk: &Disk, survey: &Survey, wanted: &[&Finding]) -> Vec<(PathBuf, Result<Edits, Reason>)> {
-        let subjects: Vec<_> = survey
+    fn round(
+        &self,
+        store: &Store,
+        node_facts: &NodeFacts,
+        wanted: &[&Finding],
+    ) -> Vec<(PathBuf, Result<Edits, Reason>)> {
+        let partitions: Vec<_> = node_facts
             .partitions()
-            .map(|(directory, scan)| Subject { scan, directory, cluster: &survey.cluster })
+            .map(|(directory, scan)| PartitionFacts { scan, directory, cluster: &node_facts.cluster })
             .collect();
-        let by_folder: HashMap<_, _> =
-            subjects.iter().map(|subject| (subject.scan.folder.path.as_path(), subject)).collect();
+        let by_partition_dir: HashMap<_, _> =
+            partitions.iter().map(|facts| (facts.scan.partition_dir.path.as_path(), facts)).collect();
         let mut by_owner: BTreeMap<&Path, Vec<&Finding>> = BTreeMap::new();
         wanted.iter().for_each(|finding| by_owner.entry(owner(finding)).or_default().push(finding));
         // Checkpoints are rebuilt from logs that are already mended.
-        if wanted.iter().any(|finding| finding.fix == Fix::MendLog) {
+        if wanted.iter().any(|finding| finding.fix == Fix::RepairLog) {
             by_owner.retain(|_, findings| {
-                findings.iter().any(|finding| finding.fix == Fix::MendLog || finding.code == Code::CleanMarkerFalse)
+                findings.iter().any(|finding| finding.fix == Fix::RepairLog || finding.code == Code::CleanMarkerFalse)
             });
         }
         let fix = |(owner, findings): (&Path, Vec<&Finding>)| {
-            let subject = by_folder.get(owner).copied();
+            let facts = by_partition_dir.get(owner).copied();
             // Everything else in a partition derives from its batches and their segments' names.
             let rank = |finding: &&Finding| match finding.fix {
-                Fix::MendLog => 0,
+                Fix::RepairLog => 0,
                 Fix::RenameSegment { .. } | Fix::ForgetHead => 1,
                 _ => 2,
             };
             let first = findings.iter().map(rank).min();
             let mut due: Vec<_> = findings.into_iter().filter(|finding| Some(rank(finding)) == first).collect();
             due.dedup_by(|a, b| {
-                a.fix == b.fix && matches!(a.fix, Fix::MendLog | Fix::RebuildIndexes { .. } | Fix::RebuildCheckpoint(_))
+                a.fix == b.fix
+                    && matches!(a.fix, Fix::RepairLog | Fix::RebuildIndexes { .. } | Fix::RebuildCheckpoint(_))
             });
             let mut edits = Edits::default();
             let outcome = due.into_iter().try_for_each(|finding| {
-                self.fix(disk, survey, &subjects, subject, finding).map(|more| edits.absorb(more))
+                self.fix(store, node_facts, &partitions, facts, finding).map(|more| edits.absorb(more))
             });
             (owner.to_owned(), outcome.map(|()| edits))
         };
@@ -185,33 +192,33 @@ impl Planner<'_> {
 
     fn fix(
         &self,
-        disk: &Disk,
-        survey: &Survey,
-        subjects: &[Subject],
-        subject: Option<&Subject>,
+        store: &Store,
+        node_facts: &NodeFacts,
+        partitions: &[PartitionFacts],
+        facts: Option<&PartitionFacts>,
         finding: &Finding,
     ) -> Result<Edits, Reason> {
         let (path, mut edits) = (&finding.path, Edits::default());
-        if survey.node.dirs.iter().filter_map(LogDir::metadata_log).nth(1).is_some() {
+        if node_facts.node.dirs.iter().filter_map(LogDir::metadata_log).nth(1).is_some() {
             return Err("These directories hold two metadata logs, and a fix could go by the wrong one. Give one node at a time, or move the other log out.".to_owned());
         }
-        if subject.is_some_and(|subject| subject.scan.folder.only_file.is_some()) {
-            return Err("One file alone cannot be repaired. Give its partition folder or its log directory.".to_owned());
+        if facts.is_some_and(|facts| facts.scan.partition_dir.only_file.is_some()) {
+            return Err(
+                "One file alone cannot be repaired. Give its partition directory or its log directory.".to_owned()
+            );
         }
-        if subject.is_some_and(|subject| subject.scan.has_unknown_bytes()) {
+        if facts.is_some_and(|facts| facts.scan.has_unknown_bytes()) {
             return Err(
                 "Part of it could not be read, and may be whole. Copy the disk with ddrescue, and repair the copy."
                     .to_owned(),
             );
         }
         let segment = |base_offset: Offset| {
-            subject.and_then(|subject| {
-                subject.scan.segments.iter().find(|segment| segment.files.base_offset == base_offset)
-            })
+            facts.and_then(|facts| facts.scan.segments.iter().find(|segment| segment.files.base_offset == base_offset))
         };
-        match (&finding.fix, subject) {
+        match (&finding.fix, facts) {
             (Fix::Write(bytes), _) => {
-                let change = if path.ends_with(names::CLEAN_MARKER) {
+                let change = if path.ends_with(names::CLEAN_SHUTDOWN_FILE) {
                     "Empty it. The broker still skips recovery, but no longer tells the controller that it lost nothing."
                 } else if path.ends_with(names::PARTITION_METADATA) {
                     "Write it anew, with the topic id that the metadata log gives."
@@ -221,18 +228,18 @@ impl Planner<'_> {
                 edits.say(Action::safe(path, change));
                 edits.write(path, bytes.clone());
             }
-            (Fix::MendSnapshot(Mend::Bit { flipped, batch_bytes }), _) => {
-                let (splice, action) = heal::flip_back(disk, path, *flipped, *batch_bytes)?;
+            (Fix::CorrectSnapshot(Correction::Bit { flipped, batch_bytes }), _) => {
+                let (splice, action) = heal::flip_back(store, path, *flipped, *batch_bytes)?;
                 edits.say(action);
-                edits.write(path, content_of(disk, path)?.spliced([splice]));
+                edits.write(path, content_of(store, path)?.spliced([splice]));
                 return self.consent.permit(edits);
             }
-            (Fix::MendSnapshot(Mend::Header(position, bytes)), _) => {
+            (Fix::CorrectSnapshot(Correction::Header(position, bytes)), _) => {
                 edits.say(Action::safe(
                     path,
                     format!("Correct {} at position {}.", counted(bytes.len(), "byte"), words::grouped(position)),
                 ));
-                edits.write(path, content_of(disk, path)?.spliced([overwriting(*position, bytes.clone())]));
+                edits.write(path, content_of(store, path)?.spliced([overwriting(*position, bytes.clone())]));
             }
             (Fix::Remove, _) => {
                 for path in [path].into_iter().chain(&finding.related) {
@@ -258,36 +265,37 @@ impl Planner<'_> {
                 edits.set_entry(path.clone(), partition, *offset);
             }
             (Fix::RebuildCheckpoint(kind), _) => {
-                let is_its_own = |directory: &&crate::scan::directory::Directory| {
-                    directory.dir.is_whole && directory.dir.path.join(kind.file_name()) == *path
+                let is_its_own = |directory: &&crate::scan::directory::LogDirScan| {
+                    directory.dir.is_complete && directory.dir.path.join(kind.file_name()) == *path
                 };
-                let directory = survey.directories().find(is_its_own).filter(|_| !survey.is_narrowed);
+                let directory = node_facts.directories().find(is_its_own).filter(|_| !node_facts.is_narrowed);
                 let directory = directory.ok_or("Rebuilding a checkpoint needs every partition of its log directory. Give the directory, without --topic.")?;
                 let own: Vec<_> =
-                    subjects.iter().filter(|subject| std::ptr::eq(subject.directory, directory)).copied().collect();
-                return checkpoints::rebuild(disk, &self.consent.replicas, directory, &own, *kind);
+                    partitions.iter().filter(|facts| std::ptr::eq(facts.directory, directory)).copied().collect();
+                return checkpoints::rebuild(store, &self.consent.replicas, directory, &own, *kind);
             }
-            (Fix::MendLog, Some(subject)) => return self.mender.mend(disk, survey, subject),
-            (Fix::ForgetHead, Some(subject)) => return self.mender.mend_head(disk, subject, finding),
-            (Fix::EpochsFromReplica, Some(subject)) => {
-                return Donor::ask(disk, &self.consent.replicas, subject, Donor::restore_epochs);
+            (Fix::RepairLog, Some(facts)) => return self.mender.mend(store, node_facts, facts),
+            (Fix::ForgetHead, Some(facts)) => return self.mender.mend_head(store, facts, finding),
+            (Fix::EpochsFromReplica, Some(facts)) => {
+                return SourceReplica::ask(store, &self.consent.replicas, facts, SourceReplica::restore_epochs);
             }
-            (Fix::StartFromReplica, Some(subject)) => {
-                return Donor::ask(disk, &self.consent.replicas, subject, Donor::restore_start);
+            (Fix::StartFromReplica, Some(facts)) => {
+                return SourceReplica::ask(store, &self.consent.replicas, facts, SourceReplica::restore_start);
             }
-            (Fix::RebuildIndexes { segment: name }, Some(subject)) if let Some(segment) = segment(*name) => {
-                derived::rebuild_indexes(&mut edits, disk, subject, segment)?
+            (Fix::RebuildIndexes { segment: name }, Some(facts)) if let Some(segment) = segment(*name) => {
+                derived::rebuild_indexes(&mut edits, store, facts, segment)?
             }
-            (Fix::RenameSegment { from, to }, Some(subject)) if let Some(segment) = segment(*from) => {
-                derived::rename_segment(&mut edits, disk, subject, segment, *to)?
+            (Fix::RenameSegment { from, to }, Some(facts)) if let Some(segment) = segment(*from) => {
+                derived::rename_segment(&mut edits, store, facts, segment, *to)?
             }
-            (Fix::SnapshotAtEnd, Some(subject)) => {
-                if *path != subject.scan.folder.path {
+            (Fix::SnapshotAtEnd, Some(facts)) => {
+                if *path != facts.scan.partition_dir.path {
                     edits.say(Action::safe(path, "Remove it."));
                     edits.remove(path);
                 }
-                if derived::snapshot_at_end(&mut edits, subject) {
-                    edits.say(Action::safe(&subject.scan.folder.path, "Write a producer snapshot at the log end."));
+                if derived::snapshot_at_end(&mut edits, facts) {
+                    edits
+                        .say(Action::safe(&facts.scan.partition_dir.path, "Write a producer snapshot at the log end."));
                 }
             }
             _ => {}

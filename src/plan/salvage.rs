@@ -6,11 +6,10 @@ use std::ops::ControlFlow;
 
 use super::draft::{Edits, Reason};
 use super::loss::{self, Loss};
-use super::markers::{Event, Events, Evidence, StandIn};
+use super::markers::{Event, Events, Evidence, ReplacementMarker};
 use super::{Action, Grade, Lost};
-use crate::check::cluster::Copies;
-use crate::check::subject::Subject;
-use crate::disk::content::Content;
+use crate::check::cluster::Replicas;
+use crate::check::subject::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::checkpoint::epoch_at;
 use crate::format::control::Outcome;
@@ -19,6 +18,7 @@ use crate::format::{Offset, Timestamp};
 use crate::scan::log::Log;
 use crate::scan::walker::Item;
 use crate::state::groups::CommittedOffset;
+use crate::store::content::Content;
 use crate::words::{self, counted, grouped};
 
 /// What the intact batches tell of one loss.
@@ -31,23 +31,23 @@ struct Surroundings {
 }
 
 pub fn salvage(evidence: &Evidence, losses: &[Loss], committed: &[CommittedOffset]) -> Result<Edits, Reason> {
-    let subject = evidence.subject;
-    if !subject.knows_batches() && losses.iter().any(|loss| !loss.offsets.is_empty()) {
+    let facts = evidence.facts;
+    if !facts.knows_batches() && losses.iter().any(|loss| !loss.offsets.is_empty()) {
         return Err("A gap ends with a batch of magic 2, and nothing here shows Kafka 0.11 or later, which can read one. Use --from-replica or --refetch, or export what is intact with `kafsck dump`.".to_owned());
     }
-    let (surroundings, events) = survey(evidence, losses)?;
-    let stand_ins = evidence.stand_ins(&events, losses)?;
+    let (surroundings, events) = node_facts(evidence, losses)?;
+    let replacement_markers = evidence.replacement_markers(&events, losses)?;
     let mut edits = Edits::default();
     let mut replacements = Vec::new();
     for (loss, around) in losses.iter().zip(&surroundings) {
-        let markers: Vec<_> = stand_ins.range(loss.offsets.clone()).collect();
-        replacements.push(bridge(subject, loss, around, &markers));
+        let markers: Vec<_> = replacement_markers.range(loss.offsets.clone()).collect();
+        replacements.push(bridge(facts, loss, around, &markers));
         let mut action = describe(evidence, loss, around, committed);
-        action.cautions.extend(markers.iter().map(|(offset, stand_in)| {
-            let outcome = if stand_in.marker.outcome == Outcome::Abort { "An abort" } else { "A commit" };
+        action.cautions.extend(markers.iter().map(|(offset, replacement_marker)| {
+            let outcome = if replacement_marker.marker.outcome == Outcome::Abort { "An abort" } else { "A commit" };
             format!(
                 "{outcome} marker at offset {offset} stands in for producer {}'s lost one, on the word of {}.",
-                stand_in.producer.0, stand_in.source
+                replacement_marker.producer.0, replacement_marker.source
             )
         }));
         edits.say(action);
@@ -56,27 +56,27 @@ pub fn salvage(evidence: &Evidence, losses: &[Loss], committed: &[CommittedOffse
     let others =
         "Other replicas never fetch what this one lacks, or notice that it differs. Rebuild them from this one.";
     let cautions =
-        [subject.may_be_compacted().then_some(revives), (subject.copies() != Copies::Sole).then_some(others)];
+        [facts.may_be_compacted().then_some(revives), (facts.replicas() != Replicas::Sole).then_some(others)];
     edits
         .actions
         .iter_mut()
         .take(1)
         .for_each(|first| first.cautions.extend(cautions.into_iter().flatten().map(str::to_owned)));
-    loss::replace(&mut edits, evidence.disk, subject, losses, replacements)?;
+    loss::replace(&mut edits, evidence.store, facts, losses, replacements)?;
     Ok(edits)
 }
 
 /// One walk over the intact batches.
-fn survey(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>, Events), Reason> {
+fn node_facts(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>, Events), Reason> {
     let mut surroundings = vec![Surroundings::default(); losses.len()];
     let mut events = Events::new();
     let mut latest: HashMap<i64, (Header, usize)> = HashMap::new();
     let (mut passed, mut previous) = (0, None);
     let oldest_snapshot =
-        evidence.snapshots.first().filter(|(offset, _)| Some(*offset) <= evidence.subject.scan.first_offset());
+        evidence.snapshots.first().filter(|(offset, _)| Some(*offset) <= evidence.facts.scan.first_offset());
     let wrote_before_the_log =
         |id: i64| oldest_snapshot.is_some_and(|(_, entries)| entries.iter().any(|entry| entry.producer_id == id));
-    let walked = Log::open(evidence.disk, &evidence.subject.scan.folder).walk(0, |_, walker, item| {
+    let walked = Log::open(evidence.store, &evidence.facts.scan.partition_dir).walk(0, |_, walker, item| {
         let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
         let header = batch.header;
         while losses.get(passed).is_some_and(|loss| loss.offsets.end <= header.base_offset) {
@@ -119,31 +119,41 @@ fn survey(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>, Ev
     walked.map(|()| (surroundings, events)).map_err(|error| format!("{error}."))
 }
 
-/// The stand-in markers, with a filler at the end of each gap that is left. A filler that spanned
+/// The replacement markers, with an empty batch at the end of each gap that is left. An empty batch that spanned
 /// offsets would break followers.
-fn bridge(subject: &Subject, loss: &Loss, around: &Surroundings, markers: &[(&Offset, &StandIn)]) -> Content {
+fn bridge(
+    facts: &PartitionFacts,
+    loss: &Loss,
+    around: &Surroundings,
+    markers: &[(&Offset, &ReplacementMarker)],
+) -> Content {
     let epoch = |offset: Offset| {
         let (before, after) =
             (around.before.map(|batch| batch.leader_epoch), around.after.map(|batch| batch.leader_epoch));
         let fits = |epoch: &i32| before <= Some(*epoch) && after.is_none_or(|after| *epoch <= after);
-        epoch_at(subject.scan.epoch_entries(), offset).filter(fits).or(before).or(after).unwrap_or(-1)
+        epoch_at(facts.scan.epoch_entries(), offset).filter(fits).or(before).or(after).unwrap_or(-1)
     };
-    let filler = |gap_start: Offset, end: Offset| {
+    let empty_batch = |gap_start: Offset, end: Offset| {
         if gap_start < end { Header::empty(end - 1, epoch(end - 1)).encode(&[]) } else { Vec::new() }
     };
     let (mut bytes, mut gap_start) = (Vec::new(), loss.offsets.start);
-    for (offset, stand_in) in markers {
-        bytes.extend(filler(gap_start, **offset));
-        bytes.extend(stand_in.marker.encode_batch(**offset, epoch(**offset), stand_in.producer, stand_in.timestamp));
+    for (offset, replacement_marker) in markers {
+        bytes.extend(empty_batch(gap_start, **offset));
+        bytes.extend(replacement_marker.marker.encode_batch(
+            **offset,
+            epoch(**offset),
+            replacement_marker.producer,
+            replacement_marker.timestamp,
+        ));
         gap_start = **offset + 1;
     }
-    bytes.extend(filler(gap_start, loss.offsets.end));
+    bytes.extend(empty_batch(gap_start, loss.offsets.end));
     bytes.into()
 }
 
 fn describe(evidence: &Evidence, loss: &Loss, around: &Surroundings, committed: &[CommittedOffset]) -> Action {
-    let (subject, size) = (evidence.subject, loss.range.end - loss.range.start);
-    let path = subject.path_of(loss.segment, Part::Log);
+    let (facts, size) = (evidence.facts, loss.range.end - loss.range.start);
+    let path = facts.path_of(loss.segment, Part::Log);
     let cut = format!("Cut out {} at position {}", counted(size, "byte"), grouped(loss.range.start));
     if loss.offsets.is_empty() {
         return Action::new(
@@ -152,7 +162,7 @@ fn describe(evidence: &Evidence, loss: &Loss, around: &Surroundings, committed: 
             format!("{cut}. They may hold records, but none that has an offset of its own."),
         );
     }
-    let name = &subject.name().partition;
+    let name = &facts.name().partition;
     let in_snapshots = evidence
         .snapshots
         .iter()

@@ -80,7 +80,7 @@ pub fn text(out: &mut dyn Write, comparison: &Comparison, look: Look) -> io::Res
 
 pub fn json<'a>(sides: &[Side], comparison: &'a Comparison) -> Json<'a> {
     let side = |side: &Side| {
-        let is_digest = side.replicas.iter().any(|replica| replica.folder.is_none());
+        let is_digest = side.replicas.iter().any(|replica| replica.partition_dir.is_none());
         json!({"side": side.name.to_string_lossy(), "node_id": side.node_id, "digest": is_digest})
     };
     let unmatched = |copy: &Unmatched| {
@@ -90,7 +90,7 @@ pub fn json<'a>(sides: &[Side], comparison: &'a Comparison) -> Json<'a> {
             "topic": profile.name.topic,
             "partition": profile.name.partition,
             "topic_id": profile.topic_id,
-            "other_topic_of_this_name": copy.has_namesake,
+            "other_topic_of_this_name": copy.has_same_name,
         })
     };
     Json {
@@ -233,8 +233,8 @@ fn closing_notes(comparison: &Comparison, look: Look) -> Vec<String> {
         let partitions = counted(unverified, "partition");
         notes.push(format!("In {partitions} some offsets were compared only by leader epoch. --all lists them"));
     }
-    for (has_namesake, why) in [(true, "its topic id is not that of its namesakes"), (false, "no other side has it")] {
-        let copies = comparison.unmatched.iter().filter(|copy| copy.has_namesake == has_namesake);
+    for (has_same_name, why) in [(true, "its topic id is not that of its namesakes"), (false, "no other side has it")] {
+        let copies = comparison.unmatched.iter().filter(|copy| copy.has_same_name == has_same_name);
         let paths: Vec<_> = copies.map(|copy| path(copy.side, copy.replica)).collect();
         if !paths.is_empty() {
             notes.push(format!(

@@ -27,11 +27,12 @@ pub fn verdict(report: &Report) -> String {
 pub fn text(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> {
     report::verdict(out, &verdict(report), look)?;
     report::findings(out, &report.findings, look)?;
-    let flagged: HashSet<&Path> = report.findings.iter().filter_map(|finding| finding.folder.as_deref()).collect();
+    let flagged: HashSet<&Path> =
+        report.findings.iter().filter_map(|finding| finding.partition_dir.as_deref()).collect();
     let (odd, usual): (Vec<_>, Vec<_>) = report.partitions.iter().partition(|row| flagged.contains(row.path.as_path()));
     for (rows, remark) in [(odd, ", anomalies"), (usual, "")] {
         for rows in rows.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
-            let (dir, bold) = (crate::disk::or_here(rows[0].path.parent().unwrap_or(Path::new(""))), look.bold());
+            let (dir, bold) = (crate::store::or_here(rows[0].path.parent().unwrap_or(Path::new(""))), look.bold());
             writeln!(out, "\n{bold}{}{remark}{bold:#}", inert(&dir.to_string_lossy()))?;
             table(out, rows)?;
         }

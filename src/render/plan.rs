@@ -10,7 +10,7 @@ use super::text::inert;
 use crate::check::catalogue::Severity;
 use crate::check::finding::Finding;
 use crate::check::report::Report;
-use crate::plan::{Action, Grade, Held, Lost, Plan};
+use crate::plan::{Action, Grade, Lost, Plan, Skipped};
 use crate::words::{self, counted, shell_path};
 
 /// Of the safe actions, in the text.
@@ -44,18 +44,18 @@ impl Outcome<'_> {
             (lossy, refetched) => format!("{lossy} of them lossy, and {refetched} more unless another broker leads"),
         };
         let changes = format!("{}, {cost}", counted(plan.actions.len(), "change"));
-        let held = if plan.held.is_empty() {
+        let skipped = if plan.skipped.is_empty() {
             String::new()
         } else {
-            format!(" {} left untouched.", words::grouped(plan.held.len()))
+            format!(" {} left untouched.", words::grouped(plan.skipped.len()))
         };
         match (&self.applied, plan.actions.is_empty()) {
-            (Some((Some(_), after)), _) => format!("APPLIED: {changes}.{held} Now: {}", after.verdict()),
-            (None, false) => format!("PLAN: {changes}.{held} Nothing was changed: add --apply."),
+            (Some((Some(_), after)), _) => format!("APPLIED: {changes}.{skipped} Now: {}", after.verdict()),
+            (None, false) => format!("PLAN: {changes}.{skipped} Nothing was changed: add --apply."),
             _ if self.resumed.is_some() => {
-                format!("FINISHED the interrupted run.{held} Now: {}", self.report().verdict())
+                format!("FINISHED the interrupted run.{skipped} Now: {}", self.report().verdict())
             }
-            _ => format!("{}{held} Nothing was changed.", self.report().verdict()),
+            _ => format!("{}{skipped} Nothing was changed.", self.report().verdict()),
         }
     }
 }
@@ -81,13 +81,16 @@ pub fn text(out: &mut dyn Write, outcome: &Outcome, look: Look) -> io::Result<()
     if listed < plan.actions.len() {
         writeln!(out, "\nAnd {}. --all lists them.", counted(plan.actions.len() - listed, "more safe change"))?;
     }
-    for held in &plan.held {
-        entry(out, look, ("untouched", Severity::Warning), &held.path, [held.reason.clone()])?;
+    for skipped in &plan.skipped {
+        entry(out, look, ("untouched", Severity::Warning), &skipped.path, [skipped.reason.clone()])?;
     }
     let after = if outcome.applied.is_some() { Some(outcome.report()) } else { plan.foreseen.as_ref() };
     let is_mended = |finding: &Finding| {
         after.is_none()
-            && finding.folder.as_ref().is_some_and(|folder| plan.held.iter().all(|held| held.path != *folder))
+            && finding
+                .partition_dir
+                .as_ref()
+                .is_some_and(|partition_dir| plan.skipped.iter().all(|skipped| skipped.path != *partition_dir))
     };
     let left: Vec<_> = after
         .unwrap_or(&plan.before)
@@ -118,7 +121,7 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         applied: bool,
         journal: Option<String>,
         actions: &'a [Action],
-        untouched: &'a [Held],
+        untouched: &'a [Skipped],
         files: Vec<serde_json::Value>,
         foreseen: Option<Json<'a>>,
     }
@@ -128,7 +131,7 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         applied: outcome.journal().is_some(),
         journal: outcome.journal().or(outcome.resumed).map(|path| path.to_string_lossy().into_owned()),
         actions: &plan.actions,
-        untouched: &plan.held,
+        untouched: &plan.skipped,
         files: files.collect(),
         foreseen: plan
             .foreseen
@@ -147,7 +150,7 @@ fn entry(
     lines: impl IntoIterator<Item = String>,
 ) -> io::Result<()> {
     let style = look.style(severity);
-    writeln!(out, "\n{style}{label}{style:#} {}", inert(&crate::disk::or_here(path).to_string_lossy()))?;
+    writeln!(out, "\n{style}{label}{style:#} {}", inert(&crate::store::or_here(path).to_string_lossy()))?;
     lines.into_iter().try_for_each(|line| writeln!(out, "  {}", inert(&line)))
 }
 

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::index_audit::RawIndex;
-use super::tally::Fault;
+use super::index_check::RawIndex;
+use super::summary::Fault;
 use super::walker::Walker;
 use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use crate::format::control::{Marker, Outcome};
@@ -39,14 +39,14 @@ pub struct BadLength {
 
 /// A fault at which the loader throws, if it reads there without recovering the segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stumble {
+pub struct LoadError {
     /// From the fault's first offset to the index entry that leads past it.
     pub offsets: Range<Offset>,
-    pub kind: StumbleKind,
+    pub kind: LoadErrorKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StumbleKind {
+pub enum LoadErrorKind {
     /// Stops every read, a mere lookup too.
     Length,
     /// An index entry leads to a bad length, which stops only the reads that start there.
@@ -108,28 +108,31 @@ impl Walker<'_> {
         Ok(last.map_or(base_offset, |last| last.next_offset()))
     }
 
-    pub fn broker_stumble(&mut self, fault: &Fault) -> Option<Stumble> {
+    pub fn broker_load_error(&mut self, fault: &Fault) -> Option<LoadError> {
         let (start, first_offset) = (fault.position(), fault.first_offset()?);
-        let kind = if self.leads_to_bad_length(fault) { StumbleKind::Length } else { self.misleads_replay(fault)? };
+        let kind = if self.leads_to_bad_length(fault) { LoadErrorKind::Length } else { self.misleads_replay(fault)? };
         let mut entries = OffsetEntry::parse_all(self.hints.offset_index);
         let past = entries.find(|entry| i64::from(entry.position) > start as i64).zip(self.hints.base_offset);
         let end = match kind {
-            StumbleKind::Length => past.map(|(entry, base)| entry.offset(base)).or(self.hints.ceiling),
+            LoadErrorKind::Length => past.map(|(entry, base)| entry.offset(base)).or(self.hints.next_base_offset),
             _ => Some(first_offset + 1),
         };
-        Some(Stumble { offsets: first_offset..end.unwrap_or(Offset::MAX), kind })
+        Some(LoadError { offsets: first_offset..end.unwrap_or(Offset::MAX), kind })
     }
 
-    pub fn broker_index_stumbles(&self, base_offset: Offset) -> impl Iterator<Item = Stumble> {
+    pub fn broker_index_errors(&self, base_offset: Offset) -> impl Iterator<Item = LoadError> {
         let index = self.hints.offset_index;
         let entries = || OffsetEntry::parse_all(index);
         let ends = entries().skip(1).map(move |next| next.offset(base_offset));
-        entries().zip(ends.chain([self.hints.ceiling.unwrap_or(Offset::MAX)])).filter_map(move |(entry, end)| {
-            let position = entry.position.max(0) as u64;
-            let head = Header::parse(&self.window.peek::<HEADER_BYTES>(position));
-            let throws = position + (MAGIC_AT as u64 + 1) < self.window.size_bytes() && head.length < SHORTEST_LENGTH;
-            throws.then(|| Stumble { offsets: entry.offset(base_offset)..end, kind: StumbleKind::IndexEntry })
-        })
+        entries().zip(ends.chain([self.hints.next_base_offset.unwrap_or(Offset::MAX)])).filter_map(
+            move |(entry, end)| {
+                let position = entry.position.max(0) as u64;
+                let head = Header::parse(&self.window.peek::<HEADER_BYTES>(position));
+                let throws =
+                    position + (MAGIC_AT as u64 + 1) < self.window.size_bytes() && head.length < SHORTEST_LENGTH;
+                throws.then(|| LoadError { offsets: entry.offset(base_offset)..end, kind: LoadErrorKind::IndexEntry })
+            },
+        )
     }
 
     fn leads_to_bad_length(&mut self, fault: &Fault) -> bool {
@@ -145,14 +148,14 @@ impl Walker<'_> {
         false
     }
 
-    fn misleads_replay(&mut self, fault: &Fault) -> Option<StumbleKind> {
+    fn misleads_replay(&mut self, fault: &Fault) -> Option<LoadErrorKind> {
         let position = fault.position();
         let header = self.broker_header(position).ok()?.filter(|header| header.producer_id >= 0)?;
         if header.is_control() && header.count != 0 && !matches!(self.marker(position, &header), Ok(Some(_))) {
-            return Some(StumbleKind::Marker);
+            return Some(LoadErrorKind::Marker);
         }
         let (byte, _) = fault.damage()?.flipped_bit?;
-        (byte == position + FLAGS_AT).then_some(StumbleKind::Attributes)
+        (byte == position + FLAGS_AT).then_some(LoadErrorKind::Attributes)
     }
 
     /// The last whole batch from `position` on, if any of them reaches `target`.

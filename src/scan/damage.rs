@@ -13,7 +13,7 @@ pub struct Damage {
     pub cause: Cause,
     /// What the first bytes read as. It may be nonsense.
     pub claimed: Header,
-    /// The offset after the previous batch, or the segment's name.
+    /// The offset after the previous batch, or the segment's base offset.
     pub expected_offset: Option<Offset>,
     /// The first offset of the next intact batch in this segment.
     pub resumes_at: Option<Offset>,

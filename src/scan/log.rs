@@ -4,20 +4,20 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use super::folder::{Folder, SegmentFiles};
+use super::partition_dir::{PartitionDir, SegmentFiles};
 use super::walker::{Hints, Item, Walker};
-use crate::disk::Disk;
-use crate::disk::source::Source;
 use crate::error::{At, Result};
 use crate::format::Offset;
 use crate::format::checkpoint::{self, EpochEntry};
 use crate::format::index::{OffsetEntry, unpadded_bytes};
 use crate::format::names::{self, Part};
+use crate::store::Store;
+use crate::store::source::Source;
 
 /// A partition's segments, with the hints that its other files give.
 pub struct Log<'a> {
-    pub disk: &'a Disk,
-    pub folder: &'a Folder,
+    pub store: &'a Store,
+    pub partition_dir: &'a PartitionDir,
     epochs: Vec<EpochEntry>,
     past_ends: Vec<Offset>,
 }
@@ -31,31 +31,31 @@ pub struct OpenSegment<'a> {
 }
 
 impl<'a> Log<'a> {
-    pub fn open(disk: &'a Disk, folder: &'a Folder) -> Self {
-        let epochs = checkpoint::parse_epochs(&disk.read(&folder.path.join(names::EPOCHS)).unwrap_or_default());
-        let is_sound = epochs.rejection.is_none() && epochs.oddity.is_none();
-        Self::with_hints(disk, folder, if is_sound { epochs.entries } else { Vec::new() }, None)
+    pub fn open(store: &'a Store, partition_dir: &'a PartitionDir) -> Self {
+        let epochs = checkpoint::parse_epochs(&store.read(&partition_dir.path.join(names::EPOCHS)).unwrap_or_default());
+        let is_valid = epochs.rejection.is_none() && epochs.oddity.is_none();
+        Self::with_hints(store, partition_dir, if is_valid { epochs.entries } else { Vec::new() }, None)
     }
 
     pub fn with_hints(
-        disk: &'a Disk,
-        folder: &'a Folder,
+        store: &'a Store,
+        partition_dir: &'a PartitionDir,
         epochs: Vec<EpochEntry>,
         recovery_point: Option<Offset>,
     ) -> Self {
         Self {
-            disk,
-            folder,
+            store,
+            partition_dir,
             epochs,
-            past_ends: folder.producer_snapshots.iter().copied().chain(recovery_point).collect(),
+            past_ends: partition_dir.producer_snapshots.iter().copied().chain(recovery_point).collect(),
         }
     }
 
     /// Fails only if the `.log` cannot be opened. An index is just a hint.
     pub fn segment(&self, files: &SegmentFiles) -> io::Result<OpenSegment<'_>> {
         let index = self
-            .disk
-            .open(&self.folder.path_of(files, Part::OffsetIndex))
+            .store
+            .open(&self.partition_dir.path_of(files, Part::OffsetIndex))
             .and_then(|index| index.read_without_final_hole());
         self.segment_with_index(files, index.unwrap_or_default())
     }
@@ -65,7 +65,7 @@ impl<'a> Log<'a> {
         Ok(OpenSegment {
             log: self,
             files: *files,
-            source: self.disk.open(&self.folder.path_of(files, Part::Log))?,
+            source: self.store.open(&self.partition_dir.path_of(files, Part::Log))?,
             offset_index,
         })
     }
@@ -73,8 +73,8 @@ impl<'a> Log<'a> {
     /// Calls `visit` with each segment's path and each item, starting at or somewhat before `from`.
     /// A segment that cannot be opened ends the walk with an error.
     pub fn walk(&self, from: Offset, mut visit: impl FnMut(&Path, &mut Walker, Item) -> ControlFlow<()>) -> Result<()> {
-        for files in &self.folder.segments[self.folder.segment_holding(from)..] {
-            let path = self.folder.path_of(files, Part::Log);
+        for files in &self.partition_dir.segments[self.partition_dir.segment_holding(from)..] {
+            let path = self.partition_dir.path_of(files, Part::Log);
             let segment = self.segment(files).at(&path)?;
             let mut walker = segment.walker();
             walker.seek(from);
@@ -92,7 +92,7 @@ impl OpenSegment<'_> {
     pub fn hints(&self) -> Hints<'_> {
         Hints {
             base_offset: Some(self.files.base_offset),
-            ceiling: self.files.ceiling,
+            next_base_offset: self.files.next_base_offset,
             epochs: &self.log.epochs,
             past_ends: &self.log.past_ends,
             offset_index: &self.offset_index,

@@ -2,10 +2,10 @@
 
 use super::damage::Cause;
 use super::walker::{Hints, Item, Walker};
-use crate::disk::source::Source;
 use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::control::{self, SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
+use crate::store::source::Source;
 
 /// The first thing wrong with a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,11 +15,11 @@ pub struct SnapshotFault {
     pub effect: Effect,
     /// The disk did not give the bytes, so they may be whole.
     pub is_unread: bool,
-    pub mend: Option<Mend>,
+    pub correction: Option<Correction>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Mend {
+pub enum Correction {
     /// These fields outside the CRC belong at this position.
     Header(Position, Vec<u8>),
     /// A byte's position and the bit in it.
@@ -39,7 +39,7 @@ pub enum Effect {
 pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
     let mut walker = Walker::new(source, Hints { base_offset: Some(0), ..Hints::default() });
     let fault = |position, reason: &str, effect| {
-        Some(SnapshotFault { position, reason: reason.to_owned(), effect, is_unread: false, mend: None })
+        Some(SnapshotFault { position, reason: reason.to_owned(), effect, is_unread: false, correction: None })
     };
     let (mut last_control, mut next_offset) = (None, 0);
     while let Some(item) = walker.next() {
@@ -51,10 +51,11 @@ pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
                     Cause::BadCrc | Cause::Zeros | Cause::Cut => Effect::Throws,
                     _ => Effect::Unknown,
                 };
-                let mend =
-                    damage.flipped_bit.map(|flipped| Mend::Bit { flipped, batch_bytes: damage.claimed.size_bytes() });
+                let correction = damage
+                    .flipped_bit
+                    .map(|flipped| Correction::Bit { flipped, batch_bytes: damage.claimed.size_bytes() });
                 let (reason, is_unread) = (damage.to_string(), matches!(damage.cause, Cause::Unread(_)));
-                return Some(SnapshotFault { position: damage.range.start, reason, effect, is_unread, mend });
+                return Some(SnapshotFault { position: damage.range.start, reason, effect, is_unread, correction });
             }
         };
         let header = Header { leader_epoch: epoch, ..batch.header };
@@ -69,13 +70,13 @@ pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
         next_offset = header.next_offset();
         if header != *batch.stored.as_deref().unwrap_or(&batch.header) {
             let reason = format!("The batch at position {} has a wrong offset, length, epoch or magic", batch.position);
-            let mend = Some(Mend::Header(batch.position, header.unsealed_fields()));
+            let correction = Some(Correction::Header(batch.position, header.fields_outside_crc()));
             return Some(SnapshotFault {
                 position: batch.position,
                 reason,
                 effect: Effect::Unknown,
                 is_unread: false,
-                mend,
+                correction,
             });
         }
         let (mut first_control, is_control) = (None, batch.header.is_control());

@@ -3,23 +3,22 @@
 pub mod broker_view;
 pub mod damage;
 pub mod directory;
-pub mod folder;
-pub mod index_audit;
-pub mod ledger;
+pub mod index_check;
 pub mod log;
 pub mod metadata_snapshot;
 pub mod node;
 pub mod partition;
+pub mod partition_dir;
 pub mod pass;
 mod placement;
+pub mod producer_delta;
+pub mod producer_state;
 mod resync;
 pub mod seek;
 pub mod segment;
-pub mod select;
 pub mod stored;
+pub mod summary;
 pub mod tail;
-pub mod tally;
 #[cfg(test)]
 mod tests;
-pub mod trail;
 pub mod walker;

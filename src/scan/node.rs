@@ -7,35 +7,41 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::directory::Directory;
-use super::partition::Partition;
-use crate::disk::discover::FolderPath;
-use crate::disk::or_here;
+use super::directory::LogDirScan;
+use super::partition::PartitionScan;
+use crate::store::discover::PartitionPath;
+use crate::store::or_here;
 
 /// One log directory, with the partitions that were read.
 #[derive(Clone, Debug)]
 pub struct Scanned {
-    pub directory: Directory,
-    pub partitions: Vec<Arc<Partition>>,
+    pub directory: LogDirScan,
+    pub partitions: Vec<Arc<PartitionScan>>,
 }
 
 /// The partitions of an earlier pass, by path.
-pub fn by_path(earlier: &[Scanned]) -> HashMap<&Path, &Arc<Partition>> {
+pub fn by_path(earlier: &[Scanned]) -> HashMap<&Path, &Arc<PartitionScan>> {
     earlier
         .iter()
         .flat_map(|scanned| &scanned.partitions)
-        .map(|partition| (partition.folder.path.as_path(), partition))
+        .map(|partition| (partition.partition_dir.path.as_path(), partition))
         .collect()
 }
 
-/// Calls `read` on every folder, in parallel, and gives the results by directory.
-pub fn each_folder<T: Send>(
-    directories: &[Directory],
-    read: impl Fn(&Directory, &FolderPath) -> Option<T> + Sync,
+/// Calls `read` on every directory, in parallel, and gives the results by directory.
+pub fn each_partition_dir<T: Send>(
+    directories: &[LogDirScan],
+    read: impl Fn(&LogDirScan, &PartitionPath) -> Option<T> + Sync,
 ) -> Vec<Vec<T>> {
     let read_directories = |numbers: &[usize]| -> Vec<(usize, Vec<T>)> {
-        let read_one = |directory: &Directory| {
-            directory.dir.folders.par_iter().with_max_len(1).filter_map(|folder| read(directory, folder)).collect()
+        let read_one = |directory: &LogDirScan| {
+            directory
+                .dir
+                .partition_dirs
+                .par_iter()
+                .with_max_len(1)
+                .filter_map(|partition_dir| read(directory, partition_dir))
+                .collect()
         };
         numbers.par_iter().map(|number| (*number, read_one(&directories[*number]))).collect()
     };
@@ -57,7 +63,7 @@ pub fn each_folder<T: Send>(
             by_device.values().skip(1).map(|numbers| scope.spawn(|| read_in_own_pool(numbers))).collect();
         let mut results = by_device.values().next().map_or(Vec::new(), |numbers| read_directories(numbers));
         results.extend(
-            further.into_iter().flat_map(|disk| disk.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+            further.into_iter().flat_map(|store| store.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
         );
         results
     });

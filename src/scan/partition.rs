@@ -1,21 +1,21 @@
-//! Everything in one partition folder, read and summed up.
+//! Everything in one partition directory, read and summed up.
 
 use rayon::prelude::*;
 
-use super::folder::Folder;
-use super::ledger::{Ledger, SnapshotContents};
 use super::log::Log;
 use super::metadata_snapshot::{self, SnapshotFault};
+use super::partition_dir::PartitionDir;
+use super::producer_state::{ProducerState, SnapshotContents};
 use super::segment::{self, Segment};
 use super::stored::{Owners, Stored, Unreadable};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
 use crate::format::checkpoint::{self, Checkpoint, EpochEntry};
 use crate::format::java::Rejection;
 use crate::format::names::{self, FileName, Part, SnapshotId};
 use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
 use crate::format::{Malformed, Offset, identity};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
 
 /// How to read one partition.
 #[derive(Clone, Copy, Debug)]
@@ -33,51 +33,59 @@ pub struct Options {
 }
 
 #[derive(Clone, Debug)]
-pub struct Partition {
-    pub folder: Folder,
-    /// The folder could not be listed.
+pub struct PartitionScan {
+    pub partition_dir: PartitionDir,
+    /// The directory could not be listed.
     pub failure: Option<Unreadable>,
     pub epochs: Stored<Checkpoint<Vec<EpochEntry>>>,
     pub topic_id: Stored<Result<Uuid, Rejection>>,
     pub quorum_state: Stored<Result<QuorumState, Malformed>>,
-    /// The last of the folder's segments, or all of them.
+    /// The last of the directory's segments, or all of them.
     pub segments: Vec<Segment>,
-    pub ledger: Ledger,
+    pub producer_state: ProducerState,
     pub metadata_snapshots: Vec<(SnapshotId, Stored<Option<SnapshotFault>>)>,
     pub owners: Owners,
 }
 
-impl Partition {
-    pub fn scan(disk: &Disk, at: &FolderPath, options: Options) -> Self {
-        let (folder, failure) = match Folder::read(disk, at) {
-            Ok(folder) => (folder, None),
-            Err(cause) => (Folder::empty(at), Some(cause.into())),
+impl PartitionScan {
+    pub fn scan(store: &Store, at: &PartitionPath, options: Options) -> Self {
+        let (partition_dir, failure) = match PartitionDir::read(store, at) {
+            Ok(partition_dir) => (partition_dir, None),
+            Err(cause) => (PartitionDir::empty(at), Some(cause.into())),
         };
         let mut owners = Owners::default();
-        owners.note(&folder.path, disk.folder_access(&folder.path));
-        let path = |name: &str| folder.path.join(name);
-        let epochs = owners.parse(disk, &path(names::EPOCHS), folder.has(FileName::Epochs), checkpoint::parse_epochs);
+        owners.note(&partition_dir.path, store.directory_access(&partition_dir.path));
+        let path = |name: &str| partition_dir.path.join(name);
+        let epochs =
+            owners.parse(store, &path(names::EPOCHS), partition_dir.has(FileName::Epochs), checkpoint::parse_epochs);
         let topic_id = owners.parse(
-            disk,
+            store,
             &path(names::PARTITION_METADATA),
-            folder.has(FileName::PartitionMetadata),
+            partition_dir.has(FileName::PartitionMetadata),
             identity::parse_topic_id,
         );
-        let quorum_state =
-            owners.parse(disk, &path(names::QUORUM_STATE), folder.has(FileName::QuorumState), QuorumState::parse);
-        let log = Log::with_hints(disk, &folder, sound_epochs(&epochs).to_vec(), options.recovery_point);
+        let quorum_state = owners.parse(
+            store,
+            &path(names::QUORUM_STATE),
+            partition_dir.has(FileName::QuorumState),
+            QuorumState::parse,
+        );
+        let log = Log::with_hints(store, &partition_dir, valid_epochs(&epochs).to_vec(), options.recovery_point);
         let read_snapshot = |owners: &mut Owners, offset| {
-            owners.parse(disk, &folder.numbered(offset, Part::ProducerSnapshot), true, SnapshotContents::parse)
+            owners.parse(store, &partition_dir.numbered(offset, Part::ProducerSnapshot), true, SnapshotContents::parse)
         };
 
         let first = options.from_offset.map_or(0, |offset| {
-            let wanted = folder.segments.get(folder.segment_holding(offset)).map_or(0, |segment| segment.base_offset);
-            let mut earlier = folder.producer_snapshots.iter().rev().filter(|snapshot| **snapshot <= wanted);
+            let wanted = partition_dir
+                .segments
+                .get(partition_dir.segment_holding(offset))
+                .map_or(0, |segment| segment.base_offset);
+            let mut earlier = partition_dir.producer_snapshots.iter().rev().filter(|snapshot| **snapshot <= wanted);
             let start = earlier
                 .find(|snapshot| read_snapshot(&mut Owners::default(), **snapshot).get().is_some_and(Result::is_ok));
-            start.map_or(0, |snapshot| folder.segment_holding(*snapshot))
+            start.map_or(0, |snapshot| partition_dir.segment_holding(*snapshot))
         });
-        let first_rebuilt = options.rebuild_from.map_or(usize::MAX, |offset| folder.segment_holding(offset));
+        let first_rebuilt = options.rebuild_from.map_or(usize::MAX, |offset| partition_dir.segment_holding(offset));
         let scan = |(number, files)| {
             let rebuild = number >= first_rebuilt;
             Segment::scan(
@@ -87,14 +95,16 @@ impl Partition {
             )
         };
         let (mut segments, met): (Vec<_>, Vec<_>) =
-            folder.segments.par_iter().enumerate().skip(first).with_max_len(1).map(scan).unzip();
+            partition_dir.segments.par_iter().enumerate().skip(first).with_max_len(1).map(scan).unzip();
         met.into_iter().for_each(|met| owners.absorb(met));
 
-        let log_start_offset =
-            options.log_start_offset.unwrap_or(0).max(folder.segments.first().map_or(0, |first| first.base_offset));
-        let ledger = Ledger::of(
+        let log_start_offset = options
+            .log_start_offset
+            .unwrap_or(0)
+            .max(partition_dir.segments.first().map_or(0, |first| first.base_offset));
+        let producer_state = ProducerState::of(
             &mut segments,
-            &folder.producer_snapshots,
+            &partition_dir.producer_snapshots,
             |offset| read_snapshot(&mut owners, offset),
             log_start_offset,
             options.keep_producers,
@@ -103,29 +113,43 @@ impl Partition {
         let verify = |id: &SnapshotId| {
             (
                 *id,
-                disk.open(&folder.metadata_snapshot_path(*id))
+                store
+                    .open(&partition_dir.metadata_snapshot_path(*id))
                     .map(|source| metadata_snapshot::verify(&source, id.epoch))
                     .into(),
             )
         };
-        let metadata_snapshots = folder.metadata_snapshots.par_iter().map(verify).collect();
-        Self { folder, failure, epochs, topic_id, quorum_state, segments, ledger, metadata_snapshots, owners }
+        let metadata_snapshots = partition_dir.metadata_snapshots.par_iter().map(verify).collect();
+        Self {
+            partition_dir,
+            failure,
+            epochs,
+            topic_id,
+            quorum_state,
+            segments,
+            producer_state,
+            metadata_snapshots,
+            owners,
+        }
     }
 
-    /// The first segment's name.
+    /// The first segment's base offset.
     pub fn first_offset(&self) -> Option<Offset> {
-        self.folder.segments.first().map(|segment| segment.base_offset)
+        self.partition_dir.segments.first().map(|segment| segment.base_offset)
     }
 
-    /// The larger of the last intact batch's end and the last segment's name. `None` if unread.
+    /// The larger of the last intact batch's end and the last segment's base offset. `None` if unread.
     pub fn end_offset(&self) -> Option<Offset> {
-        let last = self.segments.last().filter(|last| last.failure.is_none() && self.folder.only_file.is_none())?;
+        let last =
+            self.segments.last().filter(|last| last.failure.is_none() && self.partition_dir.only_file.is_none())?;
         Some(last.end_offset().max(last.files.base_offset))
     }
 
     /// Whether every segment was read.
-    pub fn is_whole(&self) -> bool {
-        self.failure.is_none() && self.folder.only_file.is_none() && self.segments.len() == self.folder.segments.len()
+    pub fn is_complete(&self) -> bool {
+        self.failure.is_none()
+            && self.partition_dir.only_file.is_none()
+            && self.segments.len() == self.partition_dir.segments.len()
     }
 
     pub fn has_unknown_bytes(&self) -> bool {
@@ -147,7 +171,7 @@ impl Partition {
 
     /// Empty unless the file is as a broker writes it.
     pub fn epoch_entries(&self) -> &[EpochEntry] {
-        sound_epochs(&self.epochs)
+        valid_epochs(&self.epochs)
     }
 
     pub fn known_topic_id(&self) -> Option<Uuid> {
@@ -155,6 +179,6 @@ impl Partition {
     }
 }
 
-fn sound_epochs(file: &Stored<Checkpoint<Vec<EpochEntry>>>) -> &[EpochEntry] {
+fn valid_epochs(file: &Stored<Checkpoint<Vec<EpochEntry>>>) -> &[EpochEntry] {
     file.get().filter(|file| file.rejection.is_none() && file.oddity.is_none()).map_or(&[], |file| &file.entries)
 }

@@ -4,15 +4,15 @@
 use rayon::prelude::*;
 
 use super::damage::{Cause, Damage};
-use super::index_audit::{Audit, Indexes};
-use super::tally::{EpochRun, Fault, FaultKind, Gap, Tally};
-use super::trail::{Trail, Waiting};
+use super::index_check::{IndexCheck, Indexes};
+use super::producer_delta::{ProducerStateDelta, Waiting};
+use super::summary::{BatchSummary, EpochRun, Fault, FaultKind, Gap};
 use super::walker::{Cursor, Hints, Item, Walker};
-use crate::disk::source::Source;
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
 use crate::format::index::Builder;
 use crate::format::{Offset, Position};
+use crate::store::source::Source;
 
 /// Large enough that a spinning disk spends its time reading, not seeking.
 const SHARE_BYTES: u64 = 32 << 20;
@@ -38,9 +38,9 @@ pub struct Job<'a> {
 struct Pass<'a> {
     job: Job<'a>,
     walker: Walker<'a>,
-    tally: Tally,
-    audit: Audit,
-    trail: Trail,
+    summary: BatchSummary,
+    index_check: IndexCheck,
+    producer_delta: ProducerStateDelta,
     snapshots_passed: usize,
     next_snapshot: Offset,
     oversized: usize,
@@ -50,12 +50,12 @@ struct Pass<'a> {
 struct Share {
     start: Cursor,
     end: Cursor,
-    tally: Tally,
-    audit: Audit,
+    summary: BatchSummary,
+    index_check: IndexCheck,
 }
 
 impl Job<'_> {
-    pub fn run(self) -> (Tally, Audit) {
+    pub fn run(self) -> (BatchSummary, IndexCheck) {
         let starts: Vec<_> = (SHARE_BYTES..self.source.size_bytes().saturating_sub(SHARE_BYTES / 4))
             .step_by(SHARE_BYTES as usize)
             .take(1024)
@@ -64,7 +64,7 @@ impl Job<'_> {
     }
 
     /// Index entries depend on all that came before, so this is one walk.
-    pub fn run_rebuilding(self, builder: &mut Builder) -> (Tally, Audit) {
+    pub fn run_rebuilding(self, builder: &mut Builder) -> (BatchSummary, IndexCheck) {
         let mut pass = Pass::new(self, Walker::new(self.source, self.hints));
         pass.walk_to(Position::MAX, |position, header| builder.add(position, header));
         pass.finish()
@@ -72,7 +72,7 @@ impl Job<'_> {
 
     /// A thread only guesses where its first batch starts. Its share counts if the walk from the
     /// segment's start arrives in the very same state, and is otherwise read again.
-    pub fn run_split(self, splits: &[Position]) -> (Tally, Audit) {
+    pub fn run_split(self, splits: &[Position]) -> (BatchSummary, IndexCheck) {
         let mut pass = Pass::new(self, Walker::new(self.source, self.hints));
         if !splits.is_empty() {
             let bounds = [&[0], splits, &[self.source.size_bytes()]].concat();
@@ -80,7 +80,7 @@ impl Job<'_> {
                 bounds.par_windows(2).with_max_len(1).map(|bounds| self.share(bounds[0], bounds[1])).collect();
             for share in shares.into_iter().flatten() {
                 pass.walk_to(share.start.position, |_, _| {});
-                if pass.walker.cursor() == share.start && pass.audit.can_join(&share.audit) {
+                if pass.walker.cursor() == share.start && pass.index_check.can_join(&share.index_check) {
                     pass.adopt(share);
                 }
             }
@@ -96,7 +96,7 @@ impl Job<'_> {
             walker.read_ahead_to(from);
             let position = walker.guess_batch_start(from..from + FIRST_BATCH_REACH_BYTES)?;
             walker.jump_to(Cursor::at(position));
-            walker.next_sound()?;
+            walker.next_valid()?;
         }
         walker.read_ahead_to(to);
         let start = walker.cursor();
@@ -106,26 +106,31 @@ impl Job<'_> {
         while !is_last {
             let before = pass.walker.cursor();
             is_last = before.position >= to;
-            if !pass.step_if_sound(&mut |_, _| {}) || !pass.tally.faults.is_empty() {
+            if !pass.step_if_valid(&mut |_, _| {}) || !pass.summary.faults.is_empty() {
                 break;
             }
             pass.hurry_to(to, &mut |_, _| {});
         }
         let end = pass.walker.cursor();
-        let (tally, audit) = pass.finish();
-        (tally.faults.is_empty() && tally.read_error.is_none()).then_some(Share { start, end, tally, audit })
+        let (summary, index_check) = pass.finish();
+        (summary.faults.is_empty() && summary.read_error.is_none()).then_some(Share {
+            start,
+            end,
+            summary,
+            index_check,
+        })
     }
 }
 
 impl<'a> Pass<'a> {
     fn new(job: Job<'a>, walker: Walker<'a>) -> Self {
-        let audit = Audit::from(&walker.cursor(), &job.indexes);
+        let index_check = IndexCheck::from(&walker.cursor(), &job.indexes);
         Self {
             job,
             walker,
-            tally: Tally::default(),
-            audit,
-            trail: Trail::default(),
+            summary: BatchSummary::default(),
+            index_check,
+            producer_delta: ProducerStateDelta::default(),
             snapshots_passed: 0,
             next_snapshot: Offset::MIN,
             oversized: 0,
@@ -135,10 +140,10 @@ impl<'a> Pass<'a> {
     fn walk_to(&mut self, end: Position, mut visit: impl FnMut(Position, &Header)) {
         let end = end.min(self.job.source.size_bytes());
         while self.walker.cursor().position < end {
-            if self.tally.faults.len() >= MOST_FAULTS || self.oversized >= MOST_OVERSIZED {
+            if self.summary.faults.len() >= MOST_FAULTS || self.oversized >= MOST_OVERSIZED {
                 return self.give_up();
             }
-            if self.step_if_sound(&mut visit) {
+            if self.step_if_valid(&mut visit) {
                 self.hurry_to(end, &mut visit);
                 continue;
             }
@@ -172,20 +177,20 @@ impl<'a> Pass<'a> {
         self.walker.run_in_step(|position, header, head| {
             let is_plain = position < end && !header.is_control() && header.base_offset < self.next_snapshot;
             if is_plain {
-                self.tally.count(header);
-                self.audit.add(&self.job.indexes, position, header);
-                waiting.add(&mut self.trail, header, head);
+                self.summary.count(header);
+                self.index_check.add(&self.job.indexes, position, header);
+                waiting.add(&mut self.producer_delta, header, head);
                 visit(position, header);
             }
             is_plain
         });
-        waiting.settle(&mut self.trail);
+        waiting.settle(&mut self.producer_delta);
     }
 
     #[inline(always)]
-    fn step_if_sound(&mut self, visit: &mut impl FnMut(Position, &Header)) -> bool {
+    fn step_if_valid(&mut self, visit: &mut impl FnMut(Position, &Header)) -> bool {
         let position = self.walker.cursor().position;
-        if !self.tally.epochs.is_empty()
+        if !self.summary.epochs.is_empty()
             && let Some(header) = self.walker.next_in_step()
         {
             self.add(position, &header);
@@ -198,7 +203,7 @@ impl<'a> Pass<'a> {
     #[inline(never)]
     fn step_out_of_line(&mut self) -> Option<Header> {
         let before = self.walker.cursor();
-        let header = self.walker.next_sound()?;
+        let header = self.walker.next_valid()?;
         self.note_change(&before, &header);
         self.add(before.position, &header);
         Some(header)
@@ -206,10 +211,10 @@ impl<'a> Pass<'a> {
 
     /// For a batch that may not simply continue its predecessor.
     fn note_change(&mut self, before: &Cursor, header: &Header) {
-        let tally = &mut self.tally;
-        tally.first.get_or_insert(*header);
-        if tally.epochs.last().is_none_or(|run| run.epoch != header.leader_epoch) {
-            tally.epochs.push(EpochRun {
+        let summary = &mut self.summary;
+        summary.first.get_or_insert(*header);
+        if summary.epochs.last().is_none_or(|run| run.epoch != header.leader_epoch) {
+            summary.epochs.push(EpochRun {
                 epoch: header.leader_epoch,
                 first_offset: header.base_offset,
                 last_offsets: [header.last_offset; 2],
@@ -218,11 +223,11 @@ impl<'a> Pass<'a> {
         let skipped_from =
             before.expected_offset.filter(|expected| *expected < header.base_offset && !before.after_damage);
         match skipped_from {
-            Some(first) if header.is_filler() => {
-                tally.salvaged.extend((tally.salvaged.len() < MOST_GAPS).then_some([first, header.base_offset]))
+            Some(first) if header.ends_salvaged_gap() => {
+                summary.salvaged.extend((summary.salvaged.len() < MOST_GAPS).then_some([first, header.base_offset]))
             }
-            Some(first) if tally.gaps.len() < MOST_GAPS => {
-                tally.gaps.push(Gap { position: before.position, offsets: [first, header.base_offset - 1] })
+            Some(first) if summary.gaps.len() < MOST_GAPS => {
+                summary.gaps.push(Gap { position: before.position, offsets: [first, header.base_offset - 1] })
             }
             _ => {}
         }
@@ -235,37 +240,41 @@ impl<'a> Pass<'a> {
         {
             self.fault(FaultKind::Payload { position, header: *header, error });
         }
-        self.tally.count(header);
-        self.audit.add(&self.job.indexes, position, header);
+        self.summary.count(header);
+        self.index_check.add(&self.job.indexes, position, header);
         if header.base_offset >= self.next_snapshot {
             self.pass_snapshots(header.base_offset);
         }
-        self.trail.add(header, || self.walker.marker(position, header).ok().flatten());
+        self.producer_delta.add(header, || self.walker.marker(position, header).ok().flatten());
     }
 
     fn pass_snapshots(&mut self, offset: Offset) {
-        self.close_trail();
+        self.close_delta();
         self.snapshots_passed = self.job.snapshot_offsets.partition_point(|snapshot| *snapshot <= offset);
         self.next_snapshot = self.job.snapshot_offsets.get(self.snapshots_passed).copied().unwrap_or(Offset::MAX);
     }
 
-    fn close_trail(&mut self) {
-        let trail = std::mem::take(&mut self.trail);
-        self.push_trail(self.snapshots_passed, trail);
+    fn close_delta(&mut self) {
+        let producer_delta = std::mem::take(&mut self.producer_delta);
+        self.push_delta(self.snapshots_passed, producer_delta);
     }
 
-    fn push_trail(&mut self, snapshots_passed: usize, trail: Trail) {
-        match self.tally.trails.last_mut() {
-            _ if trail.producers.is_empty() => {}
-            Some((passed, earlier)) if *passed == snapshots_passed => earlier.append(trail),
-            _ => self.tally.trails.push((snapshots_passed, trail)),
+    fn push_delta(&mut self, snapshots_passed: usize, producer_delta: ProducerStateDelta) {
+        match self.summary.producer_deltas.last_mut() {
+            _ if producer_delta.producers.is_empty() => {}
+            Some((passed, earlier)) if *passed == snapshots_passed => earlier.append(producer_delta),
+            _ => self.summary.producer_deltas.push((snapshots_passed, producer_delta)),
         }
     }
 
     #[cold]
     fn fault(&mut self, kind: FaultKind) {
         self.oversized += usize::from(matches!(kind, FaultKind::Payload { error: PayloadError::TooLarge, .. }));
-        self.tally.faults.push(Fault { kind, batches_before: self.tally.batches, records_before: self.tally.records });
+        self.summary.faults.push(Fault {
+            kind,
+            batches_before: self.summary.batches,
+            records_before: self.summary.records,
+        });
     }
 
     fn give_up(&mut self) {
@@ -276,30 +285,34 @@ impl<'a> Pass<'a> {
     }
 
     fn adopt(&mut self, share: Share) {
-        self.close_trail();
-        share.tally.trails.into_iter().for_each(|(passed, trail)| self.push_trail(passed, trail));
-        let tally = &mut self.tally;
-        tally.batches += share.tally.batches;
-        tally.records += share.tally.records;
-        tally.first = tally.first.or(share.tally.first);
-        tally.shows_compaction |= share.tally.shows_compaction;
-        tally.gaps.extend(share.tally.gaps.into_iter().take(MOST_GAPS - tally.gaps.len()));
-        tally.salvaged.extend(share.tally.salvaged.into_iter().take(MOST_GAPS - tally.salvaged.len()));
-        for run in share.tally.epochs {
-            match tally.epochs.last_mut() {
+        self.close_delta();
+        share
+            .summary
+            .producer_deltas
+            .into_iter()
+            .for_each(|(passed, producer_delta)| self.push_delta(passed, producer_delta));
+        let summary = &mut self.summary;
+        summary.batches += share.summary.batches;
+        summary.records += share.summary.records;
+        summary.first = summary.first.or(share.summary.first);
+        summary.shows_compaction |= share.summary.shows_compaction;
+        summary.gaps.extend(share.summary.gaps.into_iter().take(MOST_GAPS - summary.gaps.len()));
+        summary.salvaged.extend(share.summary.salvaged.into_iter().take(MOST_GAPS - summary.salvaged.len()));
+        for run in share.summary.epochs {
+            match summary.epochs.last_mut() {
                 Some(last) if last.epoch == run.epoch => last.last_offsets[1] = run.last_offsets[1],
-                _ => tally.epochs.push(run),
+                _ => summary.epochs.push(run),
             }
         }
-        self.audit.append(share.audit);
+        self.index_check.append(share.index_check);
         self.walker.jump_to(share.end);
     }
 
-    fn finish(mut self) -> (Tally, Audit) {
-        self.close_trail();
-        if self.tally.faults.iter().filter_map(Fault::damage).all(Damage::is_certain) {
-            self.tally.read_error = self.walker.unread().first().map(|unread| unread.reason.clone());
+    fn finish(mut self) -> (BatchSummary, IndexCheck) {
+        self.close_delta();
+        if self.summary.faults.iter().filter_map(Fault::damage).all(Damage::is_certain) {
+            self.summary.read_error = self.walker.unread().first().map(|unread| unread.reason.clone());
         }
-        (self.tally, self.audit)
+        (self.summary, self.index_check)
     }
 }

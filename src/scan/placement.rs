@@ -25,7 +25,7 @@ impl Walker<'_> {
         };
         let span = i64::from(header.last_offset_delta()) + 1;
         let end = position + header.size_bytes();
-        // A first batch below the segment's name may mean that the name is wrong.
+        // A first batch below the segment's base offset may mean that the name is wrong.
         let ascends = header.has_sane_offsets() && (claimed > expected || position == 0);
         let Some(following) = self.first_offset_at(end) else {
             return self.last_base_offset(position, header, expected, ascends);
@@ -69,7 +69,8 @@ impl Walker<'_> {
             once_ended_at(header.next_offset()) || self.indexed_offset(position) == Some(header.last_offset)
         };
         if ascends {
-            let overflows = self.hints.ceiling.is_none() && header.base_offset - expected > i64::from(i32::MAX);
+            let overflows =
+                self.hints.next_base_offset.is_none() && header.base_offset - expected > i64::from(i32::MAX);
             let is_wrong =
                 !self.cursor.after_damage && !is_vouched_for(header) && (is_vouched_for(&moved) || overflows);
             return Ok(if is_wrong { expected } else { header.base_offset });
@@ -82,10 +83,10 @@ impl Walker<'_> {
         if is_stale || self.occurs_before(position, header) { Err(Cause::Stale) } else { Ok(expected) }
     }
 
-    /// The first offset of the batch at `position`, or at the file's end the next segment's name.
+    /// The first offset of the batch at `position`, or at the file's end the next segment's base offset.
     fn first_offset_at(&mut self, position: Position) -> Option<Offset> {
         if position == self.window.size_bytes() {
-            return self.hints.ceiling;
+            return self.hints.next_base_offset;
         }
         let header = self.peek(position)?;
         Some(self.measured(position, header).base_offset)

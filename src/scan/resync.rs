@@ -44,13 +44,13 @@ impl Walker<'_> {
         damage.range.end = frameless.map_or(end, |(start, _)| start);
         damage.resumes_at = next.map(|(at, header)| self.measured(at, header).base_offset);
         if let Some((_, header)) = frameless {
-            let following = damage.resumes_at.or(self.hints.ceiling);
+            let following = damage.resumes_at.or(self.hints.next_base_offset);
             damage.resumes_at = following.map(|offset| offset - 1 - i64::from(header.last_offset_delta()));
         }
         damage.zeros = self.long_zeros(damage.range.clone());
         damage.cause = if self.window.skip_zeros(position) >= damage.range.end {
             Cause::Zeros
-        } else if self.is_whole(position, stored) {
+        } else if self.is_complete(position, stored) {
             Cause::BadCrc
         } else if damage.range.end == size
             && (stored.is_framed() && stored.has_sane_offsets() || size - position <= MAGIC_AT as u64)
@@ -102,7 +102,9 @@ impl Walker<'_> {
         let legacy = Some(Header::parse(&head))
             .filter(|header| header.is_legacy() && header.crc != 0 && header.length != length);
         [current, legacy].into_iter().flatten().map(|header| Header { length, ..header }).find(|header| {
-            self.is_whole(range.start, header) && self.spend(header.size_bytes()) && self.is_intact(range.start, header)
+            self.is_complete(range.start, header)
+                && self.spend(header.size_bytes())
+                && self.is_intact(range.start, header)
         })
     }
 
@@ -127,10 +129,10 @@ impl Walker<'_> {
 
     fn flipped_bit(&mut self, position: Position, header: &Header, next_batch: Position) -> Option<(Position, u8)> {
         let size = header.size_bytes();
-        if !self.is_whole(position, header) || position + size > next_batch || !self.spend(2 * size) {
+        if !self.is_complete(position, header) || position + size > next_batch || !self.spend(2 * size) {
             return None;
         }
-        let (checksum, from) = header.seal();
+        let (checksum, from) = header.crc_coverage();
         let (byte, mask) =
             match checksum.locate_flip(header.crc, self.computed_crc(position, header), size - from as u64)? {
                 Flip::InData { byte, mask } => (from + byte as usize, mask),
@@ -138,15 +140,15 @@ impl Walker<'_> {
                     (from - 1 - bit.trailing_zeros() as usize / 8, 1 << (bit.trailing_zeros() % 8))
                 }
             };
-        let mut healed = load(&mut self.window, position, header).ok()?.to_vec();
-        healed[byte] ^= mask;
-        let header = Header::parse(&healed);
+        let mut corrected = load(&mut self.window, position, header).ok()?.to_vec();
+        corrected[byte] ^= mask;
+        let header = Header::parse(&corrected);
         let header = if header.is_wrapper() {
-            record::measure_wrapper(&header, &healed, &mut self.decompressor)?
+            record::measure_wrapper(&header, &corrected, &mut self.decompressor)?
         } else {
             header
         };
-        let parses = header.has_sane_contents() && record::verify(&header, &healed, &mut self.decompressor).is_ok();
+        let parses = header.has_sane_contents() && record::verify(&header, &corrected, &mut self.decompressor).is_ok();
         parses.then_some((position + byte as u64, mask))
     }
 
@@ -248,7 +250,7 @@ impl Walker<'_> {
     fn offsets_fit(&self, header: &Header) -> bool {
         let above =
             self.cursor.expected_offset.is_none_or(|expected| (0..1 << 32).contains(&(header.base_offset - expected)));
-        above && self.hints.ceiling.is_none_or(|ceiling| header.last_offset < ceiling)
+        above && self.hints.next_base_offset.is_none_or(|next_base_offset| header.last_offset < next_base_offset)
     }
 
     /// A legacy header says little, but its key and value must fill the message.

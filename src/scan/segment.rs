@@ -1,13 +1,13 @@
 //! One segment and its three indexes, read and summed up.
 
-use super::broker_view::{BadLength, Recovery, Stumble};
+use super::broker_view::{BadLength, LoadError, Recovery};
 use super::damage::{Cause, Damage};
-use super::folder::SegmentFiles;
-use super::index_audit::{IndexState, Indexes, RawIndex};
+use super::index_check::{IndexState, Indexes, RawIndex};
 use super::log::{Log, OpenSegment};
+use super::partition_dir::SegmentFiles;
 use super::pass::Job;
 use super::stored::{Owners, Stored, Unreadable};
-use super::tally::{Fault, Tally};
+use super::summary::{BatchSummary, Fault};
 use crate::format::index::{Builder, OffsetEntry, Rebuilt, TimeEntry};
 use crate::format::names::Part;
 use crate::format::txn_index::AbortedTxn;
@@ -16,7 +16,7 @@ use crate::format::{Offset, Timestamp};
 /// Positions in a segment are 32-bit.
 pub const SEGMENT_LIMIT_BYTES: u64 = i32::MAX as u64;
 /// Of one segment's faults, so many are tried as the loader would meet them.
-const MOST_STUMBLES: usize = 256;
+const MOST_LOAD_ERRORS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -32,7 +32,7 @@ pub struct Segment {
     pub size_bytes: u64,
     /// The `.log` could not be opened.
     pub failure: Option<Unreadable>,
-    pub tally: Tally,
+    pub summary: BatchSummary,
     pub largest_timestamp: Timestamp,
     /// When the `.log` last changed.
     pub modified: Option<Timestamp>,
@@ -54,11 +54,11 @@ pub struct TxnIndex {
     pub entries: Vec<AbortedTxn>,
     pub is_cut: bool,
     /// The loader stops at the first entry that it dislikes.
-    pub objection: Option<Objection>,
+    pub first_error: Option<TxnIndexError>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Objection {
+pub enum TxnIndexError {
     /// Stops the broker.
     UnknownVersion(i16),
     /// Makes the broker recover the segment.
@@ -70,19 +70,19 @@ pub struct BrokerView {
     pub recovery: Recovery,
     /// If this is the active segment and is not recovered.
     pub end_offset: Result<Offset, BadLength>,
-    pub stumbles: Vec<Stumble>,
+    pub load_errors: Vec<LoadError>,
 }
 
 impl Segment {
     pub fn scan(log: &Log, files: &SegmentFiles, options: Options) -> (Self, Owners) {
         let mut owners = Owners::default();
-        let path = |part: Part| log.folder.path_of(files, part);
+        let path = |part: Part| log.partition_dir.path_of(files, part);
         let mut raw = |part, entry_bytes| {
-            owners.open(log.disk, &path(part), files.has(part), |source| RawIndex::read(source, entry_bytes))
+            owners.open(log.store, &path(part), files.has(part), |source| RawIndex::read(source, entry_bytes))
         };
         let (offset_index, time_index) =
             (raw(Part::OffsetIndex, OffsetEntry::BYTES), raw(Part::TimeIndex, TimeEntry::BYTES));
-        let txn_index = owners.parse(log.disk, &path(Part::TxnIndex), files.has(Part::TxnIndex), |index| {
+        let txn_index = owners.parse(log.store, &path(Part::TxnIndex), files.has(Part::TxnIndex), |index| {
             TxnIndex::parse(index, files.base_offset)
         });
         let mut segment = Self::unread(files, txn_index);
@@ -99,34 +99,34 @@ impl Segment {
 
     /// The offset after its last intact batch, or its name.
     pub fn end_offset(&self) -> Offset {
-        self.tally.end_offset().unwrap_or(self.files.base_offset)
+        self.summary.end_offset().unwrap_or(self.files.base_offset)
     }
 
     /// Whether some of its bytes are not known to be batches.
     pub fn has_holes(&self) -> bool {
-        self.failure.is_some() || self.tally.faults.iter().any(|fault| fault.damage().is_some())
+        self.failure.is_some() || self.summary.faults.iter().any(|fault| fault.damage().is_some())
     }
 
     /// Whether some of its bytes were not read or not searched.
     pub fn has_unknown_bytes(&self) -> bool {
         self.failure.is_some()
-            || self.tally.read_error.is_some()
-            || self.tally.faults.iter().filter_map(Fault::damage).any(|damage| !damage.is_certain())
+            || self.summary.read_error.is_some()
+            || self.summary.faults.iter().filter_map(Fault::damage).any(|damage| !damage.is_certain())
     }
 
     /// Whether the disk refused some of its bytes. The broker may be given them.
     pub fn has_unread_bytes(&self) -> bool {
         let is_unread = |damage: &Damage| matches!(damage.cause, Cause::Unread(_));
         self.failure.is_some()
-            || self.tally.read_error.is_some()
-            || self.tally.faults.iter().filter_map(Fault::damage).any(is_unread)
+            || self.summary.read_error.is_some()
+            || self.summary.faults.iter().filter_map(Fault::damage).any(is_unread)
     }
 
     /// Whether its last bytes are damage.
     pub fn ends_in_damage(&self) -> bool {
         self.failure.is_some()
             || self
-                .tally
+                .summary
                 .faults
                 .last()
                 .and_then(Fault::damage)
@@ -138,7 +138,7 @@ impl Segment {
             files: *files,
             size_bytes: 0,
             failure: None,
-            tally: Tally::default(),
+            summary: BatchSummary::default(),
             largest_timestamp: -1,
             modified: None,
             offset_index: Stored::Absent,
@@ -146,7 +146,11 @@ impl Segment {
             last_indexed_timestamp: None,
             txn_index,
             rebuilt: None,
-            broker: BrokerView { recovery: Recovery::Unknown, end_offset: Ok(files.base_offset), stumbles: Vec::new() },
+            broker: BrokerView {
+                recovery: Recovery::Unknown,
+                end_offset: Ok(files.base_offset),
+                load_errors: Vec::new(),
+            },
             spoiled_by_git: None,
         }
     }
@@ -166,17 +170,17 @@ impl Segment {
             source: &open.source,
             hints: open.hints(),
             indexes,
-            snapshot_offsets: &log.folder.producer_snapshots,
+            snapshot_offsets: &log.partition_dir.producer_snapshots,
             deep: options.deep,
         };
         let mut builder = options.rebuild.then(|| Builder::new(base_offset, options.index_interval_bytes));
-        let audit;
-        (self.tally, audit) = builder.as_mut().map_or_else(|| job.run(), |builder| job.run_rebuilding(builder));
+        let index_check;
+        (self.summary, index_check) = builder.as_mut().map_or_else(|| job.run(), |builder| job.run_rebuilding(builder));
         self.size_bytes = open.source.size_bytes();
         self.modified = open.source.modified();
-        self.largest_timestamp = audit.largest_timestamp;
-        self.offset_index = offset_index.map(|raw| audit.offset_verdict(&indexes, raw, self.end_offset()));
-        self.time_index = time_index.map(|raw| audit.time_verdict(&indexes, raw));
+        self.largest_timestamp = index_check.largest_timestamp;
+        self.offset_index = offset_index.map(|raw| index_check.offset_verdict(&indexes, raw, self.end_offset()));
+        self.time_index = time_index.map(|raw| index_check.time_verdict(&indexes, raw));
         let last_entry = (times.size_bytes as usize / TimeEntry::BYTES).checked_sub(1);
         self.last_indexed_timestamp =
             last_entry.map(|last| TimeEntry::parse_all(&times.entries).nth(last).map_or(0, |entry| entry.timestamp));
@@ -195,24 +199,24 @@ impl Segment {
     /// Reads again only what is faulty: a sound segment loads as it is.
     fn broker_view(&self, open: &OpenSegment, offset_index: &RawIndex, options: Options) -> BrokerView {
         let (base_offset, end_offset) = (self.files.base_offset, self.end_offset());
-        let in_range = self.tally.first.is_none_or(|first| first.last_offset >= base_offset)
+        let in_range = self.summary.first.is_none_or(|first| first.last_offset >= base_offset)
             && end_offset - 1 - base_offset <= i32::MAX.into();
-        let is_sound = self.tally.faults.is_empty() && in_range;
+        let is_valid = self.summary.faults.is_empty() && in_range;
         let recovery = Recovery::Keeps { position: self.size_bytes, end_offset };
-        let mut view = BrokerView { recovery, end_offset: Ok(end_offset), stumbles: Vec::new() };
+        let mut view = BrokerView { recovery, end_offset: Ok(end_offset), load_errors: Vec::new() };
         if self.has_unread_bytes() {
             return BrokerView { recovery: Recovery::Unknown, ..view };
         }
-        if !is_sound {
+        if !is_valid {
             view.recovery = open.walker().broker_recovery(base_offset, options.index_interval_bytes);
-            let (mut walker, faults) = (open.walker(), self.tally.faults.iter().take(MOST_STUMBLES));
-            view.stumbles = faults.filter_map(|fault| walker.broker_stumble(fault)).collect();
+            let (mut walker, faults) = (open.walker(), self.summary.faults.iter().take(MOST_LOAD_ERRORS));
+            view.load_errors = faults.filter_map(|fault| walker.broker_load_error(fault)).collect();
         }
         let index_misleads = self.offset_index.get().is_some_and(|index| index.mismatch.is_some());
-        if is_sound && index_misleads {
-            view.stumbles = open.walker().broker_index_stumbles(base_offset).take(MOST_STUMBLES).collect();
+        if is_valid && index_misleads {
+            view.load_errors = open.walker().broker_index_errors(base_offset).take(MOST_LOAD_ERRORS).collect();
         }
-        if self.files.ceiling.is_none() && (!is_sound || index_misleads) {
+        if self.files.next_base_offset.is_none() && (!is_valid || index_misleads) {
             view.end_offset = open.walker().broker_end_offset(base_offset, offset_index);
         }
         view
@@ -222,11 +226,11 @@ impl Segment {
 impl TxnIndex {
     fn parse(index: &[u8], base_offset: Offset) -> Self {
         let entries: Vec<_> = AbortedTxn::parse_all(index).collect();
-        let objection = entries.iter().find_map(|entry| match entry.version {
-            0 => (entry.last_offset < base_offset).then_some(Objection::BelowSegment),
-            version => Some(Objection::UnknownVersion(version)),
+        let first_error = entries.iter().find_map(|entry| match entry.version {
+            0 => (entry.last_offset < base_offset).then_some(TxnIndexError::BelowSegment),
+            version => Some(TxnIndexError::UnknownVersion(version)),
         });
-        Self { entries, is_cut: !index.len().is_multiple_of(AbortedTxn::BYTES), objection }
+        Self { entries, is_cut: !index.len().is_multiple_of(AbortedTxn::BYTES), first_error }
     }
 }
 

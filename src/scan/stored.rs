@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::disk::Disk;
-use crate::disk::source::{Access, Source};
+use crate::store::Store;
+use crate::store::source::{Access, Source};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stored<T> {
@@ -80,10 +80,10 @@ impl Owners {
         }
     }
 
-    /// Opens a file that the folder's listing showed, and passes it to `read`.
+    /// Opens a file that the directory's listing showed, and passes it to `read`.
     pub fn open<T>(
         &mut self,
-        disk: &Disk,
+        store: &Store,
         path: &Path,
         is_listed: bool,
         read: impl FnOnce(&Source) -> io::Result<T>,
@@ -91,10 +91,16 @@ impl Owners {
         if !is_listed {
             return Stored::Absent;
         }
-        disk.open(path).inspect(|source| self.note(path, source.access())).and_then(|source| read(&source)).into()
+        store.open(path).inspect(|source| self.note(path, source.access())).and_then(|source| read(&source)).into()
     }
 
-    pub fn parse<T>(&mut self, disk: &Disk, path: &Path, is_listed: bool, parse: impl FnOnce(&[u8]) -> T) -> Stored<T> {
-        self.open(disk, path, is_listed, |source| Ok(parse(&source.read_whole()?)))
+    pub fn parse<T>(
+        &mut self,
+        store: &Store,
+        path: &Path,
+        is_listed: bool,
+        parse: impl FnOnce(&[u8]) -> T,
+    ) -> Stored<T> {
+        self.open(store, path, is_listed, |source| Ok(parse(&source.read_whole()?)))
     }
 }

@@ -4,19 +4,19 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use super::damage::{Cause, Damage};
-use super::folder::Folder;
 use super::log::Log;
-use super::trail::{OpenTransaction, Trail};
+use super::partition_dir::PartitionDir;
+use super::producer_delta::{OpenTransaction, ProducerStateDelta};
 use super::walker::Item;
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
 use crate::error::{At, Result};
 use crate::format::names::Part;
 use crate::format::{Offset, producer_snapshot};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
 
 #[derive(Clone, Debug)]
 pub struct Tail {
-    pub folder: Folder,
+    pub partition_dir: PartitionDir,
     /// `None` without a segment.
     pub end_offset: Option<Offset>,
     pub size_bytes: u64,
@@ -34,24 +34,25 @@ pub enum WithoutSnapshot {
 }
 
 impl Tail {
-    pub fn read(disk: &Disk, at: &FolderPath, without_snapshot: WithoutSnapshot) -> Result<Self> {
-        let folder = Folder::read(disk, &FolderPath { only_file: None, ..at.clone() }).at(&at.path)?;
-        let sizes = folder
+    pub fn read(store: &Store, at: &PartitionPath, without_snapshot: WithoutSnapshot) -> Result<Self> {
+        let partition_dir = PartitionDir::read(store, &PartitionPath { only_file: None, ..at.clone() }).at(&at.path)?;
+        let sizes = partition_dir
             .segments
             .iter()
-            .map(|files| folder.path_of(files, Part::Log))
+            .map(|files| partition_dir.path_of(files, Part::Log))
             .map(|path| path.metadata().at(&path).map(|file| file.len()));
         let size_bytes = sizes.sum::<Result<u64>>()?;
-        let log = Log::open(disk, &folder);
-        let (mut end_offset, mut damage) = (folder.segments.last().map(|last| last.base_offset), None);
-        let mut walk = |from: Offset, mut trail: Trail| {
+        let log = Log::open(store, &partition_dir);
+        let (mut end_offset, mut damage) = (partition_dir.segments.last().map(|last| last.base_offset), None);
+        let mut walk = |from: Offset, mut producer_delta: ProducerStateDelta| {
             log.walk(from, |path, walker, item| {
                 match item {
                     Item::Batch(batch) => {
                         end_offset = end_offset.max(Some(batch.header.next_offset()));
                         if batch.header.base_offset >= from {
-                            trail.add(&batch.header, || walker.marker(batch.position, &batch.header).ok().flatten());
-                            trail.aborts.clear();
+                            producer_delta
+                                .add(&batch.header, || walker.marker(batch.position, &batch.header).ok().flatten());
+                            producer_delta.aborts.clear();
                         }
                     }
                     // A preallocated segment ends in zeros.
@@ -60,23 +61,25 @@ impl Tail {
                 }
                 ControlFlow::Continue(())
             })
-            .map(|()| (trail, end_offset))
+            .map(|()| (producer_delta, end_offset))
         };
-        let (_, end) = walk(Offset::MAX, Trail::default())?;
-        let first = folder.segments.first().map(|first| first.base_offset);
-        let usable = folder.producer_snapshots.iter().rev().filter(|offset| (first..=end).contains(&Some(**offset)));
+        let (_, end) = walk(Offset::MAX, ProducerStateDelta::default())?;
+        let first = partition_dir.segments.first().map(|first| first.base_offset);
+        let usable =
+            partition_dir.producer_snapshots.iter().rev().filter(|offset| (first..=end).contains(&Some(**offset)));
         let mut snapshots = usable.filter_map(|offset| {
             let entries =
-                producer_snapshot::parse(&disk.read(&folder.numbered(*offset, Part::ProducerSnapshot)).ok()?).ok()?;
-            Some((*offset, Trail::of_snapshot(&entries)))
+                producer_snapshot::parse(&store.read(&partition_dir.numbered(*offset, Part::ProducerSnapshot)).ok()?)
+                    .ok()?;
+            Some((*offset, ProducerStateDelta::of_snapshot(&entries)))
         });
-        let from_start =
-            (without_snapshot == WithoutSnapshot::ReadEverything || first == end).then(|| (0, Trail::default()));
+        let from_start = (without_snapshot == WithoutSnapshot::ReadEverything || first == end)
+            .then(|| (0, ProducerStateDelta::default()));
         let open = match snapshots.next().or(from_start) {
-            Some((from, trail)) if Some(from) < end => Some(walk(from, trail)?.0.open_transactions()),
-            known => known.map(|(_, trail)| trail.open_transactions()),
+            Some((from, producer_delta)) if Some(from) < end => Some(walk(from, producer_delta)?.0.open_transactions()),
+            known => known.map(|(_, producer_delta)| producer_delta.open_transactions()),
         };
         drop(log);
-        Ok(Self { folder, end_offset, size_bytes, open, damage })
+        Ok(Self { partition_dir, end_offset, size_bytes, open, damage })
     }
 }

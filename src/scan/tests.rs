@@ -11,20 +11,20 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::damage::Cause;
-use super::index_audit::{Indexes, RawIndex};
+use super::index_check::{Indexes, RawIndex};
 use super::pass::Job;
-use super::tally::Fault;
+use super::summary::Fault;
 use super::walker::{Hints, Item, Walker};
 use crate::check::catalogue::Code;
 use crate::check::forecast::Outcome;
 use crate::check::survey::Options;
-use crate::disk::Disk;
-use crate::disk::content::{Content, Piece};
-use crate::disk::source::Source;
 use crate::format::Offset;
 use crate::format::index::{OffsetEntry, TimeEntry};
 use crate::format::tests::seeded;
 use crate::state::nodes;
+use crate::store::Store;
+use crate::store::content::{Content, Piece};
+use crate::store::source::Source;
 
 const SECTOR_BYTES: u64 = 512;
 
@@ -116,15 +116,15 @@ fn a_bad_sector_costs_only_the_batches_on_it_and_is_not_called_corrupt() {
         for sector in 0..content.size_bytes().div_ceil(SECTOR_BYTES).min(16) {
             let (from, to) = (sector * SECTOR_BYTES, (sector + 1) * SECTOR_BYTES);
             let spared = batches.iter().filter(|batch| batch.end <= from || to <= batch.start).count() as u64;
-            let (tally, _) = segment.job(&source(with_bad_sector(&content, sector)), &[]).run();
+            let (summary, _) = segment.job(&source(with_bad_sector(&content, sector)), &[]).run();
             let is_unread =
                 |fault: &Fault| fault.damage().is_some_and(|damage| matches!(damage.cause, Cause::Unread(_)));
-            let place = format!("sector {sector} of segment {}: {:?}", segment.base_offset, tally.faults);
+            let place = format!("sector {sector} of segment {}: {:?}", segment.base_offset, summary.faults);
             assert!(
-                tally.faults.iter().all(is_unread) && (!tally.faults.is_empty() || tally.read_error.is_some()),
+                summary.faults.iter().all(is_unread) && (!summary.faults.is_empty() || summary.read_error.is_some()),
                 "{place}"
             );
-            assert!(tally.batches >= spared, "{} of {spared} batches with {place}", tally.batches);
+            assert!(summary.batches >= spared, "{} of {spared} batches with {place}", summary.batches);
         }
     }
 }
@@ -134,10 +134,11 @@ fn a_bad_sector_gives_one_finding_and_no_forecast() {
     let dir = Path::new("fixtures/damaged/data");
     let logs = ["orders-0", "payments-0", "__cluster_metadata-0"]
         .into_iter()
-        .flat_map(|folder| dir.join(folder).read_dir().unwrap());
-    let check =
-        |disk: &Disk| crate::check::check(disk, &nodes::find(disk, &[dir.into()], None).unwrap(), &Options::default());
-    let known = check(&Disk::default());
+        .flat_map(|partition_dir| dir.join(partition_dir).read_dir().unwrap());
+    let check = |store: &Store| {
+        crate::check::check(store, &nodes::find(store, &[dir.into()], None).unwrap(), &Options::default())
+    };
+    let known = check(&Store::default());
     for path in logs
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|end| end == "log" || end == "checkpoint"))
@@ -145,7 +146,7 @@ fn a_bad_sector_gives_one_finding_and_no_forecast() {
         let size = path.metadata().unwrap().len();
         for sector in [0, (size - 1) / SECTOR_BYTES] {
             let content = with_bad_sector(&Content::stored(&path, 0..size), sector);
-            let report = check(&Disk { planned: [(path.clone(), Some(content))].into(), ..Disk::default() });
+            let report = check(&Store { planned: [(path.clone(), Some(content))].into(), ..Store::default() });
             let new = report
                 .findings
                 .iter()

@@ -3,25 +3,25 @@
 use std::ops::Range;
 
 use super::damage::{Cause, Damage};
-use crate::disk::source::Source;
-use crate::disk::window::{BUFFER_BYTES, Unread, Window};
 use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use crate::format::checkpoint::EpochEntry;
 use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
 use crate::format::control::Marker;
 use crate::format::record::{self, Record};
 use crate::format::{Malformed, Offset, Position};
+use crate::store::source::Source;
+use crate::store::window::{BUFFER_BYTES, Unread, Window};
 
 /// A larger batch is verified in pieces, so that a wrong length costs no memory.
-const HELD_WHOLE_BYTES: u64 = 4 * BUFFER_BYTES as u64;
+const IN_MEMORY_BYTES: u64 = 4 * BUFFER_BYTES as u64;
 
 /// What other files say of this one. Hints settle doubts, and none is trusted alone.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hints<'a> {
-    /// The segment's name.
+    /// The segment's base offset.
     pub base_offset: Option<Offset>,
-    /// The next segment's name.
-    pub ceiling: Option<Offset>,
+    /// The next segment's base offset.
+    pub next_base_offset: Option<Offset>,
     pub epochs: &'a [EpochEntry],
     /// Offsets at which the log once ended: the recovery point, and producer snapshots.
     pub past_ends: &'a [Offset],
@@ -75,7 +75,7 @@ impl Batch {
 
 pub struct Walker<'a> {
     pub(super) window: Window<'a>,
-    pub(super) hints: Hints<'a>,
+    pub hints: Hints<'a>,
     pub(super) cursor: Cursor,
     pub(super) decompressor: Decompressor,
     /// How many more bytes may be read in vain while searching for batches.
@@ -145,7 +145,7 @@ impl<'a> Walker<'a> {
     #[inline(always)]
     pub(super) fn next_in_step(&mut self) -> Option<Header> {
         let Cursor { position, expected_offset, leader_epoch, .. } = self.cursor;
-        in_step(self.window.held(position), expected_offset?, leader_epoch?).inspect(|header| self.pass(header))
+        in_step(self.window.in_view(position), expected_offset?, leader_epoch?).inspect(|header| self.pass(header))
     }
 
     /// Passes such batches for as long as `accept` takes them. The cursor stays in registers.
@@ -159,7 +159,7 @@ impl<'a> Walker<'a> {
         else {
             return;
         };
-        let mut rest = self.window.held(position);
+        let mut rest = self.window.in_view(position);
         while let Some(header) = in_step(rest, offset, epoch)
             && rest.first_chunk().is_some_and(|head| accept(position, &header, head))
         {
@@ -170,7 +170,7 @@ impl<'a> Walker<'a> {
     }
 
     /// The next batch if nothing is wrong with it. Otherwise the cursor stays, and no search is made.
-    pub(super) fn next_sound(&mut self) -> Option<Header> {
+    pub(super) fn next_valid(&mut self) -> Option<Header> {
         let position = self.cursor.position;
         let stored = Header::parse(self.window.at(position, HEADER_BYTES));
         if !self.is_intact(position, &stored) || !stored.has_sane_contents() {
@@ -235,17 +235,17 @@ impl<'a> Walker<'a> {
     }
 
     /// Whether the header frames a batch that lies within the file.
-    pub(super) fn is_whole(&self, position: Position, header: &Header) -> bool {
+    pub(super) fn is_complete(&self, position: Position, header: &Header) -> bool {
         header.is_framed() && position + header.size_bytes() <= self.window.size_bytes()
     }
 
     pub(super) fn is_intact(&mut self, position: Position, header: &Header) -> bool {
-        self.is_whole(position, header) && self.computed_crc(position, header) == header.crc
+        self.is_complete(position, header) && self.computed_crc(position, header) == header.crc
     }
 
     pub(super) fn computed_crc(&mut self, position: Position, header: &Header) -> u32 {
-        let ((checksum, from), size) = (header.seal(), header.size_bytes());
-        if size <= HELD_WHOLE_BYTES {
+        let ((checksum, from), size) = (header.crc_coverage(), header.size_bytes());
+        if size <= IN_MEMORY_BYTES {
             return checksum.of(self.window.at(position, size as usize).get(from..size as usize).unwrap_or_default());
         }
         let mut digest = checksum.digest();
@@ -263,9 +263,10 @@ impl<'a> Walker<'a> {
     }
 
     /// What looks like a header at `position`, without moving the window or verifying anything.
-    pub(super) fn peek(&self, position: Position) -> Option<Header> {
+    pub fn peek(&self, position: Position) -> Option<Header> {
         let header = Header::parse(&self.window.peek::<HEADER_BYTES>(position));
-        (self.is_whole(position, &header) && header.has_sane_contents() && header.has_sane_offsets()).then_some(header)
+        (self.is_complete(position, &header) && header.has_sane_contents() && header.has_sane_offsets())
+            .then_some(header)
     }
 }
 
@@ -291,6 +292,6 @@ pub(super) fn load<'w>(window: &'w mut Window, position: Position, header: &Head
 }
 
 fn is_as_stored(header: &Header, stored: &Header) -> bool {
-    let unsealed = |header: &Header| (header.last_offset, header.length, header.leader_epoch, header.magic);
-    unsealed(header) == unsealed(stored)
+    let outside_crc = |header: &Header| (header.last_offset, header.length, header.leader_epoch, header.magic);
+    outside_crc(header) == outside_crc(stored)
 }

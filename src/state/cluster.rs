@@ -6,39 +6,39 @@ use super::caveat::Weight;
 use super::compacted::{Reading, partition_for};
 use super::image::{Image, TOPIC_RESOURCE};
 use super::replay::{Replay, replay};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
-use crate::disk::nodes::Node;
 use crate::error::{At, Error, Result};
-use crate::format::names::{self, FileName, FolderKind, TopicPartition};
+use crate::format::names::{self, FileName, PartitionDirKind, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::format::{Offset, identity};
-use crate::scan::directory::Directory;
-use crate::scan::folder::Folder;
+use crate::scan::directory::LogDirScan;
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::tail::{Tail, WithoutSnapshot};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
+use crate::store::nodes::Node;
 use crate::words;
 
 pub struct Cluster<'a> {
-    pub disk: &'a Disk,
+    pub store: &'a Store,
     pub id: Option<&'a str>,
     /// Of the given metadata logs, the one that reaches furthest.
     pub metadata: Option<MetadataLog>,
-    directories: Vec<Directory>,
+    directories: Vec<LogDirScan>,
     replicas: BTreeMap<&'a TopicPartition, Vec<Replica<'a>>>,
 }
 
 pub struct MetadataLog {
     pub node_id: Option<i32>,
-    pub folder: Folder,
+    pub partition_dir: PartitionDir,
     pub replay: Replay,
     /// How many logs it was chosen from.
     pub copies: usize,
 }
 
-/// One live folder of a partition.
+/// One live directory of a partition.
 #[derive(Clone, Copy)]
 pub struct Replica<'a> {
-    pub at: &'a FolderPath,
+    pub at: &'a PartitionPath,
     node_id: Option<i32>,
     directory: usize,
 }
@@ -66,7 +66,7 @@ impl Coverage {
 
 impl<'a> Cluster<'a> {
     /// Fails if the nodes are of several clusters, or if no metadata log can be listed though there are some.
-    pub fn read(disk: &'a Disk, nodes: &'a [Node], until: Option<Offset>) -> Result<Self> {
+    pub fn read(store: &'a Store, nodes: &'a [Node], until: Option<Offset>) -> Result<Self> {
         let dirs = || nodes.iter().flat_map(|node| node.dirs.iter().map(move |dir| (node, dir)));
         let ids: BTreeSet<_> = dirs().filter_map(|(_, dir)| dir.meta()?.cluster_id.as_deref()).collect();
         if ids.len() > 1 {
@@ -74,14 +74,18 @@ impl<'a> Cluster<'a> {
         }
         let (mut directories, mut replicas) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for (node, dir) in dirs() {
-            for at in dir.folders.iter().filter(|at| at.name.kind == FolderKind::Live && !at.name.is_metadata_log()) {
+            for at in dir
+                .partition_dirs
+                .iter()
+                .filter(|at| at.name.kind == PartitionDirKind::Live && !at.name.is_metadata_log())
+            {
                 let replica = Replica { at, node_id: node.id(), directory: directories.len() };
                 replicas.entry(&at.name.partition).or_default().push(replica);
             }
-            directories.push(Directory::read(disk, dir));
+            directories.push(LogDirScan::read(store, dir));
         }
-        let metadata = furthest_metadata(disk, nodes, until)?;
-        Ok(Self { disk, id: ids.first().copied(), metadata, directories, replicas })
+        let metadata = furthest_metadata(store, nodes, until)?;
+        Ok(Self { store, id: ids.first().copied(), metadata, directories, replicas })
     }
 
     pub fn image(&self) -> Option<&Image> {
@@ -101,7 +105,7 @@ impl<'a> Cluster<'a> {
         let replay = &self.metadata.as_ref()?.replay;
         match replay.image.topic(topic) {
             Some(topic) => topic.partitions.len().try_into().ok(),
-            None => (replay.is_complete && self.folders(topic, None).is_empty()).then_some(0),
+            None => (replay.is_complete && self.partition_dirs(topic, None).is_empty()).then_some(0),
         }
     }
 
@@ -112,7 +116,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Those in sync come first, and so win among equals.
-    pub fn folders(&self, topic: &str, only: Option<&BTreeSet<i32>>) -> Vec<&'a FolderPath> {
+    pub fn partition_dirs(&self, topic: &str, only: Option<&BTreeSet<i32>>) -> Vec<&'a PartitionPath> {
         let is_wanted = |name: &TopicPartition| only.is_none_or(|only| only.contains(&name.partition));
         let wanted = self.replicas.iter().filter(|(name, _)| name.topic == topic && is_wanted(name));
         let mut replicas: Vec<_> = wanted.flat_map(|(_, replicas)| replicas).collect();
@@ -131,7 +135,7 @@ impl<'a> Cluster<'a> {
             }
         }
         let seen: BTreeSet<i32> = readings.iter().map(|reading| reading.partition).collect();
-        // A folder's name is no reason to list two billion partitions.
+        // A directory's name is no reason to list two billion partitions.
         let expected = partition_count.unwrap_or_else(|| seen.last().map_or(0, |last| *last.min(&1000)));
         let is_absent = |partition: &i32| !seen.contains(partition) && only.is_none_or(|only| only.contains(partition));
         Coverage { partition_count, absent: (0..expected).filter(is_absent).collect(), readings }
@@ -158,7 +162,7 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn topic_id_of(&self, replica: &Replica) -> Option<Uuid> {
-        identity::parse_topic_id(&self.disk.read(&replica.at.path.join(names::PARTITION_METADATA)).ok()?).ok()
+        identity::parse_topic_id(&self.store.read(&replica.at.path.join(names::PARTITION_METADATA)).ok()?).ok()
     }
 
     /// The copy to believe: one in sync if there is one, and then the longest. `None` if no copy was given.
@@ -169,7 +173,7 @@ impl<'a> Cluster<'a> {
     ) -> Option<(Replica<'a>, Result<Tail>)> {
         let replicas = self.replicas.get(name)?;
         let tails =
-            replicas.iter().rev().map(|replica| (*replica, Tail::read(self.disk, replica.at, without_snapshot)));
+            replicas.iter().rev().map(|replica| (*replica, Tail::read(self.store, replica.at, without_snapshot)));
         tails.max_by_key(|(replica, tail)| {
             let is_current = replicas.len() == 1 || self.why_not_current(replica).is_none();
             tail.as_ref().ok().map(|tail| (is_current, tail.end_offset, tail.damage.is_none()))
@@ -181,20 +185,25 @@ impl<'a> Cluster<'a> {
         let configs = self.image().and_then(|image| image.configs.get(&TOPIC_RESOURCE)?.get(&name.partition.topic));
         let remote_storage = configs.and_then(|configs| configs.get("remote.storage.enable"));
         let is_tiered = remote_storage.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
-        let first_segment = tail.folder.segments.first().map(|first| first.base_offset);
+        let first_segment = tail.partition_dir.segments.first().map(|first| first.base_offset);
         self.directories[replica.directory].log_start_offset(name, first_segment, is_tiered)
     }
 }
 
-fn furthest_metadata(disk: &Disk, nodes: &[Node], until: Option<Offset>) -> Result<Option<MetadataLog>> {
+fn furthest_metadata(store: &Store, nodes: &[Node], until: Option<Offset>) -> Result<Option<MetadataLog>> {
     let logs: Vec<_> = nodes.iter().filter_map(|node| Some((node.id(), node.metadata_log()?))).collect();
     let read = logs.iter().rev().map(|(node_id, at)| {
         // Only a snapshot means something alone.
         let only_file = at.only_file.clone();
         let only_file =
             only_file.filter(|file| matches!(FileName::parse(&file.to_string_lossy()), FileName::MetadataSnapshot(_)));
-        let folder = Folder::read(disk, &FolderPath { only_file, ..(*at).clone() }).at(&at.path)?;
-        Ok(MetadataLog { node_id: *node_id, replay: replay(disk, &folder, until), folder, copies: logs.len() })
+        let partition_dir = PartitionDir::read(store, &PartitionPath { only_file, ..(*at).clone() }).at(&at.path)?;
+        Ok(MetadataLog {
+            node_id: *node_id,
+            replay: replay(store, &partition_dir, until),
+            partition_dir,
+            copies: logs.len(),
+        })
     });
     let rank = |log: &MetadataLog| {
         (log.replay.epoch, log.replay.end_offset, log.replay.is_complete, log.replay.damaged_snapshots.is_empty())

@@ -7,21 +7,21 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::caveat::{Caveats, Weight, is_unfinished_write};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
 use crate::format::batch::Header;
 use crate::format::checkpoint::{self, Offsets};
 use crate::format::message::Undecoded;
-use crate::format::names::{CheckpointKind, FolderKind, Part};
+use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
 use crate::format::record::Record;
 use crate::format::{Offset, Timestamp};
-use crate::scan::folder::Folder;
 use crate::scan::log::Log;
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Item, Walker};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
 use crate::words;
 
 /// What a partition's records add up to.
-pub trait Ledger: Send {
+pub trait Loader: Send {
     fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded>;
 }
 
@@ -38,23 +38,25 @@ pub struct Reading {
     pub caveats: Caveats,
 }
 
-/// By partition. Folders of other topics, and those that are not live, are ignored.
-pub fn read<L: Ledger>(
-    disk: &Disk,
-    folders: &[&FolderPath],
+/// By partition. Directories of other topics, and those that are not live, are ignored.
+pub fn read<L: Loader>(
+    store: &Store,
+    partition_dirs: &[&PartitionPath],
     topic: &str,
-    new_ledger: impl Fn() -> L + Sync,
+    new_loader: impl Fn() -> L + Sync,
 ) -> Vec<(Reading, L)> {
-    let mut copies: BTreeMap<i32, Vec<&FolderPath>> = BTreeMap::new();
+    let mut copies: BTreeMap<i32, Vec<&PartitionPath>> = BTreeMap::new();
     let mut checkpoints: BTreeMap<&Path, Checkpoints> = BTreeMap::new();
-    for at in folders.iter().filter(|at| at.name.kind == FolderKind::Live && at.name.partition.topic == topic) {
+    for at in
+        partition_dirs.iter().filter(|at| at.name.kind == PartitionDirKind::Live && at.name.partition.topic == topic)
+    {
         copies.entry(at.name.partition.partition).or_default().push(at);
-        checkpoints.entry(log_dir(at)).or_insert_with(|| Checkpoints::read(disk, log_dir(at), topic));
+        checkpoints.entry(log_dir(at)).or_insert_with(|| Checkpoints::read(store, log_dir(at), topic));
     }
-    let best_of = |(_, copies): (i32, Vec<&FolderPath>)| {
+    let best_of = |(_, copies): (i32, Vec<&PartitionPath>)| {
         let read = copies.into_iter().rev().map(|at| {
-            let mut ledger = new_ledger();
-            (read_copy(disk, at, &checkpoints[log_dir(at)], &mut ledger), ledger)
+            let mut loader = new_loader();
+            (read_copy(store, at, &checkpoints[log_dir(at)], &mut loader), loader)
         });
         read.max_by_key(|(copy, _)| (copy.last_epoch, copy.end_offset, copy.caveats.answer_stands()))
     };
@@ -67,8 +69,8 @@ pub fn partition_for(id: &str, partition_count: i32) -> Option<i32> {
     hash.checked_abs().unwrap_or(0).checked_rem(partition_count)
 }
 
-fn log_dir(folder: &FolderPath) -> &Path {
-    folder.path.parent().unwrap_or(&folder.path)
+fn log_dir(partition_dir: &PartitionPath) -> &Path {
+    partition_dir.path.parent().unwrap_or(&partition_dir.path)
 }
 
 struct Checkpoints {
@@ -78,9 +80,9 @@ struct Checkpoints {
 }
 
 impl Checkpoints {
-    fn read(disk: &Disk, log_dir: &Path, topic: &str) -> Self {
+    fn read(store: &Store, log_dir: &Path, topic: &str) -> Self {
         let read = |kind: CheckpointKind| {
-            let file = disk.read(&log_dir.join(kind.file_name())).unwrap_or_default();
+            let file = store.read(&log_dir.join(kind.file_name())).unwrap_or_default();
             checkpoint::parse_offsets(&file).entries.into_iter().filter(|(key, _)| key.topic == topic).collect()
         };
         Self {
@@ -91,25 +93,26 @@ impl Checkpoints {
     }
 }
 
-fn read_copy(disk: &Disk, at: &FolderPath, checkpoints: &Checkpoints, ledger: &mut impl Ledger) -> Reading {
+fn read_copy(store: &Store, at: &PartitionPath, checkpoints: &Checkpoints, loader: &mut impl Loader) -> Reading {
     let name = &at.name.partition;
     let mut reading = Reading { partition: name.partition, path: at.path.clone(), ..Reading::default() };
-    let folder = match Folder::read(disk, at) {
-        Ok(folder) => folder,
+    let partition_dir = match PartitionDir::read(store, at) {
+        Ok(partition_dir) => partition_dir,
         Err(cause) => {
             reading.caveats.add(Weight::Damage, &at.path, format!("It cannot be read: {cause}"));
             return reading;
         }
     };
     let cleaned_below = checkpoints.cleaner_offsets.get(name).copied().unwrap_or(0);
-    let active = folder.segments.last().map(|files| (files.base_offset, folder.path_of(files, Part::Log)));
+    let active =
+        partition_dir.segments.last().map(|files| (files.base_offset, partition_dir.path_of(files, Part::Log)));
     let mut follows_damage = false;
-    let walked = Log::open(disk, &folder).walk(0, |path, walker, item| {
+    let walked = Log::open(store, &partition_dir).walk(0, |path, walker, item| {
         match item {
             Item::Batch(batch) => {
                 let is_explained = std::mem::take(&mut follows_damage) || batch.header.base_offset <= cleaned_below;
                 reading.skip_to(batch.header.base_offset, is_explained, path);
-                reading.take(path, walker, &batch, ledger);
+                reading.take(path, walker, &batch, loader);
             }
             Item::Damage(damage) => {
                 let is_tail = is_unfinished_write(&damage) && active.as_ref().is_some_and(|(_, last)| last == path);
@@ -128,7 +131,7 @@ fn read_copy(disk: &Disk, at: &FolderPath, checkpoints: &Checkpoints, ledger: &m
         (Ok(()), active) => {
             let base_offset = active.map_or(0, |(base_offset, _)| base_offset);
             reading.skip_to(base_offset, follows_damage || base_offset <= cleaned_below, &at.path);
-            reading.hold_against_witnesses(&folder, checkpoints);
+            reading.compare_with_past_ends(&partition_dir, checkpoints);
         }
     }
     reading
@@ -147,9 +150,9 @@ impl Reading {
         (self.end_offset, self.gapless_from) = (offset, offset);
     }
 
-    fn take(&mut self, path: &Path, walker: &mut Walker, batch: &Batch, ledger: &mut impl Ledger) {
+    fn take(&mut self, path: &Path, walker: &mut Walker, batch: &Batch, loader: &mut impl Loader) {
         let header = &batch.header;
-        if header.is_filler() {
+        if header.ends_salvaged_gap() {
             let message = format!("A repair cut out records up to offset {}", header.last_offset);
             self.caveats.add(Weight::Doubt, path, message);
         }
@@ -157,7 +160,7 @@ impl Reading {
             self.gapless_from = header.next_offset();
         }
         let parsed = walker.records(batch, |record| {
-            if let Err(why) = ledger.enter(header, &record) {
+            if let Err(why) = loader.enter(header, &record) {
                 let weight = if matches!(why, Undecoded::Malformed(_)) { Weight::Damage } else { Weight::Doubt };
                 self.caveats.add(weight, path, format!("The record at offset {} was skipped: {why}", record.offset));
             }
@@ -171,16 +174,21 @@ impl Reading {
     }
 
     /// Other files can show that a segment, or the end of the log, is gone.
-    fn hold_against_witnesses(&mut self, folder: &Folder, checkpoints: &Checkpoints) {
-        for (offset, _) in folder.orphans.iter().filter(|(_, part)| *part == Part::OffsetIndex) {
-            self.caveats.add(Weight::Doubt, &folder.numbered(*offset, Part::Log), "Only this segment's index is left");
+    fn compare_with_past_ends(&mut self, partition_dir: &PartitionDir, checkpoints: &Checkpoints) {
+        for (offset, _) in partition_dir.orphans.iter().filter(|(_, part)| *part == Part::OffsetIndex) {
+            self.caveats.add(
+                Weight::Doubt,
+                &partition_dir.numbered(*offset, Part::Log),
+                "Only this segment's index is left",
+            );
         }
         let stored = [&checkpoints.recovery_points, &checkpoints.high_watermarks];
-        let past_ends = stored.into_iter().filter_map(|offsets| offsets.get(&folder.name.partition));
-        if let Some(known_end) = past_ends.chain(&folder.producer_snapshots).max().filter(|end| **end > self.end_offset)
+        let past_ends = stored.into_iter().filter_map(|offsets| offsets.get(&partition_dir.name.partition));
+        if let Some(known_end) =
+            past_ends.chain(&partition_dir.producer_snapshots).max().filter(|end| **end > self.end_offset)
         {
             let message = format!("It ends at offset {}, but once reached {known_end}", self.end_offset);
-            self.caveats.add(Weight::Damage, &folder.path, message);
+            self.caveats.add(Weight::Damage, &partition_dir.path, message);
         }
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::compacted::{self, Ledger, Reading};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
+use super::compacted::{self, Loader, Reading};
 use crate::format::batch::Header;
 use crate::format::message::{Coordinator, Frame, Struct, Undecoded};
 use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
 use crate::format::record::Record;
 use crate::format::{Offset, Timestamp};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -72,14 +72,14 @@ pub struct History {
 }
 
 /// Every record of one producer that compaction has left.
-pub fn history(disk: &Disk, folders: &[&FolderPath], producer_id: i64) -> History {
+pub fn history(store: &Store, partition_dirs: &[&PartitionPath], producer_id: i64) -> History {
     let mut history = History::default();
-    let new_ledger = || EveryRecord { producer_id, records: Vec::new() };
-    for (reading, ledger) in compacted::read(disk, folders, TRANSACTIONS_TOPIC, new_ledger) {
-        if let Some(first) = ledger.records.first() {
-            let is_whole = reading.caveats.answer_stands() && reading.gapless_from <= first.offset;
-            history.is_contiguous = is_whole && history.records.is_empty();
-            history.records.extend(ledger.records);
+    let new_loader = || EveryRecord { producer_id, records: Vec::new() };
+    for (reading, loader) in compacted::read(store, partition_dirs, TRANSACTIONS_TOPIC, new_loader) {
+        if let Some(first) = loader.records.first() {
+            let is_complete = reading.caveats.answer_stands() && reading.gapless_from <= first.offset;
+            history.is_contiguous = is_complete && history.records.is_empty();
+            history.records.extend(loader.records);
         }
     }
     history
@@ -87,10 +87,14 @@ pub fn history(disk: &Disk, folders: &[&FolderPath], producer_id: i64) -> Histor
 
 /// For each partition, the transactional ids that any of `producer_ids` ever had, each with its last
 /// record, whoever the producer is by then. `None` where the id has expired.
-pub fn latest(disk: &Disk, folders: &[&FolderPath], producer_ids: &BTreeSet<i64>) -> Vec<(Reading, Latest)> {
-    let new_ledger = || LastRecords { producer_ids, latest: Latest::default() };
-    let partitions = compacted::read(disk, folders, TRANSACTIONS_TOPIC, new_ledger);
-    partitions.into_iter().map(|(reading, ledger)| (reading, ledger.latest)).collect()
+pub fn latest(
+    store: &Store,
+    partition_dirs: &[&PartitionPath],
+    producer_ids: &BTreeSet<i64>,
+) -> Vec<(Reading, Latest)> {
+    let new_loader = || LastRecords { producer_ids, latest: Latest::default() };
+    let partitions = compacted::read(store, partition_dirs, TRANSACTIONS_TOPIC, new_loader);
+    partitions.into_iter().map(|(reading, loader)| (reading, loader.latest)).collect()
 }
 
 #[derive(Clone, Debug, Default)]
@@ -104,7 +108,7 @@ struct EveryRecord {
     records: Vec<TransactionRecord>,
 }
 
-impl Ledger for EveryRecord {
+impl Loader for EveryRecord {
     fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
         if let Some((id, Some(value))) = decode(header, record)?
             && value.i64("producerId") == self.producer_id
@@ -120,7 +124,7 @@ struct LastRecords<'a> {
     latest: Latest,
 }
 
-impl Ledger for LastRecords<'_> {
+impl Loader for LastRecords<'_> {
     fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
         let Some((key, value)) = decode(header, record)? else { return Ok(()) };
         let id = key.text("transactionalId");

@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::compacted::{self, Ledger, Reading};
-use crate::disk::Disk;
-use crate::disk::discover::FolderPath;
+use super::compacted::{self, Loader, Reading};
 use crate::format::batch::Header;
 use crate::format::control::{Marker, Outcome};
 use crate::format::message::{Coordinator, Frame, Undecoded};
@@ -12,6 +10,8 @@ use crate::format::names::OFFSETS_TOPIC;
 use crate::format::record::Record;
 use crate::format::uuid::Uuid;
 use crate::format::{Offset, Timestamp};
+use crate::store::Store;
+use crate::store::discover::PartitionPath;
 
 #[derive(Clone, Debug, Default)]
 pub struct Committed {
@@ -35,12 +35,12 @@ pub struct CommittedOffset {
     pub metadata: String,
 }
 
-/// What the group coordinators would load from these folders.
-pub fn committed(disk: &Disk, folders: &[&FolderPath]) -> Committed {
+/// What the group coordinators would load from these directories.
+pub fn committed(store: &Store, partition_dirs: &[&PartitionPath]) -> Committed {
     let mut all = Committed::default();
-    for (reading, ledger) in compacted::read(disk, folders, OFFSETS_TOPIC, OffsetLedger::default) {
-        all.offsets.extend(ledger.settled.into_iter().filter_map(named));
-        all.pending.extend(ledger.pending.into_values().flatten().filter_map(named));
+    for (reading, loader) in compacted::read(store, partition_dirs, OFFSETS_TOPIC, OffsetLoader::default) {
+        all.offsets.extend(loader.settled.into_iter().filter_map(named));
+        all.pending.extend(loader.pending.into_values().flatten().filter_map(named));
         all.readings.push(reading);
     }
     all.offsets.sort_unstable();
@@ -61,7 +61,7 @@ struct Commit {
 }
 
 #[derive(Default)]
-struct OffsetLedger {
+struct OffsetLoader {
     settled: Commits,
     /// By producer id.
     pending: HashMap<i64, Commits>,
@@ -70,7 +70,7 @@ struct OffsetLedger {
 const LEGACY_OFFSET_COMMIT: i16 = 0;
 const OFFSET_COMMIT: i16 = 1;
 
-impl Ledger for OffsetLedger {
+impl Loader for OffsetLoader {
     fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
         if header.is_control() {
             if let Some(marker) = Marker::parse(record)? {
@@ -113,7 +113,7 @@ impl Ledger for OffsetLedger {
     }
 }
 
-impl OffsetLedger {
+impl OffsetLoader {
     fn end_transaction(&mut self, producer_id: i64, outcome: Outcome) {
         let commits = self.pending.remove(&producer_id).filter(|_| outcome == Outcome::Commit);
         for (key, commit) in commits.into_iter().flatten() {

@@ -35,7 +35,7 @@ impl Groups {
     /// Those with these names, or all.
     pub fn read(cluster: &Cluster, names: &[String]) -> Self {
         let only = cluster.homes_of(OFFSETS_TOPIC, names);
-        let mut committed = groups::committed(cluster.disk, &cluster.folders(OFFSETS_TOPIC, only.as_ref()));
+        let mut committed = groups::committed(cluster.store, &cluster.partition_dirs(OFFSETS_TOPIC, only.as_ref()));
         for offsets in [&mut committed.offsets, &mut committed.pending] {
             offsets.retain(|offset| names.is_empty() || names.contains(&offset.group));
         }

@@ -5,31 +5,31 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::replay::replay;
-use crate::disk::discover::{FolderPath, LogDir, discover, split_list};
-use crate::disk::nodes::Node;
-use crate::disk::{Disk, or_here};
 use crate::error::{At, Error, Result};
 use crate::format::identity::ServerConfig;
-use crate::format::names::FolderKind;
+use crate::format::names::PartitionDirKind;
 use crate::format::uuid::Uuid;
-use crate::scan::folder::Folder;
+use crate::scan::partition_dir::PartitionDir;
+use crate::store::discover::{LogDir, PartitionPath, discover, split_list};
+use crate::store::nodes::Node;
+use crate::store::{Store, or_here};
 
 /// With `config`, everything is one node, and `paths` replace the directories that it names.
-pub fn find(disk: &Disk, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec<Node>> {
+pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec<Node>> {
     let config = config
-        .map(|path| Ok((path.to_owned(), ServerConfig::parse(&disk.read(path).at(path)?).at(path)?)))
+        .map(|path| Ok((path.to_owned(), ServerConfig::parse(&store.read(path).at(path)?).at(path)?)))
         .transpose()?;
     let typed: Vec<PathBuf> = paths.iter().flat_map(|path| split_list(path)).collect();
     let mut dirs = Vec::new();
     for path in &typed {
-        dirs.extend(discover(disk, path)?);
+        dirs.extend(discover(store, path)?);
     }
     if let Some((file, config)) = config.as_ref().filter(|_| paths.is_empty()) {
         for path in config.metadata_log_dir.iter().chain(&config.log_dirs).map(Path::new) {
             let advice = |cause| {
                 Error::at(path, format!("{cause}. {} names it. For a copy, give its PATHs too", file.display()))
             };
-            dirs.push(LogDir::read(disk, path).map_err(advice)?);
+            dirs.push(LogDir::read(store, path).map_err(advice)?);
         }
     }
     let dirs = without_repeats(dirs);
@@ -39,27 +39,27 @@ pub fn find(disk: &Disk, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec
     if config.is_some() || (paths.len() == 1 && typed.len() > 1) {
         return Ok(vec![Node { dirs, config }]);
     }
-    Ok(adopt_strays(disk, group(disk, dirs)?, &typed).into_iter().map(|dirs| Node { dirs, config: None }).collect())
+    Ok(adopt_strays(store, group(store, dirs)?, &typed).into_iter().map(|dirs| Node { dirs, config: None }).collect())
 }
 
-/// A directory or folder that two PATHs reach is read once. Two files of one partition stand for its
-/// whole folder.
+/// A directory or directory that two PATHs reach is read once. Two files of one partition stand for its
+/// whole directory.
 fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
     let mut dirs: Vec<(Option<PathBuf>, LogDir)> = Vec::new();
     for dir in found {
         let real = or_here(&dir.path).canonicalize().ok();
         match dirs.iter_mut().find(|(other, _)| real.is_some() && *other == real) {
-            Some((_, kept)) if kept.is_whole => {}
-            Some((_, kept)) if dir.is_whole => *kept = dir,
+            Some((_, kept)) if kept.is_complete => {}
+            Some((_, kept)) if dir.is_complete => *kept = dir,
             Some((_, kept)) => {
                 kept.named_files.extend(dir.named_files);
-                for new in dir.folders {
-                    let is_same = |old: &&mut FolderPath| {
+                for new in dir.partition_dirs {
+                    let is_same = |old: &&mut PartitionPath| {
                         old.name == new.name && old.path.canonicalize().ok() == new.path.canonicalize().ok()
                     };
-                    match kept.folders.iter_mut().find(is_same) {
+                    match kept.partition_dirs.iter_mut().find(is_same) {
                         Some(old) => drop(old.only_file.take_if(|file| Some(&*file) != new.only_file.as_ref())),
-                        None => kept.folders.push(new),
+                        None => kept.partition_dirs.push(new),
                     }
                 }
             }
@@ -69,17 +69,17 @@ fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
     dirs.into_iter().map(|(_, dir)| dir).collect()
 }
 
-fn group(disk: &Disk, dirs: Vec<LogDir>) -> Result<Vec<Vec<LogDir>>> {
+fn group(store: &Store, dirs: Vec<LogDir>) -> Result<Vec<Vec<LogDir>>> {
     let ranks: HashMap<_, _> = dirs.iter().enumerate().map(|(rank, dir)| (dir.path.clone(), rank)).collect();
     let (with_metadata, mut others): (Vec<_>, Vec<_>) = dirs.into_iter().partition(|dir| dir.metadata_log().is_some());
     // Fixtures often share a cluster id and a node id. Their own metadata then tells them apart.
-    let has_namesake = |dir: &&LogDir| with_metadata.iter().any(|other| are_namesakes(dir, other));
+    let has_same_name = |dir: &&LogDir| with_metadata.iter().any(|other| have_same_ids(dir, other));
     let registered: HashMap<_, _> =
-        with_metadata.iter().filter(has_namesake).map(|dir| (dir.path.clone(), registered_dirs(disk, dir))).collect();
+        with_metadata.iter().filter(has_same_name).map(|dir| (dir.path.clone(), registered_dirs(store, dir))).collect();
     let registers = |host: &LogDir, dir: &LogDir| {
         registered.get(&host.path).zip(directory_id(dir)).is_some_and(|(listed, id)| listed.contains(&id))
     };
-    let are_rivals = |a: &LogDir, b: &LogDir| are_namesakes(a, b) && !registers(a, b) && !registers(b, a);
+    let are_rivals = |a: &LogDir, b: &LogDir| have_same_ids(a, b) && !registers(a, b) && !registers(b, a);
 
     // Of a directory and its backup, the one nearer to the metadata log gets the place.
     others.sort_by_cached_key(|dir| Reverse(with_metadata.iter().map(|host| nearness(host, dir)).max()));
@@ -134,7 +134,7 @@ fn ambiguous(one: &LogDir, other: &LogDir, partner: &LogDir) -> Error {
 }
 
 /// A directory whose identity is wrong or lost still belongs with the node that it lies beside, or that lacks one.
-fn adopt_strays(disk: &Disk, mut groups: Vec<Vec<LogDir>>, typed: &[PathBuf]) -> Vec<Vec<LogDir>> {
+fn adopt_strays(store: &Store, mut groups: Vec<Vec<LogDir>>, typed: &[PathBuf]) -> Vec<Vec<LogDir>> {
     let has_metadata_log = |group: &[LogDir]| group.iter().any(|dir| dir.metadata_log().is_some());
     let mut at = 0;
     while at < groups.len() {
@@ -142,7 +142,7 @@ fn adopt_strays(disk: &Disk, mut groups: Vec<Vec<LogDir>>, typed: &[PathBuf]) ->
         let could_host = |host: &[LogDir]| {
             let together = are_siblings(&host[0], stray)
                 || (typed.contains(&host[0].path) && typed.contains(&stray.path))
-                || (ids(stray).is_none() && lacks_a_directory(disk, host));
+                || (ids(stray).is_none() && lacks_a_directory(store, host));
             let one_lacks_identity = ids(stray).is_none() != ids(&host[0]).is_none();
             let completes = has_metadata_log(host) || one_lacks_identity;
             together
@@ -171,23 +171,23 @@ fn directory_id(dir: &LogDir) -> Option<Uuid> {
 }
 
 /// Two different directories that each hold a metadata log of the same cluster and node.
-fn are_namesakes(a: &LogDir, b: &LogDir) -> bool {
+fn have_same_ids(a: &LogDir, b: &LogDir) -> bool {
     ids(a) == ids(b)
         && directory_id(a).zip(directory_id(b)).is_some_and(|(a, b)| a != b)
         && a.metadata_log().and(b.metadata_log()).is_some()
 }
 
 /// The directories that the metadata log in `dir` lists for its own node.
-fn registered_dirs(disk: &Disk, dir: &LogDir) -> Vec<Uuid> {
+fn registered_dirs(store: &Store, dir: &LogDir) -> Vec<Uuid> {
     let listed = || {
-        let image = replay(disk, &Folder::read(disk, dir.metadata_log()?).ok()?, None).image;
+        let image = replay(store, &PartitionDir::read(store, dir.metadata_log()?).ok()?, None).image;
         Some(image.brokers.get(&dir.meta()?.node_id?)?.log_dirs.clone())
     };
     listed().unwrap_or_default()
 }
 
-fn lacks_a_directory(disk: &Disk, group: &[LogDir]) -> bool {
-    let mut registered = group.iter().flat_map(|dir| registered_dirs(disk, dir));
+fn lacks_a_directory(store: &Store, group: &[LogDir]) -> bool {
+    let mut registered = group.iter().flat_map(|dir| registered_dirs(store, dir));
     registered.any(|id| group.iter().all(|dir| directory_id(dir) != Some(id)))
 }
 
@@ -207,10 +207,12 @@ fn is_copy(a: &LogDir, b: &LogDir) -> bool {
 
 fn share_partitions(a: &LogDir, b: &LogDir) -> bool {
     let live: HashSet<_> = a
-        .folders
+        .partition_dirs
         .iter()
-        .filter(|folder| folder.name.kind == FolderKind::Live)
-        .map(|folder| &folder.name.partition)
+        .filter(|partition_dir| partition_dir.name.kind == PartitionDirKind::Live)
+        .map(|partition_dir| &partition_dir.name.partition)
         .collect();
-    b.folders.iter().any(|folder| folder.name.kind == FolderKind::Live && live.contains(&folder.name.partition))
+    b.partition_dirs.iter().any(|partition_dir| {
+        partition_dir.name.kind == PartitionDirKind::Live && live.contains(&partition_dir.name.partition)
+    })
 }

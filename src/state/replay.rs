@@ -6,15 +6,15 @@ use std::path::Path;
 use super::caveat::{Caveats, Weight, is_unfinished_write};
 use super::effects::{Refusal, refused};
 use super::image::Image;
-use crate::disk::Disk;
 use crate::format::control::{SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
 use crate::format::message::{Frame, Undecoded};
 use crate::format::names::SnapshotId;
 use crate::format::record::Record;
 use crate::format::{Malformed, Offset, Timestamp, control};
-use crate::scan::folder::Folder;
 use crate::scan::log::Log;
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Hints, Item, Walker};
+use crate::store::Store;
 use crate::words;
 
 #[derive(Clone, Debug, Default)]
@@ -42,44 +42,44 @@ pub struct Replay {
 }
 
 /// The newest whole snapshot, then the log below `until`, as far as the first hole.
-pub fn replay(disk: &Disk, folder: &Folder, until: Option<Offset>) -> Replay {
+pub fn replay(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>) -> Replay {
     let mut passed_over = Vec::new();
-    let mut replayer = Replayer::new(disk, folder);
-    for id in newest_first(folder, until) {
+    let mut replayer = Replayer::new(store, partition_dir);
+    for id in newest_first(partition_dir, until) {
         match replayer.load(id) {
             Ok(()) => break,
             Err(reason) => passed_over.push((id, reason)),
         }
-        replayer = Replayer::new(disk, folder);
+        replayer = Replayer::new(store, partition_dir);
     }
     for (id, reason) in passed_over {
         replayer.replay.damaged_snapshots.push(id);
         let message = format!("{reason}, so this snapshot was not used");
-        replayer.replay.caveats.add(Weight::Damage, &folder.metadata_snapshot_path(id), message);
+        replayer.replay.caveats.add(Weight::Damage, &partition_dir.metadata_snapshot_path(id), message);
     }
     replayer.follow_log(until)
 }
 
 /// As Kafka starts: the newest snapshot as far as it reads, whole or not, and never an older one.
-pub fn replay_like_broker(disk: &Disk, folder: &Folder, until: Option<Offset>) -> Replay {
-    let mut replayer = Replayer::new(disk, folder);
-    if let Some(id) = newest_first(folder, until).next()
+pub fn replay_like_broker(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>) -> Replay {
+    let mut replayer = Replayer::new(store, partition_dir);
+    if let Some(id) = newest_first(partition_dir, until).next()
         && let Err(reason) = replayer.load(id)
     {
         replayer.replay.damaged_snapshots.push(id);
-        replayer.fall_short(Weight::Damage, &folder.metadata_snapshot_path(id), reason);
+        replayer.fall_short(Weight::Damage, &partition_dir.metadata_snapshot_path(id), reason);
     }
     replayer.follow_log(until)
 }
 
-fn newest_first(folder: &Folder, until: Option<Offset>) -> impl Iterator<Item = SnapshotId> {
-    let ids = folder.metadata_snapshots.iter().rev().copied();
+fn newest_first(partition_dir: &PartitionDir, until: Option<Offset>) -> impl Iterator<Item = SnapshotId> {
+    let ids = partition_dir.metadata_snapshots.iter().rev().copied();
     ids.filter(move |id| until.is_none_or(|until| id.end_offset <= until))
 }
 
 struct Replayer<'a> {
-    disk: &'a Disk,
-    folder: &'a Folder,
+    store: &'a Store,
+    partition_dir: &'a PartitionDir,
     replay: Replay,
     /// The values of the open transaction's records.
     held: Vec<(Offset, Vec<u8>)>,
@@ -89,16 +89,16 @@ struct Replayer<'a> {
 }
 
 impl<'a> Replayer<'a> {
-    fn new(disk: &'a Disk, folder: &'a Folder) -> Self {
+    fn new(store: &'a Store, partition_dir: &'a PartitionDir) -> Self {
         let replay = Replay { is_complete: true, ..Replay::default() };
-        Self { disk, folder, replay, held: Vec::new(), is_in_snapshot: false, unknown: Vec::new() }
+        Self { store, partition_dir, replay, held: Vec::new(), is_in_snapshot: false, unknown: Vec::new() }
     }
 
     fn load(&mut self, id: SnapshotId) -> Result<(), String> {
         (self.replay.snapshot, self.replay.end_offset, self.replay.epoch) = (Some(id), id.end_offset, id.epoch);
         self.is_in_snapshot = true;
-        let path = self.folder.metadata_snapshot_path(id);
-        let source = self.disk.open(&path).map_err(|cause| format!("It cannot be read: {cause}"))?;
+        let path = self.partition_dir.metadata_snapshot_path(id);
+        let source = self.store.open(&path).map_err(|cause| format!("It cannot be read: {cause}"))?;
         let mut walker = Walker::new(&source, Hints { base_offset: Some(0), ..Hints::default() });
         let (mut first_type, mut last_type, mut next_offset) = (None, None, 0);
         while let Some(item) = walker.next() {
@@ -123,10 +123,10 @@ impl<'a> Replayer<'a> {
     }
 
     fn follow_log(mut self, until: Option<Offset>) -> Replay {
-        let (folder, until) = (self.folder, until.unwrap_or(Offset::MAX));
+        let (partition_dir, until) = (self.partition_dir, until.unwrap_or(Offset::MAX));
         self.is_in_snapshot = false;
         let mut has_stopped = false;
-        let walked = Log::open(self.disk, folder).walk(self.replay.end_offset, |path, walker, item| {
+        let walked = Log::open(self.store, partition_dir).walk(self.replay.end_offset, |path, walker, item| {
             let flow = if self.replay.end_offset < until { self.step(path, walker, item, until) } else { Break(()) };
             has_stopped = flow.is_break();
             flow
@@ -134,18 +134,18 @@ impl<'a> Replayer<'a> {
         let end_offset = self.replay.end_offset;
         match walked {
             _ if has_stopped || end_offset >= until => {}
-            Err(error) => self.fall_short(Weight::Damage, &folder.path, error.to_string()),
+            Err(error) => self.fall_short(Weight::Damage, &partition_dir.path, error.to_string()),
             Ok(()) => {
-                let segments = folder.segments.iter().map(|segment| segment.base_offset);
-                let snapshots = folder.metadata_snapshots.iter().map(|id| id.end_offset);
-                let past_ends = segments.chain(snapshots).chain(folder.producer_snapshots.iter().copied());
+                let segments = partition_dir.segments.iter().map(|segment| segment.base_offset);
+                let snapshots = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset);
+                let past_ends = segments.chain(snapshots).chain(partition_dir.producer_snapshots.iter().copied());
                 if let Some(known_end) = past_ends.max().filter(|known_end| *known_end > end_offset) {
-                    self.lack(&folder.path, known_end);
+                    self.lack(&partition_dir.path, known_end);
                 }
             }
         }
-        if let Some(file) = &folder.only_file {
-            self.fall_short(Weight::Doubt, &folder.path.join(file), "Only this file was read".to_owned());
+        if let Some(file) = &partition_dir.only_file {
+            self.fall_short(Weight::Doubt, &partition_dir.path.join(file), "Only this file was read".to_owned());
         }
         self.replay
     }
@@ -158,7 +158,7 @@ impl<'a> Replayer<'a> {
                 self.lack(path, batch.header.base_offset);
                 return Break(());
             }
-            Item::Batch(batch) if batch.header.is_filler() => {
+            Item::Batch(batch) if batch.header.ends_salvaged_gap() => {
                 self.lack(path, batch.header.next_offset());
                 return Break(());
             }
@@ -188,7 +188,8 @@ impl<'a> Replayer<'a> {
     /// Whether the log is known to have ended at the snapshot, which then holds what the walker just passed over.
     fn is_covered(&self, walker: &Walker) -> bool {
         let end_offset = self.replay.end_offset;
-        walker.cursor().expected_offset < Some(end_offset) && self.folder.producer_snapshots.last() == Some(&end_offset)
+        walker.cursor().expected_offset < Some(end_offset)
+            && self.partition_dir.producer_snapshots.last() == Some(&end_offset)
     }
 
     fn take_batch(&mut self, walker: &mut Walker, batch: &Batch, until: Offset) -> Result<(), String> {
@@ -262,9 +263,9 @@ impl<'a> Replayer<'a> {
         let is_lost = !was_read && matches!(unknown, Undecoded::UnknownVersion { .. });
         self.replay.is_complete &= !is_lost;
         if self.unknown.len() < 100 && !self.unknown.contains(&unknown) {
-            let fate = if was_read { "read as the newest known version" } else { "skipped" };
+            let outcome = if was_read { "read as the newest known version" } else { "skipped" };
             let weight = if is_lost { Weight::Doubt } else { Weight::Note };
-            self.replay.caveats.add(weight, &self.folder.path, format!("Records of {unknown} were {fate}"));
+            self.replay.caveats.add(weight, &self.partition_dir.path, format!("Records of {unknown} were {outcome}"));
             self.unknown.push(unknown);
         }
     }

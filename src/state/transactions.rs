@@ -13,8 +13,8 @@ use super::coordinator::{self, Latest, Status, TransactionRecord};
 use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
 use crate::format::{Offset, Timestamp};
 use crate::scan::log::Log;
+use crate::scan::producer_delta::OpenTransaction;
 use crate::scan::tail::{Tail, WithoutSnapshot};
-use crate::scan::trail::OpenTransaction;
 use crate::scan::walker::Item;
 use crate::words;
 
@@ -108,7 +108,7 @@ fn search(cluster: &Cluster, name: &TopicPartition) -> Option<(Vec<Open>, Caveat
 
 fn timestamp_at(cluster: &Cluster, tail: &Tail, offset: Offset) -> Option<Timestamp> {
     let mut found = None;
-    let walked = Log::open(cluster.disk, &tail.folder).walk(offset, |_, _, item| match item {
+    let walked = Log::open(cluster.store, &tail.partition_dir).walk(offset, |_, _, item| match item {
         Item::Batch(batch) if batch.header.last_offset >= offset => {
             found = (batch.header.base_offset == offset).then_some(batch.header.max_timestamp);
             ControlFlow::Break(())
@@ -120,9 +120,9 @@ fn timestamp_at(cluster: &Cluster, tail: &Tail, offset: Offset) -> Option<Timest
 
 fn ask_coordinators(cluster: &Cluster, open: &mut [Open]) -> Coverage {
     let producer_ids: BTreeSet<i64> = open.iter().map(|open| open.producer.producer_id).collect();
-    let folders = cluster.folders(TRANSACTIONS_TOPIC, None);
+    let partition_dirs = cluster.partition_dirs(TRANSACTIONS_TOPIC, None);
     let (readings, latest): (_, Vec<Latest>) =
-        coordinator::latest(cluster.disk, &folders, &producer_ids).into_iter().unzip();
+        coordinator::latest(cluster.store, &partition_dirs, &producer_ids).into_iter().unzip();
     let coverage = cluster.coverage(TRANSACTIONS_TOPIC, None, readings);
     for open in open {
         let found = coverage.readings.iter().zip(&latest).find_map(|(reading, latest)| {

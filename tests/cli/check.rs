@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cases::{self, ARCHIVE, Case};
 use crate::support::{Scratch, alarms, archives, batch_ranges, brief, each, fixture_json, fixture_path, row};
 
-/// One state of one archive, with Kafka's counts for each partition folder in it.
+/// One state of one archive, with Kafka's counts for each partition directory in it.
 pub struct Recording {
     pub archive: String,
     pub state: String,
@@ -19,11 +19,11 @@ pub fn each_recording(test: impl Fn(&Recording, &Scratch) + Sync) {
     let mut recordings: Vec<Recording> = Vec::new();
     for archive in archives() {
         for (path, counts) in fixture_json(&format!("{archive}.expected.json")).as_object().unwrap() {
-            let (state, folder) = path.split_once('/').unwrap();
+            let (state, directory) = path.split_once('/').unwrap();
             if recordings.last().is_none_or(|last| last.archive != archive || last.state != state) {
                 recordings.push(Recording { archive: archive.clone(), state: state.into(), expected: BTreeMap::new() });
             }
-            recordings.last_mut().unwrap().expected.insert(format!("./{folder}"), counts.clone());
+            recordings.last_mut().unwrap().expected.insert(format!("./{directory}"), counts.clone());
         }
     }
     let name = |recording: &Recording| format!("{}/{}", recording.archive, recording.state);
@@ -144,8 +144,8 @@ fn damage_is_found_in_every_kind_of_log() {
             .iter()
             .filter(|(path, counts)| counts["batches"].as_u64() > Some(2) && !path.contains("-delete"));
         // Of replicas, the first will do.
-        for (number, (folder, _)) in used.filter(|(path, _)| seen.insert(path.rsplit('/').next())).enumerate() {
-            let logs = node.list(folder, ".log").into_iter().map(|path| (node.read(&path), path));
+        for (number, (directory, _)) in used.filter(|(path, _)| seen.insert(path.rsplit('/').next())).enumerate() {
+            let logs = node.list(directory, ".log").into_iter().map(|path| (node.read(&path), path));
             let logs: Vec<_> = logs.filter(|(bytes, _)| bytes.iter().take(12).any(|byte| *byte != 0)).collect();
             for place in 0..3 {
                 let (bytes, path) = &logs[(logs.len() - 1) * place / 2];
@@ -161,7 +161,7 @@ fn damage_is_found_in_every_kind_of_log() {
                     "offset" if place < 2 || recording.state == "clean" => flip(range.start + 5, 0x10),
                     _ => flip(range.start + 16, 4),
                 }
-                let report = node.json(&format!("check {folder}"));
+                let report = node.json(&format!("check {directory}"));
                 node.overwrite(path, range.start, &bytes[range.clone()]);
                 let found = alarms(&report);
                 let is_it = |finding: &Value| finding["path"] == *path && finding["position"] == range.start;
@@ -197,8 +197,9 @@ fn every_form_of_path_gets_the_findings_about_it() {
     let node = cases::named("rolled-body-flip").damaged();
     let segment = "d2/orders-2/00000000000000000353.log";
     // As a shell expands `folder/*`.
-    let every =
-        |folder: &str| Vec::from_iter(node.list(folder, "").into_iter().filter(|path| !path.contains("/."))).join(" ");
+    let every = |directory: &str| {
+        Vec::from_iter(node.list(directory, "").into_iter().filter(|path| !path.contains("/."))).join(" ")
+    };
     for (paths, partitions, is_damaged, is_forecast) in [
         ("d1 d2", 22, true, true),
         ("d1,d2", 22, true, true),
@@ -318,10 +319,10 @@ fn a_missing_sole_replica_is_harm_and_a_deleted_one_is_not() {
     assert!(node.run("check --gate d1 d2").exits(1).stdout.starts_with("DO NOT START"));
 
     let node = Scratch::of("kafka-4.4.0-groups", "clean");
-    let folder = node.list("d1", "-delete").into_iter().find(|path| path.contains("dropped")).unwrap();
-    node.overwrite(&node.list(&folder, ".log")[0], 20, &[0; 200]);
+    let directory = node.list("d1", "-delete").into_iter().find(|path| path.contains("dropped")).unwrap();
+    node.overwrite(&node.list(&directory, ".log")[0], 20, &[0; 200]);
     let report = node.run("check --gate --format json d1 d2").exits(0).json();
-    assert_eq!(alarms(&report)[0]["next_start"], "the folder is removed.");
+    assert_eq!(alarms(&report)[0]["next_start"], "the directory is removed.");
 }
 
 #[test]
@@ -381,7 +382,7 @@ fn topics_that_only_the_lost_metadata_knew_are_disowned() {
     }
 }
 
-/// Kafka 4.4.0 keeps the folder, and never becomes its leader.
+/// Kafka 4.4.0 keeps the directory, and never becomes its leader.
 #[test]
 fn a_folder_with_another_live_topics_id_is_not_served() {
     let node = Scratch::of(ARCHIVE, "clean");

@@ -44,7 +44,7 @@ fn both_ways(scratch: &Scratch, name: &str) -> [Value; 2] {
     ["n1 n2".to_owned(), digests(scratch, "n1 n2")].map(|sides| row(&scratch.json(&format!("compare {sides}")), name))
 }
 
-fn reseal(batch: &mut [u8]) {
+fn update_crc(batch: &mut [u8]) {
     let crc = crc_fast::crc32_iscsi(&batch[21..]);
     batch[17..21].copy_from_slice(&crc.to_be_bytes());
 }
@@ -54,7 +54,7 @@ fn rewrite(scratch: &Scratch, segment: &str, number: usize) {
     scratch.edit(segment, |bytes| {
         let range = batch_ranges(bytes)[number].clone();
         bytes[range.start + 34] ^= 1;
-        reseal(&mut bytes[range]);
+        update_crc(&mut bytes[range]);
     });
 }
 
@@ -63,12 +63,12 @@ fn moved(batch: &[u8], offset: i64) -> Vec<u8> {
 }
 
 /// The empty batch with which salvage ends a gap, in the epoch of `like`.
-fn filler(like: &[u8], offset: i64) -> Vec<u8> {
+fn empty_batch(like: &[u8], offset: i64) -> Vec<u8> {
     let mut batch = moved(&like[..61], offset);
     batch[8..12].copy_from_slice(&49i32.to_be_bytes());
     batch[21..].fill(0);
     batch[27..57].fill(0xff);
-    reseal(&mut batch);
+    update_crc(&mut batch);
     batch
 }
 
@@ -150,7 +150,7 @@ fn other_contents_among_compacted_batches_are_found_or_called_unverified() {
         let first = batch_ranges(bytes)[0].clone();
         bytes[50] ^= 1;
         bytes[22] &= !0x20;
-        reseal(&mut bytes[first]);
+        update_crc(&mut bytes[first]);
     });
     let offset = i64::from_be_bytes(scratch.read(segment)[..8].try_into().unwrap());
     let [local, stored] = both_ways(&scratch, "accounts-0");
@@ -194,16 +194,16 @@ fn what_salvage_wrote_is_damage() {
     type Replacement = fn(&[u8]) -> Vec<u8>;
     let cases: [(Replacement, Value); 5] = [
         (
-            |marker| [filler(marker, 23), moved(marker, 24)].concat(),
+            |marker| [empty_batch(marker, 23), moved(marker, 24)].concat(),
             json!([{"offsets": [13, 23], "cause": "salvaged"}]),
         ),
-        (|marker| filler(marker, 24), json!([{"offsets": [13, 24], "cause": "salvaged"}])),
+        (|marker| empty_batch(marker, 24), json!([{"offsets": [13, 24], "cause": "salvaged"}])),
         (
-            |marker| [moved(marker, 23), filler(marker, 24)].concat(),
+            |marker| [moved(marker, 23), empty_batch(marker, 24)].concat(),
             json!([{"offsets": [13, 24], "cause": "salvaged"}]),
         ),
         (
-            |marker| [moved(marker, 13), filler(marker, 24)].concat(),
+            |marker| [moved(marker, 13), empty_batch(marker, 24)].concat(),
             json!([{"offsets": [14, 24], "cause": "salvaged"}]),
         ),
         (|marker| moved(marker, 24), json!([{"offsets": [13, 23], "cause": "missing"}])),
@@ -248,7 +248,7 @@ fn a_marker_counts_by_its_outcome() {
     assert_eq!(both_ways(&scratch, "payments-0")[0]["verdict"], "same");
     scratch.edit(PAYMENTS, |bytes| {
         bytes[1428 + 69] ^= 1;
-        reseal(&mut bytes[1428..1506]);
+        update_crc(&mut bytes[1428..1506]);
     });
     assert_eq!(outcome(&both_ways(&scratch, "payments-0")[0]), json!(["diverged", 21, 21]));
 }
@@ -296,10 +296,10 @@ fn only_voters_rank_and_snapshots_count() {
     assert_eq!(best(), [json!([2, 777]), json!([2, 777])]);
 
     // As after fetching a snapshot that lies beyond the log's end.
-    let folder = scratch.path("n1/meta").join(METADATA);
-    let snapshot = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+    let directory = scratch.path("n1/meta").join(METADATA);
+    let snapshot = fs::read_dir(&directory).unwrap().map(|entry| entry.unwrap().path());
     let snapshot = snapshot.filter(|path| path.extension().is_some_and(|extension| extension == "checkpoint")).max();
-    fs::copy(snapshot.unwrap(), folder.join("00000000000000000900-0000000002.checkpoint")).unwrap();
+    fs::copy(snapshot.unwrap(), directory.join("00000000000000000900-0000000002.checkpoint")).unwrap();
     assert_eq!(best(), [json!([1, 900]), json!([1, 900])]);
 
     // A voter with a new disk is an observer.
@@ -325,10 +325,10 @@ fn a_long_log_has_a_small_digest_and_is_read_again_in_parts() {
     // Compaction took every odd offset from n1, so no hash matches, and everything must be read again.
     for (node, step) in [("n1", 2), ("n2", 1)] {
         let offsets = (0..BATCHES).step_by(step);
-        let folder = format!("{node}/d1/__consumer_offsets-9");
-        fs::create_dir(scratch.path(&folder)).unwrap();
+        let directory = format!("{node}/d1/__consumer_offsets-9");
+        fs::create_dir(scratch.path(&directory)).unwrap();
         scratch.write(
-            &format!("{folder}/{:020}.log", 0),
+            &format!("{directory}/{:020}.log", 0),
             offsets.map(|offset| moved(&batch, offset)).collect::<Vec<_>>().concat(),
         );
     }
@@ -349,7 +349,7 @@ fn a_bad_digest_is_refused() {
         scratch.write("bad", bytes);
         scratch.run("compare bad n2").exits(2).stderr
     };
-    let resealed = |at: usize, byte: u8| {
+    let with_new_crc = |at: usize, byte: u8| {
         let mut sealed = good[..good.len() - 4].to_vec();
         sealed[at] = byte;
         [&sealed[..], &crc_fast::crc32_iscsi(&sealed).to_be_bytes()].concat()
@@ -358,8 +358,10 @@ fn a_bad_digest_is_refused() {
         assert!(refusal(&[&good[..at], &[!good[at]], &good[at + 1..]].concat()).contains("bad: the digest is damaged"));
         assert!(refusal(&good[..at]).contains("bad: the digest is damaged"));
     }
-    assert!(refusal(&resealed(15, 2)).contains("of version 2"));
-    assert!(refusal(&resealed(good.windows(6).position(|name| name == b"orders").unwrap(), b'/')).contains("a path"));
+    assert!(refusal(&with_new_crc(15, 2)).contains("of version 2"));
+    assert!(
+        refusal(&with_new_crc(good.windows(6).position(|name| name == b"orders").unwrap(), b'/')).contains("a path")
+    );
     let countless = [&good[..16], &[0, 0, 0xfe, 0xff, 0xff, 0xff, 0x0f]].concat();
     assert!(
         refusal(&[&countless[..], &crc_fast::crc32_iscsi(&countless).to_be_bytes()].concat()).contains("lists more")

@@ -69,7 +69,7 @@ fn what_may_not_be_read_is_not_called_healthy() {
 fn linked_directories_and_folders_are_followed_and_loops_are_not() {
     let node = Scratch::of(ARCHIVE, "clean");
     let before = node.json("check .");
-    for (path, elsewhere) in [("d1/orders-0", "folder"), ("d2", "directory")] {
+    for (path, elsewhere) in [("d1/orders-0", "partition"), ("d2", "directory")] {
         fs::rename(node.path(path), node.outside(elsewhere)).unwrap();
         symlink(node.outside(elsewhere), node.path(path)).unwrap();
     }
@@ -88,7 +88,7 @@ fn a_directory_is_found_at_any_depth_until_the_search_is_refused() {
     fs::rename(node.path("d2"), node.path(&format!("{deep}d2"))).unwrap();
     assert_eq!(count(&node), before);
     (0..50_000).for_each(|number| fs::create_dir(node.path(&format!("a/{number}"))).unwrap());
-    assert!(node.run("check .").exits(2).stderr.contains("stops at 50,000 folders"));
+    assert!(node.run("check .").exits(2).stderr.contains("stops at 50,000 directories"));
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_dead_link_or_a_file_in_a_folders_place_is_a_missing_partition() {
     let report = node.json("check d1 d2");
     assert_eq!(brief(&report), ["partition-missing d2/orders-2"]);
     assert_eq!(report["forecast"]["outcome"], "unknown");
-    // Kafka 4.4.0 fails to create the folder, and gives the directory up.
+    // Kafka 4.4.0 fails to create the directory, and gives the directory up.
     fs::remove_file(node.path("d2/orders-2")).unwrap();
     node.write("d2/orders-2", "moved\n");
     assert_eq!(node.json("check d1 d2")["forecast"]["offline_dirs"][0], "d2");
@@ -108,7 +108,7 @@ fn a_dead_link_or_a_file_in_a_folders_place_is_a_missing_partition() {
 #[test]
 fn names_of_any_bytes_stay_text() {
     let node = Scratch::of(ARCHIVE, "clean");
-    let named = |folder: &str, name: &[u8]| node.path(folder).join(OsStr::from_bytes(name));
+    let named = |directory: &str, name: &[u8]| node.path(directory).join(OsStr::from_bytes(name));
     fs::create_dir(named("d1", b"\xff\x1b[2J\n$(id)")).unwrap();
     fs::write(named("d2/orders-2", b"\xfe\x07.log"), "").unwrap();
     fs::rename(node.path("d2/empty-0"), named("d2", b"caf\xe9\x1b]0;x\r-0")).unwrap();

@@ -32,9 +32,9 @@ fn kept(rows: &[Value], name: &str, keep: impl Fn(i64) -> bool) -> Vec<Value> {
     rows.iter().filter(|row| keep(row[name].as_i64().unwrap())).cloned().collect()
 }
 
-fn edit_all(scratch: &Scratch, folder: &str, suffix: &str, change: impl Fn(&mut Vec<u8>)) {
+fn edit_all(scratch: &Scratch, directory: &str, suffix: &str, change: impl Fn(&mut Vec<u8>)) {
     for path in scratch.tree().keys().filter_map(|path| path.to_str()) {
-        if path.starts_with(folder) && path.ends_with(suffix) {
+        if path.starts_with(directory) && path.ends_with(suffix) {
             scratch.edit(path, &change);
         }
     }
@@ -85,15 +85,15 @@ fn shows_every_kind_of_file() {
 fn reads_as_many_records_as_kafka_and_decodes_all_internal_ones() {
     for archive in ["kafka-0.10.2.2", "kafka-2.8.2-upgraded", "kafka-4.4.0-groups", "kafka-4.4.0-tiered"] {
         let (scratch, expected) = (Scratch::of(archive, "clean"), fixture_json(&format!("{archive}.expected.json")));
-        let folders = expected.as_object().unwrap().iter();
-        let folders: Vec<_> =
-            folders.filter_map(|(path, counts)| Some((path.strip_prefix("clean/")?, counts))).collect();
-        assert!(!folders.is_empty());
-        for (folder, counts) in folders {
-            let records = rows(&scratch, &format!("--control {folder}"), 0);
-            assert_eq!(records.len(), counts["records"], "{archive} {folder}");
+        let directories = expected.as_object().unwrap().iter();
+        let directories: Vec<_> =
+            directories.filter_map(|(path, counts)| Some((path.strip_prefix("clean/")?, counts))).collect();
+        assert!(!directories.is_empty());
+        for (directory, counts) in directories {
+            let records = rows(&scratch, &format!("--control {directory}"), 0);
+            assert_eq!(records.len(), counts["records"], "{archive} {directory}");
             let is_decoded = |row: &Value| row["decoded"]["type"].is_string() && row["decoded"]["problem"].is_null();
-            assert!(!folder.contains("/__") || records.iter().all(is_decoded), "{archive} {folder}");
+            assert!(!directory.contains("/__") || records.iter().all(is_decoded), "{archive} {directory}");
         }
     }
 }
@@ -114,13 +114,13 @@ fn selects_alike_whatever_the_indexes_hold() {
     ];
     for (suffix, spoil) in spoilers {
         let scratch = clean();
-        for folder in [UNORDERED, "d1/orders-0"] {
-            let all = rows(&scratch, &format!("--records {folder}"), 0);
-            edit_all(&scratch, folder, suffix, spoil);
+        for directory in [UNORDERED, "d1/orders-0"] {
+            let all = rows(&scratch, &format!("--records {directory}"), 0);
+            edit_all(&scratch, directory, suffix, spoil);
             let mut times = column(&all, "timestamp");
             times.sort();
             for (time, offset) in [(times[times.len() / 3], 200), (times[times.len() - 9], 680)] {
-                let select = |words: String| rows(&scratch, &format!("--records {words} {folder}"), 0);
+                let select = |words: String| rows(&scratch, &format!("--records {words} {directory}"), 0);
                 assert_eq!(select(format!("--since {time}")), kept(&all, "timestamp", |it| it >= time));
                 let range = offset..=offset + 40;
                 assert_eq!(
@@ -182,12 +182,12 @@ fn committed_is_what_a_consumer_got_whatever_the_other_files_hold() {
     for (suffix, byte) in [(".none", 0), (".txnindex", 0), (".txnindex", 1), (".snapshot", 1)] {
         let scratch = clean();
         edit_all(&scratch, "d", suffix, |file| file.fill(byte));
-        for folder in ["d2/payments-0", "d1/payments-1", "d2/accounts-0", "d2/trimmed-0", "d1/trimmed-1"] {
-            let all = rows(&scratch, &format!("--committed {folder}"), 0);
-            assert_eq!(all.len(), started["clean"]["partitions"][&folder[3..]]["committed_records"], "{folder}");
+        for directory in ["d2/payments-0", "d1/payments-1", "d2/accounts-0", "d2/trimmed-0", "d1/trimmed-1"] {
+            let all = rows(&scratch, &format!("--committed {directory}"), 0);
+            assert_eq!(all.len(), started["clean"]["partitions"][&directory[3..]]["committed_records"], "{directory}");
             for first in [333, 629] {
-                let part = rows(&scratch, &format!("--committed --offset {first}..{} {folder}", first + 20), 0);
-                assert_eq!(part, kept(&all, "offset", |it| (first..=first + 20).contains(&it)), "{folder}");
+                let part = rows(&scratch, &format!("--committed --offset {first}..{} {directory}", first + 20), 0);
+                assert_eq!(part, kept(&all, "offset", |it| (first..=first + 20).contains(&it)), "{directory}");
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::support::{Scratch, batch_ranges};
 const ORDERS: &str = "d1/orders-0/00000000000000000000.log";
 const INDEX: &str = "d1/orders-0/00000000000000000000.index";
 
-/// The folders' prefix, the files' suffix, and the options.
+/// The directories' prefix, the files' suffix, and the options.
 const CALLS: [(&str, &str, &str); 14] = [
     ("", ".log", ""),
     ("", ".log", " --deep-iteration"),

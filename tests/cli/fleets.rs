@@ -34,15 +34,15 @@ fn run(node: &Scratch, words: &[impl AsRef<str>], variables: &[(&str, &str)]) ->
     Ran { status: output.status.code().unwrap(), stdout, stderr }
 }
 
-/// Runs a container's command with the folder `data` in place of that volume.
+/// Runs a container's command with the directory `data` in place of that volume.
 fn run_container(node: &Scratch, container: &Value, data: &str) -> Ran {
     let mut words: Vec<_> =
         strings(&container["command"]).chain(strings(&container["args"])).map(str::to_owned).collect();
     for mount in container["volumeMounts"].as_array().unwrap() {
         let is_data = mount["name"] == "data";
         assert_eq!(mount["readOnly"] == true, is_data);
-        let folder = if is_data { data } else { ".." };
-        words.iter_mut().for_each(|word| *word = word.replace(mount["mountPath"].as_str().unwrap(), folder));
+        let directory = if is_data { data } else { ".." };
+        words.iter_mut().for_each(|word| *word = word.replace(mount["mountPath"].as_str().unwrap(), directory));
     }
     run(node, &words, &[])
 }
@@ -77,8 +77,8 @@ fn the_gate_holds_only_a_start_that_would_fail_or_do_harm() {
 #[test]
 fn the_gate_opens_for_a_new_volume_but_not_for_a_wrong_one() {
     let node = Scratch::of("kafka-4.4.0-state", "clean");
-    for folder in ["volume", "volume/lost+found", "volume/kafka"] {
-        fs::create_dir(node.path(folder)).unwrap();
+    for directory in ["volume", "volume/lost+found", "volume/kafka"] {
+        fs::create_dir(node.path(directory)).unwrap();
         gate(&node, "volume").exits(0);
     }
     node.write("volume/notes.txt", "");

@@ -58,8 +58,8 @@ fn bash_completes_commands_flags_and_values() {
 #[test]
 fn a_wrong_path_says_what_is_there_and_what_was_meant() {
     let node = node();
-    for folder in ["empty", "logs", "new/lost+found"] {
-        fs::create_dir_all(node.path(folder)).unwrap();
+    for directory in ["empty", "logs", "new/lost+found"] {
+        fs::create_dir_all(node.path(directory)).unwrap();
     }
     for file in ["logs/server.log", "server.properties", "disk.tar"] {
         node.write(file, "");

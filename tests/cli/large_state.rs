@@ -24,8 +24,8 @@ fn make() {
                 .map(|index| forge::offset_commit(&format!("group-{group:05}"), "topic-0001", index, Some(7)))
                 .collect()
         });
-        let folder = root.join(name).join("__consumer_offsets-0");
-        assert_eq!(write_log(&folder, commits.iter().cycle().take(173_000)), 17_300_000);
+        let directory = root.join(name).join("__consumer_offsets-0");
+        assert_eq!(write_log(&directory, commits.iter().cycle().take(173_000)), 17_300_000);
     }
 }
 
@@ -38,9 +38,9 @@ fn batches(count: u128, records_of: impl Fn(u128) -> Vec<Record>) -> Vec<(Vec<u8
 }
 
 /// Returns the log's end offset. A batch's offset lies outside its CRC, so one can be used many times.
-fn write_log<'a>(folder: &Path, batches: impl Iterator<Item = &'a (Vec<u8>, i64)>) -> i64 {
-    fs::create_dir_all(folder).unwrap();
-    let mut segment = BufWriter::new(File::create(folder.join("00000000000000000000.log")).unwrap());
+fn write_log<'a>(directory: &Path, batches: impl Iterator<Item = &'a (Vec<u8>, i64)>) -> i64 {
+    fs::create_dir_all(directory).unwrap();
+    let mut segment = BufWriter::new(File::create(directory.join("00000000000000000000.log")).unwrap());
     let mut offset = 0i64;
     for (batch, record_count) in batches {
         segment.write_all(&offset.to_be_bytes()).unwrap();

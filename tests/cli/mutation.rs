@@ -96,18 +96,25 @@ struct Mutation {
     bytes: Range<usize>,
     way: &'static str,
     /// The entry whose CRC is made to match again.
-    resealed: Option<Range<usize>>,
+    with_new_crc: Option<Range<usize>>,
 }
 
 fn all() -> Vec<Mutation> {
     let mut mutations = Vec::new();
     let mut add = |archive, file: &str, fields: Fields, mut at: usize, sealed: Option<Range<usize>>| {
         for (field, size) in fields {
-            for (way, resealed) in WAYS
+            for (way, with_new_crc) in WAYS
                 .into_iter()
                 .flat_map(|way| [(way, None)].into_iter().chain(sealed.clone().map(|sealed| (way, Some(sealed)))))
             {
-                mutations.push(Mutation { archive, file: file.to_owned(), field, bytes: at..at + size, way, resealed });
+                mutations.push(Mutation {
+                    archive,
+                    file: file.to_owned(),
+                    field,
+                    bytes: at..at + size,
+                    way,
+                    with_new_crc,
+                });
             }
             at += size;
         }
@@ -166,7 +173,7 @@ impl Mutation {
             _ => (0..8).fold(0, |value, _| value << 8 | dice.below(256) as u64),
         };
         field.copy_from_slice(&new.to_be_bytes()[8 - bits / 8..]);
-        let Some(entry) = self.resealed.clone().map(|entry| &mut file[entry]) else { return };
+        let Some(entry) = self.with_new_crc.clone().map(|entry| &mut file[entry]) else { return };
         let from = if self.file.ends_with(".snapshot") {
             6
         } else if is_legacy {
@@ -181,7 +188,7 @@ impl Mutation {
 
     fn may_go_unseen(&self) -> bool {
         SEVERAL_ARE_RIGHT.contains(&self.field)
-            || (self.resealed.is_some() && FREE_UNDER_A_NEW_CRC.contains(&self.field))
+            || (self.with_new_crc.is_some() && FREE_UNDER_A_NEW_CRC.contains(&self.field))
     }
 
     fn try_it(&self) {
@@ -196,8 +203,8 @@ impl Mutation {
         if changed == original {
             return;
         }
-        let folder = self.file.split('/').nth(1).unwrap();
-        let scope = format!("--deep --topic {folder} .");
+        let directory = self.file.split('/').nth(1).unwrap();
+        let scope = format!("--deep --topic {directory} .");
         if alarms(&node.json(&format!("check {scope}"))).is_empty() {
             return assert!(self.may_go_unseen(), "not reported");
         }
@@ -207,9 +214,10 @@ impl Mutation {
         // The metadata is only ever healed, and a marker without a witness is left to a person.
         // So is an intact batch that claims its successors' offsets.
         let overreaches =
-            self.field == "last offset delta" && self.resealed.is_some() && node.read(&self.file) == changed;
-        let is_for_a_person =
-            folder.starts_with("__") || overreaches || applied["plan"]["untouched"].to_string().contains("--outcome");
+            self.field == "last offset delta" && self.with_new_crc.is_some() && node.read(&self.file) == changed;
+        let is_for_a_person = directory.starts_with("__")
+            || overreaches
+            || applied["plan"]["untouched"].to_string().contains("--outcome");
         assert!(
             is_for_a_person || alarms(&applied).is_empty(),
             "left: {:?} {}",
@@ -234,7 +242,7 @@ fn try_all(mutations: &[Mutation]) {
             change.field,
             change.bytes.start,
             change.way,
-            change.resealed.is_some()
+            change.with_new_crc.is_some()
         )
     };
     support::each(mutations, name, Mutation::try_it);
@@ -249,9 +257,11 @@ fn a_seeded_sample() {
 #[test]
 fn counts_and_offsets_that_hide_what_follows() {
     let hides = |change: &Mutation| match change.field {
-        "record count" | "count" => change.way == "zeros" && change.resealed.is_some(),
+        "record count" | "count" => change.way == "zeros" && change.with_new_crc.is_some(),
         "offset" | "leader epoch" | "last offset delta" => {
-            change.file.ends_with(".checkpoint") && ["add", "zeros"].contains(&change.way) && change.resealed.is_some()
+            change.file.ends_with(".checkpoint")
+                && ["add", "zeros"].contains(&change.way)
+                && change.with_new_crc.is_some()
         }
         _ => false,
     };

@@ -67,13 +67,13 @@ fn aborts_that_the_crash_left_unindexed_stay_hidden() {
 #[test]
 fn it_stops_where_the_broker_would_discard_intact_batches() {
     let node = cases::named("killed-flip-after-recovery-point").damaged();
-    let folder = |node: &Scratch| {
+    let directory = |node: &Scratch| {
         node.tree().into_iter().filter(|(path, _)| path.starts_with("d2/orders-2")).collect::<Vec<_>>()
     };
-    let before = folder(&node);
+    let before = directory(&node);
     let said = node.run("recover --apply d1 d2").exits(1).stdout;
     assert!(said.contains("discarding") && said.contains("kafsck repair d1 d2"), "{said}");
-    assert_eq!(folder(&node), before);
+    assert_eq!(directory(&node), before);
     assert!(!node.path("d2/.kafka_cleanshutdown").exists() && node.path("d1/.kafka_cleanshutdown").exists());
 }
 

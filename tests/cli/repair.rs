@@ -42,15 +42,15 @@ fn every_case_is_mended_or_left_untouched_and_can_be_undone() {
         if let Some(partition) =
             case.partition.as_ref().filter(|_| !case.name.starts_with("swap-only") && case.kind != "benign")
         {
-            let folder = ["d1", "d2"]
+            let directory = ["d1", "d2"]
                 .map(|dir| format!("{dir}/{partition}"))
                 .into_iter()
-                .find(|folder| node.path(folder).exists())
+                .find(|directory| node.path(directory).exists())
                 .unwrap();
             let is_lost = |batch: &[u8]| {
                 !case.name.contains("flip") && case.destroyed.iter().flatten().any(|range| *range == offsets(batch))
             };
-            assert_kept(&node, &folder, &batches(&Scratch::of(ARCHIVE, &case.base), &folder), is_lost);
+            assert_kept(&node, &directory, &batches(&Scratch::of(ARCHIVE, &case.base), &directory), is_lost);
         }
         assert_eq!(node.json(&format!("repair --allow-data-loss {arguments}"))["plan"]["files"], serde_json::json!([]));
         if report["plan"]["applied"] == true {

@@ -9,12 +9,12 @@ use crate::survivors::{Dice, alarms, assert_kept, batches, committed, is_marker,
 const CLUSTER: &str = "kafka-4.4.0-cluster";
 const PAYMENTS: &str = "d2/payments-0";
 
-fn end_offset(node: &Scratch, folder: &str) -> serde_json::Value {
-    node.json(&format!("offsets {folder}"))["partitions"][0]["log_end_offset"].clone()
+fn end_offset(node: &Scratch, directory: &str) -> serde_json::Value {
+    node.json(&format!("offsets {directory}"))["partitions"][0]["log_end_offset"].clone()
 }
 
-fn largest_segment(node: &Scratch, folder: &str) -> String {
-    segments(node, folder).into_iter().max_by_key(|path| node.read(path).len()).unwrap()
+fn largest_segment(node: &Scratch, directory: &str) -> String {
+    segments(node, directory).into_iter().max_by_key(|path| node.read(path).len()).unwrap()
 }
 
 fn punch_middle_third(node: &Scratch, path: &str) {
@@ -26,11 +26,15 @@ fn punch_middle_third(node: &Scratch, path: &str) {
 
 fn random_damage_trial(seed: u64) {
     let mut dice = Dice(seed);
-    let folder =
+    let directory =
         ["d2/orders-2", "d2/nested-0", "d1/codec-lz4-0", PAYMENTS, "d1/payments-1", "d2/accounts-0"][dice.below(6)];
     let node = Scratch::of(ARCHIVE, "clean");
-    let (originals, end, visible, logs) =
-        (batches(&node, folder), end_offset(&node, folder), committed(&node, folder), segments(&node, folder));
+    let (originals, end, visible, logs) = (
+        batches(&node, directory),
+        end_offset(&node, directory),
+        committed(&node, directory),
+        segments(&node, directory),
+    );
     for _ in 0..=dice.below(4) {
         node.edit(&logs[dice.below(logs.len())], |log| {
             let (at, size) = (dice.below(log.len()), 1 + dice.below(2000));
@@ -45,16 +49,22 @@ fn random_damage_trial(seed: u64) {
     let (before, journal) = (node.tree(), node.outside("journal"));
     let damaged: Vec<_> = logs.iter().flat_map(|path| node.read(path)).collect();
     let report = node.json(&format!("repair --apply --allow-data-loss --journal {journal} d1 d2"));
-    assert_eq!(alarms(&report), [""; 0], "{folder}: {}", report["plan"]["untouched"]);
+    assert_eq!(alarms(&report), [""; 0], "{directory}: {}", report["plan"]["untouched"]);
 
     // A batch is intact if its header is, and all that the CRC covers.
-    assert_kept(&node, folder, &originals, |batch| memchr::memmem::find(&damaged, batch).is_none());
-    assert_eq!(end_offset(&node, folder), end, "{folder}: offsets would be issued twice");
-    let kept: Vec<_> =
-        batches(&node, folder).iter().filter(|batch| originals.contains(batch)).map(|batch| offsets(batch)).collect();
+    assert_kept(&node, directory, &originals, |batch| memchr::memmem::find(&damaged, batch).is_none());
+    assert_eq!(end_offset(&node, directory), end, "{directory}: offsets would be issued twice");
+    let kept: Vec<_> = batches(&node, directory)
+        .iter()
+        .filter(|batch| originals.contains(batch))
+        .map(|batch| offsets(batch))
+        .collect();
     let mut expected = visible;
     expected.retain(|offset, _| kept.iter().any(|[first, last]| (first..=last).contains(&offset)));
-    assert!(committed(&node, folder) == expected, "{folder}: an aborted record shows, or a committed one is hidden");
+    assert!(
+        committed(&node, directory) == expected,
+        "{directory}: an aborted record shows, or a committed one is hidden"
+    );
     if report["plan"]["applied"] == true {
         node.run(&format!("undo {journal}")).exits(0);
     }
@@ -88,8 +98,11 @@ fn the_plan_says_what_is_lost_and_to_whom() {
 fn a_gap_ends_with_a_filler_of_one_offset_in_that_offsets_epoch() {
     let node = cases::named("rolled-zero-hole").damaged();
     node.run("repair --apply --allow-data-loss d1 d2").exits(0);
-    let filler = batches(&node, "d2/orders-2").into_iter().find(|batch| batch.len() == 61).unwrap();
-    assert_eq!((offsets(&filler), &filler[12..16], &filler[35..43]), ([534, 534], &[0, 0, 0, 2][..], &[0xff; 8][..]));
+    let empty_batch = batches(&node, "d2/orders-2").into_iter().find(|batch| batch.len() == 61).unwrap();
+    assert_eq!(
+        (offsets(&empty_batch), &empty_batch[12..16], &empty_batch[35..43]),
+        ([534, 534], &[0, 0, 0, 2][..], &[0xff; 8][..])
+    );
     assert!(node.run("check d1 d2").exits(0).stdout.contains("note[gap-salvaged]"));
 }
 
@@ -164,22 +177,22 @@ fn one_outcome_answers_for_one_transaction() {
 
 #[test]
 fn a_rebuilt_recovery_point_does_not_vouch_for_a_lost_tail() {
-    let (node, folder) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
-    let (end, active) = (end_offset(&node, folder), segments(&node, folder).pop().unwrap());
+    let (node, directory) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
+    let (end, active) = (end_offset(&node, directory), segments(&node, directory).pop().unwrap());
     node.resize(&active, 0);
     node.write("d2/recovery-point-offset-checkpoint", [0; 99]);
     for _ in 0..2 {
         assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("tail-lost"));
     }
     node.run("repair --apply --allow-data-loss d1 d2").exits(0);
-    assert_eq!(end_offset(&node, folder), end);
+    assert_eq!(end_offset(&node, directory), end);
 }
 
 #[test]
 fn a_replica_that_lost_a_whole_partition_is_not_elected_as_complete() {
     for keeps_folder in [false, true] {
-        let (node, folder) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
-        let lost = if keeps_folder { segments(&node, folder) } else { vec![folder.to_owned()] };
+        let (node, directory) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
+        let lost = if keeps_folder { segments(&node, directory) } else { vec![directory.to_owned()] };
         lost.iter().for_each(|path| node.remove(path));
         node.run("repair --apply n1").exits(1);
         assert_eq!(node.read("n1/d1/.kafka_cleanshutdown"), b"");
@@ -188,10 +201,11 @@ fn a_replica_that_lost_a_whole_partition_is_not_elected_as_complete() {
 
 #[test]
 fn batches_lost_from_the_start_of_a_segment_come_back() {
-    let (node, donor, folder) = (Scratch::of(ARCHIVE, "clean"), Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
-    node.edit(&segments(&node, folder)[1], |log| drop(log.drain(..batch_ranges(log)[1].end)));
-    node.run(&format!("repair --apply --from-replica {} d1 d2", donor.root.display())).exits(0);
-    assert!(batches(&node, folder) == batches(&donor, folder));
+    let (node, source_replica, directory) =
+        (Scratch::of(ARCHIVE, "clean"), Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
+    node.edit(&segments(&node, directory)[1], |log| drop(log.drain(..batch_ranges(log)[1].end)));
+    node.run(&format!("repair --apply --from-replica {} d1 d2", source_replica.root.display())).exits(0);
+    assert!(batches(&node, directory) == batches(&source_replica, directory));
 }
 
 #[test]
@@ -205,17 +219,17 @@ fn a_running_donor_is_refused() {
 
 #[test]
 fn emptying_a_log_takes_the_sources_of_a_pending_swap_too() {
-    let (node, folder) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
-    let logs = segments(&node, folder);
+    let (node, directory) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
+    let logs = segments(&node, directory);
     node.write(&format!("{}.swap", logs[0]), [node.read(&logs[0]), node.read(&logs[1])].concat());
     punch_middle_third(&node, &logs[3]);
     node.write("d2/cleaner-offset-checkpoint", "0\n1\norders 2 0\n");
-    let said = node.run(&format!("repair --refetch {folder}")).exits(1).stdout;
+    let said = node.run(&format!("repair --refetch {directory}")).exits(1).stdout;
     assert!(said.contains("needs all of the node's directories"), "{said}");
     // Under ZooKeeper, nothing on the disk tells whether other copies exist.
     node.write("d2/meta.properties", "version=0\nbroker.id=1\n");
-    node.run(&format!("repair --apply --refetch {folder}")).exits(0);
-    assert_eq!((segments(&node, folder), batches(&node, folder).len()), (logs[..1].to_vec(), 0));
+    node.run(&format!("repair --apply --refetch {directory}")).exits(0);
+    assert_eq!((segments(&node, directory), batches(&node, directory).len()), (logs[..1].to_vec(), 0));
 }
 
 #[test]
@@ -237,33 +251,33 @@ fn a_replica_is_salvaged_only_as_the_last_copy() {
 
 #[test]
 fn refetch_cuts_at_the_first_damage_and_writes_no_filler() {
-    let (node, folder) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
-    let originals = batches(&node, folder);
-    punch_middle_third(&node, &largest_segment(&node, folder));
+    let (node, directory) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
+    let originals = batches(&node, directory);
+    punch_middle_third(&node, &largest_segment(&node, directory));
     let finding = &node.json("check n1")["findings"][0];
     let first_lost = finding["offsets"][0].clone();
     assert!(finding["remedy"].as_str().unwrap().contains("`kafsck repair --refetch --topic=orders-1 n1/d1 n1/meta`"));
     let said = node.run("repair --apply --refetch --topic=orders-1 n1").exits(0).stdout;
     assert!(said.lines().next().unwrap().contains("1 of them lossy unless another broker leads"), "{said}");
     assert!(said.contains(&format!("gives up offsets {first_lost}-")), "{said}");
-    assert!(originals.starts_with(&batches(&node, folder)));
-    let row = &node.json(&format!("check {folder}"))["partitions"][0];
+    assert!(originals.starts_with(&batches(&node, directory)));
+    let row = &node.json(&format!("check {directory}"))["partitions"][0];
     assert_eq!([&row["log_end_offset"], &row["recovery_point"], &row["high_watermark"]], [&first_lost; 3]);
     node.run("check --strict --deep n1").exits(0);
 }
 
 #[test]
 fn a_compacted_log_is_refetched_whole() {
-    let (node, folder) = (Scratch::of(CLUSTER, "clean"), "n1/d1/accounts-0");
-    punch_middle_third(&node, &largest_segment(&node, folder));
+    let (node, directory) = (Scratch::of(CLUSTER, "clean"), "n1/d1/accounts-0");
+    punch_middle_third(&node, &largest_segment(&node, directory));
     node.run("repair --apply --refetch n1").exits(0);
-    let row = &node.json(&format!("check --strict {folder}"))["partitions"][0];
+    let row = &node.json(&format!("check --strict {directory}"))["partitions"][0];
     assert_eq!([&row["log_end_offset"], &row["cleaner_offset"], &row["batches"]], [&json!(0), &json!(null), &json!(0)]);
 }
 
 #[test]
 fn a_replica_gives_back_holes_tails_and_whole_segments() {
-    let folder = "d2/orders-2";
+    let directory = "d2/orders-2";
     for case in [
         "rolled-zero-hole",
         "active-torn-body",
@@ -271,15 +285,15 @@ fn a_replica_gives_back_holes_tails_and_whole_segments() {
         "segment-missing-middle",
         "segment-missing-active",
     ] {
-        let (node, donor) = (cases::named(case).damaged(), Scratch::of(ARCHIVE, "clean"));
-        // The donor's segments end elsewhere.
-        let whole: Vec<_> = batches(&donor, folder).concat();
-        segments(&donor, folder).iter().skip(1).for_each(|log| donor.remove(log));
-        donor.write(&format!("{folder}/00000000000000000000.log"), &whole);
-        let untouched = donor.tree();
-        let report = node.json(&format!("repair --apply --from-replica {} d1 d2", donor.root.display()));
+        let (node, source_replica) = (cases::named(case).damaged(), Scratch::of(ARCHIVE, "clean"));
+        // The source replica's segments end elsewhere.
+        let whole: Vec<_> = batches(&source_replica, directory).concat();
+        segments(&source_replica, directory).iter().skip(1).for_each(|log| source_replica.remove(log));
+        source_replica.write(&format!("{directory}/00000000000000000000.log"), &whole);
+        let untouched = source_replica.tree();
+        let report = node.json(&format!("repair --apply --from-replica {} d1 d2", source_replica.root.display()));
         assert_eq!(alarms(&report), [""; 0], "{case}: {}", report["plan"]["untouched"]);
-        assert!(batches(&node, folder).concat() == whole && donor.tree() == untouched, "{case}");
+        assert!(batches(&node, directory).concat() == whole && source_replica.tree() == untouched, "{case}");
     }
 }
 
@@ -287,8 +301,8 @@ fn a_replica_gives_back_holes_tails_and_whole_segments() {
 fn a_second_replica_gives_what_the_first_lacks() {
     let node = Scratch::of(CLUSTER, "clean");
     let whole = batches(&node, "n1/d1/orders-1");
-    for folder in ["n1/d1/orders-1", "n2/d1/orders-1"] {
-        punch_middle_third(&node, &largest_segment(&node, folder));
+    for directory in ["n1/d1/orders-1", "n2/d1/orders-1"] {
+        punch_middle_third(&node, &largest_segment(&node, directory));
     }
     assert!(node.run("repair --from-replica n2 n1").exits(1).stdout.contains("does not have all of"));
     let said = node.run("repair --apply --from-replica n2 --from-replica n3 n1").exits(0).stdout;

@@ -32,7 +32,7 @@ pub fn archives() -> Vec<String> {
     archives
 }
 
-/// A file or folder of an archive. Most of a recording is index padding, which is not kept.
+/// A file or directory of an archive. Most of a recording is index padding, which is not kept.
 struct Member {
     path: PathBuf,
     unpadded: Option<Vec<u8>>,
@@ -85,7 +85,7 @@ fn digest(path: &Path) -> u32 {
     crc_fast::crc32_iscsi(unpadded(&bytes))
 }
 
-/// A folder of one recording, unpacked for one test. Commands run inside it.
+/// A directory of one recording, unpacked for one test. Commands run inside it.
 pub struct Scratch {
     _temp: TempDir,
     pub root: PathBuf,
@@ -180,7 +180,7 @@ impl Scratch {
         self.open(relative).set_len(size).unwrap();
     }
 
-    /// Removes a file or a whole folder.
+    /// Removes a file or a whole directory.
     pub fn remove(&self, relative: &str) {
         let path = self.path(relative);
         if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
@@ -223,11 +223,11 @@ impl Scratch {
         fs::set_permissions(self.path(relative), fs::Permissions::from_mode(mode)).unwrap();
     }
 
-    /// The paths in a folder whose names end so, in order.
-    pub fn list(&self, folder: &str, suffix: &str) -> Vec<String> {
-        let names = fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().file_name());
+    /// The paths in a directory whose names end so, in order.
+    pub fn list(&self, directory: &str, suffix: &str) -> Vec<String> {
+        let names = fs::read_dir(self.path(directory)).unwrap().map(|entry| entry.unwrap().file_name());
         let mut paths: Vec<_> =
-            names.map(|name| format!("{folder}/{}", name.display())).filter(|path| path.ends_with(suffix)).collect();
+            names.map(|name| format!("{directory}/{}", name.display())).filter(|path| path.ends_with(suffix)).collect();
         paths.sort();
         paths
     }
@@ -239,8 +239,8 @@ impl Scratch {
     /// Everything that a reader must leave alone and an undo must restore.
     pub fn tree(&self) -> BTreeMap<PathBuf, [i64; 7]> {
         let (mut tree, mut pending) = (BTreeMap::new(), vec![self.root.clone()]);
-        while let Some(folder) = pending.pop() {
-            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        while let Some(directory) = pending.pop() {
+            for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
                 let stat = path.symlink_metadata().unwrap();
                 let mut facts = [stat.mode().into(), stat.uid().into(), stat.gid().into(), 0, 0, 0, 0];
                 if stat.is_file() {
@@ -275,7 +275,7 @@ pub fn row<'a>(report: &'a Value, path: &str) -> &'a Value {
 }
 
 /// Makes a magic 2 batch's length and CRC match its bytes.
-pub fn reseal(batch: &mut [u8]) {
+pub fn update_crc(batch: &mut [u8]) {
     let (length, crc) = (batch.len() as u32 - 12, crc_fast::crc32_iscsi(&batch[21..]));
     batch[8..12].copy_from_slice(&length.to_be_bytes());
     batch[17..21].copy_from_slice(&crc.to_be_bytes());
@@ -286,7 +286,7 @@ pub fn batch(offset: i64, codec: u8, count: u8, payload: &[u8]) -> Vec<u8> {
     let fields: [&[u8]; 6] =
         [&offset.to_be_bytes(), &[0; 8], &[2, 0, 0, 0, 0, 0, codec], &[0; 4], &[0xff; 30], &[0, 0, 0, count]];
     let mut batch = [&fields.concat(), payload].concat();
-    reseal(&mut batch);
+    update_crc(&mut batch);
     batch
 }
 

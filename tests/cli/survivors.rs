@@ -7,18 +7,19 @@ use serde_json::Value;
 
 use crate::support::{Scratch, batch_ranges};
 
-pub fn segments(node: &Scratch, folder: &str) -> Vec<String> {
-    let names = fs::read_dir(node.path(folder)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+pub fn segments(node: &Scratch, directory: &str) -> Vec<String> {
+    let names =
+        fs::read_dir(node.path(directory)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let mut logs: Vec<_> = names
         .filter(|name| name.ends_with(".log") && name.len() == 24)
-        .map(|name| format!("{folder}/{name}"))
+        .map(|name| format!("{directory}/{name}"))
         .collect();
     logs.sort();
     logs
 }
 
-pub fn batches(node: &Scratch, folder: &str) -> Vec<Vec<u8>> {
-    let logs = segments(node, folder).into_iter().map(|path| node.read(&path));
+pub fn batches(node: &Scratch, directory: &str) -> Vec<Vec<u8>> {
+    let logs = segments(node, directory).into_iter().map(|path| node.read(&path));
     logs.flat_map(|log| batch_ranges(&log).into_iter().map(|range| log[range].to_vec()).collect::<Vec<_>>()).collect()
 }
 
@@ -33,8 +34,8 @@ pub fn is_marker(batch: &[u8]) -> bool {
 
 /// Each original that is not `excused` is there, byte for byte. Only fillers and markers are new.
 #[track_caller]
-pub fn assert_kept(node: &Scratch, folder: &str, originals: &[Vec<u8>], excused: impl Fn(&[u8]) -> bool) {
-    let found = batches(node, folder);
+pub fn assert_kept(node: &Scratch, directory: &str, originals: &[Vec<u8>], excused: impl Fn(&[u8]) -> bool) {
+    let found = batches(node, directory);
     assert!(found.is_sorted_by(|a, b| offsets(a)[1] < offsets(b)[0]), "offsets do not ascend");
     for batch in originals.iter().filter(|batch| !excused(batch)) {
         assert!(found.contains(batch), "the batch at {:?} could have been kept", offsets(batch));
@@ -52,8 +53,8 @@ pub fn alarms(report: &Value) -> Vec<&str> {
 }
 
 /// What a `read_committed` consumer gets, by offset.
-pub fn committed(node: &Scratch, folder: &str) -> BTreeMap<i64, Value> {
-    let lines = node.run(&format!("dump --committed --format json {folder}")).exits(0).stdout;
+pub fn committed(node: &Scratch, directory: &str) -> BTreeMap<i64, Value> {
+    let lines = node.run(&format!("dump --committed --format json {directory}")).exits(0).stdout;
     lines
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap())

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use super::votes_alone;
 use crate::check::finding::Effect;
-use crate::check::subject::Subject;
-use crate::format::names::{CheckpointKind, FolderKind, Part};
+use crate::check::subject::PartitionFacts;
+use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
 use crate::format::{Offset, Position, Timestamp};
-use crate::scan::broker_view::{Recovery, Stumble, StumbleKind};
-use crate::scan::segment::{Objection, Segment};
-use crate::scan::tally::{Fault, FaultKind};
+use crate::scan::broker_view::{LoadError, LoadErrorKind, Recovery};
+use crate::scan::segment::{Segment, TxnIndexError};
+use crate::scan::summary::{Fault, FaultKind};
 
 /// No real record is older than this (1973), so a largest timestamp below it comes from damage.
 const ANCIENT: Timestamp = 100_000_000_000;
@@ -19,7 +19,7 @@ pub struct Load {
     /// The file at which loading throws, or at which the model ends.
     pub failure: Option<(Effect, PathBuf)>,
     /// One for each segment that was read.
-    pub segments: Vec<Fate>,
+    pub segments: Vec<SegmentOutcome>,
     pub recovery_bytes: u64,
     pub log_start_offset: Offset,
     pub log_end_offset: Offset,
@@ -29,7 +29,7 @@ pub struct Load {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Fate {
+pub struct SegmentOutcome {
     pub is_recovered: bool,
     /// It keeps the bytes before this position, and then ends at this offset.
     pub cut: Option<(Position, Offset)>,
@@ -44,67 +44,67 @@ pub enum Deletion {
 }
 
 impl Load {
-    pub fn of(subject: &Subject) -> Self {
-        let mut load = Self { segments: vec![Fate::default(); subject.scan.segments.len()], ..Self::default() };
-        load.finish_swaps(subject);
-        load.open_segments(subject);
-        load.recover_unflushed(subject);
-        load.find_ends(subject);
-        load.replay_producers(subject);
-        load.find_first_unstable(subject);
-        load.replay_metadata(subject);
-        load.expire(subject);
-        load.count_losses(subject);
+    pub fn of(facts: &PartitionFacts) -> Self {
+        let mut load = Self { segments: vec![SegmentOutcome::default(); facts.scan.segments.len()], ..Self::default() };
+        load.finish_swaps(facts);
+        load.open_segments(facts);
+        load.recover_unflushed(facts);
+        load.find_ends(facts);
+        load.replay_producers(facts);
+        load.find_first_unstable(facts);
+        load.replay_metadata(facts);
+        load.expire(facts);
+        load.count_losses(facts);
         load
     }
 
-    fn fail(&mut self, effect: Effect, subject: &Subject, segment: &Segment, part: Part) {
-        self.failure.get_or_insert_with(|| (effect, subject.path_of(segment, part)));
+    fn fail(&mut self, effect: Effect, facts: &PartitionFacts, segment: &Segment, part: Part) {
+        self.failure.get_or_insert_with(|| (effect, facts.path_of(segment, part)));
     }
 
-    fn finish_swaps(&mut self, subject: &Subject) {
-        let folder = &subject.scan.folder;
-        let stopping = folder.swaps.iter().find(|swap| swap.stops_loader);
-        self.failure = stopping.map(|swap| (Effect::Exits, folder.swap_path(swap.base_offset, Part::Log)));
+    fn finish_swaps(&mut self, facts: &PartitionFacts) {
+        let partition_dir = &facts.scan.partition_dir;
+        let stopping = partition_dir.swaps.iter().find(|swap| swap.stops_loader);
+        self.failure = stopping.map(|swap| (Effect::Exits, partition_dir.swap_path(swap.base_offset, Part::Log)));
     }
 
     /// A segment without its `.index`, or with a bad `.txnindex`, is recovered on its own.
-    fn open_segments(&mut self, subject: &Subject) {
-        for (number, segment) in subject.scan.segments.iter().enumerate() {
+    fn open_segments(&mut self, facts: &PartitionFacts) {
+        for (number, segment) in facts.scan.segments.iter().enumerate() {
             if segment.has_unread_bytes() {
-                self.fail(Effect::Unknown, subject, segment, Part::Log);
+                self.fail(Effect::Unknown, facts, segment, Part::Log);
             }
-            let objection = segment.txn_index.get().and_then(|index| index.objection);
-            match objection {
+            let first_error = segment.txn_index.get().and_then(|index| index.first_error);
+            match first_error {
                 _ if !segment.files.has(Part::OffsetIndex) => {}
-                Some(Objection::BelowSegment) => {}
-                Some(Objection::UnknownVersion(_)) => {
-                    self.fail(Effect::Exits, subject, segment, Part::TxnIndex);
+                Some(TxnIndexError::BelowSegment) => {}
+                Some(TxnIndexError::UnknownVersion(_)) => {
+                    self.fail(Effect::Exits, facts, segment, Part::TxnIndex);
                     continue;
                 }
                 None => continue,
             }
             // Only the recovery of unflushed segments catches this exception.
             if segment.broker.recovery == Recovery::Empties {
-                self.fail(Effect::Exits, subject, segment, Part::Log);
+                self.fail(Effect::Exits, facts, segment, Part::Log);
             }
-            self.recover(subject, number);
+            self.recover(facts, number);
         }
     }
 
-    fn recover_unflushed(&mut self, subject: &Subject) {
+    fn recover_unflushed(&mut self, facts: &PartitionFacts) {
         // The metadata log is recovered whole at every start.
-        if (subject.directory.has_marker() && !subject.name().is_metadata_log())
-            || subject.name().kind == FolderKind::Delete
+        if (facts.directory.has_clean_shutdown_file() && !facts.name().is_metadata_log())
+            || facts.name().kind == PartitionDirKind::Delete
         {
             return;
         }
-        let recovery_point = subject.directory.loaded(CheckpointKind::RecoveryPoint, subject.name()).unwrap_or(0);
-        let segments = &subject.scan.segments;
+        let recovery_point = facts.directory.loaded(CheckpointKind::RecoveryPoint, facts.name()).unwrap_or(0);
+        let segments = &facts.scan.segments;
         let first = segments.partition_point(|segment| segment.files.base_offset <= recovery_point).saturating_sub(1);
         for number in first..segments.len() {
             // One that was cut while it was opened is whole by now.
-            if !self.segments[number].is_recovered && self.recover(subject, number) {
+            if !self.segments[number].is_recovered && self.recover(facts, number) {
                 self.segments[number + 1..].iter_mut().for_each(|later| later.deletion = Some(Deletion::AfterCut));
                 return;
             }
@@ -112,8 +112,8 @@ impl Load {
     }
 
     /// Whether it cuts anything.
-    fn recover(&mut self, subject: &Subject, number: usize) -> bool {
-        let segment = &subject.scan.segments[number];
+    fn recover(&mut self, facts: &PartitionFacts, number: usize) -> bool {
+        let segment = &facts.scan.segments[number];
         self.recovery_bytes += segment.size_bytes;
         let cut = match segment.broker.recovery {
             Recovery::Keeps { position, end_offset } => {
@@ -123,35 +123,37 @@ impl Load {
             stops => {
                 self.fail(
                     if stops == Recovery::Throws { Effect::Exits } else { Effect::Unknown },
-                    subject,
+                    facts,
                     segment,
                     Part::Log,
                 );
                 None
             }
         };
-        self.segments[number] = Fate { is_recovered: true, cut, deletion: None };
+        self.segments[number] = SegmentOutcome { is_recovered: true, cut, deletion: None };
         cut.is_some()
     }
 
-    fn find_ends(&mut self, subject: &Subject) {
-        self.log_start_offset = subject.log_start_offset().unwrap_or(0);
+    fn find_ends(&mut self, facts: &PartitionFacts) {
+        self.log_start_offset = facts.log_start_offset().unwrap_or(0);
         self.log_end_offset = self.log_start_offset;
-        let mut kept = subject.scan.segments.iter().zip(&self.segments).filter(|(_, fate)| fate.deletion.is_none());
-        let Some((last, fate)) = kept.next_back().filter(|_| subject.name().kind != FolderKind::Delete) else { return };
-        let end_offset = match (fate.cut, last.broker.recovery) {
+        let mut kept = facts.scan.segments.iter().zip(&self.segments).filter(|(_, outcome)| outcome.deletion.is_none());
+        let Some((last, outcome)) = kept.next_back().filter(|_| facts.name().kind != PartitionDirKind::Delete) else {
+            return;
+        };
+        let end_offset = match (outcome.cut, last.broker.recovery) {
             (Some((_, end_offset)), _) => Ok(end_offset),
-            (None, Recovery::Keeps { end_offset, .. }) if fate.is_recovered => Ok(end_offset),
+            (None, Recovery::Keeps { end_offset, .. }) if outcome.is_recovered => Ok(end_offset),
             _ => last.broker.end_offset,
         };
-        let listed_start = subject.directory.loaded(CheckpointKind::LogStart, subject.name());
+        let listed_start = facts.directory.loaded(CheckpointKind::LogStart, facts.name());
         match end_offset {
             _ if last.has_unread_bytes() => self.log_end_offset = last.end_offset().max(self.log_start_offset),
             // In a sound segment, only the index can lead to a bad length.
-            Err(_) if last.tally.faults.is_empty() => self.fail(Effect::Exits, subject, last, Part::OffsetIndex),
-            Err(_) => self.fail(Effect::Exits, subject, last, Part::Log),
+            Err(_) if last.summary.faults.is_empty() => self.fail(Effect::Exits, facts, last, Part::OffsetIndex),
+            Err(_) => self.fail(Effect::Exits, facts, last, Part::Log),
             Ok(end_offset) if Some(end_offset) < listed_start => {
-                self.segments.iter_mut().for_each(|fate| fate.deletion = Some(Deletion::BelowLogStart))
+                self.segments.iter_mut().for_each(|outcome| outcome.deletion = Some(Deletion::BelowLogStart))
             }
             Ok(end_offset) => self.log_end_offset = end_offset,
         }
@@ -159,11 +161,11 @@ impl Load {
 
     /// Before a recovery and at the end, the batches since the last snapshot are read, without
     /// CRCs. What throws among them is not caught.
-    fn replay_producers(&mut self, subject: &Subject) {
-        let snapshots = &subject.scan.ledger.snapshots;
-        let segments = || subject.scan.segments.iter().zip(&self.segments);
+    fn replay_producers(&mut self, facts: &PartitionFacts) {
+        let snapshots = &facts.scan.producer_state.snapshots;
+        let segments = || facts.scan.segments.iter().zip(&self.segments);
         let first_recovered =
-            segments().find(|(_, fate)| fate.is_recovered).map(|(segment, _)| segment.files.base_offset);
+            segments().find(|(_, outcome)| outcome.is_recovered).map(|(segment, _)| segment.files.base_offset);
         if first_recovered.is_none() && snapshots.is_empty() {
             return;
         }
@@ -172,134 +174,134 @@ impl Load {
         let loaded = snapshots.iter().rfind(|snapshot| snapshot.parses() && snapshot.offset <= limit);
         let from = loaded.map_or(0, |snapshot| snapshot.offset).max(self.log_start_offset);
         if from < self.log_end_offset {
-            self.read_unrecovered(subject, |stumble| match stumble.kind {
-                StumbleKind::IndexEntry => stumble.offsets.contains(&from),
-                _ => stumble.offsets.end > from,
+            self.read_unrecovered(facts, |load_error| match load_error.kind {
+                LoadErrorKind::IndexEntry => load_error.offsets.contains(&from),
+                _ => load_error.offsets.end > from,
             });
         }
     }
 
     /// The loaded log looks up where its oldest open transaction starts.
-    fn find_first_unstable(&mut self, subject: &Subject) {
-        let ledger = &subject.scan.ledger;
-        let is_known = !ledger.snapshots.is_empty() || !subject.directory.has_marker();
-        let first = ledger.open.first().map(|open| open.first_offset.max(self.log_start_offset));
+    fn find_first_unstable(&mut self, facts: &PartitionFacts) {
+        let producer_state = &facts.scan.producer_state;
+        let is_known = !producer_state.snapshots.is_empty() || !facts.directory.has_clean_shutdown_file();
+        let first = producer_state.open.first().map(|open| open.first_offset.max(self.log_start_offset));
         if let Some(first) = first.filter(|first| is_known && *first < self.log_end_offset) {
-            self.read_unrecovered(subject, |stumble| {
-                matches!(stumble.kind, StumbleKind::Length | StumbleKind::IndexEntry)
-                    && stumble.offsets.contains(&first)
+            self.read_unrecovered(facts, |load_error| {
+                matches!(load_error.kind, LoadErrorKind::Length | LoadErrorKind::IndexEntry)
+                    && load_error.offsets.contains(&first)
             });
         }
     }
 
     /// Recovery lets wrong offsets, magics and payloads stand, and the quorum then reads them.
-    fn replay_metadata(&mut self, subject: &Subject) {
-        if !subject.name().is_metadata_log() || !subject.is_in_use() {
+    fn replay_metadata(&mut self, facts: &PartitionFacts) {
+        if !facts.name().is_metadata_log() || !facts.is_in_use() {
             return;
         }
-        let snapshot_end = subject.scan.folder.metadata_snapshots.last().map_or(0, |newest| newest.end_offset);
-        let segments = subject.scan.segments.iter().zip(self.segments.clone());
-        for (segment, fate) in segments.filter(|(_, fate)| fate.deletion.is_none()) {
-            let is_kept = |fault: &&Fault| fate.cut.is_none_or(|(position, _)| fault.position() < position);
-            for fault in segment.tally.faults.iter().filter(is_kept) {
+        let snapshot_end = facts.scan.partition_dir.metadata_snapshots.last().map_or(0, |newest| newest.end_offset);
+        let segments = facts.scan.segments.iter().zip(self.segments.clone());
+        for (segment, outcome) in segments.filter(|(_, outcome)| outcome.deletion.is_none()) {
+            let is_kept = |fault: &&Fault| outcome.cut.is_none_or(|(position, _)| fault.position() < position);
+            for fault in segment.summary.faults.iter().filter(is_kept) {
                 let effect = match &fault.kind {
                     FaultKind::Header { stored, header, .. } if stored.differs_only_in_epoch(header) => continue,
                     // A controller refuses to go back from the raised offset.
                     FaultKind::Header { stored, header, .. }
                         if header.base_offset >= snapshot_end
                             && stored.last_offset >= self.log_end_offset
-                            && votes_alone(subject.cluster, Some(subject.scan)) =>
+                            && votes_alone(facts.cluster, Some(facts.scan)) =>
                     {
                         Effect::Exits
                     }
                     _ => Effect::Unknown,
                 };
-                self.fail(effect, subject, segment, Part::Log);
+                self.fail(effect, facts, segment, Part::Log);
             }
         }
-        if let Some(gap) = subject.missing().iter().find(|gap| gap.offsets[1] >= snapshot_end) {
-            self.fail(Effect::Unknown, subject, gap.segment, Part::Log);
+        if let Some(gap) = facts.missing().iter().find(|gap| gap.offsets[1] >= snapshot_end) {
+            self.fail(Effect::Unknown, facts, gap.segment, Part::Log);
         }
     }
 
-    fn read_unrecovered(&mut self, subject: &Subject, is_met: impl Fn(&Stumble) -> bool) {
-        let segments = subject.scan.segments.iter().zip(&self.segments);
+    fn read_unrecovered(&mut self, facts: &PartitionFacts, is_met: impl Fn(&LoadError) -> bool) {
+        let segments = facts.scan.segments.iter().zip(&self.segments);
         let met = segments
-            .filter(|(_, fate)| !fate.is_recovered && fate.deletion.is_none())
-            .flat_map(|(segment, _)| segment.broker.stumbles.iter().map(move |stumble| (segment, stumble)))
-            .filter(|(_, stumble)| is_met(stumble))
-            .min_by_key(|(_, stumble)| stumble.kind == StumbleKind::Attributes);
-        if let Some((segment, stumble)) = met {
-            let (effect, part) = match stumble.kind {
-                StumbleKind::Length | StumbleKind::Marker => (Effect::Exits, Part::Log),
-                StumbleKind::IndexEntry => (Effect::Exits, Part::OffsetIndex),
-                StumbleKind::Attributes => (Effect::Unknown, Part::Log),
+            .filter(|(_, outcome)| !outcome.is_recovered && outcome.deletion.is_none())
+            .flat_map(|(segment, _)| segment.broker.load_errors.iter().map(move |load_error| (segment, load_error)))
+            .filter(|(_, load_error)| is_met(load_error))
+            .min_by_key(|(_, load_error)| load_error.kind == LoadErrorKind::Attributes);
+        if let Some((segment, load_error)) = met {
+            let (effect, part) = match load_error.kind {
+                LoadErrorKind::Length | LoadErrorKind::Marker => (Effect::Exits, Part::Log),
+                LoadErrorKind::IndexEntry => (Effect::Exits, Part::OffsetIndex),
+                LoadErrorKind::Attributes => (Effect::Unknown, Part::Log),
             };
-            self.fail(effect, subject, segment, part);
+            self.fail(effect, facts, segment, part);
         }
     }
 
-    fn expire(&mut self, subject: &Subject) {
-        let name = subject.name();
+    fn expire(&mut self, facts: &PartitionFacts) {
+        let name = facts.name();
         if !name.is_checkpointed()
-            || !subject.scan.is_whole()
-            || subject.is_tiered()
-            || !subject.cluster.expires(&name.partition.topic)
+            || !facts.scan.is_complete()
+            || facts.is_tiered()
+            || !facts.cluster.expires(&name.partition.topic)
         {
             return;
         }
-        for (segment, fate) in subject.scan.segments.iter().zip(&mut self.segments) {
-            let upper_bound = segment.files.ceiling.unwrap_or(self.log_end_offset).min(self.log_end_offset);
+        for (segment, outcome) in facts.scan.segments.iter().zip(&mut self.segments) {
+            let upper_bound = segment.files.next_base_offset.unwrap_or(self.log_end_offset).min(self.log_end_offset);
             if upper_bound <= self.log_start_offset {
                 continue;
             }
             let looks_ancient = segment
                 .last_indexed_timestamp
                 .is_some_and(|time| (0..ANCIENT).contains(&time) && time != segment.largest_timestamp);
-            if !looks_ancient || fate.is_recovered || fate.deletion.is_some() {
+            if !looks_ancient || outcome.is_recovered || outcome.deletion.is_some() {
                 return;
             }
-            (fate.deletion, self.log_start_offset) = (Some(Deletion::Retention), upper_bound);
+            (outcome.deletion, self.log_start_offset) = (Some(Deletion::Retention), upper_bound);
         }
     }
 
-    fn count_losses(&mut self, subject: &Subject) {
+    fn count_losses(&mut self, facts: &PartitionFacts) {
         self.is_readable = true;
         // Records below a true log start were deleted on request, and are no loss.
         let epochs_confirm_log_start =
-            subject.scan.epoch_entries().first().is_some_and(|first| first.start_offset == self.log_start_offset);
-        for (segment, fate) in subject.scan.segments.iter().zip(&self.segments) {
-            let faults = &segment.tally.faults;
-            let kept_records = match (fate.deletion, fate.cut) {
-                (Some(Deletion::BelowLogStart), _) if epochs_confirm_log_start => segment.tally.records,
+            facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == self.log_start_offset);
+        for (segment, outcome) in facts.scan.segments.iter().zip(&self.segments) {
+            let faults = &segment.summary.faults;
+            let kept_records = match (outcome.deletion, outcome.cut) {
+                (Some(Deletion::BelowLogStart), _) if epochs_confirm_log_start => segment.summary.records,
                 (Some(_), _) | (_, Some((0, _))) => 0,
                 (_, Some((position, _))) => faults
                     .iter()
                     .find(|fault| fault.position() >= position)
-                    .map_or(segment.tally.records, |fault| fault.records_before),
+                    .map_or(segment.summary.records, |fault| fault.records_before),
                 // The log end fell without a cut, so new records take these offsets.
-                _ if segment.files.ceiling.is_none() && self.failure.is_none() => segment
-                    .tally
+                _ if segment.files.next_base_offset.is_none() && self.failure.is_none() => segment
+                    .summary
                     .records
                     .saturating_sub(segment.end_offset().saturating_sub(self.log_end_offset).max(0) as u64),
-                _ => segment.tally.records,
+                _ => segment.summary.records,
             };
-            self.discarded_records += segment.tally.records - kept_records;
+            self.discarded_records += segment.summary.records - kept_records;
             let kept = faults.iter().filter(|fault| {
-                fate.deletion.is_none() && fate.cut.is_none_or(|(position, _)| fault.position() < position)
+                outcome.deletion.is_none() && outcome.cut.is_none_or(|(position, _)| fault.position() < position)
             });
             self.is_readable &= !kept.into_iter().any(|fault| self.stops_consumers(segment, fault));
         }
-        for swap in subject.scan.folder.swaps.iter().filter(|swap| swap.is_torn) {
-            let source = subject.scan.segments.iter().find(|segment| segment.files.base_offset == swap.base_offset);
-            self.discarded_records += source.map_or(0, |source| source.tally.records.saturating_sub(swap.records));
+        for swap in facts.scan.partition_dir.swaps.iter().filter(|swap| swap.is_torn) {
+            let source = facts.scan.segments.iter().find(|segment| segment.files.base_offset == swap.base_offset);
+            self.discarded_records += source.map_or(0, |source| source.summary.records.saturating_sub(swap.records));
         }
     }
 
     fn stops_consumers(&self, segment: &Segment, fault: &Fault) -> bool {
         match &fault.kind {
             FaultKind::Damage(damage) => {
-                damage.resumes_at.or(segment.files.ceiling).is_none_or(|after| after > self.log_start_offset)
+                damage.resumes_at.or(segment.files.next_base_offset).is_none_or(|after| after > self.log_start_offset)
             }
             FaultKind::Payload { header, .. } => header.last_offset >= self.log_start_offset,
             FaultKind::Header { stored, header, .. } => {

@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::cluster::{Cluster, Copies, assignment};
+use super::cluster::{Cluster, Replicas, assignment};
 use super::finding::{Effect, Finding};
 use super::report::{lossy_path, lossy_paths};
 use super::rules::assignment::{absent_partitions, has_borrowed_id, is_stray, missing_directories};
-use super::subject::Subject;
-use super::survey::Survey;
+use super::subject::PartitionFacts;
+use super::survey::NodeFacts;
 use crate::format::Offset;
-use crate::format::names::{CheckpointKind, FolderKind};
-use crate::scan::directory::Directory;
-use crate::scan::partition::Partition;
+use crate::format::names::{CheckpointKind, PartitionDirKind};
+use crate::scan::directory::LogDirScan;
+use crate::scan::partition::PartitionScan;
 use crate::state::image::Image;
 use crate::words;
 use load::Load;
@@ -68,21 +68,21 @@ pub struct PartitionForecast {
 
 impl Forecast {
     /// Also words the "Next start" of each finding that has an effect on the start as a whole.
-    pub fn of(survey: &Survey, loads: &[(Subject, Load)], findings: &mut [Finding]) -> Self {
+    pub fn of(node_facts: &NodeFacts, loads: &[(PartitionFacts, Load)], findings: &mut [Finding]) -> Self {
         let failures = loads.iter().filter_map(|(_, load)| load.failure.clone());
         let causes: Vec<(Effect, PathBuf)> = findings
             .iter()
             .filter_map(|finding| Some((finding.effect?, finding.path.clone())))
             .chain(failures)
             .collect();
-        let is_offline = |directory: &Directory| {
+        let is_offline = |directory: &LogDirScan| {
             causes.iter().any(|(effect, path)| *effect == Effect::Offline && lies_in(path, directory))
         };
-        let offline: Vec<_> = survey.directories().filter(|directory| is_offline(directory)).collect();
+        let offline: Vec<_> = node_facts.directories().filter(|directory| is_offline(directory)).collect();
         let holds_data =
-            |directory: &&Directory| CheckpointKind::ALL.iter().any(|kind| !directory.checkpoint(*kind).is_absent());
-        let sees_all = !missing_directories(survey) && survey.node.metadata_log().is_some();
-        let none_left = sees_all && !offline.is_empty() && survey.directories().filter(holds_data).all(is_offline);
+            |directory: &&LogDirScan| CheckpointKind::ALL.iter().any(|kind| !directory.checkpoint(*kind).is_absent());
+        let sees_all = !missing_directories(node_facts) && node_facts.node.metadata_log().is_some();
+        let none_left = sees_all && !offline.is_empty() && node_facts.directories().filter(holds_data).all(is_offline);
         let is_fatal = |effect: Effect, path: &Path| match effect {
             Effect::Exits | Effect::NeverServes => true,
             Effect::Offline => {
@@ -109,20 +109,19 @@ impl Forecast {
             causes.iter().find(|(effect, path)| wanted(*effect, path)).map(|(_, path)| path.display())
         };
         let (outcome, reason) =
-            match (cause(&is_fatal), out_of_model(survey), cause(&|effect, _| effect == Effect::Unknown)) {
-                (Some(path), ..) if !is_zookeeper(survey) => (Outcome::Fails, Some(format!("of {path}"))),
+            match (cause(&is_fatal), out_of_model(node_facts), cause(&|effect, _| effect == Effect::Unknown)) {
+                (Some(path), ..) if !is_zookeeper(node_facts) => (Outcome::Fails, Some(format!("of {path}"))),
                 (_, Some(reason), _) => (Outcome::Unknown, Some(reason.to_owned())),
                 (.., Some(path)) => (Outcome::Unknown, Some(format!("the effect of {path} is not known"))),
                 _ => (Outcome::Starts, None),
             };
-        let image = image_at_start(survey);
-        let live = loads.iter().filter(|(subject, _)| subject.name().kind == FolderKind::Live);
-        let mut partitions: Vec<_> = live
-            .map(|(subject, load)| PartitionForecast::of(subject, load, image, is_offline(subject.directory)))
-            .collect();
-        let created = image.into_iter().flat_map(|image| absent_partitions(survey, image));
+        let image = image_at_start(node_facts);
+        let live = loads.iter().filter(|(facts, _)| facts.name().kind == PartitionDirKind::Live);
+        let mut partitions: Vec<_> =
+            live.map(|(facts, load)| PartitionForecast::of(facts, load, image, is_offline(facts.directory))).collect();
+        let created = image.into_iter().flat_map(|image| absent_partitions(node_facts, image));
         partitions.extend(created.map(|(directory, name)| {
-            PartitionForecast::empty(directory.dir.path.join(name.to_string()), &survey.cluster.copies(&name))
+            PartitionForecast::empty(directory.dir.path.join(name.to_string()), &node_facts.cluster.replicas(&name))
         }));
         Self {
             outcome,
@@ -160,36 +159,36 @@ impl Forecast {
 }
 
 impl PartitionForecast {
-    fn of(subject: &Subject, load: &Load, image: Option<&Image>, is_offline: bool) -> Self {
-        let empty = Self::empty(subject.scan.folder.path.clone(), &subject.copies());
+    fn of(facts: &PartitionFacts, load: &Load, image: Option<&Image>, is_offline: bool) -> Self {
+        let empty = Self::empty(facts.scan.partition_dir.path.clone(), &facts.replicas());
         let unserved = Self { log_start_offset: None, log_end_offset: None, readable: false, ..empty.clone() };
-        if is_offline || subject.scan.failure.is_some() {
+        if is_offline || facts.scan.failure.is_some() {
             return unserved;
         }
-        if let Some(image) = image.filter(|image| is_stray(subject, image)) {
-            let name = &subject.name().partition;
+        if let Some(image) = image.filter(|image| is_stray(facts, image)) {
+            let name = &facts.name().partition;
             let is_created_anew = assignment(image, name)
-                .zip(subject.cluster.node_id)
+                .zip(facts.cluster.node_id)
                 .is_some_and(|((_, partition), id)| partition.replicas.contains(&id));
             // A topic that was deleted, moved away or never here is no loss.
-            let was_wanted = subject.cluster.image().is_some_and(|whole| !is_stray(subject, whole))
-                || !subject.cluster.replay.as_ref().is_some_and(|replay| replay.is_complete);
-            let was_deleted = subject.scan.known_topic_id().is_some_and(|id| image.removed_topics.contains(&id));
-            let records = subject.scan.segments.iter().map(|segment| segment.tally.records).sum();
+            let was_wanted = facts.cluster.image().is_some_and(|whole| !is_stray(facts, whole))
+                || !facts.cluster.replay.as_ref().is_some_and(|replay| replay.is_complete);
+            let was_deleted = facts.scan.known_topic_id().is_some_and(|id| image.removed_topics.contains(&id));
+            let records = facts.scan.segments.iter().map(|segment| segment.summary.records).sum();
             let discarded_records = if (is_created_anew || was_wanted) && !was_deleted { records } else { 0 };
             return Self { becomes_stray: true, discarded_records, ..if is_created_anew { empty } else { unserved } };
         }
-        if image.is_some_and(|image| has_borrowed_id(subject, image)) {
+        if image.is_some_and(|image| has_borrowed_id(facts, image)) {
             return unserved;
         }
-        let revived = subject
+        let revived = facts
             .log_start_in_epochs()
-            .max(subject.entry(CheckpointKind::LogStart))
+            .max(facts.entry(CheckpointKind::LogStart))
             .map_or(0, |start| start.saturating_sub(load.log_start_offset));
         Self {
             log_start_offset: Some(load.log_start_offset),
             log_end_offset: Some(load.log_end_offset),
-            readable: load.is_readable && !subject.scan.has_unknown_bytes(),
+            readable: load.is_readable && !facts.scan.has_unknown_bytes(),
             discarded_records: load.discarded_records,
             revived_offsets: revived.max(0) as u64,
             recovery_bytes: load.recovery_bytes,
@@ -197,11 +196,11 @@ impl PartitionForecast {
         }
     }
 
-    fn empty(path: PathBuf, copies: &Copies) -> Self {
-        let others_in_sync = match copies {
-            Copies::Sole => Some(Vec::new()),
-            Copies::Replicated { in_sync, .. } => Some(in_sync.clone()),
-            Copies::Unknown => None,
+    fn empty(path: PathBuf, replicas: &Replicas) -> Self {
+        let others_in_sync = match replicas {
+            Replicas::Sole => Some(Vec::new()),
+            Replicas::Replicated { in_sync, .. } => Some(in_sync.clone()),
+            Replicas::Unknown => None,
         };
         Self {
             path,
@@ -212,18 +211,18 @@ impl PartitionForecast {
             discarded_records: 0,
             revived_offsets: 0,
             recovery_bytes: 0,
-            only_copy: others_in_sync.is_some().then_some(*copies == Copies::Sole),
+            only_copy: others_in_sync.is_some().then_some(*replicas == Replicas::Sole),
             others_in_sync,
         }
     }
 }
 
 /// Whether no other node holds the metadata.
-pub fn is_sole_voter(survey: &Survey) -> bool {
-    votes_alone(&survey.cluster, survey.metadata_log())
+pub fn is_sole_voter(node_facts: &NodeFacts) -> bool {
+    votes_alone(&node_facts.cluster, node_facts.metadata_log())
 }
 
-fn votes_alone(cluster: &Cluster, metadata_log: Option<&Partition>) -> bool {
+fn votes_alone(cluster: &Cluster, metadata_log: Option<&PartitionScan>) -> bool {
     let listed = metadata_log.and_then(|log| log.quorum_state.get()?.as_ref().ok()?.voters.as_ref());
     match (cluster.image().and_then(|image| image.voters.as_ref()).or(listed), cluster.node_id) {
         (Some(voters), Some(id)) => *voters == [id],
@@ -231,37 +230,37 @@ fn votes_alone(cluster: &Cluster, metadata_log: Option<&Partition>) -> bool {
     }
 }
 
-/// The metadata that the folders will be held against. With other voters, what a cut removes
+/// The metadata that the directories will be held against. With other voters, what a cut removes
 /// comes back from them, so a damaged copy tells nothing.
-fn image_at_start(survey: &Survey) -> Option<&Image> {
-    let replay = match &survey.damaged_metadata {
-        Some(damaged) => Some(damaged).filter(|_| is_sole_voter(survey)),
-        None => survey.cluster.replay.as_ref().filter(|replay| replay.is_complete),
+fn image_at_start(node_facts: &NodeFacts) -> Option<&Image> {
+    let replay = match &node_facts.damaged_metadata {
+        Some(damaged) => Some(damaged).filter(|_| is_sole_voter(node_facts)),
+        None => node_facts.cluster.replay.as_ref().filter(|replay| replay.is_complete),
     };
     replay.map(|replay| &replay.image)
 }
 
-fn is_zookeeper(survey: &Survey) -> bool {
-    survey.node.metadata_log().is_none()
-        && survey.node.dirs.iter().all(|dir| dir.meta().is_none_or(|meta| meta.version == 0))
+fn is_zookeeper(node_facts: &NodeFacts) -> bool {
+    node_facts.node.metadata_log().is_none()
+        && node_facts.node.dirs.iter().all(|dir| dir.meta().is_none_or(|meta| meta.version == 0))
 }
 
-fn out_of_model(survey: &Survey) -> Option<&'static str> {
-    let has_kraft_identity = survey.node.dirs.iter().any(|dir| dir.meta().is_some_and(|meta| meta.version == 1));
-    if survey.is_live() {
+fn out_of_model(node_facts: &NodeFacts) -> Option<&'static str> {
+    let has_kraft_identity = node_facts.node.dirs.iter().any(|dir| dir.meta().is_some_and(|meta| meta.version == 1));
+    if node_facts.is_live() {
         Some("the broker is running")
-    } else if is_zookeeper(survey) {
+    } else if is_zookeeper(node_facts) {
         Some("only KRaft brokers are modelled")
-    } else if survey.node.metadata_log().is_none() && has_kraft_identity {
+    } else if node_facts.node.metadata_log().is_none() && has_kraft_identity {
         Some("the node's metadata log was not given")
-    } else if missing_directories(survey) {
+    } else if missing_directories(node_facts) {
         Some("only some of the node's log directories were given")
     } else {
-        survey.is_narrowed.then_some("only some partitions were read")
+        node_facts.is_narrowed.then_some("only some partitions were read")
     }
 }
 
-/// Directly, or in one of its partition folders.
-fn lies_in(path: &Path, directory: &Directory) -> bool {
+/// Directly, or in one of its partition directories.
+fn lies_in(path: &Path, directory: &LogDirScan) -> bool {
     path.ancestors().take(3).any(|ancestor| ancestor == directory.dir.path)
 }

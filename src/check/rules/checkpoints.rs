@@ -2,23 +2,23 @@
 
 use std::collections::HashMap;
 
-use super::{Examination, unreadable};
+use super::{RuleContext, unreadable};
 use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
-use crate::check::survey::Survey;
+use crate::check::survey::NodeFacts;
 use crate::format::Offset;
 use crate::format::java::{Exception, Rejection};
-use crate::format::names::{self, CheckpointKind, FolderKind};
-use crate::scan::directory::Directory;
+use crate::format::names::{self, CheckpointKind, PartitionDirKind};
+use crate::scan::directory::LogDirScan;
 use crate::scan::stored::Stored;
 use crate::words;
 
-pub fn check_files(survey: &Survey, findings: &mut Vec<Finding>) {
-    findings.extend(survey.directories().flat_map(check_files_of));
-    repeated_cleaner_entries(survey, findings);
+pub fn check_files(node_facts: &NodeFacts, findings: &mut Vec<Finding>) {
+    findings.extend(node_facts.directories().flat_map(check_files_of));
+    repeated_cleaner_entries(node_facts, findings);
 }
 
-pub fn check_files_of(directory: &Directory) -> Vec<Finding> {
+pub fn check_files_of(directory: &LogDirScan) -> Vec<Finding> {
     let mut findings = Vec::new();
     for kind in CheckpointKind::ALL {
         let path = directory.dir.path.join(kind.file_name());
@@ -42,8 +42,8 @@ pub fn check_files_of(directory: &Directory) -> Vec<Finding> {
 }
 
 /// Each file has its own reader, and each reader takes a bad number differently.
-fn with_consequence(finding: Finding, directory: &Directory, kind: CheckpointKind, rejection: &Rejection) -> Finding {
-    let has_partitions = directory.dir.folders.iter().any(|folder| folder.name.is_checkpointed());
+fn with_consequence(finding: Finding, directory: &LogDirScan, kind: CheckpointKind, rejection: &Rejection) -> Finding {
+    let has_partitions = directory.dir.partition_dirs.iter().any(|partition_dir| partition_dir.name.is_checkpointed());
     match (kind, rejection.exception) {
         (CheckpointKind::HighWatermark, _) if !has_partitions => {
             finding.next_start("not read until the directory gets a partition.")
@@ -61,17 +61,15 @@ fn with_consequence(finding: Finding, directory: &Directory, kind: CheckpointKin
     }
 }
 
-fn repeated_cleaner_entries(survey: &Survey, findings: &mut Vec<Finding>) {
+fn repeated_cleaner_entries(node_facts: &NodeFacts, findings: &mut Vec<Finding>) {
     let kind = CheckpointKind::Cleaner;
     let mut listed_in = HashMap::new();
-    for directory in survey.directories() {
+    for directory in node_facts.directories() {
         for name in directory.checkpoint(kind).get().into_iter().flat_map(|file| file.entries.keys()) {
             let Some(other) = listed_in.insert(name, directory) else { continue };
-            let holds_it = directory
-                .dir
-                .folders
-                .iter()
-                .any(|folder| folder.name.kind == FolderKind::Live && folder.name.partition == *name);
+            let holds_it = directory.dir.partition_dirs.iter().any(|partition_dir| {
+                partition_dir.name.kind == PartitionDirKind::Live && partition_dir.name.partition == *name
+            });
             let [stale, own] = if holds_it { [other, directory] } else { [directory, other] }
                 .map(|directory| directory.dir.path.join(kind.file_name()));
             let finding =
@@ -83,57 +81,57 @@ fn repeated_cleaner_entries(survey: &Survey, findings: &mut Vec<Finding>) {
     }
 }
 
-pub fn check_entries(exam: &mut Examination) {
-    let subject = exam.subject;
-    let Some(end) = subject.scan.end_offset().filter(|_| subject.name().is_checkpointed()) else { return };
-    log_start(exam, end);
-    if subject.lost_end_offset().is_some() || subject.scan.segments.last().is_some_and(|last| last.ends_in_damage()) {
+pub fn check_entries(context: &mut RuleContext) {
+    let facts = context.facts;
+    let Some(end) = facts.scan.end_offset().filter(|_| facts.name().is_checkpointed()) else { return };
+    log_start(context, end);
+    if facts.lost_end_offset().is_some() || facts.scan.segments.last().is_some_and(|last| last.ends_in_damage()) {
         return;
     }
     for kind in [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark, CheckpointKind::Cleaner] {
-        let Some(offset) = subject.directory.loaded(kind, subject.name()).filter(|offset| *offset > end) else {
+        let Some(offset) = facts.directory.loaded(kind, facts.name()).filter(|offset| *offset > end) else {
             continue;
         };
         let message =
-            format!("The {} of {} is {offset}, beyond the log end, {end}.", kind.noun(), subject.name().partition);
+            format!("The {} of {} is {offset}, beyond the log end, {end}.", kind.noun(), facts.name().partition);
         // Without its entry, the cleaner starts over.
         let corrected = (kind != CheckpointKind::Cleaner).then_some(end);
         let finding =
-            Finding::new(Code::CheckpointBeyondEnd, subject.checkpoint_path(kind), message).next_start("lowered.");
-        exam.report(finding.fix(Fix::SetEntry {
+            Finding::new(Code::CheckpointBeyondEnd, facts.checkpoint_path(kind), message).next_start("lowered.");
+        context.report(finding.fix(Fix::SetEntry {
             kind,
-            partition: subject.name().partition.clone(),
+            partition: facts.name().partition.clone(),
             offset: corrected,
             hides: None,
         }));
     }
 }
 
-fn log_start(exam: &mut Examination, end: Offset) {
-    let (subject, kind) = (exam.subject, CheckpointKind::LogStart);
-    let (name, path) = (&subject.name().partition, || subject.checkpoint_path(kind));
+fn log_start(context: &mut RuleContext, end: Offset) {
+    let (facts, kind) = (context.facts, CheckpointKind::LogStart);
+    let (name, path) = (&facts.name().partition, || facts.checkpoint_path(kind));
     let set = |offset, hides| Fix::SetEntry { kind, partition: name.clone(), offset, hides };
-    let file = subject.directory.checkpoint(kind);
+    let file = facts.directory.checkpoint(kind);
     if file.failure().is_some() || file.get().is_some_and(|file| file.rejection.is_some()) {
         return;
     }
-    let from_epochs = subject.log_start_in_epochs();
-    if let Some(start) = subject.entry(kind).filter(|start| *start > subject.lost_end_offset().unwrap_or(end)) {
+    let from_epochs = facts.log_start_in_epochs();
+    if let Some(start) = facts.entry(kind).filter(|start| *start > facts.lost_end_offset().unwrap_or(end)) {
         let finding = Finding::new(
             Code::LogStartBeyondEnd,
             path(),
             format!("The log start of {name} is {start}, beyond the log end, {end}."),
         );
-        let finding = finding.next_start(format!("every segment is deleted{}.", exam.discards()));
+        let finding = finding.next_start(format!("every segment is deleted{}.", context.discards()));
         // After a crash the entry may be true, and the tail that it deleted unflushed.
-        let is_stale_log = !subject.was_closed()
-            && subject.scan.epoch_entries().first().is_some_and(|first| first.start_offset == start);
-        let can_tell = !is_stale_log && !subject.is_tiered() && subject.scan.is_whole();
+        let is_stale_log =
+            !facts.was_closed() && facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == start);
+        let can_tell = !is_stale_log && !facts.is_tiered() && facts.scan.is_complete();
         let remedy = "If the records up to there were deleted on request, the start does the right thing. Otherwise take the entry from a replica";
-        return exam.report(if can_tell { finding.fix(set(from_epochs, None)) } else { finding.remedy(remedy) });
+        return context.report(if can_tell { finding.fix(set(from_epochs, None)) } else { finding.remedy(remedy) });
     }
-    let of_tiered = subject.late_epoch_start().filter(|_| !subject.lacks_remote_epochs());
-    let (Some(start), Some(in_effect)) = (from_epochs.or(of_tiered), subject.log_start_offset()) else { return };
+    let of_tiered = facts.late_epoch_start().filter(|_| !facts.lacks_remote_epochs());
+    let (Some(start), Some(in_effect)) = (from_epochs.or(of_tiered), facts.log_start_offset()) else { return };
     if start <= in_effect {
         return;
     }
@@ -141,18 +139,21 @@ fn log_start(exam: &mut Examination, end: Offset) {
     let message =
         format!("The leader epochs of {name} start at {start}, but this file lets its log start at {in_effect}.");
     let is_well_formed = file.get().is_some_and(|file| file.oddity.is_none() && !file.is_blank);
-    let code = if is_well_formed && !subject.stopped_cleanly() { Code::LogStartBehind } else { Code::LogStartLost };
-    let finding =
-        Finding::new(code, path(), message).offsets(revived).related([subject.scan.folder.path.join(names::EPOCHS)]);
+    let code = if is_well_formed && !facts.stopped_cleanly() { Code::LogStartBehind } else { Code::LogStartLost };
+    let finding = Finding::new(code, path(), message).offsets(revived).related([facts
+        .scan
+        .partition_dir
+        .path
+        .join(names::EPOCHS)]);
     if of_tiered.is_some() {
-        return exam.report(for_tiered(finding, revived, exam.paths));
+        return context.report(for_tiered(finding, revived, context.paths));
     }
     let finding = finding.next_start(format!("the deleted {} can be read again.", words::offsets(revived)));
-    exam.report(match code {
+    context.report(match code {
         Code::LogStartBehind => finding,
         _ if is_well_formed => finding
             .fix(set(Some(start), Some(revived)))
-            .remedy(format!("`kafsck repair --allow-data-loss {}` hides them again", exam.paths)),
+            .remedy(format!("`kafsck repair --allow-data-loss {}` hides them again", context.paths)),
         _ => finding.fix(Fix::RebuildCheckpoint(kind)),
     });
 }

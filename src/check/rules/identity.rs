@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use super::unreadable;
 use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding};
-use crate::check::survey::Survey;
-use crate::disk::discover::LogDir;
+use crate::check::survey::NodeFacts;
 use crate::format::identity::MetaProperties;
 use crate::format::java::Exception;
 use crate::format::names::META_PROPERTIES;
 use crate::scan::stored::Unreadable;
+use crate::store::discover::LogDir;
 
-pub fn check(survey: &Survey, findings: &mut Vec<Finding>) {
-    let node = &survey.node;
+pub fn check(node_facts: &NodeFacts, findings: &mut Vec<Finding>) {
+    let node = &node_facts.node;
     let path = |dir: &LogDir| dir.path.join(META_PROPERTIES);
     // The metadata log's directory speaks for the node.
     let mut known: Vec<(&LogDir, &MetaProperties)> =
@@ -22,7 +22,8 @@ pub fn check(survey: &Survey, findings: &mut Vec<Finding>) {
     let ids =
         known.first().map_or(String::new(), |(dir, meta)| format!(" {} has {}.", dir.path.display(), describe(meta)));
     let is_kraft = node.metadata_log().is_some() || known.iter().any(|(_, meta)| meta.version == 1);
-    for dir in node.dirs.iter().filter(|dir| dir.is_whole || dir.named_files.iter().any(|file| file == META_PROPERTIES))
+    for dir in
+        node.dirs.iter().filter(|dir| dir.is_complete || dir.named_files.iter().any(|file| file == META_PROPERTIES))
     {
         findings.push(match &dir.identity {
             Some(Ok(_)) => continue,
@@ -34,7 +35,7 @@ pub fn check(survey: &Survey, findings: &mut Vec<Finding>) {
                     .effect(rejection.exception)
             }
             None if is_kraft => {
-                let holds = if dir.folders.is_empty() {
+                let holds = if dir.partition_dirs.is_empty() {
                     "and holds no partition: is the volume mounted?"
                 } else {
                     "though the directory holds partitions."
@@ -83,15 +84,15 @@ pub fn check(survey: &Survey, findings: &mut Vec<Finding>) {
         }
     }
     if findings.iter().all(|finding| finding.code != Code::IdentityConflict) {
-        findings.extend(known.iter().find_map(|(dir, meta)| registered_to_another(survey, dir, meta)));
+        findings.extend(known.iter().find_map(|(dir, meta)| registered_to_another(node_facts, dir, meta)));
     }
-    findings.extend(misplaced_metadata_log(survey));
+    findings.extend(misplaced_metadata_log(node_facts));
 }
 
 /// An edit that makes every `meta.properties` agree on a new id leaves only the metadata to tell.
-fn registered_to_another(survey: &Survey, dir: &LogDir, meta: &MetaProperties) -> Option<Finding> {
+fn registered_to_another(node_facts: &NodeFacts, dir: &LogDir, meta: &MetaProperties) -> Option<Finding> {
     let (node_id, directory_id) = (meta.node_id?, meta.directory_id?);
-    let brokers = survey.cluster.image()?.brokers.iter();
+    let brokers = node_facts.cluster.image()?.brokers.iter();
     let owners: Vec<_> =
         brokers.filter(|(_, broker)| broker.log_dirs.contains(&directory_id)).map(|(id, _)| *id).collect();
     let owner = owners.iter().min().filter(|_| !owners.contains(&node_id))?;
@@ -103,12 +104,12 @@ fn registered_to_another(survey: &Survey, dir: &LogDir, meta: &MetaProperties) -
 }
 
 /// Only settings whose directories are the ones being read can tell.
-fn misplaced_metadata_log(survey: &Survey) -> Option<Finding> {
-    let (file, config) = survey.node.config.as_ref()?;
+fn misplaced_metadata_log(node_facts: &NodeFacts) -> Option<Finding> {
+    let (file, config) = node_facts.node.config.as_ref()?;
     let wanted = Path::new(config.metadata_log_dir.as_ref().or(config.log_dirs.first())?);
-    let expected = survey.node.dirs.iter().find(|dir| dir.path == wanted && dir.metadata_log().is_none())?;
+    let expected = node_facts.node.dirs.iter().find(|dir| dir.path == wanted && dir.metadata_log().is_none())?;
     let message = format!("{} puts the metadata log in {}.", file.display(), expected.path.display());
-    let finding = Finding::new(Code::IdentityConflict, &survey.node.metadata_log()?.path, message);
+    let finding = Finding::new(Code::IdentityConflict, &node_facts.node.metadata_log()?.path, message);
     let remedy = "Set metadata.log.dir to the directory that holds it. Without that, the first of log.dirs counts";
     Some(finding.related([file.clone()]).effect(Effect::Exits).remedy(remedy))
 }

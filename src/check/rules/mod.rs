@@ -14,30 +14,30 @@ mod segments;
 use std::path::Path;
 
 use super::catalogue::Code;
-use super::cluster::Copies;
+use super::cluster::Replicas;
 use super::finding::{Effect, Finding};
 use super::forecast::load::Load;
-use super::subject::Subject;
-use super::survey::Survey;
-use crate::format::names::{CheckpointKind, FolderKind};
+use super::subject::PartitionFacts;
+use super::survey::NodeFacts;
+use crate::format::names::{CheckpointKind, PartitionDirKind};
 use crate::scan::stored::Unreadable;
 use crate::words;
 
 const REISSUES_OFFSETS: &str = "issue a sole replica's lost offsets again";
 
 /// What the rules about one partition look at, and where they put their findings.
-pub struct Examination<'a> {
-    subject: Subject<'a>,
+pub struct RuleContext<'a> {
+    facts: PartitionFacts<'a>,
     load: &'a Load,
     /// The node's directories, as words of a command.
     paths: &'a str,
     findings: Vec<Finding>,
 }
 
-pub fn about_partition(subject: Subject, load: &Load, paths: &str) -> Vec<Finding> {
-    let mut exam = Examination { subject, load, paths, findings: Vec::new() };
-    match &subject.scan.failure {
-        Some(failure) => exam.report(unreadable(&subject.scan.folder.path, failure)),
+pub fn about_partition(facts: PartitionFacts, load: &Load, paths: &str) -> Vec<Finding> {
+    let mut context = RuleContext { facts, load, paths, findings: Vec::new() };
+    match &facts.scan.failure {
+        Some(failure) => context.report(unreadable(&facts.scan.partition_dir.path, failure)),
         None => {
             for rule in [
                 batches::check,
@@ -48,25 +48,30 @@ pub fn about_partition(subject: Subject, load: &Load, paths: &str) -> Vec<Findin
                 checkpoints::check_entries,
                 assignment::check_topic_id,
             ] {
-                rule(&mut exam);
+                rule(&mut context);
             }
         }
     }
-    exam.findings
+    context.findings
 }
 
 /// `earlier` are the findings about its partitions.
-pub fn about_node(survey: &Survey, loads: &[(Subject, Load)], earlier: &[Finding], paths: &str) -> Vec<Finding> {
+pub fn about_node(
+    node_facts: &NodeFacts,
+    loads: &[(PartitionFacts, Load)],
+    earlier: &[Finding],
+    paths: &str,
+) -> Vec<Finding> {
     let mut findings = Vec::new();
-    identity::check(survey, &mut findings);
-    checkpoints::check_files(survey, &mut findings);
-    assignment::check_node(survey, loads, &mut findings);
-    directory::check(survey, loads, earlier, &mut findings);
-    quorum::check(survey, paths, &mut findings);
+    identity::check(node_facts, &mut findings);
+    checkpoints::check_files(node_facts, &mut findings);
+    assignment::check_node(node_facts, loads, &mut findings);
+    directory::check(node_facts, loads, earlier, &mut findings);
+    quorum::check(node_facts, paths, &mut findings);
     findings
 }
 
-impl Examination<'_> {
+impl RuleContext<'_> {
     /// A finding about the file at which loading fails takes over that effect.
     fn report(&mut self, mut finding: Finding) {
         if let Some((effect, _)) =
@@ -74,25 +79,26 @@ impl Examination<'_> {
         {
             (finding.effect, finding.next_start) = (Some(*effect), None);
         }
-        let (subject, folder) = (self.subject, &self.subject.scan.folder.path);
+        let (facts, partition_dir) = (self.facts, &self.facts.scan.partition_dir.path);
         let flushed_end = match finding.code {
-            Code::BatchUnreadable | Code::TailLost => subject.lost_end_offset(),
-            Code::PartitionMissing | Code::SpoiledByGit => subject.entry(CheckpointKind::RecoveryPoint),
+            Code::BatchUnreadable | Code::TailLost => facts.lost_end_offset(),
+            Code::PartitionMissing | Code::SpoiledByGit => facts.entry(CheckpointKind::RecoveryPoint),
             _ => None,
         };
-        if flushed_end > Some(self.load.log_end_offset) && subject.copies() == Copies::Sole && subject.is_in_use() {
+        if flushed_end > Some(self.load.log_end_offset) && facts.replicas() == Replicas::Sole && facts.is_in_use() {
             finding.harm = Some(REISSUES_OFFSETS);
         }
-        if !subject.is_in_use() && finding.is_alarm() && finding.code != Code::FileUnreadable {
-            let fate = if subject.name().kind == FolderKind::Delete {
-                "the folder is removed."
+        if !facts.is_in_use() && finding.is_alarm() && finding.code != Code::FileUnreadable {
+            let outcome = if facts.name().kind == PartitionDirKind::Delete {
+                "the directory is removed."
             } else {
-                "no client reads this folder."
+                "no client reads this directory."
             };
-            finding.next_start = finding.effect.is_none().then(|| fate.to_owned());
-            finding.remedy = format!("Its partition is no longer served from here: {}", words::move_away(folder));
+            finding.next_start = finding.effect.is_none().then(|| outcome.to_owned());
+            finding.remedy =
+                format!("Its partition is no longer served from here: {}", words::move_away(partition_dir));
         }
-        finding.folder = Some(folder.clone());
+        finding.partition_dir = Some(partition_dir.clone());
         self.findings.push(finding);
     }
 
@@ -102,24 +108,23 @@ impl Examination<'_> {
 
     /// What to do about lost records. That depends on who else has them.
     fn remedy_for_loss(&self) -> String {
-        let (paths, copies) = (self.paths, self.subject.copies());
-        if self.subject.name().is_metadata_log() {
-            return quorum::rejoin_advice(&self.subject.scan.folder.path);
+        let (paths, replicas) = (self.paths, self.facts.replicas());
+        if self.facts.name().is_metadata_log() {
+            return quorum::rejoin_advice(&self.facts.scan.partition_dir.path);
         }
-        let topic =
-            words::shell_word(format!("--topic={}", globset::escape(&self.subject.name().partition.to_string())));
-        let advice = match copies {
-            _ if self.subject.lacks_metadata() => {
+        let topic = words::shell_word(format!("--topic={}", globset::escape(&self.facts.name().partition.to_string())));
+        let advice = match replicas {
+            _ if self.facts.lacks_metadata() => {
                 "Check all of the node's directories, whose metadata log tells. If that log is lost, use --from-replica DIR, or for a last copy --allow-data-loss --last-copy".to_owned()
             }
-            Copies::Sole => format!(
+            Replicas::Sole => format!(
                 "Restore a backup with --from-replica, or keep what is intact: `kafsck repair --allow-data-loss {paths}`"
             ),
             _ => format!(
                 "If another broker leads it, `kafsck repair --refetch {topic} {paths}`. Otherwise use --from-replica DIR, or for a last copy --allow-data-loss --last-copy"
             ),
         };
-        format!("{} {advice}", copies.sentence())
+        format!("{} {advice}", replicas.sentence())
     }
 
     fn discards(&self) -> String {

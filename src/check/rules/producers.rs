@@ -1,50 +1,54 @@
 //! Producer snapshots, and the transactions that are open at the log end.
 
-use super::{Examination, unreadable};
+use super::{RuleContext, unreadable};
 use crate::check::catalogue::Code;
 use crate::check::finding::{Finding, Fix};
 use crate::format::names::Part;
 use crate::format::producer_snapshot;
-use crate::scan::ledger::Snapshot;
+use crate::scan::producer_state::Snapshot;
 use crate::scan::stored::Stored;
 use crate::words::counted;
 
-pub fn check(exam: &mut Examination) {
-    let subject = exam.subject;
-    if !subject.is_in_use() {
+pub fn check(context: &mut RuleContext) {
+    let facts = context.facts;
+    if !facts.is_in_use() {
         return;
     }
-    subject.scan.ledger.snapshots.iter().for_each(|snapshot| check_snapshot(exam, snapshot));
-    let Some(oldest) = subject.scan.ledger.open.first().filter(|_| subject.scan.folder.only_file.is_none()) else {
+    facts.scan.producer_state.snapshots.iter().for_each(|snapshot| check_snapshot(context, snapshot));
+    let Some(oldest) = facts.scan.producer_state.open.first().filter(|_| facts.scan.partition_dir.only_file.is_none())
+    else {
         return;
     };
-    let folder = &subject.scan.folder.path;
+    let partition_dir = &facts.scan.partition_dir.path;
     let open = format!("Producer {} has a transaction open from offset {}", oldest.producer_id, oldest.first_offset);
-    if subject.scan.ledger.snapshots.is_empty() && subject.was_closed() {
-        let finding =
-            Finding::new(Code::ProducerStateWrong, folder, format!("{open}, and no producer snapshot records it."));
-        exam.report(
+    if facts.scan.producer_state.snapshots.is_empty() && facts.was_closed() {
+        let finding = Finding::new(
+            Code::ProducerStateWrong,
+            partition_dir,
+            format!("{open}, and no producer snapshot records it."),
+        );
+        context.report(
             finding
                 .next_start("the transaction is forgotten, and read_committed consumers get its records.")
                 .fix(Fix::SnapshotAtEnd),
         );
-    } else if !subject.scan.segments.iter().any(|segment| segment.has_holes()) {
-        let others = subject.scan.ledger.open.len() - 1;
+    } else if !facts.scan.segments.iter().any(|segment| segment.has_holes()) {
+        let others = facts.scan.producer_state.open.len() - 1;
         let more = if others == 0 { String::new() } else { format!(", as has {} more", counted(others, "producer")) };
-        exam.report(
-            Finding::new(Code::TransactionOpen, folder, format!("{open}{more}."))
-                .remedy(format!("Nothing, unless it hangs: `kafsck transactions {}`", exam.paths)),
+        context.report(
+            Finding::new(Code::TransactionOpen, partition_dir, format!("{open}{more}."))
+                .remedy(format!("Nothing, unless it hangs: `kafsck transactions {}`", context.paths)),
         );
     }
 }
 
-fn check_snapshot(exam: &mut Examination, snapshot: &Snapshot) {
-    let subject = exam.subject;
-    let path = || subject.scan.folder.numbered(snapshot.offset, Part::ProducerSnapshot);
+fn check_snapshot(context: &mut RuleContext, snapshot: &Snapshot) {
+    let facts = context.facts;
+    let path = || facts.scan.partition_dir.numbered(snapshot.offset, Part::ProducerSnapshot);
     let has_losses = || {
-        subject.scan.segments.iter().any(|segment| segment.has_holes())
-            || subject.lost_end_offset().or(subject.lost_metadata_end()).is_some()
-            || !subject.missing().is_empty()
+        facts.scan.segments.iter().any(|segment| segment.has_holes())
+            || facts.lost_end_offset().or(facts.lost_metadata_end()).is_some()
+            || !facts.missing().is_empty()
     };
     let rewrite = || {
         snapshot.replacement.as_deref().map_or(Fix::Remove, |entries| Fix::Write(producer_snapshot::encode(entries)))
@@ -56,7 +60,7 @@ fn check_snapshot(exam: &mut Examination, snapshot: &Snapshot) {
                 .next_start("deleted when it is needed, and the log is replayed.")
                 .fix(rewrite())
         }
-        _ if let Some(end) = subject.scan.end_offset().filter(|end| snapshot.offset > *end && !has_losses()) => {
+        _ if let Some(end) = facts.scan.end_offset().filter(|end| snapshot.offset > *end && !has_losses()) => {
             Finding::new(Code::ProducerSnapshotUnusable, path(), format!("It is named beyond the log end, {end}."))
                 .next_start("deleted, and the log is replayed.")
                 .fix(Fix::SnapshotAtEnd)
@@ -68,5 +72,5 @@ fn check_snapshot(exam: &mut Examination, snapshot: &Snapshot) {
         }
         _ => return,
     };
-    exam.report(finding);
+    context.report(finding);
 }

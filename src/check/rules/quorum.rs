@@ -6,38 +6,38 @@ use super::unreadable;
 use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::forecast::is_sole_voter;
-use crate::check::survey::Survey;
+use crate::check::survey::NodeFacts;
 use crate::format::{java, names};
 use crate::scan::metadata_snapshot::{self, SnapshotFault};
-use crate::scan::partition::Partition;
+use crate::scan::partition::PartitionScan;
 use crate::scan::stored::Stored;
 use crate::words::{self, shell_path};
 
-pub fn check(survey: &Survey, paths: &str, findings: &mut Vec<Finding>) {
-    for directory in survey.directories() {
+pub fn check(node_facts: &NodeFacts, paths: &str, findings: &mut Vec<Finding>) {
+    for directory in node_facts.directories() {
         let finding = damaged(directory.dir.path.join(names::BOOTSTRAP), &directory.bootstrap);
         findings.extend(finding.map(|finding| {
             finding.effect(Effect::Unknown).next_start("a controller reads it, and a broker does not.")
         }));
     }
-    let Some(log) = survey.metadata_log() else { return };
-    let own = vote(survey, log).into_iter().chain(snapshots(survey, log, paths)).chain(misnamed_snapshots(log));
-    findings.extend(own.map(|finding| Finding { folder: Some(log.folder.path.clone()), ..finding }));
+    let Some(log) = node_facts.metadata_log() else { return };
+    let own = vote(node_facts, log).into_iter().chain(snapshots(node_facts, log, paths)).chain(misnamed_snapshots(log));
+    findings.extend(own.map(|finding| Finding { partition_dir: Some(log.partition_dir.path.clone()), ..finding }));
 }
 
 /// Kafsck never cuts the metadata log, which may hold what the rest of the quorum has committed.
-pub fn rejoin_advice(folder: &Path) -> String {
+pub fn rejoin_advice(partition_dir: &Path) -> String {
     format!(
         "If a majority of the other controllers is up and has a leader, move the segments and snapshots out of {}, keep quorum-state, \
          and start: the node fetches them anew. If not, `kafsck compare` finds the best copy. A sole controller needs a backup",
-        shell_path(folder)
+        shell_path(partition_dir)
     )
 }
 
-fn vote(survey: &Survey, log: &Partition) -> Option<Finding> {
-    let path = log.folder.path.join(names::QUORUM_STATE);
-    let logged = log.segments.iter().flat_map(|segment| &segment.tally.epochs).last().map(|run| run.epoch);
-    let forgetting = if is_sole_voter(survey) {
+fn vote(node_facts: &NodeFacts, log: &PartitionScan) -> Option<Finding> {
+    let path = log.partition_dir.path.join(names::QUORUM_STATE);
+    let logged = log.segments.iter().flat_map(|segment| &segment.summary.epochs).last().map(|run| run.epoch);
+    let forgetting = if is_sole_voter(node_facts) {
         "Nothing is needed: this is the only voter"
     } else {
         "A voter could vote twice in one epoch. Start it only after the other voters have a leader"
@@ -64,34 +64,35 @@ fn vote(survey: &Survey, log: &Partition) -> Option<Finding> {
             .filter(|logged| *logged > state.leader_epoch)
             .map(|logged| behind(format!("It has epoch {}, but the log reaches epoch {logged}.", state.leader_epoch))),
         Stored::Absent => logged.map(|logged| {
-            behind(format!("It is missing, though the log reaches epoch {logged}.")).related([log.folder.path.clone()])
+            behind(format!("It is missing, though the log reaches epoch {logged}."))
+                .related([log.partition_dir.path.clone()])
         }),
     }
 }
 
-fn snapshots(survey: &Survey, log: &Partition, paths: &str) -> Vec<Finding> {
-    let (folder, first_offset) = (&log.folder, log.first_offset().unwrap_or(0));
-    let newest = folder.metadata_snapshots.last();
-    let replay = survey.damaged_metadata.as_ref().or(survey.cluster.replay.as_ref());
+fn snapshots(node_facts: &NodeFacts, log: &PartitionScan, paths: &str) -> Vec<Finding> {
+    let (partition_dir, first_offset) = (&log.partition_dir, log.first_offset().unwrap_or(0));
+    let newest = partition_dir.metadata_snapshots.last();
+    let replay = node_facts.damaged_metadata.as_ref().or(node_facts.cluster.replay.as_ref());
     let contradiction = replay.and_then(|replay| replay.contradiction.as_ref()).filter(|_| !log.has_unread_bytes());
     // Some records only a controller throws on.
-    let throws = if replay.is_some_and(|replay| replay.contradicts_brokers) || is_sole_voter(survey) {
+    let throws = if replay.is_some_and(|replay| replay.contradicts_brokers) || is_sole_voter(node_facts) {
         Effect::Exits
     } else {
         Effect::Unknown
     };
     let mut findings = Vec::new();
     for (id, file) in &log.metadata_snapshots {
-        let Some(finding) = damaged(folder.metadata_snapshot_path(*id), file) else { continue };
+        let Some(finding) = damaged(partition_dir.metadata_snapshot_path(*id), file) else { continue };
         let is_covered = first_offset == 0
-            || folder.metadata_snapshots.iter().any(|other| other != id && other.end_offset >= first_offset);
+            || partition_dir.metadata_snapshots.iter().any(|other| other != id && other.end_offset >= first_offset);
         let remedy = match finding.fix {
             _ if finding.code != Code::MetadataSnapshotDamaged => finding.code.entry().fix.to_owned(),
-            Fix::MendSnapshot(_) => format!("`kafsck repair {paths}`"),
+            Fix::CorrectSnapshot(_) => format!("`kafsck repair {paths}`"),
             _ if is_covered => {
                 format!("The log and the other snapshots hold the same state: {}", words::move_away(&finding.path))
             }
-            _ => rejoin_advice(&folder.path),
+            _ => rejoin_advice(&partition_dir.path),
         };
         let finding = finding.remedy(remedy);
         findings.push(match file.get().and_then(Option::as_ref).map(|fault| fault.effect) {
@@ -106,38 +107,38 @@ fn snapshots(survey: &Survey, log: &Partition, paths: &str) -> Vec<Finding> {
             _ => finding.effect(Effect::Unknown),
         });
     }
-    if folder.only_file.is_some() {
+    if partition_dir.only_file.is_some() {
         return findings;
     }
     if first_offset > 0 && newest.is_none_or(|newest| newest.end_offset < first_offset) {
         let message = format!("The log starts at offset {first_offset}, and no snapshot reaches that far.");
         findings.push(
-            Finding::new(Code::MetadataSnapshotMissing, &folder.path, message)
+            Finding::new(Code::MetadataSnapshotMissing, &partition_dir.path, message)
                 .effect(Effect::Exits)
-                .remedy(rejoin_advice(&folder.path)),
+                .remedy(rejoin_advice(&partition_dir.path)),
         );
     } else if let Some(contradiction) =
         contradiction.filter(|_| findings.iter().all(|finding| finding.effect.is_none()))
     {
         let finding = Finding::new(
             Code::MetadataContradiction,
-            &folder.path,
+            &partition_dir.path,
             format!("The metadata does not replay: {contradiction}."),
         );
-        findings.push(finding.effect(throws).remedy(rejoin_advice(&folder.path)));
+        findings.push(finding.effect(throws).remedy(rejoin_advice(&partition_dir.path)));
     }
     findings
 }
 
 /// The broker reads an offset and an epoch from every name that ends like a snapshot's.
-fn misnamed_snapshots(log: &Partition) -> impl Iterator<Item = Finding> {
+fn misnamed_snapshots(log: &PartitionScan) -> impl Iterator<Item = Finding> {
     let is_misnamed = |name: &str| {
         let is_number = |digits| name.get(digits).and_then(java::parse_integer::<i64>).is_some();
         [".checkpoint", ".checkpoint.part", ".checkpoint.deleted"].iter().any(|suffix| name.ends_with(suffix))
             && !(is_number(0..20) && is_number(21..31))
     };
-    log.folder.others.iter().filter(move |(name, _)| is_misnamed(&name.to_string_lossy())).map(|(name, _)| {
-        let path = log.folder.path.join(name);
+    log.partition_dir.others.iter().filter(move |(name, _)| is_misnamed(&name.to_string_lossy())).map(|(name, _)| {
+        let path = log.partition_dir.path.join(name);
         let remedy = format!("Move it out: {}", words::move_away(&path));
         let message = "The broker takes it for a metadata snapshot, but its name is no offset and epoch.";
         Finding::new(Code::FileMisnamed, path, message).effect(Effect::Exits).remedy(remedy)
@@ -151,5 +152,5 @@ fn damaged(path: PathBuf, file: &Stored<Option<SnapshotFault>>) -> Option<Findin
     let fault = file.get()?.as_ref()?;
     let code = if fault.is_unread { Code::FileUnreadable } else { Code::MetadataSnapshotDamaged };
     let finding = Finding::new(code, path, format!("{}.", fault.reason)).at(fault.position);
-    Some(finding.fix(fault.mend.clone().map_or(Fix::Manual, Fix::MendSnapshot)))
+    Some(finding.fix(fault.correction.clone().map_or(Fix::Manual, Fix::CorrectSnapshot)))
 }

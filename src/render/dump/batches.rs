@@ -10,7 +10,7 @@ use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::message::REDACTED;
 use crate::format::record::Record;
-use crate::scan::select::Event;
+use crate::inspect::Event;
 use crate::scan::walker::Batch;
 
 impl Printer<'_> {

@@ -9,19 +9,19 @@ use super::Printer;
 use super::row::Row;
 use crate::format::checkpoint::{self, Checkpoint};
 use crate::format::crc::crc32c;
-use crate::format::identity::{self, CleanMarker, MetaProperties};
+use crate::format::identity::{self, CleanShutdownFile, MetaProperties};
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::producer_snapshot::{self, ProducerEntry};
 use crate::format::quorum_state::QuorumState;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Position};
-use crate::scan::select::{EVERYTHING, FileKind, Remark, Selection};
+use crate::inspect::{EVERYTHING, FileKind, Remark, Selection};
 use crate::words::{counted, grouped};
 
 /// An option in `selection` for which the entries of this kind of file have no field.
 pub fn unusable_filter(kind: FileKind, selection: &Selection) -> Option<&'static str> {
     use FileKind::*;
-    let has_offsets = !matches!(kind, PartitionMetadata | MetaProperties | QuorumState | CleanMarker);
+    let has_offsets = !matches!(kind, PartitionMetadata | MetaProperties | QuorumState | CleanShutdownFile);
     let filters = [
         ("--offset", selection.offsets != EVERYTHING && !has_offsets),
         ("--since or --until", selection.times != EVERYTHING && !matches!(kind, Timeindex | ProducerSnapshot)),
@@ -59,7 +59,7 @@ impl Printer<'_> {
                 listing.object("meta-properties", MetaProperties::parse(file).map(|it| json!(it)))
             }
             FileKind::QuorumState => listing.object("quorum-state", QuorumState::parse(file).map(|it| json!(it))),
-            FileKind::CleanMarker => listing.clean_marker(),
+            FileKind::CleanShutdownFile => listing.clean_marker(),
         }
     }
 }
@@ -163,11 +163,11 @@ impl Listing<'_, '_> {
     }
 
     fn clean_marker(&mut self) -> ControlFlow<()> {
-        let marker = CleanMarker::parse(self.file);
-        if marker == CleanMarker::Garbled {
+        let marker = CleanShutdownFile::parse(self.file);
+        if marker == CleanShutdownFile::Garbled {
             self.remark(Remark::damage("It is not empty, and yet holds no broker epoch".to_owned()))?;
         }
-        let epoch = if let CleanMarker::BrokerEpoch(epoch) = marker { Some(epoch) } else { None };
+        let epoch = if let CleanShutdownFile::BrokerEpoch(epoch) = marker { Some(epoch) } else { None };
         self.printer.line(self.path, "clean-marker", |row| {
             row.optional("broker_epoch", epoch);
         })
@@ -230,6 +230,6 @@ impl Listing<'_, '_> {
 /// The whole entries of a damaged snapshot, read by putting a sound header before them.
 fn salvaged_producers(snapshot: &[u8]) -> Vec<ProducerEntry> {
     let entries = snapshot.get(10..).unwrap_or_default();
-    let sealed = [&(entries.len() as u32 / 46).to_be_bytes(), entries].concat();
-    producer_snapshot::parse(&[&[0, 1], &crc32c(&sealed).to_be_bytes()[..], &sealed].concat()).unwrap_or_default()
+    let covered = [&(entries.len() as u32 / 46).to_be_bytes(), entries].concat();
+    producer_snapshot::parse(&[&[0, 1], &crc32c(&covered).to_be_bytes()[..], &covered].concat()).unwrap_or_default()
 }

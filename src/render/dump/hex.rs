@@ -9,7 +9,7 @@ use super::batches::{codec_name, timestamp_type};
 use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::message::Secrets;
-use crate::scan::select::{Excerpt, Remark};
+use crate::inspect::{Excerpt, Remark};
 use crate::words;
 
 const LINE_BYTES: usize = 16;

@@ -16,7 +16,7 @@ use row::Row;
 
 use super::text::inert;
 use crate::format::message::Secrets;
-use crate::scan::select::Remark;
+use crate::inspect::Remark;
 use crate::words;
 
 /// Its methods break once the limit is reached or the output fails.

@@ -66,13 +66,13 @@ fn topic_entry((id, topic): (Uuid, &Topic)) -> TopicEntry<'_> {
 }
 
 fn opening(view: &View) -> Value {
-    let (folder, replay) = (&view.log.folder, &view.log.replay);
-    let snapshots = folder.metadata_snapshots.iter();
+    let (partition_dir, replay) = (&view.log.partition_dir, &view.log.replay);
+    let snapshots = partition_dir.metadata_snapshots.iter();
     let snapshots =
         snapshots.map(|id| json!({"end_offset": id.end_offset, "epoch": id.epoch, "state": view.snapshot_state(*id)}));
     json!({
         "schema_version": render::SCHEMA_VERSION,
-        "path": folder.path.to_string_lossy(),
+        "path": partition_dir.path.to_string_lossy(),
         "cluster_id": view.cluster_id,
         "node_id": view.log.node_id,
         "quorum_state": view.quorum_state.as_ref().ok(),

@@ -89,12 +89,12 @@ impl View<'_> {
     }
 
     fn log_start_offset(&self) -> Option<Offset> {
-        self.log.folder.segments.first().map(|first| first.base_offset)
+        self.log.partition_dir.segments.first().map(|first| first.base_offset)
     }
 
     /// A snapshot is only ever taken of committed records. Nothing else on disk tells how far they reach.
     fn committed_offset(&self) -> Offset {
-        let newest = self.log.folder.metadata_snapshots.last();
+        let newest = self.log.partition_dir.metadata_snapshots.last();
         newest.map_or(0, |id| id.end_offset).min(self.log.replay.end_offset)
     }
 

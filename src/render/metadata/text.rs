@@ -39,7 +39,7 @@ fn opening(view: &View) -> Vec<String> {
         }
         Err(why) => format!("unknown: {why}"),
     };
-    let snapshots = log.folder.metadata_snapshots.iter();
+    let snapshots = log.partition_dir.metadata_snapshots.iter();
     let snapshots: Vec<_> =
         snapshots.map(|id| format!("{} (epoch {}, {})", id.end_offset, id.epoch, view.snapshot_state(*id))).collect();
     let range = match (view.log_start_offset(), view.log_end_offset) {
@@ -52,7 +52,7 @@ fn opening(view: &View) -> Vec<String> {
     let mut lines = vec![
         format!(
             "{}: node {} of cluster {}{chosen}",
-            log.folder.path.display(),
+            log.partition_dir.path.display(),
             cell(log.node_id),
             cell(view.cluster_id)
         ),

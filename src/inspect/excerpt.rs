@@ -1,14 +1,14 @@
 //! The raw bytes at a position, and the header of the batch around them.
 
+use super::input::Input;
 use super::remark::Remark;
-use super::subject::Subject;
-use crate::disk::Disk;
-use crate::disk::window::Window;
 use crate::error::{At, Error, Result};
 use crate::format::Position;
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::scan::damage::Cause;
 use crate::scan::walker::{Item, Walker};
+use crate::store::Store;
+use crate::store::window::Window;
 use crate::words::{counted, grouped};
 
 const SHOWN_BYTES: u64 = 256;
@@ -24,16 +24,16 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    pub fn read(disk: &Disk, subject: &Subject, position: Position) -> Result<Self> {
-        let path = subject.path();
-        let source = disk.open(path).at(path)?;
+    pub fn read(store: &Store, input: &Input, position: Position) -> Result<Self> {
+        let path = input.path();
+        let source = store.open(path).at(path)?;
         if position >= source.size_bytes() {
             let size = counted(source.size_bytes(), "byte");
             return Err(Error::at(path, format!("it has {size}, and so no position {}", grouped(position))));
         }
-        let (batch_start, remark) = match subject {
-            Subject::Batches(batches) => batches.with_walker(disk, |walker| around(walker, position)).at(path)?,
-            Subject::File { .. } => (None, None),
+        let (batch_start, remark) = match input {
+            Input::Batches(batches) => batches.with_walker(store, |walker| around(walker, position)).at(path)?,
+            Input::File { .. } => (None, None),
         };
         let mut window = Window::new(&source);
         let mut copy = |start: Position, size_bytes: u64| {
@@ -64,7 +64,7 @@ fn around(mut walker: Walker, position: Position) -> (Option<Position>, Option<R
                     _ if claims_it || (position == start && damage.cause != Cause::Zeros) => Some(start),
                     _ => None,
                 };
-                return (batch_start, Some(Remark::of_damage(&damage, walker.hints.ceiling)));
+                return (batch_start, Some(Remark::of_damage(&damage, walker.hints.next_base_offset)));
             }
         }
     }

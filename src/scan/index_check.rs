@@ -5,10 +5,10 @@ use std::io;
 use std::ops::Range;
 
 use super::walker::Cursor;
-use crate::disk::source::Source;
 use crate::format::batch::Header;
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::{Offset, Position, Timestamp};
+use crate::store::source::Source;
 
 /// An index file, without the zeros that end it.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +44,7 @@ pub struct IndexState {
 }
 
 impl IndexState {
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         !self.is_padded && !self.is_cut && self.mismatch.is_none()
     }
 }
@@ -59,7 +59,7 @@ pub struct Indexes<'a> {
 
 /// How far the batches have led through both indexes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Audit {
+pub struct IndexCheck {
     next_offset_entry: usize,
     next_time_entry: usize,
     /// Copies of what those entries hold, so that a batch without an entry costs two comparisons.
@@ -93,10 +93,10 @@ impl<'a> Indexes<'a> {
     }
 }
 
-impl Audit {
+impl IndexCheck {
     pub fn from(cursor: &Cursor, indexes: &Indexes) -> Self {
         let floor = cursor.expected_offset.unwrap_or(0);
-        let mut audit = Self {
+        let mut index_check = Self {
             next_offset_entry: indexes
                 .offsets
                 .partition_point(|entry| (OffsetEntry::parse(entry).position as u64) < cursor.position),
@@ -110,8 +110,8 @@ impl Audit {
             offset_mismatch: None,
             time_mismatch: None,
         };
-        audit.look_ahead(indexes);
-        audit
+        index_check.look_ahead(indexes);
+        index_check
     }
 
     #[inline(always)]

@@ -36,11 +36,11 @@ impl Remark {
         Self { range: Some(range), ..Self::note(format!("{size} from position {position} are preallocated space")) }
     }
 
-    /// `ceiling` is the next segment's name.
-    pub fn of_damage(damage: &Damage, ceiling: Option<Offset>) -> Self {
+    /// `next_base_offset` is the next segment's base offset.
+    pub fn of_damage(damage: &Damage, next_base_offset: Option<Offset>) -> Self {
         Self {
             range: Some(damage.range.clone()),
-            offsets: damage.lost_offsets(ceiling),
+            offsets: damage.lost_offsets(next_base_offset),
             ..Self::damage(damage.to_string())
         }
     }

@@ -1,7 +1,7 @@
 //! One segment's batches, summed up. Nothing is kept per batch.
 
 use super::damage::Damage;
-use super::trail::Trail;
+use super::producer_delta::ProducerStateDelta;
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
 use crate::format::{Offset, Position};
@@ -82,23 +82,23 @@ pub struct EpochRun {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct BatchSummary {
     pub batches: u64,
     pub records: u64,
     pub first: Option<Header>,
     pub epochs: Vec<EpochRun>,
     pub gaps: Vec<Gap>,
-    /// The first gaps that a filler ends, each with the filler's own offset.
+    /// The first gaps that an empty batch ends, each with the empty batch's own offset.
     pub salvaged: Vec<[Offset; 2]>,
     pub shows_compaction: bool,
     pub faults: Vec<Fault>,
     /// Cut at the producer snapshots: each with the number of snapshots at or below its batches.
-    pub trails: Vec<(usize, Trail)>,
+    pub producer_deltas: Vec<(usize, ProducerStateDelta)>,
     /// Sectors failed, though no batch did.
     pub read_error: Option<String>,
 }
 
-impl Tally {
+impl BatchSummary {
     /// The offset after the last intact batch.
     pub fn end_offset(&self) -> Option<Offset> {
         self.epochs.last().map(|run| run.last_offsets[1] + 1)

@@ -1,5 +1,5 @@
 //! Restores lost batches from another replica, once its history is proven to be the same. The
-//! donor is only read.
+//! source replica is only read.
 
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
@@ -8,30 +8,30 @@ use super::derived::{create_segment, remove_segment};
 use super::draft::{Edits, Reason, content_of};
 use super::loss::{self, Loss};
 use super::{Action, Grade, keys};
-use crate::check::subject::Subject;
-use crate::disk::Disk;
-use crate::disk::content::Content;
-use crate::disk::discover::{FolderPath, LogDir};
-use crate::disk::nodes::Node;
+use crate::check::subject::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::checkpoint::{encode_epochs, epoch_at};
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
-use crate::format::names::{self, CheckpointKind, FolderKind, Part};
+use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind};
 use crate::format::{Offset, identity};
-use crate::scan::directory::Directory;
-use crate::scan::folder::Folder;
+use crate::scan::directory::LogDirScan;
 use crate::scan::log::Log;
-use crate::scan::partition::{self, Partition};
+use crate::scan::partition::{self, PartitionScan};
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::Item;
+use crate::store::Store;
+use crate::store::content::Content;
+use crate::store::discover::{LogDir, PartitionPath};
+use crate::store::nodes::Node;
 use crate::words;
 
 /// Another replica of one partition.
-pub struct Donor<'a> {
-    disk: &'a Disk,
-    subject: &'a Subject<'a>,
-    at: &'a FolderPath,
-    folder: Folder,
-    directory: Directory,
+pub struct SourceReplica<'a> {
+    store: &'a Store,
+    facts: &'a PartitionFacts<'a>,
+    at: &'a PartitionPath,
+    partition_dir: PartitionDir,
+    directory: LogDirScan,
 }
 
 /// The batches of a range of offsets, and the last before and the first after it.
@@ -44,23 +44,23 @@ struct Stretch {
     is_damaged: bool,
 }
 
-impl<'a> Donor<'a> {
+impl<'a> SourceReplica<'a> {
     /// Asks each other copy of the partition in turn, and gives the first answer or every refusal.
     pub fn ask<T>(
-        disk: &'a Disk,
+        store: &'a Store,
         replicas: &'a [Node],
-        subject: &'a Subject<'a>,
+        facts: &'a PartitionFacts<'a>,
         question: impl Fn(&Self) -> Result<T, Reason>,
     ) -> Result<T, Reason> {
-        let name = &subject.name().partition;
-        let own = subject.scan.folder.path.canonicalize().ok();
-        let is_replica = |at: &&FolderPath| {
-            at.name.partition == *name && at.name.kind == FolderKind::Live && at.path.canonicalize().ok() != own
+        let name = &facts.name().partition;
+        let own = facts.scan.partition_dir.path.canonicalize().ok();
+        let is_replica = |at: &&PartitionPath| {
+            at.name.partition == *name && at.name.kind == PartitionDirKind::Live && at.path.canonicalize().ok() != own
         };
         let dirs = replicas.iter().flat_map(|node| &node.dirs);
         let mut refusals = Vec::new();
-        for (dir, at) in dirs.filter_map(|dir| Some((dir, dir.folders.iter().find(is_replica)?))) {
-            match Self::open(disk, dir, at, subject).and_then(|donor| question(&donor)) {
+        for (dir, at) in dirs.filter_map(|dir| Some((dir, dir.partition_dirs.iter().find(is_replica)?))) {
+            match Self::open(store, dir, at, facts).and_then(|source_replica| question(&source_replica)) {
                 Ok(answer) => return Ok(answer),
                 Err(reason) => refusals.push(reason),
             }
@@ -74,23 +74,29 @@ impl<'a> Donor<'a> {
         })
     }
 
-    fn open(disk: &'a Disk, dir: &LogDir, at: &'a FolderPath, subject: &'a Subject<'a>) -> Result<Self, Reason> {
-        let topic_id = disk
+    fn open(
+        store: &'a Store,
+        dir: &LogDir,
+        at: &'a PartitionPath,
+        facts: &'a PartitionFacts<'a>,
+    ) -> Result<Self, Reason> {
+        let topic_id = store
             .read(&at.path.join(names::PARTITION_METADATA))
             .ok()
             .and_then(|file| identity::parse_topic_id(&file).ok());
-        if topic_id != subject.scan.known_topic_id() {
+        if topic_id != facts.scan.known_topic_id() {
             return Err(format!("{} does not have this partition's topic id.", at.path.display()));
         }
-        let directory = Directory::read(disk, dir);
+        let directory = LogDirScan::read(store, dir);
         if directory.is_live {
             return Err(format!(
                 "A broker is running on {}. Use --refetch, or a copy of its files.",
                 dir.path.display()
             ));
         }
-        let folder = Folder::read(disk, at).map_err(|cause| super::draft::cannot_read(&at.path, &cause))?;
-        Ok(Self { disk, subject, at, folder, directory })
+        let partition_dir =
+            PartitionDir::read(store, at).map_err(|cause| super::draft::cannot_read(&at.path, &cause))?;
+        Ok(Self { store, facts, at, partition_dir, directory })
     }
 
     pub fn log_start_offset(&self) -> Option<Offset> {
@@ -101,31 +107,29 @@ impl<'a> Donor<'a> {
         let mut edits = Edits::default();
         let replacements = losses.iter().map(|loss| self.replacement(&mut edits, loss)).collect::<Result<Vec<_>, _>>();
         match replacements {
-            Ok(replacements) => {
-                loss::replace(&mut edits, self.disk, self.subject, losses, replacements).map(|()| edits)
-            }
-            Err(_) if self.subject.may_be_compacted() => self.copy_whole(),
+            Ok(replacements) => loss::replace(&mut edits, self.store, self.facts, losses, replacements).map(|()| edits),
+            Err(_) if self.facts.may_be_compacted() => self.copy_whole(),
             Err(reason) => Err(reason),
         }
     }
 
     pub fn restore_head(&self, offsets: Range<Offset>) -> Result<Edits, Reason> {
-        if self.subject.may_be_compacted() {
+        if self.facts.may_be_compacted() {
             return self.copy_whole();
         }
         let mut edits = Edits::default();
         // The log start may lie inside a batch.
         let theirs = self.proven(offsets.clone(), None)?;
         let first = theirs.inside.first().map_or(offsets.start, |first| first.base_offset);
-        create_segment(&mut edits, self.disk, self.subject, first, theirs.bytes);
-        edits.say(self.action(&self.subject.scan.folder.path, [first, offsets.end - 1]));
+        create_segment(&mut edits, self.store, self.facts, first, theirs.bytes);
+        edits.say(self.action(&self.facts.scan.partition_dir.path, [first, offsets.end - 1]));
         Ok(edits)
     }
 
     pub fn restore_epochs(&self) -> Result<Edits, Reason> {
         let theirs = self.scan();
         self.prove_same_epochs(&theirs)?;
-        let (path, end) = (self.subject.scan.folder.path.join(names::EPOCHS), self.subject.scan.end_offset());
+        let (path, end) = (self.facts.scan.partition_dir.path.join(names::EPOCHS), self.facts.scan.end_offset());
         let entries: Vec<_> =
             theirs.epoch_entries().iter().filter(|entry| Some(entry.start_offset) <= end).copied().collect();
         let mut edits = Edits::default();
@@ -135,7 +139,7 @@ impl<'a> Donor<'a> {
     }
 
     pub fn restore_start(&self) -> Result<Edits, Reason> {
-        let (name, path) = (&self.at.name.partition, self.subject.checkpoint_path(CheckpointKind::LogStart));
+        let (name, path) = (&self.at.name.partition, self.facts.checkpoint_path(CheckpointKind::LogStart));
         let start =
             self.log_start_offset().ok_or_else(|| format!("{} has no log start either.", self.at.path.display()))?;
         let mut edits = self.restore_epochs()?;
@@ -150,33 +154,35 @@ impl<'a> Donor<'a> {
                 .to_owned());
         }
         let theirs = self.proven(loss.offsets.clone(), loss.sole_batch())?;
-        edits.say(self.action(&self.subject.path_of(loss.segment, Part::Log), loss.inclusive()));
+        edits.say(self.action(&self.facts.path_of(loss.segment, Part::Log), loss.inclusive()));
         Ok(theirs.bytes)
     }
 
-    /// The donor's batches for `offsets`, if both logs agree around them.
+    /// The source replica's batches for `offsets`, if both logs agree around them.
     fn proven(&self, offsets: Range<Offset>, lost_batch: Option<&Header>) -> Result<Stretch, Reason> {
-        let (ours, theirs) =
-            (stretch(self.disk, &self.subject.scan.folder, &offsets)?, stretch(self.disk, &self.folder, &offsets)?);
+        let (ours, theirs) = (
+            stretch(self.store, &self.facts.scan.partition_dir, &offsets)?,
+            stretch(self.store, &self.partition_dir, &offsets)?,
+        );
         let refuse = |fact: &str| {
             Err(format!("{} {fact} {}.", self.at.path.display(), words::offsets([offsets.start, offsets.end - 1])))
         };
         let pairs = [ours.before.zip(theirs.before), ours.after.zip(theirs.after)];
         let epochs_agree = theirs.inside.iter().all(|batch| {
             batch.is_legacy()
-                || epoch_at(self.subject.scan.epoch_entries(), batch.last_offset)
+                || epoch_at(self.facts.scan.epoch_entries(), batch.last_offset)
                     .is_none_or(|epoch| epoch == batch.leader_epoch)
         });
         // A neighbour that this log lost as well is proven when its own turn comes.
         let adjoins = |batch: &Header| {
-            batch.next_offset() == offsets.start || batch.base_offset == offsets.end || self.subject.may_be_compacted()
+            batch.next_offset() == offsets.start || batch.base_offset == offsets.end || self.facts.may_be_compacted()
         };
         let anchors: Vec<_> = pairs.into_iter().flatten().filter(|(ours, _)| adjoins(ours)).collect();
         if !epochs_agree || anchors.iter().any(|(ours, theirs)| ours != theirs && adjoins(theirs)) {
             return refuse("has diverged from this replica around");
         }
         let is_contiguous = theirs.inside.is_sorted_by(|a, b| a.next_offset() == b.base_offset)
-            && !theirs.inside.iter().any(Header::is_filler);
+            && !theirs.inside.iter().any(Header::ends_salvaged_gap);
         let starts_right = |first: &Header| {
             first.base_offset == offsets.start || (ours.before.is_none() && first.base_offset < offsets.start)
         };
@@ -186,16 +192,16 @@ impl<'a> Donor<'a> {
             return refuse("does not have all of");
         }
         let lacks_successor = ours.after.is_some_and(|after| adjoins(&after)) && theirs.after.is_none();
-        if (anchors.is_empty() || lacks_successor) && self.subject.scan.epoch_entries().is_empty() {
+        if (anchors.is_empty() || lacks_successor) && self.facts.scan.epoch_entries().is_empty() {
             return refuse("cannot be shown to share this replica's history at");
         }
         let is_identical = matches!((lost_batch, &theirs.inside[..]), (Some(lost), [found]) if lost.crc == found.crc);
         let cleaned_below = self
-            .subject
+            .facts
             .entry(CheckpointKind::Cleaner)
             .max(self.directory.stored(CheckpointKind::Cleaner, &self.at.name));
         let is_uncleaned = cleaned_below <= Some(offsets.start) && !theirs.inside.iter().any(Header::shows_compaction);
-        if self.subject.may_be_compacted() && !is_identical && !is_uncleaned {
+        if self.facts.may_be_compacted() && !is_identical && !is_uncleaned {
             return refuse("may have been compacted differently at");
         }
         Ok(theirs)
@@ -203,12 +209,12 @@ impl<'a> Donor<'a> {
 
     /// Two compacted copies cannot be spliced: one may have dropped a tombstone that the other needs.
     fn copy_whole(&self) -> Result<Edits, Reason> {
-        let (theirs, ours) = (self.scan(), self.subject.scan);
+        let (theirs, ours) = (self.scan(), self.facts.scan);
         let has_loss = |segment: &crate::scan::segment::Segment| {
-            segment.failure.is_some() || !segment.tally.faults.is_empty() || !segment.tally.salvaged.is_empty()
+            segment.failure.is_some() || !segment.summary.faults.is_empty() || !segment.summary.salvaged.is_empty()
         };
         if theirs.segments.iter().any(has_loss)
-            || theirs.end_offset() < self.subject.lost_end_offset().or(ours.end_offset())
+            || theirs.end_offset() < self.facts.lost_end_offset().or(ours.end_offset())
         {
             return Err(format!(
                 "A compacted log is copied whole, and {} is damaged or behind.",
@@ -217,39 +223,39 @@ impl<'a> Donor<'a> {
         }
         self.prove_same_epochs(&theirs)?;
         let mut edits = Edits::default();
-        ours.segments.iter().for_each(|segment| remove_segment(&mut edits, self.subject, segment));
-        ours.folder
+        ours.segments.iter().for_each(|segment| remove_segment(&mut edits, self.facts, segment));
+        ours.partition_dir
             .producer_snapshots
             .iter()
-            .for_each(|offset| edits.remove(ours.folder.numbered(*offset, Part::ProducerSnapshot)));
-        for files in &self.folder.segments {
+            .for_each(|offset| edits.remove(ours.partition_dir.numbered(*offset, Part::ProducerSnapshot)));
+        for files in &self.partition_dir.segments {
             create_segment(
                 &mut edits,
-                self.disk,
-                self.subject,
+                self.store,
+                self.facts,
                 files.base_offset,
-                content_of(self.disk, &self.folder.path_of(files, Part::Log))?,
+                content_of(self.store, &self.partition_dir.path_of(files, Part::Log))?,
             );
             if files.has(Part::TxnIndex) {
                 edits.write(
-                    ours.folder.numbered(files.base_offset, Part::TxnIndex),
-                    content_of(self.disk, &self.folder.path_of(files, Part::TxnIndex))?,
+                    ours.partition_dir.numbered(files.base_offset, Part::TxnIndex),
+                    content_of(self.store, &self.partition_dir.path_of(files, Part::TxnIndex))?,
                 );
             }
         }
-        for offset in &self.folder.producer_snapshots {
+        for offset in &self.partition_dir.producer_snapshots {
             edits.write(
-                ours.folder.numbered(*offset, Part::ProducerSnapshot),
-                content_of(self.disk, &self.folder.numbered(*offset, Part::ProducerSnapshot))?,
+                ours.partition_dir.numbered(*offset, Part::ProducerSnapshot),
+                content_of(self.store, &self.partition_dir.numbered(*offset, Part::ProducerSnapshot))?,
             );
         }
-        edits.write(ours.folder.path.join(names::EPOCHS), encode_epochs(theirs.epoch_entries()));
-        edits.set_entry(self.subject.checkpoint_path(CheckpointKind::Cleaner), &self.at.name.partition, None);
+        edits.write(ours.partition_dir.path.join(names::EPOCHS), encode_epochs(theirs.epoch_entries()));
+        edits.set_entry(self.facts.checkpoint_path(CheckpointKind::Cleaner), &self.at.name.partition, None);
         let description =
             format!("Replace the whole log with {}, since compacted copies cannot be spliced.", self.at.path.display());
-        edits.say(match keys::only_in(self.disk, self.subject, &self.folder).map_err(|error| format!("{error}."))? {
-            0 => Action::safe(&ours.folder.path, description),
-            lacking => Action::new(Grade::Lossy, &ours.folder.path, format!(
+        edits.say(match keys::only_in(self.store, self.facts, &self.partition_dir).map_err(|error| format!("{error}."))? {
+            0 => Action::safe(&ours.partition_dir.path, description),
+            lacking => Action::new(Grade::Lossy, &ours.partition_dir.path, format!(
                 "{description} It lacks this copy's value of {}: either they have since been deleted, or it has lost them.",
                 words::counted(lacking, "key")
             )),
@@ -258,10 +264,10 @@ impl<'a> Donor<'a> {
     }
 
     /// Equal epochs at equal offsets mean that the same leaders wrote both logs.
-    fn prove_same_epochs(&self, theirs: &Partition) -> Result<(), Reason> {
+    fn prove_same_epochs(&self, theirs: &PartitionScan) -> Result<(), Reason> {
         let entries = theirs.epoch_entries();
         let mut ends = self
-            .subject
+            .facts
             .epoch_runs()
             .filter(|run| run.epoch >= 0)
             .flat_map(|run| run.last_offsets.map(|offset| (offset, run.epoch)));
@@ -276,7 +282,7 @@ impl<'a> Donor<'a> {
         }
     }
 
-    fn scan(&self) -> Partition {
+    fn scan(&self) -> PartitionScan {
         let options = partition::Options {
             deep: false,
             index_interval_bytes: DEFAULT_INTERVAL_BYTES,
@@ -286,7 +292,7 @@ impl<'a> Donor<'a> {
             rebuild_from: None,
             keep_producers: false,
         };
-        Partition::scan(self.disk, self.at, options)
+        PartitionScan::scan(self.store, self.at, options)
     }
 
     fn action(&self, path: &Path, offsets: [Offset; 2]) -> Action {
@@ -294,9 +300,9 @@ impl<'a> Donor<'a> {
     }
 }
 
-fn stretch(disk: &Disk, folder: &Folder, offsets: &Range<Offset>) -> Result<Stretch, Reason> {
+fn stretch(store: &Store, partition_dir: &PartitionDir, offsets: &Range<Offset>) -> Result<Stretch, Reason> {
     let mut stretch = Stretch::default();
-    let walked = Log::open(disk, folder).walk(offsets.start - 1, |path, walker, item| {
+    let walked = Log::open(store, partition_dir).walk(offsets.start - 1, |path, walker, item| {
         let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
         if batch.header.last_offset < offsets.start {
             stretch.before = Some(batch.header);

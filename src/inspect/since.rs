@@ -6,11 +6,11 @@
 use std::ops::RangeInclusive;
 
 use super::batches::Segment;
-use crate::disk::Disk;
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::names::Part;
 use crate::format::{Offset, Timestamp};
 use crate::scan::walker::{Item, Walker};
+use crate::store::Store;
 
 /// Runs of offsets that are all too early, the last run first.
 #[derive(Default)]
@@ -18,9 +18,9 @@ pub struct Shortcuts(Vec<RangeInclusive<Offset>>);
 
 impl Shortcuts {
     /// Leaves the segment's walker anywhere.
-    pub fn before(since: Timestamp, disk: &Disk, segment: &mut Segment) -> Self {
+    pub fn before(since: Timestamp, store: &Store, segment: &mut Segment) -> Self {
         let Some(base_offset) = segment.walker.hints.base_offset.filter(|_| since > 0) else { return Self::default() };
-        let index = segment.index(disk, Part::TimeIndex);
+        let index = segment.index(store, Part::TimeIndex);
         let entries: Vec<_> = TimeEntry::parse_all(&index[..unpadded_bytes(&index, TimeEntry::BYTES)]).collect();
         if !entries.is_sorted_by(|a, b| a.timestamp < b.timestamp && a.relative_offset <= b.relative_offset) {
             return Self::default();

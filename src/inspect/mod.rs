@@ -3,9 +3,9 @@
 mod batches;
 mod committed;
 mod excerpt;
+mod input;
 mod remark;
 mod since;
-mod subject;
 
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::Path;
@@ -14,16 +14,16 @@ pub use batches::Batches;
 use batches::Segment;
 use committed::Outcomes;
 pub use excerpt::Excerpt;
+pub use input::{FileKind, Input};
 pub use remark::Remark;
 use since::Shortcuts;
-pub use subject::{FileKind, Subject};
 
-use super::damage::{Cause, Damage};
-use super::walker::{Batch, Item, Walker};
-use crate::disk::Disk;
 use crate::format::batch::Header;
 use crate::format::record::Record;
 use crate::format::{Offset, Position, Timestamp};
+use crate::scan::damage::{Cause, Damage};
+use crate::scan::walker::{Batch, Item, Walker};
+use crate::store::Store;
 
 pub const EVERYTHING: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 
@@ -51,11 +51,12 @@ pub type Visit<'a> = &'a mut dyn FnMut(&Path, Event) -> ControlFlow<()>;
 
 impl Selection {
     /// Breaks only if `visit` does.
-    pub fn walk(&self, disk: &Disk, batches: &Batches, visit: Visit) -> ControlFlow<()> {
+    pub fn walk(&self, store: &Store, batches: &Batches, visit: Visit) -> ControlFlow<()> {
         let outcomes =
-            if self.committed { Outcomes::replay(disk, batches, &self.offsets) } else { Outcomes::default() };
+            if self.committed { Outcomes::replay(store, batches, &self.offsets) } else { Outcomes::default() };
         let offsets = outcomes.visible_part(&self.offsets);
-        let mut walk = Walk { selection: &Self { offsets, ..self.clone() }, outcomes: &outcomes, disk, batches, visit };
+        let mut walk =
+            Walk { selection: &Self { offsets, ..self.clone() }, outcomes: &outcomes, store, batches, visit };
         if walk.all_segments() == ControlFlow::Break(Stop::Enough) {
             return ControlFlow::Break(());
         }
@@ -89,7 +90,7 @@ enum Stop {
 struct Walk<'a, 'v> {
     selection: &'a Selection,
     outcomes: &'a Outcomes,
-    disk: &'a Disk,
+    store: &'a Store,
     batches: &'a Batches,
     visit: Visit<'v>,
 }
@@ -100,14 +101,14 @@ impl Walk<'_, '_> {
         if offsets.is_empty() {
             return ControlFlow::Continue(());
         }
-        self.batches.each_named(self.disk, *offsets.start(), |path, segment| match segment {
+        self.batches.each_named(self.store, *offsets.start(), |path, segment| match segment {
             Ok(segment) => self.segment(path, segment),
             Err(cause) => self.emit(path, Event::Remark(Remark::unreadable(&cause))),
         })
     }
 
     fn segment(&mut self, path: &Path, mut segment: Segment) -> ControlFlow<Stop> {
-        let mut shortcuts = Shortcuts::before(*self.selection.times.start(), self.disk, &mut segment);
+        let mut shortcuts = Shortcuts::before(*self.selection.times.start(), self.store, &mut segment);
         segment.walker.seek(*self.selection.offsets.start());
         loop {
             shortcuts.take(&mut segment.walker);
@@ -158,17 +159,17 @@ impl Walk<'_, '_> {
     }
 
     fn damage(&mut self, path: &Path, segment: &Segment, damage: &Damage) -> ControlFlow<Stop> {
-        let (selection, ceiling) = (self.selection, segment.walker.hints.ceiling);
-        let last = damage.resumes_at.or(ceiling).map_or(Offset::MAX, |next| next - 1);
+        let (selection, next_base_offset) = (self.selection, segment.walker.hints.next_base_offset);
+        let last = damage.resumes_at.or(next_base_offset).map_or(Offset::MAX, |next| next - 1);
         let first = damage.expected_offset.unwrap_or(Offset::MIN);
         // Bytes between consecutive offsets belong to either neighbour.
         if !selection.overlaps(first.min(last), last.max(first)) {
             return ControlFlow::Continue(());
         }
-        if self.batches.is_preallocation(self.disk, segment, damage) {
+        if self.batches.is_preallocation(self.store, segment, damage) {
             return self.emit(path, Event::Remark(Remark::padding(damage.range.clone())));
         }
-        self.emit(path, Event::Remark(Remark::of_damage(damage, ceiling)))?;
+        self.emit(path, Event::Remark(Remark::of_damage(damage, next_base_offset)))?;
         let header = &damage.claimed;
         let is_listed = selection.may_be_in(header) && selection.times.contains(&header.max_timestamp);
         if !selection.records && damage.cause == Cause::BadCrc && header.is_framed() && is_listed {

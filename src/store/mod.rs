@@ -23,7 +23,7 @@ pub const WHOLE_FILE_LIMIT_BYTES: u64 = 128 << 20;
 
 /// The files as they are, or as a plan would leave them.
 #[derive(Clone, Debug, Default)]
-pub struct Disk {
+pub struct Store {
     pub pacing: Arc<Pacing>,
     /// A mapped file that shrinks raises SIGBUS, so this is off wherever a broker runs.
     pub may_map: bool,
@@ -36,7 +36,7 @@ pub struct Disk {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     File,
-    Folder,
+    Directory,
     /// A pipe, a device, a socket, or a link to nowhere.
     Other,
 }
@@ -48,7 +48,7 @@ pub struct Entry {
     pub is_link: bool,
 }
 
-impl Disk {
+impl Store {
     pub fn open(&self, path: &Path) -> io::Result<Source> {
         match self.planned.get(path) {
             None => Source::open(path, self.pacing.clone(), self.may_map),
@@ -62,10 +62,10 @@ impl Disk {
         self.open(path)?.read_whole()
     }
 
-    /// A folder's entries, by name.
-    pub fn list(&self, folder: &Path) -> io::Result<Vec<Entry>> {
+    /// A directory's entries, by name.
+    pub fn list(&self, directory: &Path) -> io::Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for entry in fs::read_dir(or_here(folder))? {
+        for entry in fs::read_dir(or_here(directory))? {
             let entry = entry?;
             let own = entry.file_type()?;
             let target = if own.is_symlink() {
@@ -75,14 +75,14 @@ impl Disk {
             };
             let kind = match target {
                 Some(target) if target.is_file() => Kind::File,
-                Some(target) if target.is_dir() => Kind::Folder,
+                Some(target) if target.is_dir() => Kind::Directory,
                 _ => Kind::Other,
             };
             entries.push(Entry { name: entry.file_name(), kind, is_link: own.is_symlink() });
         }
         if !self.planned.is_empty() {
-            entries.retain(|entry| !self.planned.contains_key(&folder.join(&entry.name)));
-            let written = self.planned_in(folder).filter(|(_, content)| content.is_some());
+            entries.retain(|entry| !self.planned.contains_key(&directory.join(&entry.name)));
+            let written = self.planned_in(directory).filter(|(_, content)| content.is_some());
             let names = written.filter_map(|(path, _)| path.file_name());
             entries.extend(names.map(|name| Entry { name: name.to_owned(), kind: Kind::File, is_link: false }));
         }
@@ -90,18 +90,18 @@ impl Disk {
         Ok(entries)
     }
 
-    pub fn folder_access(&self, folder: &Path) -> Option<Access> {
-        or_here(folder).metadata().ok().as_ref().map(Access::from)
+    pub fn directory_access(&self, directory: &Path) -> Option<Access> {
+        or_here(directory).metadata().ok().as_ref().map(Access::from)
     }
 
-    /// The planned changes to the files directly in `folder`.
-    pub fn planned_in<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Option<Content>)> {
-        let below = self.planned.range(folder.to_owned()..).take_while(move |(path, _)| path.starts_with(folder));
-        below.filter(move |(path, _)| path.parent() == Some(folder))
+    /// The planned changes to the files directly in `directory`.
+    pub fn planned_in<'a>(&'a self, directory: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Option<Content>)> {
+        let below = self.planned.range(directory.to_owned()..).take_while(move |(path, _)| path.starts_with(directory));
+        below.filter(move |(path, _)| path.parent() == Some(directory))
     }
 }
 
 /// The parent of a bare name is the empty path, which the kernel does not take.
-pub fn or_here(folder: &Path) -> &Path {
-    if folder.as_os_str().is_empty() { Path::new(".") } else { folder }
+pub fn or_here(directory: &Path) -> &Path {
+    if directory.as_os_str().is_empty() { Path::new(".") } else { directory }
 }

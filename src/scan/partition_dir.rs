@@ -1,24 +1,24 @@
-//! Sorts a partition folder's files into segments, as the broker will after finishing any swap.
+//! Sorts a partition directory's files into segments, as the broker will after finishing any swap.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
-use super::index_audit::RawIndex;
+use super::index_check::RawIndex;
 use super::walker::{Hints, Item, Walker};
-use crate::disk::discover::FolderPath;
-use crate::disk::{Disk, Kind};
 use crate::format::Offset;
 use crate::format::index::OffsetEntry;
-use crate::format::names::{FileName, FolderName, Part, SnapshotId, Stage};
+use crate::format::names::{FileName, Part, PartitionDirName, SnapshotId, Stage};
+use crate::store::discover::PartitionPath;
+use crate::store::{Kind, Store};
 
 /// One segment's `.log` and indexes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SegmentFiles {
     pub base_offset: Offset,
-    /// The next segment's name.
-    pub ceiling: Option<Offset>,
+    /// The next segment's base offset.
+    pub next_base_offset: Option<Offset>,
     /// By [`Part`]: whether the file exists, and whether its name still ends in `.swap`.
     stages: [Option<Stage>; 4],
 }
@@ -40,16 +40,16 @@ pub struct Swap {
     /// Of the batches before any damage.
     pub end_offset: Offset,
     pub records: u64,
-    /// It is damaged and its source still exists, so the folder's segments keep the source.
+    /// It is damaged and its source still exists, so the directory's segments keep the source.
     pub is_torn: bool,
     /// The loader throws as it looks for this file's last offset.
     pub stops_loader: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Folder {
+pub struct PartitionDir {
     pub path: PathBuf,
-    pub name: FolderName,
+    pub name: PartitionDirName,
     /// The PATH was this one file, and `segments` holds at most the one that it belongs to.
     pub only_file: Option<OsString>,
     pub segments: Vec<SegmentFiles>,
@@ -64,37 +64,37 @@ pub struct Folder {
     pub others: Vec<(OsString, FileName)>,
 }
 
-impl Folder {
-    pub fn read(disk: &Disk, at: &FolderPath) -> io::Result<Self> {
-        let mut folder = Self::empty(at);
+impl PartitionDir {
+    pub fn read(store: &Store, at: &PartitionPath) -> io::Result<Self> {
+        let mut partition_dir = Self::empty(at);
         let mut numbered = Vec::new();
-        for entry in disk.list(&at.path)? {
+        for entry in store.list(&at.path)? {
             match FileName::parse(&entry.name.to_string_lossy()) {
                 FileName::Numbered { offset, part: Part::ProducerSnapshot, stage: Stage::Current } => {
-                    folder.producer_snapshots.push(offset)
+                    partition_dir.producer_snapshots.push(offset)
                 }
                 FileName::Numbered { offset, part, stage } if part != Part::ProducerSnapshot => {
                     numbered.push((offset, part, stage));
                     if stage != Stage::Current {
-                        folder.others.push((entry.name, FileName::Numbered { offset, part, stage }));
+                        partition_dir.others.push((entry.name, FileName::Numbered { offset, part, stage }));
                     }
                 }
-                FileName::MetadataSnapshot(id) => folder.metadata_snapshots.push(id),
+                FileName::MetadataSnapshot(id) => partition_dir.metadata_snapshots.push(id),
                 // The loader looks only at plain files.
                 FileName::Misnumbered if entry.kind != Kind::File => {
-                    folder.others.push((entry.name, FileName::Foreign))
+                    partition_dir.others.push((entry.name, FileName::Foreign))
                 }
-                name => folder.others.push((entry.name, name)),
+                name => partition_dir.others.push((entry.name, name)),
             }
         }
-        folder.arrange(disk, &numbered);
+        partition_dir.arrange(store, &numbered);
         if let Some(file) = &at.only_file {
-            folder.narrow_to(FileName::parse(&file.to_string_lossy()));
+            partition_dir.narrow_to(FileName::parse(&file.to_string_lossy()));
         }
-        Ok(folder)
+        Ok(partition_dir)
     }
 
-    pub fn empty(at: &FolderPath) -> Self {
+    pub fn empty(at: &PartitionPath) -> Self {
         Self {
             path: at.path.clone(),
             name: at.name.clone(),
@@ -138,14 +138,14 @@ impl Folder {
         self.segments.partition_point(|segment| segment.base_offset <= offset).saturating_sub(1)
     }
 
-    fn arrange(&mut self, disk: &Disk, numbered: &[(Offset, Part, Stage)]) {
+    fn arrange(&mut self, store: &Store, numbered: &[(Offset, Part, Stage)]) {
         let in_stage = |wanted: Stage| numbered.iter().filter(move |(.., stage)| *stage == wanted);
         // A `.cleaned` file shows that the swaps from its offset on were not complete.
         let incomplete_from = in_stage(Stage::Cleaned).map(|(offset, ..)| *offset).min().unwrap_or(Offset::MAX);
         let swapped = || in_stage(Stage::Swap).filter(move |(offset, ..)| *offset < incomplete_from);
         for (offset, ..) in swapped().filter(|(_, part, _)| *part == Part::Log) {
             let has_source = numbered.contains(&(*offset, Part::Log, Stage::Current));
-            self.swaps.push(self.measure_swap(disk, *offset, has_source));
+            self.swaps.push(self.measure_swap(store, *offset, has_source));
         }
         let whole = || self.swaps.iter().filter(|swap| !swap.is_torn);
         let replaced = whole().map(|swap| swap.base_offset).min().unwrap_or(0)
@@ -168,18 +168,18 @@ impl Folder {
                 continue;
             }
             if let Some(previous) = self.segments.last_mut() {
-                previous.ceiling = Some(base_offset);
+                previous.next_base_offset = Some(base_offset);
             }
-            self.segments.push(SegmentFiles { base_offset, ceiling: None, stages });
+            self.segments.push(SegmentFiles { base_offset, next_base_offset: None, stages });
         }
     }
 
-    fn measure_swap(&self, disk: &Disk, base_offset: Offset, has_source: bool) -> Swap {
+    fn measure_swap(&self, store: &Store, base_offset: Offset, has_source: bool) -> Swap {
         let (mut end_offset, mut records, mut is_damaged) = (base_offset, 0, false);
         let mut stops_loader = false;
-        match disk.open(&self.swap_path(base_offset, Part::Log)) {
+        match store.open(&self.swap_path(base_offset, Part::Log)) {
             Ok(source) => {
-                let index = disk.open(&self.swap_path(base_offset, Part::OffsetIndex));
+                let index = store.open(&self.swap_path(base_offset, Part::OffsetIndex));
                 let index = index.and_then(|index| RawIndex::read(&index, OffsetEntry::BYTES)).unwrap_or_default();
                 stops_loader = Walker::new(&source, Hints::default()).broker_end_offset(base_offset, &index).is_err();
                 Walker::new(&source, Hints { base_offset: Some(base_offset), ..Hints::default() }).for_each(|item| {

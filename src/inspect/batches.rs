@@ -4,15 +4,15 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use crate::disk::Disk;
 use crate::format::message::Frame;
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::producer_snapshot::{self, ProducerEntry};
 use crate::format::{Offset, checkpoint, control};
 use crate::scan::damage::{Cause, Damage};
-use crate::scan::folder::{Folder, SegmentFiles};
 use crate::scan::log::Log;
+use crate::scan::partition_dir::{PartitionDir, SegmentFiles};
 use crate::scan::walker::{Hints, Item, Walker};
+use crate::store::Store;
 
 pub struct Batches {
     pub path: PathBuf,
@@ -22,56 +22,57 @@ pub struct Batches {
 }
 
 pub(super) enum Place {
-    Partition { folder: Box<Folder>, log_dir: PathBuf, only_segment: Option<Offset> },
+    PartitionScan { partition_dir: Box<PartitionDir>, log_dir: PathBuf, only_segment: Option<Offset> },
     Alone { base_offset: Option<Offset> },
 }
 
 pub(super) struct Segment<'a> {
     pub walker: Walker<'a>,
-    siblings: Option<(&'a Folder, &'a SegmentFiles)>,
+    siblings: Option<(&'a PartitionDir, &'a SegmentFiles)>,
 }
 
 impl Segment<'_> {
     /// One of its indexes. They are only hints, so an unreadable one is empty.
-    pub fn index(&self, disk: &Disk, part: Part) -> Vec<u8> {
-        let source = self.siblings.and_then(|(folder, files)| disk.open(&folder.path_of(files, part)).ok());
+    pub fn index(&self, store: &Store, part: Part) -> Vec<u8> {
+        let source =
+            self.siblings.and_then(|(partition_dir, files)| store.open(&partition_dir.path_of(files, part)).ok());
         source.and_then(|source| source.read_without_final_hole().ok()).unwrap_or_default()
     }
 }
 
 impl Batches {
     /// Lends a walker at the start of the PATH's first file.
-    pub fn with_walker<T>(&self, disk: &Disk, mut read: impl FnMut(Walker) -> T) -> io::Result<T> {
-        let first = self.each_named(disk, Offset::MIN, |_, file| ControlFlow::Break(file.map(|it| read(it.walker))));
+    pub fn with_walker<T>(&self, store: &Store, mut read: impl FnMut(Walker) -> T) -> io::Result<T> {
+        let first = self.each_named(store, Offset::MIN, |_, file| ControlFlow::Break(file.map(|it| read(it.walker))));
         first.break_value().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()))
     }
 
     /// The files that the PATH names, from the one that holds `from`.
     pub(super) fn each_named<Stop>(
         &self,
-        disk: &Disk,
+        store: &Store,
         from: Offset,
         visit: impl FnMut(&Path, io::Result<Segment>) -> ControlFlow<Stop>,
     ) -> ControlFlow<Stop> {
         match self.place {
-            Place::Partition { only_segment: Some(only), .. } => self.each(disk, only, 1, visit),
-            _ => self.each(disk, from, usize::MAX, visit),
+            Place::PartitionScan { only_segment: Some(only), .. } => self.each(store, only, 1, visit),
+            _ => self.each(store, from, usize::MAX, visit),
         }
     }
 
     /// At most `count` of the partition's files, from the one that holds `from`.
     pub(super) fn each<Stop>(
         &self,
-        disk: &Disk,
+        store: &Store,
         from: Offset,
         count: usize,
         mut visit: impl FnMut(&Path, io::Result<Segment>) -> ControlFlow<Stop>,
     ) -> ControlFlow<Stop> {
-        let folder = match &self.place {
-            Place::Partition { folder, .. } => folder,
+        let partition_dir = match &self.place {
+            Place::PartitionScan { partition_dir, .. } => partition_dir,
             Place::Alone { base_offset } => {
                 let hints = Hints { base_offset: *base_offset, ..Hints::default() };
-                return match disk.open(&self.path) {
+                return match store.open(&self.path) {
                     Ok(source) => {
                         visit(&self.path, Ok(Segment { walker: Walker::new(&source, hints), siblings: None }))
                     }
@@ -79,51 +80,51 @@ impl Batches {
                 };
             }
         };
-        let log = Log::open(disk, folder);
-        folder.segments[folder.segment_holding(from)..].iter().take(count).try_for_each(|files| {
-            let path = folder.path_of(files, Part::Log);
+        let log = Log::open(store, partition_dir);
+        partition_dir.segments[partition_dir.segment_holding(from)..].iter().take(count).try_for_each(|files| {
+            let path = partition_dir.path_of(files, Part::Log);
             match log.segment(files) {
-                Ok(open) => visit(&path, Ok(Segment { walker: open.walker(), siblings: Some((folder, files)) })),
+                Ok(open) => visit(&path, Ok(Segment { walker: open.walker(), siblings: Some((partition_dir, files)) })),
                 Err(cause) => visit(&path, Err(cause)),
             }
         })
     }
 
     /// This partition's entry in a checkpoint of the directory around it, and why that file is not sound.
-    pub(super) fn checkpointed(&self, disk: &Disk, kind: CheckpointKind) -> (Option<Offset>, Option<String>) {
-        let Place::Partition { folder, log_dir, .. } = &self.place else { return (None, None) };
-        match disk.read(&log_dir.join(kind.file_name())) {
-            _ if !folder.name.is_checkpointed() => (None, None),
+    pub(super) fn checkpointed(&self, store: &Store, kind: CheckpointKind) -> (Option<Offset>, Option<String>) {
+        let Place::PartitionScan { partition_dir, log_dir, .. } = &self.place else { return (None, None) };
+        match store.read(&log_dir.join(kind.file_name())) {
+            _ if !partition_dir.name.is_checkpointed() => (None, None),
             Ok(file) => {
                 let parsed = checkpoint::parse_offsets(&file);
-                (parsed.entries.get(&folder.name.partition).copied(), parsed.rejection.map(|why| why.reason))
+                (parsed.entries.get(&partition_dir.name.partition).copied(), parsed.rejection.map(|why| why.reason))
             }
             Err(cause) => (None, (cause.kind() != io::ErrorKind::NotFound).then(|| cause.to_string())),
         }
     }
 
     /// The newest producer snapshot that parses, with its offset.
-    pub(super) fn producers(&self, disk: &Disk) -> Option<(Offset, Vec<ProducerEntry>)> {
-        let Place::Partition { folder, .. } = &self.place else { return None };
-        folder.producer_snapshots.iter().rev().find_map(|offset| {
-            let file = disk.read(&folder.numbered(*offset, Part::ProducerSnapshot)).ok()?;
+    pub(super) fn producers(&self, store: &Store) -> Option<(Offset, Vec<ProducerEntry>)> {
+        let Place::PartitionScan { partition_dir, .. } = &self.place else { return None };
+        partition_dir.producer_snapshots.iter().rev().find_map(|offset| {
+            let file = store.read(&partition_dir.numbered(*offset, Part::ProducerSnapshot)).ok()?;
             Some((*offset, producer_snapshot::parse(&file).ok()?))
         })
     }
 
     /// Under `preallocate`, a crash leaves the active segment with zeros beyond all that was flushed.
-    pub(super) fn is_preallocation(&self, disk: &Disk, segment: &Segment, damage: &Damage) -> bool {
-        let Place::Partition { log_dir, .. } = &self.place else { return false };
+    pub(super) fn is_preallocation(&self, store: &Store, segment: &Segment, damage: &Damage) -> bool {
+        let Place::PartitionScan { log_dir, .. } = &self.place else { return false };
         damage.cause == Cause::Zeros
             && damage.resumes_at.is_none()
-            && segment.walker.hints.ceiling.is_none()
-            && disk.open(&log_dir.join(names::META_PROPERTIES)).is_ok()
-            && disk.open(&log_dir.join(names::CLEAN_MARKER)).is_err()
-            && self.checkpointed(disk, CheckpointKind::RecoveryPoint).0 <= damage.expected_offset
+            && segment.walker.hints.next_base_offset.is_none()
+            && store.open(&log_dir.join(names::META_PROPERTIES)).is_ok()
+            && store.open(&log_dir.join(names::CLEAN_SHUTDOWN_FILE)).is_err()
+            && self.checkpointed(store, CheckpointKind::RecoveryPoint).0 <= damage.expected_offset
     }
 
     /// Whether the first intact batch is one of the metadata log, whose secrets a copy still holds.
-    pub(super) fn starts_like_metadata(&self, disk: &Disk) -> bool {
+    pub(super) fn starts_like_metadata(&self, store: &Store) -> bool {
         let first_tells = |mut walker: Walker| {
             let Some(Item::Batch(batch)) = walker.find(|item| matches!(item, Item::Batch(_))) else { return false };
             let mut tells = false;
@@ -137,6 +138,6 @@ impl Batches {
             });
             tells
         };
-        self.with_walker(disk, first_tells).unwrap_or(false)
+        self.with_walker(store, first_tells).unwrap_or(false)
     }
 }

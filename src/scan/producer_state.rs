@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::producer_delta::{Abort, Activity, OpenTransaction, ProducerStateDelta};
 use super::segment::Segment;
 use super::stored::Stored;
-use super::trail::{Abort, Activity, OpenTransaction, Trail};
 use crate::format::Offset;
 use crate::format::producer_snapshot::{self, ProducerEntry, SnapshotError};
 use crate::format::txn_index::AbortedTxn;
@@ -25,7 +25,7 @@ impl SnapshotContents {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Ledger {
+pub struct ProducerState {
     pub snapshots: Vec<Snapshot>,
     /// By segment name.
     pub txn_index_faults: BTreeMap<Offset, TxnIndexFault>,
@@ -58,7 +58,7 @@ pub struct TxnIndexFault {
 }
 
 struct Replay {
-    state: Trail,
+    state: ProducerStateDelta,
     /// The first offset that was read, and the log start.
     first_offset: Offset,
     log_start_offset: Offset,
@@ -68,10 +68,10 @@ struct Replay {
     open_with_data: BTreeSet<i64>,
     /// The offsets of abort markers whose transaction has no such batch.
     aborts_without_data: BTreeSet<Offset>,
-    ledger: Ledger,
+    producer_state: ProducerState,
 }
 
-impl Ledger {
+impl ProducerState {
     /// Consumes the segments' trails. `read_snapshot` is called once for each of `snapshot_offsets`.
     pub fn of(
         segments: &mut [Segment],
@@ -83,16 +83,16 @@ impl Ledger {
         let first_offset = segments.first().map_or(0, |segment| segment.files.base_offset);
         let end_offset = segments.last().map_or(0, Segment::end_offset);
         let mut replay = Replay {
-            state: Trail::default(),
+            state: ProducerStateDelta::default(),
             first_offset,
             log_start_offset,
             has_met_hole: false,
             open_with_data: BTreeSet::new(),
             aborts_without_data: BTreeSet::new(),
-            ledger: Self::default(),
+            producer_state: Self::default(),
         };
         let mut pass_snapshots = |replay: &mut Replay, count: usize| {
-            for offset in snapshot_offsets.iter().take(count).skip(replay.ledger.snapshots.len()) {
+            for offset in snapshot_offsets.iter().take(count).skip(replay.producer_state.snapshots.len()) {
                 replay.meet_snapshot(*offset, read_snapshot(*offset), (first_offset..=end_offset).contains(offset));
             }
         };
@@ -103,35 +103,35 @@ impl Ledger {
             );
             replay.has_met_hole |= segment.has_holes();
             let mut aborts = Vec::new();
-            for (snapshots_passed, trail) in std::mem::take(&mut segment.tally.trails) {
+            for (snapshots_passed, producer_delta) in std::mem::take(&mut segment.summary.producer_deltas) {
                 pass_snapshots(&mut replay, snapshots_passed);
-                replay.meet_trail(trail);
+                replay.meet_delta(producer_delta);
                 aborts.append(&mut replay.state.aborts);
             }
             replay.meet_txn_index(segment, &aborts);
         }
         pass_snapshots(&mut replay, snapshot_offsets.len());
         let at_end = if keep_end_state { replay.state.to_snapshot() } else { Vec::new() };
-        Self { open: replay.state.open_transactions(), at_end, ..replay.ledger }
+        Self { open: replay.state.open_transactions(), at_end, ..replay.producer_state }
     }
 }
 
 impl Replay {
-    fn meet_trail(&mut self, trail: Trail) {
+    fn meet_delta(&mut self, producer_delta: ProducerStateDelta) {
         let has_data = |abort: &&Abort| {
             abort.first_offset.is_some()
                 || (abort.previous_marker.is_none() && self.open_with_data.contains(&abort.producer_id))
         };
         self.aborts_without_data
-            .extend(trail.aborts.iter().filter(|abort| !has_data(abort)).map(|abort| abort.marker_offset));
-        for (id, activity) in &trail.producers {
+            .extend(producer_delta.aborts.iter().filter(|abort| !has_data(abort)).map(|abort| abort.marker_offset));
+        for (id, activity) in &producer_delta.producers {
             if activity.open_from.is_some() {
                 self.open_with_data.insert(*id);
             } else if activity.markers.is_some() {
                 self.open_with_data.remove(id);
             }
         }
-        self.state.append(trail);
+        self.state.append(producer_delta);
     }
 
     fn meet_snapshot(&mut self, offset: Offset, file: SnapshotFile, is_within_log: bool) {
@@ -145,19 +145,21 @@ impl Replay {
             Some(Ok(said)) if said.has_uncounted => {
                 snapshot.disagreement = Some("the count leaves out producers".into())
             }
-            Some(Ok(said)) => snapshot.disagreement = self.reconcile(offset, Trail::of_snapshot(&said.entries)),
+            Some(Ok(said)) => {
+                snapshot.disagreement = self.reconcile(offset, ProducerStateDelta::of_snapshot(&said.entries))
+            }
             Some(Err(_)) => snapshot.replacement = Some(self.state.to_snapshot()),
             None => {}
         }
         if snapshot.disagreement.is_some() {
             snapshot.replacement = Some(self.state.to_snapshot());
         }
-        self.ledger.snapshots.push(snapshot);
+        self.producer_state.snapshots.push(snapshot);
     }
 
     /// Takes the snapshot's word for each producer, except where the batches deny it. The snapshot
     /// knows what was deleted or lost, and which producers have expired.
-    fn reconcile(&mut self, offset: Offset, mut stored: Trail) -> Option<String> {
+    fn reconcile(&mut self, offset: Offset, mut stored: ProducerStateDelta) -> Option<String> {
         let mut denials = BTreeMap::new();
         for (id, said) in stored.producers.clone() {
             let seen = self.state.producers.get(&id);
@@ -260,9 +262,11 @@ impl Replay {
             .then(|| "Its entries do not ascend".to_owned());
         let reason = reason.or(surplus).or(disorder).or(is_cut.then(|| "It ends inside an entry".to_owned()));
         if let Some(reason) = reason
-            .filter(|_| !self.has_met_hole || segment.txn_index.get().is_some_and(|index| index.objection.is_some()))
+            .filter(|_| !self.has_met_hole || segment.txn_index.get().is_some_and(|index| index.first_error.is_some()))
         {
-            self.ledger.txn_index_faults.insert(segment.files.base_offset, TxnIndexFault { reason, replacement });
+            self.producer_state
+                .txn_index_faults
+                .insert(segment.files.base_offset, TxnIndexFault { reason, replacement });
         }
     }
 

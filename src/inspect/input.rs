@@ -3,21 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use super::batches::{Batches, Place};
-use crate::disk::discover::{self, FolderPath, LogDir};
-use crate::disk::{Disk, lock, or_here};
 use crate::error::{At, Error, Result};
 use crate::format::batch::OFFSET_LIMIT;
-use crate::format::identity::{self, CleanMarker, MetaProperties};
-use crate::format::names::{self, CheckpointKind, FileName, FolderName, Part, Stage};
+use crate::format::identity::{self, CleanShutdownFile, MetaProperties};
+use crate::format::names::{self, CheckpointKind, FileName, Part, PartitionDirName, Stage};
 use crate::format::quorum_state::QuorumState;
 use crate::format::{Offset, checkpoint, producer_snapshot};
-use crate::scan::folder::Folder;
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Hints, Item, Walker};
+use crate::store::discover::{self, LogDir, PartitionPath};
+use crate::store::{Store, lock, or_here};
 
 /// Only a segment is larger than this, among the files that their bytes tell.
 const SMALL_FILE_BYTES: u64 = 16 << 20;
 
-pub enum Subject {
+pub enum Input {
     Batches(Batches),
     /// An index's offsets count from `base_offset`.
     File {
@@ -39,22 +39,25 @@ pub enum FileKind {
     PartitionMetadata,
     MetaProperties,
     QuorumState,
-    CleanMarker,
+    CleanShutdownFile,
     RemoteOffsets,
 }
 
-impl Subject {
-    /// One subject for a file, and one for each partition at or below a folder.
-    pub fn find(disk: &Disk, path: &Path, kind: Option<FileKind>) -> Result<Vec<Self>> {
+impl Input {
+    /// One subject for a file, and one for each partition at or below a directory.
+    pub fn find(store: &Store, path: &Path, kind: Option<FileKind>) -> Result<Vec<Self>> {
         if path.is_file() {
-            return Ok(Vec::from_iter(Self::of_file(disk, path, kind)?));
+            return Ok(Vec::from_iter(Self::of_file(store, path, kind)?));
         }
-        let dirs = discover::discover(disk, path)?;
+        let dirs = discover::discover(store, path)?;
         if !path.is_dir() {
             return Err(Error::at(path, "it is not a regular file"));
         }
-        let folders = dirs.iter().flat_map(|dir| dir.folders.iter().map(move |folder| (dir, folder)));
-        folders.map(|(dir, folder)| partition(disk, dir, folder, None).map(Self::Batches)).collect()
+        let partition_dirs =
+            dirs.iter().flat_map(|dir| dir.partition_dirs.iter().map(move |partition_dir| (dir, partition_dir)));
+        partition_dirs
+            .map(|(dir, partition_dir)| partition(store, dir, partition_dir, None).map(Self::Batches))
+            .collect()
     }
 
     pub fn path(&self) -> &Path {
@@ -70,16 +73,16 @@ impl Subject {
         path.ancestors().skip(1).take(2).find(|dir| lock::is_held(dir)).map(Path::to_owned)
     }
 
-    fn of_file(disk: &Disk, path: &Path, kind: Option<FileKind>) -> Result<Option<Self>> {
+    fn of_file(store: &Store, path: &Path, kind: Option<FileKind>) -> Result<Option<Self>> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if name == names::LOCK {
             return Ok(None);
         }
-        disk.open(path).at(path)?;
+        store.open(path).at(path)?;
         let digits = name.split(['.', '_']).next().unwrap_or_default();
         let is_numbered = digits.len() == 20 || name[digits.len()..].starts_with('_');
         let base_offset = digits.parse().ok().filter(|offset| is_numbered && (0..OFFSET_LIMIT).contains(offset));
-        let kind = kind.or_else(|| by_name(&name, base_offset.is_some())).or_else(|| by_bytes(disk, path));
+        let kind = kind.or_else(|| by_name(&name, base_offset.is_some())).or_else(|| by_bytes(store, path));
         let kind = kind.ok_or_else(|| {
             Error::at(path, "neither its name nor its bytes tell which of Kafka's files it is. Say so with --kind")
         })?;
@@ -87,40 +90,41 @@ impl Subject {
             return Ok(Some(Self::File { path: path.to_owned(), kind, base_offset }));
         }
         if let FileName::Numbered { offset, part: Part::Log, stage: Stage::Current } = FileName::parse(&name)
-            && let Ok([dir]) = discover::discover(disk, path).as_deref()
-            && let Some(folder) = dir.folders.first()
-            && let Ok(batches) = partition(disk, dir, folder, Some(offset))
+            && let Ok([dir]) = discover::discover(store, path).as_deref()
+            && let Some(partition_dir) = dir.partition_dirs.first()
+            && let Ok(batches) = partition(store, dir, partition_dir, Some(offset))
             && batches.path == path
         {
             return Ok(Some(Self::Batches(batches)));
         }
-        let folder = path.parent().and_then(|parent| or_here(parent).canonicalize().ok()).unwrap_or_default();
-        let folder = FolderName::parse(&folder.file_name().unwrap_or_default().to_string_lossy());
-        let mut topic = folder.map(|folder| folder.partition.topic).unwrap_or_default();
+        let partition_dir = path.parent().and_then(|parent| or_here(parent).canonicalize().ok()).unwrap_or_default();
+        let partition_dir = PartitionDirName::parse(&partition_dir.file_name().unwrap_or_default().to_string_lossy());
+        let mut topic = partition_dir.map(|partition_dir| partition_dir.partition.topic).unwrap_or_default();
         if name.contains(".checkpoint") {
             topic = names::METADATA_TOPIC.to_owned();
         }
         // The remote index cache is the only other place with such names, and it holds no batches.
         let place = Place::Alone { base_offset: base_offset.filter(|_| digits.len() == 20) };
-        Ok(Some(Self::Batches(recognising_metadata(disk, Batches { path: path.to_owned(), topic, place }))))
+        Ok(Some(Self::Batches(recognising_metadata(store, Batches { path: path.to_owned(), topic, place }))))
     }
 }
 
 /// With `only_segment`, the path is that of the segment which the broker would load there.
-fn partition(disk: &Disk, dir: &LogDir, at: &FolderPath, only_segment: Option<Offset>) -> Result<Batches> {
-    let folder = Box::new(Folder::read(disk, &FolderPath { only_file: None, ..at.clone() }).at(&at.path)?);
-    let named = folder.segments.iter().find(|files| Some(files.base_offset) == only_segment);
+fn partition(store: &Store, dir: &LogDir, at: &PartitionPath, only_segment: Option<Offset>) -> Result<Batches> {
+    let partition_dir =
+        Box::new(PartitionDir::read(store, &PartitionPath { only_file: None, ..at.clone() }).at(&at.path)?);
+    let named = partition_dir.segments.iter().find(|files| Some(files.base_offset) == only_segment);
     let batches = Batches {
-        path: named.map_or_else(|| at.path.clone(), |files| folder.path_of(files, Part::Log)),
+        path: named.map_or_else(|| at.path.clone(), |files| partition_dir.path_of(files, Part::Log)),
         topic: at.name.partition.topic.clone(),
-        place: Place::Partition { folder, log_dir: dir.path.clone(), only_segment },
+        place: Place::PartitionScan { partition_dir, log_dir: dir.path.clone(), only_segment },
     };
-    Ok(if dir.identity.is_some() { batches } else { recognising_metadata(disk, batches) })
+    Ok(if dir.identity.is_some() { batches } else { recognising_metadata(store, batches) })
 }
 
-/// Outside a log directory, a folder's name says little.
-fn recognising_metadata(disk: &Disk, mut batches: Batches) -> Batches {
-    if !batches.topic.starts_with("__") && batches.starts_like_metadata(disk) {
+/// Outside a log directory, a directory's name says little.
+fn recognising_metadata(store: &Store, mut batches: Batches) -> Batches {
+    if !batches.topic.starts_with("__") && batches.starts_like_metadata(store) {
         batches.topic = names::METADATA_TOPIC.to_owned();
     }
     batches
@@ -133,7 +137,7 @@ fn by_name(name: &str, is_numbered: bool) -> Option<FileKind> {
         (names::PARTITION_METADATA, FileKind::PartitionMetadata),
         (names::META_PROPERTIES, FileKind::MetaProperties),
         (names::QUORUM_STATE, FileKind::QuorumState),
-        (names::CLEAN_MARKER, FileKind::CleanMarker),
+        (names::CLEAN_SHUTDOWN_FILE, FileKind::CleanShutdownFile),
         (names::BOOTSTRAP, FileKind::Log),
         ("_rlmm_committed_offsets", FileKind::RemoteOffsets),
     ];
@@ -153,14 +157,14 @@ fn by_name(name: &str, is_numbered: bool) -> Option<FileKind> {
 }
 
 /// Indexes have no mark of their own, and only their names tell them.
-fn by_bytes(disk: &Disk, path: &Path) -> Option<FileKind> {
-    let source = disk.open(path).ok()?;
+fn by_bytes(store: &Store, path: &Path) -> Option<FileKind> {
+    let source = store.open(path).ok()?;
     let file = if source.size_bytes() <= SMALL_FILE_BYTES { source.read_whole().ok()? } else { Vec::new() };
     let (offsets, epochs) = (checkpoint::parse_offsets, checkpoint::parse_epochs);
     let is_checkpoint = file.starts_with(b"0\n") || file.starts_with(b"0\r");
     Some(match file.first() {
         Some(b'{') if QuorumState::parse(&file).is_ok() => FileKind::QuorumState,
-        Some(b'{') if CleanMarker::parse(&file) != CleanMarker::Garbled => FileKind::CleanMarker,
+        Some(b'{') if CleanShutdownFile::parse(&file) != CleanShutdownFile::Garbled => FileKind::CleanShutdownFile,
         Some(b'v') if identity::parse_topic_id(&file).is_ok() => FileKind::PartitionMetadata,
         _ if is_checkpoint && !epochs(&file).entries.is_empty() => FileKind::LeaderEpochs,
         _ if is_checkpoint && (!offsets(&file).entries.is_empty() || offsets(&file).rejection.is_none()) => {

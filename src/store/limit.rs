@@ -21,7 +21,7 @@ pub enum Limit {
 impl Limit {
     pub fn of(path: &Path) -> Self {
         match path.file_name().and_then(|name| name.to_str()).unwrap_or_default() {
-            names::CLEAN_MARKER | names::PARTITION_METADATA | names::QUORUM_STATE => Self::Settings,
+            names::CLEAN_SHUTDOWN_FILE | names::PARTITION_METADATA | names::QUORUM_STATE => Self::Settings,
             name if name.ends_with(".properties") => Self::Settings,
             name if name == names::EPOCHS || CheckpointKind::of(name).is_some() => Self::Checkpoint,
             _ => Self::Binary,

@@ -62,22 +62,22 @@ impl<'a> Window<'a> {
     /// The bytes from `position` on: at least `wanted` of them, unless the file ends first.
     #[inline(always)]
     pub fn at(&mut self, position: Position, wanted: usize) -> &[u8] {
-        if self.held(position).len() < wanted {
+        if self.in_view(position).len() < wanted {
             self.slide(position, wanted);
         }
-        self.held(position)
+        self.in_view(position)
     }
 
     /// What is in view from `position` on, without reading.
     #[inline(always)]
-    pub fn held(&self, position: Position) -> &[u8] {
+    pub fn in_view(&self, position: Position) -> &[u8] {
         let view = self.map.as_ref().map_or(&self.buffer[..], Mapping::shown);
         view.get(position.wrapping_sub(self.start) as usize..).unwrap_or_default()
     }
 
     /// A few bytes from anywhere, without moving the view. Those beyond the end are zeros.
     pub fn peek<const N: usize>(&self, position: Position) -> [u8; N] {
-        if let Some(bytes) = self.held(position).first_chunk() {
+        if let Some(bytes) = self.in_view(position).first_chunk() {
             return *bytes;
         }
         let mut bytes = [0; N];
@@ -102,7 +102,7 @@ impl<'a> Window<'a> {
     /// The first byte from `position` on that is not zero, or the end. Sparse holes are not read.
     pub fn skip_zeros(&mut self, mut position: Position) -> Position {
         while position < self.size_bytes() {
-            if self.held(position).is_empty() {
+            if self.in_view(position).is_empty() {
                 position = self.source.data_from(position);
             }
             for block in self.at(position, 1).chunks(SECTOR_BYTES) {
@@ -118,7 +118,7 @@ impl<'a> Window<'a> {
     #[inline(never)]
     fn slide(&mut self, position: Position, wanted: usize) {
         let left = self.size_bytes().saturating_sub(position) as usize;
-        if self.held(position).len() >= left {
+        if self.in_view(position).len() >= left {
             return;
         }
         let ahead = self.horizon.saturating_sub(position) as usize;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::discover::{FolderPath, LogDir};
+use super::discover::{LogDir, PartitionPath};
 use crate::format::identity::ServerConfig;
 
 /// The given log directories of one broker or controller.
@@ -14,11 +14,11 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn folders(&self) -> impl Iterator<Item = &FolderPath> {
-        self.dirs.iter().flat_map(|dir| &dir.folders)
+    pub fn partition_dirs(&self) -> impl Iterator<Item = &PartitionPath> {
+        self.dirs.iter().flat_map(|dir| &dir.partition_dirs)
     }
 
-    pub fn metadata_log(&self) -> Option<&FolderPath> {
+    pub fn metadata_log(&self) -> Option<&PartitionPath> {
         self.dirs.iter().find_map(LogDir::metadata_log)
     }
 

@@ -14,7 +14,7 @@ use crate::format::{Offset, Timestamp};
 const SLOTS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Trail {
+pub struct ProducerStateDelta {
     pub producers: FxHashMap<i64, Activity>,
     /// The producer of each open transaction, by its first offset.
     open: BTreeMap<Offset, i64>,
@@ -76,21 +76,21 @@ impl<'a> Waiting<'a> {
 
     /// `head` is what `batch` was parsed from.
     #[inline(always)]
-    pub fn add(&mut self, trail: &mut Trail, batch: &Header, head: &'a [u8; HEADER_BYTES]) {
+    pub fn add(&mut self, producer_delta: &mut ProducerStateDelta, batch: &Header, head: &'a [u8; HEADER_BYTES]) {
         let slot = &mut self.slots[batch.producer_id as usize % SLOTS];
         if let Some((producer_id, earlier)) = slot.replace((batch.producer_id, head))
             && producer_id != batch.producer_id
         {
-            trail.add_data(earlier);
+            producer_delta.add_data(earlier);
         }
         // It may open a transaction.
         if batch.is_transactional() {
-            trail.add_data(head);
+            producer_delta.add_data(head);
         }
     }
 
-    pub fn settle(&self, trail: &mut Trail) {
-        self.slots.iter().flatten().for_each(|(_, head)| trail.add_data(head));
+    pub fn settle(&self, producer_delta: &mut ProducerStateDelta) {
+        self.slots.iter().flatten().for_each(|(_, head)| producer_delta.add_data(head));
     }
 }
 
@@ -103,10 +103,10 @@ impl Activity {
     }
 }
 
-impl Trail {
+impl ProducerStateDelta {
     /// The state that a producer snapshot records.
     pub fn of_snapshot(entries: &[ProducerEntry]) -> Self {
-        let mut trail = Self::default();
+        let mut producer_delta = Self::default();
         for entry in entries {
             let (last_offset, last_sequence, offset_delta, epoch) =
                 (entry.last_offset, entry.last_sequence, entry.offset_delta, entry.epoch);
@@ -118,9 +118,9 @@ impl Trail {
                 open_from: (entry.open_transaction_from >= 0).then_some(entry.open_transaction_from),
                 markers: None,
             };
-            trail.set(entry.producer_id, activity);
+            producer_delta.set(entry.producer_id, activity);
         }
-        trail
+        producer_delta
     }
 
     /// The entries of a snapshot taken here, by producer id.
@@ -270,7 +270,8 @@ mod tests {
             *batch.encode(&[]).first_chunk().unwrap()
         };
         let heads: Vec<_> = (0..1000).map(head).collect();
-        let (mut direct, mut deferred, mut waiting) = (Trail::default(), Trail::default(), Waiting::new());
+        let (mut direct, mut deferred, mut waiting) =
+            (ProducerStateDelta::default(), ProducerStateDelta::default(), Waiting::new());
         for head in &heads {
             direct.add_data(head);
             waiting.add(&mut deferred, &Header::parse_current(head), head);

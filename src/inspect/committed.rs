@@ -6,13 +6,13 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use super::batches::{Batches, Segment};
 use super::remark::Remark;
-use crate::disk::Disk;
 use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::control::Outcome;
 use crate::format::names::{CheckpointKind, Part};
 use crate::format::txn_index::AbortedTxn;
 use crate::scan::walker::{Batch, Item};
+use crate::store::Store;
 use crate::words::{counted, some_of};
 
 /// The default hides nothing.
@@ -31,16 +31,16 @@ pub struct Outcomes {
 
 impl Outcomes {
     /// Reads as much of the partition as decides the fate of `offsets`.
-    pub fn replay(disk: &Disk, batches: &Batches, offsets: &RangeInclusive<Offset>) -> Self {
-        let (log_start, checkpoint_fault) = batches.checkpointed(disk, CheckpointKind::LogStart);
+    pub fn replay(store: &Store, batches: &Batches, offsets: &RangeInclusive<Offset>) -> Self {
+        let (log_start, checkpoint_fault) = batches.checkpointed(store, CheckpointKind::LogStart);
         // A transaction that is still open may have begun before `offsets`, or before the first segment.
-        let (snapshot_offset, producers) = batches.producers(disk).unwrap_or((Offset::MIN, Vec::new()));
+        let (snapshot_offset, producers) = batches.producers(store).unwrap_or((Offset::MIN, Vec::new()));
         let listed = producers.iter().filter(|producer| producer.open_transaction_from >= 0);
         let seed = listed.map(|producer| (producer.producer_id, producer.open_transaction_from));
         let mut replay = Replay { seed: seed.collect(), snapshot_offset, ..Replay::default() };
         let from = snapshot_offset.min(*offsets.start());
-        let _ = batches.each(disk, from, usize::MAX, |_, segment| match segment {
-            Ok(segment) => replay.segment(disk, segment, from, *offsets.end()),
+        let _ = batches.each(store, from, usize::MAX, |_, segment| match segment {
+            Ok(segment) => replay.segment(store, segment, from, *offsets.end()),
             Err(_) => {
                 replay.doubt_all();
                 ControlFlow::Continue(())
@@ -102,18 +102,18 @@ struct Replay {
 }
 
 impl Replay {
-    fn segment(&mut self, disk: &Disk, mut segment: Segment, from: Offset, last: Offset) -> ControlFlow<()> {
+    fn segment(&mut self, store: &Store, mut segment: Segment, from: Offset, last: Offset) -> ControlFlow<()> {
         segment.walker.seek(from);
         let mut index = None;
         while let Some(item) = segment.walker.next() {
             let mut indexed = |segment: &Segment, markers: RangeInclusive<Offset>| -> Vec<AbortedTxn> {
-                let index = index.get_or_insert_with(|| segment.index(disk, Part::TxnIndex));
+                let index = index.get_or_insert_with(|| segment.index(store, Part::TxnIndex));
                 AbortedTxn::parse_all(index).filter(|entry| markers.contains(&entry.last_offset)).collect()
             };
             match item {
                 Item::Damage(_) if self.open.is_empty() && self.seed.is_empty() => {}
                 Item::Damage(damage) => {
-                    let lost = damage.lost_offsets(segment.walker.hints.ceiling.or(Some(Offset::MAX)));
+                    let lost = damage.lost_offsets(segment.walker.hints.next_base_offset.or(Some(Offset::MAX)));
                     if let Some([first, last]) = lost {
                         self.reach(first);
                         self.lose_markers(&indexed(&segment, first..=last), damage.resumes_at.is_none(), &segment);
@@ -179,7 +179,7 @@ impl Replay {
             self.aborted.insert((abort.producer_id, abort.last_offset), abort.first_offset);
         }
         // Nothing follows a torn tail, so what was open before it stays open.
-        if !ends_segment || segment.walker.hints.ceiling.is_some() || !self.is_past_snapshot {
+        if !ends_segment || segment.walker.hints.next_base_offset.is_some() || !self.is_past_snapshot {
             self.doubt_all();
         }
     }
