@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 
+use rustix::process::{getegid, geteuid};
+
 use crate::cases::{self, ARCHIVE};
 use crate::support::{self, Scratch, batch_ranges};
 use crate::survivors::{alarms, assert_kept, batches, offsets, segments};
@@ -213,17 +215,16 @@ fn only_fixes_one_code() {
 fn owners_modes_times_and_other_links_are_kept() {
     let node = cases::named("rolled-body-flip").damaged();
     node.remove("d2/orders-2/00000000000000000000.index");
-    // Only root can give files away.
-    let _ = node.tree().keys().try_for_each(|path| chown(node.root.join(path), Some(4321), Some(4322)));
+    // Only root can give a file to another user. Anyone else tests the modes, times and links.
+    let (uid, gid) = if geteuid().is_root() { (4321, 4322) } else { (geteuid().as_raw(), getegid().as_raw()) };
+    node.tree().keys().for_each(|path| chown(node.root.join(path), Some(uid), Some(gid)).unwrap());
+    node.list(ORDERS, "").iter().for_each(|path| node.set_mode(path, 0o660));
     fs::hard_link(node.path(ROLLED), node.outside("backup")).unwrap();
     let facts = |path: &str| node.path(path).metadata().map(|file| (file.uid(), file.gid(), file.mode())).unwrap();
     let (damaged, modified) = (node.read(ROLLED), node.path(ROLLED).metadata().unwrap().modified().unwrap());
     node.run("repair --apply d1 d2").exits(0);
-    assert_eq!(
-        [facts(ROLLED), facts("d2/orders-2/00000000000000000000.index")],
-        [facts("d2/orders-2/00000000000000000000.log"); 2]
-    );
-    assert_eq!(facts("d1/kafsck-1.journal").0, facts("d1").0);
+    assert_eq!([facts(ROLLED), facts("d2/orders-2/00000000000000000000.index")], [(uid, gid, 0o100660); 2]);
+    assert_eq!(facts("d1/kafsck-1.journal").0, uid);
     assert_eq!(node.path(ROLLED).metadata().unwrap().modified().unwrap(), modified);
     assert!(fs::read(node.outside("backup")).unwrap() == damaged && node.read(ROLLED) != damaged);
     assert_eq!(node.read("d2/.kafka_cleanshutdown"), b"");
