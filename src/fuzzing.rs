@@ -22,8 +22,9 @@ use crate::format::names::{FileName, PartitionDirName};
 use crate::format::quorum_state::QuorumState;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::uuid::Uuid;
-use crate::format::{checkpoint, control, producer_snapshot, record};
+use crate::format::{LeaderEpoch, Offset, checkpoint, control, producer_snapshot, record};
 use crate::render;
+use crate::scan::discover::PartitionPath;
 use crate::scan::index_check::{Indexes, RawIndex};
 use crate::scan::log::{Log, OpenSegment};
 use crate::scan::partition::{self, PartitionScan};
@@ -32,7 +33,6 @@ use crate::scan::pass::Job;
 use crate::scan::walker::Item;
 use crate::state::nodes;
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 use crate::store::source::Source;
 
 /// In the input of [`segment`], this precedes each file's name, and a line feed follows the name.
@@ -60,7 +60,7 @@ pub fn segment(input: &[u8]) {
         recovery_point: None,
         log_start_offset: None,
         from_offset: None,
-        rebuild_from: Some(0),
+        rebuild_from: Some(Offset::ZERO),
         keep_producers: true,
     };
     let partition_dir = PartitionScan::scan(&store, &at, options).partition_dir;
@@ -135,7 +135,7 @@ pub fn message(input: &[u8]) {
             Frame::coordinator_value(coordinator, key.type_id, value).into_iter().chain([key]).for_each(show);
         }
     }
-    let batch = Header { count: 1, ..Header::empty(0, 0) }.encode(&record::encode(key, value));
+    let batch = Header { count: 1, ..Header::empty(Offset::ZERO, LeaderEpoch(0)) }.encode(&record::encode(key, value));
     let read = record::for_each(&Header::parse(&batch), &batch, &mut Default::default(), |record| {
         assert_eq!((record.key, record.value), (Some(key), Some(value)));
         black_box(control::Marker::parse(&record).ok());

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use crate::format::{OffsetRange, Timestamp, first_and_last};
+
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: impl Display) -> String {
     let digits = number.to_string();
@@ -28,7 +30,8 @@ pub fn counted(count: impl Display, noun: &str) -> String {
 }
 
 /// `offset 7`, `offsets 7-12`.
-pub fn offsets([first, last]: [i64; 2]) -> String {
+pub fn offsets(offsets: &OffsetRange) -> String {
+    let [first, last] = first_and_last(offsets);
     if first == last { format!("offset {first}") } else { format!("offsets {first}-{last}") }
 }
 
@@ -38,7 +41,7 @@ pub fn size(bytes: u64) -> String {
 }
 
 /// ISO 8601 in UTC, or the bare number where it is no time.
-pub fn time(milliseconds: i64) -> String {
+pub fn time(Timestamp(milliseconds): Timestamp) -> String {
     match jiff::Timestamp::from_millisecond(milliseconds) {
         Ok(time) if milliseconds >= 0 => format!("{time:.3}"),
         _ => milliseconds.to_string(),

@@ -17,10 +17,10 @@ use super::pen::{Hook, Operation, Pen};
 use crate::check::survey::{Extent, Options};
 use crate::error::Result;
 use crate::plan::{Plan, recover, repair};
+use crate::scan::given::Node;
 use crate::state::nodes;
 use crate::store::Store;
 use crate::store::content::{Content, Piece};
-use crate::store::nodes::Node;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Inode {
@@ -131,7 +131,11 @@ fn plan_repair(store: &Store, node: &Node) -> Plan {
 }
 
 fn plan_recovery(store: &Store, node: &Node) -> Plan {
-    recover::plan(store, node, &Options { for_plan: true, extent: Extent::Recovery(i64::MAX), ..Options::default() })
+    recover::plan(
+        store,
+        node,
+        &Options { for_plan: true, extent: Extent::Recovery(crate::format::Offset::MAX), ..Options::default() },
+    )
 }
 
 impl Bench {

@@ -4,11 +4,11 @@ use crate::format::identity::ServerConfig;
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
 use crate::format::names::{self, TopicPartition};
 use crate::format::uuid::Uuid;
+use crate::scan::given::Node;
 use crate::scan::partition_dir::PartitionDir;
 use crate::state::image::{self, Image};
 use crate::state::replay::{Replay, replay};
 use crate::store::Store;
-use crate::store::nodes::Node;
 use crate::words;
 
 pub struct Cluster {

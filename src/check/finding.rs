@@ -7,7 +7,7 @@ use serde::ser::SerializeStruct;
 use super::catalogue::{Code, Severity};
 use crate::format::java::Exception;
 use crate::format::names::{CheckpointKind, TopicPartition};
-use crate::format::{Offset, Position};
+use crate::format::{Offset, OffsetRange, Position};
 use crate::scan::metadata_snapshot::Correction;
 
 /// Something wrong or worth knowing about a file or a directory.
@@ -17,7 +17,7 @@ pub struct Finding {
     pub(crate) path: PathBuf,
     pub(crate) related: Vec<PathBuf>,
     pub(crate) position: Option<Position>,
-    pub(crate) offsets: Option<[Offset; 2]>,
+    pub(crate) offsets: Option<OffsetRange>,
     pub(crate) message: String,
     pub(crate) next_start: Option<String>,
     pub(crate) remedy: String,
@@ -81,7 +81,7 @@ pub enum Fix {
         kind: CheckpointKind,
         partition: TopicPartition,
         offset: Option<Offset>,
-        hides: Option<[Offset; 2]>,
+        hides: Option<OffsetRange>,
     },
 }
 
@@ -136,7 +136,7 @@ impl Finding {
         Self { position: position.into(), ..self }
     }
 
-    pub(crate) fn offsets(self, offsets: impl Into<Option<[Offset; 2]>>) -> Self {
+    pub(crate) fn offsets(self, offsets: impl Into<Option<OffsetRange>>) -> Self {
         Self { offsets: offsets.into(), ..self }
     }
 
@@ -170,7 +170,7 @@ impl serde::Serialize for Finding {
         object
             .serialize_field("related", &self.related.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>())?;
         object.serialize_field("position", &self.position)?;
-        object.serialize_field("offsets", &self.offsets)?;
+        object.serialize_field("offsets", &self.offsets.as_ref().map(crate::format::first_and_last))?;
         object.serialize_field("message", &self.message)?;
         object.serialize_field("next_start", &self.next_start)?;
         object.serialize_field("remedy", &self.remedy)?;

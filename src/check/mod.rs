@@ -17,9 +17,9 @@ use std::time::Duration;
 use rayon::prelude::*;
 
 use crate::format::names::CheckpointKind;
+use crate::scan::discover::PartitionPath;
+use crate::scan::given::Node;
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
-use crate::store::nodes::Node;
 use crate::words;
 use catalogue::Code;
 use finding::{Finding, Fix};
@@ -135,7 +135,8 @@ fn row(facts: &PartitionFacts) -> Row {
     let sum = |count: fn(&crate::scan::summary::BatchSummary) -> u64| {
         is_counted.then(|| scan.segments.iter().map(|segment| count(&segment.summary)).sum())
     };
-    let first_open = scan.producer_state.open.first().map(|open| open.first_offset.max(log_start_offset.unwrap_or(0)));
+    let first_open =
+        scan.producer_state.open.first().map(|open| open.first_offset.max(log_start_offset.unwrap_or_default()));
     Row {
         path: scan.partition_dir.path.clone(),
         topic: facts.name().partition.topic.clone(),

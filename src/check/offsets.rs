@@ -8,14 +8,15 @@ use super::finding::Finding;
 use super::report::{Report, Row};
 use super::survey::Options;
 use super::{command_paths, rules};
+use crate::format::Offset;
 use crate::format::names::{self, CheckpointKind};
 use crate::scan::damage::Cause;
 use crate::scan::directory::LogDirScan;
+use crate::scan::discover::PartitionPath;
+use crate::scan::given::Node;
 use crate::scan::node::each_partition_dir;
 use crate::scan::tail::{Tail, WithoutSnapshot};
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
-use crate::store::nodes::Node;
 
 pub fn offsets(store: &Store, nodes: &[Node], options: &Options) -> Report {
     Report::join(nodes.iter().map(|node| {
@@ -60,7 +61,7 @@ fn row(
     let name = &partition_dir.name;
     let first_segment = tail.and_then(|tail| tail.partition_dir.segments.first()).map(|first| first.base_offset);
     let could_be_tiered =
-        name.is_checkpointed() && directory.dir.has(names::REMOTE_INDEX_CACHE) && first_segment > Some(0);
+        name.is_checkpointed() && directory.dir.has(names::REMOTE_INDEX_CACHE) && first_segment > Some(Offset::ZERO);
     let is_tiered = could_be_tiered
         && is_tiered(&name.partition.topic).unwrap_or(directory.stored(CheckpointKind::LogStart, name).is_some());
     let (log_start_offset, log_end_offset) =

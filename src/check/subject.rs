@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::cluster::{Cluster, Replicas};
-use crate::format::Offset;
 use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, PartitionDirName};
+use crate::format::{Offset, OffsetRange};
 use crate::scan::damage::{Cause, Damage};
 use crate::scan::directory::LogDirScan;
 use crate::scan::index_check::IndexState;
@@ -22,9 +22,9 @@ pub struct PartitionFacts<'a> {
 }
 
 /// Offsets that no batch holds and no damage explains.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Missing<'a> {
-    pub offsets: [Offset; 2],
+    pub offsets: OffsetRange,
     /// The segment in which, or at whose end, they would lie.
     pub segment: &'a Segment,
     pub position: u64,
@@ -203,18 +203,18 @@ impl<'a> PartitionFacts<'a> {
         }
         for (number, segment) in self.scan.segments.iter().enumerate() {
             let gaps = segment.summary.gaps.iter().filter(|gap| gap.position > 0 || self.true_name(number).is_none());
-            missing.extend(gaps.map(|gap| Missing { offsets: gap.offsets, segment, position: gap.position }));
+            missing.extend(gaps.map(|gap| Missing { offsets: gap.offsets.clone(), segment, position: gap.position }));
             let Some(next) = self.scan.segments.get(number + 1) else { continue };
             let next_start = self.true_name(number + 1).unwrap_or(next.files.base_offset);
             if segment.end_offset() < next_start && !segment.ends_in_damage() {
                 missing.push(Missing {
-                    offsets: [segment.end_offset(), next_start - 1],
+                    offsets: segment.end_offset()..next_start,
                     segment,
                     position: segment.size_bytes,
                 });
             }
         }
-        missing.retain(|gap| Some(gap.offsets[1]) >= self.log_start_offset());
+        missing.retain(|gap| Some(gap.offsets.end) > self.log_start_offset());
         missing
     }
 
@@ -223,7 +223,7 @@ impl<'a> PartitionFacts<'a> {
     pub fn log_start_in_epochs(&self) -> Option<Offset> {
         let (entry, first) = (self.scan.epoch_entries().first()?, self.scan.segments.first()?);
         let is_inside = |run: &EpochRun| {
-            run.epoch == entry.epoch && (run.first_offset..=run.last_offsets[1]).contains(&(entry.start_offset - 1))
+            run.epoch == entry.epoch && (run.first_offset..=run.last_offset).contains(&(entry.start_offset - 1))
         };
         let applies = self.scan.is_complete() && self.name().is_checkpointed() && !self.is_tiered();
         (applies && first.summary.epochs.iter().any(is_inside)).then_some(entry.start_offset)
@@ -233,7 +233,8 @@ impl<'a> PartitionFacts<'a> {
     /// two together.
     pub fn late_epoch_start(&self) -> Option<Offset> {
         let start = self.scan.epoch_entries().first()?.start_offset;
-        let applies = self.name().is_checkpointed() && self.is_tiered() && self.epoch_runs().all(|run| run.epoch >= 0);
+        let applies =
+            self.name().is_checkpointed() && self.is_tiered() && self.epoch_runs().all(|run| run.epoch.is_set());
         self.log_start_offset().filter(|log_start| applies && start > *log_start).map(|_| start)
     }
 
@@ -251,7 +252,7 @@ impl<'a> PartitionFacts<'a> {
             && !may_have_restarted
             && self.name().kind == PartitionDirKind::Live
             && self.scan.partition_dir.only_file.is_none()
-            && Some(listed.unwrap_or(0)) < first
+            && Some(listed.unwrap_or_default()) < first
             && (self.scan.epoch_entries().is_empty() || starts_locally)
     }
 

@@ -11,13 +11,13 @@ use crate::format::Offset;
 use crate::format::names::{CheckpointKind, Part, PartitionDirKind, TopicPartition};
 use crate::scan::broker_view::Recovery;
 use crate::scan::directory::LogDirScan;
+use crate::scan::discover::{LogDir, PartitionPath};
+use crate::scan::given::Node;
 use crate::scan::node::{Scanned, by_path, each_partition_dir};
 use crate::scan::partition::{self, PartitionScan};
 use crate::scan::partition_dir::PartitionDir;
 use crate::state::replay::{Replay, replay_like_broker};
 use crate::store::Store;
-use crate::store::discover::{LogDir, PartitionPath};
-use crate::store::nodes::Node;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -181,7 +181,7 @@ fn unflushed_from(directory: &LogDirScan, partition_dir: &PartitionPath) -> Offs
     if partition_dir.name.kind == PartitionDirKind::Delete {
         Offset::MAX
     } else {
-        directory.loaded(CheckpointKind::RecoveryPoint, &partition_dir.name).unwrap_or(0)
+        directory.loaded(CheckpointKind::RecoveryPoint, &partition_dir.name).unwrap_or_default()
     }
 }
 

@@ -11,8 +11,8 @@ use crate::check::survey::{Options, bytes_to_read};
 use crate::compare::side::{self, Side};
 use crate::compare::{self, Comparison, Verdict, digest};
 use crate::error::{At, Error, Result};
+use crate::scan::given::Node;
 use crate::state::nodes;
-use crate::store::nodes::Node;
 use crate::store::{Store, WHOLE_FILE_LIMIT_BYTES};
 use crate::{render, words};
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::num::NonZero;
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
@@ -13,10 +13,11 @@ use super::Status;
 use super::options::{Format, Reading, say_live};
 use crate::error::{Error, Result};
 use crate::format::message::Secrets;
-use crate::format::{Offset, Position, Timestamp};
-use crate::inspect::{EVERYTHING, Excerpt, FileKind, Input, Remark, Selection};
+use crate::format::{Offset, OffsetRange, Position, Timestamp};
+use crate::inspect::{EVERY_OFFSET, Excerpt, FileKind, Input, Remark, Selection};
 use crate::render::dump::{INTERNAL_TOPICS, Internal, Printer, unusable_filter};
-use crate::store::{Store, discover};
+use crate::scan::discover;
+use crate::store::Store;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,7 +69,7 @@ pub struct Dump {
 struct Filters {
     /// One offset, or A..B with both included. Either end may be left out
     #[arg(long, value_name = "A[..B]", value_parser = parse_offsets)]
-    offset: Option<RangeInclusive<Offset>>,
+    offset: Option<OffsetRange>,
     /// From this time on: epoch milliseconds, or ISO 8601 (UTC unless it has an offset)
     #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
     since: Option<Timestamp>,
@@ -124,7 +125,7 @@ impl Dump {
         }
         Ok(Selection {
             records: self.records || filters.control || filters.committed || key.is_some(),
-            offsets: filters.offset.clone().unwrap_or(EVERYTHING),
+            offsets: filters.offset.clone().unwrap_or(EVERY_OFFSET),
             times,
             key,
             producer_id: filters.producer,
@@ -174,7 +175,7 @@ fn parse_position(text: &str) -> std::result::Result<Position, std::num::ParseIn
     text.replace(',', "").parse()
 }
 
-fn parse_offsets(text: &str) -> std::result::Result<RangeInclusive<Offset>, &'static str> {
+fn parse_offsets(text: &str) -> std::result::Result<OffsetRange, &'static str> {
     let end = |end: &str, open: Offset| match end {
         "" if !text.is_empty() => Ok(open),
         _ => end.parse().or(Err("give an offset such as 470, or a range such as 470..531 or 470..")),
@@ -182,13 +183,13 @@ fn parse_offsets(text: &str) -> std::result::Result<RangeInclusive<Offset>, &'st
     // Findings write a range with a hyphen.
     let hyphened = text.split_once('-').filter(|(first, _)| !first.is_empty());
     let (first, last) = text.split_once("..").or(hyphened).unwrap_or((text, text));
-    let range = end(first, Offset::MIN)?..=end(last, Offset::MAX)?;
+    let range = end(first, Offset::MIN)?..end(last, Offset::MAX)? + 1;
     if range.is_empty() { Err("the range ends before it starts") } else { Ok(range) }
 }
 
 fn parse_time(text: &str) -> std::result::Result<Timestamp, &'static str> {
     let in_utc = || text.parse::<jiff::civil::DateTime>().and_then(|time| jiff::tz::Offset::UTC.to_timestamp(time));
-    let written = || text.parse::<jiff::Timestamp>().or_else(|_| in_utc()).map(|time| time.as_millisecond());
+    let written = || text.parse::<jiff::Timestamp>().or_else(|_| in_utc()).map(|time| Timestamp(time.as_millisecond()));
     text.parse().or_else(|_| written()).or(Err("give epoch milliseconds, or a time such as 2026-03-01T12:00:00Z"))
 }
 

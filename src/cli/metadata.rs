@@ -13,13 +13,13 @@ use crate::format::message::Secrets;
 use crate::format::names::{METADATA_TOPIC, QUORUM_STATE};
 use crate::format::quorum_state::QuorumState;
 use crate::render::metadata::{self, View};
+use crate::scan::discover::PartitionPath;
+use crate::scan::given::Node;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::tail::{Tail, WithoutSnapshot};
 use crate::state::caveat::Weight;
 use crate::state::cluster::{Cluster, MetadataLog};
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
-use crate::store::nodes::Node;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,7 +37,7 @@ pub struct Metadata {
     #[command(flatten)]
     paths: Paths,
     /// Replay only the records below this offset
-    #[arg(long, value_name = "OFFSET", value_parser = clap::value_parser!(Offset).range(0..))]
+    #[arg(long, value_name = "OFFSET", value_parser = options::offset_parser())]
     at: Option<Offset>,
     /// Show only these topics and their configs
     #[arg(long, value_name = "GLOB")]
@@ -87,8 +87,8 @@ fn no_log(nodes: &[Node]) -> Error {
 /// An offset that the log never had, or no longer has, is a mistake and not damage.
 fn must_reach(log: &MetadataLog, at: Offset) -> Result<()> {
     let (partition_dir, replay) = (&log.partition_dir, &log.replay);
-    let has_start = partition_dir.segments.first().is_some_and(|first| first.base_offset == 0);
-    let oldest = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset).find(|offset| *offset > 0);
+    let has_start = partition_dir.segments.first().is_some_and(|first| first.base_offset == Offset::ZERO);
+    let oldest = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset).find(|offset| *offset > Offset::ZERO);
     match oldest {
         Some(oldest) if !has_start && at < oldest => {
             Err(Error::at(&partition_dir.path, format!("the earliest state that it still holds is --at {oldest}")))

@@ -6,16 +6,18 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use clap::builder::TypedValueParser;
 use clap::{Args, ValueEnum};
 use globset::{Glob, GlobSet};
 
 use crate::check::catalogue::Code;
 use crate::check::survey::Options;
 use crate::error::{Error, Result};
+use crate::format::Offset;
 use crate::render::report::Look;
 use crate::render::text::inert;
+use crate::scan::given::Node;
 use crate::state::nodes;
-use crate::store::nodes::Node;
 use crate::store::source::Pacing;
 use crate::store::{Store, lock};
 use crate::words;
@@ -101,6 +103,10 @@ impl Topics {
 /// Colour only on a terminal, and not under `NO_COLOR`.
 pub fn look(all: bool) -> Look {
     Look { is_coloured: anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never, all }
+}
+
+pub fn offset_parser() -> impl TypedValueParser<Value = Offset> {
+    clap::value_parser!(i64).range(0..).map(Offset)
 }
 
 pub fn parse_code(text: &str) -> std::result::Result<Code, &'static str> {

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::format::Offset;
 use crate::plan::Plan;
 use crate::plan::recover::plan;
-use crate::store::nodes::Node;
+use crate::scan::given::Node;
 
 /// Do the broker's recovery after a crash, offline and in parallel, never discarding an intact batch
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     writing: Writing,
     /// Scan one partition from this offset, if that is below its recovery point
-    #[arg(long, value_name = "OFFSET", value_parser = clap::value_parser!(i64).range(0..), conflicts_with = "full")]
+    #[arg(long, value_name = "OFFSET", value_parser = super::options::offset_parser(), conflicts_with = "full")]
     from: Option<Offset>,
     /// Scan every segment
     #[arg(long)]
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let from = args.from.unwrap_or(if args.full { 0 } else { Offset::MAX });
+    let from = args.from.unwrap_or(if args.full { Offset::ZERO } else { Offset::MAX });
     args.writing.run(
         &args.reading,
         Options { extent: Extent::Recovery(from), ..Options::default() },

@@ -10,7 +10,7 @@ use crate::apply::journal::Journal;
 use crate::apply::{Session, series};
 use crate::error::Result;
 use crate::render::{self, SCHEMA_VERSION};
-use crate::store::discover::split_list;
+use crate::scan::discover::split_list;
 use crate::words::counted;
 
 /// Put back the bytes, names, owners, modes and times from before a recover or a repair

@@ -10,9 +10,9 @@ use crate::check::survey::{Options, bytes_to_read};
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::render::plan::{self as render, Outcome};
+use crate::scan::given::Node;
 use crate::state::nodes;
 use crate::store::Store;
-use crate::store::nodes::Node;
 
 #[derive(clap::Args)]
 pub struct Writing {

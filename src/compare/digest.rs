@@ -2,7 +2,6 @@
 //! to it needs a new version, and every old version must still be read.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::path::Path;
 
 use super::profile::{Loss, LossCause, Mark, Profile, Run, Voter};
@@ -11,7 +10,7 @@ use crate::format::bytes::{Reader, put_varint};
 use crate::format::crc::crc32c;
 use crate::format::names::{SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
-use crate::format::{Malformed, Offset};
+use crate::format::{LeaderEpoch, Malformed, Offset, OffsetRange};
 
 pub const MAGIC: &[u8; 14] = b"kafsck digest\n";
 const VERSION: i16 = 1;
@@ -56,27 +55,27 @@ impl Out {
         self.text(&profile.name.topic);
         self.number(profile.name.partition);
         self.optional(profile.topic_id, Self::uuid);
-        self.ascending(0, [profile.offsets.start, profile.log_start_offset, profile.offsets.end]);
-        self.optional(profile.high_watermark, Self::number);
-        self.number(profile.cleaned_below);
-        let mut floor = 0;
+        self.ascending(Offset::ZERO, [profile.offsets.start, profile.log_start_offset, profile.offsets.end]);
+        self.optional(profile.high_watermark.map(|offset| offset.0), Self::number);
+        self.number(profile.cleaned_below.0);
+        let mut floor = Offset::ZERO;
         self.list(&profile.runs, |out, run| {
-            out.number(run.epoch);
+            out.number(run.epoch.0);
             floor = out.ascending(floor, [run.offsets.start, run.offsets.end]);
         });
-        floor = 0;
+        floor = Offset::ZERO;
         self.list(&profile.marks, |out, mark| {
             floor = out.ascending(floor, [mark.from, mark.through]);
             out.0.extend(mark.sum.to_be_bytes());
         });
         self.list(&profile.losses, |out, Loss { cause, offsets, doubted }| {
             out.number(*cause as i32);
-            out.ascending(0, [doubted.start, offsets.start, offsets.end, doubted.end]);
+            out.ascending(Offset::ZERO, [doubted.start, offsets.start, offsets.end, doubted.end]);
         });
         self.optional(profile.fault.as_deref(), Self::text);
         self.optional(profile.snapshot, |out, id| {
-            out.number(id.end_offset);
-            out.number(id.epoch);
+            out.number(id.end_offset.0);
+            out.number(id.epoch.0);
         });
         self.list(&profile.voters, |out, voter| {
             out.number(voter.node_id);
@@ -144,8 +143,8 @@ impl In<'_> {
             return Err(Malformed::new("a topic's name is a path"));
         }
         let topic_id = self.optional(Self::uuid)?;
-        let [start, log_start_offset, end] = self.ascending(&mut 0)?;
-        let (mut run_floor, mut mark_floor) = (0, 0);
+        let [start, log_start_offset, end] = self.ascending(&mut Offset::default())?;
+        let (mut run_floor, mut mark_floor) = (Offset::ZERO, Offset::ZERO);
         Ok(Profile {
             name,
             topic_id,
@@ -153,18 +152,21 @@ impl In<'_> {
             log_start_offset,
             high_watermark: self.optional(Self::offset)?,
             cleaned_below: self.offset()?,
-            runs: self.list(|input| Ok(Run { epoch: input.number()?, offsets: input.range(&mut run_floor)? }))?,
+            runs: self
+                .list(|input| Ok(Run { epoch: LeaderEpoch(input.number()?), offsets: input.range(&mut run_floor)? }))?,
             marks: self.list(|input| {
                 let [from, through] = input.ascending(&mut mark_floor)?;
                 Ok(Mark { from, through, sum: u64::from_be_bytes(input.bytes.array()?) })
             })?,
             losses: self.list(|input| {
                 let cause = *LossCause::ALL.get(input.number::<usize>()?).ok_or_else(out_of_range)?;
-                let [doubted_from, start, end, doubted_to] = input.ascending(&mut 0)?;
+                let [doubted_from, start, end, doubted_to] = input.ascending(&mut Offset::default())?;
                 Ok(Loss { cause, offsets: start..end, doubted: doubted_from..doubted_to })
             })?,
             fault: self.optional(Self::text)?,
-            snapshot: self.optional(|input| Ok(SnapshotId { end_offset: input.offset()?, epoch: input.number()? }))?,
+            snapshot: self.optional(|input| {
+                Ok(SnapshotId { end_offset: input.offset()?, epoch: LeaderEpoch(input.number()?) })
+            })?,
             voters: self
                 .list(|input| Ok(Voter { node_id: input.number()?, directory_id: input.optional(Self::uuid)? }))?,
             directory_id: self.optional(Self::uuid)?,
@@ -176,19 +178,19 @@ impl In<'_> {
     }
 
     fn ascending<const N: usize>(&mut self, floor: &mut Offset) -> Parsed<[Offset; N]> {
-        let mut offsets = [0; N];
+        let mut offsets = [Offset::ZERO; N];
         for offset in &mut offsets {
-            *floor = floor.checked_add_unsigned(self.number()?).ok_or_else(out_of_range)?;
+            *floor = floor.0.checked_add_unsigned(self.number()?).map(Offset).ok_or_else(out_of_range)?;
             *offset = *floor;
         }
         Ok(offsets)
     }
 
     fn offset(&mut self) -> Parsed<Offset> {
-        self.ascending(&mut 0).map(|[offset]| offset)
+        self.ascending(&mut Offset::default()).map(|[offset]| offset)
     }
 
-    fn range(&mut self, floor: &mut Offset) -> Parsed<Range<Offset>> {
+    fn range(&mut self, floor: &mut Offset) -> Parsed<OffsetRange> {
         let [start, end] = self.ascending(floor)?;
         if start < end { Ok(start..end) } else { Err(out_of_range()) }
     }

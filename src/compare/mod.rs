@@ -143,7 +143,7 @@ fn compare_copies<'a>(store: &Store, topic_id: Option<Uuid>, copies: &Copies<'a>
         for (own, other) in [(a, b), (b, a)] {
             // What the other's retention or compaction removed is not lacking there.
             let shared_to = fork.map_or(ranks[other].tip.end_offset, |fork| fork.earliest);
-            unique[own] = unique[own].without(&Ranges::of(0..shared_to).without(&profiles[other].lost()));
+            unique[own] = unique[own].without(&Ranges::of(Offset::ZERO..shared_to).without(&profiles[other].lost()));
         }
     }
     let ends = || ranks.iter().map(|rank| rank.tip.end_offset);
@@ -151,7 +151,7 @@ fn compare_copies<'a>(store: &Store, topic_id: Option<Uuid>, copies: &Copies<'a>
     let standing = |(number, unique): (usize, Ranges)| {
         let ((side, replica), local) = (copies[number], locals[number].as_ref());
         let count = |ranges: &Ranges| count_records(&replica.profile, local, ranges);
-        let below = replica.profile.high_watermark.and_then(|offset| count(&unique.within(0..offset)));
+        let below = replica.profile.high_watermark.and_then(|offset| count(&unique.within(Offset::ZERO..offset)));
         let (rank, unique_records) = (ranks[number], count(&unique));
         Standing { side, replica, rank, unique, unique_records, unique_records_below_high_watermark: below }
     };
@@ -170,7 +170,7 @@ fn compare_copies<'a>(store: &Store, topic_id: Option<Uuid>, copies: &Copies<'a>
 
 /// Where nothing was compacted, each offset is one record.
 fn count_records(profile: &Profile, local: Option<&Local>, ranges: &Ranges) -> Option<u64> {
-    let cleaned = ranges.within(0..profile.cleaned_below);
+    let cleaned = ranges.within(Offset::ZERO..profile.cleaned_below);
     let in_cleaned = if cleaned.offset_count() == 0 { 0 } else { local?.count_records(&cleaned)? };
     Some(in_cleaned + ranges.within(profile.cleaned_below..Offset::MAX).offset_count())
 }

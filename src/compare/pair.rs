@@ -1,10 +1,8 @@
 //! Whether two copies have one history, as far as their profiles tell.
 
-use std::ops::Range;
-
 use super::profile::{Mark, Profile, Run};
 use super::ranges::Ranges;
-use crate::format::Offset;
+use crate::format::{Offset, OffsetRange};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Relation {
@@ -61,7 +59,10 @@ impl Evidence {
             (Some(epochs), Some(hashes)) => Some(Fork { latest: epochs.latest.min(hashes.latest), ..epochs }),
             (epochs, hashes) => epochs.or(hashes),
         };
-        Relation { fork, unverified: self.unproven.within(0..fork.map_or(Offset::MAX, |fork| fork.earliest)) }
+        Relation {
+            fork,
+            unverified: self.unproven.within(Offset::ZERO..fork.map_or(Offset::MAX, |fork| fork.earliest)),
+        }
     }
 }
 
@@ -84,7 +85,7 @@ fn meetings(mut a: &[Mark], mut b: &[Mark]) -> Vec<Meeting> {
 }
 
 /// Epochs only rise. So where one copy starts an epoch and the other goes on in an older one, they have forked.
-fn fork_of_epochs(a: &[Run], b: &[Run], shared: &Range<Offset>) -> Option<Fork> {
+fn fork_of_epochs(a: &[Run], b: &[Run], shared: &OffsetRange) -> Option<Fork> {
     let overtakes = |ours: &[Run], theirs: &[Run]| {
         let is_ahead = |run: &&Run| {
             let other = theirs.get(theirs.partition_point(|other| other.offsets.end <= run.offsets.start));

@@ -1,18 +1,16 @@
 //! What is kept of one copy of a partition: enough to compare it, and nothing of its records.
 
-use std::ops::Range;
-
 use super::ranges::Ranges;
-use crate::format::Offset;
 use crate::format::names::{METADATA_TOPIC, SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
+use crate::format::{LeaderEpoch, Offset, OffsetRange};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub name: TopicPartition,
     pub topic_id: Option<Uuid>,
     /// From the first segment to the log end.
-    pub offsets: Range<Offset>,
+    pub offsets: OffsetRange,
     pub log_start_offset: Offset,
     pub high_watermark: Option<Offset>,
     /// Below this the cleaner may have removed or rewritten batches.
@@ -33,8 +31,8 @@ pub struct Profile {
 /// Batches in a row with one leader epoch. Batches without an epoch are in no run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
-    pub epoch: i32,
-    pub offsets: Range<Offset>,
+    pub epoch: LeaderEpoch,
+    pub offsets: OffsetRange,
 }
 
 /// The sum of the hashes of all batches that end before any offset from `from` to `through`. The
@@ -50,9 +48,9 @@ pub struct Mark {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loss {
     pub cause: LossCause,
-    pub offsets: Range<Offset>,
+    pub offsets: OffsetRange,
     /// With the transaction markers beside it, which salvage may have written.
-    pub doubted: Range<Offset>,
+    pub doubted: OffsetRange,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +91,7 @@ impl Profile {
         self.losses.iter().map(|loss| loss.offsets.clone()).collect()
     }
 
-    pub fn doubted(&self) -> impl Iterator<Item = Range<Offset>> {
+    pub fn doubted(&self) -> impl Iterator<Item = OffsetRange> {
         self.losses.iter().map(|loss| loss.doubted.clone())
     }
 
@@ -105,7 +103,7 @@ impl Profile {
     }
 
     /// The epoch of the last batch below `offset` that has one.
-    pub fn epoch_below(&self, offset: Offset) -> Option<i32> {
+    pub fn epoch_below(&self, offset: Offset) -> Option<LeaderEpoch> {
         Some(self.runs[..self.runs.partition_point(|run| run.offsets.start < offset)].last()?.epoch)
     }
 }

@@ -1,19 +1,17 @@
 //! Reads one copy of a partition into its profile, in memory that does not grow with its batches.
 
-use std::ops::Range;
-
 use super::profile::{Loss, LossCause, Mark, Profile, Run};
 use crate::format::batch::{Header, OFFSET_LIMIT};
 use crate::format::names::{self, CheckpointKind, Part};
-use crate::format::{Offset, identity};
+use crate::format::{LeaderEpoch, Offset, OffsetRange, identity};
 use crate::scan::damage::Damage;
 use crate::scan::directory::LogDirScan;
+use crate::scan::discover::PartitionPath;
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Item, Walker};
 use crate::state::caveat::is_unfinished_write;
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 
 /// Of the multiples of each power of two, so many get a mark, counted back from the log end.
 const MARKS_PER_SCALE: i64 = 8;
@@ -31,10 +29,13 @@ pub fn hash(walker: &mut Walker, batch: &Batch) -> u64 {
         Some(marker) => [header.producer_id, marker.outcome as i64],
         None => [header.crc.into(), header.length.into()],
     };
-    [header.base_offset, header.leader_epoch.into(), contents[0], contents[1]].into_iter().fold(0, |hash: u64, word| {
-        let spread = (hash ^ word as u64).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        spread ^ (spread >> 32)
-    })
+    [header.base_offset.0, header.leader_epoch.0.into(), contents[0], contents[1]].into_iter().fold(
+        0,
+        |hash: u64, word| {
+            let spread = (hash ^ word as u64).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            spread ^ (spread >> 32)
+        },
+    )
 }
 
 pub fn is_marker(header: &Header) -> bool {
@@ -43,7 +44,7 @@ pub fn is_marker(header: &Header) -> bool {
 
 /// The cleaner of Kafka 4 turns legacy messages into batches without an epoch.
 pub fn was_rewritten(header: &Header) -> bool {
-    header.shows_compaction() || (!header.is_legacy() && header.leader_epoch < 0)
+    header.shows_compaction() || (!header.is_legacy() && !header.leader_epoch.is_set())
 }
 
 /// `pins` ascend, and get marks too: they are where a digest has its own.
@@ -54,20 +55,20 @@ pub fn profile(
     is_compacted: bool,
     pins: &[Offset],
 ) -> Profile {
-    let stored = |kind| directory.stored(kind, &at.name).filter(|offset| (0..OFFSET_LIMIT).contains(offset));
+    let stored = |kind| directory.stored(kind, &at.name).filter(|offset| (Offset::ZERO..OFFSET_LIMIT).contains(offset));
     let listed = PartitionDir::read(store, at);
     let fault = listed.as_ref().err().map(|cause| format!("The directory cannot be read: {cause}"));
     let partition_dir = listed.unwrap_or_else(|_| PartitionDir::empty(at));
-    let start = partition_dir.segments.first().map_or(0, |first| first.base_offset);
+    let start = partition_dir.segments.first().map_or(Offset::ZERO, |first| first.base_offset);
     let topic_id = store.read(&at.path.join(names::PARTITION_METADATA)).unwrap_or_default();
     let mut profiler = Profiler {
         profile: Profile {
             name: at.name.partition.clone(),
             topic_id: identity::parse_topic_id(&topic_id).ok(),
             offsets: start..start,
-            log_start_offset: 0,
+            log_start_offset: Offset::ZERO,
             high_watermark: stored(CheckpointKind::HighWatermark),
-            cleaned_below: 0,
+            cleaned_below: Offset::ZERO,
             runs: Vec::new(),
             marks: Vec::new(),
             losses: Vec::new(),
@@ -87,7 +88,7 @@ pub fn profile(
     };
     profiler.read(store, &partition_dir, [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(stored));
     let mut profile = profiler.finish(is_compacted || stored(CheckpointKind::Cleaner).is_some());
-    let log_start_offset = stored(CheckpointKind::LogStart).unwrap_or(0);
+    let log_start_offset = stored(CheckpointKind::LogStart).unwrap_or_default();
     profile.log_start_offset = log_start_offset.clamp(profile.offsets.start, profile.offsets.end);
     profile
 }
@@ -116,8 +117,8 @@ impl Profiler<'_> {
         [recovery_point, high_watermark]: [Option<Offset>; 2],
     ) {
         let log = Log::open(store, partition_dir);
-        let flushed_to = recovery_point.max(partition_dir.producer_snapshots.last().copied()).unwrap_or(0);
-        let mut claimed_end = 0;
+        let flushed_to = recovery_point.max(partition_dir.producer_snapshots.last().copied()).unwrap_or_default();
+        let mut claimed_end = Offset::ZERO;
         for files in &partition_dir.segments {
             let file = Part::Log.file_name(files.base_offset);
             let segment = match log.segment(files) {
@@ -137,17 +138,17 @@ impl Profiler<'_> {
                             && is_unfinished_write(&damage)
                             && self.profile.offsets.end.max(files.base_offset) >= flushed_to => {}
                     Item::Damage(damage) => {
-                        claimed_end = damage.lost_offsets(None).map_or(claimed_end, |[_, last]| last + 1);
+                        claimed_end = damage.lost_offsets(None).map_or(claimed_end, |lost| lost.end);
                         self.pass_over(&file, &damage);
                     }
                 }
             }
         }
-        self.skip_to(partition_dir.segments.last().map_or(0, |last| last.base_offset));
+        self.skip_to(partition_dir.segments.last().map_or(Offset::ZERO, |last| last.base_offset));
         // One checkpoint beyond the log end may itself be wrong. It takes a second witness.
         let known_end = match self.damage {
             Some(_) => flushed_to.max(claimed_end),
-            None => recovery_point.min(high_watermark).unwrap_or(0),
+            None => recovery_point.min(high_watermark).unwrap_or_default(),
         };
         self.damage.get_or_insert(LossCause::Missing);
         self.skip_to(known_end);
@@ -219,10 +220,10 @@ impl Profiler<'_> {
         }
     }
 
-    fn add_to_runs(&mut self, epoch: i32, offsets: &Range<Offset>) {
+    fn add_to_runs(&mut self, epoch: LeaderEpoch, offsets: &OffsetRange) {
         let runs = &mut self.profile.runs;
         match runs.last_mut() {
-            _ if epoch < 0 => {}
+            _ if !epoch.is_set() => {}
             Some(run) if run.epoch == epoch => run.offsets.end = offsets.end,
             _ => runs.push(Run { epoch, offsets: offsets.clone() }),
         }
@@ -243,7 +244,7 @@ impl Profiler<'_> {
         let Profile { marks, runs, offsets, .. } = &mut self.profile;
         marks.retain(|mark| {
             // The largest power of two that has a multiple in the mark.
-            let scale = 1 << ((mark.from - 1).max(0) ^ mark.through).max(1).ilog2();
+            let scale = 1 << ((mark.from - 1).0.max(0) ^ mark.through.0).max(1).ilog2();
             let holds = |offset: Offset| offset <= mark.through;
             let next_run = runs.get(runs.partition_point(|run| run.offsets.start < mark.from));
             mark.from == offsets.start
@@ -258,8 +259,9 @@ impl Profiler<'_> {
         self.thin_marks();
         let mut profile = self.profile;
         profile.marks.push(Mark { from: self.summed_to, through: self.summed_to, sum: self.sum });
-        if is_compacted || profile.cleaned_below > 0 {
-            profile.cleaned_below = profile.cleaned_below.max(self.gaps.last().map_or(0, |gap| gap.doubted.end));
+        if is_compacted || profile.cleaned_below > Offset::ZERO {
+            profile.cleaned_below =
+                profile.cleaned_below.max(self.gaps.last().map_or(Offset::ZERO, |gap| gap.doubted.end));
         } else {
             profile.losses.extend(self.gaps);
             profile.losses.sort_by_key(|loss| loss.offsets.start);

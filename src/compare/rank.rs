@@ -2,12 +2,12 @@
 
 use super::Copies;
 use super::profile::{Profile, Voter};
-use crate::format::Offset;
+use crate::format::{LeaderEpoch, Offset};
 
 /// Where a copy's history ends. The greater one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tip {
-    pub epoch: Option<i32>,
+    pub epoch: Option<LeaderEpoch>,
     pub end_offset: Offset,
 }
 

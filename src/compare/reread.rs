@@ -1,13 +1,12 @@
 //! Settles what profiles leave open, by reading those offsets again.
 
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::ops::Range;
 
 use super::pair::{Evidence, Fork};
 use super::profiler::{hash, is_marker, was_rewritten};
 use super::ranges::Ranges;
 use super::side::Replica;
-use crate::format::Offset;
+use crate::format::{Offset, OffsetRange};
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Item, Walker};
@@ -24,7 +23,7 @@ pub struct Local<'a> {
 }
 
 struct Print {
-    offsets: Range<Offset>,
+    offsets: OffsetRange,
     /// Only while the batch is sure to be as its leader wrote it.
     hash: Option<u64>,
     /// Only where the cleaner would have kept the producer and the batch's offsets.
@@ -41,7 +40,7 @@ impl<'a> Local<'a> {
     pub fn settle(&self, other: &Self, evidence: &mut Evidence) {
         let end = evidence.by_epochs.map_or(Offset::MAX, |fork| fork.earliest);
         let mut settled = Vec::new();
-        for range in evidence.unproven.within(0..end).iter() {
+        for range in evidence.unproven.within(Offset::ZERO..end).iter() {
             match self.first_difference(other, range.clone()) {
                 Some(Continue(())) => settled.push(range),
                 Some(Break(offset)) => {
@@ -66,7 +65,7 @@ impl<'a> Local<'a> {
         Some(count)
     }
 
-    fn first_difference(&self, other: &Self, mut range: Range<Offset>) -> Option<ControlFlow<Offset>> {
+    fn first_difference(&self, other: &Self, mut range: OffsetRange) -> Option<ControlFlow<Offset>> {
         while !range.is_empty() {
             let (mut ours, mut part, mut found) = (Vec::new(), range.clone(), Continue(()));
             self.each_batch(&range, |walker, batch| {
@@ -97,10 +96,10 @@ impl<'a> Local<'a> {
     /// `None` if a segment cannot be opened. Batches that repeat offsets are left out, as in a profile.
     fn each_batch(
         &self,
-        range: &Range<Offset>,
+        range: &OffsetRange,
         mut visit: impl FnMut(&mut Walker, &Batch) -> ControlFlow<()>,
     ) -> Option<()> {
-        let mut end = 0;
+        let mut end = Offset::ZERO;
         let walked = Log::open(self.store, &self.partition_dir).walk(range.start, |_, walker, item| {
             let Item::Batch(batch) = item else { return Continue(()) };
             let header = &batch.header;
@@ -122,7 +121,7 @@ impl<'a> Local<'a> {
         Print {
             offsets: header.base_offset..header.next_offset(),
             hash: (!is_doubted && !was_rewritten(header)).then(|| hash(walker, batch)),
-            producer_id: (!is_doubted && header.leader_epoch >= 0).then_some(header.producer_id),
+            producer_id: (!is_doubted && header.leader_epoch.is_set()).then_some(header.producer_id),
         }
     }
 }

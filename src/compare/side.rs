@@ -12,12 +12,12 @@ use crate::format::Offset;
 use crate::format::names::{self, PartitionDirKind, TopicPartition};
 use crate::format::quorum_state::QuorumState;
 use crate::scan::directory::LogDirScan;
+use crate::scan::discover::PartitionPath;
+use crate::scan::given::Node;
 use crate::scan::node::each_partition_dir;
 use crate::scan::partition_dir::PartitionDir;
 use crate::state::replay::{Replay, replay};
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
-use crate::store::nodes::Node;
 
 #[derive(Clone, Debug)]
 pub struct Side {

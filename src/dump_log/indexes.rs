@@ -37,7 +37,7 @@ pub fn dump_offsets(file: &JavaFile, options: &Options, out: &mut Output, report
         })?;
         frames.ensure_whole(position, &header)?;
         if header.last_offset != offset {
-            mismatches.push((offset, header.last_offset));
+            mismatches.push((offset.0, header.last_offset.0));
         }
         if !options.has(Flag::VerifyIndexOnly) {
             put!(out, "offset: ", offset, " position: ", position, "\n");
@@ -61,18 +61,19 @@ pub fn dump_times(file: &JavaFile, options: &Options, out: &mut Output, reports:
     }
     let mut finder = Finder { frames, decompressor: Decompressor::default(), on_sound_chain: None, last_search: None };
     let (mut mismatches, mut out_of_order, mut not_found) = (Pairs::new(), Pairs::new(), Pairs::new());
-    let mut previous_timestamp = -1;
+    let mut previous_timestamp = Timestamp::NONE;
     for entry in until_padding(TimeEntry::parse_all(&index), |entry| entry.relative_offset) {
         let offset = entry.offset(base_offset);
         let start = position_in(&finder.frames, file, look_up(&offset_index, base_offset, offset))?;
         match finder.first_reaching(offset, start)? {
             Some((position, header)) if header.last_offset == offset => {
                 let largest = finder.largest_timestamp(position, &header)?;
-                mismatches.extend((largest != entry.timestamp).then_some((entry.timestamp, largest)));
-                out_of_order
-                    .extend((previous_timestamp >= entry.timestamp).then_some((entry.timestamp, previous_timestamp)));
+                mismatches.extend((largest != entry.timestamp).then_some((entry.timestamp.0, largest.0)));
+                out_of_order.extend(
+                    (previous_timestamp >= entry.timestamp).then_some((entry.timestamp.0, previous_timestamp.0)),
+                );
             }
-            found => not_found.push((offset, found.map_or(-1, |(_, header)| header.last_offset))),
+            found => not_found.push((offset.0, found.map_or(-1, |(_, header)| header.last_offset.0))),
         }
         if !options.has(Flag::VerifyIndexOnly) {
             put!(out, "timestamp: ", entry.timestamp, " offset: ", offset, "\n");
@@ -177,7 +178,7 @@ impl Finder<'_> {
     }
 
     fn largest_timestamp(&mut self, position: Position, header: &Header) -> Result<Timestamp> {
-        let mut largest = -1;
+        let mut largest = Timestamp::NONE;
         let batch = self.frames.bytes(position, header)?;
         record::for_each(header, batch, &mut self.decompressor, |record| largest = record.timestamp.max(largest))
             .map_err(|cause| self.frames.damage(position, cause))?;

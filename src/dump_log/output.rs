@@ -67,7 +67,7 @@ impl Print for bool {
 }
 
 /// `OptionalLong`.
-impl Print for Option<i64> {
+impl<T: Print> Print for Option<T> {
     #[inline(always)]
     fn print(self, buffer: &mut Vec<u8>) {
         let Some(value) = self else { return "OptionalLong.empty".print(buffer) };
@@ -88,6 +88,18 @@ macro_rules! print_integers {
     )+};
 }
 print_integers!(i8, i16, i32, i64, u32, u64, usize);
+
+macro_rules! print_units {
+    ($($unit:ident),+) => {$(
+        impl Print for crate::format::$unit {
+            #[inline(always)]
+            fn print(self, buffer: &mut Vec<u8>) {
+                self.0.print(buffer);
+            }
+        }
+    )+};
+}
+print_units!(Offset, Timestamp, LeaderEpoch);
 
 impl Print for Decoded<'_> {
     #[inline]

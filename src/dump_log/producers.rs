@@ -14,11 +14,11 @@ pub fn dump_snapshot(file: &JavaFile, out: &mut Output) -> Result<()> {
         Err(error) => return out.warn(&complaint(error, &snapshot)),
     };
     for entry in entries {
-        let open_from = Some(entry.open_transaction_from).filter(|offset| *offset >= 0);
+        let open_from = Some(entry.open_transaction_from).filter(|offset| offset.is_set());
         put!(out, "producerId: ", entry.producer_id, " producerEpoch: ", entry.epoch);
         put!(out, " coordinatorEpoch: ", entry.coordinator_epoch, " currentTxnFirstOffset: ", open_from);
         put!(out, " lastTimestamp: ", entry.timestamp);
-        if entry.last_offset >= 0 {
+        if entry.last_offset.is_set() {
             let difference = entry.last_sequence.wrapping_sub(entry.offset_delta);
             let first = if entry.last_sequence < entry.offset_delta { difference ^ i32::MIN } else { difference };
             put!(out, " firstSequence: ", first, " lastSequence: ", entry.last_sequence);

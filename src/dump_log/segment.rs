@@ -26,7 +26,7 @@ pub fn dump(file: &JavaFile, options: &Options, out: &mut Output, reports: &mut 
     let mut records = (decoder.is_some() || options.has(Flag::DeepIteration)).then(|| RecordLines {
         decoder,
         shows_metadata: !options.has(Flag::SkipRecordMetadata),
-        previous_offset: -1,
+        previous_offset: Offset::NONE,
         gaps: Pairs::new(),
     });
     let (mut position, mut decompressor) = (0, Decompressor::default());
@@ -180,7 +180,7 @@ impl RecordLines {
     #[inline(always)]
     fn follow(&mut self, offset: Offset) {
         if offset != self.previous_offset.wrapping_add(1) {
-            self.gaps.push((self.previous_offset, offset));
+            self.gaps.push((self.previous_offset.0, offset.0));
         }
         self.previous_offset = offset;
     }

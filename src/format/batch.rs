@@ -3,7 +3,7 @@
 use super::bytes::field;
 use super::codec::Codec;
 use super::crc::{Checksum, crc32c};
-use super::{Offset, Timestamp};
+use super::{LeaderEpoch, Offset, OffsetRange, Timestamp};
 
 /// The offset and the length, which the length does not count.
 pub const FRAME_BYTES: u64 = 12;
@@ -15,7 +15,7 @@ pub const HEADER_BYTES: usize = 61;
 /// A magic 0 message with a null key and value.
 pub const SMALLEST_BYTES: u64 = 26;
 /// No log reaches this, and sums of lower offsets cannot overflow.
-pub const OFFSET_LIMIT: Offset = 1 << 62;
+pub const OFFSET_LIMIT: Offset = Offset(1 << 62);
 
 const LOG_APPEND_TIME: u16 = 1 << 3;
 pub const TRANSACTIONAL: u16 = 1 << 4;
@@ -33,7 +33,7 @@ pub struct Header {
     pub producer_id: i64,
     /// As stored: the bytes after this field.
     pub length: i32,
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
     pub crc: u32,
     pub base_sequence: i32,
     pub count: i32,
@@ -56,17 +56,17 @@ impl Header {
     /// Reads the magic 2 layout, whatever the magic byte says.
     #[inline(always)]
     pub fn parse_current(head: &[u8; HEADER_BYTES]) -> Self {
-        let base_offset = i64::from_be_bytes(field(head, 0));
+        let base_offset = Offset::from_be_bytes(field(head, 0));
         Self {
             base_offset,
             length: i32::from_be_bytes(field(head, LENGTH_AT)),
-            leader_epoch: i32::from_be_bytes(field(head, LEADER_EPOCH_AT)),
+            leader_epoch: LeaderEpoch::from_be_bytes(field(head, LEADER_EPOCH_AT)),
             magic: head[MAGIC_AT] as i8,
             crc: u32::from_be_bytes(field(head, 17)),
             attributes: u16::from_be_bytes(field(head, 21)),
             last_offset: base_offset.wrapping_add(i32::from_be_bytes(field(head, 23)).into()),
-            base_timestamp: i64::from_be_bytes(field(head, 27)),
-            max_timestamp: i64::from_be_bytes(field(head, 35)),
+            base_timestamp: Timestamp::from_be_bytes(field(head, 27)),
+            max_timestamp: Timestamp::from_be_bytes(field(head, 35)),
             producer_id: i64::from_be_bytes(field(head, 43)),
             producer_epoch: i16::from_be_bytes(field(head, 51)),
             base_sequence: i32::from_be_bytes(field(head, 53)),
@@ -80,7 +80,7 @@ impl Header {
         if current.magic >= 2 {
             return current;
         }
-        let timestamp = if current.magic == 1 { i64::from_be_bytes(field(&head, 18)) } else { -1 };
+        let timestamp = if current.magic == 1 { Timestamp::from_be_bytes(field(&head, 18)) } else { Timestamp::NONE };
         Self {
             length: current.length,
             magic: current.magic,
@@ -89,17 +89,17 @@ impl Header {
             base_timestamp: timestamp,
             max_timestamp: timestamp,
             count: 1,
-            ..Self::empty(current.base_offset, -1)
+            ..Self::empty(current.base_offset, LeaderEpoch::NONE)
         }
     }
 
     /// A magic 2 batch of one offset with no record, producer or time.
-    pub fn empty(offset: Offset, leader_epoch: i32) -> Self {
+    pub fn empty(offset: Offset, leader_epoch: LeaderEpoch) -> Self {
         Self {
             base_offset: offset,
             last_offset: offset,
-            base_timestamp: -1,
-            max_timestamp: -1,
+            base_timestamp: Timestamp::NONE,
+            max_timestamp: Timestamp::NONE,
             producer_id: -1,
             length: HEADER_BYTES as i32 - FRAME_BYTES as i32,
             leader_epoch,
@@ -144,6 +144,19 @@ impl Header {
         Self { leader_epoch: other.leader_epoch, ..*self } == *other
     }
 
+    /// The fields outside the CRC in which `stored` differs, such as `length 3 instead of 71`.
+    pub fn differences_from(&self, stored: &Self) -> String {
+        let fields = |header: &Self| {
+            let offset = if self.is_legacy() { header.last_offset } else { header.base_offset };
+            [offset.0, header.length.into(), header.leader_epoch.0.into(), header.magic.into()]
+        };
+        let names = [if self.is_legacy() { "offset" } else { "base offset" }, "length", "leader epoch", "magic"];
+        let values = names.into_iter().zip(fields(stored).into_iter().zip(fields(self)));
+        // A magic below 2 hides the stored epoch.
+        let wrong = values.filter(|(name, (was, is))| was != is && (*name != "leader epoch" || !stored.is_legacy()));
+        wrong.map(|(name, (was, is))| format!("{name} {was} instead of {is}")).collect::<Vec<_>>().join(" and ")
+    }
+
     /// The same batch, starting at another offset.
     pub fn moved_to(&self, base_offset: Offset) -> Self {
         let last_offset = base_offset.wrapping_add(self.last_offset_delta().into());
@@ -176,7 +189,7 @@ impl Header {
 
     #[inline(always)]
     pub fn has_sane_offsets(&self) -> bool {
-        (0..OFFSET_LIMIT).contains(&self.base_offset)
+        (Offset::ZERO..OFFSET_LIMIT).contains(&self.base_offset)
     }
 
     /// The checksum, and the byte at which it starts to apply. The CRC field ends there.
@@ -211,6 +224,10 @@ impl Header {
     #[inline(always)]
     pub fn next_offset(&self) -> Offset {
         self.last_offset.wrapping_add(1)
+    }
+
+    pub fn offsets(&self) -> OffsetRange {
+        self.base_offset..self.next_offset()
     }
 
     pub fn codec(&self) -> Option<Codec> {
@@ -255,7 +272,10 @@ impl Header {
     /// keep their timestamp.
     #[inline(always)]
     pub fn ends_salvaged_gap(&self) -> bool {
-        self.count == 0 && self.max_timestamp == -1 && self.producer_id == -1 && self.last_offset_delta() == 0
+        self.count == 0
+            && self.max_timestamp == Timestamp::NONE
+            && self.producer_id == -1
+            && self.last_offset_delta() == 0
     }
 
     /// Whether the cleaner must have rewritten this batch.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::Offset;
 use super::java::{self, Exception, Rejection};
 use super::names::TopicPartition;
+use super::{LeaderEpoch, Offset};
 
 /// The broker reserves a list for the declared count before it reads on, in a heap of 1 GiB by default.
 const UNALLOCATABLE: i32 = 100_000_000;
@@ -26,7 +26,7 @@ pub type Offsets = BTreeMap<TopicPartition, Offset>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EpochEntry {
-    pub epoch: i32,
+    pub epoch: LeaderEpoch,
     pub start_offset: Offset,
 }
 
@@ -35,8 +35,10 @@ pub fn parse_offsets(file: &[u8]) -> Checkpoint<Offsets> {
         let partition = TopicPartition { topic: topic.to_owned(), partition: java::parse_integer(partition)? };
         Some((partition, java::parse_integer::<Offset>(offset)?))
     });
-    let negative =
-        listed.iter().find(|(_, offset)| *offset < 0).map(|(name, offset)| format!("the offset of {name} is {offset}"));
+    let negative = listed
+        .iter()
+        .find(|(_, offset)| !offset.is_set())
+        .map(|(name, offset)| format!("the offset of {name} is {offset}"));
     let count = listed.len();
     let entries: Offsets = listed.into_iter().collect();
     let repeated = (entries.len() < count).then(|| "it lists a partition twice".to_owned());
@@ -47,7 +49,7 @@ pub fn parse_epochs(file: &[u8]) -> Checkpoint<Vec<EpochEntry>> {
     let mut parsed = parse(file, |[epoch, start]| {
         Some(EpochEntry { epoch: java::parse_integer(epoch)?, start_offset: java::parse_integer(start)? })
     });
-    let is_valid = |entry: &EpochEntry| entry.epoch >= 0 && entry.start_offset >= 0;
+    let is_valid = |entry: &EpochEntry| entry.epoch.is_set() && entry.start_offset.is_set();
     if !parsed.entries.iter().all(is_valid) {
         parsed.rejection.get_or_insert(Exception::Runtime.because("an epoch or its offset is negative"));
         parsed.entries.retain(is_valid);
@@ -59,7 +61,7 @@ pub fn parse_epochs(file: &[u8]) -> Checkpoint<Vec<EpochEntry>> {
 }
 
 /// The epoch of the last entry that starts at or before `offset`.
-pub fn epoch_at(entries: &[EpochEntry], offset: Offset) -> Option<i32> {
+pub fn epoch_at(entries: &[EpochEntry], offset: Offset) -> Option<LeaderEpoch> {
     let after = entries.partition_point(|entry| entry.start_offset <= offset);
     Some(entries.get(after.checked_sub(1)?)?.epoch)
 }

@@ -4,7 +4,7 @@ use super::batch::{CONTROL, Header, TRANSACTIONAL};
 use super::bytes::Reader;
 use super::codec::Decompressor;
 use super::record::{self, Record};
-use super::{Malformed, Offset, Timestamp};
+use super::{LeaderEpoch, Malformed, Offset, Timestamp};
 
 pub const ABORT: i16 = 0;
 pub const COMMIT: i16 = 1;
@@ -57,7 +57,7 @@ impl Marker {
     pub fn encode_batch(
         &self,
         offset: Offset,
-        leader_epoch: i32,
+        leader_epoch: LeaderEpoch,
         producer: (i64, i16),
         timestamp: Timestamp,
     ) -> Vec<u8> {

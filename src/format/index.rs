@@ -49,7 +49,10 @@ impl TimeEntry {
 
     #[inline(always)]
     pub fn parse(entry: &[u8; Self::BYTES]) -> Self {
-        Self { timestamp: i64::from_be_bytes(field(entry, 0)), relative_offset: i32::from_be_bytes(field(entry, 8)) }
+        Self {
+            timestamp: Timestamp::from_be_bytes(field(entry, 0)),
+            relative_offset: i32::from_be_bytes(field(entry, 8)),
+        }
     }
 
     /// Every whole entry, padding included.
@@ -98,8 +101,8 @@ impl Builder {
             base_offset,
             interval_bytes,
             indexed_position: 0,
-            largest: TimeEntry { timestamp: -1, relative_offset: 0 },
-            written_timestamp: -1,
+            largest: TimeEntry { timestamp: Timestamp::NONE, relative_offset: 0 },
+            written_timestamp: Timestamp::NONE,
             built: Rebuilt { offset_index: Vec::new(), time_index: Vec::new() },
         }
     }

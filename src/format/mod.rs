@@ -19,16 +19,12 @@ pub mod record;
 #[cfg(test)]
 pub mod tests;
 pub mod txn_index;
+mod units;
 pub mod uuid;
 
 use std::borrow::Cow;
 
-/// A record's place in its partition.
-pub type Offset = i64;
-/// A byte's place in its file. Unsigned, so that it cannot be mixed up with an [`Offset`].
-pub type Position = u64;
-/// Milliseconds since 1970, or -1.
-pub type Timestamp = i64;
+pub use units::{LeaderEpoch, Offset, OffsetRange, Position, Timestamp, first_and_last};
 
 /// Why some bytes are not what they should be. The caller adds the file and the position.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Offset, java};
+use super::{LeaderEpoch, Offset, java};
 
 pub const META_PROPERTIES: &str = "meta.properties";
 pub const LOCK: &str = ".lock";
@@ -150,7 +150,7 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SnapshotId {
     pub end_offset: Offset,
-    pub epoch: i32,
+    pub epoch: LeaderEpoch,
 }
 
 /// The name of a file in a partition directory.
@@ -198,7 +198,7 @@ impl FileName {
 
 fn snapshot_id(name: &str) -> Option<SnapshotId> {
     let (offset, epoch) = name.strip_suffix(".checkpoint")?.split_once('-')?;
-    Some(SnapshotId { end_offset: digits(offset, 20)?, epoch: digits(epoch, 10)?.try_into().ok()? })
+    Some(SnapshotId { end_offset: digits(offset, 20)?, epoch: LeaderEpoch(digits(epoch, 10)?.0.try_into().ok()?) })
 }
 
 fn digits(text: &str, width: usize) -> Option<Offset> {

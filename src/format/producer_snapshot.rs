@@ -48,11 +48,11 @@ pub fn parse(snapshot: &[u8]) -> Result<Vec<ProducerEntry>, SnapshotError> {
         producer_id: i64::from_be_bytes(field(entry, 0)),
         epoch: i16::from_be_bytes(field(entry, 8)),
         last_sequence: i32::from_be_bytes(field(entry, 10)),
-        last_offset: i64::from_be_bytes(field(entry, 14)),
+        last_offset: Offset::from_be_bytes(field(entry, 14)),
         offset_delta: i32::from_be_bytes(field(entry, 22)),
-        timestamp: i64::from_be_bytes(field(entry, 26)),
+        timestamp: Timestamp::from_be_bytes(field(entry, 26)),
         coordinator_epoch: i32::from_be_bytes(field(entry, 34)),
-        open_transaction_from: i64::from_be_bytes(field(entry, 38)),
+        open_transaction_from: Offset::from_be_bytes(field(entry, 38)),
     };
     Ok(entries.iter().map(parse_entry).collect())
 }

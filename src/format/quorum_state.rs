@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Malformed, java};
+use super::{LeaderEpoch, Malformed, java};
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct QuorumState {
     pub data_version: i32,
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
     pub leader_id: Option<i32>,
     pub voted_id: Option<i32>,
     pub voted_directory_id: Option<String>,
@@ -44,7 +44,7 @@ impl QuorumState {
         let node = |key: &str| integer(&json, key).map(|id| (id >= 0).then_some(id));
         Ok(Self {
             data_version,
-            leader_epoch: integer(&json, "leaderEpoch")?,
+            leader_epoch: LeaderEpoch(integer(&json, "leaderEpoch")?),
             leader_id: node("leaderId")?,
             voted_id: node("votedId")?,
             voted_directory_id,

@@ -171,7 +171,7 @@ fn unwrap(wrapper: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> 
         Ok(())
     })?;
     let last_inner = last_inner.ok_or_else(|| Malformed::fixed("a wrapper holds no message"))?;
-    let relative = wrapper.magic == 1 && wrapper.last_offset != 0;
+    let relative = wrapper.magic == 1 && wrapper.last_offset != Offset::ZERO;
     let shift = if relative { wrapper.last_offset.wrapping_sub(last_inner) } else { 0 };
     inner_messages(plain, |inner, message| {
         let record = legacy_message(inner, message)?;

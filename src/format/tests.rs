@@ -14,7 +14,7 @@ use super::names::{FileName, Part, Stage, TopicPartition};
 use super::producer_snapshot::{self, ProducerEntry};
 use super::txn_index::AbortedTxn;
 use super::uuid::Uuid;
-use super::{identity, record};
+use super::{LeaderEpoch, Offset, Timestamp, identity, record};
 
 /// The same cases on every run.
 pub fn seeded(cases: u32) -> ProptestConfig {
@@ -34,6 +34,7 @@ proptest! {
     #[test]
     fn batches(offset in 0..1i64 << 62, epoch: i32, time: i64, producer: (i64, i16, i32), key: Vec<u8>, value: Vec<u8>) {
         let (producer_id, producer_epoch, base_sequence) = producer;
+        let (offset, epoch, time) = (Offset(offset), LeaderEpoch(epoch), Timestamp(time));
         let timed = Header { base_timestamp: time, max_timestamp: time, ..Header::empty(offset, epoch) };
         let written = Header { producer_id, producer_epoch, base_sequence, count: 1, ..timed };
         let bytes = written.encode(&record::encode(&key, &value));
@@ -49,7 +50,7 @@ proptest! {
     #[test]
     fn markers(commits: bool, coordinator_epoch: i32, producer: (i64, i16)) {
         let marker = Marker { outcome: if commits { Outcome::Commit } else { Outcome::Abort }, coordinator_epoch };
-        let bytes = marker.encode_batch(7, 1, producer, 9);
+        let bytes = marker.encode_batch(Offset(7), LeaderEpoch(1), producer, Timestamp(9));
         prop_assert_eq!(Marker::of_batch(&Header::parse(&bytes), &bytes, &mut Decompressor::default()), Ok(Some(marker)));
     }
 
@@ -57,7 +58,7 @@ proptest! {
     fn indexes(entries: Vec<(i32, i32, i64)>) {
         let (mut offset_index, mut time_index) = (Vec::new(), Vec::new());
         let (offsets, times): (Vec<_>, Vec<_>) = entries.into_iter().map(|(relative_offset, position, timestamp)| {
-            (OffsetEntry { relative_offset, position }, TimeEntry { timestamp, relative_offset })
+            (OffsetEntry { relative_offset, position }, TimeEntry { timestamp: Timestamp(timestamp), relative_offset })
         }).unzip();
         offsets.iter().for_each(|entry| entry.encode(&mut offset_index));
         times.iter().for_each(|entry| entry.encode(&mut time_index));
@@ -67,6 +68,7 @@ proptest! {
     #[test]
     fn transaction_indexes(fields: Vec<(i16, [i64; 4])>) {
         let entries = Vec::from_iter(fields.into_iter().map(|(version, [producer_id, first_offset, last_offset, last_stable_offset])| {
+            let [first_offset, last_offset, last_stable_offset] = [first_offset, last_offset, last_stable_offset].map(Offset);
             AbortedTxn { version, producer_id, first_offset, last_offset, last_stable_offset }
         }));
         prop_assert!(AbortedTxn::parse_all(&AbortedTxn::encode_all(&entries)).eq(entries));
@@ -76,6 +78,7 @@ proptest! {
     fn producer_snapshots(fields in vec(any::<([i64; 4], [i32; 3], i16)>(), 0..8)) {
         let entries = Vec::from_iter(fields.into_iter().map(|(long, short, epoch)| {
             let ([producer_id, last_offset, timestamp, open_transaction_from], [last_sequence, offset_delta, coordinator_epoch]) = (long, short);
+            let ([last_offset, open_transaction_from], timestamp) = ([last_offset, open_transaction_from].map(Offset), Timestamp(timestamp));
             ProducerEntry { producer_id, epoch, last_sequence, last_offset, offset_delta, timestamp, coordinator_epoch, open_transaction_from }
         }));
         prop_assert_eq!(producer_snapshot::parse(&producer_snapshot::encode(&entries)), Ok(entries));
@@ -83,14 +86,14 @@ proptest! {
 
     #[test]
     fn offset_checkpoints(listed in btree_map(("[A-Za-z0-9._-]{1,249}", 0..i32::MAX), 0..i64::MAX, 0..4)) {
-        let entries = listed.into_iter().map(|((topic, partition), offset)| (TopicPartition { topic, partition }, offset)).collect();
+        let entries = listed.into_iter().map(|((topic, partition), offset)| (TopicPartition { topic, partition }, Offset(offset))).collect();
         let parsed = checkpoint::parse_offsets(&checkpoint::encode_offsets(&entries));
         prop_assert_eq!((parsed.entries, parsed.rejection, parsed.oddity), (entries, None, None));
     }
 
     #[test]
     fn epoch_checkpoints(epochs in btree_set(0..i32::MAX, 0..8), starts in btree_set(0..i64::MAX, 0..8)) {
-        let entries = Vec::from_iter(epochs.into_iter().zip(starts).map(|(epoch, start_offset)| EpochEntry { epoch, start_offset }));
+        let entries = Vec::from_iter(epochs.into_iter().zip(starts).map(|(epoch, start_offset)| EpochEntry { epoch: LeaderEpoch(epoch), start_offset: Offset(start_offset) }));
         let parsed = checkpoint::parse_epochs(&checkpoint::encode_epochs(&entries));
         prop_assert_eq!((parsed.entries, parsed.rejection, parsed.oddity), (entries, None, None));
     }
@@ -102,7 +105,7 @@ proptest! {
     }
 
     #[test]
-    fn file_names(offset in 0..1i64 << 62, part in prop::sample::select(&[Part::Log, Part::TimeIndex, Part::ProducerSnapshot])) {
+    fn file_names(offset in (0..1i64 << 62).prop_map(Offset), part in prop::sample::select(&[Part::Log, Part::TimeIndex, Part::ProducerSnapshot])) {
         prop_assert_eq!(FileName::parse(&part.file_name(offset)), FileName::Numbered { offset, part, stage: Stage::Current });
     }
 }

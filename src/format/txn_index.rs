@@ -22,9 +22,9 @@ impl AbortedTxn {
         index.as_chunks::<{ Self::BYTES }>().0.iter().map(|entry| Self {
             version: i16::from_be_bytes(field(entry, 0)),
             producer_id: i64::from_be_bytes(field(entry, 2)),
-            first_offset: i64::from_be_bytes(field(entry, 10)),
-            last_offset: i64::from_be_bytes(field(entry, 18)),
-            last_stable_offset: i64::from_be_bytes(field(entry, 26)),
+            first_offset: Offset::from_be_bytes(field(entry, 10)),
+            last_offset: Offset::from_be_bytes(field(entry, 18)),
+            last_stable_offset: Offset::from_be_bytes(field(entry, 26)),
         })
     }
 
@@ -32,7 +32,8 @@ impl AbortedTxn {
         let mut index = Vec::with_capacity(entries.len() * Self::BYTES);
         for entry in entries {
             index.extend(entry.version.to_be_bytes());
-            for value in [entry.producer_id, entry.first_offset, entry.last_offset, entry.last_stable_offset] {
+            index.extend(entry.producer_id.to_be_bytes());
+            for value in [entry.first_offset, entry.last_offset, entry.last_stable_offset] {
                 index.extend(value.to_be_bytes());
             }
         }

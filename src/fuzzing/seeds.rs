@@ -11,6 +11,7 @@ use super::{AS_METADATA_LOG, NEXT_FILE, UPDATE_CRC, WHOLE_CHECK};
 use crate::apply::journal::Journal;
 use crate::compare::digest;
 use crate::compare::side::Side;
+use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::names::{METADATA_TOPIC, Part};
 use crate::format::record;
@@ -159,7 +160,8 @@ fn stored_files() -> BTreeSet<Vec<u8>> {
 fn journal() -> Vec<u8> {
     let access = json!({"uid": 0, "gid": 0, "mode": 0o644});
     let modified = json!({"secs_since_epoch": 1, "nanos_since_epoch": 2});
-    let side = json!({"name": Part::Log.file_name(0), "size_bytes": 9, "access": access, "modified": modified});
+    let side =
+        json!({"name": Part::Log.file_name(Offset::ZERO), "size_bytes": 9, "access": access, "modified": modified});
     let [removed, inserted] = [Some(48), None].map(|position| json!([{"position": position, "size_bytes": 4}]));
     let step = json!({
         "phase": 1, "dir": 0, "folder": "orders-0", "before": side, "after": side, "in_place": true, "kept_crc32c": 0,

@@ -2,15 +2,15 @@
 //! where damage may have taken a marker.
 
 use std::collections::BTreeMap;
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::ControlFlow;
 
 use super::batches::{Batches, Segment};
 use super::remark::Remark;
-use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::control::Outcome;
 use crate::format::names::{CheckpointKind, Part};
 use crate::format::txn_index::AbortedTxn;
+use crate::format::{Offset, OffsetRange};
 use crate::scan::walker::{Batch, Item};
 use crate::store::Store;
 use crate::words::{counted, some_of};
@@ -31,16 +31,16 @@ pub struct Outcomes {
 
 impl Outcomes {
     /// Reads as much of the partition as decides the fate of `offsets`.
-    pub fn replay(store: &Store, batches: &Batches, offsets: &RangeInclusive<Offset>) -> Self {
+    pub fn replay(store: &Store, batches: &Batches, offsets: &OffsetRange) -> Self {
         let (log_start, checkpoint_fault) = batches.checkpointed(store, CheckpointKind::LogStart);
         // A transaction that is still open may have begun before `offsets`, or before the first segment.
         let (snapshot_offset, producers) = batches.producers(store).unwrap_or((Offset::MIN, Vec::new()));
-        let listed = producers.iter().filter(|producer| producer.open_transaction_from >= 0);
+        let listed = producers.iter().filter(|producer| producer.open_transaction_from.is_set());
         let seed = listed.map(|producer| (producer.producer_id, producer.open_transaction_from));
         let mut replay = Replay { seed: seed.collect(), snapshot_offset, ..Replay::default() };
-        let from = snapshot_offset.min(*offsets.start());
+        let from = snapshot_offset.min(offsets.start);
         let _ = batches.each(store, from, usize::MAX, |_, segment| match segment {
-            Ok(segment) => replay.segment(store, segment, from, *offsets.end()),
+            Ok(segment) => replay.segment(store, segment, from, offsets.end - 1),
             Err(_) => {
                 replay.doubt_all();
                 ControlFlow::Continue(())
@@ -52,9 +52,9 @@ impl Outcomes {
     }
 
     /// The part of `offsets` from the log start up to the first open transaction.
-    pub fn visible_part(&self, offsets: &RangeInclusive<Offset>) -> RangeInclusive<Offset> {
-        let last_stable = self.first_open.map_or(Offset::MAX, |(offset, _)| offset - 1);
-        self.log_start.unwrap_or(Offset::MIN).max(*offsets.start())..=last_stable.min(*offsets.end())
+    pub fn visible_part(&self, offsets: &OffsetRange) -> OffsetRange {
+        let last_stable_offset = self.first_open.map_or(Offset::MAX, |(offset, _)| offset);
+        self.log_start.unwrap_or(Offset::MIN).max(offsets.start)..last_stable_offset.min(offsets.end)
     }
 
     pub fn is_aborted(&self, header: &Header) -> bool {
@@ -65,17 +65,17 @@ impl Outcomes {
             && later.next().is_some_and(|(_, first_offset)| *first_offset <= header.last_offset)
     }
 
-    pub fn remarks(&self, offsets: &RangeInclusive<Offset>) -> impl Iterator<Item = Remark> {
+    pub fn remarks(&self, offsets: &OffsetRange) -> impl Iterator<Item = Remark> {
         let no_start = self.checkpoint_fault.as_ref().map(|fault| {
             let file = CheckpointKind::LogStart.file_name();
             Remark::damage(format!("Deleted records may be among these, because {file} is not sound: {fault}"))
         });
-        let doubtful: Vec<_> = self.doubtful.iter().filter(|first_offset| *first_offset <= offsets.end()).collect();
+        let doubtful: Vec<_> = self.doubtful.iter().filter(|first_offset| **first_offset < offsets.end).collect();
         let doubt = (!doubtful.is_empty()).then(|| {
             let (count, firsts) = (counted(doubtful.len(), "transaction"), some_of(&doubtful));
             Remark::damage(format!("Damage may hide the true outcome of {count}, begun at offset {firsts}"))
         });
-        let stop = self.first_open.filter(|(offset, _)| offset <= offsets.end()).map(|(offset, producer_id)| {
+        let stop = self.first_open.filter(|(offset, _)| *offset < offsets.end).map(|(offset, producer_id)| {
             Remark::note(format!(
                 "Consumers stop at offset {offset}, where producer {producer_id} has an open transaction"
             ))
@@ -106,7 +106,7 @@ impl Replay {
         segment.walker.seek(from);
         let mut index = None;
         while let Some(item) = segment.walker.next() {
-            let mut indexed = |segment: &Segment, markers: RangeInclusive<Offset>| -> Vec<AbortedTxn> {
+            let mut indexed = |segment: &Segment, markers: OffsetRange| -> Vec<AbortedTxn> {
                 let index = index.get_or_insert_with(|| segment.index(store, Part::TxnIndex));
                 AbortedTxn::parse_all(index).filter(|entry| markers.contains(&entry.last_offset)).collect()
             };
@@ -114,9 +114,9 @@ impl Replay {
                 Item::Damage(_) if self.open.is_empty() && self.seed.is_empty() => {}
                 Item::Damage(damage) => {
                     let lost = damage.lost_offsets(segment.walker.hints.next_base_offset.or(Some(Offset::MAX)));
-                    if let Some([first, last]) = lost {
-                        self.reach(first);
-                        self.lose_markers(&indexed(&segment, first..=last), damage.resumes_at.is_none(), &segment);
+                    if let Some(lost) = lost {
+                        self.reach(lost.start);
+                        self.lose_markers(&indexed(&segment, lost), damage.resumes_at.is_none(), &segment);
                     }
                 }
                 Item::Batch(batch) => {
@@ -124,7 +124,7 @@ impl Replay {
                     if let Some(open) = self.batch(&batch, &mut segment) {
                         let Header { producer_id, last_offset, .. } = batch.header;
                         // A lost commit would otherwise join the transaction before it to this one.
-                        let entry = open.spans_damage.then(|| indexed(&segment, last_offset..=last_offset).pop());
+                        let entry = open.spans_damage.then(|| indexed(&segment, last_offset..last_offset + 1).pop());
                         let first_offset = entry.flatten().map_or(open.first_offset, |entry| entry.first_offset);
                         self.aborted.insert((producer_id, last_offset), first_offset);
                     }

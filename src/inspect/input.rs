@@ -9,9 +9,9 @@ use crate::format::identity::{self, CleanShutdownFile, MetaProperties};
 use crate::format::names::{self, CheckpointKind, FileName, Part, PartitionDirName, Stage};
 use crate::format::quorum_state::QuorumState;
 use crate::format::{Offset, checkpoint, producer_snapshot};
+use crate::scan::discover::{self, LogDir, PartitionPath};
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Hints, Item, Walker};
-use crate::store::discover::{self, LogDir, PartitionPath};
 use crate::store::{Store, lock, or_here};
 
 /// Only a segment is larger than this, among the files that their bytes tell.
@@ -81,7 +81,8 @@ impl Input {
         store.open(path).at(path)?;
         let digits = name.split(['.', '_']).next().unwrap_or_default();
         let is_numbered = digits.len() == 20 || name[digits.len()..].starts_with('_');
-        let base_offset = digits.parse().ok().filter(|offset| is_numbered && (0..OFFSET_LIMIT).contains(offset));
+        let base_offset =
+            digits.parse().ok().filter(|offset| is_numbered && (Offset::ZERO..OFFSET_LIMIT).contains(offset));
         let kind = kind.or_else(|| by_name(&name, base_offset.is_some())).or_else(|| by_bytes(store, path));
         let kind = kind.ok_or_else(|| {
             Error::at(path, "neither its name nor its bytes tell which of Kafka's files it is. Say so with --kind")

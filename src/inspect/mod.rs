@@ -20,18 +20,19 @@ use since::Shortcuts;
 
 use crate::format::batch::Header;
 use crate::format::record::Record;
-use crate::format::{Offset, Position, Timestamp};
+use crate::format::{Offset, OffsetRange, Position, Timestamp};
 use crate::scan::damage::{Cause, Damage};
 use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
 
-pub const EVERYTHING: RangeInclusive<i64> = i64::MIN..=i64::MAX;
+pub const EVERY_OFFSET: OffsetRange = Offset::MIN..Offset::MAX;
+pub const EVERY_TIME: RangeInclusive<Timestamp> = Timestamp::MIN..=Timestamp::MAX;
 
 #[derive(Clone, Debug)]
 pub struct Selection {
     /// Records, and not batches.
     pub records: bool,
-    pub offsets: RangeInclusive<Offset>,
+    pub offsets: OffsetRange,
     pub times: RangeInclusive<Timestamp>,
     pub key: Option<Vec<u8>>,
     pub producer_id: Option<i64>,
@@ -71,7 +72,7 @@ impl Selection {
     }
 
     pub fn overlaps(&self, first: Offset, last: Offset) -> bool {
-        first <= *self.offsets.end() && last >= *self.offsets.start()
+        first < self.offsets.end && last >= self.offsets.start
     }
 
     fn admits(&self, record: &Record) -> bool {
@@ -101,7 +102,7 @@ impl Walk<'_, '_> {
         if offsets.is_empty() {
             return ControlFlow::Continue(());
         }
-        self.batches.each_named(self.store, *offsets.start(), |path, segment| match segment {
+        self.batches.each_named(self.store, offsets.start, |path, segment| match segment {
             Ok(segment) => self.segment(path, segment),
             Err(cause) => self.emit(path, Event::Remark(Remark::unreadable(&cause))),
         })
@@ -109,7 +110,7 @@ impl Walk<'_, '_> {
 
     fn segment(&mut self, path: &Path, mut segment: Segment) -> ControlFlow<Stop> {
         let mut shortcuts = Shortcuts::before(*self.selection.times.start(), self.store, &mut segment);
-        segment.walker.seek(*self.selection.offsets.start());
+        segment.walker.seek(self.selection.offsets.start);
         loop {
             shortcuts.take(&mut segment.walker);
             match segment.walker.next() {
@@ -117,7 +118,7 @@ impl Walk<'_, '_> {
                 Some(Item::Damage(damage)) => self.damage(path, &segment, &damage)?,
                 Some(Item::Batch(batch)) => {
                     self.batch(path, &mut segment.walker, &batch)?;
-                    if batch.header.last_offset >= *self.selection.offsets.end() {
+                    if batch.header.next_offset() >= self.selection.offsets.end {
                         return ControlFlow::Break(Stop::PastLastOffset);
                     }
                 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::format::codec::PayloadError;
-use crate::format::{Offset, Position};
+use crate::format::{Offset, OffsetRange, Position};
 use crate::scan::damage::Damage;
 use crate::scan::walker::Batch;
 use crate::words::{counted, grouped};
@@ -13,7 +13,7 @@ pub struct Remark {
     /// Something is wrong or was not read. Otherwise it is only worth knowing.
     pub is_damage: bool,
     pub range: Option<Range<Position>>,
-    pub offsets: Option<[Offset; 2]>,
+    pub offsets: Option<OffsetRange>,
     /// Without its full stop.
     pub message: String,
 }
@@ -47,21 +47,8 @@ impl Remark {
 
     /// `None` if the header on disk is right.
     pub fn of_stored_header(batch: &Batch) -> Option<Self> {
-        let (stored, proven) = (batch.stored.as_deref()?, &batch.header);
-        // A wrong magic makes the other fields read as nonsense.
-        let fields = match stored.magic == proven.magic {
-            false => vec![("magic", stored.magic.into(), proven.magic.into())],
-            true if proven.is_legacy() => vec![("offset", stored.last_offset, proven.last_offset)],
-            true => vec![
-                ("base offset", stored.base_offset, proven.base_offset),
-                ("leader epoch", stored.leader_epoch.into(), proven.leader_epoch.into()),
-            ],
-        };
-        let fields = fields.into_iter().chain([("length", stored.length.into(), proven.length.into())]);
-        let wrong = fields.filter(|(_, stored, proven)| stored != proven);
-        let wrong: Vec<_> =
-            wrong.map(|(name, stored, proven)| format!("{name} {stored} instead of {proven}")).collect();
-        Some(Self::at_batch(batch, &format!("has {}, and is shown corrected", wrong.join(" and "))))
+        let wrong = batch.header.differences_from(batch.stored.as_deref()?);
+        Some(Self::at_batch(batch, &format!("has {wrong}, and is shown corrected")))
     }
 
     pub fn of_records(batch: &Batch, cause: &PayloadError) -> Self {
@@ -71,7 +58,7 @@ impl Remark {
     fn at_batch(batch: &Batch, fact: &str) -> Self {
         Self {
             range: Some(batch.position..batch.end()),
-            offsets: Some([batch.header.base_offset, batch.header.last_offset]),
+            offsets: Some(batch.header.offsets()),
             ..Self::damage(format!("The batch at position {} {fact}", grouped(batch.position)))
         }
     }

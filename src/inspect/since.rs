@@ -3,23 +3,23 @@
 //! last useful entry, and then only for those intervals of the `.index` in which it has an entry.
 //! An index that lost entries, or began late, so costs time and no records.
 
-use std::ops::RangeInclusive;
-
 use super::batches::Segment;
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::names::Part;
-use crate::format::{Offset, Timestamp};
+use crate::format::{Offset, OffsetRange, Timestamp};
 use crate::scan::walker::{Item, Walker};
 use crate::store::Store;
 
 /// Runs of offsets that are all too early, the last run first.
 #[derive(Default)]
-pub struct Shortcuts(Vec<RangeInclusive<Offset>>);
+pub struct Shortcuts(Vec<OffsetRange>);
 
 impl Shortcuts {
     /// Leaves the segment's walker anywhere.
     pub fn before(since: Timestamp, store: &Store, segment: &mut Segment) -> Self {
-        let Some(base_offset) = segment.walker.hints.base_offset.filter(|_| since > 0) else { return Self::default() };
+        let Some(base_offset) = segment.walker.hints.base_offset.filter(|_| since > Timestamp(0)) else {
+            return Self::default();
+        };
         let index = segment.index(store, Part::TimeIndex);
         let entries: Vec<_> = TimeEntry::parse_all(&index[..unpadded_bytes(&index, TimeEntry::BYTES)]).collect();
         if !entries.is_sorted_by(|a, b| a.timestamp < b.timestamp && a.relative_offset <= b.relative_offset) {
@@ -30,13 +30,13 @@ impl Shortcuts {
             return Self::default();
         }
         let mut early = early.iter().map(|entry| entry.offset(base_offset)).peekable();
-        let (mut runs, mut first) = (Vec::<RangeInclusive<Offset>>::new(), base_offset);
+        let (mut runs, mut first) = (Vec::<OffsetRange>::new(), base_offset);
         for last in OffsetEntry::parse_all(segment.walker.hints.offset_index).map(|entry| entry.offset(base_offset)) {
             if let Some(vouched) = std::iter::from_fn(|| early.next_if(|offset| *offset <= last)).last() {
                 // Only a later entry speaks for the rest of the interval.
                 let end = if early.peek().is_some() { last } else { vouched };
-                let start = runs.pop_if(|run| *run.end() + 1 == first).map_or(first, |run| *run.start());
-                runs.push(start..=end);
+                let start = runs.pop_if(|run| run.end == first).map_or(first, |run| run.start);
+                runs.push(start..end + 1);
             }
             first = last + 1;
         }
@@ -48,9 +48,9 @@ impl Shortcuts {
     pub fn take(&mut self, walker: &mut Walker) {
         let here = walker.cursor();
         let Some(next_offset) = here.expected_offset else { return };
-        while let Some(run) = self.0.pop_if(|run| *run.start() <= next_offset) {
-            if next_offset < *run.end() {
-                walker.seek(*run.end());
+        while let Some(run) = self.0.pop_if(|run| run.start <= next_offset) {
+            if next_offset < run.end - 1 {
+                walker.seek(run.end - 1);
                 if walker.cursor().position <= here.position {
                     walker.jump_to(here);
                 }

@@ -5,12 +5,12 @@ use super::source_replica::SourceReplica;
 use super::{Action, Lost};
 use crate::check::cluster::Replicas;
 use crate::check::subject::PartitionFacts;
-use crate::format::Offset;
 use crate::format::checkpoint::encode_offsets;
 use crate::format::names::CheckpointKind;
+use crate::format::{Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
+use crate::scan::given::Node;
 use crate::store::Store;
-use crate::store::nodes::Node;
 use crate::words::{self, counted};
 
 /// `partitions` are all of the directory's partitions.
@@ -24,7 +24,7 @@ pub fn rebuild(
     let path = directory.dir.path.join(kind.file_name());
     let mut entries = directory.checkpoint(kind).get().map(|file| file.entries.clone()).unwrap_or_default();
     let is_topic = |topic: &str| topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    entries.retain(|name, offset| *offset >= 0 && is_topic(&name.topic));
+    entries.retain(|name, offset| offset.is_set() && is_topic(&name.topic));
     let (mut derived, mut hidden, mut doubted) = (0, Vec::new(), Vec::new());
     for facts in partitions.iter().filter(|facts| facts.name().is_checkpointed()) {
         let name = &facts.name().partition;
@@ -44,19 +44,23 @@ pub fn rebuild(
                 })
                 .ok();
                 // The broker would have raised the first epoch with the log start.
-                let untrimmed =
-                    facts.scan.epoch_entries().first().map(|first| first.start_offset).filter(|start| *start == 0);
+                let untrimmed = facts
+                    .scan
+                    .epoch_entries()
+                    .first()
+                    .map(|first| first.start_offset)
+                    .filter(|start| *start == Offset::ZERO);
                 Some(from_replica.or(untrimmed).ok_or_else(|| format!("{name} is tiered, so its log start must come from a replica (--from-replica DIR). Without one, list it by hand, from `kafsck dump --records` on __remote_log_metadata."))?)
             }
             CheckpointKind::LogStart if kept.is_none() && facts.scan.has_unknown_bytes() => {
                 return Err(format!("{name} could not be read, so its log start is not known."));
             }
             CheckpointKind::LogStart => {
-                let (first, proven) = (facts.scan.first_offset().unwrap_or(0), facts.log_start_in_epochs());
+                let (first, proven) = (facts.scan.first_offset().unwrap_or_default(), facts.log_start_in_epochs());
                 hidden.extend(
                     proven
                         .filter(|start| Some(*start) > kept)
-                        .map(|start| (name, [kept.unwrap_or(0).max(first), start - 1])),
+                        .map(|start| (name, kept.unwrap_or_default().max(first)..start)),
                 );
                 let first_epoch_start = facts.scan.epoch_entries().first().map(|entry| entry.start_offset);
                 doubted.extend(
@@ -90,14 +94,14 @@ pub fn rebuild(
     for (name, offsets) in hidden {
         edits.say(Action::safe(
             &path,
-            format!("Keep {} of {name} deleted, as its leader epochs show.", words::offsets(offsets)),
+            format!("Keep {} of {name} deleted, as its leader epochs show.", words::offsets(&offsets)),
         ));
     }
     edits.write(path, encode_offsets(&entries));
     Ok(edits)
 }
 
-pub fn lost(offsets: [Offset; 2]) -> Option<Lost> {
+pub fn lost(offsets: OffsetRange) -> Option<Lost> {
     Some(Lost { offsets, ..Lost::default() })
 }
 

@@ -47,8 +47,8 @@ impl Question<'_> {
     /// Under transactions v1 only the times tell one transaction of an epoch from the next.
     fn by_time(&self, history: &History) -> Option<Decision> {
         let (records, skew) = (&history.records, if self.one_machine { 0 } else { CLOCK_SKEW_MS });
-        let since = self.previous_marker_at.map_or(Timestamp::MIN, |time| time.saturating_sub(skew));
-        let until = self.next_marker_at.map_or(Timestamp::MAX, |time| time.saturating_add(skew));
+        let since = self.previous_marker_at.map_or(Timestamp::MIN, |time| time - skew);
+        let until = self.next_marker_at.map_or(Timestamp::MAX, |time| time + skew);
         let first = records.first()?;
         if !history.is_contiguous || (first.status != Status::Empty && first.updated_ms >= since) {
             return None;
@@ -67,8 +67,7 @@ impl Question<'_> {
         // Candidates that agree speak for this one only if its own decision is among them.
         let was_decided = self.next_marker_at.is_some() || candidates.last().copied().and_then(outcome_of).is_some();
         let is_no_earlier = |record: &&TransactionRecord| {
-            outcome_of(record).is_some()
-                && self.previous_marker_at.is_some_and(|time| record.started_ms > time.saturating_add(skew))
+            outcome_of(record).is_some() && self.previous_marker_at.is_some_and(|time| record.started_ms > time + skew)
         };
         let reaches_it = self.one_machine
             || candidates.iter().any(is_no_earlier)
@@ -102,14 +101,10 @@ mod tests {
     const COMMIT: Option<Decision> = Some(Decision::Made(Outcome::Commit));
 
     /// After a v1 transaction that started at 1,000 and committed, come `later`, each with its start.
-    fn answer(
-        later: &[(Status, Timestamp)],
-        previous_marker_at: Option<Timestamp>,
-        one_machine: bool,
-    ) -> Option<Decision> {
+    fn answer(later: &[(Status, i64)], previous_marker_at: Option<Timestamp>, one_machine: bool) -> Option<Decision> {
         let partition = TopicPartition { topic: "payments".to_owned(), partition: 0 };
-        let record = |(status, started_ms): &(Status, Timestamp)| TransactionRecord {
-            offset: 0,
+        let record = |(status, started_ms): &(Status, i64)| TransactionRecord {
+            offset: Default::default(),
             transactional_id: "teller".to_owned(),
             producer_id: 7,
             previous_producer_id: -1,
@@ -117,8 +112,8 @@ mod tests {
             status: *status,
             partitions: Vec::from_iter((*status != Status::Empty).then(|| partition.clone())),
             timeout_ms: 60_000,
-            updated_ms: started_ms + 5,
-            started_ms: *started_ms,
+            updated_ms: Timestamp(started_ms + 5),
+            started_ms: Timestamp(*started_ms),
             client_transaction_version: 0,
         };
         let earlier = [(Status::Empty, -1), (Status::Ongoing, 1000), (Status::PrepareCommit, 1000)];
@@ -137,15 +132,15 @@ mod tests {
     #[test]
     fn an_earlier_commit_does_not_decide_an_open_transaction() {
         let open = [(Status::Ongoing, 2000)];
-        assert_eq!(answer(&open, Some(1010), true), Some(Decision::Pending));
-        assert_eq!([answer(&open, Some(1010), false), answer(&open, None, true)], [None; 2]);
+        assert_eq!(answer(&open, Some(Timestamp(1010)), true), Some(Decision::Pending));
+        assert_eq!([answer(&open, Some(Timestamp(1010)), false), answer(&open, None, true)], [None; 2]);
     }
 
     #[test]
     fn a_copy_of_the_log_that_may_end_too_early_decides_nothing() {
         let committed_at = |time| [(Status::Ongoing, time), (Status::PrepareCommit, time)];
-        assert_eq!(answer(&[], Some(1010), false), None);
-        assert_eq!(answer(&committed_at(2000), Some(1010), true), COMMIT);
-        assert_eq!(answer(&committed_at(90_000), Some(1010), false), COMMIT);
+        assert_eq!(answer(&[], Some(Timestamp(1010)), false), None);
+        assert_eq!(answer(&committed_at(2000), Some(Timestamp(1010)), true), COMMIT);
+        assert_eq!(answer(&committed_at(90_000), Some(Timestamp(1010)), false), COMMIT);
     }
 }

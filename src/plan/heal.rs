@@ -72,7 +72,7 @@ fn heal_of(store: &Store, facts: &PartitionFacts, segment: &Segment, fault: &Fau
         FaultKind::Header { position: at, header, .. } => {
             let description = format!(
                 "Correct the header of the batch at position {position} ({}).",
-                words::offsets([header.base_offset, header.last_offset])
+                words::offsets(&header.offsets())
             );
             return Ok(Some((overwriting(*at, header.fields_outside_crc()), Action::safe(path, description))));
         }

@@ -44,7 +44,7 @@ fn each_update(
     mut visit: impl FnMut(Update),
 ) -> Result<()> {
     let mut open: HashMap<i64, Vec<Update>> = HashMap::new();
-    Log::open(store, partition_dir).walk(0, |_, walker, item| {
+    Log::open(store, partition_dir).walk(Offset::ZERO, |_, walker, item| {
         let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
         let header = batch.header;
         if header.is_control() {

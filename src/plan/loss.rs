@@ -7,7 +7,7 @@ use super::draft::{Edits, Reason};
 use crate::check::subject::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
-use crate::format::{Offset, Position};
+use crate::format::{OffsetRange, Position};
 use crate::scan::damage::Cause;
 use crate::scan::segment::Segment;
 use crate::scan::summary::FaultKind;
@@ -20,16 +20,12 @@ pub struct Loss<'a> {
     /// The bytes to replace. Empty where batches are simply absent.
     pub range: Range<Position>,
     /// Empty where the bytes stand in for no offset that is known.
-    pub offsets: Range<Offset>,
+    pub offsets: OffsetRange,
     /// The first lost batch's header, if it can be believed.
     pub header: Option<Header>,
 }
 
 impl Loss<'_> {
-    pub fn inclusive(&self) -> [Offset; 2] {
-        [self.offsets.start, self.offsets.end - 1]
-    }
-
     /// The header of the one batch that was lost, if it accounts for every byte and offset.
     pub fn sole_batch(&self) -> Option<&Header> {
         self.header.as_ref().filter(|header| {
@@ -59,7 +55,7 @@ pub fn losses<'a>(facts: &PartitionFacts<'a>) -> Vec<Loss<'a>> {
                         (damage.cause == Cause::Misplaced).then(|| damage.claimed.moved_to(first).next_offset());
                     let end = damage
                         .lost_offsets(segment.files.next_base_offset.or(lost_end).or(misplaced))
-                        .map_or(first, |[_, last]| last + 1);
+                        .map_or(first, |lost| lost.end);
                     Loss {
                         segment,
                         range: damage.range.clone(),
@@ -79,9 +75,7 @@ pub fn losses<'a>(facts: &PartitionFacts<'a>) -> Vec<Loss<'a>> {
         }
     }
     let absent = |segment, position, offsets| Loss { segment, range: position..position, offsets, header: None };
-    losses.extend(
-        facts.missing().iter().map(|gap| absent(gap.segment, gap.position, gap.offsets[0]..gap.offsets[1] + 1)),
-    );
+    losses.extend(facts.missing().iter().map(|gap| absent(gap.segment, gap.position, gap.offsets.clone())));
     if let Some((last, end)) = facts.scan.segments.last().filter(|last| !last.ends_in_damage()).zip(lost_end) {
         losses.push(absent(last, last.size_bytes, last.end_offset()..end));
     }

@@ -2,7 +2,6 @@
 //! among them and what it said. A lost abort exposes records, and a lost commit hides them.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use super::decision::{Decision, Question};
 use super::draft::Reason;
@@ -14,10 +13,10 @@ use crate::format::control::{Marker, Outcome};
 use crate::format::names::Part;
 use crate::format::producer_snapshot::{self, ProducerEntry};
 use crate::format::txn_index::AbortedTxn;
-use crate::format::{Offset, Timestamp};
+use crate::format::{Offset, OffsetRange, Timestamp};
+use crate::scan::discover::PartitionPath;
 use crate::state::coordinator::{History, TransactionRecord, history};
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 use crate::words;
 
 /// The operator's word on how transactions ended, by producer and, if it was given, first offset.
@@ -139,7 +138,7 @@ impl<'a> Evidence<'a> {
         &self,
         producer_id: i64,
         events: &[Event],
-        losses: &[Range<Offset>],
+        losses: &[OffsetRange],
         replacement_markers: &mut BTreeMap<Offset, ReplacementMarker>,
     ) -> Result<(), Reason> {
         let history = std::cell::LazyCell::new(|| history(self.store, &self.coordinator_logs, producer_id));
@@ -179,8 +178,9 @@ impl<'a> Evidence<'a> {
                     !replacement_markers.contains_key(offset)
                         && self.aborted.iter().all(|entry| entry.last_offset != *offset)
                 };
-                let offset =
-                    known_offset.or_else(|| loss.clone().rev().find(is_free)).ok_or_else(|| self.ask(&doubt, loss))?;
+                let offset = known_offset
+                    .or_else(|| (loss.start.0..loss.end.0).rev().map(Offset).find(is_free))
+                    .ok_or_else(|| self.ask(&doubt, loss))?;
                 // A higher epoch than the true marker's would fence the producer.
                 let epoch = if doubt.bumps_epoch { first.epoch.saturating_add(1) } else { first.epoch };
                 replacement_markers.insert(
@@ -198,7 +198,7 @@ impl<'a> Evidence<'a> {
         Ok(())
     }
 
-    fn judge(&self, doubt: &Doubt, loss: &Range<Offset>) -> Option<Verdict> {
+    fn judge(&self, doubt: &Doubt, loss: &OffsetRange) -> Option<Verdict> {
         let covers = |entry: &&AbortedTxn| {
             entry.producer_id == doubt.producer_id
                 && (entry.first_offset..entry.last_offset).contains(&doubt.open.offset)
@@ -211,7 +211,8 @@ impl<'a> Evidence<'a> {
             _ => {}
         }
         let is_still_open = |entry: &ProducerEntry| {
-            entry.producer_id == doubt.producer_id && (0..=doubt.open.offset).contains(&entry.open_transaction_from)
+            entry.producer_id == doubt.producer_id
+                && (Offset::ZERO..=doubt.open.offset).contains(&entry.open_transaction_from)
         };
         let outlives_loss =
             self.snapshots.iter().any(|(offset, entries)| *offset >= loss.end && entries.iter().any(is_still_open));
@@ -239,8 +240,8 @@ impl<'a> Evidence<'a> {
         })
     }
 
-    fn ask(&self, doubt: &Doubt, loss: &Range<Offset>) -> Reason {
-        let (id, first, lost) = (doubt.producer_id, doubt.open.offset, words::offsets([loss.start, loss.end - 1]));
+    fn ask(&self, doubt: &Doubt, loss: &OffsetRange) -> Reason {
+        let (id, first, lost) = (doubt.producer_id, doubt.open.offset, words::offsets(loss));
         format!(
             "Producer {id} has a transaction from offset {first} whose marker may have been at {lost}, and nothing here proves its outcome. \
              Find out from the application, and add --outcome {id}@{first}=commit or --outcome {id}@{first}=abort."
@@ -249,7 +250,7 @@ impl<'a> Evidence<'a> {
 }
 
 /// For each commit with no loss before its marker: its epoch, and whether the marker has the next.
-fn commit_styles(events: &[Event], losses: &[Range<Offset>]) -> Vec<(i16, bool)> {
+fn commit_styles(events: &[Event], losses: &[OffsetRange]) -> Vec<(i16, bool)> {
     let is_whole_commit = |[data, end]: &&[Event; 2]| {
         let next_loss = losses.get(losses.partition_point(|loss| loss.start < data.offset));
         data.marker.is_none()
@@ -274,9 +275,9 @@ mod tests {
     fn an_upgrade_to_transactions_v2_does_not_reach_back() {
         let commit = Some(Marker { outcome: Outcome::Commit, coordinator_epoch: 0 });
         let steps = [(0, None), (0, commit), (0, None), (1, None), (2, commit), (2, None)];
-        let event = |(offset, (epoch, marker))| Event { offset, epoch, timestamp: 0, marker };
-        let events: Vec<_> = (0..).step_by(10).zip(steps).map(event).collect();
-        let styles = commit_styles(&events, &[21..25, 51..55]);
+        let event = |(offset, (epoch, marker))| Event { offset, epoch, timestamp: Timestamp(0), marker };
+        let events: Vec<_> = (0..).step_by(10).map(Offset).zip(steps).map(event).collect();
+        let styles = commit_styles(&events, &[Offset(21)..Offset(25), Offset(51)..Offset(55)]);
         assert_eq!([0, 1, 2].map(|epoch| bumps_at(&styles, epoch)), [false, true, true]);
     }
 }

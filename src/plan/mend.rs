@@ -13,9 +13,9 @@ use crate::check::subject::PartitionFacts;
 use crate::check::survey::NodeFacts;
 use crate::format::checkpoint::encode_epochs;
 use crate::format::names::{self, PartitionDirKind};
+use crate::scan::discover::PartitionPath;
 use crate::state::groups::{self, Committed};
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 use crate::words;
 
 pub struct Mender<'a> {
@@ -60,7 +60,7 @@ impl<'a> Mender<'a> {
             return Err("The metadata log is never cut. The finding says how to rejoin the quorum.".to_owned());
         }
         let lost = words::some_of(
-            losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(loss.inclusive())),
+            losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(&loss.offsets)),
         );
         self.may_lose(facts, if lost.is_empty() { "bytes that may be records" } else { &lost }, &refusals)?;
         let logs_of = |topic: &str| -> Vec<&PartitionPath> {
@@ -81,12 +81,12 @@ impl<'a> Mender<'a> {
     }
 
     pub fn mend_head(&self, store: &Store, facts: &PartitionFacts, finding: &Finding) -> Result<Edits, Reason> {
-        let (Some(offsets), mut edits, mut refusals) = (finding.offsets, Edits::default(), Vec::new()) else {
+        let (Some(offsets), mut edits, mut refusals) = (finding.offsets.clone(), Edits::default(), Vec::new()) else {
             return Ok(Edits::default());
         };
         let restored = || {
             SourceReplica::ask(store, &self.consent.replicas, facts, |source_replica| {
-                self.consent.permit(source_replica.restore_head(offsets[0]..offsets[1] + 1)?)
+                self.consent.permit(source_replica.restore_head(offsets.clone())?)
             })
         };
         let ways = [
@@ -99,8 +99,8 @@ impl<'a> Mender<'a> {
                 Err(reason) => refusals.push(reason),
             }
         }
-        self.may_lose(facts, &words::offsets(offsets), &refusals)?;
-        let (partition_dir, first) = (&facts.scan.partition_dir, offsets[1] + 1);
+        self.may_lose(facts, &words::offsets(&offsets), &refusals)?;
+        let (partition_dir, first) = (&facts.scan.partition_dir, offsets.end);
         let mut entries = facts.scan.epoch_entries().to_vec();
         entries.drain(..entries.partition_point(|entry| entry.start_offset <= first).saturating_sub(1));
         entries.iter_mut().take(1).for_each(|entry| entry.start_offset = first);

@@ -23,7 +23,7 @@ use serde::Serialize;
 
 use crate::check::report::{Report, lossy_path};
 use crate::format::names::FileName;
-use crate::format::{Offset, Timestamp};
+use crate::format::{Offset, OffsetRange, Timestamp};
 use crate::store::content::Content;
 
 pub struct Plan {
@@ -61,7 +61,8 @@ pub enum Grade {
 /// What a lossy action gives up.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Lost {
-    pub offsets: [Offset; 2],
+    #[serde(serialize_with = "inclusive")]
+    pub offsets: OffsetRange,
     /// The times of the intact batches on either side.
     pub after_time: Option<Timestamp>,
     pub before_time: Option<Timestamp>,
@@ -69,6 +70,10 @@ pub struct Lost {
     pub producers: Vec<i64>,
     /// Those on these disks that have yet to read that far.
     pub groups: Vec<String>,
+}
+
+fn inclusive<S: serde::Serializer>(offsets: &OffsetRange, serializer: S) -> Result<S::Ok, S::Error> {
+    crate::format::first_and_last(offsets).serialize(serializer)
 }
 
 /// Something that could be fixed, and is left untouched.

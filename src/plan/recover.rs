@@ -18,10 +18,10 @@ use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind};
 use crate::format::producer_snapshot;
 use crate::format::txn_index::AbortedTxn;
 use crate::scan::directory::LogDirScan;
+use crate::scan::given::Node;
 use crate::scan::segment::Segment;
 use crate::scan::summary::Fault;
 use crate::store::Store;
-use crate::store::nodes::Node;
 use crate::words::{self, counted};
 
 /// The errors that a recovery mends, since it derives those files anew.
@@ -208,13 +208,13 @@ fn indexes(edits: &mut Edits, store: &Store, facts: &PartitionFacts, segment: &S
 fn later_epochs(edits: &mut Edits, facts: &PartitionFacts) {
     let mut entries = facts.scan.epochs.get().map(|file| file.entries.clone()).unwrap_or_default();
     let mut has_grown = false;
-    for run in facts.epoch_runs().filter(|run| run.epoch >= 0 && Some(run.last_offsets[1]) >= facts.log_start_offset())
+    for run in facts.epoch_runs().filter(|run| run.epoch.is_set() && Some(run.last_offset) >= facts.log_start_offset())
     {
         if entries.last().is_none_or(|last| last.epoch < run.epoch) {
             while entries.pop_if(|last| last.start_offset >= run.first_offset).is_some() {}
             entries.push(EpochEntry {
                 epoch: run.epoch,
-                start_offset: run.first_offset.max(facts.log_start_offset().unwrap_or(0)),
+                start_offset: run.first_offset.max(facts.log_start_offset().unwrap_or_default()),
             });
             has_grown = true;
         }

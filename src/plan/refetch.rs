@@ -24,10 +24,10 @@ pub fn refetch(store: &Store, facts: &PartitionFacts, first_loss: Option<&Loss>)
                 .to_owned(),
         );
     }
-    let log_start = facts.log_start_offset().max(scan.first_offset()).unwrap_or(0);
+    let log_start = facts.log_start_offset().max(scan.first_offset()).unwrap_or_default();
     // A partial refetch can miss a tombstone that the leader has cleaned, and so revive its key.
     let cut = first_loss.filter(|loss| !facts.may_be_compacted() && loss.offsets.start > log_start);
-    let head = facts.entry(CheckpointKind::LogStart).unwrap_or(0);
+    let head = facts.entry(CheckpointKind::LogStart).unwrap_or_default();
     let end = cut.map_or(if first_loss.is_some() { log_start } else { head }, |loss| loss.offsets.start);
 
     let mut edits = Edits::default();
@@ -77,7 +77,7 @@ pub fn refetch(store: &Store, facts: &PartitionFacts, first_loss: Option<&Loss>)
     let given_up = scan
         .end_offset()
         .filter(|old_end| *old_end > end)
-        .map(|old_end| format!("This copy gives up {}, intact records included.", words::offsets([end, old_end - 1])));
+        .map(|old_end| format!("This copy gives up {}, intact records included.", words::offsets(&(end..old_end))));
     let caution = format!(
         "{} Go on only if another broker leads {name} now: `kafka-topics.sh --bootstrap-server \"$BROKER\" --describe --topic {}`",
         facts.replicas().sentence(),

@@ -20,10 +20,10 @@ use crate::check::subject::PartitionFacts;
 use crate::check::survey::{NodeFacts, Options};
 use crate::format::Offset;
 use crate::format::names;
+use crate::scan::discover::LogDir;
+use crate::scan::given::Node;
 use crate::scan::metadata_snapshot::Correction;
 use crate::store::Store;
-use crate::store::discover::LogDir;
-use crate::store::nodes::Node;
 use crate::words::{self, counted};
 
 /// A fix can uncover another fault, but a chain this long means that the fixes go in circles.
@@ -255,11 +255,13 @@ impl Planner<'_> {
                     Some(hidden) if !self.consent.allow_data_loss => {
                         return Err(format!(
                             "Raising its log start hides {}. Add --allow-data-loss.",
-                            words::offsets(*hidden)
+                            words::offsets(hidden)
                         ));
                     }
-                    Some(hidden) => edits
-                        .say(Action { lost: checkpoints::lost(*hidden), ..Action::new(Grade::Lossy, path, change) }),
+                    Some(hidden) => edits.say(Action {
+                        lost: checkpoints::lost(hidden.clone()),
+                        ..Action::new(Grade::Lossy, path, change)
+                    }),
                     None => edits.say(Action::safe(path, change)),
                 }
                 edits.set_entry(path.clone(), partition, *offset);

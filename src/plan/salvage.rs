@@ -14,7 +14,7 @@ use crate::format::batch::Header;
 use crate::format::checkpoint::epoch_at;
 use crate::format::control::Outcome;
 use crate::format::names::Part;
-use crate::format::{Offset, Timestamp};
+use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::scan::log::Log;
 use crate::scan::walker::Item;
 use crate::state::groups::CommittedOffset;
@@ -76,7 +76,7 @@ fn node_facts(evidence: &Evidence, losses: &[Loss]) -> Result<(Vec<Surroundings>
         evidence.snapshots.first().filter(|(offset, _)| Some(*offset) <= evidence.facts.scan.first_offset());
     let wrote_before_the_log =
         |id: i64| oldest_snapshot.is_some_and(|(_, entries)| entries.iter().any(|entry| entry.producer_id == id));
-    let walked = Log::open(evidence.store, &evidence.facts.scan.partition_dir).walk(0, |_, walker, item| {
+    let walked = Log::open(evidence.store, &evidence.facts.scan.partition_dir).walk(Offset::ZERO, |_, walker, item| {
         let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
         let header = batch.header;
         while losses.get(passed).is_some_and(|loss| loss.offsets.end <= header.base_offset) {
@@ -130,8 +130,8 @@ fn bridge(
     let epoch = |offset: Offset| {
         let (before, after) =
             (around.before.map(|batch| batch.leader_epoch), around.after.map(|batch| batch.leader_epoch));
-        let fits = |epoch: &i32| before <= Some(*epoch) && after.is_none_or(|after| *epoch <= after);
-        epoch_at(facts.scan.epoch_entries(), offset).filter(fits).or(before).or(after).unwrap_or(-1)
+        let fits = |epoch: &LeaderEpoch| before <= Some(*epoch) && after.is_none_or(|after| *epoch <= after);
+        epoch_at(facts.scan.epoch_entries(), offset).filter(fits).or(before).or(after).unwrap_or(LeaderEpoch::NONE)
     };
     let empty_batch = |gap_start: Offset, end: Offset| {
         if gap_start < end { Header::empty(end - 1, epoch(end - 1)).encode(&[]) } else { Vec::new() }
@@ -177,16 +177,16 @@ fn describe(evidence: &Evidence, loss: &Loss, around: &Surroundings, committed: 
     let is_behind = |commit: &&CommittedOffset| {
         commit.topic == name.topic && commit.partition == name.partition && commit.offset < loss.offsets.end
     };
-    let time = |time: Option<Timestamp>| time.filter(|time| *time >= 0);
+    let time = |time: Option<Timestamp>| time.filter(|time| time.is_set());
     let lost = Lost {
-        offsets: loss.inclusive(),
+        offsets: loss.offsets.clone(),
         after_time: time(around.before.map(|batch| batch.max_timestamp)),
         before_time: time(around.after.map(|batch| batch.max_timestamp)),
         producers: producers.into_iter().collect(),
         groups: committed.iter().filter(is_behind).map(|commit| commit.group.clone()).collect(),
     };
     let description = match size {
-        0 => format!("Give up {}, and end the gap with an empty batch.", words::offsets(lost.offsets)),
+        0 => format!("Give up {}, and end the gap with an empty batch.", words::offsets(&lost.offsets)),
         _ => format!("{cut}, and end the gap with an empty batch."),
     };
     Action { lost: Some(lost), ..Action::new(Grade::Lossy, path, description) }

@@ -1,7 +1,7 @@
 //! Restores lost batches from another replica, once its history is proven to be the same. The
 //! source replica is only read.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use super::derived::{create_segment, remove_segment};
@@ -13,16 +13,16 @@ use crate::format::batch::Header;
 use crate::format::checkpoint::{encode_epochs, epoch_at};
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
 use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind};
-use crate::format::{Offset, identity};
+use crate::format::{Offset, OffsetRange, identity};
 use crate::scan::directory::LogDirScan;
+use crate::scan::discover::{LogDir, PartitionPath};
+use crate::scan::given::Node;
 use crate::scan::log::Log;
 use crate::scan::partition::{self, PartitionScan};
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::Item;
 use crate::store::Store;
 use crate::store::content::Content;
-use crate::store::discover::{LogDir, PartitionPath};
-use crate::store::nodes::Node;
 use crate::words;
 
 /// Another replica of one partition.
@@ -113,7 +113,7 @@ impl<'a> SourceReplica<'a> {
         }
     }
 
-    pub fn restore_head(&self, offsets: Range<Offset>) -> Result<Edits, Reason> {
+    pub fn restore_head(&self, offsets: OffsetRange) -> Result<Edits, Reason> {
         if self.facts.may_be_compacted() {
             return self.copy_whole();
         }
@@ -122,7 +122,7 @@ impl<'a> SourceReplica<'a> {
         let theirs = self.proven(offsets.clone(), None)?;
         let first = theirs.inside.first().map_or(offsets.start, |first| first.base_offset);
         create_segment(&mut edits, self.store, self.facts, first, theirs.bytes);
-        edits.say(self.action(&self.facts.scan.partition_dir.path, [first, offsets.end - 1]));
+        edits.say(self.action(&self.facts.scan.partition_dir.path, first..offsets.end));
         Ok(edits)
     }
 
@@ -154,19 +154,17 @@ impl<'a> SourceReplica<'a> {
                 .to_owned());
         }
         let theirs = self.proven(loss.offsets.clone(), loss.sole_batch())?;
-        edits.say(self.action(&self.facts.path_of(loss.segment, Part::Log), loss.inclusive()));
+        edits.say(self.action(&self.facts.path_of(loss.segment, Part::Log), loss.offsets.clone()));
         Ok(theirs.bytes)
     }
 
     /// The source replica's batches for `offsets`, if both logs agree around them.
-    fn proven(&self, offsets: Range<Offset>, lost_batch: Option<&Header>) -> Result<Stretch, Reason> {
+    fn proven(&self, offsets: OffsetRange, lost_batch: Option<&Header>) -> Result<Stretch, Reason> {
         let (ours, theirs) = (
             stretch(self.store, &self.facts.scan.partition_dir, &offsets)?,
             stretch(self.store, &self.partition_dir, &offsets)?,
         );
-        let refuse = |fact: &str| {
-            Err(format!("{} {fact} {}.", self.at.path.display(), words::offsets([offsets.start, offsets.end - 1])))
-        };
+        let refuse = |fact: &str| Err(format!("{} {fact} {}.", self.at.path.display(), words::offsets(&offsets)));
         let pairs = [ours.before.zip(theirs.before), ours.after.zip(theirs.after)];
         let epochs_agree = theirs.inside.iter().all(|batch| {
             batch.is_legacy()
@@ -269,8 +267,8 @@ impl<'a> SourceReplica<'a> {
         let mut ends = self
             .facts
             .epoch_runs()
-            .filter(|run| run.epoch >= 0)
-            .flat_map(|run| run.last_offsets.map(|offset| (offset, run.epoch)));
+            .filter(|run| run.epoch.is_set())
+            .flat_map(|run| run.batch_ends().map(|offset| (offset, run.epoch)));
         match ends.find(|(offset, epoch)| epoch_at(entries, *offset).is_some_and(|listed| listed != *epoch)) {
             _ if entries.is_empty() => {
                 Err(format!("{} has no leader epochs to prove its history.", self.at.path.display()))
@@ -295,12 +293,12 @@ impl<'a> SourceReplica<'a> {
         PartitionScan::scan(self.store, self.at, options)
     }
 
-    fn action(&self, path: &Path, offsets: [Offset; 2]) -> Action {
-        Action::safe(path, format!("Restore {} from {}.", words::offsets(offsets), self.at.path.display()))
+    fn action(&self, path: &Path, offsets: OffsetRange) -> Action {
+        Action::safe(path, format!("Restore {} from {}.", words::offsets(&offsets), self.at.path.display()))
     }
 }
 
-fn stretch(store: &Store, partition_dir: &PartitionDir, offsets: &Range<Offset>) -> Result<Stretch, Reason> {
+fn stretch(store: &Store, partition_dir: &PartitionDir, offsets: &OffsetRange) -> Result<Stretch, Reason> {
     let mut stretch = Stretch::default();
     let walked = Log::open(store, partition_dir).walk(offsets.start - 1, |path, walker, item| {
         let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };

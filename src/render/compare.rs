@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
-use std::ops::Range;
 use std::path::Path;
 
 use serde::{Serialize, Serializer};
@@ -14,7 +13,7 @@ use super::text::{self, inert};
 use crate::compare::ranges::Ranges;
 use crate::compare::side::{Replica, Side};
 use crate::compare::{Compared, Comparison, Fork, Standing, Unmatched, Verdict};
-use crate::format::Offset;
+use crate::format::{OffsetRange, first_and_last};
 use crate::words::{self, counted, grouped};
 
 const HEADINGS: [&str; 7] = [">RANK", "COPY", ">START", ">END", ">EPOCH", ">HW", "STATE"];
@@ -117,7 +116,7 @@ fn partition_json(partition: &Compared) -> Value {
         "first_difference": partition.first_difference.map(|fork| fork.earliest),
         "first_difference_at_most": partition.first_difference.map(|fork| fork.latest),
         "best": best.map(|copy| path(copy.side, copy.replica)).collect::<Value>(),
-        "unverified": partition.unverified.iter().map(inclusive).collect::<Value>(),
+        "unverified": partition.unverified.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
         "voters": (!partition.voters.is_empty()).then_some(&partition.voters),
         "copies": partition.copies.iter().map(copy_json).collect::<Value>(),
     })
@@ -126,7 +125,7 @@ fn partition_json(partition: &Compared) -> Value {
 fn copy_json(copy: &Standing) -> Value {
     let profile = &copy.replica.profile;
     let lost = profile.losses.iter();
-    let lost = lost.map(|loss| json!({"offsets": inclusive(loss.offsets.clone()), "cause": loss.cause.word()}));
+    let lost = lost.map(|loss| json!({"offsets": first_and_last(&loss.offsets), "cause": loss.cause.word()}));
     json!({
         "path": path(copy.side, copy.replica),
         "side": copy.side.name.to_string_lossy(),
@@ -140,7 +139,7 @@ fn copy_json(copy: &Standing) -> Value {
         "intact": profile.is_intact(),
         "fault": profile.fault,
         "lost": lost.collect::<Value>(),
-        "unique_offsets": copy.unique.iter().map(inclusive).collect::<Value>(),
+        "unique_offsets": copy.unique.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
         "unique_records": copy.unique_records,
         "unique_records_below_high_watermark": copy.unique_records_below_high_watermark,
     })
@@ -164,7 +163,7 @@ fn verdict(comparison: &Comparison) -> String {
 fn headline(partition: &Compared) -> String {
     match (partition.verdict, partition.first_difference) {
         (Verdict::Diverged, Some(Fork { earliest, latest })) if earliest < latest => {
-            format!("diverged somewhere in {}", words::offsets([earliest, latest]))
+            format!("diverged somewhere in {}", words::offsets(&(earliest..latest + 1)))
         }
         (Verdict::Diverged, Some(fork)) => format!("diverged at offset {}", fork.earliest),
         (_, Some(fork)) => format!("behind from offset {}", fork.earliest),
@@ -182,8 +181,8 @@ fn cells(copy: &Standing) -> Vec<String> {
         path(copy.side, copy.replica),
         profile.log_start_offset.to_string(),
         rank.tip.end_offset.to_string(),
-        or_dash(rank.tip.epoch.map(i64::from)),
-        or_dash(profile.high_watermark),
+        or_dash(rank.tip.epoch.map(|epoch| epoch.0.into())),
+        or_dash(profile.high_watermark.map(|offset| offset.0)),
         state.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]
 }
@@ -254,12 +253,8 @@ fn path(side: &Side, replica: &Replica) -> String {
     side.path_of(replica).display().to_string()
 }
 
-fn inclusive(range: Range<Offset>) -> Vec<Offset> {
-    vec![range.start, range.end - 1]
-}
-
-fn span(range: Range<Offset>) -> String {
-    words::offsets([range.start, range.end - 1])
+fn span(range: OffsetRange) -> String {
+    words::offsets(&range)
 }
 
 fn spans(ranges: &Ranges) -> String {

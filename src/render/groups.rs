@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::caveats::{self, cell};
 use super::text::table;
 use crate::format::names::OFFSETS_TOPIC;
-use crate::format::{Offset, Timestamp};
+use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::state::caveat::{Caveat, Weight};
 use crate::state::groups::CommittedOffset;
 use crate::state::lag::Groups;
@@ -125,7 +125,7 @@ struct Row<'a> {
     topic: &'a str,
     partition: i32,
     offset: Offset,
-    leader_epoch: Option<i32>,
+    leader_epoch: Option<LeaderEpoch>,
     metadata: &'a str,
     committed_ms: Timestamp,
     log_start_offset: Option<Offset>,

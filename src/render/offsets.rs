@@ -38,10 +38,8 @@ pub fn text(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> 
         }
     }
     let total = |behind: fn(&Row) -> Option<Offset>| {
-        let distances = report
-            .partitions
-            .iter()
-            .filter_map(|row| Some(row.log_end_offset?.saturating_sub(behind(row)?).max(0) as u128));
+        let distances =
+            report.partitions.iter().filter_map(|row| Some((row.log_end_offset? - behind(row)?).max(0) as u128));
         words::grouped(distances.sum::<u128>())
     };
     writeln!(out, "\n# committed and flushed   = committed, unflushed   + flushed, uncommitted   . neither")?;
@@ -86,17 +84,15 @@ fn table(out: &mut dyn Write, rows: &[&Row]) -> io::Result<()> {
 
 fn cells_of(row: &Row, detail: Detail) -> Vec<String> {
     let plain = |offset: Option<Offset>| offset.map_or("-".to_owned(), |offset| offset.to_string());
-    let relative = |offset: Option<Offset>| match offset
-        .zip(row.log_end_offset)
-        .map(|(offset, end)| (offset, offset.saturating_sub(end)))
-    {
-        Some((_, distance)) if detail == Detail::RoughDistance && distance.unsigned_abs() > 999_999 => {
-            format!("{distance:+.1e}")
-        }
-        Some((_, distance)) if detail != Detail::ValueAndDistance => format!("{distance:+}"),
-        Some((offset, distance)) if distance != 0 => format!("{offset} {distance:+}"),
-        _ => plain(offset),
-    };
+    let relative =
+        |offset: Option<Offset>| match offset.zip(row.log_end_offset).map(|(offset, end)| (offset, offset - end)) {
+            Some((_, distance)) if detail == Detail::RoughDistance && distance.unsigned_abs() > 999_999 => {
+                format!("{distance:+.1e}")
+            }
+            Some((_, distance)) if detail != Detail::ValueAndDistance => format!("{distance:+}"),
+            Some((offset, distance)) if distance != 0 => format!("{offset} {distance:+}"),
+            _ => plain(offset),
+        };
     let name = row
         .path
         .file_name()

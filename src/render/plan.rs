@@ -171,5 +171,5 @@ fn describe_loss(lost: &Lost) -> String {
     } else {
         format!(" Groups yet to read them: {}.", lost.groups.join(", "))
     };
-    format!("Lost: {}{written}.{producers}{groups}", words::offsets(lost.offsets))
+    format!("Lost: {}{written}.{producers}{groups}", words::offsets(&lost.offsets))
 }

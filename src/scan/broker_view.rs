@@ -3,7 +3,6 @@
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
-use std::ops::Range;
 
 use super::index_check::RawIndex;
 use super::summary::Fault;
@@ -11,7 +10,7 @@ use super::walker::Walker;
 use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use crate::format::control::{Marker, Outcome};
 use crate::format::index::OffsetEntry;
-use crate::format::{Offset, Position};
+use crate::format::{Offset, OffsetRange, Position, Timestamp};
 
 /// The byte of a batch that has its transactional and control flags.
 const FLAGS_AT: u64 = 22;
@@ -41,7 +40,7 @@ pub struct BadLength {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoadError {
     /// From the fault's first offset to the index entry that leads past it.
-    pub offsets: Range<Offset>,
+    pub offsets: OffsetRange,
     pub kind: LoadErrorKind,
 }
 
@@ -60,9 +59,11 @@ pub enum LoadErrorKind {
 impl Walker<'_> {
     pub fn broker_recovery(&mut self, base_offset: Offset, interval_bytes: u64) -> Recovery {
         let (mut position, mut end_offset, mut indexed_position) = (0, base_offset, 0);
-        let (mut indexed_offset, mut largest, mut timed) = (None, (-1, base_offset), None::<(i64, Offset)>);
-        let goes_back =
-            |largest: (i64, Offset), timed: Option<(i64, Offset)>| timed.is_some_and(|timed| largest.1 < timed.1);
+        let (mut indexed_offset, mut largest, mut timed) =
+            (None, (Timestamp::NONE, base_offset), None::<(Timestamp, Offset)>);
+        let goes_back = |largest: (Timestamp, Offset), timed: Option<(Timestamp, Offset)>| {
+            timed.is_some_and(|timed| largest.1 < timed.1)
+        };
         let mut aborts = AbortOrder::default();
         while let Ok(Some(header)) = self.broker_header(position) {
             let known_magic = Header { magic: header.magic.clamp(0, 2), ..header };
@@ -71,7 +72,7 @@ impl Walker<'_> {
             }
             if !(0..=i64::from(i32::MAX)).contains(&header.last_offset.wrapping_sub(base_offset)) {
                 let last = self.broker_last_batch(position, Offset::MIN).ok().flatten();
-                let overflows = last.is_some_and(|last| last.last_offset.saturating_sub(base_offset) > i32::MAX.into());
+                let overflows = last.is_some_and(|last| last.last_offset - base_offset > i32::MAX.into());
                 return if overflows { Recovery::Unknown } else { Recovery::Throws };
             }
             let marker = if header.is_control() { self.marker(position, &known_magic) } else { Ok(None) };
@@ -84,7 +85,7 @@ impl Walker<'_> {
                     return Recovery::Empties;
                 }
                 (indexed_position, indexed_offset) = (position, Some(header.last_offset));
-                timed = Some(largest).filter(|largest| largest.0 >= 0);
+                timed = Some(largest).filter(|largest| largest.0.is_set());
             }
             if !aborts.admits(&header, marker) {
                 return Recovery::Throws;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::format::batch::Header;
-use crate::format::{Offset, Position};
+use crate::format::{Offset, OffsetRange, Position};
 use crate::words::{counted, grouped};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,10 +64,10 @@ impl Damage {
     }
 
     /// The offsets that may have lain here. `end_offset` stands in where no batch follows.
-    pub fn lost_offsets(&self, end_offset: Option<Offset>) -> Option<[Offset; 2]> {
+    pub fn lost_offsets(&self, end_offset: Option<Offset>) -> Option<OffsetRange> {
         let claimed_end = self.header_fits().then(|| self.claimed.next_offset());
         let (first, end) = (self.expected_offset?, self.resumes_at.or(end_offset).or(claimed_end)?);
-        (first < end).then_some([first, end - 1])
+        (first < end).then_some(first..end)
     }
 }
 

@@ -2,12 +2,12 @@
 
 use super::metadata_snapshot::{self, SnapshotFault};
 use super::stored::{Owners, Stored};
-use crate::format::Offset;
 use crate::format::checkpoint::{self, Checkpoint, Offsets};
 use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, CheckpointKind, PartitionDirName};
+use crate::format::{LeaderEpoch, Offset};
+use crate::scan::discover::LogDir;
 use crate::store::Store;
-use crate::store::discover::LogDir;
 use crate::store::source::Access;
 
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ impl LogDirScan {
                 CleanShutdownFile::parse,
             ),
             bootstrap: unnoted.open(store, &path(names::BOOTSTRAP), dir.has(names::BOOTSTRAP), |source| {
-                Ok(metadata_snapshot::verify(source, 0))
+                Ok(metadata_snapshot::verify(source, LeaderEpoch(0)))
             }),
             unfinished_repair: unnoted.parse(
                 store,
@@ -86,7 +86,7 @@ impl LogDirScan {
         is_tiered: bool,
     ) -> Option<Offset> {
         let entry = self.loaded(CheckpointKind::LogStart, partition_dir);
-        if is_tiered { Some(entry.unwrap_or(0).max(0)) } else { entry.max(first_segment) }
+        if is_tiered { Some(entry.unwrap_or_default().max(Offset::ZERO)) } else { entry.max(first_segment) }
     }
 
     pub fn has_clean_shutdown_file(&self) -> bool {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::walker::Cursor;
 use crate::format::batch::Header;
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
-use crate::format::{Offset, Position, Timestamp};
+use crate::format::{Offset, OffsetRange, Position, Timestamp};
 use crate::store::source::Source;
 
 /// An index file, without the zeros that end it.
@@ -95,7 +95,7 @@ impl<'a> Indexes<'a> {
 
 impl IndexCheck {
     pub fn from(cursor: &Cursor, indexes: &Indexes) -> Self {
-        let floor = cursor.expected_offset.unwrap_or(0);
+        let floor = cursor.expected_offset.unwrap_or_default();
         let mut index_check = Self {
             next_offset_entry: indexes
                 .offsets
@@ -104,8 +104,8 @@ impl IndexCheck {
                 .times
                 .partition_point(|entry| TimeEntry::parse(entry).offset(indexes.base_offset) < floor),
             next_position: 0,
-            next_timed_offset: 0,
-            largest_timestamp: -1,
+            next_timed_offset: Offset::ZERO,
+            largest_timestamp: Timestamp::NONE,
             first_indexed_timestamp: None,
             offset_mismatch: None,
             time_mismatch: None,
@@ -119,7 +119,7 @@ impl IndexCheck {
         if self.next_position < position + batch.size_bytes() || self.next_timed_offset <= batch.last_offset {
             let time = (batch.magic > 0).then_some(batch.max_timestamp);
             let bytes = position..position + batch.size_bytes();
-            self.meet_entries(indexes, bytes, [batch.base_offset, batch.last_offset], time);
+            self.meet_entries(indexes, bytes, batch.offsets(), time);
         }
         self.largest_timestamp = self.largest_timestamp.max(batch.max_timestamp);
     }
@@ -177,7 +177,7 @@ impl IndexCheck {
             last_offset,
         );
         // A first record of time 0 gives an entry that looks like padding.
-        state.is_padded &= !(self.largest_timestamp == 0 && raw.size_bytes == TimeEntry::BYTES as u64);
+        state.is_padded &= !(self.largest_timestamp == Timestamp(0) && raw.size_bytes == TimeEntry::BYTES as u64);
         state
     }
 
@@ -186,9 +186,10 @@ impl IndexCheck {
         &mut self,
         indexes: &Indexes,
         bytes: Range<Position>,
-        [first, last]: [Offset; 2],
+        offsets: OffsetRange,
         time: Option<Timestamp>,
     ) {
+        let (first, last) = (offsets.start, offsets.end - 1);
         while let Some((offset, at)) = indexes.offset_entry(self.next_offset_entry).filter(|(_, at)| *at < bytes.end) {
             let number = self.next_offset_entry;
             let previous = indexes.offset_entry(number.wrapping_sub(1)).map(|(offset, _)| offset);
@@ -256,7 +257,7 @@ fn offset_disorder(index: &[u8]) -> Option<Mismatch> {
 }
 
 fn time_disorder(index: &[u8]) -> Option<Mismatch> {
-    let mut previous = TimeEntry { timestamp: -1, relative_offset: 0 };
+    let mut previous = TimeEntry { timestamp: Timestamp::NONE, relative_offset: 0 };
     let number = TimeEntry::parse_all(index).position(|entry| {
         let before = std::mem::replace(&mut previous, entry);
         entry.timestamp <= before.timestamp || entry.relative_offset < before.relative_offset

@@ -2,9 +2,9 @@
 
 use super::damage::Cause;
 use super::walker::{Hints, Item, Walker};
-use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::control::{self, SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
+use crate::format::{LeaderEpoch, Offset, Position};
 use crate::store::source::Source;
 
 /// The first thing wrong with a snapshot.
@@ -36,12 +36,12 @@ pub enum Effect {
 }
 
 /// Every batch is in the `epoch` of the snapshot's name.
-pub fn verify(source: &Source, epoch: i32) -> Option<SnapshotFault> {
-    let mut walker = Walker::new(source, Hints { base_offset: Some(0), ..Hints::default() });
+pub fn verify(source: &Source, epoch: LeaderEpoch) -> Option<SnapshotFault> {
+    let mut walker = Walker::new(source, Hints { base_offset: Some(Offset::ZERO), ..Hints::default() });
     let fault = |position, reason: &str, effect| {
         Some(SnapshotFault { position, reason: reason.to_owned(), effect, is_unread: false, correction: None })
     };
-    let (mut last_control, mut next_offset) = (None, 0);
+    let (mut last_control, mut next_offset) = (None, Offset::ZERO);
     while let Some(item) = walker.next() {
         let batch = match item {
             Item::Batch(batch) => batch,

@@ -3,6 +3,8 @@
 pub mod broker_view;
 pub mod damage;
 pub mod directory;
+pub mod discover;
+pub mod given;
 pub mod index_check;
 pub mod log;
 pub mod metadata_snapshot;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::directory::LogDirScan;
 use super::partition::PartitionScan;
-use crate::store::discover::PartitionPath;
+use crate::scan::discover::PartitionPath;
 use crate::store::or_here;
 
 /// One log directory, with the partitions that were read.

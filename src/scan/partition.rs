@@ -14,8 +14,8 @@ use crate::format::names::{self, FileName, Part, SnapshotId};
 use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
 use crate::format::{Malformed, Offset, identity};
+use crate::scan::discover::PartitionPath;
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 
 /// How to read one partition.
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +79,7 @@ impl PartitionScan {
             let wanted = partition_dir
                 .segments
                 .get(partition_dir.segment_holding(offset))
-                .map_or(0, |segment| segment.base_offset);
+                .map_or(Offset::ZERO, |segment| segment.base_offset);
             let mut earlier = partition_dir.producer_snapshots.iter().rev().filter(|snapshot| **snapshot <= wanted);
             let start = earlier
                 .find(|snapshot| read_snapshot(&mut Owners::default(), **snapshot).get().is_some_and(Result::is_ok));
@@ -100,8 +100,8 @@ impl PartitionScan {
 
         let log_start_offset = options
             .log_start_offset
-            .unwrap_or(0)
-            .max(partition_dir.segments.first().map_or(0, |first| first.base_offset));
+            .unwrap_or_default()
+            .max(partition_dir.segments.first().map_or(Offset::ZERO, |first| first.base_offset));
         let producer_state = ProducerState::of(
             &mut segments,
             &partition_dir.producer_snapshots,

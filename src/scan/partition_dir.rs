@@ -10,7 +10,7 @@ use super::walker::{Hints, Item, Walker};
 use crate::format::Offset;
 use crate::format::index::OffsetEntry;
 use crate::format::names::{FileName, Part, PartitionDirName, SnapshotId, Stage};
-use crate::store::discover::PartitionPath;
+use crate::scan::discover::PartitionPath;
 use crate::store::{Kind, Store};
 
 /// One segment's `.log` and indexes.
@@ -148,8 +148,8 @@ impl PartitionDir {
             self.swaps.push(self.measure_swap(store, *offset, has_source));
         }
         let whole = || self.swaps.iter().filter(|swap| !swap.is_torn);
-        let replaced = whole().map(|swap| swap.base_offset).min().unwrap_or(0)
-            ..whole().map(|swap| swap.end_offset).max().unwrap_or(0);
+        let replaced = whole().map(|swap| swap.base_offset).min().unwrap_or_default()
+            ..whole().map(|swap| swap.end_offset).max().unwrap_or_default();
         let is_torn = |offset: &Offset| self.swaps.iter().any(|swap| swap.is_torn && swap.base_offset == *offset);
         let kept = in_stage(Stage::Current).filter(|(offset, ..)| !replaced.contains(offset));
         let mut by_offset: BTreeMap<Offset, [Option<Stage>; 4]> = BTreeMap::new();

@@ -217,17 +217,18 @@ impl<'a> Pass<'a> {
             summary.epochs.push(EpochRun {
                 epoch: header.leader_epoch,
                 first_offset: header.base_offset,
-                last_offsets: [header.last_offset; 2],
+                last_offset: header.last_offset,
+                first_batch_last_offset: header.last_offset,
             });
         }
         let skipped_from =
             before.expected_offset.filter(|expected| *expected < header.base_offset && !before.after_damage);
         match skipped_from {
             Some(first) if header.ends_salvaged_gap() => {
-                summary.salvaged.extend((summary.salvaged.len() < MOST_GAPS).then_some([first, header.base_offset]))
+                summary.salvaged.extend((summary.salvaged.len() < MOST_GAPS).then_some(first..header.next_offset()))
             }
             Some(first) if summary.gaps.len() < MOST_GAPS => {
-                summary.gaps.push(Gap { position: before.position, offsets: [first, header.base_offset - 1] })
+                summary.gaps.push(Gap { position: before.position, offsets: first..header.base_offset })
             }
             _ => {}
         }
@@ -300,7 +301,7 @@ impl<'a> Pass<'a> {
         summary.salvaged.extend(share.summary.salvaged.into_iter().take(MOST_GAPS - summary.salvaged.len()));
         for run in share.summary.epochs {
             match summary.epochs.last_mut() {
-                Some(last) if last.epoch == run.epoch => last.last_offsets[1] = run.last_offsets[1],
+                Some(last) if last.epoch == run.epoch => last.last_offset = run.last_offset,
                 _ => summary.epochs.push(run),
             }
         }

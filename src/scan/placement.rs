@@ -6,7 +6,7 @@ use super::walker::Walker;
 use crate::format::batch::Header;
 use crate::format::checkpoint::epoch_at;
 use crate::format::index::OffsetEntry;
-use crate::format::{Offset, Position};
+use crate::format::{LeaderEpoch, Offset, Position};
 
 impl Walker<'_> {
     /// The header with its true offset and epoch, or why the batch cannot stand here.
@@ -42,7 +42,7 @@ impl Walker<'_> {
         }
         // Compaction or damage left room on both sides.
         let room = expected..=following - span;
-        let mut unflipped = (0..64).map(|bit| claimed ^ (1 << bit)).filter(|offset| room.contains(offset));
+        let mut unflipped = (0..64).map(|bit| Offset(claimed.0 ^ (1 << bit))).filter(|offset| room.contains(offset));
         match (unflipped.next(), unflipped.next()) {
             _ if let Some(indexed) =
                 self.indexed_offset(position).map(|last| last + 1 - span).filter(|base| base == room.end()) =>
@@ -78,7 +78,7 @@ impl Walker<'_> {
         if self.cursor.after_damage {
             return Err(Cause::Misplaced);
         }
-        let one_bit_off = (header.base_offset ^ expected).count_ones() == 1;
+        let one_bit_off = (header.base_offset.0 ^ expected.0).count_ones() == 1;
         let is_stale = header.has_sane_offsets() && !one_bit_off && !is_vouched_for(&moved);
         if is_stale || self.occurs_before(position, header) { Err(Cause::Stale) } else { Ok(expected) }
     }
@@ -122,7 +122,7 @@ impl Walker<'_> {
     }
 
     /// Only a batch that differs from both of its neighbours is doubted.
-    fn true_epoch(&self, position: Position, header: &Header) -> i32 {
+    fn true_epoch(&self, position: Position, header: &Header) -> LeaderEpoch {
         let (claimed, before) = (header.leader_epoch, self.cursor.leader_epoch);
         if header.is_legacy() || before == Some(claimed) {
             return claimed;
@@ -133,15 +133,17 @@ impl Walker<'_> {
             return claimed;
         }
         // At a segment's edge, the unseen neighbour may share an epoch that the file starts too late or early.
-        let rank = |epoch: Option<i32>| self.hints.epochs.iter().position(|entry| Some(entry.epoch) == epoch);
+        let rank = |epoch: Option<LeaderEpoch>| self.hints.epochs.iter().position(|entry| Some(entry.epoch) == epoch);
         if let Some((own, listed)) = rank(Some(claimed)).zip(rank(listed))
             && ((after.is_none() && own == listed + 1) || (before.is_none() && own + 1 == listed))
         {
             return claimed;
         }
         // Legacy batches, and those that the cleaner converted, have -1 and constrain nothing.
-        let (before, after) = (before.filter(|epoch| *epoch >= 0), after.filter(|epoch| *epoch >= 0));
-        let fits = |epoch: i32| before.is_none_or(|before| before <= epoch) && after.is_none_or(|after| epoch <= after);
+        let (before, after) = (before.filter(|epoch| epoch.is_set()), after.filter(|epoch| epoch.is_set()));
+        let fits = |epoch: LeaderEpoch| {
+            before.is_none_or(|before| before <= epoch) && after.is_none_or(|after| epoch <= after)
+        };
         match (before, after, listed) {
             (Some(before), Some(after), _) if before == after => before,
             (.., Some(listed))
@@ -150,13 +152,13 @@ impl Walker<'_> {
                 listed
             }
             (None, None, Some(listed))
-                if claimed != -1
+                if claimed != LeaderEpoch::NONE
                     && self.cursor.expected_offset.is_some()
                     && self.hints.epochs.iter().all(|entry| entry.epoch != claimed) =>
             {
                 listed
             }
-            _ if claimed == -1 || (claimed >= 0 && fits(claimed)) => claimed,
+            _ if claimed == LeaderEpoch::NONE || (claimed.is_set() && fits(claimed)) => claimed,
             (Some(before), Some(after), _) if before > after => claimed,
             _ => before.or(after).unwrap_or(claimed),
         }

@@ -29,8 +29,8 @@ pub struct Activity {
     pub timestamp: Timestamp,
     pub coordinator_epoch: Option<i32>,
     pub open_from: Option<Offset>,
-    /// Its first and last marker in the stretch.
-    pub markers: Option<[Offset; 2]>,
+    pub first_marker: Option<Offset>,
+    pub last_marker: Option<Offset>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,11 +95,19 @@ impl<'a> Waiting<'a> {
 }
 
 impl Activity {
-    const NONE: Self =
-        Self { epoch: -1, last_batch: None, timestamp: -1, coordinator_epoch: None, open_from: None, markers: None };
+    const NONE: Self = Self {
+        epoch: -1,
+        last_batch: None,
+        timestamp: Timestamp::NONE,
+        coordinator_epoch: None,
+        open_from: None,
+        first_marker: None,
+        last_marker: None,
+    };
 
-    pub fn last_marker(&self) -> Option<Offset> {
-        self.markers.map(|[_, last]| last)
+    pub fn with_markers_of(self, other: Option<&Self>) -> Self {
+        let Self { first_marker, last_marker, .. } = *other.unwrap_or(&Self::NONE);
+        Self { first_marker, last_marker, ..self }
     }
 }
 
@@ -112,11 +120,17 @@ impl ProducerStateDelta {
                 (entry.last_offset, entry.last_sequence, entry.offset_delta, entry.epoch);
             let activity = Activity {
                 epoch,
-                last_batch: (last_offset >= 0).then_some(LastBatch { last_offset, last_sequence, offset_delta, epoch }),
+                last_batch: (last_offset.is_set()).then_some(LastBatch {
+                    last_offset,
+                    last_sequence,
+                    offset_delta,
+                    epoch,
+                }),
                 timestamp: entry.timestamp,
                 coordinator_epoch: (entry.coordinator_epoch >= 0).then_some(entry.coordinator_epoch),
-                open_from: (entry.open_transaction_from >= 0).then_some(entry.open_transaction_from),
-                markers: None,
+                open_from: (entry.open_transaction_from.is_set()).then_some(entry.open_transaction_from),
+                first_marker: None,
+                last_marker: None,
             };
             producer_delta.set(entry.producer_id, activity);
         }
@@ -132,11 +146,11 @@ impl ProducerStateDelta {
                 producer_id: *producer_id,
                 epoch: activity.epoch,
                 last_sequence: batch.map_or(-1, |batch| batch.last_sequence),
-                last_offset: batch.map_or(-1, |batch| batch.last_offset),
+                last_offset: batch.map_or(Offset::NONE, |batch| batch.last_offset),
                 offset_delta: batch.map_or(0, |batch| batch.offset_delta),
                 timestamp: activity.timestamp,
                 coordinator_epoch: activity.coordinator_epoch.unwrap_or(-1),
-                open_transaction_from: activity.open_from.unwrap_or(-1),
+                open_transaction_from: activity.open_from.unwrap_or(Offset::NONE),
             }
         };
         let mut entries: Vec<_> = self.producers.iter().map(entry).collect();
@@ -189,12 +203,12 @@ impl ProducerStateDelta {
             return;
         }
         // Aborts ascend, so a transaction that has ended before one has ended before the next.
-        let first_marker = |producer_id: &i64| later.producers.get(producer_id)?.markers.map(|[first, _]| first);
+        let first_marker = |producer_id: &i64| later.producers.get(producer_id)?.first_marker;
         let mut inherited = self.open.iter().peekable();
         for mut abort in later.aborts.iter().copied() {
             if let (None, Some(before)) = (abort.previous_marker, self.producers.get(&abort.producer_id)) {
                 abort.first_offset = before.open_from.or(abort.first_offset);
-                abort.previous_marker = before.last_marker();
+                abort.previous_marker = before.last_marker;
             }
             while inherited
                 .next_if(|(_, id)| first_marker(id).is_some_and(|marker| marker <= abort.marker_offset))
@@ -208,11 +222,9 @@ impl ProducerStateDelta {
             let joined = Activity {
                 last_batch: after.last_batch.or(before.last_batch),
                 coordinator_epoch: after.coordinator_epoch.or(before.coordinator_epoch),
-                open_from: before.open_from.filter(|_| after.markers.is_none()).or(after.open_from),
-                markers: match (before.markers, after.markers) {
-                    (Some([first, _]), Some([_, last])) => Some([first, last]),
-                    (before, after) => before.or(after),
-                },
+                open_from: before.open_from.filter(|_| after.last_marker.is_none()).or(after.open_from),
+                first_marker: before.first_marker.or(after.first_marker),
+                last_marker: after.last_marker.or(before.last_marker),
                 ..after
             };
             self.set(producer_id, joined);
@@ -240,7 +252,8 @@ impl ProducerStateDelta {
             timestamp: batch.max_timestamp,
             coordinator_epoch: Some(marker.coordinator_epoch),
             open_from: None,
-            markers: Some([before.markers.map_or(marker_offset, |[first, _]| first), marker_offset]),
+            first_marker: before.first_marker.or(Some(marker_offset)),
+            last_marker: Some(marker_offset),
         };
         self.set(producer_id, after);
         if marker.outcome == Outcome::Abort {
@@ -249,7 +262,7 @@ impl ProducerStateDelta {
                 producer_id,
                 marker_offset,
                 first_offset: before.open_from,
-                previous_marker: before.last_marker(),
+                previous_marker: before.last_marker,
                 others_open_from,
             });
         }
@@ -266,7 +279,8 @@ mod tests {
         let head = |offset: i64| {
             let attributes = if offset % 7 == 3 { TRANSACTIONAL } else { 0 };
             let (producer_id, base_sequence) = (offset * offset % 211 - 1, offset as i32);
-            let batch = Header { producer_id, base_sequence, attributes, ..Header::empty(offset, 0) };
+            let batch =
+                Header { producer_id, base_sequence, attributes, ..Header::empty(Offset(offset), Default::default()) };
             *batch.encode(&[]).first_chunk().unwrap()
         };
         let heads: Vec<_> = (0..1000).map(head).collect();

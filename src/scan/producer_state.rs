@@ -80,8 +80,8 @@ impl ProducerState {
         log_start_offset: Offset,
         keep_end_state: bool,
     ) -> Self {
-        let first_offset = segments.first().map_or(0, |segment| segment.files.base_offset);
-        let end_offset = segments.last().map_or(0, Segment::end_offset);
+        let first_offset = segments.first().map_or(Offset::ZERO, |segment| segment.files.base_offset);
+        let end_offset = segments.last().map_or(Offset::ZERO, Segment::end_offset);
         let mut replay = Replay {
             state: ProducerStateDelta::default(),
             first_offset,
@@ -127,7 +127,7 @@ impl Replay {
         for (id, activity) in &producer_delta.producers {
             if activity.open_from.is_some() {
                 self.open_with_data.insert(*id);
-            } else if activity.markers.is_some() {
+            } else if activity.last_marker.is_some() {
                 self.open_with_data.remove(id);
             }
         }
@@ -165,7 +165,7 @@ impl Replay {
             let seen = self.state.producers.get(&id);
             let denial = self.deny(offset, &said, seen).filter(|_| !self.has_met_hole);
             let kept = match (&denial, seen) {
-                (None, _) => Activity { markers: seen.and_then(|seen| seen.markers), ..said },
+                (None, _) => said.with_markers_of(seen),
                 (Some(_), Some(seen))
                     if seen.last_batch.map(|batch| batch.last_offset)
                         >= said.last_batch.map(|batch| batch.last_offset) =>
@@ -173,11 +173,9 @@ impl Replay {
                     *seen
                 }
                 // Its last batch was lost, yet the producer goes on from that sequence.
-                (Some(_), _) if said.last_batch.is_some_and(|batch| batch.last_offset < offset) => Activity {
-                    open_from: seen.and_then(|seen| seen.open_from),
-                    markers: seen.and_then(|seen| seen.markers),
-                    ..said
-                },
+                (Some(_), _) if said.last_batch.is_some_and(|batch| batch.last_offset < offset) => {
+                    Activity { open_from: seen.and_then(|seen| seen.open_from), ..said.with_markers_of(seen) }
+                }
                 (Some(_), _) => seen.copied().unwrap_or(Activity { last_batch: None, open_from: None, ..said }),
             };
             stored.set(id, kept);
@@ -206,7 +204,7 @@ impl Replay {
         }
         let seen = seen?;
         match (said.open_from, seen.open_from) {
-            (Some(from), _) if let Some(marker) = seen.last_marker().filter(|marker| *marker > from) => {
+            (Some(from), _) if let Some(marker) = seen.last_marker.filter(|marker| *marker > from) => {
                 return Some(format!("has a transaction open from offset {from}, which the marker at {marker} ended"));
             }
             (said_from, Some(from))
@@ -242,7 +240,7 @@ impl Replay {
             });
             if let (None, Some(txn)) = (entry, derived.filter(|txn| self.needs_entry(txn))) {
                 let (producer_id, range) =
-                    (txn.producer_id, crate::words::offsets([txn.first_offset, txn.last_offset]));
+                    (txn.producer_id, crate::words::offsets(&(txn.first_offset..txn.last_offset + 1)));
                 reason.get_or_insert(format!(
                     "It has no right entry for the transaction that producer {producer_id} aborted at {range}"
                 ));
@@ -281,8 +279,8 @@ impl Replay {
         // A broker that replayed from the log start knows no earlier batch.
         let visible = |offset: Offset| offset.max(self.log_start_offset);
         let covers = abort.first_offset.is_none_or(|first| entry.first_offset <= visible(first));
-        let spares_earlier =
-            Some(entry.first_offset) > abort.previous_marker && (0..abort.marker_offset).contains(&entry.first_offset);
+        let spares_earlier = Some(entry.first_offset) > abort.previous_marker
+            && (Offset::ZERO..abort.marker_offset).contains(&entry.first_offset);
         // A fetch stops collecting aborts at the first entry whose stable offset passes its end.
         let hides_none =
             abort.others_open_from.is_none_or(|from| from < self.log_start_offset || entry.last_stable_offset <= from);
@@ -291,6 +289,6 @@ impl Replay {
             && covers
             && spares_earlier
             && hides_none
-            && entry.last_stable_offset >= 0
+            && entry.last_stable_offset.is_set()
     }
 }

@@ -183,7 +183,7 @@ impl Walker<'_> {
             let leaves_room = following.is_none_or(|(at, next)| {
                 next.last_offset > last.last_offset && (at == run_end || at - run_end >= SMALLEST_BYTES)
             });
-            let epoch_fits = first.leader_epoch < 0 || Some(first.leader_epoch) >= self.cursor.leader_epoch;
+            let epoch_fits = !first.leader_epoch.is_set() || Some(first.leader_epoch) >= self.cursor.leader_epoch;
             if leaves_room && epoch_fits && !is_nested {
                 break;
             }
@@ -276,5 +276,5 @@ fn has_written_body(header: &Header) -> bool {
         && header.attributes < 128
         && header.has_sane_contents()
         && header.producer_id >= -1
-        && (-1..1 << 48).contains(&header.max_timestamp)
+        && (-1..1 << 48).contains(&header.max_timestamp.0)
 }

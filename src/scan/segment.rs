@@ -139,7 +139,7 @@ impl Segment {
             size_bytes: 0,
             failure: None,
             summary: BatchSummary::default(),
-            largest_timestamp: -1,
+            largest_timestamp: Timestamp::NONE,
             modified: None,
             offset_index: Stored::Absent,
             time_index: Stored::Absent,
@@ -182,8 +182,8 @@ impl Segment {
         self.offset_index = offset_index.map(|raw| index_check.offset_verdict(&indexes, raw, self.end_offset()));
         self.time_index = time_index.map(|raw| index_check.time_verdict(&indexes, raw));
         let last_entry = (times.size_bytes as usize / TimeEntry::BYTES).checked_sub(1);
-        self.last_indexed_timestamp =
-            last_entry.map(|last| TimeEntry::parse_all(&times.entries).nth(last).map_or(0, |entry| entry.timestamp));
+        self.last_indexed_timestamp = last_entry
+            .map(|last| TimeEntry::parse_all(&times.entries).nth(last).map_or(Timestamp(0), |entry| entry.timestamp));
         let is_stored = |built: &[u8], index: &Stored<RawIndex>| {
             index.get().is_some_and(|raw| raw.entries == built && raw.size_bytes == built.len() as u64)
         };

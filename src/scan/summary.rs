@@ -4,7 +4,7 @@ use super::damage::Damage;
 use super::producer_delta::ProducerStateDelta;
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
-use crate::format::{Offset, Position};
+use crate::format::{LeaderEpoch, Offset, OffsetRange, Position};
 
 /// Something wrong at one place in a segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,19 +66,26 @@ impl Fault {
 }
 
 /// Offsets that are skipped between intact batches, just before the one at `position`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gap {
     pub position: Position,
-    pub offsets: [Offset; 2],
+    pub offsets: OffsetRange,
 }
 
 /// Batches in a row with one leader epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EpochRun {
-    pub epoch: i32,
+    pub epoch: LeaderEpoch,
     pub first_offset: Offset,
-    /// The last offset of its first batch, and of its last.
-    pub last_offsets: [Offset; 2],
+    pub last_offset: Offset,
+    pub first_batch_last_offset: Offset,
+}
+
+impl EpochRun {
+    /// The last offsets of its first and its last batch, by which Kafka looks up a batch's epoch.
+    pub fn batch_ends(&self) -> [Offset; 2] {
+        [self.first_batch_last_offset, self.last_offset]
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -89,7 +96,7 @@ pub struct BatchSummary {
     pub epochs: Vec<EpochRun>,
     pub gaps: Vec<Gap>,
     /// The first gaps that an empty batch ends, each with the empty batch's own offset.
-    pub salvaged: Vec<[Offset; 2]>,
+    pub salvaged: Vec<OffsetRange>,
     pub shows_compaction: bool,
     pub faults: Vec<Fault>,
     /// Cut at the producer snapshots: each with the number of snapshots at or below its batches.
@@ -101,7 +108,7 @@ pub struct BatchSummary {
 impl BatchSummary {
     /// The offset after the last intact batch.
     pub fn end_offset(&self) -> Option<Offset> {
-        self.epochs.last().map(|run| run.last_offsets[1] + 1)
+        self.epochs.last().map(|run| run.last_offset + 1)
     }
 
     #[inline(always)]
@@ -110,7 +117,7 @@ impl BatchSummary {
         self.records += header.count as u64;
         self.shows_compaction |= header.shows_compaction();
         if let Some(run) = self.epochs.last_mut() {
-            run.last_offsets[1] = header.last_offset;
+            run.last_offset = header.last_offset;
         }
     }
 }

@@ -11,8 +11,8 @@ use super::walker::Item;
 use crate::error::{At, Result};
 use crate::format::names::Part;
 use crate::format::{Offset, producer_snapshot};
+use crate::scan::discover::PartitionPath;
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 
 #[derive(Clone, Debug)]
 pub struct Tail {
@@ -74,7 +74,7 @@ impl Tail {
             Some((*offset, ProducerStateDelta::of_snapshot(&entries)))
         });
         let from_start = (without_snapshot == WithoutSnapshot::ReadEverything || first == end)
-            .then(|| (0, ProducerStateDelta::default()));
+            .then(|| (Offset::ZERO, ProducerStateDelta::default()));
         let open = match snapshots.next().or(from_start) {
             Some((from, producer_delta)) if Some(from) < end => Some(walk(from, producer_delta)?.0.open_transactions()),
             known => known.map(|(_, producer_delta)| producer_delta.open_transactions()),

@@ -8,7 +8,7 @@ use crate::format::checkpoint::EpochEntry;
 use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
 use crate::format::control::Marker;
 use crate::format::record::{self, Record};
-use crate::format::{Malformed, Offset, Position};
+use crate::format::{LeaderEpoch, Malformed, Offset, Position};
 use crate::store::source::Source;
 use crate::store::window::{BUFFER_BYTES, Unread, Window};
 
@@ -35,7 +35,7 @@ pub struct Cursor {
     pub position: Position,
     /// The lowest offset that the next batch may have.
     pub expected_offset: Option<Offset>,
-    pub leader_epoch: Option<i32>,
+    pub leader_epoch: Option<LeaderEpoch>,
     /// Damage lies just before, so a jump in offsets is no surprise.
     pub after_damage: bool,
 }
@@ -271,7 +271,7 @@ impl<'a> Walker<'a> {
 }
 
 #[inline(always)]
-fn in_step(bytes: &[u8], offset: Offset, leader_epoch: i32) -> Option<Header> {
+fn in_step(bytes: &[u8], offset: Offset, leader_epoch: LeaderEpoch) -> Option<Header> {
     let head = bytes.first_chunk()?;
     let frame = Header::parse_current(head);
     let is_intact = frame.magic == 2

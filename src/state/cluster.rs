@@ -11,11 +11,11 @@ use crate::format::names::{self, FileName, PartitionDirKind, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::format::{Offset, identity};
 use crate::scan::directory::LogDirScan;
+use crate::scan::discover::PartitionPath;
+use crate::scan::given::Node;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::tail::{Tail, WithoutSnapshot};
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
-use crate::store::nodes::Node;
 use crate::words;
 
 pub struct Cluster<'a> {

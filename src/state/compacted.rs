@@ -12,12 +12,12 @@ use crate::format::checkpoint::{self, Offsets};
 use crate::format::message::Undecoded;
 use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
 use crate::format::record::Record;
-use crate::format::{Offset, Timestamp};
+use crate::format::{LeaderEpoch, Offset, Timestamp};
+use crate::scan::discover::PartitionPath;
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 use crate::words;
 
 /// What a partition's records add up to.
@@ -31,7 +31,7 @@ pub struct Reading {
     pub partition: i32,
     pub path: PathBuf,
     pub end_offset: Offset,
-    pub last_epoch: Option<i32>,
+    pub last_epoch: Option<LeaderEpoch>,
     pub last_timestamp: Option<Timestamp>,
     /// No offset is absent from here on.
     pub gapless_from: Offset,
@@ -103,11 +103,11 @@ fn read_copy(store: &Store, at: &PartitionPath, checkpoints: &Checkpoints, loade
             return reading;
         }
     };
-    let cleaned_below = checkpoints.cleaner_offsets.get(name).copied().unwrap_or(0);
+    let cleaned_below = checkpoints.cleaner_offsets.get(name).copied().unwrap_or_default();
     let active =
         partition_dir.segments.last().map(|files| (files.base_offset, partition_dir.path_of(files, Part::Log)));
     let mut follows_damage = false;
-    let walked = Log::open(store, &partition_dir).walk(0, |path, walker, item| {
+    let walked = Log::open(store, &partition_dir).walk(Offset::ZERO, |path, walker, item| {
         match item {
             Item::Batch(batch) => {
                 let is_explained = std::mem::take(&mut follows_damage) || batch.header.base_offset <= cleaned_below;
@@ -129,7 +129,7 @@ fn read_copy(store: &Store, at: &PartitionPath, checkpoints: &Checkpoints, loade
         (Err(error), _) => reading.caveats.add(Weight::Damage, &at.path, error),
         (Ok(()), _) if at.only_file.is_some() => {}
         (Ok(()), active) => {
-            let base_offset = active.map_or(0, |(base_offset, _)| base_offset);
+            let base_offset = active.map_or(Offset::ZERO, |(base_offset, _)| base_offset);
             reading.skip_to(base_offset, follows_damage || base_offset <= cleaned_below, &at.path);
             reading.compare_with_past_ends(&partition_dir, checkpoints);
         }
@@ -143,7 +143,7 @@ impl Reading {
             return;
         }
         if !is_explained {
-            let absent = words::offsets([self.end_offset, offset - 1]);
+            let absent = words::offsets(&(self.end_offset..offset));
             let message = format!("It lacks {absent}: either another broker compacted them away, or they are lost");
             self.caveats.add(Weight::Doubt, path, message);
         }

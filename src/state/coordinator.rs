@@ -9,8 +9,8 @@ use crate::format::message::{Coordinator, Frame, Struct, Undecoded};
 use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
 use crate::format::record::Record;
 use crate::format::{Offset, Timestamp};
+use crate::scan::discover::PartitionPath;
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -169,8 +169,8 @@ impl TransactionRecord {
             status: Status::from_code(value.i16("transactionStatus") as i8),
             partitions: partitions.collect(),
             timeout_ms: value.i32("transactionTimeoutMs"),
-            updated_ms: value.i64("transactionLastUpdateTimestampMs"),
-            started_ms: value.i64("transactionStartTimestampMs"),
+            updated_ms: Timestamp(value.i64("transactionLastUpdateTimestampMs")),
+            started_ms: Timestamp(value.i64("transactionStartTimestampMs")),
             client_transaction_version: value.i16("clientTransactionVersion"),
         }
     }

@@ -7,6 +7,7 @@ use super::image::{
 };
 use crate::format::message::{Message, Struct};
 use crate::format::uuid::Uuid;
+use crate::format::{LeaderEpoch, Timestamp};
 
 const NO_LEADER_CHANGE: i32 = -2;
 
@@ -101,7 +102,8 @@ impl Image {
                 refused_by_controllers_if(is_unknown, || format!("{} has no such credential", text("name")))?;
             }
             "DelegationTokenRecord" => {
-                let token = DelegationToken { owner: text("owner"), expires_ms: record.i64("expirationTimestamp") };
+                let token =
+                    DelegationToken { owner: text("owner"), expires_ms: Timestamp(record.i64("expirationTimestamp")) };
                 self.delegation_tokens.insert(text("tokenId"), token);
             }
             "RemoveDelegationTokenRecord" => drop(self.delegation_tokens.remove(record.text("tokenId"))),
@@ -133,7 +135,7 @@ impl Image {
     fn set_partition(&mut self, record: &Struct) -> Applied {
         let mut partition = Partition {
             leader: record.i32("leader"),
-            leader_epoch: record.i32("leaderEpoch"),
+            leader_epoch: LeaderEpoch(record.i32("leaderEpoch")),
             partition_epoch: record.i32("partitionEpoch"),
             ..Partition::default()
         };
@@ -150,7 +152,7 @@ impl Image {
         partition.partition_epoch = partition.partition_epoch.wrapping_add(1);
         if record.i32("leader") != NO_LEADER_CHANGE {
             partition.leader = record.i32("leader");
-            partition.leader_epoch = partition.leader_epoch.wrapping_add(1);
+            partition.leader_epoch = LeaderEpoch(partition.leader_epoch.0.wrapping_add(1));
         }
         Ok(())
     }

@@ -9,9 +9,9 @@ use crate::format::message::{Coordinator, Frame, Undecoded};
 use crate::format::names::OFFSETS_TOPIC;
 use crate::format::record::Record;
 use crate::format::uuid::Uuid;
-use crate::format::{Offset, Timestamp};
+use crate::format::{LeaderEpoch, Offset, Timestamp};
+use crate::scan::discover::PartitionPath;
 use crate::store::Store;
-use crate::store::discover::PartitionPath;
 
 #[derive(Clone, Debug, Default)]
 pub struct Committed {
@@ -28,7 +28,7 @@ pub struct CommittedOffset {
     pub topic: String,
     pub partition: i32,
     pub offset: Offset,
-    pub leader_epoch: Option<i32>,
+    pub leader_epoch: Option<LeaderEpoch>,
     pub committed_ms: Timestamp,
     /// Recent releases store it.
     pub topic_id: Option<Uuid>,
@@ -54,7 +54,7 @@ type Commits = HashMap<Box<[u8]>, Commit>;
 struct Commit {
     record_offset: Offset,
     offset: Offset,
-    leader_epoch: Option<i32>,
+    leader_epoch: Option<LeaderEpoch>,
     committed_ms: Timestamp,
     topic_id: Uuid,
     metadata: Box<str>,
@@ -91,9 +91,9 @@ impl Loader for OffsetLoader {
         let value = Frame::coordinator_value(Coordinator::Group, OFFSET_COMMIT, value)?.decode()?.body;
         let commit = Commit {
             record_offset: record.offset,
-            offset: value.i64("offset"),
-            leader_epoch: Some(value.i32("leaderEpoch")).filter(|epoch| *epoch >= 0),
-            committed_ms: value.i64("commitTimestamp"),
+            offset: Offset(value.i64("offset")),
+            leader_epoch: Some(LeaderEpoch(value.i32("leaderEpoch"))).filter(|epoch| epoch.is_set()),
+            committed_ms: Timestamp(value.i64("commitTimestamp")),
             topic_id: value.uuid("topicId"),
             metadata: value.text("metadata").into(),
         };

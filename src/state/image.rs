@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::format::Timestamp;
 use crate::format::uuid::Uuid;
+use crate::format::{LeaderEpoch, Timestamp};
 
 #[derive(Clone, Debug, Default)]
 pub struct Image {
@@ -46,7 +46,7 @@ pub struct Topic {
 pub struct Partition {
     /// -1 for none.
     pub leader: i32,
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
     pub partition_epoch: i32,
     pub replicas: Vec<i32>,
     pub isr: Vec<i32>,

@@ -60,7 +60,7 @@ impl Groups {
                     (Some((_, damage)), _) if !damage.is_certain() => Err(damage.to_string()),
                     (_, None) => Err("it has no segment".to_owned()),
                     (_, Some(log_end_offset)) => Ok(Extent {
-                        log_start_offset: cluster.log_start_offset(&replica, &tail).unwrap_or(0),
+                        log_start_offset: cluster.log_start_offset(&replica, &tail).unwrap_or_default(),
                         log_end_offset,
                         topic_id: cluster.topic_id_of(&replica),
                     }),
@@ -89,7 +89,7 @@ impl Groups {
 impl Extent {
     /// Negative for an offset beyond the log's end.
     pub fn lag(&self, offset: Offset) -> Option<i64> {
-        (offset >= 0).then(|| self.log_end_offset - offset)
+        (offset.is_set()).then(|| self.log_end_offset - offset)
     }
 }
 

@@ -9,9 +9,9 @@ use crate::error::{At, Error, Result};
 use crate::format::identity::ServerConfig;
 use crate::format::names::PartitionDirKind;
 use crate::format::uuid::Uuid;
+use crate::scan::discover::{LogDir, PartitionPath, discover, split_list};
+use crate::scan::given::Node;
 use crate::scan::partition_dir::PartitionDir;
-use crate::store::discover::{LogDir, PartitionPath, discover, split_list};
-use crate::store::nodes::Node;
 use crate::store::{Store, or_here};
 
 /// With `config`, everything is one node, and `paths` replace the directories that it names.

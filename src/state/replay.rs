@@ -10,7 +10,7 @@ use crate::format::control::{SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
 use crate::format::message::{Frame, Undecoded};
 use crate::format::names::SnapshotId;
 use crate::format::record::Record;
-use crate::format::{Malformed, Offset, Timestamp, control};
+use crate::format::{LeaderEpoch, Malformed, Offset, Timestamp, control};
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Hints, Item, Walker};
@@ -35,7 +35,7 @@ pub struct Replay {
     /// Of the last record, or of the snapshot.
     pub timestamp: Option<Timestamp>,
     /// The leader epoch of the last record, or of the snapshot.
-    pub epoch: i32,
+    pub epoch: LeaderEpoch,
     /// Where a transaction begins that has not ended by `end_offset`. Its records are not in the image.
     pub open_transaction: Option<Offset>,
     pub caveats: Caveats,
@@ -99,8 +99,8 @@ impl<'a> Replayer<'a> {
         self.is_in_snapshot = true;
         let path = self.partition_dir.metadata_snapshot_path(id);
         let source = self.store.open(&path).map_err(|cause| format!("It cannot be read: {cause}"))?;
-        let mut walker = Walker::new(&source, Hints { base_offset: Some(0), ..Hints::default() });
-        let (mut first_type, mut last_type, mut next_offset) = (None, None, 0);
+        let mut walker = Walker::new(&source, Hints { base_offset: Some(Offset::ZERO), ..Hints::default() });
+        let (mut first_type, mut last_type, mut next_offset) = (None, None, Offset::ZERO);
         while let Some(item) = walker.next() {
             let batch = match item {
                 Item::Batch(batch) if batch.header.base_offset == next_offset => batch,
@@ -112,7 +112,7 @@ impl<'a> Replayer<'a> {
                 last_type = batch.header.is_control().then(|| control::type_of(record)).transpose()?;
                 first_type.get_or_insert(last_type);
                 // The records that `kafka-storage format` leaves at offset 0 count once the first leader logs them.
-                if last_type.is_some() || id.end_offset > 0 { self.take(&batch, record) } else { Ok(()) }
+                if last_type.is_some() || id.end_offset > Offset::ZERO { self.take(&batch, record) } else { Ok(()) }
             })?;
         }
         match (first_type.flatten(), last_type) {
@@ -250,7 +250,8 @@ impl<'a> Replayer<'a> {
             }
         };
         if message.schema.name == "SnapshotHeaderRecord" {
-            self.replay.timestamp = Some(message.body.i64("lastContainedLogTimestamp")).filter(|time| *time > 0);
+            self.replay.timestamp =
+                Some(message.body.i64("lastContainedLogTimestamp")).filter(|time| *time > 0).map(Timestamp);
         }
         if let Err(refusal) = self.replay.image.apply(&message) {
             self.contradict(offset, message.schema.name, refusal);
@@ -278,7 +279,7 @@ impl<'a> Replayer<'a> {
     }
 
     fn lack(&mut self, path: &Path, resumes_at: Offset) {
-        let missing = words::offsets([self.replay.end_offset, resumes_at - 1]);
+        let missing = words::offsets(&(self.replay.end_offset..resumes_at));
         self.fall_short(Weight::Damage, path, format!("Neither the log nor a whole snapshot holds {missing}"));
     }
 

@@ -71,7 +71,7 @@ impl Transactions {
     }
 
     pub fn age_ms(&self, open: &Open) -> Option<i64> {
-        Some(self.as_of?.saturating_sub(open.first_timestamp?).max(0))
+        Some((self.as_of? - open.first_timestamp?).max(0))
     }
 }
 
@@ -90,7 +90,7 @@ fn search(cluster: &Cluster, name: &TopicPartition) -> Option<(Vec<Open>, Caveat
     }
     let describe = |producer: &OpenTransaction| {
         let damage = tail.damage.as_ref().map(|_| "it is damaged".to_owned());
-        let visible_from = producer.first_offset.max(cluster.log_start_offset(&replica, &tail).unwrap_or(0));
+        let visible_from = producer.first_offset.max(cluster.log_start_offset(&replica, &tail).unwrap_or_default());
         Open {
             path: replica.at.path.clone(),
             partition: name.clone(),
@@ -115,7 +115,7 @@ fn timestamp_at(cluster: &Cluster, tail: &Tail, offset: Offset) -> Option<Timest
         }
         _ => ControlFlow::Continue(()),
     });
-    found.filter(|timestamp| walked.is_ok() && *timestamp >= 0)
+    found.filter(|timestamp| walked.is_ok() && timestamp.is_set())
 }
 
 fn ask_coordinators(cluster: &Cluster, open: &mut [Open]) -> Coverage {

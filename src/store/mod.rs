@@ -1,11 +1,11 @@
 //! Finding log directories, reading byte ranges, and the broker's lock. Nothing here changes a file.
 
 pub mod content;
-pub mod discover;
+
 mod limit;
 pub mod lock;
 mod mapping;
-pub mod nodes;
+
 pub mod source;
 pub mod window;
 

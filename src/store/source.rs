@@ -110,7 +110,7 @@ impl Source {
             backing: Backing::File(file),
             size_bytes: metadata.len(),
             access: Some((&metadata).into()),
-            modified: Some(metadata.mtime().saturating_mul(1000)),
+            modified: Some(Timestamp(metadata.mtime().saturating_mul(1000))),
             limit: Limit::of(path),
             pacing,
             may_map,

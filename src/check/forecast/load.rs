@@ -12,7 +12,7 @@ use crate::scan::segment::{Segment, TxnIndexError};
 use crate::scan::summary::{Fault, FaultKind};
 
 /// No real record is older than this (1973), so a largest timestamp below it comes from damage.
-const ANCIENT: Timestamp = 100_000_000_000;
+const ANCIENT: Timestamp = Timestamp(100_000_000_000);
 
 #[derive(Clone, Debug, Default)]
 pub struct Load {
@@ -99,7 +99,7 @@ impl Load {
         {
             return;
         }
-        let recovery_point = facts.directory.loaded(CheckpointKind::RecoveryPoint, facts.name()).unwrap_or(0);
+        let recovery_point = facts.directory.loaded(CheckpointKind::RecoveryPoint, facts.name()).unwrap_or_default();
         let segments = &facts.scan.segments;
         let first = segments.partition_point(|segment| segment.files.base_offset <= recovery_point).saturating_sub(1);
         for number in first..segments.len() {
@@ -135,7 +135,7 @@ impl Load {
     }
 
     fn find_ends(&mut self, facts: &PartitionFacts) {
-        self.log_start_offset = facts.log_start_offset().unwrap_or(0);
+        self.log_start_offset = facts.log_start_offset().unwrap_or_default();
         self.log_end_offset = self.log_start_offset;
         let mut kept = facts.scan.segments.iter().zip(&self.segments).filter(|(_, outcome)| outcome.deletion.is_none());
         let Some((last, outcome)) = kept.next_back().filter(|_| facts.name().kind != PartitionDirKind::Delete) else {
@@ -172,7 +172,7 @@ impl Load {
         // Recovering a segment deletes the snapshots after its start.
         let limit = first_recovered.unwrap_or(self.log_end_offset);
         let loaded = snapshots.iter().rfind(|snapshot| snapshot.parses() && snapshot.offset <= limit);
-        let from = loaded.map_or(0, |snapshot| snapshot.offset).max(self.log_start_offset);
+        let from = loaded.map_or(Offset::ZERO, |snapshot| snapshot.offset).max(self.log_start_offset);
         if from < self.log_end_offset {
             self.read_unrecovered(facts, |load_error| match load_error.kind {
                 LoadErrorKind::IndexEntry => load_error.offsets.contains(&from),
@@ -199,7 +199,8 @@ impl Load {
         if !facts.name().is_metadata_log() || !facts.is_in_use() {
             return;
         }
-        let snapshot_end = facts.scan.partition_dir.metadata_snapshots.last().map_or(0, |newest| newest.end_offset);
+        let snapshot_end =
+            facts.scan.partition_dir.metadata_snapshots.last().map_or(Offset::ZERO, |newest| newest.end_offset);
         let segments = facts.scan.segments.iter().zip(self.segments.clone());
         for (segment, outcome) in segments.filter(|(_, outcome)| outcome.deletion.is_none()) {
             let is_kept = |fault: &&Fault| outcome.cut.is_none_or(|(position, _)| fault.position() < position);
@@ -219,7 +220,7 @@ impl Load {
                 self.fail(effect, facts, segment, Part::Log);
             }
         }
-        if let Some(gap) = facts.missing().iter().find(|gap| gap.offsets[1] >= snapshot_end) {
+        if let Some(gap) = facts.missing().iter().find(|gap| gap.offsets.end > snapshot_end) {
             self.fail(Effect::Unknown, facts, gap.segment, Part::Log);
         }
     }
@@ -257,7 +258,7 @@ impl Load {
             }
             let looks_ancient = segment
                 .last_indexed_timestamp
-                .is_some_and(|time| (0..ANCIENT).contains(&time) && time != segment.largest_timestamp);
+                .is_some_and(|time| (Timestamp(0)..ANCIENT).contains(&time) && time != segment.largest_timestamp);
             if !looks_ancient || outcome.is_recovered || outcome.deletion.is_some() {
                 return;
             }
@@ -280,10 +281,9 @@ impl Load {
                     .find(|fault| fault.position() >= position)
                     .map_or(segment.summary.records, |fault| fault.records_before),
                 // The log end fell without a cut, so new records take these offsets.
-                _ if segment.files.next_base_offset.is_none() && self.failure.is_none() => segment
-                    .summary
-                    .records
-                    .saturating_sub(segment.end_offset().saturating_sub(self.log_end_offset).max(0) as u64),
+                _ if segment.files.next_base_offset.is_none() && self.failure.is_none() => {
+                    segment.summary.records.saturating_sub((segment.end_offset() - self.log_end_offset).max(0) as u64)
+                }
                 _ => segment.summary.records,
             };
             self.discarded_records += segment.summary.records - kept_records;

@@ -184,7 +184,7 @@ impl PartitionForecast {
         let revived = facts
             .log_start_in_epochs()
             .max(facts.entry(CheckpointKind::LogStart))
-            .map_or(0, |start| start.saturating_sub(load.log_start_offset));
+            .map_or(0, |start| start - load.log_start_offset);
         Self {
             log_start_offset: Some(load.log_start_offset),
             log_end_offset: Some(load.log_end_offset),
@@ -204,8 +204,8 @@ impl PartitionForecast {
         };
         Self {
             path,
-            log_start_offset: Some(0),
-            log_end_offset: Some(0),
+            log_start_offset: Some(Offset::ZERO),
+            log_end_offset: Some(Offset::ZERO),
             readable: true,
             becomes_stray: false,
             discarded_records: 0,

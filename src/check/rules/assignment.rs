@@ -10,6 +10,7 @@ use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::forecast::load::Load;
 use crate::check::subject::PartitionFacts;
 use crate::check::survey::NodeFacts;
+use crate::format::Offset;
 use crate::format::identity::encode_topic_id;
 use crate::format::names::{self, CheckpointKind, PartitionDirKind, PartitionDirName, TopicPartition};
 use crate::format::uuid::Uuid;
@@ -122,7 +123,9 @@ pub fn check_topic_id(context: &mut RuleContext) {
         ),
         _ if !name.is_checkpointed() || facts.scan.partition_dir.only_file.is_some() => return,
         // A new partition gets the file just before its first record.
-        (Stored::Absent, _) if facts.scan.size_bytes() == 0 && facts.scan.first_offset() <= Some(0) => return,
+        (Stored::Absent, _) if facts.scan.size_bytes() == 0 && facts.scan.first_offset() <= Some(Offset::ZERO) => {
+            return;
+        }
         (Stored::Absent, Some(_)) => {
             rewrite(Finding::new(Code::TopicIdWrong, path(), "It is missing.").next_start(restarts_empty))
         }
@@ -192,7 +195,7 @@ fn absent(node_facts: &NodeFacts, image: Option<&Image>, findings: &mut Vec<Find
     let kinds = [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark];
     let held = |directory: &LogDirScan, name: &TopicPartition| {
         let partition_dir = PartitionDirName { partition: name.clone(), kind: PartitionDirKind::Live };
-        kinds.iter().filter_map(|kind| directory.stored(*kind, &partition_dir)).max().filter(|end| *end > 0)
+        kinds.iter().filter_map(|kind| directory.stored(*kind, &partition_dir)).max().filter(|end| *end > Offset::ZERO)
     };
     let absent = image.map_or(Vec::new(), |image| absent_partitions(node_facts, image));
     for directory in node_facts.directories().filter(|directory| directory.dir.is_complete) {

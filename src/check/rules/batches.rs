@@ -4,7 +4,7 @@ use super::{RuleContext, unreadable};
 use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::forecast::load::Deletion;
-use crate::format::batch::Header;
+
 use crate::format::codec::PayloadError;
 use crate::format::names::Part;
 use crate::scan::damage::{Cause, Damage};
@@ -58,9 +58,9 @@ pub fn check(context: &mut RuleContext) {
             let message = format!(
                 "Salvage left {} here, the first at {}.",
                 counted(segment.summary.salvaged.len(), "gap"),
-                words::offsets(*first)
+                words::offsets(first)
             );
-            context.report(Finding::new(Code::GapSalvaged, path(), message).offsets(*first));
+            context.report(Finding::new(Code::GapSalvaged, path(), message).offsets(first.clone()));
         }
     }
 }
@@ -74,16 +74,14 @@ fn describe(context: &RuleContext, number: usize, fault: &Fault) -> Option<Findi
         FaultKind::Header { stored, header, .. } => {
             let message = format!(
                 "The batch at position {position} has {}. Its records are intact.",
-                wrong_fields(stored, header)
+                header.differences_from(stored)
             );
-            Finding::new(Code::BatchHeaderWrong, path, message)
-                .offsets([header.base_offset, header.last_offset])
-                .fix(Fix::RepairLog)
+            Finding::new(Code::BatchHeaderWrong, path, message).offsets(header.offsets()).fix(Fix::RepairLog)
         }
         FaultKind::Payload { header, error, .. } => {
-            let offsets = [header.base_offset, header.last_offset];
+            let offsets = header.offsets();
             let message =
-                format!("The batch at position {position} ({}) passes its CRC, but {error}.", words::offsets(offsets));
+                format!("The batch at position {position} ({}) passes its CRC, but {error}.", words::offsets(&offsets));
             match error {
                 PayloadError::TooLarge => {
                     Finding::new(Code::LimitExceeded, path, message).next_start("not noticed.").offsets(offsets)
@@ -114,8 +112,8 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
         // Zeros are a preallocated segment's rest, and a running broker is still writing.
         let is_preallocated = facts.cluster.preallocates(&facts.name().partition.topic, segment.size_bytes);
         let is_normal = (damage.cause == Cause::Zeros && is_preallocated) || facts.directory.is_live;
-        let finding =
-            Finding::new(Code::TornTail, path, format!("{damage}. Nothing there had been flushed.")).offsets(lost);
+        let finding = Finding::new(Code::TornTail, path, format!("{damage}. Nothing there had been flushed."))
+            .offsets(lost.clone());
         return (!is_normal).then(|| {
             if facts.name().is_metadata_log() {
                 finding.remedy("Nothing is needed")
@@ -130,8 +128,8 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
         1 => "1 intact batch follows".to_owned(),
         batches => format!("{} follow", counted(batches, "intact batch")),
     };
-    let range = lost.map_or("no offset".to_owned(), words::offsets);
-    let finding = |code, message: String| Finding::new(code, &path, message).offsets(lost);
+    let range = lost.as_ref().map_or("no offset".to_owned(), words::offsets);
+    let finding = |code, message: String| Finding::new(code, &path, message).offsets(lost.clone());
     Some(match damage.cause {
         Cause::Unread(_) => finding(Code::FileUnreadable, format!("{damage}. They hold {range}. {following}."))
             .effect(Effect::Unknown)
@@ -144,10 +142,12 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
             finding(Code::BatchUnreadable, format!("{damage}. It holds {range}. {following}.")).fix(Fix::RepairLog)
         }
         _ => {
-            let unknown_end = || format!("whatever followed offset {}", damage.expected_offset.unwrap_or(0) - 1);
+            let unknown_end = || format!("whatever followed offset {}", damage.expected_offset.unwrap_or_default() - 1);
             let most = if facts.may_be_compacted() && lost.is_some() { "at most " } else { "" };
-            let message =
-                format!("{damage}. Lost: {most}{}. {following}.", lost.map_or_else(unknown_end, words::offsets));
+            let message = format!(
+                "{damage}. Lost: {most}{}. {following}.",
+                lost.as_ref().map_or_else(unknown_end, words::offsets)
+            );
             finding(Code::BatchUnreadable, message).fix(Fix::RepairLog).remedy(context.remedy_for_loss())
         }
     })
@@ -158,19 +158,6 @@ fn is_surplus(context: &RuleContext, segment: &Segment, damage: &Damage) -> bool
     damage.resumes_at.or(segment.files.next_base_offset).is_some()
         || context.facts.was_closed()
         || matches!(damage.cause, Cause::Stale | Cause::Zeros)
-}
-
-fn wrong_fields(stored: &Header, header: &Header) -> String {
-    let offset = |header: &Header| if header.is_legacy() { header.last_offset } else { header.base_offset };
-    let fields = [
-        ("offset", offset(stored), offset(header)),
-        ("length", stored.length.into(), header.length.into()),
-        ("leader epoch", stored.leader_epoch.into(), header.leader_epoch.into()),
-        ("magic", stored.magic.into(), header.magic.into()),
-    ];
-    // A magic below 2 hides the stored epoch.
-    let wrong = fields.iter().filter(|(name, was, is)| was != is && (*name != "leader epoch" || !stored.is_legacy()));
-    wrong.map(|(name, was, is)| format!("{name} {was} instead of {is}")).collect::<Vec<_>>().join(" and ")
 }
 
 fn consequence(context: &RuleContext, number: usize, fault: &Fault) -> String {

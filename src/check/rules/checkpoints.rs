@@ -6,9 +6,9 @@ use super::{RuleContext, unreadable};
 use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::survey::NodeFacts;
-use crate::format::Offset;
 use crate::format::java::{Exception, Rejection};
 use crate::format::names::{self, CheckpointKind, PartitionDirKind};
+use crate::format::{Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
 use crate::scan::stored::Stored;
 use crate::words;
@@ -135,12 +135,12 @@ fn log_start(context: &mut RuleContext, end: Offset) {
     if start <= in_effect {
         return;
     }
-    let revived = [in_effect, start - 1];
+    let revived = in_effect..start;
     let message =
         format!("The leader epochs of {name} start at {start}, but this file lets its log start at {in_effect}.");
     let is_well_formed = file.get().is_some_and(|file| file.oddity.is_none() && !file.is_blank);
     let code = if is_well_formed && !facts.stopped_cleanly() { Code::LogStartBehind } else { Code::LogStartLost };
-    let finding = Finding::new(code, path(), message).offsets(revived).related([facts
+    let finding = Finding::new(code, path(), message).offsets(revived.clone()).related([facts
         .scan
         .partition_dir
         .path
@@ -148,7 +148,7 @@ fn log_start(context: &mut RuleContext, end: Offset) {
     if of_tiered.is_some() {
         return context.report(for_tiered(finding, revived, context.paths));
     }
-    let finding = finding.next_start(format!("the deleted {} can be read again.", words::offsets(revived)));
+    let finding = finding.next_start(format!("the deleted {} can be read again.", words::offsets(&revived)));
     context.report(match code {
         Code::LogStartBehind => finding,
         _ if is_well_formed => finding
@@ -159,11 +159,11 @@ fn log_start(context: &mut RuleContext, end: Offset) {
 }
 
 /// Nothing local tells whether the log start is too low or the epochs start too late.
-fn for_tiered(finding: Finding, offsets: [Offset; 2], paths: &str) -> Finding {
+fn for_tiered(finding: Finding, offsets: OffsetRange, paths: &str) -> Finding {
     let next_start = format!(
         "if {} were deleted, what the remote tier still holds of them can be read again. If not, the epoch file has lost entries, \
          and the broker deletes the remote segments of those epochs once it leads.",
-        words::offsets(offsets)
+        words::offsets(&offsets)
     );
     let remedy = format!(
         "`kafsck repair --from-replica DIR {paths}` takes both from a replica. Without one, `kafsck dump --records` on \

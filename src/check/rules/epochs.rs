@@ -6,6 +6,7 @@ use crate::check::finding::{Finding, Fix};
 use crate::check::subject::PartitionFacts;
 use crate::format::checkpoint::{EpochEntry, encode_epochs, epoch_at};
 use crate::format::names::{self, PartitionDirKind};
+use crate::format::{LeaderEpoch, Offset};
 use crate::scan::stored::Stored;
 use crate::scan::summary::EpochRun;
 
@@ -19,7 +20,7 @@ pub fn check(context: &mut RuleContext) {
                 .effect(rejection.exception)
         }
         _ if facts.lacks_remote_epochs() => {
-            let first = facts.scan.first_offset().unwrap_or(0);
+            let first = facts.scan.first_offset().unwrap_or_default();
             Finding::new(
                 Code::RemoteEpochsLost,
                 path(),
@@ -42,7 +43,8 @@ pub fn check(context: &mut RuleContext) {
         }
     };
     // Without the file, only the directory's cache directory hints at tiering.
-    let unsure = || facts.directory.dir.has(names::REMOTE_INDEX_CACHE) && facts.scan.first_offset() > Some(0);
+    let unsure =
+        || facts.directory.dir.has(names::REMOTE_INDEX_CACHE) && facts.scan.first_offset() > Some(Offset::ZERO);
     context.report(if facts.cluster.is_tiered(&facts.name().partition.topic).unwrap_or_else(unsure) {
         let remedy = format!("A rebuild would omit the remote epochs, and the broker would then delete those remote segments. Take a replica's file: `kafsck repair --from-replica DIR {}`. Without one, write it by hand: a line `0`, the number of epochs, and a line `EPOCH OFFSET` with the lowest offset of each. `kafsck dump` shows the local ones, and on __remote_log_metadata the remote ones, as segmentLeaderEpochs", context.paths);
         finding.fix(Fix::EpochsFromReplica).remedy(remedy)
@@ -57,10 +59,11 @@ pub fn check(context: &mut RuleContext) {
 /// and starts that compaction has removed.
 pub fn rebuilt(facts: &PartitionFacts) -> Vec<EpochEntry> {
     let runs = ascending_runs(facts);
-    let (log_start, log_end) = (facts.log_start_offset().unwrap_or(0), facts.scan.end_offset().unwrap_or(0));
+    let (log_start, log_end) =
+        (facts.log_start_offset().unwrap_or_default(), facts.scan.end_offset().unwrap_or_default());
     let agrees = |entry: &&EpochEntry| {
         let fits = |run: &EpochRun| match run.epoch.cmp(&entry.epoch) {
-            std::cmp::Ordering::Less => run.last_offsets[1] < entry.start_offset,
+            std::cmp::Ordering::Less => run.last_offset < entry.start_offset,
             std::cmp::Ordering::Equal => entry.start_offset <= run.first_offset,
             std::cmp::Ordering::Greater => entry.start_offset < run.first_offset,
         };
@@ -87,8 +90,8 @@ fn ascending_runs(facts: &PartitionFacts) -> Vec<EpochRun> {
     for run in facts.epoch_runs() {
         while runs.pop_if(|earlier| earlier.epoch > run.epoch).is_some() {}
         match runs.last_mut() {
-            Some(last) if last.epoch == run.epoch => last.last_offsets[1] = run.last_offsets[1],
-            _ => runs.extend((run.epoch >= 0).then_some(*run)),
+            Some(last) if last.epoch == run.epoch => last.last_offset = run.last_offset,
+            _ => runs.extend((run.epoch.is_set()).then_some(*run)),
         }
     }
     runs
@@ -97,12 +100,12 @@ fn ascending_runs(facts: &PartitionFacts) -> Vec<EpochRun> {
 fn disagreement(facts: &PartitionFacts) -> Option<String> {
     let entries = facts.scan.epoch_entries();
     let runs = ascending_runs(facts);
-    let last = runs.last().filter(|last| Some(last.last_offsets[1]) >= facts.log_start_offset())?;
+    let last = runs.last().filter(|last| Some(last.last_offset) >= facts.log_start_offset())?;
     if entries.is_empty() && facts.name().kind == PartitionDirKind::Live {
         let state = if facts.scan.epochs.is_absent() { "It is missing" } else { "It lists no epoch" };
         return Some(format!("{state}, though the batches reach epoch {}.", last.epoch));
     }
-    let mut ends = runs.iter().flat_map(|run| run.last_offsets.map(|offset| (offset, run.epoch)));
+    let mut ends = runs.iter().flat_map(|run| run.batch_ends().map(|offset| (offset, run.epoch)));
     ends.find_map(|(offset, epoch)| {
         let listed = epoch_at(entries, offset).filter(|listed| *listed != epoch)?;
         Some(format!("It gives epoch {listed} for offset {offset}, but that batch has epoch {epoch}."))
@@ -111,14 +114,14 @@ fn disagreement(facts: &PartitionFacts) -> Option<String> {
 
 fn check_order(context: &mut RuleContext) {
     let facts = context.facts;
-    let mut highest = -1;
+    let mut highest = LeaderEpoch::NONE;
     let descent =
-        facts.epoch_runs().find(|run| run.epoch >= 0 && run.epoch < std::mem::replace(&mut highest, run.epoch));
+        facts.epoch_runs().find(|run| run.epoch.is_set() && run.epoch < std::mem::replace(&mut highest, run.epoch));
     if let Some(run) = descent {
         let message = format!("Its leader epoch falls to {} at offset {}.", run.epoch, run.first_offset);
         context.report(
             Finding::new(Code::EpochsDescend, &facts.scan.partition_dir.path, message)
-                .offsets([run.first_offset, run.last_offsets[1]]),
+                .offsets(run.first_offset..run.last_offset + 1),
         );
     }
 }

@@ -9,8 +9,8 @@ use crate::check::survey::NodeFacts;
 use crate::format::identity::MetaProperties;
 use crate::format::java::Exception;
 use crate::format::names::META_PROPERTIES;
+use crate::scan::discover::LogDir;
 use crate::scan::stored::Unreadable;
-use crate::store::discover::LogDir;
 
 pub fn check(node_facts: &NodeFacts, findings: &mut Vec<Finding>) {
     let node = &node_facts.node;

@@ -79,7 +79,8 @@ fn offsets(context: &RuleContext, segment: &Segment, outcome: SegmentOutcome) ->
 
 fn times(context: &RuleContext, segment: &Segment, outcome: SegmentOutcome) -> Option<Finding> {
     // Releases before 0.10.1 kept no time index, and an upgrade leaves it empty.
-    let may_be_empty = segment.largest_timestamp < 0 || segment.summary.first.is_some_and(|first| first.is_legacy());
+    let may_be_empty =
+        !segment.largest_timestamp.is_set() || segment.summary.first.is_some_and(|first| first.is_legacy());
     let lacks_largest = segment.last_indexed_timestamp.map_or(!may_be_empty, |time| time < segment.largest_timestamp);
     let short = || {
         (

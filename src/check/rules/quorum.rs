@@ -7,7 +7,7 @@ use crate::check::catalogue::Code;
 use crate::check::finding::{Effect, Finding, Fix};
 use crate::check::forecast::is_sole_voter;
 use crate::check::survey::NodeFacts;
-use crate::format::{java, names};
+use crate::format::{Offset, java, names};
 use crate::scan::metadata_snapshot::{self, SnapshotFault};
 use crate::scan::partition::PartitionScan;
 use crate::scan::stored::Stored;
@@ -71,7 +71,7 @@ fn vote(node_facts: &NodeFacts, log: &PartitionScan) -> Option<Finding> {
 }
 
 fn snapshots(node_facts: &NodeFacts, log: &PartitionScan, paths: &str) -> Vec<Finding> {
-    let (partition_dir, first_offset) = (&log.partition_dir, log.first_offset().unwrap_or(0));
+    let (partition_dir, first_offset) = (&log.partition_dir, log.first_offset().unwrap_or_default());
     let newest = partition_dir.metadata_snapshots.last();
     let replay = node_facts.damaged_metadata.as_ref().or(node_facts.cluster.replay.as_ref());
     let contradiction = replay.and_then(|replay| replay.contradiction.as_ref()).filter(|_| !log.has_unread_bytes());
@@ -84,7 +84,7 @@ fn snapshots(node_facts: &NodeFacts, log: &PartitionScan, paths: &str) -> Vec<Fi
     let mut findings = Vec::new();
     for (id, file) in &log.metadata_snapshots {
         let Some(finding) = damaged(partition_dir.metadata_snapshot_path(*id), file) else { continue };
-        let is_covered = first_offset == 0
+        let is_covered = first_offset == Offset::ZERO
             || partition_dir.metadata_snapshots.iter().any(|other| other != id && other.end_offset >= first_offset);
         let remedy = match finding.fix {
             _ if finding.code != Code::MetadataSnapshotDamaged => finding.code.entry().fix.to_owned(),
@@ -110,7 +110,7 @@ fn snapshots(node_facts: &NodeFacts, log: &PartitionScan, paths: &str) -> Vec<Fi
     if partition_dir.only_file.is_some() {
         return findings;
     }
-    if first_offset > 0 && newest.is_none_or(|newest| newest.end_offset < first_offset) {
+    if first_offset > Offset::ZERO && newest.is_none_or(|newest| newest.end_offset < first_offset) {
         let message = format!("The log starts at offset {first_offset}, and no snapshot reaches that far.");
         findings.push(
             Finding::new(Code::MetadataSnapshotMissing, &partition_dir.path, message)

@@ -49,7 +49,8 @@ fn claim(
 fn no_segments(context: &mut RuleContext, orphans: &mut Orphans) {
     let facts = context.facts;
     let partition_dir = &facts.scan.partition_dir;
-    let held_records = facts.entry(CheckpointKind::RecoveryPoint) > facts.entry(CheckpointKind::LogStart).max(Some(0));
+    let held_records =
+        facts.entry(CheckpointKind::RecoveryPoint) > facts.entry(CheckpointKind::LogStart).max(Some(Offset::ZERO));
     if !partition_dir.segments.is_empty() || (orphans.is_empty() && !held_records) {
         return;
     }
@@ -74,8 +75,7 @@ fn gaps(context: &mut RuleContext, orphans: &mut Orphans) {
     let facts = context.facts;
     let missing = facts.missing();
     let Some(first) = missing.first() else { return };
-    let mut related: Vec<_> =
-        missing.iter().flat_map(|gap| claim(context, orphans, gap.offsets[0]..=gap.offsets[1])).collect();
+    let mut related: Vec<_> = missing.iter().flat_map(|gap| claim(context, orphans, gap.offsets.clone())).collect();
     let place = match first.segment.files.next_base_offset.filter(|_| first.position == first.segment.size_bytes) {
         Some(next) => {
             related.extend([facts.scan.partition_dir.numbered(next, Part::Log), facts.scan.partition_dir.path.clone()]);
@@ -90,11 +90,11 @@ fn gaps(context: &mut RuleContext, orphans: &mut Orphans) {
     };
     let message = format!(
         "No batch holds {}, {place}, and nothing shows that the log was compacted.{more}",
-        words::offsets(first.offsets)
+        words::offsets(&first.offsets)
     );
     let finding = Finding::new(Code::OffsetsMissing, facts.path_of(first.segment, Part::Log), message)
         .at(first.position)
-        .offsets(first.offsets);
+        .offsets(first.offsets.clone());
     context.report(
         finding
             .related(related)
@@ -110,7 +110,7 @@ fn lost_head(context: &mut RuleContext, orphans: &mut Orphans) {
     let (Some(first), Some(entry)) = (facts.scan.first_offset(), facts.scan.epoch_entries().first()) else {
         return;
     };
-    let from = entry.start_offset.max(facts.entry(CheckpointKind::LogStart).unwrap_or(0));
+    let from = entry.start_offset.max(facts.entry(CheckpointKind::LogStart).unwrap_or_default());
     let has_traces = orphans.iter().any(|(offset, _)| *offset < first);
     let is_misnamed = facts.scan.is_complete() && facts.true_name(0).is_some();
     // A follower that restarted at the leader's log start was given that leader's older epochs.
@@ -119,9 +119,9 @@ fn lost_head(context: &mut RuleContext, orphans: &mut Orphans) {
     if from >= first || !is_sure || is_misnamed || facts.is_tiered() || facts.name().is_metadata_log() {
         return;
     }
-    let offsets = [from, first - 1];
+    let offsets = from..first;
     let message =
-        format!("Its first segment is {first}, but its leader epochs show that it held {}.", words::offsets(offsets));
+        format!("Its first segment is {first}, but its leader epochs show that it held {}.", words::offsets(&offsets));
     let related = [claim(context, orphans, ..first), vec![facts.scan.partition_dir.path.join(names::EPOCHS)]].concat();
     let finding =
         Finding::new(Code::OffsetsMissing, &facts.scan.partition_dir.path, message).offsets(offsets).related(related);
@@ -136,14 +136,14 @@ fn lost_head(context: &mut RuleContext, orphans: &mut Orphans) {
 fn lost_tail(context: &mut RuleContext, orphans: &mut Orphans) {
     let facts = context.facts;
     let (Some(lost_end), Some(last)) = (facts.lost_end_offset(), facts.scan.segments.last()) else { return };
-    let end = facts.scan.end_offset().unwrap_or(0);
+    let end = facts.scan.end_offset().unwrap_or_default();
     let traces = claim(context, orphans, end..);
     if last.ends_in_damage() {
         return;
     }
-    let offsets = [end, lost_end - 1];
+    let offsets = end..lost_end;
     let message =
-        format!("The log ends at offset {end}, but it was flushed beyond that. Lost: {}.", words::offsets(offsets));
+        format!("The log ends at offset {end}, but it was flushed beyond that. Lost: {}.", words::offsets(&offsets));
     let checkpoints =
         [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(|kind| facts.checkpoint_path(kind));
     let finding = Finding::new(Code::TailLost, &facts.scan.partition_dir.path, message).offsets(offsets);
@@ -159,8 +159,8 @@ fn lost_tail(context: &mut RuleContext, orphans: &mut Orphans) {
 fn lost_metadata_tail(context: &mut RuleContext) {
     let facts = context.facts;
     let (Some(lost_end), Some(last)) = (facts.lost_metadata_end(), facts.scan.segments.last()) else { return };
-    let offsets = [last.end_offset(), lost_end - 1];
-    let message = format!("The metadata log once reached further. Lost: at least {}.", words::offsets(offsets));
+    let offsets = last.end_offset()..lost_end;
+    let message = format!("The metadata log once reached further. Lost: at least {}.", words::offsets(&offsets));
     let finding = Finding::new(Code::TailLost, &facts.scan.partition_dir.path, message).offsets(offsets);
     let finding = finding.related([facts.path_of(last, Part::Log)]).remedy(context.remedy_for_loss());
     context.report(finding.next_start("what no snapshot covers is forgotten, unless another controller has it."));
@@ -198,7 +198,7 @@ fn names_and_overlaps(context: &mut RuleContext) {
             );
             context.report(
                 Finding::new(Code::SegmentsOverlap, path(), message)
-                    .offsets([first_offset, end - 1])
+                    .offsets(first_offset..end)
                     .related([other])
                     .remedy(remedy)
                     .next_start("not noticed."),
@@ -219,13 +219,13 @@ fn names_and_overlaps(context: &mut RuleContext) {
 
 /// The file's own time is the judge, so that the report does not change with the clock.
 fn future_timestamp(context: &mut RuleContext) {
-    const DAY_MS: Timestamp = 86_400_000;
+    const DAY_MS: i64 = 86_400_000;
     /// Archives and image builders reset files to times before this one (2012), which no broker saw.
-    const EARLIEST_WRITE: Timestamp = 1_325_376_000_000;
+    const EARLIEST_WRITE: Timestamp = Timestamp(1_325_376_000_000);
     let facts = context.facts;
     let ahead = facts.scan.segments.iter().find_map(|segment| {
         let modified = segment.modified.filter(|modified| *modified >= EARLIEST_WRITE)?;
-        (segment.largest_timestamp.saturating_sub(modified) > DAY_MS).then_some((segment, modified))
+        (segment.largest_timestamp - modified > DAY_MS).then_some((segment, modified))
     });
     let expires = || facts.name().is_checkpointed() && facts.cluster.expires(&facts.name().partition.topic);
     if let Some((segment, modified)) = ahead.filter(|_| expires()) {

@@ -15,7 +15,7 @@ use crate::format::producer_snapshot::{self, ProducerEntry};
 use crate::format::quorum_state::QuorumState;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Position};
-use crate::inspect::{EVERYTHING, FileKind, Remark, Selection};
+use crate::inspect::{EVERY_OFFSET, EVERY_TIME, FileKind, Remark, Selection};
 use crate::words::{counted, grouped};
 
 /// An option in `selection` for which the entries of this kind of file have no field.
@@ -23,8 +23,8 @@ pub fn unusable_filter(kind: FileKind, selection: &Selection) -> Option<&'static
     use FileKind::*;
     let has_offsets = !matches!(kind, PartitionMetadata | MetaProperties | QuorumState | CleanShutdownFile);
     let filters = [
-        ("--offset", selection.offsets != EVERYTHING && !has_offsets),
-        ("--since or --until", selection.times != EVERYTHING && !matches!(kind, Timeindex | ProducerSnapshot)),
+        ("--offset", selection.offsets != EVERY_OFFSET && !has_offsets),
+        ("--since or --until", selection.times != EVERY_TIME && !matches!(kind, Timeindex | ProducerSnapshot)),
         ("--producer", selection.producer_id.is_some() && !matches!(kind, Txnindex | ProducerSnapshot)),
         ("--key", selection.key.is_some()),
         ("--committed", selection.committed),
@@ -97,7 +97,7 @@ impl Listing<'_, '_> {
 
     fn index_entry(&mut self, kind: &str, relative: i32, rest: impl FnOnce(&mut Row) -> &mut Row) -> ControlFlow<()> {
         let offset = self.base_offset.map(|base_offset| base_offset + i64::from(relative));
-        self.entry(kind, offset.unwrap_or(relative.into()), |row| {
+        self.entry(kind, offset.unwrap_or(Offset(relative.into())), |row| {
             rest(row.optional("offset", offset).number("relative_offset", relative));
         })
     }
@@ -134,7 +134,10 @@ impl Listing<'_, '_> {
                     row.number("last_sequence", entry.last_sequence).number("last_offset", entry.last_offset);
                     row.number("offset_delta", entry.offset_delta).time("timestamp", Some(entry.timestamp));
                     row.number("coordinator_epoch", entry.coordinator_epoch);
-                    row.optional("open_transaction_from", Some(entry.open_transaction_from).filter(|from| *from >= 0));
+                    row.optional(
+                        "open_transaction_from",
+                        Some(entry.open_transaction_from).filter(|from| from.is_set()),
+                    );
                 })?;
             }
         }

@@ -47,7 +47,8 @@ impl<'a> Printer<'a> {
         self.enter(path)?;
         let kind = if remark.is_damage { "damage" } else { "note" };
         if !self.row.is_json {
-            let offsets = remark.offsets.map(|offsets| format!(" ({})", words::offsets(offsets))).unwrap_or_default();
+            let offsets =
+                remark.offsets.as_ref().map(|offsets| format!(" ({})", words::offsets(offsets))).unwrap_or_default();
             let written = writeln!(self.out, "{}: {}{offsets}.", kind.to_uppercase(), inert(&remark.message));
             return self.keep(written);
         }
@@ -55,7 +56,8 @@ impl<'a> Printer<'a> {
         let row = self.row.start(kind, &self.file.1);
         row.optional("position", remark.range.as_ref().map(|range| range.start));
         row.optional("size_bytes", remark.range.as_ref().map(|range| range.end - range.start));
-        row.value("offsets", &remark.offsets).text("message", Some(&remark.message));
+        row.value("offsets", &remark.offsets.as_ref().map(crate::format::first_and_last))
+            .text("message", Some(&remark.message));
         let _ = io::stderr().write_all(row.finish());
         self.keep(flushed)
     }

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
-use crate::format::Timestamp;
+use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::render::text::inert;
 use crate::words;
 
@@ -13,6 +13,27 @@ pub struct Row {
     pub is_json: bool,
     line: Vec<u8>,
 }
+
+/// An integer, with or without a unit.
+pub trait Number {
+    fn plain(self) -> impl itoa::Integer;
+}
+
+macro_rules! numbers {
+    ($($plain:ty),+; $($unit:ty),+) => {
+        $(impl Number for $plain {
+            fn plain(self) -> impl itoa::Integer {
+                self
+            }
+        })+
+        $(impl Number for $unit {
+            fn plain(self) -> impl itoa::Integer {
+                self.0
+            }
+        })+
+    };
+}
+numbers!(i8, i16, i32, i64, u16, u32, u64, usize; Offset, Timestamp, LeaderEpoch);
 
 impl Row {
     pub fn new(is_json: bool) -> Self {
@@ -33,11 +54,11 @@ impl Row {
         &self.put(if self.is_json { "}\n" } else { "\n" }).line
     }
 
-    pub fn number(&mut self, name: &str, value: impl itoa::Integer) -> &mut Self {
-        self.name(name).put(itoa::Buffer::new().format(value))
+    pub fn number(&mut self, name: &str, value: impl Number) -> &mut Self {
+        self.name(name).put(itoa::Buffer::new().format(value.plain()))
     }
 
-    pub fn optional(&mut self, name: &str, value: Option<impl itoa::Integer>) -> &mut Self {
+    pub fn optional(&mut self, name: &str, value: Option<impl Number>) -> &mut Self {
         match value {
             Some(value) => self.number(name, value),
             None => self.absent(name),

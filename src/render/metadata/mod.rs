@@ -95,7 +95,7 @@ impl View<'_> {
     /// A snapshot is only ever taken of committed records. Nothing else on disk tells how far they reach.
     fn committed_offset(&self) -> Offset {
         let newest = self.log.partition_dir.metadata_snapshots.last();
-        newest.map_or(0, |id| id.end_offset).min(self.log.replay.end_offset)
+        newest.map_or(Offset::ZERO, |id| id.end_offset).min(self.log.replay.end_offset)
     }
 
     fn snapshot_state(&self, id: SnapshotId) -> &'static str {

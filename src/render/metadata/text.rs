@@ -43,7 +43,7 @@ fn opening(view: &View) -> Vec<String> {
     let snapshots: Vec<_> =
         snapshots.map(|id| format!("{} (epoch {}, {})", id.end_offset, id.epoch, view.snapshot_state(*id))).collect();
     let range = match (view.log_start_offset(), view.log_end_offset) {
-        (Some(start), Some(end)) if start < end => words::offsets([start, end - 1]),
+        (Some(start), Some(end)) if start < end => words::offsets(&(start..end)),
         (Some(start), Some(_)) => format!("empty, at offset {start}"),
         (Some(start), None) => format!("from offset {start}"),
         (None, _) => "no segment".to_owned(),
@@ -62,7 +62,7 @@ fn opening(view: &View) -> Vec<String> {
         format!("Shown:     the state below offset {}{time}", replay.end_offset),
     ];
     if view.committed_offset() < replay.end_offset {
-        let tail = words::offsets([view.committed_offset(), replay.end_offset - 1]);
+        let tail = words::offsets(&(view.committed_offset()..replay.end_offset));
         lines.push(format!("The tail, {tail}, may be uncommitted, and another node's log may reach further."));
     }
     if let Some(offset) = replay.open_transaction {

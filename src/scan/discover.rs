@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{Entry, Kind, Store, or_here};
 use crate::error::{At, Error, Result};
 use crate::format::identity::MetaProperties;
 use crate::format::java::{Exception, Rejection};
 use crate::format::names::{self, CheckpointKind, FileName, PartitionDirKind, PartitionDirName, TopicPartition};
+use crate::store::{Entry, Kind, Store, or_here};
 use crate::words;
 
 /// How many directories below a PATH are searched for log directories.
