@@ -11,7 +11,6 @@ mod fleets;
 mod forge;
 mod groups;
 mod habits;
-mod large_state;
 mod layers;
 mod limits;
 mod metadata;

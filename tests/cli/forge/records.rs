@@ -1,6 +1,4 @@
-//! Writes the internal topics' records, for what no recording holds.
-
-use crate::support::{Scratch, batch_ranges};
+//! Encodes batches and the internal topics' records. `examples/large-state.rs` uses it too.
 
 /// A key and a value.
 pub type Record = (Option<Vec<u8>>, Option<Vec<u8>>);
@@ -24,7 +22,7 @@ pub fn batch(base_offset: i64, leader_epoch: i32, writer: Writer, records: &[Rec
         Writer::Marker(producer_id) => (TRANSACTIONAL | CONTROL, producer_id, 0),
     };
     let count = records.len() as i32;
-    let mut sealed = [
+    let mut covered = [
         &attributes.to_be_bytes()[..],
         &(count - 1).to_be_bytes(),
         &TIMESTAMP.to_be_bytes(),
@@ -37,30 +35,11 @@ pub fn batch(base_offset: i64, leader_epoch: i32, writer: Writer, records: &[Rec
     .concat();
     for (delta, (key, value)) in records.iter().enumerate() {
         let body = [vec![0, 0], varint(2 * delta), sized(key.as_deref()), sized(value.as_deref()), vec![0]].concat();
-        sealed.extend(sized(Some(&body)));
+        covered.extend(sized(Some(&body)));
     }
-    let (length, crc) = (sealed.len() as i32 + 9, crc_fast::crc32_iscsi(&sealed));
+    let (length, crc) = (covered.len() as i32 + 9, crc_fast::crc32_iscsi(&covered));
     let head = [&base_offset.to_be_bytes()[..], &length.to_be_bytes(), &leader_epoch.to_be_bytes(), &[2]];
-    [&head.concat()[..], &crc.to_be_bytes(), &sealed].concat()
-}
-
-/// Continues a segment that is not empty with one batch.
-pub fn append(node: &Scratch, segment: &str, writer: Writer, records: &[Record]) {
-    node.edit(segment, |bytes| {
-        let last = &bytes[batch_ranges(bytes).pop().unwrap()];
-        let int = |at: usize| i32::from_be_bytes(last[at..at + 4].try_into().unwrap());
-        let next = batch(i64::from(int(4) + int(23) + 1), int(12), writer, records);
-        bytes.extend(next);
-    });
-}
-
-/// Zeroes the inside of the batch that begins with `offset`, or of the next.
-pub fn spoil(node: &Scratch, segment: &str, offset: i64) {
-    node.edit(segment, |bytes| {
-        let is_reached = |at: usize| i64::from_be_bytes(bytes[at..at + 8].try_into().unwrap()) >= offset;
-        let range = batch_ranges(bytes).into_iter().find(|range| is_reached(range.start)).unwrap();
-        bytes[range.start + 30..range.end].fill(0);
-    });
+    [&head.concat()[..], &crc.to_be_bytes(), &covered].concat()
 }
 
 /// A record of the metadata log. `fields` end with the tagged ones.

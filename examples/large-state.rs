@@ -1,23 +1,26 @@
-//! Makes the large logs whose figures are in `docs/state.md`.
+//! Writes the large logs whose figures are in `docs/state.md`: 2.2 GiB in all.
+//! Usage: large-state DIR
+
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/cli/forge/records.rs"]
+mod forge;
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
-use crate::forge::{self, Record, Writer};
+use forge::{Record, Writer};
 
-#[test]
-#[ignore = "writes 2.2 GiB below target/tmp/large-state"]
-fn make() {
-    let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("large-state");
+fn main() -> io::Result<()> {
+    let root = PathBuf::from(std::env::args_os().nth(1).ok_or_else(|| io::Error::other("usage: large-state DIR"))?);
     let topics = batches(1000, |id| {
         let partitions = (0..100).map(|index| forge::partition(id, index));
         [forge::topic(&format!("topic-{id}"), id)].into_iter().chain(partitions).collect()
     });
     let elections = batches(1000, |id| (0..100).map(|index| forge::leader_change(id, index, 2)).collect());
-    assert_eq!(write_log(&root.join("metadata/__cluster_metadata-0"), topics.iter()), 101_000);
+    write_log(&root.join("metadata/__cluster_metadata-0"), topics.iter())?;
     let long = topics.iter().chain(elections.iter().cycle().take(20_000));
-    assert_eq!(write_log(&root.join("metadata-long/__cluster_metadata-0"), long), 2_101_000);
+    write_log(&root.join("metadata-long/__cluster_metadata-0"), long)?;
     for (name, group_count) in [("offsets-10k", 100), ("offsets-1m", 10_000)] {
         let commits = batches(group_count, |group| {
             (0..100)
@@ -25,8 +28,9 @@ fn make() {
                 .collect()
         });
         let directory = root.join(name).join("__consumer_offsets-0");
-        assert_eq!(write_log(&directory, commits.iter().cycle().take(173_000)), 17_300_000);
+        write_log(&directory, commits.iter().cycle().take(173_000))?;
     }
+    Ok(())
 }
 
 /// Each with its number of records.
@@ -37,16 +41,16 @@ fn batches(count: u128, records_of: impl Fn(u128) -> Vec<Record>) -> Vec<(Vec<u8
         .collect()
 }
 
-/// Returns the log's end offset. A batch's offset lies outside its CRC, so one can be used many times.
-fn write_log<'a>(directory: &Path, batches: impl Iterator<Item = &'a (Vec<u8>, i64)>) -> i64 {
-    fs::create_dir_all(directory).unwrap();
-    let mut segment = BufWriter::new(File::create(directory.join("00000000000000000000.log")).unwrap());
+/// A batch's offset lies outside its CRC, so one can be used many times.
+fn write_log<'a>(directory: &Path, batches: impl Iterator<Item = &'a (Vec<u8>, i64)>) -> io::Result<()> {
+    fs::create_dir_all(directory)?;
+    let mut segment = BufWriter::new(File::create(directory.join("00000000000000000000.log"))?);
     let mut offset = 0i64;
     for (batch, record_count) in batches {
-        segment.write_all(&offset.to_be_bytes()).unwrap();
-        segment.write_all(&batch[8..]).unwrap();
+        segment.write_all(&offset.to_be_bytes())?;
+        segment.write_all(&batch[8..])?;
         offset += record_count;
     }
-    segment.flush().unwrap();
-    offset
+    println!("{}: {offset} records", directory.display());
+    segment.flush()
 }
