@@ -1,11 +1,15 @@
 //! Field mutation: every field of every binary format, changed eight ways, with and without a
-//! resealed CRC. Each change is reported or is on the list in `docs/guarantees.md`, and each repair
+//! matching CRC. Each change is reported or is on the list in `docs/guarantees.md`, and each repair
 //! converges.
 
 use std::ops::Range;
 
+use proptest::prelude::any;
+use proptest::sample::select;
+use serde_json::Value;
+
 use crate::support::{self, Scratch, batch_ranges};
-use crate::survivors::{Dice, alarms, is_marker};
+use crate::survivors::{alarms, is_marker};
 
 type Fields = &'static [(&'static str, usize)];
 
@@ -95,17 +99,19 @@ struct Mutation {
     field: &'static str,
     bytes: Range<usize>,
     way: &'static str,
+    /// The new value, if `way` is "random".
+    random: u64,
     /// The entry whose CRC is made to match again.
     with_new_crc: Option<Range<usize>>,
 }
 
 fn all() -> Vec<Mutation> {
     let mut mutations = Vec::new();
-    let mut add = |archive, file: &str, fields: Fields, mut at: usize, sealed: Option<Range<usize>>| {
+    let mut add = |archive, file: &str, fields: Fields, mut at: usize, covered: Option<Range<usize>>| {
         for (field, size) in fields {
             for (way, with_new_crc) in WAYS
                 .into_iter()
-                .flat_map(|way| [(way, None)].into_iter().chain(sealed.clone().map(|sealed| (way, Some(sealed)))))
+                .flat_map(|way| [(way, None)].into_iter().chain(covered.clone().map(|covered| (way, Some(covered)))))
             {
                 mutations.push(Mutation {
                     archive,
@@ -113,6 +119,7 @@ fn all() -> Vec<Mutation> {
                     field,
                     bytes: at..at + size,
                     way,
+                    random: 0,
                     with_new_crc,
                 });
             }
@@ -125,6 +132,8 @@ fn all() -> Vec<Mutation> {
         "d2/orders-2/00000000000000000353.log",
         "d2/orders-2/00000000000000001399.log",
         "d1/codec-zstd-0/00000000000000000000.log",
+        "d2/__consumer_offsets-0/00000000000000000000.log",
+        "d1/__transaction_state-0/00000000000000000000.log",
     ];
     for log in logs.into_iter().chain(["d1/__cluster_metadata-0/00000000000000000085-0000000001.checkpoint"]) {
         let ranges = batch_ranges(&node.read(log));
@@ -153,7 +162,8 @@ fn all() -> Vec<Mutation> {
         let range = batch_ranges(&node.read(&log)).swap_remove(3);
         add(old, &log, fields, range.start, Some(range));
     }
-    mutations
+    let values = support::samples(any::<u64>(), mutations.len());
+    mutations.into_iter().zip(values).map(|(mutation, random)| Mutation { random, ..mutation }).collect()
 }
 
 impl Mutation {
@@ -161,7 +171,6 @@ impl Mutation {
         let is_legacy = self.archive == "kafka-0.10.2.2";
         let field = &mut file[self.bytes.clone()];
         let (bits, old) = (field.len() * 8, field.iter().fold(0u64, |value, byte| value << 8 | u64::from(*byte)));
-        let mut dice = Dice(self.bytes.start as u64);
         let new = match self.way {
             "zeros" => 0,
             "ones" => u64::MAX,
@@ -170,7 +179,7 @@ impl Mutation {
             "low bit" => old ^ 1,
             "add" => old.wrapping_add(17),
             "subtract" => old.wrapping_sub(17),
-            _ => (0..8).fold(0, |value, _| value << 8 | dice.below(256) as u64),
+            _ => self.random,
         };
         field.copy_from_slice(&new.to_be_bytes()[8 - bits / 8..]);
         let Some(entry) = self.with_new_crc.clone().map(|entry| &mut file[entry]) else { return };
@@ -189,6 +198,23 @@ impl Mutation {
     fn may_go_unseen(&self) -> bool {
         SEVERAL_ARE_RIGHT.contains(&self.field)
             || (self.with_new_crc.is_some() && FREE_UNDER_A_NEW_CRC.contains(&self.field))
+    }
+
+    /// Whether `repair` has no way to correct the change, and may not cut it out.
+    fn needs_a_person(&self, original: &[u8], changed: &[u8], reasons: &str) -> bool {
+        let flipped_bits: u32 = original.iter().zip(changed).map(|(old, new)| (old ^ new).count_ones()).sum();
+        // A CRC locates one flipped bit. The metadata is never cut, so any other change to it stays.
+        let is_lost_metadata =
+            self.file.ends_with(".checkpoint") && (flipped_bits > 1 || self.is_footer_offset(original));
+        let claims_later_offsets = self.field == "last offset delta" && self.with_new_crc.is_some();
+        is_lost_metadata || claims_later_offsets || reasons.contains("--outcome")
+    }
+
+    /// Nothing follows a snapshot's footer to show whether its offset is wrong or batches are missing.
+    fn is_footer_offset(&self, original: &[u8]) -> bool {
+        self.file.ends_with(".checkpoint")
+            && self.field == "offset"
+            && batch_ranges(original).last().unwrap().contains(&self.bytes.start)
     }
 
     fn try_it(&self) {
@@ -211,33 +237,26 @@ impl Mutation {
         let repair = format!("repair --allow-data-loss --last-copy {scope}");
         let applied = node.json(&format!("{repair} --apply"));
         assert_eq!(node.json(&repair)["plan"]["files"], serde_json::json!([]), "a second repair has more to do");
-        // The metadata is only ever healed, and a marker without a witness is left to a person.
-        // So is an intact batch that claims its successors' offsets.
-        let overreaches =
-            self.field == "last offset delta" && self.with_new_crc.is_some() && node.read(&self.file) == changed;
-        let is_for_a_person = directory.starts_with("__")
-            || overreaches
-            || applied["plan"]["untouched"].to_string().contains("--outcome");
-        assert!(
-            is_for_a_person || alarms(&applied).is_empty(),
-            "left: {:?} {}",
-            alarms(&applied),
-            applied["plan"]["untouched"]
-        );
+        let left = alarms(&applied);
+        if !left.is_empty() {
+            let reasons = applied["plan"]["untouched"].to_string();
+            assert!(self.needs_a_person(&original, &changed, &reasons), "left: {left:?} {reasons}");
+            assert!(node.read(&self.file) == changed, "changed, but not repaired");
+            let names_the_file = |finding: &&Value| finding["path"].as_str().unwrap().ends_with(&self.file);
+            let reported = support::alarms(&applied).into_iter().find(names_the_file);
+            assert!(reported.is_some_and(|finding| finding["remedy"].is_string()), "no remedy: {left:?}");
+        }
         let is_outside_crc = ["offset", "length", "leader epoch"].contains(&self.field)
             || (self.field == "magic" && self.archive == "kafka-4.4.0");
-        // Nothing follows a snapshot's footer to show whether its offset is wrong or batches are missing.
-        let is_unproven = self.file.ends_with(".checkpoint")
-            && self.field == "offset"
-            && batch_ranges(&original).last().unwrap().contains(&self.bytes.start);
-        assert!(!is_outside_crc || is_unproven || node.read(&self.file) == original, "not healed");
+        let is_unproven = self.is_footer_offset(&original);
+        assert!(!is_outside_crc || is_unproven || node.read(&self.file) == original, "not corrected");
     }
 }
 
 fn try_all(mutations: &[Mutation]) {
     let name = |change: &Mutation| {
         format!(
-            "{} {} at {}, {}, resealed {}",
+            "{} {} at {}, {}, matching CRC {}",
             change.file,
             change.field,
             change.bytes.start,
@@ -250,8 +269,7 @@ fn try_all(mutations: &[Mutation]) {
 
 #[test]
 fn a_seeded_sample() {
-    let (all, mut dice) = (all(), Dice(1));
-    try_all(&(0..100).map(|_| all[dice.below(all.len())].clone()).collect::<Vec<_>>());
+    try_all(&support::samples(select(all()), 100));
 }
 
 #[test]

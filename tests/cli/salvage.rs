@@ -1,10 +1,13 @@
 //! Lost batches: salvaged, restored from a replica, or left to be refetched.
 
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
 use serde_json::json;
 
 use crate::cases::{self, ARCHIVE};
 use crate::support::{self, Scratch, batch_ranges};
-use crate::survivors::{Dice, alarms, assert_kept, batches, committed, is_marker, offsets, segments};
+use crate::survivors::{alarms, assert_kept, batches, committed, is_marker, offsets, segments};
 
 const CLUSTER: &str = "kafka-4.4.0-cluster";
 const PAYMENTS: &str = "d2/payments-0";
@@ -24,10 +27,31 @@ fn punch_middle_third(node: &Scratch, path: &str) {
     });
 }
 
-fn random_damage_trial(seed: u64) {
-    let mut dice = Dice(seed);
-    let directory =
-        ["d2/orders-2", "d2/nested-0", "d1/codec-lz4-0", PAYMENTS, "d1/payments-1", "d2/accounts-0"][dice.below(6)];
+#[derive(Clone, Debug)]
+enum Damage {
+    Flip(u8),
+    Overwrite(Vec<u8>),
+}
+
+/// A partition directory, and each damage with its segment and position.
+type Trial = (&'static str, Vec<(Index, Index, Damage)>);
+
+fn random_trials(count: usize) -> Vec<Trial> {
+    let directories = vec!["d2/orders-2", "d2/nested-0", "d1/codec-lz4-0", PAYMENTS, "d1/payments-1", "d2/accounts-0"];
+    let damage = prop_oneof![
+        (0..8u8).prop_map(Damage::Flip),
+        vec(Just(0), 1..2000).prop_map(Damage::Overwrite),
+        vec(any::<u8>(), 1..2000).prop_map(Damage::Overwrite),
+    ];
+    support::samples((select(directories), vec((any::<Index>(), any::<Index>(), damage), 1..5)), count)
+}
+
+fn try_random_damage(count: usize) {
+    let numbered: Vec<_> = random_trials(count).into_iter().enumerate().collect();
+    support::each(&numbered, |(number, _)| format!("trial {number}"), |(_, trial)| random_damage_trial(trial));
+}
+
+fn random_damage_trial((directory, damages): &Trial) {
     let node = Scratch::of(ARCHIVE, "clean");
     let (originals, end, visible, logs) = (
         batches(&node, directory),
@@ -35,14 +59,12 @@ fn random_damage_trial(seed: u64) {
         committed(&node, directory),
         segments(&node, directory),
     );
-    for _ in 0..=dice.below(4) {
-        node.edit(&logs[dice.below(logs.len())], |log| {
-            let (at, size) = (dice.below(log.len()), 1 + dice.below(2000));
-            let range = at..log.len().min(at + size);
-            match dice.below(3) {
-                0 => log[at] ^= 1 << dice.below(8),
-                1 => log[range].fill(0),
-                _ => log[range].iter_mut().for_each(|byte| *byte = dice.below(256) as u8),
+    for (segment, position, damage) in damages {
+        node.edit(segment.get::<String>(&logs), |log| {
+            let at = position.index(log.len());
+            match damage {
+                Damage::Flip(bit) => log[at] ^= 1 << bit,
+                Damage::Overwrite(bytes) => log[at..].iter_mut().zip(bytes).for_each(|(old, new)| *old = *new),
             }
         });
     }
@@ -73,13 +95,13 @@ fn random_damage_trial(seed: u64) {
 
 #[test]
 fn after_random_holes_and_flips_every_intact_batch_survives_and_nothing_is_invented() {
-    support::each(&(0..40).collect::<Vec<_>>(), u64::to_string, |seed| random_damage_trial(*seed));
+    try_random_damage(40);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn after_much_more_random_damage_too() {
-    support::each(&(40..1000).collect::<Vec<_>>(), u64::to_string, |seed| random_damage_trial(*seed));
+    try_random_damage(1000);
 }
 
 #[test]
@@ -95,7 +117,7 @@ fn the_plan_says_what_is_lost_and_to_whom() {
 }
 
 #[test]
-fn a_gap_ends_with_a_filler_of_one_offset_in_that_offsets_epoch() {
+fn a_gap_ends_with_an_empty_batch_of_one_offset_in_that_offsets_epoch() {
     let node = cases::named("rolled-zero-hole").damaged();
     node.run("repair --apply --allow-data-loss d1 d2").exits(0);
     let empty_batch = batches(&node, "d2/orders-2").into_iter().find(|batch| batch.len() == 61).unwrap();
@@ -141,9 +163,9 @@ fn a_lost_commit_marker_needs_a_witness() {
             .contains("on the word of __transaction_state")
     );
     assert!(committed(&node, PAYMENTS) == visible);
-    let stand_in = batches(&node, PAYMENTS).into_iter().find(|batch| offsets(batch) == offsets(&original)).unwrap();
+    let replacement = batches(&node, PAYMENTS).into_iter().find(|batch| offsets(batch) == offsets(&original)).unwrap();
     assert_eq!(
-        [&stand_in[43..53], &stand_in[61..]],
+        [&replacement[43..53], &replacement[61..]],
         [&original[43..53], &original[61..]],
         "producer, epochs and outcome"
     );
@@ -190,9 +212,9 @@ fn a_rebuilt_recovery_point_does_not_vouch_for_a_lost_tail() {
 
 #[test]
 fn a_replica_that_lost_a_whole_partition_is_not_elected_as_complete() {
-    for keeps_folder in [false, true] {
+    for keeps_directory in [false, true] {
         let (node, directory) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
-        let lost = if keeps_folder { segments(&node, directory) } else { vec![directory.to_owned()] };
+        let lost = if keeps_directory { segments(&node, directory) } else { vec![directory.to_owned()] };
         lost.iter().for_each(|path| node.remove(path));
         node.run("repair --apply n1").exits(1);
         assert_eq!(node.read("n1/d1/.kafka_cleanshutdown"), b"");
@@ -209,7 +231,7 @@ fn batches_lost_from_the_start_of_a_segment_come_back() {
 }
 
 #[test]
-fn a_running_donor_is_refused() {
+fn a_running_source_replica_is_refused() {
     let node = Scratch::of(CLUSTER, "clean");
     punch_middle_third(&node, &largest_segment(&node, "n1/d1/orders-1"));
     let lock = node.open("n2/d1/.lock");
@@ -250,7 +272,7 @@ fn a_replica_is_salvaged_only_as_the_last_copy() {
 }
 
 #[test]
-fn refetch_cuts_at_the_first_damage_and_writes_no_filler() {
+fn refetch_cuts_at_the_first_damage_and_writes_no_empty_batch() {
     let (node, directory) = (Scratch::of(CLUSTER, "clean"), "n1/d1/orders-1");
     let originals = batches(&node, directory);
     punch_middle_third(&node, &largest_segment(&node, directory));
@@ -287,27 +309,27 @@ fn a_replica_gives_back_holes_tails_and_whole_segments() {
     ] {
         let (node, source_replica) = (cases::named(case).damaged(), Scratch::of(ARCHIVE, "clean"));
         // The source replica's segments end elsewhere.
-        let whole: Vec<_> = batches(&source_replica, directory).concat();
+        let complete: Vec<_> = batches(&source_replica, directory).concat();
         segments(&source_replica, directory).iter().skip(1).for_each(|log| source_replica.remove(log));
-        source_replica.write(&format!("{directory}/00000000000000000000.log"), &whole);
+        source_replica.write(&format!("{directory}/00000000000000000000.log"), &complete);
         let untouched = source_replica.tree();
         let report = node.json(&format!("repair --apply --from-replica {} d1 d2", source_replica.root.display()));
         assert_eq!(alarms(&report), [""; 0], "{case}: {}", report["plan"]["untouched"]);
-        assert!(batches(&node, directory).concat() == whole && source_replica.tree() == untouched, "{case}");
+        assert!(batches(&node, directory).concat() == complete && source_replica.tree() == untouched, "{case}");
     }
 }
 
 #[test]
 fn a_second_replica_gives_what_the_first_lacks() {
     let node = Scratch::of(CLUSTER, "clean");
-    let whole = batches(&node, "n1/d1/orders-1");
+    let complete = batches(&node, "n1/d1/orders-1");
     for directory in ["n1/d1/orders-1", "n2/d1/orders-1"] {
         punch_middle_third(&node, &largest_segment(&node, directory));
     }
     assert!(node.run("repair --from-replica n2 n1").exits(1).stdout.contains("does not have all of"));
     let said = node.run("repair --apply --from-replica n2 --from-replica n3 n1").exits(0).stdout;
     assert!(said.contains("from n3/d1/orders-1"), "{said}");
-    assert!(batches(&node, "n1/d1/orders-1") == whole);
+    assert!(batches(&node, "n1/d1/orders-1") == complete);
 }
 
 #[test]
@@ -320,7 +342,7 @@ fn a_compacted_log_is_copied_whole() {
 }
 
 #[test]
-fn a_compacted_donor_that_has_lost_a_segment_needs_consent() {
+fn a_compacted_source_replica_that_has_lost_a_segment_needs_consent() {
     let node = Scratch::of(CLUSTER, "diverged");
     node.overwrite("n2/d1/accounts-0/00000000000000000579.log", 500, &[b'x'; 100]);
     node.list("n3/d1/accounts-0", "").iter().filter(|path| path.contains("0759.")).for_each(|path| node.remove(path));
@@ -332,7 +354,7 @@ fn a_compacted_donor_that_has_lost_a_segment_needs_consent() {
 }
 
 #[test]
-fn a_short_donor_is_not_called_diverged() {
+fn a_short_source_replica_is_not_called_diverged() {
     let (node, backup) = (Scratch::of(CLUSTER, "diverged"), Scratch::of(CLUSTER, "lagging"));
     node.list("n2/d1/orders-0", "").iter().filter(|path| path.contains("0523.")).for_each(|path| node.remove(path));
     let said = node.run(&format!("repair --from-replica {} n2", backup.path("n2").display())).exits(1).stdout;
@@ -340,7 +362,7 @@ fn a_short_donor_is_not_called_diverged() {
 }
 
 #[test]
-fn a_broker_that_predates_magic_2_gets_no_filler() {
+fn a_broker_that_predates_magic_2_gets_no_empty_batch() {
     for (archive, status) in [("kafka-0.10.2.2", 1), ("kafka-2.8.2-upgraded", 0)] {
         let node = Scratch::of(archive, "clean");
         let log = largest_segment(&node, "d1/v0-none-0");
@@ -352,7 +374,7 @@ fn a_broker_that_predates_magic_2_gets_no_filler() {
 }
 
 #[test]
-fn a_diverged_or_foreign_donor_is_refused() {
+fn a_diverged_or_foreign_source_replica_is_refused() {
     let node = Scratch::of(CLUSTER, "diverged");
     let log = "n2/d1/orders-0/00000000000000000256.log".to_owned();
     let bytes = node.read(&log);

@@ -12,6 +12,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use assert_cmd::Command;
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
 use rustix::fs::{SeekFrom, seek};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -117,7 +119,7 @@ impl Ran {
 }
 
 impl Scratch {
-    /// For instance `Scratch::of("kafka-4.4.0", "killed")`, which holds `d1` and `d2`.
+    /// For instance `Scratch::of("kafka-4.4.0", "killed")`, which contains `d1` and `d2`.
     pub fn of(archive: &str, state: &str) -> Self {
         let temp = TempDir::new().unwrap();
         for member in members(archive).iter().filter(|member| member.path.starts_with(state)) {
@@ -288,6 +290,12 @@ pub fn batch(offset: i64, codec: u8, count: u8, payload: &[u8]) -> Vec<u8> {
     let mut batch = [&fields.concat(), payload].concat();
     update_crc(&mut batch);
     batch
+}
+
+/// Values of a strategy, the same ones in every run.
+pub fn samples<S: Strategy>(strategy: S, count: usize) -> Vec<S::Value> {
+    let mut runner = TestRunner::deterministic();
+    (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect()
 }
 
 /// Runs `test` on every item, a few at a time, and names all that fail.

@@ -32,7 +32,7 @@ pub fn is_marker(batch: &[u8]) -> bool {
     batch[22] & 0x20 != 0
 }
 
-/// Each original that is not `excused` is there, byte for byte. Only fillers and markers are new.
+/// Each original that is not `excused` is there, byte for byte. Only empty batches and markers are new.
 #[track_caller]
 pub fn assert_kept(node: &Scratch, directory: &str, originals: &[Vec<u8>], excused: impl Fn(&[u8]) -> bool) {
     let found = batches(node, directory);
@@ -60,14 +60,4 @@ pub fn committed(node: &Scratch, directory: &str) -> BTreeMap<i64, Value> {
         .map(|line| serde_json::from_str::<Value>(line).unwrap())
         .map(|row| (row["offset"].as_i64().unwrap(), row["value"].clone()))
         .collect()
-}
-
-/// A small seeded generator, so that every run tries the same damage.
-pub struct Dice(pub u64);
-
-impl Dice {
-    pub fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit
-    }
 }
