@@ -1,1 +1,1 @@
-"""Holds kafsck against real Kafka. See docs/conformance.md."""
+"""Compares kafsck with real Kafka. See docs/conformance.md."""

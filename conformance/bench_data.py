@@ -38,7 +38,7 @@ SHAPES = {
 
 
 def log_dir(name: str, divisor: int) -> Path:
-    """It has no clean marker and no producer snapshots."""
+    """It has no clean shutdown file and no producer snapshots."""
     out = kafka.CACHE / "bench" / (name if divisor == 1 else f"{name}-by-{divisor}")
     if not out.exists():
         staging = out.with_suffix(".part")

@@ -10,7 +10,7 @@ from types import ModuleType
 from conformance import fixtures
 from conformance.commands import bench, ci, cluster, forecast, groups, live, observe, record, recover, repair
 from conformance.kafsck import Kafsck
-from conformance.trials import Miss, need, run_trials
+from conformance.trials import Failure, need, run_trials
 
 SUITES = {
     "forecast": forecast.trials,
@@ -27,13 +27,13 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return 0 if dispatch(args) else 1
-    except (Miss, subprocess.SubprocessError) as failure:
+    except (Failure, subprocess.SubprocessError) as failure:
         print(f"conformance: {failure}", file=sys.stderr)
         return 2
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="conformance/run", description="Holds kafsck against real Kafka, on loopback.")
+    top = argparse.ArgumentParser(prog="conformance/run", description="Compares kafsck with real Kafka, on loopback.")
     commands = top.add_subparsers(dest="command", required=True, metavar="SUBCOMMAND")
 
     def add(module: ModuleType) -> argparse.ArgumentParser:
@@ -49,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
             command.add_argument("--binary", type=Path, default=release_build, help="default: target/release/kafsck")
         return command
 
-    add(record).add_argument("--out", type=Path, default=fixtures.FOLDER, help="default: fixtures")
+    add(record).add_argument("--out", type=Path, default=fixtures.DIRECTORY, help="default: fixtures")
     add(observe).add_argument("--edits-only", action="store_true", help="start no broker, and keep the stored results")
     for module in (forecast, recover, repair, cluster, groups, ci):
         add(module)

@@ -9,16 +9,16 @@ from conformance import kafka
 from conformance.trials import Json
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDER = ROOT / "fixtures"
+DIRECTORY = ROOT / "fixtures"
 STATES = ("clean", "killed")
-CASES_FILE = FOLDER / f"cases-{kafka.RELEASE}.json"
-STARTED_FILE = FOLDER / f"started-{kafka.RELEASE}.json"
+CASES_FILE = DIRECTORY / f"cases-{kafka.RELEASE}.json"
+STARTED_FILE = DIRECTORY / f"started-{kafka.RELEASE}.json"
 
 
 def unpack(state: str, to: Path) -> Path:
-    """Makes `to` a fresh copy of one state of the main recording: a folder that holds d1 and d2."""
+    """Makes `to` a fresh copy of one state of the main recording: a directory that contains d1 and d2."""
     to.mkdir(parents=True)
-    archive = FOLDER / f"kafka-{kafka.RELEASE}.tar.zst"
+    archive = DIRECTORY / f"kafka-{kafka.RELEASE}.tar.zst"
     subprocess.run(["tar", "-xf", archive, "-C", to, "--strip-components=1", state], check=True)
     return to
 

@@ -20,8 +20,8 @@ def is_before_4_1(release: str) -> bool:
 
 def jars(release: str = RELEASE) -> str:
     """The classpath of one release, fetched on first use."""
-    folder = CACHE / release
-    if not folder.exists():
+    directory = CACHE / release
+    if not directory.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             staging = Path(scratch, "jars")
@@ -30,8 +30,8 @@ def jars(release: str = RELEASE) -> str:
             subprocess.run(maven, check=True, stdout=2)
             for rival_logger in [*staging.glob("slf4j-log4j12*"), *staging.glob("slf4j-reload4j*")]:
                 rival_logger.unlink()
-            staging.rename(folder)
-    return f"{folder}/*"
+            staging.rename(directory)
+    return f"{directory}/*"
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from conformance.trials import Json, Miss, need
+from conformance.trials import Failure, Json, need
 
 TIMEOUT_S = 60
 
@@ -27,7 +27,7 @@ class Kafsck:
                 timeout=TIMEOUT_S,
             )
         except subprocess.TimeoutExpired:
-            raise Miss(f"{shown} took over {TIMEOUT_S} s") from None
+            raise Failure(f"{shown} took over {TIMEOUT_S} s") from None
         need(done.returncode in status, f"{shown} exited {done.returncode}:\n{done.stdout[:2000]}{done.stderr[-2000:]}")
         return done.stdout
 
@@ -36,7 +36,7 @@ class Kafsck:
         try:
             report: Json = json.loads(output)
         except ValueError:
-            raise Miss(f"`kafsck check` printed no JSON: {output[:100]!r}") from None
+            raise Failure(f"`kafsck check` printed no JSON: {output[:100]!r}") from None
         return report
 
     def alarms(self, cwd: Path, *args: object) -> list[str]:

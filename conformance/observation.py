@@ -8,7 +8,7 @@ from pathlib import Path
 
 from conformance import fixtures
 from conformance.damage.files import Hit
-from conformance.damage.node import CLEAN_MARKER
+from conformance.damage.node import CLEAN_SHUTDOWN_FILE
 from conformance.damage.registry import Case
 from conformance.probe import start_broker
 from conformance.server import Settings
@@ -25,8 +25,10 @@ def observe(case: Case, node: Path, hit: Hit, work: Path) -> Json:
     first = start_broker(node, work / "first", CLEANER_ON if with_cleaner else {})
     log_dir = hit.paths[0].relative_to(node).parts[0]
     found = {"base": case.base, "log_dir": log_dir} | summary(base, first.seen)
-    # A failed start can consume the clean marker, so the next one may take another path.
-    consumed = (node / log_dir / CLEAN_MARKER).exists() and not (first.node / log_dir / CLEAN_MARKER).exists()
+    # A failed start can consume the clean shutdown file, so the next one may take another path.
+    consumed = (node / log_dir / CLEAN_SHUTDOWN_FILE).exists() and not (
+        first.node / log_dir / CLEAN_SHUTDOWN_FILE
+    ).exists()
     if first.seen["outcome"] == "exits" and hit.paths[0].suffix in SEGMENT_SUFFIXES and consumed:
         found["second_start"] = summary(base, start_broker(first.node, work / "second").seen)
     return found
@@ -38,7 +40,7 @@ def undamaged(state: str, with_cleaner: bool) -> Json:
     with tempfile.TemporaryDirectory() as scratch:
         node = fixtures.unpack(state, Path(scratch, state))
         start = start_broker(node, Path(scratch, "broker"), CLEANER_ON if with_cleaner else {})
-    start.need_whole()
+    start.need_all_online()
     need('error"' not in json.dumps(start.seen), f"the undamaged {state} recording is not healthy: {start.seen}")
     return start.seen
 

@@ -15,7 +15,7 @@ from conformance.trials import Json, need
 
 TIMEOUT_S = 90
 PROBE_BATCH_END, PROBE_BATCH_BYTES = b"\nprobe\nprobe\0", 78
-FOLDER_SIZE = -1
+DIRECTORY_SIZE = -1
 NOTABLE = re.compile(
     r"(?m)^(?:\[.*?\] (?:WARN|ERROR) (?!org.apache.kafka.clients)|Caused by: |Exception in "
     r"|\S+(?:Exception|Error)(?::|$)).*"
@@ -34,7 +34,7 @@ SETTINGS: Settings = {
 
 @dataclass(frozen=True)
 class Start:
-    """One start of a broker. `node` holds the log directories as it left them."""
+    """One start of a broker. `node` contains the log directories as it left them."""
 
     node: Path
     seen: Json
@@ -45,13 +45,14 @@ class Start:
         """Those with a segment that the broker recovered, but for the metadata log, which it always recovers."""
         return sorted(set(RECOVERING.findall(self.log)) - {METADATA})
 
-    def need_whole(self) -> None:
+    def need_all_online(self) -> None:
         came_up = self.seen["outcome"] == "starts" and self.seen.get("offline_dirs") == []
-        need(came_up, f"the broker did not come up whole: {self.seen.get('probe_error') or self.seen['log'][:2]}")
+        cause = self.seen.get("probe_error") or self.seen["log"][:2]
+        need(came_up, f"the broker did not start with every log directory online: {cause}")
 
 
 def start_broker(source: Path, home: Path, settings: Settings | None = None) -> Start:
-    """Each folder in `source` is a log directory, and the first by name holds the metadata log. `home` must be new."""
+    """`source` contains the log directories, and the first by name has the metadata log. `home` must be new."""
     home.mkdir(parents=True)
     node = fixtures.copy(source, home / "node")
     before = segment_sizes(node)
@@ -87,8 +88,8 @@ def run_probe(server: Server, report: Path) -> bool:
 
 
 def segment_sizes(node: Path) -> dict[str, int]:
-    """The size of every .log, less the probe's own record, and FOLDER_SIZE for every folder."""
-    sizes = {str(folder.relative_to(node)): FOLDER_SIZE for folder in node.glob("*/*/")}
+    """The size of every .log, less the probe's own record, and DIRECTORY_SIZE for every directory."""
+    sizes = {str(directory.relative_to(node)): DIRECTORY_SIZE for directory in node.glob("*/*/")}
     for segment in node.glob("*/*/*.log"):
         data = segment.read_bytes()
         sizes[str(segment.relative_to(node))] = len(data) - PROBE_BATCH_BYTES * data.endswith(PROBE_BATCH_END)
@@ -96,11 +97,11 @@ def segment_sizes(node: Path) -> dict[str, int]:
 
 
 def disk_changes(before: dict[str, int], after: dict[str, int]) -> dict[str, str]:
-    """Folders that came or went, and segments that went or shrank."""
-    changes = {path: "created" for path, size in after.items() if size == FOLDER_SIZE and path not in before}
+    """Directories that came or went, and segments that went or shrank."""
+    changes = {path: "created" for path, size in after.items() if size == DIRECTORY_SIZE and path not in before}
     for path, size in before.items():
         if path not in after:
-            if size == FOLDER_SIZE or str(Path(path).parent) in after:
+            if size == DIRECTORY_SIZE or str(Path(path).parent) in after:
                 changes[path] = "gone"
         elif after[path] < size:
             changes[path] = f"cut from {size} to {after[path]} bytes"

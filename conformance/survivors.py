@@ -5,24 +5,24 @@ import struct
 from pathlib import Path
 
 from conformance.damage.batch import ATTRIBUTES, CRC, Batch, crc32c, parse_batches
-from conformance.trials import Json, Miss, need, same
+from conformance.trials import Failure, Json, need, same
 
 
-def batches(folder: Path) -> list[Batch]:
-    """A .log.swap stands in for the .log it will become."""
-    files = {path.name[:20]: path for suffix in (".log.swap", ".log") for path in folder.glob("[0-9]" * 20 + suffix)}
+def batches(directory: Path) -> list[Batch]:
+    """A .log.swap counts as the .log it will become."""
+    files = {path.name[:20]: path for suffix in (".log.swap", ".log") for path in directory.glob("[0-9]" * 20 + suffix)}
     try:
         return [batch for _, path in sorted(files.items()) for batch in parse_batches(path.read_bytes())]
     except struct.error:
-        raise Miss(f"{folder.name} ends in a broken batch") from None
+        raise Failure(f"{directory.name} ends in a broken batch") from None
 
 
 def keeps_every_intact_batch(base: Path, node: Path, partition: str | None, lost: list[Batch]) -> None:
-    """Each original batch not in `lost` is there, byte for byte. Only fillers and markers are new."""
-    for folder in base.glob("*/*/"):
-        name, places = folder.name, list(node.glob(f"*/{folder.name}"))
+    """Each original batch not in `lost` is there, byte for byte. Only empty batches and markers are new."""
+    for directory in base.glob("*/*/"):
+        name, places = directory.name, list(node.glob(f"*/{directory.name}"))
         need(places, f"{name} is gone")
-        originals, found = {batch.data for batch in batches(folder)}, batches(places[0])
+        originals, found = {batch.data for batch in batches(directory)}, batches(places[0])
         excused = {batch.data for batch in lost} if name == partition else set()
         missing = originals - {batch.data for batch in found} - excused
         need(not missing, f"{name} lacks {len(missing)} batches that could be kept")

@@ -1,4 +1,4 @@
-"""A trial is a named function that raises Miss when kafsck and Kafka disagree."""
+"""A trial is a named function that raises Failure when kafsck and Kafka disagree."""
 
 import shutil
 import tempfile
@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
-# The function is given an empty folder to work in.
+# The function is given an empty directory to work in.
 Trial = tuple[str, Callable[[Path], None]]
 Trials = Iterator[Trial]
 
 
-class Miss(Exception):
-    """Something that had to hold did not."""
+class Failure(Exception):
+    """A check of a trial failed."""
 
 
-def need(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise Miss(otherwise)
+def need(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise Failure(otherwise)
 
 
 def same(found: object, wanted: object, what: str) -> None:
@@ -31,7 +31,7 @@ def same(found: object, wanted: object, what: str) -> None:
         absent = "(absent)"
         keys = [key for key in sorted(found | wanted) if found.get(key, absent) != wanted.get(key, absent)][:3]
         found, wanted = ({key: side.get(key, absent) for key in keys} for side in (found, wanted))
-    raise Miss(f"{what}: got {found}, wanted {wanted}")
+    raise Failure(f"{what}: got {found}, wanted {wanted}")
 
 
 def wait_until(condition: Callable[[], object], what: str, timeout_s: float = 90) -> None:
@@ -54,16 +54,16 @@ def select(names: Iterable[str], patterns: list[str]) -> list[str]:
 
 
 def run_trials(suite: str, trials: Iterable[Trial], patterns: list[str]) -> bool:
-    """Prints a line for each trial. The folder of a failed one is kept."""
+    """Prints a line for each trial. The directory of a failed one is kept."""
     by_name = dict(trials)
     names, failures = select(by_name, patterns), 0
     for name in names:
         work, start = Path(tempfile.mkdtemp(prefix=f"kafsck-{suite}-")), time.monotonic()
         try:
             by_name[name](work)
-        except Miss as miss:
+        except Failure as failure:
             failures += 1
-            print(f"FAIL {suite} {name}: {miss}\n     kept {work}", flush=True)
+            print(f"FAIL {suite} {name}: {failure}\n     kept {work}", flush=True)
         else:
             print(f"ok   {suite} {name} ({time.monotonic() - start:.0f} s)", flush=True)
             shutil.rmtree(work)

@@ -73,19 +73,19 @@ def recovery_point_cut_at_line_end(node: Node) -> Hit:
 
 @case("clean")
 def recovery_point_zero_filled(node: Node) -> Hit:
-    """The recovery-point file holds only zero bytes."""
+    """The recovery-point file contains only zero bytes."""
     return File(node.d2 / RECOVERY_POINT).zero_fill()
 
 
 @case("clean")
 def recovery_point_zero_filled_d1(node: Node) -> Hit:
-    """The recovery-point file beside the metadata log holds only zero bytes."""
+    """The recovery-point file beside the metadata log contains only zero bytes."""
     return File(node.d1 / RECOVERY_POINT).zero_fill()
 
 
 @case("killed")
 def recovery_point_random(node: Node) -> Hit:
-    """The recovery-point file holds random bytes after a kill."""
+    """The recovery-point file contains random bytes after a kill."""
     return File(node.d2 / RECOVERY_POINT).scramble()
 
 
@@ -104,7 +104,7 @@ def recovery_point_trailing_blank_line(node: Node) -> Hit:
 
 @case("killed")
 def recovery_point_not_a_number(node: Node) -> Hit:
-    """One offset in the recovery-point file holds a letter."""
+    """One offset in the recovery-point file contains a letter."""
     return node.checkpoint(RECOVERY_POINT, ORDERS).set_offset("1x59")
 
 
@@ -116,7 +116,7 @@ def recovery_point_entry_missing(node: Node) -> Hit:
 
 @case("clean", "benign")
 def recovery_point_stale_entry(node: Node) -> Hit:
-    """The recovery-point file lists a partition that has no folder."""
+    """The recovery-point file lists a partition that has no directory."""
     return Checkpoint(node.d2 / RECOVERY_POINT, "dropped-0").set_offset(9)
 
 
@@ -140,7 +140,7 @@ def recovery_point_negative(node: Node) -> Hit:
 
 @case("killed", "benign")
 def recovery_point_tmp_leftover(node: Node) -> Hit:
-    """A half-written .tmp lies beside a sound recovery-point file."""
+    """A half-written .tmp lies beside a valid recovery-point file."""
     return File(node.d2 / f"{RECOVERY_POINT}.tmp").write(File(node.d2 / RECOVERY_POINT).data[:30])
 
 
@@ -168,7 +168,7 @@ def high_watermark_cut_mid_line(node: Node) -> Hit:
 
 @case("clean")
 def high_watermark_not_a_number(node: Node) -> Hit:
-    """One offset in the high-watermark file holds a letter."""
+    """One offset in the high-watermark file contains a letter."""
     return node.checkpoint(HIGH_WATERMARK, ORDERS).set_offset("1x59")
 
 
@@ -195,7 +195,7 @@ def log_start_empty(node: Node) -> Hit:
 
 @case("clean")
 def log_start_random(node: Node) -> Hit:
-    """The log-start file holds random bytes."""
+    """The log-start file contains random bytes."""
     return File(node.d2 / LOG_START).scramble()
 
 
@@ -216,7 +216,7 @@ def cleaner_missing(node: Node) -> Hit:
 
 @case("clean")
 def cleaner_random(node: Node) -> Hit:
-    """The cleaner's file holds random bytes."""
+    """The cleaner's file contains random bytes."""
     return File(node.d2 / CLEANER).scramble()
 
 

@@ -1,4 +1,4 @@
-"""Folders, leftovers, meta.properties and the clean marker."""
+"""Directories, leftovers, meta.properties and the clean shutdown file."""
 
 import shutil
 from pathlib import Path
@@ -12,7 +12,7 @@ from conformance.cases.targets import (
 )
 from conformance.damage.files import File, Hit, noise
 from conformance.damage.node import (
-    CLEAN_MARKER,
+    CLEAN_SHUTDOWN_FILE,
     HIGH_WATERMARK,
     RECOVERY_POINT,
     Node,
@@ -22,61 +22,61 @@ from conformance.damage.registry import case
 
 @case("clean")
 def lost_and_found(node: Node) -> Hit:
-    """A log directory holds lost+found."""
+    """A log directory contains lost+found."""
     (node.d2 / "lost+found").mkdir()
     return Hit([node.d2 / "lost+found"])
 
 
 @case("clean")
 def foreign_folder(node: Node) -> Hit:
-    """A log directory holds a folder named old-backup."""
+    """A log directory contains a directory named old-backup."""
     (node.d2 / "old-backup").mkdir()
     return Hit([node.d2 / "old-backup"])
 
 
 @case("clean", "benign")
 def foreign_files(node: Node) -> Hit:
-    """A log directory and a partition folder each hold a .DS_Store."""
+    """A log directory and a partition directory each contain a .DS_Store."""
     return File(node.d2 / ".DS_Store").write(noise(64)) + node.file(ORDERS, ".DS_Store").write(noise(64))
 
 
 @case("clean")
 def foreign_log_file(node: Node) -> Hit:
-    """A partition folder holds a text file named dump.log."""
+    """A partition directory contains a text file named dump.log."""
     return node.file(ORDERS, "dump.log").write(b"notes\n")
 
 
 @case("clean", "benign")
 def remote_log_index_cache(node: Node) -> Hit:
-    """A log directory holds the tiered-storage index cache folder."""
+    """A log directory contains the tiered-storage index cache directory."""
     (node.d1 / "remote-log-index-cache").mkdir()
     return Hit([node.d1 / "remote-log-index-cache"])
 
 
 @case("clean")
 def partition_in_both_dirs(node: Node) -> Hit:
-    """One partition has a folder in both log directories."""
-    return Hit([node.folder(ORDERS)]) + node.copy_folder(ORDERS, node.other_dir(ORDERS) / ORDERS)
+    """One partition has a directory in both log directories."""
+    return Hit([node.partition_dir(ORDERS)]) + node.copy_partition(ORDERS, node.other_dir(ORDERS) / ORDERS)
 
 
 @case("clean", "benign")
 def delete_folder(node: Node) -> Hit:
-    """A -delete folder awaits removal."""
-    return node.copy_folder(ORDERS, node.d2 / f"dropped-0.{UNIQUE}-delete")
+    """A -delete directory awaits removal."""
+    return node.copy_partition(ORDERS, node.d2 / f"dropped-0.{UNIQUE}-delete")
 
 
 @case("clean", "benign")
 def stray_folder(node: Node) -> Hit:
-    """A -stray folder lies beside the live partition."""
-    return node.copy_folder(ORDERS, node.d2 / f"{ORDERS}.{UNIQUE}-stray")
+    """A -stray directory lies beside the live partition."""
+    return node.copy_partition(ORDERS, node.d2 / f"{ORDERS}.{UNIQUE}-stray")
 
 
 @case("clean", "benign")
 def future_folder(node: Node) -> Hit:
-    """A move to the other log directory was interrupted, leaving a -future folder with the first segment."""
+    """A move to the other log directory was interrupted, leaving a -future directory with the first segment."""
     future = node.other_dir(ORDERS) / f"{ORDERS}.{UNIQUE}-future"
     future.mkdir()
-    for path in [*node.segments(ORDERS)[0].files(), node.folder(ORDERS) / "partition.metadata"]:
+    for path in [*node.segments(ORDERS)[0].files(), node.partition_dir(ORDERS) / "partition.metadata"]:
         shutil.copy2(path, future)
     return Hit([future], ORDERS)
 
@@ -105,7 +105,7 @@ def swap_only_copy(node: Node) -> Hit:
 
 @case("killed")
 def swap_torn(node: Node) -> Hit:
-    """A torn .log.swap lies beside the whole segment that it would replace."""
+    """A torn .log.swap lies beside the complete segment that it would replace."""
     segment = node.segments(COMPACTED)[0]
     return segment.sibling(".log.swap").write(segment.data[: segment.middle.inside_records])
 
@@ -137,26 +137,28 @@ def meta_properties_duplicate_directory_id(node: Node) -> Hit:
 
 @case("clean")
 def partition_folder_gone(node: Node) -> Hit:
-    """The folder of a partition that the metadata assigns to this node is gone."""
-    folder = node.folder(ORDERS)
-    shutil.rmtree(folder)
-    return Hit([folder, folder.parent, folder.parent / RECOVERY_POINT, folder.parent / HIGH_WATERMARK], ORDERS)
+    """The directory of a partition that the metadata assigns to this node is gone."""
+    directory = node.partition_dir(ORDERS)
+    shutil.rmtree(directory)
+    return Hit(
+        [directory, directory.parent, directory.parent / RECOVERY_POINT, directory.parent / HIGH_WATERMARK], ORDERS
+    )
 
 
 @case("clean")
 def partition_unknown(node: Node) -> Hit:
-    """A well-formed partition folder belongs to a topic that the metadata does not know."""
-    node.copy_folder(NESTED, node.d2 / "visitor-0")
+    """A well-formed partition directory belongs to a topic that the metadata does not know."""
+    node.copy_partition(NESTED, node.d2 / "visitor-0")
     return Hit([node.d2 / "visitor-0"]) + node.file("visitor-0", "partition.metadata").set_line("topic_id: ", OTHER_ID)
 
 
 @case("clean")
 def clean_marker_garbage(node: Node) -> Hit:
-    """The clean-shutdown marker holds random bytes."""
-    return File(node.d2 / CLEAN_MARKER).scramble()
+    """The clean shutdown file contains random bytes."""
+    return File(node.d2 / CLEAN_SHUTDOWN_FILE).scramble()
 
 
 @case("clean", "benign")
 def clean_marker_missing(node: Node) -> Hit:
-    """One log directory has no clean-shutdown marker."""
-    return File(node.d2 / CLEAN_MARKER).delete()
+    """One log directory has no clean shutdown file."""
+    return File(node.d2 / CLEAN_SHUTDOWN_FILE).delete()

@@ -56,7 +56,7 @@ def index_entry_past_end(node: Node) -> Hit:
 
 @case("clean")
 def index_garbage(node: Node) -> Hit:
-    """A rolled segment's .index holds random bytes."""
+    """A rolled segment's .index contains random bytes."""
     return node.rolled(ORDERS).sibling(".index").scramble()
 
 
@@ -69,7 +69,7 @@ def index_active_entry_past_end(node: Node) -> Hit:
 
 @case("killed", "benign")
 def index_active_garbage_killed(node: Node) -> Hit:
-    """After a kill, the active segment's .index, which was never flushed, holds random bytes."""
+    """After a kill, the active segment's .index, which was never flushed, contains random bytes."""
     return node.active(ORDERS).sibling(".index").scramble()
 
 
@@ -101,7 +101,7 @@ def timeindex_zero_padded_oldest(node: Node) -> Hit:
 
 @case("clean")
 def timeindex_garbage(node: Node) -> Hit:
-    """A rolled segment's .timeindex holds random bytes."""
+    """A rolled segment's .timeindex contains random bytes."""
     return node.rolled(ORDERS).sibling(".timeindex").scramble()
 
 
@@ -120,11 +120,11 @@ def txnindex_lacks_entry(node: Node) -> Hit:
 
 @case("clean")
 def txnindex_zero_filled(node: Node) -> Hit:
-    """A rolled segment's .txnindex holds only zero bytes."""
+    """A rolled segment's .txnindex contains only zero bytes."""
     return node.rolled(PAYMENTS).sibling(".txnindex").zero_fill()
 
 
 @case("clean")
 def txnindex_garbage(node: Node) -> Hit:
-    """A rolled segment's .txnindex holds random bytes."""
+    """A rolled segment's .txnindex contains random bytes."""
     return node.rolled(PAYMENTS).sibling(".txnindex").scramble()

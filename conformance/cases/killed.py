@@ -7,7 +7,7 @@ from conformance.cases.targets import (
 from conformance.damage.batch import LEADER_EPOCH, MAGIC, RECORDS
 from conformance.damage.files import PAGE_BYTES, File, Hit
 from conformance.damage.node import (
-    CLEAN_MARKER,
+    CLEAN_SHUTDOWN_FILE,
     RECOVERY_POINT,
     Node,
 )
@@ -31,14 +31,14 @@ def killed_rolled_body_flip_no_recovery_point(node: Node) -> Hit:
 
 @case("killed")
 def killed_flip_before_recovery_point(node: Node) -> Hit:
-    """After a kill, one bit is flipped below the recovery point, in the segment that holds it."""
+    """After a kill, one bit is flipped below the recovery point, in the segment that contains it."""
     segment, flushed, _ = node.around_recovery_point(ORDERS)
     return segment.flip_body(flushed[len(flushed) // 2])
 
 
 @case("killed")
 def killed_flip_after_recovery_point(node: Node) -> Hit:
-    """After a kill, one bit is flipped above the recovery point, in the segment that holds it."""
+    """After a kill, one bit is flipped above the recovery point, in the segment that contains it."""
     segment, _, unflushed = node.around_recovery_point(ORDERS)
     return segment.flip_body(unflushed[len(unflushed) // 2])
 
@@ -82,7 +82,7 @@ def killed_offset_up(node: Node) -> Hit:
 @case("killed")
 def killed_indexed_offset_up(node: Node) -> Hit:
     """After a kill, a flipped bit raises the base offset of the first indexed batch
-    of the segment holding the recovery point."""
+    of the segment containing the recovery point."""
     segment = node.around_recovery_point(ORDERS)[0]
     return segment.flip_offset_up(next(batch for batch in segment.batches if batch.position > PAGE_BYTES))
 
@@ -120,7 +120,7 @@ def killed_zstd_payload_resealed(node: Node) -> Hit:
     """After a kill, a zstd payload in the active segment is damaged, under a CRC that matches."""
     segment = node.active("codec-zstd-0")
     segment.overwrite(segment.middle.position + RECORDS + 4, b"\xff" * 8)
-    return segment.reseal(segment.middle)
+    return segment.update_crc(segment.middle)
 
 
 @case("killed")
@@ -132,21 +132,25 @@ def killed_transactions_body_flip(node: Node) -> Hit:
 
 @case("killed")
 def false_clean_marker(node: Node) -> Hit:
-    """A log directory has a clean-shutdown marker although the broker was killed."""
-    marker = File(node.folder(ORDERS).parent / CLEAN_MARKER).write(b'{"version":0,"brokerEpoch":177}')
-    return marker + Hit(
+    """A log directory has a clean shutdown file although the broker was killed."""
+    shutdown_file = File(node.partition_dir(ORDERS).parent / CLEAN_SHUTDOWN_FILE).write(
+        b'{"version":0,"brokerEpoch":177}'
+    )
+    return shutdown_file + Hit(
         [
             path
             for suffix in ("index", "timeindex")
-            for folder in sorted(marker.paths[0].parent.glob("*-*/"))
-            for path in sorted(folder.glob(f"*.{suffix}"))[-1:]
+            for directory in sorted(shutdown_file.paths[0].parent.glob("*-*/"))
+            for path in sorted(directory.glob(f"*.{suffix}"))[-1:]
         ]
     )
 
 
 @case("killed")
 def false_clean_marker_torn_tail(node: Node) -> Hit:
-    """A log directory has a clean-shutdown marker although the broker was killed and left a torn batch."""
+    """A log directory has a clean shutdown file although the broker was killed and left a torn batch."""
     segment = node.active(ORDERS)
-    marker = File(node.folder(ORDERS).parent / CLEAN_MARKER).write(b'{"version":0,"brokerEpoch":177}')
-    return segment.cut(segment.batches[-1].inside_records) + marker
+    shutdown_file = File(node.partition_dir(ORDERS).parent / CLEAN_SHUTDOWN_FILE).write(
+        b'{"version":0,"brokerEpoch":177}'
+    )
+    return segment.cut(segment.batches[-1].inside_records) + shutdown_file

@@ -15,7 +15,7 @@ from conformance.damage.registry import case
 @case("clean")
 def quorum_state_missing(node: Node) -> Hit:
     """The quorum-state file is missing."""
-    return node.file(METADATA, "quorum-state").delete() + Hit([node.folder(METADATA)])
+    return node.file(METADATA, "quorum-state").delete() + Hit([node.partition_dir(METADATA)])
 
 
 @case("clean")
@@ -26,7 +26,7 @@ def quorum_state_empty(node: Node) -> Hit:
 
 @case("clean")
 def quorum_state_epoch_behind(node: Node) -> Hit:
-    """The quorum-state file holds a lower epoch than the metadata log."""
+    """The quorum-state file contains a lower epoch than the metadata log."""
     file = node.file(METADATA, "quorum-state")
     return file.write(json.dumps(json.loads(file.data) | {"leaderEpoch": 1}, separators=(",", ":")).encode())
 
@@ -76,7 +76,7 @@ def metadata_snapshot_cut(node: Node) -> Hit:
 
 @case("clean", "benign")
 def metadata_snapshot_missing(node: Node) -> Hit:
-    """The latest metadata snapshot is gone, while the metadata log is whole from offset 0."""
+    """The latest metadata snapshot is gone, while the metadata log is complete from offset 0."""
     return node.metadata_snapshot().delete()
 
 
@@ -90,5 +90,5 @@ def metadata_snapshot_part_leftover(node: Node) -> Hit:
 
 @case("clean")
 def metadata_epochs_garbage(node: Node) -> Hit:
-    """The metadata log's leader-epoch file holds random bytes."""
+    """The metadata log's leader-epoch file contains random bytes."""
     return node.file(METADATA, EPOCHS).scramble()

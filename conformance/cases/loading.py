@@ -36,7 +36,7 @@ def metadata_after_snapshot(node: Node) -> tuple[Segment, list[Batch]]:
 
 @case("killed")
 def swap_zero_tail(node: Node) -> Hit:
-    """A .log.swap that ends in zeros lies beside the whole segment that it would replace."""
+    """A .log.swap that ends in zeros lies beside the complete segment that it would replace."""
     segment = node.segments(COMPACTED)[0]
     return segment.sibling(".log.swap").write(segment.data[: segment.middle.position] + bytes(PAGE_BYTES))
 
@@ -135,9 +135,9 @@ def metadata_leader_epoch_flip(node: Node) -> Hit:
 
 @case("clean")
 def stray_folder_zero_tail(node: Node) -> Hit:
-    """After a clean stop, the last segment of a -stray folder has 4 KiB of zeros after its last batch."""
+    """After a clean stop, the last segment of a -stray directory has 4 KiB of zeros after its last batch."""
     stray = node.d2 / f"{TRIMMED}.{UNIQUE}-stray"
-    node.copy_folder(TRIMMED, stray)
+    node.copy_partition(TRIMMED, stray)
     return File(max(stray.glob("*.log"))).append(bytes(PAGE_BYTES))
 
 

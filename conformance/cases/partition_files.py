@@ -32,7 +32,8 @@ def producer_snapshot_beyond_end(node: Node) -> Hit:
 def producer_snapshots_missing(node: Node) -> Hit:
     """After a clean stop, a partition with an open transaction has no producer snapshot."""
     return sum(
-        (file.delete() for file in node.files(OPEN_TRANSACTION, "*.snapshot")), Hit([node.folder(OPEN_TRANSACTION)])
+        (file.delete() for file in node.files(OPEN_TRANSACTION, "*.snapshot")),
+        Hit([node.partition_dir(OPEN_TRANSACTION)]),
     )
 
 
@@ -40,7 +41,8 @@ def producer_snapshots_missing(node: Node) -> Hit:
 def producer_snapshots_missing_killed(node: Node) -> Hit:
     """After a kill, a partition with an open transaction has no producer snapshot."""
     return sum(
-        (file.delete() for file in node.files(OPEN_TRANSACTION, "*.snapshot")), Hit([node.folder(OPEN_TRANSACTION)])
+        (file.delete() for file in node.files(OPEN_TRANSACTION, "*.snapshot")),
+        Hit([node.partition_dir(OPEN_TRANSACTION)]),
     )
 
 
@@ -56,18 +58,18 @@ def epochs_empty(node: Node) -> Hit:
 @case("clean")
 def epochs_missing(node: Node) -> Hit:
     """A partition's leader-epoch file is missing."""
-    return node.file(ORDERS, EPOCHS).delete() + Hit([node.folder(ORDERS)])
+    return node.file(ORDERS, EPOCHS).delete() + Hit([node.partition_dir(ORDERS)])
 
 
 @case("killed")
 def epochs_garbage(node: Node) -> Hit:
-    """A partition's leader-epoch file holds random bytes."""
+    """A partition's leader-epoch file contains random bytes."""
     return node.file(ORDERS, EPOCHS).scramble()
 
 
 @case("clean")
 def epochs_not_a_number(node: Node) -> Hit:
-    """One offset in a partition's leader-epoch file holds a letter."""
+    """One offset in a partition's leader-epoch file contains a letter."""
     return node.file(ORDERS, EPOCHS).set_line("0 ", "x")
 
 
@@ -82,7 +84,7 @@ def epochs_disagree(node: Node) -> Hit:
 @case("clean")
 def partition_metadata_missing(node: Node) -> Hit:
     """A partition with records has no partition.metadata."""
-    return node.file(ORDERS, "partition.metadata").delete() + Hit([node.folder(ORDERS)])
+    return node.file(ORDERS, "partition.metadata").delete() + Hit([node.partition_dir(ORDERS)])
 
 
 @case("clean")
@@ -93,11 +95,11 @@ def partition_metadata_empty(node: Node) -> Hit:
 
 @case("clean")
 def partition_metadata_zero_filled(node: Node) -> Hit:
-    """A partition.metadata holds only zero bytes."""
+    """A partition.metadata contains only zero bytes."""
     return node.file(ORDERS, "partition.metadata").zero_fill()
 
 
 @case("clean")
 def partition_metadata_other_id(node: Node) -> Hit:
     """A partition.metadata names a topic id that the metadata does not know."""
-    return node.file(ORDERS, "partition.metadata").set_line("topic_id: ", OTHER_ID) + Hit([node.folder(ORDERS)])
+    return node.file(ORDERS, "partition.metadata").set_line("topic_id: ", OTHER_ID) + Hit([node.partition_dir(ORDERS)])

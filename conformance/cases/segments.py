@@ -86,7 +86,7 @@ def rolled_gzip_payload_resealed(node: Node) -> Hit:
     """A gzip payload in a rolled segment is damaged, under a CRC that matches."""
     segment = node.segments("codec-gzip-0")[0]
     segment.overwrite(segment.middle.position + RECORDS + 10, b"\xff" * 8)
-    return segment.reseal(segment.middle)
+    return segment.update_crc(segment.middle)
 
 
 @case("clean")

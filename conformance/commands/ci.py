@@ -14,7 +14,7 @@ FORECASTS = [
     "timeindex-zero-padded-oldest",
     "log-start-missing",
 ]
-# A rebuilt file, a healed bit, a salvaged hole and a replaced marker.
+# A rebuilt file, a corrected bit, a salvaged hole and a replaced marker.
 REPAIRS = ["recovery-point-random", "killed-flip-after-recovery-point", "rolled-zero-hole", "rolled-marker-destroyed"]
 
 

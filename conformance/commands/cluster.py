@@ -32,7 +32,7 @@ class Cluster:
         kafsck.run(self.work / "n1", "repair", "--apply", *options, "data")
 
     def hand_over(self, to: int, *topics: str) -> None:
-        """Once both brokers are in sync, stops the other one, so that reads show what `to` holds."""
+        """Once both brokers are in sync, stops the other one, so that reads show what `to` contains."""
         for topic in topics:
             self.client.await_in_sync(topic, [1, 2])
         self.brokers[2 if to == 1 else 1].stop()
@@ -73,7 +73,7 @@ def running_cluster(work: Path) -> Iterator[Cluster]:
         yield Cluster(work, brokers, stack.enter_context(Client([broker.address for broker in brokers.values()])))
 
 
-def filler(prefix: str, count: int) -> list[list[Record]]:
+def distinct_batches(prefix: str, count: int) -> list[list[Record]]:
     """Batches of about 1 kB, in which no key occurs twice."""
     return [[(f"{prefix}-{batch}-{n}", f"{batch * n:080}") for n in range(10)] for batch in range(count)]
 
@@ -90,18 +90,19 @@ def refetches_every_record(kafsck: Kafsck, work: Path) -> None:
         client.create("orders", [1, 2], SMALL_SEGMENTS)
         uncleaned = {"cleanup.policy": "compact", "min.compaction.lag.ms": "86400000"}
         client.create("accounts", [1, 2], SMALL_SEGMENTS | uncleaned)
-        orders = client.send("orders", filler("early", 60))
-        accounts = client.send("accounts", [[("closed", "old")], *filler("early", 60), [("closed", None)]])
+        orders = client.send("orders", distinct_batches("early", 60))
+        accounts = client.send("accounts", [[("closed", "old")], *distinct_batches("early", 60), [("closed", None)]])
         cluster.hand_over(2, "orders", "accounts")
         for partition in ("orders-0", "accounts-0"):
             cluster.disk(1).rolled(partition).punch_hole(PAGE_BYTES)
 
-        orders |= client.send("orders", filler("late", 20))
+        orders |= client.send("orders", distinct_batches("late", 20))
         eager = {"min.compaction.lag.ms": "0", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
         client.configure("accounts", eager)
 
         def tombstone_is_gone() -> bool:
-            accounts.update(client.send("accounts", filler("late", 20)))  # the cleaner needs a new segment to run again
+            # The cleaner needs a new segment to run again.
+            accounts.update(client.send("accounts", distinct_batches("late", 20)))
             return all(key != "closed" for key, _ in client.read("accounts").values())
 
         wait_until(tombstone_is_gone, "the leader cleaned the tombstone")
@@ -118,10 +119,10 @@ def never_cuts_its_peer(kafsck: Kafsck, work: Path) -> None:
     with running_cluster(work) as cluster:
         client = cluster.client
         client.create("orders", [1, 2], SMALL_SEGMENTS | {"min.insync.replicas": "2"})
-        orders = client.send("orders", filler("early", 60))
+        orders = client.send("orders", distinct_batches("early", 60))
         cluster.hand_over(2, "orders")
         cluster.brokers[2].stop()
-        peer = cluster.disk(2).folder("orders-0")
+        peer = cluster.disk(2).partition_dir("orders-0")
         healthy = batches(peer)
         cluster.disk(1).rolled("orders-0").punch_hole(PAGE_BYTES)
 
@@ -140,12 +141,12 @@ def salvaged_leader_is_replicated(kafsck: Kafsck, replicas: list[int], work: Pat
     with running_cluster(work) as cluster:
         client = cluster.client
         client.create("orders", replicas, SMALL_SEGMENTS)
-        orders = client.send("orders", filler("early", 66))
+        orders = client.send("orders", distinct_batches("early", 66))
         cluster.brokers[2].stop()
         client.await_in_sync("orders", [1])
         cluster.brokers[1].stop()
         if 2 in replicas:
-            shutil.rmtree(cluster.disk(2).folder("orders-0"))
+            shutil.rmtree(cluster.disk(2).partition_dir("orders-0"))
         active = cluster.disk(1).active("orders-0")
         hits = cluster.disk(1).rolled("orders-0").punch_hole(PAGE_BYTES), active.cut(active.batches[-1].inside_records)
         lost = {

@@ -14,17 +14,17 @@ from conformance.trials import Json, Trials, need, same
 
 def trials(kafsck: Kafsck) -> Trials:
     for state in fixtures.STATES:
-        yield state, partial(foresees_healthy_start, kafsck, state)
+        yield state, partial(forecasts_healthy_start, kafsck, state)
     for case in CASES.values():
-        yield case.name, partial(foresees_damaged_start, kafsck, case)
+        yield case.name, partial(forecasts_damaged_start, kafsck, case)
 
 
-def foresees_healthy_start(kafsck: Kafsck, state: str, work: Path) -> None:
+def forecasts_healthy_start(kafsck: Kafsck, state: str, work: Path) -> None:
     node, base = fixtures.unpack(state, work / "node"), undamaged(state, False)
     judge(kafsck.check(node, "d1", "d2")["forecast"], node, base, summary(base, base))
 
 
-def foresees_damaged_start(kafsck: Kafsck, case: Case, work: Path) -> None:
+def forecasts_damaged_start(kafsck: Kafsck, case: Case, work: Path) -> None:
     node = fixtures.unpack(case.base, work / "node")
     hit = case.apply(Node(node))
     forecast = kafsck.check(node, *case.check_options, "d1", "d2")["forecast"]

@@ -12,7 +12,7 @@ from pathlib import Path
 from conformance import fixtures, kafka
 from conformance.kafsck import Kafsck
 from conformance.server import EAGER, Server, Settings
-from conformance.trials import Miss, Trials, need
+from conformance.trials import Failure, Trials, need
 
 # Checkpoints and the metadata log change under the reader too.
 SETTINGS: Settings = EAGER | {
@@ -68,14 +68,14 @@ def checks_running_broker(kafsck: Kafsck, seconds: float, work: Path) -> None:
         while time.monotonic() < deadline:
             checks += 1
             if alarms := check_strictly(kafsck, work / "node"):
-                raise Miss("\n     ".join([f"check {checks} raised an alarm:", *alarms]))
+                raise Failure("\n     ".join([f"check {checks} raised an alarm:", *alarms]))
     counts = {activity: server.log.count(words) for activity, words in ACTIVITIES.items()}
     need(all(counts.values()), f"the broker was not busy enough: {counts}")
     print(f"     {checks} checks while the broker: {counts}", flush=True)
 
 
 def checks_killed_copies(kafsck: Kafsck, copies: int, work: Path) -> None:
-    """Each start recovers from the kill before it, so the copies also hold what recovery leaves."""
+    """Each start recovers from the kill before it, so the copies also contain what recovery leaves."""
     alarmed = []
     with formatted_server(work) as server:
         for number in range(1, copies + 1):

@@ -80,7 +80,7 @@ def record_damaged(work: Path, out: Path) -> None:
     node = work / "node"
     write_small_node(node / "data", work)
     healthy = start_broker(node, work / "healthy")
-    healthy.need_whole()
+    healthy.need_all_online()
 
     segment, _, unflushed = Node(node, ("data",)).around_recovery_point("orders-1")
     batch = unflushed[len(unflushed) // 2]

@@ -53,14 +53,14 @@ def recovers_fresh_kill(kafsck: Kafsck, work: Path) -> None:
 
 def recovers_like_the_broker(kafsck: Kafsck, node: Path, work: Path) -> None:
     alone = start_broker(node, work / "alone")
-    alone.need_whole()
+    alone.need_all_online()
     need(alone.recovered_partitions, "left alone, the broker logged no recovery, so its log proves nothing")
     need("error" not in alone.seen["producers"], f"no producer state to compare: {alone.seen['producers']}")
 
     kafsck.run(node, "recover", "--apply", "d1", "d2")
     same(kafsck.alarms(node, "--deep", "d1", "d2"), [], "findings after recovery")
     helped = start_broker(node, work / "helped")
-    helped.need_whole()
+    helped.need_all_online()
     same(helped.recovered_partitions, [], "partitions that the broker still recovered")
     serves_the_same(helped.seen, alone.seen)
     same(helped.seen["producers"], alone.seen["producers"], "producer state")

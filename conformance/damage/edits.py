@@ -14,21 +14,21 @@ Tree = dict[str, bytes | None]
 
 
 def read_tree(root: Path) -> Tree:
-    """Each file's bytes, and None for each folder, parents first."""
+    """Each file's bytes, and None for each directory, parents first."""
     return {
         str(path.relative_to(root)): None if path.is_dir() else path.read_bytes() for path in sorted(root.rglob("*"))
     }
 
 
 def edits_between(before: Tree, after: Tree) -> list[Json]:
-    """New folders, then copies (while their sources are still untouched), then changes, then removals."""
-    folders: list[Json] = []
+    """New directories, then copies (while their sources are still untouched), then changes, then removals."""
+    directories: list[Json] = []
     copies: list[Json] = []
     changes: list[Json] = []
     for path, data in after.items():
         if data is None:
             if path not in before:
-                folders.append({"op": "mkdir", "path": path})
+                directories.append({"op": "mkdir", "path": path})
             continue
         old = before.get(path)
         if old is None and (source := closest_file(before, data)):
@@ -38,7 +38,7 @@ def edits_between(before: Tree, after: Tree) -> list[Json]:
             changes += file_changes(path, old, data)
     gone = [path for path in before if path not in after]
     removals = [{"op": "remove", "path": path} for path in gone if str(Path(path).parent) not in gone]
-    return folders + copies + changes + removals
+    return directories + copies + changes + removals
 
 
 def closest_file(tree: Tree, data: bytes) -> str | None:

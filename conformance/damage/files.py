@@ -160,7 +160,7 @@ class Segment(File):
         """Zeroes one page, from `position` rounded down to a sector."""
         return self.overwrite(position - position % 512, bytes(PAGE_BYTES))
 
-    def reseal(self, batch: Batch) -> Hit:
+    def update_crc(self, batch: Batch) -> Hit:
         """Makes the CRC match the batch as it now is."""
         return self.set_field(batch, CRC, ">I", crc32c(self.data[batch.position + ATTRIBUTES : batch.end]))
 

@@ -10,33 +10,33 @@ RECOVERY_POINT = "recovery-point-offset-checkpoint"
 HIGH_WATERMARK = "replication-offset-checkpoint"
 LOG_START = "log-start-offset-checkpoint"
 CLEANER = "cleaner-offset-checkpoint"
-CLEAN_MARKER = ".kafka_cleanshutdown"
+CLEAN_SHUTDOWN_FILE = ".kafka_cleanshutdown"
 EPOCHS = "leader-epoch-checkpoint"
 METADATA = "__cluster_metadata-0"
 
 
 class Node:
-    """A copy of one node's log directories. The first also holds the metadata log."""
+    """A copy of one node's log directories. The first also contains the metadata log."""
 
     def __init__(self, root: Path, names: tuple[str, ...] = ("d1", "d2")) -> None:
         self.log_dirs = [root / name for name in names]
         self.d1, self.d2 = self.log_dirs[0], self.log_dirs[-1]
 
-    def folder(self, partition: str) -> Path:
+    def partition_dir(self, partition: str) -> Path:
         return next(log_dir / partition for log_dir in self.log_dirs if (log_dir / partition).is_dir())
 
     def other_dir(self, partition: str) -> Path:
-        return self.d2 if self.folder(partition).parent == self.d1 else self.d1
+        return self.d2 if self.partition_dir(partition).parent == self.d1 else self.d1
 
     def file(self, partition: str, name: str) -> File:
-        return File(self.folder(partition) / name, partition)
+        return File(self.partition_dir(partition) / name, partition)
 
     def files(self, partition: str, pattern: str) -> list[File]:
-        return [File(path, partition) for path in sorted(self.folder(partition).glob(pattern))]
+        return [File(path, partition) for path in sorted(self.partition_dir(partition).glob(pattern))]
 
     def checkpoint(self, name: str, partition: str) -> Checkpoint:
-        """That checkpoint file, in the log directory that holds the partition."""
-        return Checkpoint(self.folder(partition).parent / name, partition)
+        """That checkpoint file, in the log directory that contains the partition."""
+        return Checkpoint(self.partition_dir(partition).parent / name, partition)
 
     def segments(self, partition: str) -> list[Segment]:
         return [Segment(file.path, partition) for file in self.files(partition, "*.log")]
@@ -52,7 +52,7 @@ class Node:
         return self.active(partition).batches[-1].last + 1
 
     def around_recovery_point(self, partition: str) -> tuple[Segment, list[Batch], list[Batch]]:
-        """The segment holding the recovery point, its batches below it, and the rest."""
+        """The segment containing the recovery point, its batches below it, and the rest."""
         point = self.checkpoint(RECOVERY_POINT, partition).offset
         segment = [segment for segment in self.segments(partition) if segment.base_offset <= point][-1]
         return (
@@ -64,6 +64,6 @@ class Node:
     def metadata_snapshot(self) -> File:
         return self.files(METADATA, "*.checkpoint")[-1]
 
-    def copy_folder(self, partition: str, to: Path) -> Hit:
-        shutil.copytree(self.folder(partition), to)
+    def copy_partition(self, partition: str, to: Path) -> Hit:
+        shutil.copytree(self.partition_dir(partition), to)
         return Hit([to], partition)

@@ -9,7 +9,7 @@ import java.util.StringJoiner;
 import java.util.TreeMap;
 
 /**
- * Prints, as JSON, what Kafka's own reader finds in every partition folder of an unpacked archive.
+ * Prints, as JSON, what Kafka's own reader finds in every partition directory of an unpacked archive.
  * Usage: ROOT
  */
 public class Expected {

@@ -24,11 +24,11 @@ public class Recovery {
         var stats = new BrokerTopicStats();
         scheduler.startup();
         var jobs = new ArrayList<Callable<UnifiedLog>>();
-        for (var folder : new File(args[0]).listFiles(File::isDirectory))
+        for (var directory : new File(args[0]).listFiles(File::isDirectory))
             jobs.add(
                     () ->
                             UnifiedLog.create(
-                                    folder,
+                                    directory,
                                     config,
                                     0,
                                     0,
