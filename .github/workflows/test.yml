@@ -12,7 +12,12 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: .ci/run rust python
+      - uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: "17"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/run
       - uses: ./
         with:
           paths: fixtures/damaged/data/orders-0
