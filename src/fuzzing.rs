@@ -33,6 +33,7 @@ use crate::scan::pass::Job;
 use crate::scan::walker::Item;
 use crate::state::nodes;
 use crate::store::Store;
+use crate::store::edit::{Edit, Stage};
 use crate::store::source::Source;
 
 /// In the input of [`segment`], this precedes each file's name, and a line feed follows the name.
@@ -195,8 +196,9 @@ fn stored_digest(input: &[u8]) {
 /// A disk on which `partition_dir` holds only `files`.
 fn with_files_replaced(partition_dir: &Path, files: &[u8], update_crc: bool) -> Store {
     let mut store = Store::default();
-    store.planned =
-        store.list(partition_dir).unwrap().into_iter().map(|entry| (partition_dir.join(entry.name), None)).collect();
+    for entry in store.list(partition_dir).unwrap() {
+        store.plan(Stage::Logs, Edit::Remove(partition_dir.join(entry.name))).unwrap();
+    }
     let mut starts: Vec<_> = memchr::memmem::find_iter(files, NEXT_FILE).collect();
     starts.push(files.len());
     for file in starts.windows(2).map(|bounds| &files[bounds[0] + NEXT_FILE.len()..bounds[1]]) {
@@ -208,7 +210,8 @@ fn with_files_replaced(partition_dir: &Path, files: &[u8], update_crc: bool) -> 
             _ => {}
         }
         if Path::new(name).file_name() == Some(name) {
-            store.planned.insert(partition_dir.join(name), Some(bytes.into()));
+            // The file system refuses some names.
+            let _ = store.plan(Stage::Logs, Edit::Write { path: partition_dir.join(name), content: bytes.into() });
         }
     }
     store

@@ -29,6 +29,7 @@ mod render;
 mod scan;
 mod state;
 mod store;
+mod sys;
 mod words;
 
 pub use check::catalogue::Severity;

@@ -309,7 +309,7 @@ fn write(sheet: &Sheet, manifest: Manifest<Content>, home: &Path) -> Result<()> 
     sheet.write_at(&[&MAGIC[..], &VERSION.to_be_bytes(), Progress::WORDS[0].1, &sizes, &checksums].concat(), 0)?;
     if manifest.lies_in_first_dir {
         // It holds records, so it stays private, but it belongs to whoever owns them.
-        sheet.stamp(Access { mode: 0o600, ..Access::from(&home.metadata().at(home)?) }, None)?;
+        sheet.stamp(Access { mode: 0o600, ..crate::sys::stat::Stat::of(home).at(home)?.access }, None)?;
     }
     Ok(())
 }

@@ -10,14 +10,13 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{At, Error, Result};
 use crate::format::names::UNFINISHED_REPAIR;
-use crate::store::content::Content;
 use crate::store::lock::OwnLocks;
+use crate::store::overlay::Overlay;
 use crate::store::{Store, or_here};
 use crate::words::shell_path;
 use journal::{Journal, Progress};
@@ -95,7 +94,10 @@ impl<'a> Session<'a> {
     }
 
     /// Journals `files` and then writes them. `None` if they are as they should be already.
-    pub fn apply(&self, files: &BTreeMap<PathBuf, Option<Content>>, journal: Option<&Path>) -> Result<Option<PathBuf>> {
+    pub fn apply(&self, overlay: &Overlay, journal: Option<&Path>) -> Result<Option<PathBuf>> {
+        let planned = Store::default().with_overlay(overlay.clone());
+        let files =
+            &overlay.changes().map(|change| (change.path.to_owned(), planned.content(change.path).ok())).collect();
         let path = journal.map_or_else(|| series::next(self.first_dir()), Path::to_owned);
         let Some(manifest) = prepare::manifest(&self.dirs, files, &path)? else { return Ok(None) };
         let journal = Journal::create(&self.pen, &path, manifest)?;

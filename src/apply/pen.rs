@@ -93,7 +93,7 @@ impl Sheet<'_> {
 
     pub fn stamp(&self, access: Access, modified: Option<SystemTime>) -> Result<()> {
         self.pen.change(self.path, || {
-            let now = Access::from(&self.file.metadata()?);
+            let now = crate::sys::stat::Stat::from(self.file.metadata()?).access;
             if (now.uid, now.gid) != (access.uid, access.gid) {
                 fchown(&self.file, Some(access.uid), Some(access.gid))?;
             }

@@ -17,6 +17,7 @@ use crate::format::names::{self, FileName, Part};
 use crate::store::content::{Content, Piece};
 use crate::store::source::Access;
 use crate::store::{Store, or_here};
+use crate::sys::stat::Stat;
 use crate::words;
 
 /// A step, with what decides whether it fits on its disk.
@@ -108,7 +109,7 @@ fn prepare(
     let before = existing.as_ref().map(|file| Side {
         name: name_of(from),
         size_bytes: old_size,
-        access: file.into(),
+        access: Stat::from(file.clone()).access,
         modified: file.modified().ok(),
     });
     let access = before.as_ref().map_or_else(|| access_of_neighbours(folder), |before| Ok(before.access))?;
@@ -230,8 +231,8 @@ fn access_of_neighbours(folder: &Path) -> Result<Access> {
         .filter_map(|entry| entry.metadata().ok())
         .find(fs::Metadata::is_file);
     neighbour.map_or_else(
-        || or_here(folder).metadata().at(folder).map(|own| Access { mode: 0o644, ..Access::from(&own) }),
-        |file| Ok(Access::from(&file)),
+        || or_here(folder).metadata().at(folder).map(|own| Access { mode: 0o644, ..Stat::from(own).access }),
+        |file| Ok(Stat::from(file).access),
     )
 }
 

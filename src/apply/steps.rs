@@ -92,7 +92,7 @@ fn post_notices(pen: &Pen, journal: &Journal) -> Result<()> {
         let notice = pen.create(&path)?;
         // A full disk has room for the name alone, and that is enough.
         let _ = notice.write_at(journal_path.as_os_str().as_encoded_bytes(), 0);
-        let _ = notice.stamp(Access { mode: 0o644, ..Access::from(&dir.metadata().at(dir)?) }, None);
+        let _ = notice.stamp(Access { mode: 0o644, ..crate::sys::stat::Stat::of(dir).at(dir)?.access }, None);
     }
     Ok(())
 }

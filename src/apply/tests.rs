@@ -194,7 +194,7 @@ impl Bench {
         let session = self.session(hook);
         session.resume(Some(&self.journal()))?;
         session
-            .apply(&self.planned(Store { own_locks: session.locks(), ..Store::default() }).files, Some(&self.journal()))
+            .apply(&self.planned(Store::default().with_locks(session.locks())).overlay, Some(&self.journal()))
             .map(drop)
     }
 
@@ -266,7 +266,7 @@ impl Bench {
         let (start, before) = (Image::of(self.root.path()).files(), self.data());
         self.apply(&calm).unwrap();
         let after = self.data_without_clock();
-        assert!(self.planned(Store::default()).files.is_empty());
+        assert!(self.planned(Store::default()).overlay.is_empty());
         lay_out(self.root.path(), &start);
         self.survives(Self::apply, |case| {
             let left = Image::of(self.root.path()).files();
@@ -319,7 +319,14 @@ fn what_could_not_be_read_is_never_cut() {
     let log = bench.path("orders-0/00000000000000000000.log");
     let failing = Content::stored(&log, 0..16_017).spliced([(4096..4608, Content::from_iter([Piece::Failing(512)]))]);
     bench.edit("orders-0/00000000000000000171.log", |log| log[4096..6000].fill(0));
-    let plan = bench.planned(Store { planned: [(log.clone(), Some(failing))].into(), ..Store::default() });
-    assert_eq!(plan.files.keys().filter(|path| path.starts_with(bench.path("orders-0"))).collect::<Vec<_>>(), [&log]);
+    let plan = bench.planned(Store::with_file(&log, failing));
+    assert_eq!(
+        plan.overlay
+            .changes()
+            .map(|change| change.path)
+            .filter(|path| path.starts_with(bench.path("orders-0")))
+            .collect::<Vec<_>>(),
+        [&log]
+    );
     assert!(plan.skipped[0].reason.contains("could not be read"), "{:?}", plan.skipped);
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::builder::TypedValueParser;
 use clap::{Args, ValueEnum};
@@ -69,7 +68,7 @@ impl Reading {
         let _ = rayon::ThreadPoolBuilder::new()
             .num_threads(self.threads.map_or(0, |threads| threads.get().into()))
             .build_global();
-        Store { pacing: Arc::new(Pacing::new(self.rate_limit, self.direct)), ..Store::default() }
+        Store::new(Pacing::new(self.rate_limit, self.direct))
     }
 }
 

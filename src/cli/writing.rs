@@ -49,7 +49,7 @@ impl Writing {
         let resumed = session.as_ref().map(|session| session.resume(self.journal.as_deref())).transpose()?.flatten();
         // Only what is read under the lock can be relied on.
         let (store, nodes) = match &session {
-            Some(session) => (Store { own_locks: session.locks(), may_map: true, ..store.clone() }, find(&store)?),
+            Some(session) => (store.with_locks(session.locks()), find(&store)?),
             None => self.paths.open(store)?,
         };
         let options = Options { topics: self.topics.resolve(&nodes)?, for_plan: true, ..options };
@@ -61,7 +61,7 @@ impl Writing {
         )?;
 
         let journal =
-            session.as_ref().map(|session| session.apply(&plan.files, self.journal.as_deref())).transpose()?;
+            session.as_ref().map(|session| session.apply(&plan.overlay, self.journal.as_deref())).transpose()?;
         let again = Options { for_plan: false, reread: plan.first_changed_offsets(), ..options };
         let recheck = |_: &PathBuf| {
             let nodes = find(&store)?;

@@ -97,7 +97,7 @@ pub fn rebuild(
             format!("Keep {} of {name} deleted, as its leader epochs show.", words::offsets(&offsets)),
         ));
     }
-    edits.write(path, encode_offsets(&entries));
+    edits.write_in(crate::store::edit::Stage::Checkpoints, path, encode_offsets(&entries));
     Ok(edits)
 }
 

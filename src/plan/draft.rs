@@ -12,6 +12,7 @@ use crate::format::names::{self, CheckpointKind, Part, TopicPartition};
 use crate::format::{Offset, Position};
 use crate::store::Store;
 use crate::store::content::Content;
+use crate::store::edit::{Edit, Stage};
 
 /// Why something is left untouched, and what would let it be fixed.
 pub type Reason = String;
@@ -19,18 +20,26 @@ pub type Reason = String;
 /// Changes that stand or fall together.
 #[derive(Default)]
 pub struct Edits {
-    files: Vec<(PathBuf, Option<Content>)>,
+    files: Vec<(Stage, Edit)>,
     entries: Vec<(PathBuf, TopicPartition, Option<Offset>)>,
     pub actions: Vec<Action>,
 }
 
 impl Edits {
     pub fn write(&mut self, path: impl Into<PathBuf>, content: impl Into<Content>) {
-        self.files.push((path.into(), Some(content.into())));
+        self.write_in(Stage::Logs, path, content);
+    }
+
+    pub fn write_in(&mut self, stage: Stage, path: impl Into<PathBuf>, content: impl Into<Content>) {
+        self.add(stage, Edit::Write { path: path.into(), content: content.into() });
+    }
+
+    pub fn add(&mut self, stage: Stage, edit: Edit) {
+        self.files.push((stage, edit));
     }
 
     pub fn remove(&mut self, path: impl Into<PathBuf>) {
-        self.files.push((path.into(), None));
+        self.add(Stage::Logs, Edit::Remove(path.into()));
     }
 
     pub fn set_entry(&mut self, checkpoint: PathBuf, partition: &TopicPartition, offset: Option<Offset>) {
@@ -72,9 +81,13 @@ impl Draft {
     }
 
     pub fn add(&mut self, edits: Edits) {
+        let changes = edits.files.iter().filter(|(_, edit)| !matches!(edit, Edit::Sync(_)));
+        self.changed.extend(changes.filter_map(|(_, edit)| edit.path().parent()).map(Path::to_owned));
+        // This fails only if a directory has gone since it was read. The findings then remain.
+        if self.store.plan_all(edits.files).is_err() {
+            return;
+        }
         self.actions.extend(edits.actions);
-        self.changed.extend(edits.files.iter().filter_map(|(path, _)| path.parent()).map(Path::to_owned));
-        self.store.planned.extend(edits.files);
         let mut checkpoints = BTreeMap::new();
         for (path, partition, offset) in edits.entries {
             let file = checkpoints
@@ -87,7 +100,9 @@ impl Draft {
         }
         // Rewriting a malformed file would pass its remains off as whole.
         for (path, file) in checkpoints.into_iter().filter(|(_, file)| file.rejection.is_none()) {
-            self.store.planned.insert(path, Some(encode_offsets(&file.entries).into()));
+            let _ = self
+                .store
+                .plan(Stage::Checkpoints, Edit::Write { path, content: encode_offsets(&file.entries).into() });
         }
     }
 
@@ -98,7 +113,7 @@ impl Draft {
     }
 
     pub fn has_touched(&self, partition_dir: &Path) -> bool {
-        self.store.planned_in(partition_dir).next().is_some()
+        self.store.planned().changes_in(partition_dir).next().is_some()
     }
 
     /// A marker with an epoch tells the controller that this broker lost nothing. An empty one
@@ -106,19 +121,17 @@ impl Draft {
     pub fn empty_markers_beside_changed_logs(&mut self, node_facts: &NodeFacts) {
         for directory in node_facts.directories() {
             let marker = directory.dir.path.join(names::CLEAN_SHUTDOWN_FILE);
-            let is_log = |path: &PathBuf| path.as_os_str().as_encoded_bytes().ends_with(Part::Log.suffix().as_bytes());
-            let changes_a_log = directory
-                .dir
-                .partition_dirs
-                .iter()
-                .any(|partition_dir| self.store.planned_in(&partition_dir.path).any(|(path, _)| is_log(path)));
+            let is_log = |path: &Path| path.as_os_str().as_encoded_bytes().ends_with(Part::Log.suffix().as_bytes());
+            let changes_a_log = directory.dir.partition_dirs.iter().any(|partition_dir| {
+                self.store.planned().changes_in(&partition_dir.path).any(|change| is_log(change.path))
+            });
             if changes_a_log && self.store.read(&marker).is_ok_and(|marker| !marker.is_empty()) {
                 let mut edits = Edits::default();
                 edits.say(Action::safe(
                     &marker,
                     "Empty the clean shutdown file, so that the controller does not take this replica for complete.",
                 ));
-                edits.write(marker, Vec::new());
+                edits.write_in(Stage::Prepare, marker, Vec::new());
                 self.add(edits);
             }
         }
@@ -127,10 +140,7 @@ impl Draft {
 
 /// A file's bytes as they stand in the overlay.
 pub fn content_of(store: &Store, path: &Path) -> Result<Content, Reason> {
-    match store.planned.get(path) {
-        Some(Some(content)) => Ok(content.clone()),
-        _ => Ok(Content::stored(path, 0..store.open(path).map_err(|cause| cannot_read(path, &cause))?.size_bytes())),
-    }
+    store.content(path).map_err(|cause| cannot_read(path, &cause))
 }
 
 pub fn bytes_at(store: &Store, path: &Path, range: Range<Position>) -> Result<Vec<u8>, Reason> {

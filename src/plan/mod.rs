@@ -16,21 +16,20 @@ pub mod repair;
 mod salvage;
 mod source_replica;
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use crate::check::report::{Report, lossy_path};
 use crate::format::names::FileName;
 use crate::format::{Offset, OffsetRange, Timestamp};
-use crate::store::content::Content;
+use crate::store::overlay::Overlay;
 
 pub struct Plan {
     pub actions: Vec<Action>,
     pub skipped: Vec<Skipped>,
-    /// What each file becomes. `None` removes it.
-    pub files: BTreeMap<PathBuf, Option<Content>>,
+    pub overlay: Overlay,
     /// The check that the plan starts from.
     pub before: Report,
     /// The check of the overlay, where one was made.
@@ -102,25 +101,25 @@ impl Action {
 impl Plan {
     /// For each directory, the name of its first segment or snapshot that changes.
     pub fn first_changed_offsets(&self) -> HashMap<PathBuf, Offset> {
-        let numbered = |path: &PathBuf| match FileName::parse(path.file_name()?.to_str()?) {
+        let numbered = |path: &Path| match FileName::parse(path.file_name()?.to_str()?) {
             FileName::Numbered { offset, .. } => Some((path.parent()?.to_owned(), offset)),
             _ => None,
         };
-        self.files.keys().rev().filter_map(numbered).collect()
+        self.overlay.changes().rev().map(|change| change.path).filter_map(numbered).collect()
     }
 
     pub fn join(parts: impl IntoIterator<Item = Self>) -> Self {
         let mut whole = Self {
             actions: Vec::new(),
             skipped: Vec::new(),
-            files: BTreeMap::new(),
+            overlay: Overlay::default(),
             before: Report::join([]),
             foreseen: Some(Report::join([])),
         };
         for part in parts {
             whole.actions.extend(part.actions);
             whole.skipped.extend(part.skipped);
-            whole.files.extend(part.files);
+            whole.overlay = Overlay::join([whole.overlay, part.overlay]);
             whole.before = Report::join([whole.before, part.before]);
             whole.foreseen = whole.foreseen.zip(part.foreseen).map(|(whole, part)| Report::join([whole, part]));
         }

@@ -22,6 +22,7 @@ use crate::scan::given::Node;
 use crate::scan::segment::Segment;
 use crate::scan::summary::Fault;
 use crate::store::Store;
+use crate::store::edit::Stage;
 use crate::words::{self, counted};
 
 /// The errors that a recovery mends, since it derives those files anew.
@@ -88,11 +89,11 @@ pub fn plan(store: &Store, node: &Node, options: &Options) -> Plan {
                 &marker,
                 "Write an empty clean shutdown file, so that the broker recovers nothing here.",
             ));
-            all.write(marker, Vec::new());
+            all.write_in(Stage::Finish, marker, Vec::new());
         }
     }
     draft.add(all);
-    Plan { actions: draft.actions, skipped, files: draft.store.planned, before, foreseen: None }
+    Plan { actions: draft.actions, skipped, overlay: draft.store.planned().clone(), before, foreseen: None }
 }
 
 /// The broker recovers the metadata log itself at every start, and a `-delete` directory never.

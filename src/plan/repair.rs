@@ -24,6 +24,7 @@ use crate::scan::discover::LogDir;
 use crate::scan::given::Node;
 use crate::scan::metadata_snapshot::Correction;
 use crate::store::Store;
+use crate::store::edit::Stage;
 use crate::words::{self, counted};
 
 /// A fix can uncover another fault, but a chain this long means that the fixes go in circles.
@@ -81,7 +82,7 @@ pub fn plan(store: &Store, node: &Node, options: &Options, consent: &Consent) ->
         .next()
         .unwrap_or_else(|| (Draft::new(store), before.clone()));
     let skipped = planner.skipped.into_iter().map(|(path, reason)| Skipped { path, reason }).collect();
-    Plan { actions: draft.actions, skipped, files: draft.store.planned, before, foreseen: Some(foreseen) }
+    Plan { actions: draft.actions, skipped, overlay: draft.store.planned().clone(), before, foreseen: Some(foreseen) }
 }
 
 fn owner(finding: &Finding) -> &Path {
@@ -119,7 +120,7 @@ impl Planner<'_> {
                 }) {
                     Ok(edits) => all.absorb(edits),
                     Err(reason) => {
-                        must_restart |= draft.has_touched(&owner) || draft.store.planned.contains_key(&owner);
+                        must_restart |= draft.has_touched(&owner) || draft.store.planned().change(&owner).is_some();
                         self.skipped.insert(owner, reason);
                     }
                 }
@@ -226,7 +227,8 @@ impl Planner<'_> {
                     "Write it anew, from the partition's batches."
                 };
                 edits.say(Action::safe(path, change));
-                edits.write(path, bytes.clone());
+                let stage = if path.ends_with(names::CLEAN_SHUTDOWN_FILE) { Stage::Prepare } else { Stage::Logs };
+                edits.write_in(stage, path, bytes.clone());
             }
             (Fix::CorrectSnapshot(Correction::Bit { flipped, batch_bytes }), _) => {
                 let (splice, action) = heal::flip_back(store, path, *flipped, *batch_bytes)?;

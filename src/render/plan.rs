@@ -126,7 +126,10 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         foreseen: Option<Json<'a>>,
     }
     let plan = outcome.plan;
-    let files = plan.files.iter().map(|(path, content)| serde_json::json!({"path": path.to_string_lossy(), "size_bytes": content.as_ref().map(|content| content.size_bytes())}));
+    let files = plan
+        .overlay
+        .changes()
+        .map(|change| serde_json::json!({"path": change.path.to_string_lossy(), "size_bytes": change.size_bytes}));
     let plan = JsonPlan {
         applied: outcome.journal().is_some(),
         journal: outcome.journal().or(outcome.resumed).map(|path| path.to_string_lossy().into_owned()),

@@ -8,6 +8,7 @@ use crate::format::names::{self, CheckpointKind, PartitionDirName};
 use crate::format::{LeaderEpoch, Offset};
 use crate::scan::discover::LogDir;
 use crate::store::Store;
+use crate::store::lock::LockState;
 use crate::store::source::Access;
 
 #[derive(Clone, Debug)]
@@ -18,9 +19,13 @@ pub struct LogDirScan {
     pub bootstrap: Stored<Option<SnapshotFault>>,
     /// The journal of a repair that has not finished.
     pub unfinished_repair: Stored<String>,
-    /// A broker holds its lock.
+    #[allow(dead_code, reason = "no rule reads it yet")]
+    pub lock: LockState,
+    /// The lock is known to be taken.
     pub is_live: bool,
     pub access: Option<Access>,
+    /// The same for all log directories on one disk.
+    pub device: Option<u64>,
     pub owners: Owners,
 }
 
@@ -34,6 +39,7 @@ impl LogDirScan {
         // The broker needs no right to write these.
         let mut unnoted = Owners::default();
         let text = |file: &[u8]| String::from_utf8_lossy(file).into_owned();
+        let lock = store.lock_state(&dir.path);
         Self {
             dir: dir.clone(),
             checkpoints,
@@ -52,8 +58,10 @@ impl LogDirScan {
                 dir.has(names::UNFINISHED_REPAIR),
                 text,
             ),
-            is_live: store.own_locks.is_held_by_another(&dir.path),
+            is_live: lock == LockState::Locked,
+            lock,
             access: store.directory_access(&dir.path),
+            device: store.device(&dir.path),
             owners,
         }
     }

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use crate::error::{At, Error, Result};
 use crate::format::identity::MetaProperties;
 use crate::format::java::{Exception, Rejection};
 use crate::format::names::{self, CheckpointKind, FileName, PartitionDirKind, PartitionDirName, TopicPartition};
 use crate::store::{Entry, Kind, Store, or_here};
+use crate::sys::os_string;
 use crate::words;
 
 /// How many directories below a PATH are searched for log directories.
@@ -76,9 +76,8 @@ impl LogDir {
 
 /// The log directories at or below `path`. For a partition directory or a file, the directory around it.
 pub fn discover(store: &Store, path: &Path) -> Result<Vec<LogDir>> {
-    let metadata =
-        fs::metadata(path).map_err(|cause| Error::at(path, format!("{cause}{}", probably_meant(store, path))))?;
-    if !metadata.is_dir() {
+    let kind = store.kind(path).map_err(|cause| Error::at(path, format!("{cause}{}", probably_meant(store, path))))?;
+    if kind != Kind::Directory {
         return Ok(vec![around_file(store, path)?]);
     }
     let entries = store.list(path).at(path)?;
@@ -94,11 +93,11 @@ pub fn discover(store: &Store, path: &Path) -> Result<Vec<LogDir>> {
 
 /// A comma-separated list, as in `log.dirs`. A name that exists is taken as it is.
 pub fn split_list(path: &Path) -> Vec<PathBuf> {
-    if fs::symlink_metadata(path).is_ok() {
+    if !path.as_os_str().is_empty() && Store::default().exists(path) {
         return vec![path.to_owned()];
     }
-    let parts = path.as_os_str().as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
-    parts.filter(|part| !part.is_empty()).map(|part| OsStr::from_bytes(part).into()).collect()
+    let parts = path.as_os_str().as_encoded_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
+    parts.filter(|part| !part.is_empty()).map(|part| os_string(part).into()).collect()
 }
 
 fn search(store: &Store, top: &Path) -> Result<Vec<LogDir>> {
@@ -113,7 +112,7 @@ fn search(store: &Store, top: &Path) -> Result<Vec<LogDir>> {
             }
         };
         if is_log_dir(store, &path, &entries) {
-            if seen.insert(path.canonicalize().at(&path)?) {
+            if seen.insert(store.canonical(&path).at(&path)?) {
                 found.push(LogDir::read(store, &path).at(&path)?);
             }
         } else if !is_link {
@@ -150,7 +149,7 @@ fn is_partition_dir(entries: &[Entry]) -> bool {
 fn around_partition_dir(store: &Store, path: &Path, only_file: Option<OsString>) -> Result<LogDir> {
     let (parent, own_name) = match path.parent().zip(path.file_name()) {
         Some((parent, name)) => (parent.to_owned(), name.to_owned()),
-        None => (path.join(".."), or_here(path).canonicalize().at(path)?.file_name().unwrap_or_default().to_owned()),
+        None => (path.join(".."), store.canonical(path).at(path)?.file_name().unwrap_or_default().to_owned()),
     };
     let topic = own_name.to_string_lossy().into_owned();
     let name = PartitionDirName::parse(&topic).unwrap_or(PartitionDirName {
@@ -207,7 +206,7 @@ fn nothing_here(entries: &[Entry]) -> String {
 
 /// The log directories and partitions near a path that does not exist.
 fn probably_meant(store: &Store, path: &Path) -> String {
-    let Some(existing) = path.ancestors().skip(1).find(|ancestor| or_here(ancestor).is_dir()) else {
+    let Some(existing) = path.ancestors().skip(1).find(|ancestor| store.is_directory(ancestor)) else {
         return String::new();
     };
     let wanted =

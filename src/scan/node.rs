@@ -1,7 +1,6 @@
 //! The parallel pass over one node's log directories, with every disk busy at once.
 
 use std::collections::{BTreeMap, HashMap};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +9,6 @@ use rayon::prelude::*;
 use super::directory::LogDirScan;
 use super::partition::PartitionScan;
 use crate::scan::discover::PartitionPath;
-use crate::store::or_here;
 
 /// One log directory, with the partitions that were read.
 #[derive(Clone, Debug)]
@@ -47,10 +45,7 @@ pub fn each_partition_dir<T: Send>(
     };
     let mut by_device: BTreeMap<Option<u64>, Vec<usize>> = BTreeMap::new();
     for (number, directory) in directories.iter().enumerate() {
-        by_device
-            .entry(or_here(&directory.dir.path).metadata().ok().map(|metadata| metadata.dev()))
-            .or_default()
-            .push(number);
+        by_device.entry(directory.device).or_default().push(number);
     }
     // Each further disk gets threads of its own, so that none waits for another.
     let threads = rayon::current_num_threads();

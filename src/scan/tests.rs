@@ -146,7 +146,7 @@ fn a_bad_sector_gives_one_finding_and_no_forecast() {
         let size = path.metadata().unwrap().len();
         for sector in [0, (size - 1) / SECTOR_BYTES] {
             let content = with_bad_sector(&Content::stored(&path, 0..size), sector);
-            let report = check(&Store { planned: [(path.clone(), Some(content))].into(), ..Store::default() });
+            let report = check(&Store::with_file(&path, content));
             let new = report
                 .findings
                 .iter()

@@ -57,6 +57,14 @@ impl Content {
         self.0.iter().map(|(_, piece)| piece)
     }
 
+    /// The file and the size, if this is the beginning of one file on disk and nothing else.
+    pub fn as_prefix(&self) -> Option<(&Path, u64)> {
+        match &self.0[..] {
+            [(size_bytes, Piece::Stored(path, range))] if range.start == 0 => Some((path, *size_bytes)),
+            _ => None,
+        }
+    }
+
     /// The pieces that make up `range`, cut to fit.
     pub fn within(&self, range: Range<Position>) -> impl Iterator<Item = Piece> {
         let first = self.0.partition_point(|(end, _)| *end <= range.start);

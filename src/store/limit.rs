@@ -6,6 +6,8 @@ use std::path::Path;
 use crate::format::names::{self, CheckpointKind};
 use crate::words;
 
+/// The most that any file which is read whole may hold.
+pub const WHOLE_FILE_LIMIT_BYTES: u64 = 128 << 20;
 const MOST_CHECKPOINT_LINES: usize = 500_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ impl Limit {
         let most_mebibytes = match self {
             Self::Settings => 1,
             Self::Checkpoint => 32,
-            Self::Binary => super::WHOLE_FILE_LIMIT_BYTES >> 20,
+            Self::Binary => WHOLE_FILE_LIMIT_BYTES >> 20,
         };
         if size_bytes <= most_mebibytes << 20 {
             return Ok(());

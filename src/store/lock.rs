@@ -1,38 +1,49 @@
-//! The broker's lock on a log directory: an `fcntl` lock on `.lock`, which `flock` does not see.
+//! Whether a broker has locked a log directory.
 
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
+use std::io::ErrorKind;
 use std::path::Path;
-
-use rustix::fs::{Mode, OFlags};
-use rustix::process::{Flock, FlockType, fcntl_getlk};
+use std::sync::Arc;
 
 use crate::format::names::LOCK;
+use crate::sys::lock::is_locked;
+use crate::sys::stat::{FileId, Stat};
 
-/// The lock files that this process holds. A link or a second mount gives one another path, but not another inode.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LockState {
+    /// No other process has the lock.
+    Free,
+    Locked,
+    /// The query failed, for this reason. A broker may be running.
+    Unknown(String),
+}
+
+/// The lock files that this process has locked. A link or a second mount gives one another path, but the same id.
 #[derive(Clone, Debug, Default)]
-pub struct OwnLocks(HashSet<(u64, u64)>);
+pub struct OwnLocks(Arc<HashSet<FileId>>);
 
 impl OwnLocks {
     pub fn on<'a>(log_dirs: impl Iterator<Item = &'a Path>) -> Self {
-        Self(log_dirs.filter_map(inode).collect())
+        Self(Arc::new(log_dirs.filter_map(|dir| Some(Stat::of(&dir.join(LOCK)).ok()?.id)).collect()))
     }
 
-    /// [`is_held`], for a writer.
-    pub fn is_held_by_another(&self, log_dir: &Path) -> bool {
-        inode(log_dir).is_some_and(|inode| !self.0.contains(&inode)) && is_held(log_dir)
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn state_of(&self, log_dir: &Path) -> LockState {
+        let path = log_dir.join(LOCK);
+        // Opening and closing one of our own lock files would release the lock.
+        match Stat::of(&path).and_then(|file| Ok(!self.0.contains(&file.id) && is_locked(&path)?)) {
+            Ok(true) => LockState::Locked,
+            Ok(false) => LockState::Free,
+            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => LockState::Free,
+            Err(cause) => LockState::Unknown(cause.to_string()),
+        }
     }
 }
 
-fn inode(log_dir: &Path) -> Option<(u64, u64)> {
-    log_dir.join(LOCK).metadata().ok().map(|file| (file.dev(), file.ino()))
-}
-
-/// Whether another process holds the lock. Closing any descriptor of `.lock` drops this process's
-/// own lock, so a writer must not ask.
+/// Whether another process is known to have the lock. For a process that has taken no lock itself.
 pub fn is_held(log_dir: &Path) -> bool {
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-    rustix::fs::open(log_dir.join(LOCK), flags, Mode::empty())
-        .and_then(|file| fcntl_getlk(file, &Flock::from(FlockType::WriteLock)))
-        .is_ok_and(|holder| holder.is_some())
+    OwnLocks::default().state_of(log_dir) == LockState::Locked
 }

@@ -1,59 +1,82 @@
-//! Finding log directories, reading byte ranges, and the broker's lock. Nothing here changes a file.
+//! The one way to list, stat and read files, as they are or as a plan would leave them. Nothing here changes a file.
 
 pub mod content;
-
+#[allow(dead_code, reason = "the planner does not make every kind of edit yet")]
+pub mod edit;
 mod limit;
 pub mod lock;
-mod mapping;
-
+#[allow(dead_code, reason = "the journal does not use the checksums yet")]
+pub mod overlay;
+mod planning;
 pub mod source;
 pub mod window;
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
+pub use crate::sys::or_here;
+pub use crate::sys::stat::Kind;
+use crate::sys::stat::Stat;
 use content::Content;
+pub use limit::WHOLE_FILE_LIMIT_BYTES;
+use lock::{LockState, OwnLocks};
+use overlay::{Item, Location, Overlay};
 use source::{Access, Pacing, Source};
 
-/// The most that any file which is read whole may hold.
-pub const WHOLE_FILE_LIMIT_BYTES: u64 = 128 << 20;
-
-/// The files as they are, or as a plan would leave them.
+/// The files as they are, or as a plan would leave them. A clone is cheap.
 #[derive(Clone, Debug, Default)]
 pub struct Store {
     pub pacing: Arc<Pacing>,
-    /// A mapped file that shrinks raises SIGBUS, so this is off wherever a broker runs.
+    /// A mapped file that shrinks raises SIGBUS, so this is off wherever a broker may be running.
     pub may_map: bool,
-    pub own_locks: lock::OwnLocks,
-    /// Files that a plan replaces or, with `None`, removes.
-    pub planned: BTreeMap<PathBuf, Option<Content>>,
-}
-
-/// What a name leads to, through any links.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    File,
-    Directory,
-    /// A pipe, a device, a socket, or a link to nowhere.
-    Other,
+    own_locks: OwnLocks,
+    overlay: Overlay,
 }
 
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub name: OsString,
+    /// What the name leads to, through any links.
     pub kind: Kind,
     pub is_link: bool,
 }
 
+#[allow(dead_code, reason = "some callers still go round the store")]
 impl Store {
+    pub fn new(pacing: Pacing) -> Self {
+        Self { pacing: Arc::new(pacing), ..Self::default() }
+    }
+
+    /// This store, for a process that has taken these locks. Only a plan that is made on it carries checksums.
+    pub fn with_locks(&self, own_locks: OwnLocks) -> Self {
+        Self { own_locks, may_map: true, ..self.clone() }
+    }
+
+    /// This store, showing `overlay` in place of its own.
+    pub fn with_overlay(&self, overlay: Overlay) -> Self {
+        Self { overlay, ..self.clone() }
+    }
+
+    /// The edits that were added with [`Self::plan`].
+    pub fn planned(&self) -> &Overlay {
+        &self.overlay
+    }
+
     pub fn open(&self, path: &Path) -> io::Result<Source> {
-        match self.planned.get(path) {
-            None => Source::open(path, self.pacing.clone(), self.may_map),
-            Some(Some(content)) => Ok(Source::of(content.clone(), self.pacing.clone())),
-            Some(None) => Err(io::ErrorKind::NotFound.into()),
+        match self.overlay.locate(path) {
+            Location::Disk(path) => self.open_on_disk(&path),
+            Location::Planned(Item { kind: Kind::File, content, access, .. }) => {
+                let source = match content.as_prefix() {
+                    Some((origin, size_bytes)) => self.open_on_disk(origin)?.cut_to(size_bytes),
+                    None => Source::of(content.clone(), self.pacing.clone()),
+                };
+                Ok(source.planned_as(path, *access))
+            }
+            Location::Planned(_) => Err(io::Error::other("it is not a regular file")),
+            Location::Absent => Err(ErrorKind::NotFound.into()),
         }
     }
 
@@ -62,46 +85,107 @@ impl Store {
         self.open(path)?.read_whole()
     }
 
+    /// A file's bytes, described without reading them.
+    pub fn content(&self, path: &Path) -> io::Result<Content> {
+        match self.overlay.locate(path) {
+            Location::Planned(Item { kind: Kind::File, content, .. }) => Ok(content.clone()),
+            Location::Disk(path) => Ok(Content::stored(&path, 0..self.open_on_disk(&path)?.size_bytes())),
+            _ => self.open(path).map(|_| Content::default()),
+        }
+    }
+
     /// A directory's entries, by name.
     pub fn list(&self, directory: &Path) -> io::Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        for entry in fs::read_dir(or_here(directory))? {
-            let entry = entry?;
-            let own = entry.file_type()?;
-            let target = if own.is_symlink() {
-                fs::metadata(entry.path()).ok().map(|target| target.file_type())
-            } else {
-                Some(own)
-            };
-            let kind = match target {
-                Some(target) if target.is_file() => Kind::File,
-                Some(target) if target.is_dir() => Kind::Directory,
-                _ => Kind::Other,
-            };
-            entries.push(Entry { name: entry.file_name(), kind, is_link: own.is_symlink() });
-        }
-        if !self.planned.is_empty() {
-            entries.retain(|entry| !self.planned.contains_key(&directory.join(&entry.name)));
-            let written = self.planned_in(directory).filter(|(_, content)| content.is_some());
-            let names = written.filter_map(|(path, _)| path.file_name());
-            entries.extend(names.map(|name| Entry { name: name.to_owned(), kind: Kind::File, is_link: false }));
+        let mut entries = match self.overlay.locate(directory) {
+            Location::Disk(path) => list_on_disk(&path)?,
+            Location::Planned(Item { kind: Kind::File, .. }) => return Err(ErrorKind::NotADirectory.into()),
+            Location::Planned(Item { origin, .. }) => origin.as_deref().map_or(Ok(Vec::new()), list_on_disk)?,
+            Location::Absent => return Err(ErrorKind::NotFound.into()),
+        };
+        if !self.overlay.names.is_empty() {
+            entries.retain(|entry| !self.overlay.names.contains_key(&directory.join(&entry.name)));
+            entries.extend(self.overlay.names_in(directory).filter_map(|(path, name)| {
+                Some(Entry { name: path.file_name()?.to_owned(), kind: name.item.as_ref()?.kind, is_link: false })
+            }));
         }
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(entries)
     }
 
-    pub fn directory_access(&self, directory: &Path) -> Option<Access> {
-        or_here(directory).metadata().ok().as_ref().map(Access::from)
+    /// What `path` leads to, through any links.
+    pub fn kind(&self, path: &Path) -> io::Result<Kind> {
+        self.stat(path, |stat| stat.kind, |item| item.kind)
     }
 
-    /// The planned changes to the files directly in `directory`.
-    pub fn planned_in<'a>(&'a self, directory: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Option<Content>)> {
-        let below = self.planned.range(directory.to_owned()..).take_while(move |(path, _)| path.starts_with(directory));
-        below.filter(move |(path, _)| path.parent() == Some(directory))
+    pub fn is_file(&self, path: &Path) -> bool {
+        self.kind(path).is_ok_and(|kind| kind == Kind::File)
+    }
+
+    pub fn is_directory(&self, path: &Path) -> bool {
+        self.kind(path).is_ok_and(|kind| kind == Kind::Directory)
+    }
+
+    /// Whether the name is in use, if only by a link that leads nowhere.
+    pub fn exists(&self, path: &Path) -> bool {
+        match self.overlay.locate(path) {
+            Location::Disk(path) => Stat::of_name(&path).is_ok_and(|found| found.is_some()),
+            Location::Planned(_) => true,
+            Location::Absent => false,
+        }
+    }
+
+    pub fn size(&self, path: &Path) -> io::Result<u64> {
+        self.stat(path, |stat| stat.size_bytes, |item| item.content.size_bytes())
+    }
+
+    /// `None` if it cannot be read, and for what a plan creates, which takes after the files beside it.
+    pub fn directory_access(&self, directory: &Path) -> Option<Access> {
+        self.stat(directory, |stat| Some(stat.access), |item| item.access).ok()?
+    }
+
+    /// A number that is the same for all paths on one disk.
+    pub fn device(&self, path: &Path) -> Option<u64> {
+        path.ancestors().find_map(|path| self.stat(path, |stat| Some(stat.id.device), |_| None).ok().flatten())
+    }
+
+    /// The absolute path, without links. The empty path is the current directory.
+    pub fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
+        match (self.overlay.locate(path), path.parent().zip(path.file_name())) {
+            (Location::Absent, _) => Err(ErrorKind::NotFound.into()),
+            (Location::Disk(on_disk), _) if on_disk == path => or_here(path).canonicalize(),
+            (_, Some((parent, name))) => Ok(self.canonical(parent)?.join(name)),
+            (_, None) => or_here(path).canonicalize(),
+        }
+    }
+
+    /// Whether another process, such as a broker, has locked a log directory.
+    pub fn lock_state(&self, log_dir: &Path) -> LockState {
+        self.own_locks.state_of(log_dir)
+    }
+
+    fn open_on_disk(&self, path: &Path) -> io::Result<Source> {
+        Source::open(path, self.pacing.clone(), self.may_map)
+    }
+
+    fn stat<T>(&self, path: &Path, on_disk: fn(Stat) -> T, planned: fn(&Item) -> T) -> io::Result<T> {
+        match self.overlay.locate(path) {
+            Location::Disk(path) => Stat::of(&path).map(on_disk),
+            Location::Planned(item) => Ok(planned(item)),
+            Location::Absent => Err(ErrorKind::NotFound.into()),
+        }
     }
 }
 
-/// The parent of a bare name is the empty path, which the kernel does not take.
-pub fn or_here(directory: &Path) -> &Path {
-    if directory.as_os_str().is_empty() { Path::new(".") } else { directory }
+fn list_on_disk(directory: &Path) -> io::Result<Vec<Entry>> {
+    let entry = |entry: io::Result<fs::DirEntry>| {
+        let entry = entry?;
+        let own = entry.file_type()?;
+        let target = own.is_symlink().then(|| Stat::of(&entry.path()).ok()).flatten();
+        Ok(Entry {
+            name: entry.file_name(),
+            kind: target.map_or(own.into(), |stat| stat.kind),
+            is_link: own.is_symlink(),
+        })
+    };
+    fs::read_dir(or_here(directory))?.map(entry).collect()
 }

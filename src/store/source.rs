@@ -1,23 +1,22 @@
 //! One open file, real or planned, and the pace at which all files are read.
 
-use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use memmap2::MmapMut;
-use rustix::fs::{Mode, OFlags, SeekFrom};
-use rustix::io::Errno;
-
 use super::content::{Content, Piece};
 use super::limit::Limit;
-use super::mapping::Mapping;
+use crate::format::crc::Checksum;
 use crate::format::{Position, Timestamp};
+use crate::sys::mapping::Mapping;
+use crate::sys::read::ReadOnlyFile;
+pub use crate::sys::stat::Access;
+use crate::sys::stat::Kind;
 
+const BLOCK_BYTES: u64 = 256 << 10;
 const PAGE_BYTES: u64 = 4096;
 /// One mapping holds all of a thread's share of a segment.
 const MAPPING_BYTES: u64 = 48 << 20;
@@ -54,23 +53,9 @@ impl Pacing {
     }
 }
 
-/// Who owns a file, and who may use it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-pub struct Access {
-    pub uid: u32,
-    pub gid: u32,
-    pub mode: u32,
-}
-
-impl From<&Metadata> for Access {
-    fn from(metadata: &Metadata) -> Self {
-        Self { uid: metadata.uid(), gid: metadata.gid(), mode: metadata.mode() & 0o7777 }
-    }
-}
-
 #[derive(Debug)]
 enum Backing {
-    File(File),
+    File(ReadOnlyFile),
     Planned(Content),
 }
 
@@ -88,29 +73,19 @@ pub struct Source {
 
 impl Source {
     pub fn open(path: &Path, pacing: Arc<Pacing>, may_map: bool) -> io::Result<Self> {
-        // Without NONBLOCK, opening a pipe waits for a writer.
-        let mut flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-        flags.set(OFlags::DIRECT, pacing.bypass_cache);
-        let file = File::from(match rustix::fs::open(path, flags | OFlags::NOATIME, Mode::empty()) {
-            // Only a file's owner may spare its access time.
-            Err(Errno::PERM) => rustix::fs::open(path, flags, Mode::empty())?,
-            Err(Errno::INVAL) if pacing.bypass_cache => {
-                return Err(io::Error::other("it cannot be read past the page cache"));
-            }
-            opened => opened?,
-        });
-        let metadata = file.metadata()?;
-        if !metadata.is_file() {
+        let file = ReadOnlyFile::open(path, pacing.bypass_cache)?;
+        let stat = file.stat()?;
+        if stat.kind != Kind::File {
             return Err(io::Error::other("it is not a regular file"));
         }
         // On tmpfs, mapping a hole fills it.
-        let is_dense = metadata.blocks() * 512 >= metadata.len();
+        let is_dense = stat.allocated_bytes >= stat.size_bytes;
         let may_map = may_map && is_dense && !pacing.bypass_cache && pacing.bytes_per_second.is_none();
         Ok(Self {
             backing: Backing::File(file),
-            size_bytes: metadata.len(),
-            access: Some((&metadata).into()),
-            modified: Some(Timestamp(metadata.mtime().saturating_mul(1000))),
+            size_bytes: stat.size_bytes,
+            access: Some(stat.access),
+            modified: Some(Timestamp(stat.modified.secs_since_epoch.saturating_mul(1000))),
             limit: Limit::of(path),
             pacing,
             may_map,
@@ -129,17 +104,26 @@ impl Source {
         }
     }
 
+    pub(super) fn cut_to(self, size_bytes: u64) -> Self {
+        let modified = self.modified.filter(|_| size_bytes == self.size_bytes);
+        Self { size_bytes, modified, ..self }
+    }
+
+    pub(super) fn planned_as(self, path: &Path, access: Option<Access>) -> Self {
+        Self { access, limit: Limit::of(path), ..self }
+    }
+
     #[inline(always)]
     pub fn size_bytes(&self) -> u64 {
         self.size_bytes
     }
 
-    /// `None` for a planned file.
+    /// `None` for a file that a plan creates.
     pub fn access(&self) -> Option<Access> {
         self.access
     }
 
-    /// `None` for a planned file.
+    /// `None` if a plan changes its bytes.
     pub fn modified(&self) -> Option<Timestamp> {
         self.modified
     }
@@ -154,15 +138,17 @@ impl Source {
 
     /// The file without the sparse hole that ends it. Every active index has 10 MB of that.
     pub fn read_without_final_hole(&self) -> io::Result<Vec<u8>> {
-        let hole = self.seek(SeekFrom::Hole(0)).filter(|hole| self.data_from(*hole) == self.size_bytes);
+        let hole = self
+            .large_file()
+            .and_then(ReadOnlyFile::first_hole)
+            .filter(|hole| self.data_from(*hole) == self.size_bytes);
         // The slack completes an entry whose last bytes lie in the hole.
-        self.read_prefix(hole.map_or(self.size_bytes, |hole| self.size_bytes.min(hole + 16)))
+        self.read_prefix(hole.map_or(self.size_bytes, |hole| self.size_bytes.min(hole.saturating_add(16))))
     }
 
     pub fn read_exact_at(&self, buffer: &mut [u8], position: Position) -> io::Result<()> {
         self.pacing.account(buffer.len());
         match &self.backing {
-            Backing::File(file) if self.pacing.bypass_cache => read_aligned(file, buffer, position),
             Backing::File(file) => file.read_exact_at(buffer, position),
             Backing::Planned(content) => read_planned(content, buffer, position),
         }
@@ -170,7 +156,48 @@ impl Source {
 
     /// The first position from `position` on that is not in a sparse hole.
     pub fn data_from(&self, position: Position) -> Position {
-        self.seek(SeekFrom::Data(position)).unwrap_or(position).min(self.size_bytes)
+        self.large_file().and_then(|file| file.next_data(position)).unwrap_or(position).min(self.size_bytes)
+    }
+
+    /// Passes each page of `range` that is not all zeros to `visit`, with its position. Sparse holes are not read.
+    pub fn each_data_page(
+        &self,
+        range: Range<Position>,
+        mut visit: impl FnMut(Position, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if range.end > self.size_bytes {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let (mut position, mut buffer, mut block_bytes) = (range.start, Vec::new(), 4 * PAGE_BYTES);
+        while position < range.end {
+            let data = self.data_from(position);
+            if data >= range.end {
+                break;
+            }
+            position += (data - position) / PAGE_BYTES * PAGE_BYTES;
+            buffer.resize(block_bytes.min(range.end - position) as usize, 0);
+            self.read_exact_at(&mut buffer, position)?;
+            for page in buffer.chunks(PAGE_BYTES as usize) {
+                if page.iter().fold(0, |any, byte| any | byte) != 0 {
+                    visit(position, page)?;
+                }
+                position += page.len() as u64;
+            }
+            // An index often has one page of data before its hole, so reading starts small.
+            block_bytes = BLOCK_BYTES;
+        }
+        Ok(())
+    }
+
+    /// Tells whether `range` has changed. It depends on the bytes alone, but zeros cost no time.
+    pub fn checksum(&self, range: Range<Position>) -> io::Result<u32> {
+        let mut digest = Checksum::Castagnoli.digest();
+        self.each_data_page(range, |position, page| {
+            digest.update(&position.to_be_bytes());
+            digest.update(page);
+            Ok(())
+        })?;
+        Ok(digest.finalize() as u32)
     }
 
     /// A mapping that shows `range`, which is `earlier` if that reaches so far.
@@ -180,16 +207,14 @@ impl Source {
             return None;
         }
         let reach = range.start..(range.start + MAPPING_BYTES).min(self.size_bytes).max(range.end);
-        let mapping = earlier.filter(|earlier| earlier.covers(&range)).or_else(|| Mapping::new(file, reach));
+        let mapping = earlier.filter(|earlier| earlier.covers(&range)).or_else(|| file.map(reach));
         mapping?.show(range).inspect(|mapping| self.pacing.account(mapping.shown().len()))
     }
 
-    fn seek(&self, target: SeekFrom) -> Option<Position> {
+    /// The file, if it is on disk and large enough for a search for holes to pay.
+    fn large_file(&self) -> Option<&ReadOnlyFile> {
         match &self.backing {
-            Backing::File(file) if self.size_bytes > 16 * PAGE_BYTES => match rustix::fs::seek(file, target) {
-                Err(Errno::NXIO) => Some(self.size_bytes),
-                found => found.ok(),
-            },
+            Backing::File(file) if self.size_bytes > 16 * PAGE_BYTES => Some(file),
             _ => None,
         }
     }
@@ -203,24 +228,15 @@ impl Source {
     }
 }
 
-/// Direct I/O wants whole pages, in page-aligned memory.
-fn read_aligned(file: &File, buffer: &mut [u8], position: Position) -> io::Result<()> {
-    let skipped = (position % PAGE_BYTES) as usize;
-    let mut pages = MmapMut::map_anon((skipped + buffer.len()).next_multiple_of(PAGE_BYTES as usize))?;
-    let filled = file.read_at(&mut pages, position - skipped as u64)?;
-    buffer.copy_from_slice(pages[..filled].get(skipped..skipped + buffer.len()).ok_or(io::ErrorKind::UnexpectedEof)?);
-    Ok(())
-}
-
 fn read_planned(content: &Content, mut buffer: &mut [u8], position: Position) -> io::Result<()> {
     for piece in content.within(position..position + buffer.len() as u64) {
         let (part, rest) = buffer.split_at_mut(piece.size_bytes() as usize);
         match piece {
             Piece::Bytes(bytes) => part.copy_from_slice(&bytes),
             Piece::Zeros(_) => part.fill(0),
-            Piece::Stored(path, range) => File::open(&*path)?.read_exact_at(part, range.start)?,
+            Piece::Stored(path, range) => ReadOnlyFile::open(&path, false)?.read_exact_at(part, range.start)?,
             #[cfg(test)]
-            Piece::Failing(_) => return Err(Errno::IO.into()),
+            Piece::Failing(_) => return Err(io::Error::from_raw_os_error(5)),
         }
         buffer = rest;
     }

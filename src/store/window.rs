@@ -3,9 +3,9 @@
 use std::io;
 use std::ops::Range;
 
-use super::mapping::Mapping;
 use super::source::Source;
 use crate::format::Position;
+use crate::sys::mapping::Mapping;
 
 /// Stays in the second-level cache between the copy and the CRC.
 pub const BUFFER_BYTES: usize = 256 << 10;

@@ -8,11 +8,9 @@ use std::ops::Range;
 
 use memmap2::{Advice, Mmap, MmapOptions, UncheckedAdvice};
 
-use crate::format::Position;
-
 pub struct Mapping {
     map: Mmap,
-    start: Position,
+    start: u64,
     /// Within `map`. Every page of it has been read in, so that a bad sector raises no SIGBUS.
     shown: Range<usize>,
 }
@@ -20,7 +18,7 @@ pub struct Mapping {
 impl Mapping {
     /// Nothing else may change the file while this lives.
     #[allow(unsafe_code)]
-    pub(super) fn new(file: &File, range: Range<Position>) -> Option<Self> {
+    pub(super) fn new(file: &File, range: Range<u64>) -> Option<Self> {
         // SAFETY: files are mapped only where no broker holds the lock. The bytes are only ever
         // treated as untrusted input.
         let map = unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file) };
@@ -32,13 +30,13 @@ impl Mapping {
         &self.map[self.shown.clone()]
     }
 
-    pub fn covers(&self, range: &Range<Position>) -> bool {
+    pub fn covers(&self, range: &Range<u64>) -> bool {
         self.start <= range.start && range.end <= self.start + self.map.len() as u64
     }
 
     /// Shows a range that it covers in place of the last. `None` if the disk does not give all of it.
     #[allow(unsafe_code)]
-    pub(super) fn show(mut self, range: Range<Position>) -> Option<Self> {
+    pub fn show(mut self, range: Range<u64>) -> Option<Self> {
         // SAFETY: nothing borrows the pages, and a read-only file mapping loses nothing with them.
         unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, self.shown.start, self.shown.len()) }
             .ok()?;
