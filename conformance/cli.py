@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from conformance import fixtures
-from conformance.commands import bench, ci, cluster, forecast, groups, live, observe, record, recover, repair
+from conformance.commands import bench, ci, cluster, forecast, groups, live, observe, record, recover, repair, safety
 from conformance.kafsck import Kafsck
 from conformance.trials import Failure, need, run_trials
 
@@ -56,6 +56,9 @@ def parser() -> argparse.ArgumentParser:
     live_options = add(live)
     live_options.add_argument("--seconds", type=float, default=60, help="how long to check the broker (default: 60)")
     live_options.add_argument("--copies", type=int, default=20, help="how often to kill it (default: 20)")
+    safety_options = add(safety)
+    safety_options.add_argument("--count", type=int, default=100, help="how many results to start (default: 100)")
+    safety_options.add_argument("--first-seed", type=int, default=0, help="default: 0")
     add(bench).add_argument("--shrink", type=int, default=1, metavar="N", help="use 1/N of the data, for a smoke test")
     return top
 
@@ -72,6 +75,8 @@ def dispatch(args: argparse.Namespace) -> bool:
             return ci.run(under_test(args))
         case "live":
             return run_trials("live", live.trials(under_test(args), args.seconds, args.copies), args.names)
+        case "safety":
+            return safety.run(under_test(args), args.first_seed, args.count, args.names)
         case suite:
             return run_trials(suite, SUITES[suite](under_test(args)), args.names)
     return True
