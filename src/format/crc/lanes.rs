@@ -1,9 +1,9 @@
 //! CRC-32C on x86-64. The CRC instruction takes three cycles but can start one in each, so three
-//! thirds of a block run side by side. That outruns main memory, so each block fetches a later one.
+//! thirds of a block run side by side. That is faster than main memory, so each block prefetches a later one.
 
 use std::arch::x86_64::{_mm_clmulepi64_si128, _mm_crc32_u64, _mm_cvtsi64_si128, _mm_cvtsi128_si64, _mm_xor_si128};
 
-use super::CASTAGNOLI;
+use super::polynomial::{CASTAGNOLI, rewind};
 use crate::format::prefetch;
 
 /// A word for the odd bytes, and one for each lane.
@@ -32,7 +32,7 @@ const BEFORE_ZEROS: [u32; 8] = {
         if step % 8 == 0 {
             table[step / 8] = register;
         }
-        register = super::rewind(register, CASTAGNOLI);
+        register = rewind(register, CASTAGNOLI);
         step += 1;
     }
     table

@@ -2,13 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 mod lanes;
+mod polynomial;
 
 use crc_fast::{CrcAlgorithm, Digest};
 
-/// Below this, setting up the carry-less multiplication costs more than it saves.
-const FOLDING_FROM_BYTES: usize = 512;
-/// The polynomial, with its lowest power in the highest bit.
-const CASTAGNOLI: u32 = 0x82F6_3B78;
+use polynomial::{CASTAGNOLI, IEEE, rewind};
 
 /// The two checksums that Kafka uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,11 +46,11 @@ impl Checksum {
     }
 
     /// A CRC is linear, so `stored ^ computed` depends only on the error and on its distance from
-    /// the end. This runs the register backwards until it holds that one bit.
+    /// the end. This runs the register backwards until only that one bit is set.
     pub fn locate_flip(self, stored: u32, computed: u32, size_bytes: u64) -> Option<Flip> {
         let polynomial: u32 = match self {
             Self::Castagnoli => CASTAGNOLI,
-            Self::Ieee => 0xEDB8_8320,
+            Self::Ieee => IEEE,
         };
         let mut register = stored ^ computed;
         if register.is_power_of_two() {
@@ -70,11 +68,6 @@ impl Checksum {
     }
 }
 
-/// The register one zero bit earlier.
-const fn rewind(register: u32, polynomial: u32) -> u32 {
-    (register ^ ((register >> 31) * polynomial)) << 1 | register >> 31
-}
-
 #[inline(always)]
 #[allow(unsafe_code)]
 pub fn crc32c(data: &[u8]) -> u32 {
@@ -83,8 +76,8 @@ pub fn crc32c(data: &[u8]) -> u32 {
         // SAFETY: the CPU has just reported the features.
         return unsafe { lanes::crc32c(data) };
     }
-    // Both crates pick the CPU's instructions at run time, and otherwise a table.
-    if data.len() >= FOLDING_FROM_BYTES { crc_fast::crc32_iscsi(data) } else { crc32c::crc32c(data) }
+    // The crate picks the CPU's instructions at run time, and otherwise a table.
+    crc_fast::crc32_iscsi(data)
 }
 
 /// The kernel that large batches use on this CPU.
@@ -122,9 +115,8 @@ mod tests {
             let piece = &data[size % 67..][..size];
             let mut digest = Checksum::Castagnoli.digest();
             piece.chunks(333).for_each(|chunk| digest.update(chunk));
-            let kernels =
-                [crc32c(piece), crc_fast::crc32_iscsi(piece), crc32c::crc32c(piece), digest.finalize() as u32];
-            assert_eq!(kernels, [bit_by_bit(piece); 4], "{size} bytes");
+            let kernels = [crc32c(piece), crc_fast::crc32_iscsi(piece), digest.finalize() as u32];
+            assert_eq!(kernels, [bit_by_bit(piece); 3], "{size} bytes");
         }
     }
 
