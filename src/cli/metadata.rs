@@ -75,7 +75,7 @@ impl Metadata {
 
 fn no_log(nodes: &[Node]) -> Error {
     let uses_zookeeper =
-        nodes.iter().flat_map(|node| &node.dirs).any(|dir| dir.meta().is_some_and(|meta| meta.version == 0));
+        nodes.iter().flat_map(|node| &node.dirs).any(|dir| dir.meta().is_some_and(|meta| !meta.is_kraft()));
     let advice = if uses_zookeeper {
         "This broker kept its metadata in ZooKeeper"
     } else {

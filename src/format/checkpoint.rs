@@ -1,5 +1,6 @@
 //! The four offset checkpoints and `leader-epoch-checkpoint`: a version, a count, and entries.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -10,7 +11,7 @@ use super::{LeaderEpoch, Offset};
 /// The broker reserves a list for the declared count before it reads on, in a heap of 1 GiB by default.
 const UNALLOCATABLE: i32 = 100_000_000;
 
-/// What a file holds, and what the broker makes of it.
+/// A file's entries, and whether the broker accepts it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint<Entries> {
     /// Every line that parses, even in a file that the broker rejects.
@@ -86,8 +87,8 @@ fn parse<Entry, const FIELDS: usize>(
     file: &[u8],
     entry: impl Fn([&str; FIELDS]) -> Option<Entry>,
 ) -> Checkpoint<Vec<Entry>> {
-    let mut rejection = java::utf8(file).err();
     let text = String::from_utf8_lossy(file);
+    let mut rejection = matches!(text, Cow::Owned(_)).then(|| Exception::Io.because("it is not UTF-8"));
     let (mut entries, mut declared, mut line_count) = (Vec::new(), None, 0);
     for line in java::lines(&text) {
         line_count += 1;
@@ -95,7 +96,6 @@ fn parse<Entry, const FIELDS: usize>(
             rejection.get_or_insert_with(|| {
                 exception.because(match line {
                     "" => format!("line {line_count} is blank"),
-                    _ if line.starts_with('\u{feff}') => "it starts with a byte order mark (BOM)".to_owned(),
                     _ => format!("line {line_count} {fact}: {}", java::quote(line)),
                 })
             });
@@ -116,7 +116,7 @@ fn parse<Entry, const FIELDS: usize>(
             }
             _ if line.starts_with(java::is_space) => reject(Exception::Io, "starts with a space"),
             _ if fields.is_none() => reject(Exception::Io, &format!("does not have {FIELDS} fields")),
-            _ if parsed.is_none() => reject(Exception::Runtime, "holds something that is not a number"),
+            _ if parsed.is_none() => reject(Exception::Runtime, "has a field that is not a number"),
             _ => {}
         }
         entries.extend(parsed);
@@ -132,6 +132,7 @@ fn parse<Entry, const FIELDS: usize>(
         }
         _ => None,
     };
+    let rejection = rejection.map(|rejection| rejection.explained(file));
     Checkpoint { entries, rejection, oddity: oddity.map(str::to_owned), is_blank: file.is_empty() }
 }
 
@@ -147,7 +148,7 @@ mod tests {
 
     #[test]
     fn accepts_what_the_broker_accepts() {
-        for text in ["0\r\n1\r\na 0 7\r\n", "0\r1\ra 0 7\r", "00\n+1\na \t0  +07 \n", "0\n1\na \u{660} \u{ff17}\n"] {
+        for text in ["0\r\n1\r\na 0 7\r\n", "0\r1\ra 0 7\r", "00\n+1\na \t0  +07 \n"] {
             let parsed = parse_offsets(text.as_bytes());
             assert_eq!((parsed.rejection, parsed.oddity), (None, None), "{text:?}");
             assert_eq!(encode_offsets(&parsed.entries), b"0\n1\na 0 7\n");
@@ -155,9 +156,19 @@ mod tests {
     }
 
     #[test]
+    fn a_byte_that_is_not_utf_8_rejects_the_file() {
+        let parsed = parse_offsets(b"0\n2\na\xff 0 7\nb 0 8\n");
+        assert_eq!((parsed.rejection, parsed.entries.len()), (Some(Exception::Io.because("it is not UTF-8")), 2));
+    }
+
+    #[test]
     fn rejects_as_the_broker_does_and_keeps_what_parses() {
         for (text, exception, reason) in [
-            ("\u{feff}0\n1\na 0 7\n", Exception::Io, "it starts with a byte order mark (BOM)"),
+            (
+                "\u{feff}0\n1\na 0 7\n",
+                Exception::Io,
+                "it starts with a byte order mark (BOM), and line 1 is not the version, 0: \"\\u{feff}0\"",
+            ),
             ("0\n1\na 0 7\n\n", Exception::Io, "line 4 is blank"),
             ("0 \n1\na 0 7\n", Exception::Io, "line 1 is not the version, 0: \"0 \""),
             ("0\n1\n a 0 7\n", Exception::Io, "line 3 starts with a space: \" a 0 7\""),
@@ -167,7 +178,7 @@ mod tests {
                 Exception::OutOfMemory,
                 "line 2 is a count that exhausts a usual heap: \"2000000000\"",
             ),
-            ("0\n2\na 0 7\nb 0 1x\n", Exception::Runtime, "line 4 holds something that is not a number: \"b 0 1x\""),
+            ("0\n2\na 0 7\nb 0 1x\n", Exception::Runtime, "line 4 has a field that is not a number: \"b 0 1x\""),
         ] {
             let parsed = parse_offsets(text.as_bytes());
             assert_eq!(parsed.rejection, Some(exception.because(reason)));

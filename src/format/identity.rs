@@ -1,4 +1,4 @@
-//! The small files that say whose data this is: `meta.properties`, `partition.metadata`, the
+//! The small files that identify a log directory or a partition: `meta.properties`, `partition.metadata`, the
 //! clean shutdown file, and the parts of `server.properties` that they must agree with.
 
 use std::collections::HashMap;
@@ -20,13 +20,18 @@ impl MetaProperties {
     /// A file that does not parse takes its directory offline. One that parses but lacks an id
     /// stops the broker.
     pub fn parse(file: &[u8]) -> Result<Self, Rejection> {
+        Self::parse_properties(file).map_err(|rejection| rejection.explained(file))
+    }
+
+    /// Otherwise the broker ran under ZooKeeper.
+    pub fn is_kraft(&self) -> bool {
+        self.version == 1
+    }
+
+    fn parse_properties(file: &[u8]) -> Result<Self, Rejection> {
         let properties = properties(file).map_err(|reason| Exception::Io.because(reason.to_string()))?;
         let wrong = |key: &str, value: &str| Exception::Io.because(format!("{key} is {}", java::quote(value)));
-        let missing = |exception: Exception, key: &str| {
-            let has_mark = file.starts_with(java::BYTE_ORDER_MARK);
-            let cause = if has_mark { ", and a byte order mark (BOM) hides its first line" } else { "" };
-            exception.because(format!("it has no {key}{cause}"))
-        };
+        let missing = |exception: Exception, key: &str| exception.because(format!("it has no {key}"));
         let version = match properties.get("version") {
             Some(text) => java::parse_integer(text.trim())
                 .filter(|version| matches!(version, 0 | 1))
@@ -55,7 +60,7 @@ impl MetaProperties {
     }
 }
 
-/// What a `server.properties` says of the disks.
+/// The settings in `server.properties` that concern the disks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServerConfig {
     pub node_id: Option<i32>,
@@ -69,11 +74,18 @@ pub struct ServerConfig {
 
 impl ServerConfig {
     pub fn parse(file: &[u8]) -> Result<Self, Malformed> {
+        Self::parse_properties(file).map_err(|error| Malformed::new(java::explain(file, error)))
+    }
+
+    fn parse_properties(file: &[u8]) -> Result<Self, Malformed> {
         let properties = properties(file)?;
-        if let Some(key) = properties.keys().find_map(|key| key.strip_prefix("\u{ef}\u{bb}\u{bf}"))
-            && ["log.", "node.id", "broker.id", "metadata.log.dir"].iter().any(|used| key.starts_with(used))
-        {
-            return Err(Malformed::new(format!("a byte order mark (BOM) hides {} from the broker", java::quote(key))));
+        let is_used =
+            |key: &&str| ["log.", "node.id", "broker.id", "metadata.log.dir"].iter().any(|used| key.starts_with(used));
+        let mut prefixed = properties
+            .keys()
+            .filter_map(|key| Some(&key[key.find(|letter: char| letter.is_ascii()).filter(|at| *at > 0)?..]));
+        if let Some(key) = prefixed.find(is_used) {
+            return Err(Malformed::new(format!("the bytes before {} hide it from the broker", java::quote(key))));
         }
         let first = |keys: &[&'static str]| keys.iter().find_map(|key| Some((*key, properties.get(*key)?.trim())));
         let number = |keys: &[&'static str]| {
@@ -99,7 +111,8 @@ impl ServerConfig {
 
 /// The topic id in a `partition.metadata`. The broker ignores the labels and any later line.
 pub fn parse_topic_id(file: &[u8]) -> Result<Uuid, Rejection> {
-    let mut lines = java::lines(java::utf8(file)?);
+    let text = str::from_utf8(file).map_err(|error| Exception::Io.because(java::explain(file, error)))?;
+    let mut lines = java::lines(text);
     let mut value = |number: u32| {
         let line = lines.next().ok_or_else(|| Exception::Runtime.because(format!("it has no line {number}")))?;
         let mut values =
@@ -125,7 +138,7 @@ pub fn encode_topic_id(id: Uuid) -> Vec<u8> {
     format!("version: 0\ntopic_id: {id}").into_bytes()
 }
 
-/// Any clean shutdown file spares the broker a recovery. Only one with an epoch also tells the controller
+/// With any clean shutdown file the broker skips recovery. Only one with an epoch also tells the controller
 /// that this broker lost nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CleanShutdownFile {
@@ -146,9 +159,6 @@ impl CleanShutdownFile {
 
 /// The broker reads properties as Latin-1, so a byte order mark becomes part of the first key.
 fn properties(file: &[u8]) -> Result<HashMap<String, String>, Malformed> {
-    if file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff") {
-        return Err(Malformed::new("it was saved as UTF-16, which the broker cannot read"));
-    }
     // The leading line keeps the library from acting on a byte order mark.
     java_properties::read([b"#\n", file].concat().as_slice()).map_err(Malformed::new)
 }

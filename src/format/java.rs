@@ -2,21 +2,19 @@
 
 use std::str::FromStr;
 
-pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-
-/// The zero of each run of decimal digits that `Character.digit` knows.
-const ZEROS: [u32; 37] = [
-    0x30, 0x660, 0x6f0, 0x7c0, 0x966, 0x9e6, 0xa66, 0xae6, 0xb66, 0xbe6, 0xc66, 0xce6, 0xd66, 0xde6, 0xe50, 0xed0,
-    0xf20, 0x1040, 0x1090, 0x17e0, 0x1810, 0x1946, 0x19d0, 0x1a80, 0x1a90, 0x1b50, 0x1bb0, 0x1c40, 0x1c50, 0xa620,
-    0xa8d0, 0xa900, 0xa9d0, 0xa9f0, 0xaa50, 0xabf0, 0xff10,
-];
-
-/// Why the broker rejects a text file. The kind of exception decides what becomes of the broker.
+/// Why the broker rejects a text file. The kind of exception decides whether it starts.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}")]
 pub struct Rejection {
     pub exception: Exception,
     pub reason: String,
+}
+
+impl Rejection {
+    /// See [`explain`].
+    pub fn explained(self, file: &[u8]) -> Self {
+        Self { reason: explain(file, self.reason), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +25,7 @@ pub enum Exception {
     Runtime,
     /// Not caught at all.
     OutOfMemory,
-    /// Kafsck could not read the file, though the broker perhaps can.
+    /// kafsck could not read the file, though the broker perhaps can.
     Unknown,
 }
 
@@ -37,14 +35,9 @@ impl Exception {
     }
 }
 
-/// `Integer.parseInt` and `Long.parseLong`, which take the digits of any script.
+/// `Integer.parseInt` and `Long.parseLong`, for ASCII digits. Kafka writes no others.
 pub fn parse_integer<T: FromStr>(text: &str) -> Option<T> {
-    if text.is_ascii() {
-        return text.parse().ok();
-    }
-    let digit =
-        |letter: char| ZEROS.iter().find_map(|zero| char::from_digit(u32::from(letter).checked_sub(*zero)?, 10));
-    text.chars().map(|letter| digit(letter).unwrap_or(letter)).collect::<String>().parse().ok()
+    text.parse().ok()
 }
 
 /// `BufferedReader.readLine`, which ends a line at LF, CRLF or CR.
@@ -57,17 +50,18 @@ pub fn is_space(letter: char) -> bool {
     matches!(letter, ' ' | '\t'..='\r')
 }
 
-/// The file as text, or the commonest reasons why its first line cannot parse.
-pub fn utf8(file: &[u8]) -> Result<&str, Rejection> {
-    if !file.is_empty() && file.iter().all(|byte| *byte == 0) {
-        return Err(Exception::Io.because("it holds only NUL bytes"));
+/// Editors add a byte order mark and do not show it. Java reads it as part of the first line.
+pub fn byte_order_mark(file: &[u8]) -> Option<&'static str> {
+    match file {
+        [0xef, 0xbb, 0xbf, ..] => Some("it starts with a byte order mark (BOM)"),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some("it starts with the byte order mark (BOM) of UTF-16"),
+        _ => None,
     }
-    str::from_utf8(file).map_err(|error| {
-        Exception::Io.because(match file {
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "it was saved as UTF-16".to_owned(),
-            _ => format!("byte {} is not UTF-8", error.valid_up_to()),
-        })
-    })
+}
+
+/// Why `file` is rejected, with its byte order mark if it has one.
+pub fn explain(file: &[u8], reason: impl std::fmt::Display) -> String {
+    byte_order_mark(file).map_or_else(|| reason.to_string(), |mark| format!("{mark}, and {reason}"))
 }
 
 /// A line of a file, short enough for a message.

@@ -18,12 +18,12 @@ pub struct QuorumState {
 impl QuorumState {
     /// The broker reads the first JSON value of the first line.
     pub fn parse(file: &[u8]) -> Result<Self, Malformed> {
-        let line = java::lines(java::utf8(file).map_err(Malformed::new)?)
-            .next()
-            .ok_or_else(|| Malformed::new("it is empty"))?;
-        if file.starts_with(java::BYTE_ORDER_MARK) {
-            return Err(Malformed::new("it starts with a byte order mark (BOM)"));
-        }
+        Self::parse_first_line(file).map_err(|error| Malformed::new(java::explain(file, error)))
+    }
+
+    fn parse_first_line(file: &[u8]) -> Result<Self, Malformed> {
+        let text = str::from_utf8(file).map_err(Malformed::new)?;
+        let line = java::lines(text).next().ok_or_else(|| Malformed::new("it is empty"))?;
         let first = serde_json::Deserializer::from_str(line).into_iter::<Value>().next();
         let json = first
             .ok_or_else(|| Malformed::new("line 1 is blank"))?
