@@ -1,5 +1,6 @@
 //! Groups log directories into the nodes that they belong to.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -39,11 +40,15 @@ pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<V
     if config.is_some() || (paths.len() == 1 && typed.len() > 1) {
         return Ok(vec![Node { dirs, config }]);
     }
-    Ok(adopt_strays(store, group(store, dirs)?, &typed).into_iter().map(|dirs| Node { dirs, config: None }).collect())
+    let registrations = Registrations { store, by_dir: Default::default() };
+    Ok(attach_unidentified(&registrations, group(&registrations, dirs)?, &typed)
+        .into_iter()
+        .map(|dirs| Node { dirs, config: None })
+        .collect())
 }
 
-/// A directory or directory that two PATHs reach is read once. Two files of one partition stand for its
-/// whole directory.
+/// A directory that two PATHs reach is read once. If two files of one partition are named, the
+/// partition directory is read instead.
 fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
     let mut dirs: Vec<(Option<PathBuf>, LogDir)> = Vec::new();
     for dir in found {
@@ -69,28 +74,28 @@ fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
     dirs.into_iter().map(|(_, dir)| dir).collect()
 }
 
-fn group(store: &Store, dirs: Vec<LogDir>) -> Result<Vec<Vec<LogDir>>> {
+fn group(registrations: &Registrations, dirs: Vec<LogDir>) -> Result<Vec<Vec<LogDir>>> {
     let ranks: HashMap<_, _> = dirs.iter().enumerate().map(|(rank, dir)| (dir.path.clone(), rank)).collect();
     let (with_metadata, mut others): (Vec<_>, Vec<_>) = dirs.into_iter().partition(|dir| dir.metadata_log().is_some());
     // Fixtures often share a cluster id and a node id. Their own metadata then tells them apart.
-    let has_same_name = |dir: &&LogDir| with_metadata.iter().any(|other| have_same_ids(dir, other));
-    let registered: HashMap<_, _> =
-        with_metadata.iter().filter(has_same_name).map(|dir| (dir.path.clone(), registered_dirs(store, dir))).collect();
+    let ambiguous_logs = with_metadata.iter().filter(|dir| with_metadata.iter().any(|other| have_same_ids(dir, other)));
+    let ambiguous_logs: HashSet<_> = ambiguous_logs.map(|dir| dir.path.clone()).collect();
     let registers = |host: &LogDir, dir: &LogDir| {
-        registered.get(&host.path).zip(directory_id(dir)).is_some_and(|(listed, id)| listed.contains(&id))
+        ambiguous_logs.contains(&host.path) && directory_id(dir).is_some_and(|id| registrations.of(host).contains(&id))
     };
-    let are_rivals = |a: &LogDir, b: &LogDir| have_same_ids(a, b) && !registers(a, b) && !registers(b, a);
+    let are_different_nodes = |a: &LogDir, b: &LogDir| have_same_ids(a, b) && !registers(a, b) && !registers(b, a);
 
-    // Of a directory and its backup, the one nearer to the metadata log gets the place.
-    others.sort_by_cached_key(|dir| Reverse(with_metadata.iter().map(|host| nearness(host, dir)).max()));
+    // Of a directory and its backup, the one nearer to the metadata log joins the node.
+    others.sort_by_cached_key(|dir| Reverse(with_metadata.iter().map(|host| common_prefix_length(host, dir)).max()));
     let mut groups: Vec<Vec<LogDir>> = Vec::new();
     for dir in with_metadata.into_iter().chain(others) {
         let fits = |at: &usize| {
             ids(&dir).is_some()
                 && ids(&groups[*at][0]) == ids(&dir)
-                && !groups[*at].iter().any(|other| is_copy(&dir, other) || are_rivals(&dir, other))
+                && !groups[*at].iter().any(|other| is_copy(&dir, other) || are_different_nodes(&dir, other))
         };
-        let claim = |at: &usize| Reverse((registers(&groups[*at][0], &dir), nearness(&groups[*at][0], &dir)));
+        let claim =
+            |at: &usize| Reverse((registers(&groups[*at][0], &dir), common_prefix_length(&groups[*at][0], &dir)));
         let mut hosts: Vec<_> = (0..groups.len()).filter(fits).collect();
         hosts.sort_by_key(claim);
         if let [first, second, ..] = hosts[..]
@@ -112,7 +117,7 @@ fn group(store: &Store, dirs: Vec<LogDir>) -> Result<Vec<Vec<LogDir>>> {
     Ok(groups)
 }
 
-/// `dir` found no node. A copy of it may have taken its place only by coming first.
+/// `dir` joined no node. Fails if a copy of it joined `group` only because it was listed first.
 fn ensure_no_tie(group: &[LogDir], dir: &LogDir) -> Result<()> {
     let Some((host, rest)) = group.split_first().filter(|(host, _)| host.metadata_log().is_some()) else {
         return Ok(());
@@ -121,7 +126,7 @@ fn ensure_no_tie(group: &[LogDir], dir: &LogDir) -> Result<()> {
         ids(dir) == ids(other)
             && dir.metadata_log().is_none()
             && is_copy(dir, other)
-            && nearness(host, other) == nearness(host, dir)
+            && common_prefix_length(host, other) == common_prefix_length(host, dir)
     };
     rest.iter().find(ties).map_or(Ok(()), |other| Err(ambiguous(other, dir, host)))
 }
@@ -133,22 +138,25 @@ fn ambiguous(one: &LogDir, other: &LogDir, partner: &LogDir) -> Error {
     ))
 }
 
-/// A directory whose identity is wrong or lost still belongs with the node that it lies beside, or that lacks one.
-fn adopt_strays(store: &Store, mut groups: Vec<Vec<LogDir>>, typed: &[PathBuf]) -> Vec<Vec<LogDir>> {
+/// A directory whose identity is wrong or lost still belongs with the node beside it, or with the node that lacks one.
+fn attach_unidentified(
+    registrations: &Registrations,
+    mut groups: Vec<Vec<LogDir>>,
+    typed: &[PathBuf],
+) -> Vec<Vec<LogDir>> {
     let has_metadata_log = |group: &[LogDir]| group.iter().any(|dir| dir.metadata_log().is_some());
     let mut at = 0;
     while at < groups.len() {
-        let stray = &groups[at][0];
+        let unattached = &groups[at][0];
         let could_host = |host: &[LogDir]| {
-            let together = are_siblings(&host[0], stray)
-                || (typed.contains(&host[0].path) && typed.contains(&stray.path))
-                || (ids(stray).is_none() && lacks_a_directory(store, host));
-            let one_lacks_identity = ids(stray).is_none() != ids(&host[0]).is_none();
-            let completes = has_metadata_log(host) || one_lacks_identity;
-            together
-                && completes
-                && !has_metadata_log(&groups[at])
-                && !host.iter().any(|dir| share_partitions(dir, stray))
+            let one_lacks_identity = ids(unattached).is_none() != ids(&host[0]).is_none();
+            // Only the last test replays a metadata log.
+            !has_metadata_log(&groups[at])
+                && (has_metadata_log(host) || one_lacks_identity)
+                && !host.iter().any(|dir| share_partitions(dir, unattached))
+                && (are_siblings(&host[0], unattached)
+                    || (typed.contains(&host[0].path) && typed.contains(&unattached.path))
+                    || (ids(unattached).is_none() && registrations.list_an_absent_directory(host)))
         };
         let hosts: Vec<usize> = (0..groups.len()).filter(|host| *host != at && could_host(&groups[*host])).collect();
         if let [host] = hosts[..] {
@@ -170,29 +178,37 @@ fn directory_id(dir: &LogDir) -> Option<Uuid> {
     dir.meta()?.directory_id
 }
 
-/// Two different directories that each hold a metadata log of the same cluster and node.
+/// Two different directories that each have a metadata log of the same cluster and node.
 fn have_same_ids(a: &LogDir, b: &LogDir) -> bool {
     ids(a) == ids(b)
         && directory_id(a).zip(directory_id(b)).is_some_and(|(a, b)| a != b)
         && a.metadata_log().and(b.metadata_log()).is_some()
 }
 
-/// The directories that the metadata log in `dir` lists for its own node.
-fn registered_dirs(store: &Store, dir: &LogDir) -> Vec<Uuid> {
-    let listed = || {
-        let image = replay(store, &PartitionDir::read(store, dir.metadata_log()?).ok()?, None).image;
-        Some(image.brokers.get(&dir.meta()?.node_id?)?.log_dirs.clone())
-    };
-    listed().unwrap_or_default()
+/// The log directories in each node's broker registration. A metadata log is replayed when first asked, and once.
+struct Registrations<'a> {
+    store: &'a Store,
+    by_dir: RefCell<HashMap<PathBuf, Vec<Uuid>>>,
 }
 
-fn lacks_a_directory(store: &Store, group: &[LogDir]) -> bool {
-    let mut registered = group.iter().flat_map(|dir| registered_dirs(store, dir));
-    registered.any(|id| group.iter().all(|dir| directory_id(dir) != Some(id)))
+impl Registrations<'_> {
+    /// What the metadata log in `dir` lists for its own node.
+    fn of(&self, dir: &LogDir) -> Vec<Uuid> {
+        let replayed = || {
+            let node_id = dir.meta()?.node_id?;
+            let mut image = replay(self.store, &PartitionDir::read(self.store, dir.metadata_log()?).ok()?, None).image;
+            Some(image.brokers.remove(&node_id)?.log_dirs)
+        };
+        self.by_dir.borrow_mut().entry(dir.path.clone()).or_insert_with(|| replayed().unwrap_or_default()).clone()
+    }
+
+    fn list_an_absent_directory(&self, group: &[LogDir]) -> bool {
+        group.iter().flat_map(|dir| self.of(dir)).any(|id| group.iter().all(|dir| directory_id(dir) != Some(id)))
+    }
 }
 
-/// How many leading names their paths share.
-fn nearness(a: &LogDir, b: &LogDir) -> usize {
+/// How many leading components their paths share.
+fn common_prefix_length(a: &LogDir, b: &LogDir) -> usize {
     a.path.iter().zip(&b.path).take_while(|(a, b)| a == b).count()
 }
 
