@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::output::{Output, put};
+use crate::format::message::typed::{GroupMetadataValue, Named};
 use crate::format::message::{Entry, Frame, Message, Struct, Value};
 
 const TRANSACTION_STATES: [&str; 8] = [
@@ -18,8 +19,7 @@ const TRANSACTION_STATES: [&str; 8] = [
 ];
 
 pub fn print(message: &Message, out: &mut Output) {
-    let is_consumer_group =
-        message.schema.name == "GroupMetadataValue" && message.body.text("protocolType") == "consumer";
+    let is_consumer_group = GroupMetadataValue::of(message).is_some_and(|group| group.protocol_type == "consumer");
     object(&message.body, out, |entry, out| match (entry.field.name, entry.value) {
         ("members", Value::List(members)) if is_consumer_group => {
             let members = members.iter().filter_map(Value::as_struct);

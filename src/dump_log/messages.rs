@@ -23,7 +23,7 @@ pub fn of_coordinator<'a>(
             }
             Undecoded::Malformed(cause) => Skipped::Because(format!(
                 "Could not read record with version {named_version} from {part}'s buffer due to: {}.",
-                reread(&frame).err().unwrap_or_else(|| cause.to_string())
+                reread(&frame).err().unwrap_or_else(|| cause.reason().to_owned())
             )),
         })
     };

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::messages;
-use crate::format::message::{Family, Struct};
+use crate::format::Offset;
+use crate::format::message::Family;
+use crate::format::message::typed::*;
 
 const SEGMENT_STATES: [&str; 4] =
     ["COPY_SEGMENT_STARTED", "COPY_SEGMENT_FINISHED", "DELETE_SEGMENT_STARTED", "DELETE_SEGMENT_FINISHED"];
@@ -15,68 +17,88 @@ const NULL_VALUE: &str = "Cannot invoke \"java.nio.ByteBuffer.remaining()\" beca
 /// The record as text, or the message of Kafka's exception.
 pub fn describe(value: Option<&[u8]>) -> Result<String, String> {
     let message = messages::framed(Family::RemoteLog, value.ok_or(NULL_VALUE)?)?;
-    let record = &message.body;
-    let class = message.schema.name.trim_end_matches("Record");
-    let fields = match class {
-        "RemoteLogSegmentMetadata" => {
-            ensure_offsets_ascend(record)?;
-            "remoteLogSegmentId startOffset endOffset brokerId maxTimestampMs eventTimestampMs segmentLeaderEpochs \
-             segmentSizeInBytes customMetadata state txnIdxEmpty"
-        }
-        "RemoteLogSegmentMetadataUpdate" => "remoteLogSegmentId customMetadata state eventTimestampMs brokerId",
-        "RemotePartitionDeleteMetadata" => "topicPartition state eventTimestampMs brokerId",
-        _ => {
-            "segmentId startOffset endOffset maxTimestampMs segmentLeaderEpochs segmentSizeInBytes customMetadata \
-             state txnIdxEmpty"
-        }
+    let fields = if let Some(record) = RemoteLogSegmentMetadataRecord::of(&message) {
+        ensure_offsets_ascend(record.start_offset, record.end_offset)?;
+        vec![
+            ("remoteLogSegmentId", segment_id(&record.remote_log_segment_id)),
+            ("startOffset", record.start_offset.to_string()),
+            ("endOffset", record.end_offset.to_string()),
+            ("brokerId", record.broker_id.to_string()),
+            ("maxTimestampMs", record.max_timestamp_ms.to_string()),
+            ("eventTimestampMs", record.event_timestamp_ms.to_string()),
+            ("segmentLeaderEpochs", leader_epochs(&record.segment_leader_epochs)?),
+            ("segmentSizeInBytes", record.segment_size_in_bytes.to_string()),
+            ("customMetadata", custom_metadata(record.custom_metadata)),
+            ("state", segment_state(record.remote_log_segment_state)?),
+            ("txnIdxEmpty", record.txn_index_empty.to_string()),
+        ]
+    } else if let Some(record) = RemoteLogSegmentMetadataUpdateRecord::of(&message) {
+        vec![
+            ("remoteLogSegmentId", segment_id(&record.remote_log_segment_id)),
+            ("customMetadata", custom_metadata(record.custom_metadata)),
+            ("state", segment_state(record.remote_log_segment_state)?),
+            ("eventTimestampMs", record.event_timestamp_ms.to_string()),
+            ("brokerId", record.broker_id.to_string()),
+        ]
+    } else if let Some(record) = RemotePartitionDeleteMetadataRecord::of(&message) {
+        vec![
+            ("topicPartition", partition(&record.topic_id_partition)),
+            ("state", PARTITION_STATES.get(record.remote_partition_delete_state as usize).ok_or("null")?.to_string()),
+            ("eventTimestampMs", record.event_timestamp_ms.to_string()),
+            ("brokerId", record.broker_id.to_string()),
+        ]
+    } else if let Some(record) = RemoteLogSegmentMetadataSnapshotRecord::of(&message) {
+        vec![
+            ("segmentId", record.segment_id.to_string()),
+            ("startOffset", record.start_offset.to_string()),
+            ("endOffset", record.end_offset.to_string()),
+            ("maxTimestampMs", record.max_timestamp_ms.to_string()),
+            ("segmentLeaderEpochs", leader_epochs(&record.segment_leader_epochs)?),
+            ("segmentSizeInBytes", record.segment_size_in_bytes.to_string()),
+            ("customMetadata", custom_metadata(record.custom_metadata)),
+            ("state", segment_state(record.remote_log_segment_state)?),
+            ("txnIdxEmpty", record.txn_index_empty.to_string()),
+        ]
+    } else {
+        return Err(format!("kafsck cannot print a {} as Kafka does", message.schema.name));
     };
-    let shown = fields.split(' ').map(|name| Ok(format!("{name}={}", field(record, name)?)));
-    Ok(format!("{class}{{{}}}", shown.collect::<Result<Vec<_>, String>>()?.join(", ")))
+    let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    Ok(format!("{}{{{}}}", message.schema.name.trim_end_matches("Record"), fields.join(", ")))
 }
 
-fn ensure_offsets_ascend(record: &Struct) -> Result<(), String> {
-    match (record.i64("startOffset"), record.i64("endOffset")) {
-        (start @ ..0, _) => {
-            Err(format!("Unexpected start offset = {start}. StartOffset for a remote segment cannot be negative"))
-        }
-        (start, end) if end < start => Err(format!(
-            "Unexpected end offset = {end}. EndOffset for a remote segment cannot be less than startOffset = {start}"
-        )),
-        _ => Ok(()),
+fn ensure_offsets_ascend(start: Offset, end: Offset) -> Result<(), String> {
+    if !start.is_set() {
+        return Err(format!("Unexpected start offset = {start}. StartOffset for a remote segment cannot be negative"));
     }
+    if end < start {
+        return Err(format!(
+            "Unexpected end offset = {end}. EndOffset for a remote segment cannot be less than startOffset = {start}"
+        ));
+    }
+    Ok(())
 }
 
-fn field(record: &Struct, name: &str) -> Result<String, String> {
-    Ok(match name {
-        "remoteLogSegmentId" if let Some(id) = record.get(name).as_struct() => {
-            format!("RemoteLogSegmentId{{topicIdPartition={}, id={}}}", partition(id), id.uuid("id"))
-        }
-        "topicPartition" => partition(record),
-        "segmentId" => record.uuid(name).to_string(),
-        "segmentLeaderEpochs" => {
-            let epochs: BTreeMap<_, _> =
-                record.structs(name).map(|entry| (entry.i32("leaderEpoch"), entry.i64("offset"))).collect();
-            if epochs.is_empty() {
-                return Err("segmentLeaderEpochs can not be null or empty".to_owned());
-            }
-            let pairs: Vec<_> = epochs.iter().map(|(epoch, offset)| format!("{epoch}={offset}")).collect();
-            format!("{{{}}}", pairs.join(", "))
-        }
-        "customMetadata" => match record.bytes(name) {
-            Some(bytes) => format!("Optional[CustomMetadata{{{} bytes}}]", bytes.len()),
-            None => "Optional.empty".to_owned(),
-        },
-        "state" => match record.get("remotePartitionDeleteState").as_int() {
-            Some(state) => PARTITION_STATES.get(state as usize).ok_or("null")?,
-            None => SEGMENT_STATES.get(record.i64("remoteLogSegmentState") as usize).ok_or("state can not be null")?,
-        }
-        .to_string(),
-        "txnIdxEmpty" => record.bool("txnIndexEmpty").to_string(),
-        _ => record.i64(name).to_string(),
-    })
+fn segment_id(id: &RemoteLogSegmentId) -> String {
+    format!("RemoteLogSegmentId{{topicIdPartition={}, id={}}}", partition(&id.topic_id_partition), id.id)
 }
 
-fn partition(parent: &Struct) -> String {
-    let text = |it: &Struct| format!("{}:{}-{}", it.uuid("id"), it.text("name"), it.i32("partition"));
-    parent.get("topicIdPartition").as_struct().map(text).unwrap_or_default()
+fn partition(TopicIdPartition { id, name, partition }: &TopicIdPartition) -> String {
+    format!("{id}:{name}-{partition}")
+}
+
+fn leader_epochs(entries: &[SegmentLeaderEpoch]) -> Result<String, String> {
+    if entries.is_empty() {
+        return Err("segmentLeaderEpochs can not be null or empty".to_owned());
+    }
+    let epochs: BTreeMap<_, _> = entries.iter().map(|entry| (entry.leader_epoch, entry.offset)).collect();
+    let pairs: Vec<_> = epochs.iter().map(|(epoch, offset)| format!("{epoch}={offset}")).collect();
+    Ok(format!("{{{}}}", pairs.join(", ")))
+}
+
+fn custom_metadata(bytes: Option<&[u8]>) -> String {
+    bytes.map_or("Optional.empty".to_owned(), |bytes| format!("Optional[CustomMetadata{{{} bytes}}]", bytes.len()))
+}
+
+fn segment_state(code: i8) -> Result<String, String> {
+    Ok(SEGMENT_STATES.get(code as usize).ok_or("state can not be null")?.to_string())
 }

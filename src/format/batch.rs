@@ -43,7 +43,7 @@ pub struct Header {
 }
 
 impl Header {
-    /// Reads the start of `bytes` without judging it. As in Kafka, a magic above 2 reads as 2, and
+    /// Reads the start of `bytes` without validating it. As in Kafka, a magic above 2 reads as 2, and
     /// one below 0 as 0. Missing bytes read as zeros.
     #[inline(always)]
     pub fn parse(bytes: &[u8]) -> Self {
@@ -112,7 +112,7 @@ impl Header {
         }
     }
 
-    /// A whole magic 2 batch. Its length and CRC follow from `records`.
+    /// A complete magic 2 batch. Its length and CRC follow from `records`.
     pub fn encode(&self, records: &[u8]) -> Vec<u8> {
         let covered = [
             &self.attributes.to_be_bytes()[..],
@@ -163,13 +163,13 @@ impl Header {
         Self { base_offset, last_offset, ..*self }
     }
 
-    /// The whole entry. A negative length gives a size that no file holds.
+    /// With the offset and the length. A negative length gives a size that no segment has.
     #[inline(always)]
     pub fn size_bytes(&self) -> u64 {
         FRAME_BYTES + u64::from(self.length as u32)
     }
 
-    /// Whether the magic is known and the length can hold that magic's header.
+    /// Whether the magic is known and the length has room for that magic's header.
     #[inline(always)]
     pub fn is_framed(&self) -> bool {
         match self.magic {
@@ -198,7 +198,7 @@ impl Header {
         if self.is_legacy() { (Checksum::Ieee, MAGIC_AT) } else { (Checksum::Castagnoli, 21) }
     }
 
-    /// `batch` is the whole entry.
+    /// `batch` starts at the offset field.
     #[inline(always)]
     pub fn crc_matches(&self, batch: &[u8]) -> bool {
         let (checksum, from) = self.crc_coverage();
@@ -210,7 +210,7 @@ impl Header {
         self.magic < 2
     }
 
-    /// A compressed legacy message, which holds others.
+    /// A compressed legacy message, which contains others.
     #[inline(always)]
     pub fn is_wrapper(&self) -> bool {
         self.is_legacy() && self.attributes & 7 != 0

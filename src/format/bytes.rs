@@ -13,6 +13,17 @@ impl<'a> Reader<'a> {
         Self { rest: bytes }
     }
 
+    /// Runs `read` on `bytes`, and places its error where it stopped. `container` says what the bytes are.
+    #[inline(always)]
+    pub fn decode<T>(
+        bytes: &'a [u8],
+        container: &'static str,
+        read: impl FnOnce(&mut Self) -> Result<T, Malformed>,
+    ) -> Result<T, Malformed> {
+        let mut reader = Self::new(bytes);
+        read(&mut reader).map_err(|error| error.at(bytes.len() - reader.rest.len(), container))
+    }
+
     pub fn rest(&self) -> &'a [u8] {
         self.rest
     }
@@ -105,7 +116,9 @@ pub fn put_varint(out: &mut Vec<u8>, value: i64) {
 /// The `N` bytes at `at` of a fixed-size entry.
 #[inline(always)]
 pub fn field<const N: usize, const SIZE: usize>(entry: &[u8; SIZE], at: usize) -> [u8; N] {
-    std::array::from_fn(|index| entry[at + index])
+    let mut bytes = [0; N];
+    bytes.copy_from_slice(&entry[at..at + N]);
+    bytes
 }
 
 #[inline(always)]

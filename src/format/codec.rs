@@ -13,7 +13,7 @@ use super::bytes::Reader;
 pub const BATCH_LIMIT_BYTES: usize = 256 << 20;
 /// Beyond this, one thread at a time decompresses, so that memory does not grow with the threads.
 const ORDINARY_BYTES: usize = 8 << 20;
-static LARGE_BATCH_TURN: Mutex<()> = Mutex::new(());
+static LARGE_BATCH_LOCK: Mutex<()> = Mutex::new(());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -34,7 +34,7 @@ impl Codec {
     }
 }
 
-/// Why a batch's records cannot be had.
+/// Why a batch's records cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PayloadError {
     #[error(transparent)]
@@ -65,7 +65,7 @@ impl Decompressor {
         }
         match self.decompress(codec, magic, payload, ORDINARY_BYTES) {
             Err(PayloadError::TooLarge) => {
-                let _turn = LARGE_BATCH_TURN.lock().unwrap_or_else(PoisonError::into_inner);
+                let _guard = LARGE_BATCH_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
                 // Untouched pages cost nothing, and doubling would overshoot the limit.
                 self.plain = Vec::with_capacity(BATCH_LIMIT_BYTES + ORDINARY_BYTES);
                 let outcome = self.decompress(codec, magic, payload, BATCH_LIMIT_BYTES);
@@ -79,18 +79,26 @@ impl Decompressor {
     fn decompress(&mut self, codec: Codec, magic: i8, payload: &[u8], limit: usize) -> Result<(), PayloadError> {
         let plain = &mut self.plain;
         plain.clear();
+        let mut reader = Reader::new(payload);
         let outcome = match codec {
             Codec::None => Ok(()),
             Codec::Gzip => gzip(payload, plain, limit),
-            Codec::Snappy => snappy(payload, plain, limit),
-            Codec::Lz4 => lz4(payload, magic, plain, limit),
+            Codec::Snappy => snappy(&mut reader, plain, limit),
+            Codec::Lz4 => lz4(&mut reader, magic, plain, limit),
             Codec::Zstd if magic < 2 => Err(Malformed::new("this codec needs magic 2").into()),
             Codec::Zstd => zstd(self.zstd.get_or_insert_with(DCtx::create), payload, plain, limit),
         };
         match outcome {
             Ok(()) if plain.len() > limit => Err(PayloadError::TooLarge),
             Err(PayloadError::Malformed(reason)) => {
-                Err(Malformed::new(format!("bad {} data: {reason}", codec.name())).into())
+                let error = Malformed::new(format!("bad {} data: {reason}", codec.name()));
+                // The libraries for the other codecs do not say where they stopped.
+                let position = matches!(codec, Codec::Snappy | Codec::Lz4).then(|| payload.len() - reader.rest().len());
+                Err(match position {
+                    Some(position) => error.at(position, "compressed records"),
+                    None => error,
+                }
+                .into())
             }
             other => other,
         }
@@ -104,7 +112,7 @@ fn gzip(payload: &[u8], plain: &mut Vec<u8>, limit: usize) -> Result<(), Payload
 }
 
 /// Java wraps raw blocks in xerial framing; librdkafka and sarama send one bare block.
-fn snappy(payload: &[u8], plain: &mut Vec<u8>, limit: usize) -> Result<(), PayloadError> {
+fn snappy(reader: &mut Reader, plain: &mut Vec<u8>, limit: usize) -> Result<(), PayloadError> {
     const XERIAL: &[u8] = b"\x82SNAPPY\0";
     let mut block = |block: &[u8]| {
         let (start, size) = (plain.len(), snap::raw::decompress_len(block).map_err(Malformed::new)?);
@@ -115,10 +123,9 @@ fn snappy(payload: &[u8], plain: &mut Vec<u8>, limit: usize) -> Result<(), Paylo
         snap::raw::Decoder::new().decompress(block, &mut plain[start..]).map_err(Malformed::new)?;
         Ok(())
     };
-    if !payload.starts_with(XERIAL) {
-        return block(payload);
+    if !reader.rest().starts_with(XERIAL) {
+        return block(reader.rest());
     }
-    let mut reader = Reader::new(payload);
     while !reader.is_empty() {
         if reader.rest().starts_with(XERIAL) {
             reader.take(XERIAL.len() + 8)?;
@@ -132,9 +139,9 @@ fn snappy(payload: &[u8], plain: &mut Vec<u8>, limit: usize) -> Result<(), Paylo
 
 /// Kafka's reading of the frame: no linked blocks, block checksums verified but not the content's,
 /// and under magic 0 a header checksum that is wrong by design.
-fn lz4(payload: &[u8], magic: i8, plain: &mut Vec<u8>, limit: usize) -> Result<(), PayloadError> {
+fn lz4(reader: &mut Reader, magic: i8, plain: &mut Vec<u8>, limit: usize) -> Result<(), PayloadError> {
     let refuse = |reason: &str| Err(Malformed::new(reason).into());
-    let mut reader = Reader::new(payload);
+    let payload = reader.rest();
     if reader.array()? != [0x04, 0x22, 0x4d, 0x18] {
         return refuse("no frame magic");
     }
@@ -170,7 +177,7 @@ fn lz4(payload: &[u8], magic: i8, plain: &mut Vec<u8>, limit: usize) -> Result<(
     Ok(())
 }
 
-/// Java's frames do not state their size. One call into a roomy buffer beats streaming.
+/// Java's frames do not state their size. One call with a large buffer is faster than streaming.
 fn zstd(context: &mut DCtx, payload: &[u8], plain: &mut Vec<u8>, limit: usize) -> Result<(), PayloadError> {
     const NO_ROOM: usize = (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
     plain.reserve(limit);

@@ -26,9 +26,7 @@ pub struct Marker {
 
 /// The type in a control record's key.
 pub fn type_of(record: &Record) -> Result<i16, Malformed> {
-    let mut key = Reader::new(record.key.unwrap_or_default());
-    key.i16()?;
-    key.i16()
+    Reader::decode(record.key.unwrap_or_default(), "key", |key| key.i16().and_then(|_version| key.i16()))
 }
 
 impl Marker {
@@ -39,9 +37,10 @@ impl Marker {
             COMMIT => Outcome::Commit,
             _ => return Ok(None),
         };
-        let mut value = Reader::new(record.value.unwrap_or_default());
-        value.i16()?;
-        Ok(Some(Self { outcome, coordinator_epoch: value.i32()? }))
+        Reader::decode(record.value.unwrap_or_default(), "value", |value| {
+            let _version = value.i16()?;
+            Ok(Some(Self { outcome, coordinator_epoch: value.i32()? }))
+        })
     }
 
     /// The marker in a control batch. The cleaner leaves some of them empty.

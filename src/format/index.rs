@@ -28,7 +28,7 @@ impl OffsetEntry {
         Self { relative_offset: i32::from_be_bytes(field(entry, 0)), position: i32::from_be_bytes(field(entry, 4)) }
     }
 
-    /// Every whole entry, padding included.
+    /// Every complete entry, padding included.
     pub fn parse_all(index: &[u8]) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
         index.as_chunks().0.iter().map(Self::parse)
     }
@@ -55,7 +55,7 @@ impl TimeEntry {
         }
     }
 
-    /// Every whole entry, padding included.
+    /// Every complete entry, padding included.
     pub fn parse_all(index: &[u8]) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
         index.as_chunks().0.iter().map(Self::parse)
     }
@@ -71,10 +71,10 @@ impl TimeEntry {
     }
 }
 
-/// The size of `index` without its trailing all-zero entries, and without a cut one.
+/// The size of `index` without its trailing all-zero entries, and without a partial one.
 pub fn unpadded_bytes(index: &[u8], entry_bytes: usize) -> usize {
-    let whole = &index[..index.len() - index.len() % entry_bytes];
-    whole.iter().rposition(|byte| *byte != 0).map_or(0, |last| (last / entry_bytes + 1) * entry_bytes)
+    let complete = &index[..index.len() - index.len() % entry_bytes];
+    complete.iter().rposition(|byte| *byte != 0).map_or(0, |last| (last / entry_bytes + 1) * entry_bytes)
 }
 
 /// Both indexes of one segment, byte for byte as the broker's recovery writes them.

@@ -10,6 +10,7 @@ pub mod crc;
 pub mod identity;
 pub mod index;
 pub mod java;
+mod malformed;
 pub mod message;
 pub mod names;
 pub mod prefetch;
@@ -22,25 +23,5 @@ pub mod txn_index;
 mod units;
 pub mod uuid;
 
-use std::borrow::Cow;
-
+pub use malformed::Malformed;
 pub use units::{LeaderEpoch, Offset, OffsetRange, Position, Timestamp, first_and_last};
-
-/// Why some bytes are not what they should be. The caller adds the file and the position.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Malformed(Cow<'static, str>);
-
-impl Malformed {
-    #[cold]
-    pub fn new(reason: impl ToString) -> Self {
-        Self(reason.to_string().into())
-    }
-
-    /// For inner loops. The compiler cannot see through a call that builds an error, and then
-    /// tests every result again.
-    #[inline(always)]
-    pub fn fixed(reason: &'static str) -> Self {
-        Self(Cow::Borrowed(reason))
-    }
-}

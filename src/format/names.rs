@@ -12,7 +12,7 @@ pub const REMOTE_INDEX_CACHE: &str = "remote-log-index-cache";
 pub const EPOCHS: &str = "leader-epoch-checkpoint";
 pub const PARTITION_METADATA: &str = "partition.metadata";
 pub const QUORUM_STATE: &str = "quorum-state";
-/// Kafsck's own: present in a log directory from a repair's first change to its last.
+/// Written by kafsck: present in a log directory from a repair's first change to its last.
 pub const UNFINISHED_REPAIR: &str = "kafsck-unfinished";
 
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
@@ -70,7 +70,7 @@ pub enum PartitionDirKind {
     Future,
     /// Awaiting removal.
     Delete,
-    /// Disowned by the broker.
+    /// Renamed by the broker, because the metadata does not assign it here.
     Stray,
 }
 
@@ -108,7 +108,7 @@ impl PartitionDirName {
         self.partition.topic == METADATA_TOPIC
     }
 
-    /// Whether the log directory's checkpoints speak of this directory.
+    /// Whether the log directory's checkpoints have entries for this directory.
     pub fn is_checkpointed(&self) -> bool {
         matches!(self.kind, PartitionDirKind::Live | PartitionDirKind::Future) && !self.is_metadata_log()
     }
@@ -137,7 +137,7 @@ impl Part {
     }
 }
 
-/// Where a file stands in the cleaner's or retention's renaming.
+/// The suffix that the cleaner or retention has added to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Current,
@@ -146,7 +146,7 @@ pub enum Stage {
     Deleted,
 }
 
-/// A metadata snapshot holds the state below `end_offset`.
+/// A metadata snapshot has the state below `end_offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SnapshotId {
     pub end_offset: Offset,
@@ -161,7 +161,7 @@ pub enum FileName {
         part: Part,
         stage: Stage,
     },
-    /// Ends like a segment's file, without an offset of 20 digits. The broker trips over it.
+    /// Ends like a segment's file, without an offset of 20 digits. The broker fails to parse its name.
     Misnumbered,
     MetadataSnapshot(SnapshotId),
     Epochs,

@@ -44,7 +44,16 @@ pub fn parse(snapshot: &[u8]) -> Result<Vec<ProducerEntry>, SnapshotError> {
     if stored != computed {
         return Err(SnapshotError::Crc { stored, computed });
     }
-    let parse_entry = |entry: &[u8; ENTRY_BYTES]| ProducerEntry {
+    Ok(entries.iter().map(parse_entry).collect())
+}
+
+/// Every complete entry of a damaged snapshot, whatever its header says.
+pub fn parse_unchecked(snapshot: &[u8]) -> Vec<ProducerEntry> {
+    snapshot.get(HEADER_BYTES..).unwrap_or_default().as_chunks().0.iter().map(parse_entry).collect()
+}
+
+fn parse_entry(entry: &[u8; ENTRY_BYTES]) -> ProducerEntry {
+    ProducerEntry {
         producer_id: i64::from_be_bytes(field(entry, 0)),
         epoch: i16::from_be_bytes(field(entry, 8)),
         last_sequence: i32::from_be_bytes(field(entry, 10)),
@@ -53,8 +62,7 @@ pub fn parse(snapshot: &[u8]) -> Result<Vec<ProducerEntry>, SnapshotError> {
         timestamp: Timestamp::from_be_bytes(field(entry, 26)),
         coordinator_epoch: i32::from_be_bytes(field(entry, 34)),
         open_transaction_from: Offset::from_be_bytes(field(entry, 38)),
-    };
-    Ok(entries.iter().map(parse_entry).collect())
+    }
 }
 
 /// Whether a snapshot that gave `entries` has more, which its count hides from the broker.

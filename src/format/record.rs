@@ -2,11 +2,14 @@
 
 use super::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use super::bytes::{Reader, put_varint};
-use super::codec::{Decompressor, PayloadError};
+use super::codec::{Codec, Decompressor, PayloadError};
 use super::{Malformed, Offset, Timestamp, prefetch};
 
 /// What a producer fills by default.
 const USUAL_BATCH_BYTES: usize = 16 << 10;
+
+/// What the position of an error counts from in a compressed batch.
+const DECOMPRESSED: &str = "decompressed records";
 
 /// A record as a consumer sees it.
 #[derive(Clone, Copy, Debug)]
@@ -32,8 +35,8 @@ impl<'a> Iterator for RecordHeaders<'a> {
     }
 }
 
-/// Calls `visit` with each record of `batch`, the whole entry that `header` describes. Records that
-/// precede an error have been visited. Offsets follow `header`, so a healed one gives healed records.
+/// Calls `visit` with each record of `batch`, the entry that `header` describes. Records that precede
+/// an error have been visited. Offsets count from `header`, so a corrected header gives corrected offsets.
 #[inline]
 pub fn for_each(
     header: &Header,
@@ -47,7 +50,12 @@ pub fn for_each(
         if header.count == 0 {
             return Ok(());
         }
-        return decompressor.with_plain(codec, header.magic, payload, |plain| current(header, plain, visit));
+        return decompressor.with_plain(codec, header.magic, payload, |plain| {
+            current(header, plain, visit).map_err(|(error, position)| match codec {
+                Codec::None => error.at(HEADER_BYTES + position, "batch"),
+                _ => error.at(position, DECOMPRESSED),
+            })
+        });
     }
     let outer = legacy_message(header, batch)?;
     if !header.is_wrapper() {
@@ -58,7 +66,7 @@ pub fn for_each(
     decompressor.with_plain(codec, header.magic, payload, |plain| unwrap(header, plain, visit))
 }
 
-/// Parses every record, and holds them against the header.
+/// Parses every record, and compares them with the header.
 #[inline]
 pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Result<(), PayloadError> {
     let (mut floor, mut ascending, mut covered) = (header.base_offset, true, true);
@@ -82,17 +90,17 @@ pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) ->
 
 /// A wrapper's header, with the offsets and the count that its inner messages give.
 pub fn measure_wrapper(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Option<Header> {
-    let mut whole = Header { count: 0, ..*header };
+    let mut measured = Header { count: 0, ..*header };
     for_each(header, batch, decompressor, |record| {
-        if whole.count == 0 {
-            whole.base_offset = record.offset;
+        if measured.count == 0 {
+            measured.base_offset = record.offset;
         }
-        whole.last_offset = record.offset;
-        whole.count += 1;
+        measured.last_offset = record.offset;
+        measured.count += 1;
     })
     .ok()?;
-    let span_fits = i32::try_from(whole.last_offset.wrapping_sub(whole.base_offset)).is_ok();
-    (span_fits && whole.has_sane_contents()).then_some(whole)
+    let span_fits = i32::try_from(measured.last_offset.wrapping_sub(measured.base_offset)).is_ok();
+    (span_fits && measured.has_sane_contents()).then_some(measured)
 }
 
 /// A magic 2 record at the batch's base offset and time, without headers.
@@ -109,33 +117,46 @@ pub fn encode(key: &[u8], value: &[u8]) -> Vec<u8> {
     record
 }
 
+/// An error comes with its position in `plain`.
 #[inline]
-fn current(header: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> Result<(), Malformed> {
+fn current(header: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> Result<(), (Malformed, usize)> {
     if header.count < 0 {
-        return Err(Malformed::fixed("the record count is negative"));
+        return Err((Malformed::fixed("the record count is negative"), 0));
     }
     let append_time = header.has_log_append_time().then_some(header.max_timestamp);
     let mut records = Reader::new(plain);
     for _ in 0..header.count {
-        let mut body =
-            Reader::new(sized(&mut records)?.ok_or_else(|| Malformed::fixed("a record's length is negative"))?);
-        // Parsing leaves the memory bus idle, so each record fetches its like in the next batch.
-        prefetch::ahead::<256>(body.rest(), USUAL_BATCH_BYTES);
-        body.u8()?;
-        let timestamp = header.base_timestamp.wrapping_add(body.varlong()?);
-        let offset = header.base_offset.wrapping_add(body.varint()?.into());
-        let (key, value) = (sized(&mut body)?, sized(&mut body)?);
-        let header_count = body.varint()?;
-        let headers = RecordHeaders(body);
-        for _ in 0..header_count {
-            read_header(&mut body)?;
+        let mut body = Reader::new(&[]);
+        match next_record(header, &mut records, &mut body) {
+            Ok(record) => visit(Record { timestamp: append_time.unwrap_or(record.timestamp), ..record }),
+            Err(error) => return Err((error, plain.len() - records.rest().len() - body.rest().len())),
         }
-        if header_count < 0 || !body.is_empty() {
-            return Err(Malformed::fixed("a record's fields do not add up to its length"));
-        }
-        visit(Record { offset, timestamp: append_time.unwrap_or(timestamp), key, value, headers, legacy_crc: None });
     }
-    if records.is_empty() { Ok(()) } else { Err(Malformed::fixed("bytes follow the last declared record")) }
+    match records.rest().len() {
+        0 => Ok(()),
+        left => Err((Malformed::fixed("bytes follow the last declared record"), plain.len() - left)),
+    }
+}
+
+/// After an error, `records` and `body` are left with the bytes that were not read.
+#[inline(always)]
+fn next_record<'a>(header: &Header, records: &mut Reader<'a>, body: &mut Reader<'a>) -> Result<Record<'a>, Malformed> {
+    *body = Reader::new(sized(records)?.ok_or_else(|| Malformed::fixed("a record's length is negative"))?);
+    // Parsing leaves the memory bus idle, so each record prefetches the same place in the next batch.
+    prefetch::ahead::<256>(body.rest(), USUAL_BATCH_BYTES);
+    body.u8()?;
+    let timestamp = header.base_timestamp.wrapping_add(body.varlong()?);
+    let offset = header.base_offset.wrapping_add(body.varint()?.into());
+    let (key, value) = (sized(body)?, sized(body)?);
+    let header_count = body.varint()?;
+    let headers = RecordHeaders(*body);
+    for _ in 0..header_count {
+        read_header(body)?;
+    }
+    if header_count < 0 || !body.is_empty() {
+        return Err(Malformed::fixed("a record's fields do not add up to its length"));
+    }
+    Ok(Record { offset, timestamp, key, value, headers, legacy_crc: None })
 }
 
 #[inline(always)]
@@ -151,16 +172,17 @@ fn read_header<'a>(reader: &mut Reader<'a>) -> Result<(&'a [u8], Option<&'a [u8]
 }
 
 fn legacy_message<'a>(header: &Header, message: &'a [u8]) -> Result<Record<'a>, Malformed> {
-    let mut reader = Reader::new(message);
-    reader.take(MAGIC_AT + if header.magic == 1 { 10 } else { 2 })?;
-    let mut bytes = || reader.i32().and_then(|length| reader.nullable(length));
-    Ok(Record {
-        offset: header.last_offset,
-        timestamp: header.max_timestamp,
-        key: bytes()?,
-        value: bytes()?,
-        headers: RecordHeaders(Reader::new(&[])),
-        legacy_crc: Some((header.crc, header.crc_matches(message))),
+    Reader::decode(message, "message", |reader| {
+        reader.take(MAGIC_AT + if header.magic == 1 { 10 } else { 2 })?;
+        let mut bytes = || reader.i32().and_then(|length| reader.nullable(length));
+        Ok(Record {
+            offset: header.last_offset,
+            timestamp: header.max_timestamp,
+            key: bytes()?,
+            value: bytes()?,
+            headers: RecordHeaders(Reader::new(&[])),
+            legacy_crc: Some((header.crc, header.crc_matches(message))),
+        })
     })
 }
 
@@ -170,7 +192,7 @@ fn unwrap(wrapper: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> 
         last_inner = Some(inner.last_offset);
         Ok(())
     })?;
-    let last_inner = last_inner.ok_or_else(|| Malformed::fixed("a wrapper holds no message"))?;
+    let last_inner = last_inner.ok_or_else(|| Malformed::fixed("a wrapper contains no message"))?;
     let relative = wrapper.magic == 1 && wrapper.last_offset != Offset::ZERO;
     let shift = if relative { wrapper.last_offset.wrapping_sub(last_inner) } else { 0 };
     inner_messages(plain, |inner, message| {
@@ -185,13 +207,14 @@ fn inner_messages(
     plain: &[u8],
     mut visit: impl FnMut(&Header, &[u8]) -> Result<(), Malformed>,
 ) -> Result<(), Malformed> {
-    let mut reader = Reader::new(plain);
-    while !reader.is_empty() {
-        let inner = Header::parse(reader.rest());
-        if !inner.is_framed() || !inner.is_legacy() || inner.is_wrapper() {
-            return Err(Malformed::fixed("a wrapper holds something other than plain messages"));
+    Reader::decode(plain, DECOMPRESSED, |reader| {
+        while !reader.is_empty() {
+            let inner = Header::parse(reader.rest());
+            if !inner.is_framed() || !inner.is_legacy() || inner.is_wrapper() {
+                return Err(Malformed::fixed("a wrapper contains something other than uncompressed legacy messages"));
+            }
+            visit(&inner, reader.take(inner.size_bytes() as usize)?)?;
         }
-        visit(&inner, reader.take(inner.size_bytes() as usize)?)?;
-    }
-    Ok(())
+        Ok(())
+    })
 }

@@ -21,6 +21,23 @@ pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
+#[test]
+fn an_error_in_a_record_has_its_position_in_the_batch() {
+    let record = record::encode(b"k", b"v");
+    let error = |count, records: &[u8]| {
+        let batch = Header { count, ..Header::empty(Offset::ZERO, LeaderEpoch(0)) }.encode(records);
+        record::for_each(&Header::parse(&batch), &batch, &mut Decompressor::default(), |_| {}).unwrap_err().to_string()
+    };
+    // A length, three fields of one byte, a key and a value of two each, and the count of headers.
+    assert_eq!(record.len(), 9);
+    assert_eq!(error(1, &record.repeat(2)), "bytes follow the last declared record, at byte 70 of the batch");
+    assert_eq!(error(2, &record), "a field runs past the end, at byte 70 of the batch");
+    let mut records = record.repeat(2);
+    // The length of the second value, which starts at byte 61 + 9 + 7.
+    records[9 + 6] = 100;
+    assert_eq!(error(2, &records), "a field runs past the end, at byte 77 of the batch");
+}
+
 proptest! {
     #![proptest_config(seeded(128))]
 

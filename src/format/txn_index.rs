@@ -17,7 +17,7 @@ pub struct AbortedTxn {
 impl AbortedTxn {
     pub const BYTES: usize = 34;
 
-    /// Every whole entry.
+    /// Every complete entry.
     pub fn parse_all(index: &[u8]) -> impl ExactSizeIterator<Item = Self> {
         index.as_chunks::<{ Self::BYTES }>().0.iter().map(|entry| Self {
             version: i16::from_be_bytes(field(entry, 0)),

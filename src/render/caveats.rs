@@ -22,13 +22,13 @@ pub fn json<'a>(caveats: impl IntoIterator<Item = &'a Caveat>) -> Value {
 }
 
 pub fn of_coverage(coverage: &Coverage) -> impl Iterator<Item = &Caveat> {
-    coverage.readings.iter().flat_map(|reading| reading.caveats.iter())
+    coverage.loaded_partitions.iter().flat_map(|loaded| loaded.caveats.iter())
 }
 
 pub fn coverage_json(coverage: &Coverage) -> Value {
     json!({
         "count": coverage.partition_count,
-        "read": coverage.readings.iter().map(|reading| reading.path.to_string_lossy()).collect::<Vec<_>>(),
+        "read": coverage.loaded_partitions.iter().map(|loaded| loaded.path.to_string_lossy()).collect::<Vec<_>>(),
         "absent": coverage.absent,
         "damaged": coverage.with(Weight::Damage),
         "doubtful": coverage.with(Weight::Doubt),

@@ -45,7 +45,7 @@ pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
     let coverage = &groups.coverage;
     let group_count = groups.offsets.chunk_by(|a, b| a.group == b.group).count();
     let found = format!("{} of {}", counted(groups.offsets.len(), "offset"), counted(group_count, "group"));
-    let read = counted(coverage.readings.len(), "partition");
+    let read = counted(coverage.loaded_partitions.len(), "partition");
     match coverage.partition_count {
         Some(0) => writeln!(out, "No offsets: the cluster never made {OFFSETS_TOPIC}.")?,
         _ if coverage.is_complete() => writeln!(out, "{found}, from {read} of {OFFSETS_TOPIC}. Nothing is missing.")?,

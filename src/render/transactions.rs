@@ -16,7 +16,7 @@ const TOOL: &str = "kafka-transactions.sh --bootstrap-server \"$BROKER\"";
 pub fn text(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
     let count = |wanted: Option<bool>| all.open.iter().filter(|open| is_hanging(open) == wanted).count();
     let (found, searched) = (counted(all.open.len(), "open transaction"), counted(all.partitions_read, "partition"));
-    let partial = if all.caveats.answer_stands() { "" } else { "PARTIAL ANSWER: " };
+    let partial = if all.caveats.is_complete() { "" } else { "PARTIAL ANSWER: " };
     write!(out, "{partial}{found} in the {searched} on these disks")?;
     match (count(Some(true)), count(None)) {
         _ if all.open.is_empty() => writeln!(out, ".")?,
@@ -56,7 +56,7 @@ pub fn json(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
     };
     let report = json!({
         "schema_version": super::SCHEMA_VERSION,
-        "complete": all.caveats.answer_stands(),
+        "complete": all.caveats.is_complete(),
         "as_of_ms": all.as_of,
         "partitions_read": all.partitions_read,
         "coordinator_partitions": all.coverage.as_ref().map(caveats::coverage_json),

@@ -1,10 +1,11 @@
-//! Verifies a KRaft snapshot or `bootstrap.checkpoint`: batches between a header and a footer.
+//! Reads a KRaft snapshot or `bootstrap.checkpoint`: batches between a header and a footer.
 
-use super::damage::Cause;
-use super::walker::{Hints, Item, Walker};
+use super::damage::{Cause, Damage};
+use super::walker::{Batch, Hints, Item, Walker};
 use crate::format::batch::Header;
 use crate::format::control::{self, SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
-use crate::format::{LeaderEpoch, Offset, Position};
+use crate::format::record::Record;
+use crate::format::{LeaderEpoch, Malformed, Offset, Position};
 use crate::store::source::Source;
 
 /// The first thing wrong with a snapshot.
@@ -13,7 +14,7 @@ pub struct SnapshotFault {
     pub position: Position,
     pub reason: String,
     pub effect: Effect,
-    /// The disk did not give the bytes, so they may be whole.
+    /// An I/O error hid the bytes, so they may be valid.
     pub is_unread: bool,
     pub correction: Option<Correction>,
 }
@@ -26,81 +27,106 @@ pub enum Correction {
     Bit { flipped: (Position, u8), batch_bytes: u64 },
 }
 
-/// How the broker's reader takes it.
+/// What the broker's reader does on meeting it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Throws,
-    /// It takes the fault for the end, and goes on with what came before.
+    /// It treats the fault as the end of the snapshot, and uses the records before it.
     StopsQuietly,
     Unknown,
 }
 
-/// Every batch is in the `epoch` of the snapshot's name.
+impl SnapshotFault {
+    fn new(position: Position, reason: impl Into<String>, effect: Effect) -> Self {
+        Self { position, reason: reason.into(), effect, is_unread: false, correction: None }
+    }
+
+    fn of_damage(damage: &Damage) -> Self {
+        let effect = match damage.cause {
+            Cause::Cut if damage.range.start > 0 => Effect::StopsQuietly,
+            Cause::BadCrc | Cause::Zeros | Cause::Cut => Effect::Throws,
+            _ => Effect::Unknown,
+        };
+        let batch_bytes = damage.claimed.size_bytes();
+        Self {
+            is_unread: matches!(damage.cause, Cause::Unread(_)),
+            correction: damage.flipped_bit.map(|flipped| Correction::Bit { flipped, batch_bytes }),
+            ..Self::new(damage.range.start, damage.to_string(), effect)
+        }
+    }
+
+    /// `None` if the fields outside the CRC are right.
+    fn of_header(batch: &Batch, epoch: LeaderEpoch) -> Option<Self> {
+        let (header, position) = (Header { leader_epoch: epoch, ..batch.header }, batch.position);
+        (header != *batch.stored.as_deref().unwrap_or(&batch.header)).then(|| {
+            let reason = format!("The batch at position {position} has a wrong offset, length, epoch or magic");
+            let correction = Some(Correction::Header(position, header.fields_outside_crc()));
+            Self { correction, ..Self::new(position, reason, Effect::Unknown) }
+        })
+    }
+}
+
+/// Every batch must have `epoch`, which is in the snapshot's name.
 pub fn verify(source: &Source, epoch: LeaderEpoch) -> Option<SnapshotFault> {
+    let mut wrong_header = None;
+    let read = read(source, |batch, _| {
+        wrong_header = wrong_header.take().or_else(|| SnapshotFault::of_header(batch, epoch));
+        Ok(())
+    });
+    wrong_header.or(read.err())
+}
+
+/// Calls `visit` with each record, up to the first fault that loses any. A wrong header field loses none.
+pub fn read(
+    source: &Source,
+    mut visit: impl FnMut(&Batch, &Record) -> Result<(), Malformed>,
+) -> Result<(), SnapshotFault> {
     let mut walker = Walker::new(source, Hints { base_offset: Some(Offset::ZERO), ..Hints::default() });
-    let fault = |position, reason: &str, effect| {
-        Some(SnapshotFault { position, reason: reason.to_owned(), effect, is_unread: false, correction: None })
-    };
-    let (mut last_control, mut next_offset) = (None, Offset::ZERO);
+    let (mut first_type, mut last_type, mut next_offset) = (None, None, Offset::ZERO);
     while let Some(item) = walker.next() {
         let batch = match item {
             Item::Batch(batch) => batch,
-            Item::Damage(damage) => {
-                let effect = match damage.cause {
-                    Cause::Cut if damage.range.start > 0 => Effect::StopsQuietly,
-                    Cause::BadCrc | Cause::Zeros | Cause::Cut => Effect::Throws,
-                    _ => Effect::Unknown,
-                };
-                let correction = damage
-                    .flipped_bit
-                    .map(|flipped| Correction::Bit { flipped, batch_bytes: damage.claimed.size_bytes() });
-                let (reason, is_unread) = (damage.to_string(), matches!(damage.cause, Cause::Unread(_)));
-                return Some(SnapshotFault { position: damage.range.start, reason, effect, is_unread, correction });
-            }
+            Item::Damage(damage) => return Err(SnapshotFault::of_damage(&damage)),
         };
-        let header = Header { leader_epoch: epoch, ..batch.header };
+        let (header, position) = (&batch.header, batch.position);
         // The walker allows for compaction, which never touches a snapshot.
         if header.base_offset != next_offset || header.count - 1 != header.last_offset_delta() {
-            return fault(
-                batch.position,
-                &format!("Offsets are skipped at position {}", batch.position),
+            return Err(SnapshotFault::new(
+                position,
+                format!("Offsets are skipped at position {position}"),
                 Effect::Unknown,
-            );
+            ));
         }
         next_offset = header.next_offset();
-        if header != *batch.stored.as_deref().unwrap_or(&batch.header) {
-            let reason = format!("The batch at position {} has a wrong offset, length, epoch or magic", batch.position);
-            let correction = Some(Correction::Header(batch.position, header.fields_outside_crc()));
-            return Some(SnapshotFault {
-                position: batch.position,
-                reason,
-                effect: Effect::Unknown,
-                is_unread: false,
-                correction,
-            });
-        }
-        let (mut first_control, is_control) = (None, batch.header.is_control());
-        last_control = None;
-        let parsed = walker.records(&batch, |record| {
-            last_control = is_control.then(|| control::type_of(&record).ok()).flatten();
-            first_control = first_control.or(last_control);
+        let parsed = each_record(&mut walker, &batch, |record| {
+            last_type = header.is_control().then(|| control::type_of(record)).transpose()?;
+            first_type.get_or_insert(last_type);
+            visit(&batch, record)
         });
-        if let Err(error) = parsed {
-            return fault(
-                batch.position,
-                &format!("The batch at position {} does not parse: {error}", batch.position),
-                Effect::Throws,
-            );
-        }
-        if batch.position == 0 && first_control != Some(SNAPSHOT_HEADER) {
-            return fault(0, "It does not start with a snapshot header", Effect::Throws);
+        parsed.map_err(|reason| SnapshotFault::new(position, reason, Effect::Throws))?;
+        if first_type.flatten() != Some(SNAPSHOT_HEADER) {
+            return Err(SnapshotFault::new(0, "It does not start with a snapshot header", Effect::Throws));
         }
     }
     match source.size_bytes() {
-        0 => fault(0, "It is empty", Effect::Throws),
-        size if last_control != Some(SNAPSHOT_FOOTER) => {
-            fault(size, "It has no footer, so records may be missing", Effect::StopsQuietly)
-        }
-        _ => None,
+        0 => Err(SnapshotFault::new(0, "It is empty", Effect::Throws)),
+        _ if last_type == Some(SNAPSHOT_FOOTER) => Ok(()),
+        size => Err(SnapshotFault::new(size, "It has no footer, so records may be missing", Effect::StopsQuietly)),
     }
+}
+
+/// Stops at the first record that is malformed, and says which.
+pub fn each_record(
+    walker: &mut Walker,
+    batch: &Batch,
+    mut visit: impl FnMut(&Record) -> Result<(), Malformed>,
+) -> Result<(), String> {
+    let mut visited = Ok(());
+    let parsed = walker.records(batch, |record| {
+        if visited.is_ok() {
+            visited =
+                visit(&record).map_err(|why| format!("The record at offset {} is malformed: {why}", record.offset));
+        }
+    });
+    visited.and(parsed.map_err(|why| format!("The batch at position {} does not parse: {why}", batch.position)))
 }

@@ -53,7 +53,7 @@ impl Caveats {
         self.counts[weight as usize] > 0
     }
 
-    pub fn answer_stands(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         !self.has(Weight::Doubt) && !self.has(Weight::Damage)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::caveat::Weight;
-use super::compacted::{Reading, partition_for};
+use super::compacted::{LoadedPartition, partition_for};
 use super::image::{Image, TOPIC_RESOURCE};
 use super::replay::{Replay, replay};
 use crate::error::{At, Error, Result};
@@ -49,18 +49,22 @@ pub struct Coverage {
     /// `None` unless the metadata tells.
     pub partition_count: Option<i32>,
     pub absent: Vec<i32>,
-    pub readings: Vec<Reading>,
+    pub loaded_partitions: Vec<LoadedPartition>,
 }
 
 impl Coverage {
     pub fn is_complete(&self) -> bool {
-        let stands = |reading: &Reading| reading.caveats.answer_stands();
-        self.partition_count.is_some() && self.absent.is_empty() && self.readings.iter().all(stands)
+        let stands = |loaded: &LoadedPartition| loaded.caveats.is_complete();
+        self.partition_count.is_some() && self.absent.is_empty() && self.loaded_partitions.iter().all(stands)
     }
 
     /// The partitions with a caveat of this weight.
     pub fn with(&self, weight: Weight) -> Vec<i32> {
-        self.readings.iter().filter(|reading| reading.caveats.has(weight)).map(|reading| reading.partition).collect()
+        self.loaded_partitions
+            .iter()
+            .filter(|loaded| loaded.caveats.has(weight))
+            .map(|loaded| loaded.partition)
+            .collect()
     }
 }
 
@@ -125,20 +129,25 @@ impl<'a> Cluster<'a> {
     }
 
     /// Adds what the metadata says of the copies that were read, and names the partitions that were not.
-    pub fn coverage(&self, topic: &str, only: Option<&BTreeSet<i32>>, mut readings: Vec<Reading>) -> Coverage {
+    pub fn coverage(
+        &self,
+        topic: &str,
+        only: Option<&BTreeSet<i32>>,
+        mut loaded_partitions: Vec<LoadedPartition>,
+    ) -> Coverage {
         let partition_count = self.partition_count(topic);
-        for reading in readings.iter_mut().filter(|_| self.metadata.is_some()) {
-            let name = TopicPartition { topic: topic.to_owned(), partition: reading.partition };
-            let replica = self.replicas[&name].iter().find(|replica| replica.at.path == reading.path);
+        for loaded in loaded_partitions.iter_mut().filter(|_| self.metadata.is_some()) {
+            let name = TopicPartition { topic: topic.to_owned(), partition: loaded.partition };
+            let replica = self.replicas[&name].iter().find(|replica| replica.at.path == loaded.path);
             if let Some(reason) = replica.and_then(|replica| self.why_not_current(replica)) {
-                reading.caveats.add(Weight::Doubt, &reading.path, format!("This copy may be behind: {reason}"));
+                loaded.caveats.add(Weight::Doubt, &loaded.path, format!("This copy may be behind: {reason}"));
             }
         }
-        let seen: BTreeSet<i32> = readings.iter().map(|reading| reading.partition).collect();
+        let seen: BTreeSet<i32> = loaded_partitions.iter().map(|loaded| loaded.partition).collect();
         // A directory's name is no reason to list two billion partitions.
         let expected = partition_count.unwrap_or_else(|| seen.last().map_or(0, |last| *last.min(&1000)));
         let is_absent = |partition: &i32| !seen.contains(partition) && only.is_none_or(|only| only.contains(partition));
-        Coverage { partition_count, absent: (0..expected).filter(is_absent).collect(), readings }
+        Coverage { partition_count, absent: (0..expected).filter(is_absent).collect(), loaded_partitions }
     }
 
     /// Why a copy may lack records that were acknowledged.

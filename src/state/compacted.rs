@@ -1,4 +1,4 @@
-//! Reads a coordinator's topic: of each partition, the copy that reaches furthest.
+//! Reads a coordinator's topic: of each partition, the replica with the highest leader epoch and log end offset.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -20,14 +20,14 @@ use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
 use crate::words;
 
-/// What a partition's records add up to.
+/// Builds a coordinator's state from the records of one partition.
 pub trait Loader: Send {
-    fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded>;
+    fn replay(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded>;
 }
 
-/// The copy of a partition that was used, and how well it read.
+/// The replica that was loaded, and the problems in it.
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
+pub struct LoadedPartition {
     pub partition: i32,
     pub path: PathBuf,
     pub end_offset: Offset,
@@ -44,26 +44,26 @@ pub fn read<L: Loader>(
     partition_dirs: &[&PartitionPath],
     topic: &str,
     new_loader: impl Fn() -> L + Sync,
-) -> Vec<(Reading, L)> {
-    let mut copies: BTreeMap<i32, Vec<&PartitionPath>> = BTreeMap::new();
+) -> Vec<(LoadedPartition, L)> {
+    let mut replicas: BTreeMap<i32, Vec<&PartitionPath>> = BTreeMap::new();
     let mut checkpoints: BTreeMap<&Path, Checkpoints> = BTreeMap::new();
     for at in
         partition_dirs.iter().filter(|at| at.name.kind == PartitionDirKind::Live && at.name.partition.topic == topic)
     {
-        copies.entry(at.name.partition.partition).or_default().push(at);
+        replicas.entry(at.name.partition.partition).or_default().push(at);
         checkpoints.entry(log_dir(at)).or_insert_with(|| Checkpoints::read(store, log_dir(at), topic));
     }
-    let best_of = |(_, copies): (i32, Vec<&PartitionPath>)| {
-        let read = copies.into_iter().rev().map(|at| {
+    let best_of = |(_, replicas): (i32, Vec<&PartitionPath>)| {
+        let read = replicas.into_iter().rev().map(|at| {
             let mut loader = new_loader();
-            (read_copy(store, at, &checkpoints[log_dir(at)], &mut loader), loader)
+            (load_replica(store, at, &checkpoints[log_dir(at)], &mut loader), loader)
         });
-        read.max_by_key(|(copy, _)| (copy.last_epoch, copy.end_offset, copy.caveats.answer_stands()))
+        read.max_by_key(|(replica, _)| (replica.last_epoch, replica.end_offset, replica.caveats.is_complete()))
     };
-    copies.into_par_iter().filter_map(best_of).collect()
+    replicas.into_par_iter().filter_map(best_of).collect()
 }
 
-/// The partition that a group or transactional id is kept in: Java's `hashCode`, made positive as Kafka does.
+/// The partition of a group or transactional id: Java's `hashCode`, made positive as Kafka does.
 pub fn partition_for(id: &str, partition_count: i32) -> Option<i32> {
     let hash = id.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
     hash.checked_abs().unwrap_or(0).checked_rem(partition_count)
@@ -93,14 +93,19 @@ impl Checkpoints {
     }
 }
 
-fn read_copy(store: &Store, at: &PartitionPath, checkpoints: &Checkpoints, loader: &mut impl Loader) -> Reading {
+fn load_replica(
+    store: &Store,
+    at: &PartitionPath,
+    checkpoints: &Checkpoints,
+    loader: &mut impl Loader,
+) -> LoadedPartition {
     let name = &at.name.partition;
-    let mut reading = Reading { partition: name.partition, path: at.path.clone(), ..Reading::default() };
+    let mut loaded = LoadedPartition { partition: name.partition, path: at.path.clone(), ..LoadedPartition::default() };
     let partition_dir = match PartitionDir::read(store, at) {
         Ok(partition_dir) => partition_dir,
         Err(cause) => {
-            reading.caveats.add(Weight::Damage, &at.path, format!("It cannot be read: {cause}"));
-            return reading;
+            loaded.caveats.add(Weight::Damage, &at.path, format!("It cannot be read: {cause}"));
+            return loaded;
         }
     };
     let cleaned_below = checkpoints.cleaner_offsets.get(name).copied().unwrap_or_default();
@@ -111,40 +116,40 @@ fn read_copy(store: &Store, at: &PartitionPath, checkpoints: &Checkpoints, loade
         match item {
             Item::Batch(batch) => {
                 let is_explained = std::mem::take(&mut follows_damage) || batch.header.base_offset <= cleaned_below;
-                reading.skip_to(batch.header.base_offset, is_explained, path);
-                reading.take(path, walker, &batch, loader);
+                loaded.skip_to(batch.header.base_offset, is_explained, path);
+                loaded.take(path, walker, &batch, loader);
             }
             Item::Damage(damage) => {
                 let is_tail = is_unfinished_write(&damage) && active.as_ref().is_some_and(|(_, last)| last == path);
-                reading.caveats.add(if is_tail { Weight::Note } else { Weight::Damage }, path, damage);
+                loaded.caveats.add(if is_tail { Weight::Note } else { Weight::Damage }, path, damage);
                 follows_damage = true;
             }
         }
         ControlFlow::Continue(())
     });
     if let Some(file) = &at.only_file {
-        reading.caveats.add(Weight::Doubt, &at.path.join(file), "Only this file was read");
+        loaded.caveats.add(Weight::Doubt, &at.path.join(file), "Only this file was read");
     }
     match (walked, active) {
-        (Err(error), _) => reading.caveats.add(Weight::Damage, &at.path, error),
+        (Err(error), _) => loaded.caveats.add(Weight::Damage, &at.path, error),
         (Ok(()), _) if at.only_file.is_some() => {}
         (Ok(()), active) => {
             let base_offset = active.map_or(Offset::ZERO, |(base_offset, _)| base_offset);
-            reading.skip_to(base_offset, follows_damage || base_offset <= cleaned_below, &at.path);
-            reading.compare_with_past_ends(&partition_dir, checkpoints);
+            loaded.skip_to(base_offset, follows_damage || base_offset <= cleaned_below, &at.path);
+            loaded.compare_with_past_ends(&partition_dir, checkpoints);
         }
     }
-    reading
+    loaded
 }
 
-impl Reading {
+impl LoadedPartition {
     fn skip_to(&mut self, offset: Offset, is_explained: bool, path: &Path) {
         if offset <= self.end_offset {
             return;
         }
         if !is_explained {
             let absent = words::offsets(&(self.end_offset..offset));
-            let message = format!("It lacks {absent}: either another broker compacted them away, or they are lost");
+            let message = format!("The log has a gap at {absent}, from compaction on another broker or from a loss");
             self.caveats.add(Weight::Doubt, path, message);
         }
         (self.end_offset, self.gapless_from) = (offset, offset);
@@ -153,14 +158,14 @@ impl Reading {
     fn take(&mut self, path: &Path, walker: &mut Walker, batch: &Batch, loader: &mut impl Loader) {
         let header = &batch.header;
         if header.ends_salvaged_gap() {
-            let message = format!("A repair cut out records up to offset {}", header.last_offset);
+            let message = format!("A repair removed records up to offset {}", header.last_offset);
             self.caveats.add(Weight::Doubt, path, message);
         }
         if i64::from(header.count) != header.next_offset() - header.base_offset {
             self.gapless_from = header.next_offset();
         }
         let parsed = walker.records(batch, |record| {
-            if let Err(why) = loader.enter(header, &record) {
+            if let Err(why) = loader.replay(header, &record) {
                 let weight = if matches!(why, Undecoded::Malformed(_)) { Weight::Damage } else { Weight::Doubt };
                 self.caveats.add(weight, path, format!("The record at offset {} was skipped: {why}", record.offset));
             }
@@ -179,7 +184,7 @@ impl Reading {
             self.caveats.add(
                 Weight::Doubt,
                 &partition_dir.numbered(*offset, Part::Log),
-                "Only this segment's index is left",
+                "This segment is missing, though its index remains",
             );
         }
         let stored = [&checkpoints.recovery_points, &checkpoints.high_watermarks];
@@ -187,7 +192,7 @@ impl Reading {
         if let Some(known_end) =
             past_ends.chain(&partition_dir.producer_snapshots).max().filter(|end| **end > self.end_offset)
         {
-            let message = format!("It ends at offset {}, but once reached {known_end}", self.end_offset);
+            let message = format!("The log ends at offset {}, but had reached {known_end}", self.end_offset);
             self.caveats.add(Weight::Damage, &partition_dir.path, message);
         }
     }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::compacted::{self, Loader, Reading};
+use super::compacted::{self, LoadedPartition, Loader};
 use crate::format::batch::Header;
-use crate::format::message::{Coordinator, Frame, Struct, Undecoded};
+use crate::format::message::typed::{Named, TransactionLogKey, TransactionLogValue};
+use crate::format::message::{Coordinator, Frame, Undecoded};
 use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
 use crate::format::record::Record;
 use crate::format::{Offset, Timestamp};
@@ -75,9 +76,9 @@ pub struct History {
 pub fn history(store: &Store, partition_dirs: &[&PartitionPath], producer_id: i64) -> History {
     let mut history = History::default();
     let new_loader = || EveryRecord { producer_id, records: Vec::new() };
-    for (reading, loader) in compacted::read(store, partition_dirs, TRANSACTIONS_TOPIC, new_loader) {
+    for (loaded, loader) in compacted::read(store, partition_dirs, TRANSACTIONS_TOPIC, new_loader) {
         if let Some(first) = loader.records.first() {
-            let is_complete = reading.caveats.answer_stands() && reading.gapless_from <= first.offset;
+            let is_complete = loaded.caveats.is_complete() && loaded.gapless_from <= first.offset;
             history.is_contiguous = is_complete && history.records.is_empty();
             history.records.extend(loader.records);
         }
@@ -86,15 +87,15 @@ pub fn history(store: &Store, partition_dirs: &[&PartitionPath], producer_id: i6
 }
 
 /// For each partition, the transactional ids that any of `producer_ids` ever had, each with its last
-/// record, whoever the producer is by then. `None` where the id has expired.
+/// record, which may name another producer. `None` where the id has expired.
 pub fn latest(
     store: &Store,
     partition_dirs: &[&PartitionPath],
     producer_ids: &BTreeSet<i64>,
-) -> Vec<(Reading, Latest)> {
+) -> Vec<(LoadedPartition, Latest)> {
     let new_loader = || LastRecords { producer_ids, latest: Latest::default() };
     let partitions = compacted::read(store, partition_dirs, TRANSACTIONS_TOPIC, new_loader);
-    partitions.into_iter().map(|(reading, loader)| (reading, loader.latest)).collect()
+    partitions.into_iter().map(|(loaded, loader)| (loaded, loader.latest)).collect()
 }
 
 #[derive(Clone, Debug, Default)]
@@ -109,13 +110,11 @@ struct EveryRecord {
 }
 
 impl Loader for EveryRecord {
-    fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
-        if let Some((id, Some(value))) = decode(header, record)?
-            && value.i64("producerId") == self.producer_id
-        {
-            self.records.push(TransactionRecord::new(record.offset, id.text("transactionalId"), &value));
-        }
-        Ok(())
+    fn replay(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
+        with_decoded(header, record, |id, value| {
+            let value = value.filter(|value| value.producer_id == self.producer_id);
+            self.records.extend(value.map(|value| TransactionRecord::new(record.offset, id, value)));
+        })
     }
 }
 
@@ -125,53 +124,58 @@ struct LastRecords<'a> {
 }
 
 impl Loader for LastRecords<'_> {
-    fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
-        let Some((key, value)) = decode(header, record)? else { return Ok(()) };
-        let id = key.text("transactionalId");
-        let producers = value.iter().flat_map(|value| [value.i64("producerId"), value.i64("previousProducerId")]);
-        for producer_id in producers.filter(|producer_id| self.producer_ids.contains(producer_id)) {
-            self.latest.ids_by_producer.insert(producer_id, id.to_owned());
-            self.latest.records_by_id.entry(id.to_owned()).or_default();
-        }
-        if let Some(last) = self.latest.records_by_id.get_mut(id) {
-            *last = value.map(|value| TransactionRecord::new(record.offset, id, &value));
-        }
-        Ok(())
+    fn replay(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
+        with_decoded(header, record, |id, value| {
+            let producers = value.iter().flat_map(|value| [value.producer_id, value.previous_producer_id]);
+            for producer_id in producers.filter(|producer_id| self.producer_ids.contains(producer_id)) {
+                self.latest.ids_by_producer.insert(producer_id, id.to_owned());
+                self.latest.records_by_id.entry(id.to_owned()).or_default();
+            }
+            if let Some(last) = self.latest.records_by_id.get_mut(id) {
+                *last = value.map(|value| TransactionRecord::new(record.offset, id, value));
+            }
+        })
     }
 }
 
-/// The key and the value, unless the record is of another kind.
-fn decode<'a>(header: &Header, record: &Record<'a>) -> Result<Option<(Struct<'a>, Option<Struct<'a>>)>, Undecoded> {
+/// Calls `visit` with the transactional id and the value, unless the record is of another type.
+fn with_decoded(
+    header: &Header,
+    record: &Record,
+    visit: impl FnOnce(&str, Option<TransactionLogValue>),
+) -> Result<(), Undecoded> {
     if header.is_control() {
-        return Ok(None);
+        return Ok(());
     }
     let key = Frame::coordinator_key(Coordinator::Transaction, record.key.unwrap_or_default())?;
-    if key.name() != Some("TransactionLogKey") {
-        return Ok(None);
+    if key.name() != Some(TransactionLogKey::NAME) {
+        return Ok(());
     }
-    let value =
-        record.value.map(|value| Frame::coordinator_value(Coordinator::Transaction, key.type_id, value)?.decode());
-    Ok(Some((key.decode()?.body, value.transpose()?.map(|message| message.body))))
+    let decode = |value| Frame::coordinator_value(Coordinator::Transaction, key.type_id, value)?.decode();
+    let (key, value) = (key.decode()?, record.value.map(decode).transpose()?);
+    if let Some(TransactionLogKey { transactional_id }) = Named::of(&key) {
+        visit(transactional_id, value.as_ref().and_then(Named::of));
+    }
+    Ok(())
 }
 
 impl TransactionRecord {
-    fn new(offset: Offset, transactional_id: &str, value: &Struct) -> Self {
-        let partitions = value.structs("transactionPartitions").flat_map(|topic| {
-            let named = |partition| TopicPartition { topic: topic.text("topic").to_owned(), partition };
-            topic.i32s("partitionIds").unwrap_or_default().into_iter().map(named)
+    fn new(offset: Offset, transactional_id: &str, value: TransactionLogValue) -> Self {
+        let partitions = value.transaction_partitions.iter().flatten().flat_map(|topic| {
+            topic.partition_ids.iter().map(|&partition| TopicPartition { topic: topic.topic.to_owned(), partition })
         });
         Self {
             offset,
             transactional_id: transactional_id.to_owned(),
-            producer_id: value.i64("producerId"),
-            previous_producer_id: value.i64("previousProducerId"),
-            producer_epoch: value.i16("producerEpoch"),
-            status: Status::from_code(value.i16("transactionStatus") as i8),
+            producer_id: value.producer_id,
+            previous_producer_id: value.previous_producer_id,
+            producer_epoch: value.producer_epoch,
+            status: Status::from_code(value.transaction_status),
             partitions: partitions.collect(),
-            timeout_ms: value.i32("transactionTimeoutMs"),
-            updated_ms: Timestamp(value.i64("transactionLastUpdateTimestampMs")),
-            started_ms: Timestamp(value.i64("transactionStartTimestampMs")),
-            client_transaction_version: value.i16("clientTransactionVersion"),
+            timeout_ms: value.transaction_timeout_ms,
+            updated_ms: value.transaction_last_update_timestamp_ms,
+            started_ms: value.transaction_start_timestamp_ms,
+            client_transaction_version: value.client_transaction_version,
         }
     }
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::image::{
     Acl, Broker, Controller, DelegationToken, Endpoint, Image, Partition, TOPIC_RESOURCE, Topic, Voter,
 };
-use crate::format::message::{Message, Struct};
+use crate::format::LeaderEpoch;
+use crate::format::message::Message;
+use crate::format::message::typed::{self, *};
 use crate::format::uuid::Uuid;
-use crate::format::{LeaderEpoch, Timestamp};
 
 const NO_LEADER_CHANGE: i32 = -2;
 
@@ -31,127 +32,157 @@ fn refused_by_controllers_if(is_wrong: bool, reason: impl FnOnce() -> String) ->
 
 impl Image {
     pub(super) fn apply(&mut self, message: &Message) -> Applied {
-        let record = &message.body;
-        match message.schema.name {
-            "TopicRecord" => self.add_topic(record)?,
-            "RemoveTopicRecord" => self.remove_topic(record.uuid("topicId"))?,
-            "PartitionRecord" => self.set_partition(record)?,
-            "PartitionChangeRecord" => self.change_partition(record)?,
-            "ClearElrRecord" => self.clear_eligible_leaders(record.text("topicName"))?,
-            "RegisterBrokerRecord" => self.register_broker(record),
-            "UnregisterBrokerRecord" => self.unregister_broker(record)?,
-            "FenceBrokerRecord" => self.broker(record.i32("id"), record.i64("epoch"))?.is_fenced = true,
-            "UnfenceBrokerRecord" => self.broker(record.i32("id"), record.i64("epoch"))?.is_fenced = false,
-            "BrokerRegistrationChangeRecord" => self.change_broker(record)?,
-            "RegisterControllerRecord" => {
-                let controller = Controller { endpoints: endpoints(record, "endPoints") };
-                self.controllers.insert(record.i32("controllerId"), controller);
-            }
-            "UnregisterControllerRecord" => {
-                let id = record.i32("controllerId");
-                let is_unknown = self.controllers.remove(&id).is_none();
-                refused_by_controllers_if(is_unknown, || format!("controller {id} is not registered"))?;
-            }
-            "VotersRecord" => self.set_voters(record),
-            "KRaftVersionRecord" => self.set_feature("kraft.version", record.i16("kRaftVersion")),
+        self.apply_to_topics(message)?;
+        self.apply_to_nodes(message)?;
+        self.apply_to_settings(message)?;
+        self.apply_to_access(message)
+    }
+
+    fn apply_to_topics(&mut self, message: &Message) -> Applied {
+        if let Some(record) = PartitionChangeRecord::of(message) {
+            self.change_partition(record)?;
+        } else if let Some(record) = PartitionRecord::of(message) {
+            self.set_partition(record)?;
+        } else if let Some(TopicRecord { name, topic_id }) = Named::of(message) {
+            self.topics.insert(topic_id, Topic { name: name.to_owned(), partitions: BTreeMap::new() });
+            let is_taken = self.topic_ids.insert(name.to_owned(), topic_id).is_some();
+            refused_by_controllers_if(is_taken, || format!("a topic named {name} already exists"))?;
+        } else if let Some(RemoveTopicRecord { topic_id }) = Named::of(message) {
+            self.removed_topics.insert(topic_id);
+            let topic = self.topics.remove(&topic_id).ok_or_else(|| unknown_topic(topic_id))?;
+            self.topic_ids.remove(&topic.name);
+            self.configs.entry(TOPIC_RESOURCE).or_default().remove(&topic.name);
+        } else if let Some(ClearElrRecord { topic_name }) = Named::of(message) {
+            self.clear_eligible_leaders(topic_name)?;
+        }
+        Ok(())
+    }
+
+    fn apply_to_nodes(&mut self, message: &Message) -> Applied {
+        if let Some(record) = RegisterBrokerRecord::of(message) {
+            self.register_broker(record);
+        } else if let Some(UnregisterBrokerRecord { broker_id, broker_epoch }) = Named::of(message) {
+            let refusal = self.broker(broker_id, broker_epoch).err();
+            self.brokers.remove(&broker_id);
+            refusal.map_or(Ok(()), |refusal| Err(Refusal { by_brokers_too: false, ..refusal }))?;
+        } else if let Some(FenceBrokerRecord { id, epoch }) = Named::of(message) {
+            self.broker(id, epoch)?.is_fenced = true;
+        } else if let Some(UnfenceBrokerRecord { id, epoch }) = Named::of(message) {
+            self.broker(id, epoch)?.is_fenced = false;
+        } else if let Some(record) = BrokerRegistrationChangeRecord::of(message) {
+            self.change_broker(record)?;
+        } else if let Some(RegisterControllerRecord { controller_id, end_points }) = Named::of(message) {
+            self.controllers.insert(controller_id, Controller { endpoints: endpoints(&end_points) });
+        } else if let Some(UnregisterControllerRecord { controller_id }) = Named::of(message) {
+            let is_unknown = self.controllers.remove(&controller_id).is_none();
+            refused_by_controllers_if(is_unknown, || format!("controller {controller_id} is not registered"))?;
+        } else if let Some(VotersRecord { voters }) = Named::of(message) {
+            let details = |voter: &typed::Voter| Voter {
+                directory_id: voter.voter_directory_id,
+                endpoints: endpoints(&voter.endpoints),
+            };
+            self.voter_details = voters.iter().map(|voter| (voter.voter_id, details(voter))).collect();
+            self.voters = Some(self.voter_details.keys().copied().collect());
+        }
+        Ok(())
+    }
+
+    fn apply_to_settings(&mut self, message: &Message) -> Applied {
+        if let Some(KRaftVersionRecord { k_raft_version }) = Named::of(message) {
+            self.set_feature("kraft.version", k_raft_version);
+        } else if let Some(FeatureLevelRecord { name, feature_level }) = Named::of(message) {
             // Only the control record sets that one.
-            "FeatureLevelRecord" if record.text("name") != "kraft.version" => {
-                self.set_feature(record.text("name"), record.i16("featureLevel"));
+            if name != "kraft.version" {
+                self.set_feature(name, feature_level);
             }
-            "ConfigRecord" => {
-                let resources = self.configs.entry(record.i16("resourceType") as i8).or_default();
-                let value = record.nullable_text("value").map(str::to_owned);
-                set_or_remove(resources, record.text("resourceName").to_owned(), record.text("name"), value);
-            }
-            "ClientQuotaRecord" => self.set_quota(record),
-            "ProducerIdsRecord" => {
-                let next = record.i64("nextProducerId");
-                let goes_back = self.next_producer_id.replace(next) >= Some(next);
-                refused_by_controllers_if(goes_back, || format!("producer id {next} was already handed out"))?;
-            }
-            name => self.apply_access(name, record)?,
+        } else if let Some(ConfigRecord { resource_type, resource_name, name, value }) = Named::of(message) {
+            let resources = self.configs.entry(resource_type).or_default();
+            set_or_remove(resources, resource_name.to_owned(), name, value.map(str::to_owned));
+        } else if let Some(ClientQuotaRecord { entity, key, value, remove }) = Named::of(message) {
+            let entity = entity.iter().map(|part| (part.entity_type.to_owned(), part.entity_name.map(str::to_owned)));
+            set_or_remove(&mut self.quotas, entity.collect(), key, (!remove).then_some(value));
+        } else if let Some(ProducerIdsRecord { next_producer_id: next }) = Named::of(message) {
+            let goes_back = self.next_producer_id.replace(next) >= Some(next);
+            refused_by_controllers_if(goes_back, || format!("producer id {next} was already allocated"))?;
         }
         Ok(())
     }
 
-    fn apply_access(&mut self, name: &str, record: &Struct) -> Applied {
-        let text = |name: &str| record.text(name).to_owned();
-        let code = |name: &str| record.i16(name) as i8;
-        match name {
-            "AccessControlEntryRecord" => {
-                let acl = Acl {
-                    resource_type: code("resourceType"),
-                    resource_name: text("resourceName"),
-                    pattern_type: code("patternType"),
-                    principal: text("principal"),
-                    host: text("host"),
-                    operation: code("operation"),
-                    permission: code("permissionType"),
-                };
-                self.acls.insert(record.uuid("id"), acl);
-            }
-            "RemoveAccessControlEntryRecord" => {
-                let id = record.uuid("id");
-                self.acls.remove(&id).ok_or_else(|| refused(format!("no ACL has the id {id}")))?;
-            }
-            "UserScramCredentialRecord" => {
-                self.scram_credentials.insert((text("name"), code("mechanism")), record.i32("iterations"));
-            }
-            "RemoveUserScramCredentialRecord" => {
-                let is_unknown = self.scram_credentials.remove(&(text("name"), code("mechanism"))).is_none();
-                refused_by_controllers_if(is_unknown, || format!("{} has no such credential", text("name")))?;
-            }
-            "DelegationTokenRecord" => {
-                let token =
-                    DelegationToken { owner: text("owner"), expires_ms: Timestamp(record.i64("expirationTimestamp")) };
-                self.delegation_tokens.insert(text("tokenId"), token);
-            }
-            "RemoveDelegationTokenRecord" => drop(self.delegation_tokens.remove(record.text("tokenId"))),
-            _ => {}
+    fn apply_to_access(&mut self, message: &Message) -> Applied {
+        if let Some(record) = AccessControlEntryRecord::of(message) {
+            let acl = Acl {
+                resource_type: record.resource_type,
+                resource_name: record.resource_name.to_owned(),
+                pattern_type: record.pattern_type,
+                principal: record.principal.to_owned(),
+                host: record.host.to_owned(),
+                operation: record.operation,
+                permission: record.permission_type,
+            };
+            self.acls.insert(record.id, acl);
+        } else if let Some(RemoveAccessControlEntryRecord { id }) = Named::of(message) {
+            self.acls.remove(&id).ok_or_else(|| refused(format!("no ACL has the id {id}")))?;
+        } else if let Some(UserScramCredentialRecord { name, mechanism, iterations }) = Named::of(message) {
+            self.scram_credentials.insert((name.to_owned(), mechanism), iterations);
+        } else if let Some(RemoveUserScramCredentialRecord { name, mechanism }) = Named::of(message) {
+            let is_unknown = self.scram_credentials.remove(&(name.to_owned(), mechanism)).is_none();
+            refused_by_controllers_if(is_unknown, || format!("{name} has no such credential"))?;
+        } else if let Some(DelegationTokenRecord { owner, expiration_timestamp, token_id }) = Named::of(message) {
+            let token = DelegationToken { owner: owner.to_owned(), expires_ms: expiration_timestamp };
+            self.delegation_tokens.insert(token_id.to_owned(), token);
+        } else if let Some(RemoveDelegationTokenRecord { token_id }) = Named::of(message) {
+            self.delegation_tokens.remove(token_id);
         }
         Ok(())
     }
 
-    fn add_topic(&mut self, record: &Struct) -> Applied {
-        let (name, id) = (record.text("name"), record.uuid("topicId"));
-        self.topics.insert(id, Topic { name: name.to_owned(), partitions: BTreeMap::new() });
-        let is_taken = self.topic_ids.insert(name.to_owned(), id).is_some();
-        refused_by_controllers_if(is_taken, || format!("a topic named {name} already exists"))
-    }
-
-    fn remove_topic(&mut self, id: Uuid) -> Applied {
-        self.removed_topics.insert(id);
-        let topic = self.topics.remove(&id).ok_or_else(|| unknown_topic(id))?;
-        self.topic_ids.remove(&topic.name);
-        self.configs.entry(TOPIC_RESOURCE).or_default().remove(&topic.name);
-        Ok(())
-    }
-
-    fn topic_of(&mut self, record: &Struct) -> Applied<&mut Topic> {
-        let id = record.uuid("topicId");
+    fn topic_mut(&mut self, id: Uuid) -> Applied<&mut Topic> {
         self.topics.get_mut(&id).ok_or_else(|| unknown_topic(id))
     }
 
-    fn set_partition(&mut self, record: &Struct) -> Applied {
-        let mut partition = Partition {
-            leader: record.i32("leader"),
-            leader_epoch: LeaderEpoch(record.i32("leaderEpoch")),
-            partition_epoch: record.i32("partitionEpoch"),
-            ..Partition::default()
+    fn set_partition(&mut self, record: PartitionRecord) -> Applied {
+        let partition = Partition {
+            directories: directory_of_each(record.replicas.len(), record.directories)?,
+            is_leader_recovering: is_leader_recovering(record.leader_recovery_state, false)?,
+            leader: record.leader,
+            leader_epoch: record.leader_epoch,
+            partition_epoch: record.partition_epoch,
+            replicas: record.replicas,
+            isr: record.isr,
+            eligible_leaders: record.eligible_leader_replicas.unwrap_or_default(),
+            last_known_eligible_leaders: record.last_known_elr.unwrap_or_default(),
+            adding_replicas: record.adding_replicas,
+            removing_replicas: record.removing_replicas,
         };
-        partition.merge(record)?;
-        self.topic_of(record)?.partitions.insert(record.i32("partitionId"), partition);
+        self.topic_mut(record.topic_id)?.partitions.insert(record.partition_id, partition);
         Ok(())
     }
 
-    fn change_partition(&mut self, record: &Struct) -> Applied {
-        let (Topic { name, partitions }, index) = (self.topic_of(record)?, record.i32("partitionId"));
+    /// A null list changes nothing.
+    fn change_partition(&mut self, record: PartitionChangeRecord) -> Applied {
+        let (Topic { name, partitions }, index) = (self.topic_mut(record.topic_id)?, record.partition_id);
         let partition =
             partitions.get_mut(&index).ok_or_else(|| refused(format!("{name} has no partition {index}")))?;
-        partition.merge(record)?;
+        let replica_count = record.replicas.as_ref().unwrap_or(&partition.replicas).len();
+        (partition.directories, partition.is_leader_recovering) = (
+            directory_of_each(replica_count, record.directories.unwrap_or_else(|| partition.directories.clone()))?,
+            is_leader_recovering(record.leader_recovery_state, partition.is_leader_recovering)?,
+        );
+        for (new, list) in [
+            (record.replicas, &mut partition.replicas),
+            (record.isr, &mut partition.isr),
+            (record.adding_replicas, &mut partition.adding_replicas),
+            (record.removing_replicas, &mut partition.removing_replicas),
+            (record.eligible_leader_replicas, &mut partition.eligible_leaders),
+            (record.last_known_elr, &mut partition.last_known_eligible_leaders),
+        ] {
+            if let Some(new) = new {
+                *list = new;
+            }
+        }
         partition.partition_epoch = partition.partition_epoch.wrapping_add(1);
-        if record.i32("leader") != NO_LEADER_CHANGE {
-            partition.leader = record.i32("leader");
+        if record.leader != NO_LEADER_CHANGE {
+            partition.leader = record.leader;
             partition.leader_epoch = LeaderEpoch(partition.leader_epoch.0.wrapping_add(1));
         }
         Ok(())
@@ -172,38 +203,30 @@ impl Image {
         Ok(())
     }
 
-    fn register_broker(&mut self, record: &Struct) {
+    fn register_broker(&mut self, record: RegisterBrokerRecord) {
         let broker = Broker {
-            epoch: record.i64("brokerEpoch"),
-            rack: record.nullable_text("rack").map(str::to_owned),
-            is_fenced: record.bool("fenced"),
-            is_shutting_down: record.bool("inControlledShutdown"),
-            endpoints: endpoints(record, "endPoints"),
-            log_dirs: record.uuids("logDirs").unwrap_or_default(),
-            cordoned_log_dirs: record.uuids("cordonedLogDirs").unwrap_or_default(),
+            epoch: record.broker_epoch,
+            rack: record.rack.map(str::to_owned),
+            is_fenced: record.fenced,
+            is_shutting_down: record.in_controlled_shutdown,
+            endpoints: endpoints(&record.end_points),
+            log_dirs: record.log_dirs,
+            cordoned_log_dirs: record.cordoned_log_dirs.unwrap_or_default(),
         };
-        self.brokers.insert(record.i32("brokerId"), broker);
+        self.brokers.insert(record.broker_id, broker);
     }
 
-    fn unregister_broker(&mut self, record: &Struct) -> Applied {
-        let id = record.i32("brokerId");
-        let refusal = self.broker(id, record.i64("brokerEpoch")).err();
-        self.brokers.remove(&id);
-        refusal.map_or(Ok(()), |refusal| Err(Refusal { by_brokers_too: false, ..refusal }))
-    }
-
-    fn change_broker(&mut self, record: &Struct) -> Applied {
-        let broker = self.broker(record.i32("brokerId"), record.i64("brokerEpoch"))?;
-        let (fenced @ -1..=1, shutting_down @ 0..=1) = (record.i32("fenced"), record.i32("inControlledShutdown"))
-        else {
+    fn change_broker(&mut self, record: BrokerRegistrationChangeRecord) -> Applied {
+        let broker = self.broker(record.broker_id, record.broker_epoch)?;
+        let (fenced @ -1..=1, shutting_down @ 0..=1) = (record.fenced, record.in_controlled_shutdown) else {
             return Err(refused("it asks for an unknown change of state"));
         };
         broker.is_fenced = if fenced == 0 { broker.is_fenced } else { fenced == 1 };
         broker.is_shutting_down |= shutting_down == 1;
-        if let Some(log_dirs) = record.uuids("logDirs").filter(|log_dirs| !log_dirs.is_empty()) {
-            broker.log_dirs = log_dirs;
+        if !record.log_dirs.is_empty() {
+            broker.log_dirs = record.log_dirs;
         }
-        if let Some(cordoned) = record.uuids("cordonedLogDirs") {
+        if let Some(cordoned) = record.cordoned_log_dirs {
             broker.cordoned_log_dirs = cordoned;
         }
         Ok(())
@@ -217,57 +240,28 @@ impl Image {
         }
     }
 
-    fn set_voters(&mut self, record: &Struct) {
-        let voter = |voter: &Struct| {
-            let directory_id = voter.uuid("voterDirectoryId");
-            (voter.i32("voterId"), Voter { directory_id, endpoints: endpoints(voter, "endpoints") })
-        };
-        self.voter_details = record.structs("voters").map(voter).collect();
-        self.voters = Some(self.voter_details.keys().copied().collect());
-    }
-
     fn set_feature(&mut self, name: &str, level: i16) {
         match level {
             0 => self.features.remove(name),
             _ => self.features.insert(name.to_owned(), level),
         };
     }
+}
 
-    fn set_quota(&mut self, record: &Struct) {
-        let part =
-            |part: &Struct| (part.text("entityType").to_owned(), part.nullable_text("entityName").map(str::to_owned));
-        let value = (!record.bool("remove")).then(|| record.f64("value"));
-        set_or_remove(&mut self.quotas, record.structs("entity").map(part).collect(), record.text("key"), value);
+/// A record without directories leaves every replica's as MIGRATING, which is zero.
+fn directory_of_each(replica_count: usize, directories: Vec<Uuid>) -> Applied<Vec<Uuid>> {
+    match directories.len() {
+        0 => Ok(vec![Uuid::ZERO; replica_count]),
+        count if count == replica_count => Ok(directories),
+        count => Err(refused(format!("it leaves {replica_count} replicas with {count} directories"))),
     }
 }
 
-impl Partition {
-    /// Takes the fields that a partition record and a change record share. A null list changes nothing.
-    fn merge(&mut self, record: &Struct) -> Applied {
-        let replicas = record.i32s("replicas").map_or(self.replicas.len(), |replicas| replicas.len());
-        let directories = record.uuids("directories").unwrap_or_else(|| self.directories.clone());
-        if !directories.is_empty() && directories.len() != replicas {
-            return Err(refused(format!("it leaves {replicas} replicas with {} directories", directories.len())));
-        }
-        self.is_leader_recovering = match record.i32("leaderRecoveryState") {
-            -1 => self.is_leader_recovering,
-            state @ (0 | 1) => state == 1,
-            state => return Err(refused(format!("{state} is no leader recovery state"))),
-        };
-        self.directories = if directories.is_empty() { vec![Uuid::ZERO; replicas] } else { directories };
-        for (name, list) in [
-            ("replicas", &mut self.replicas),
-            ("isr", &mut self.isr),
-            ("addingReplicas", &mut self.adding_replicas),
-            ("removingReplicas", &mut self.removing_replicas),
-            ("eligibleLeaderReplicas", &mut self.eligible_leaders),
-            ("lastKnownElr", &mut self.last_known_eligible_leaders),
-        ] {
-            if let Some(new) = record.i32s(name) {
-                *list = new;
-            }
-        }
-        Ok(())
+fn is_leader_recovering(recovery_state: i8, was_recovering: bool) -> Applied<bool> {
+    match recovery_state {
+        -1 => Ok(was_recovering),
+        state @ (0 | 1) => Ok(state == 1),
+        state => Err(refused(format!("{state} is not a leader recovery state"))),
     }
 }
 
@@ -275,16 +269,16 @@ fn unknown_topic(id: Uuid) -> Refusal {
     refused(format!("no topic has the id {id}"))
 }
 
-fn endpoints(record: &Struct, field: &str) -> Vec<Endpoint> {
-    let endpoint = |each: &Struct| Endpoint {
-        listener: each.text("name").to_owned(),
-        host: each.text("host").to_owned(),
-        port: each.i32("port"),
+fn endpoints(listed: &[typed::Endpoint]) -> Vec<Endpoint> {
+    let owned = |each: &typed::Endpoint| Endpoint {
+        listener: each.name.to_owned(),
+        host: each.host.to_owned(),
+        port: each.port,
     };
-    record.structs(field).map(endpoint).collect()
+    listed.iter().map(owned).collect()
 }
 
-/// An owner that is left with no values goes too.
+/// An owner that is left with no values is removed too.
 fn set_or_remove<Owner: Ord + Clone, T>(
     owners: &mut BTreeMap<Owner, BTreeMap<String, T>>,
     owner: Owner,

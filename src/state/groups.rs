@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::compacted::{self, Loader, Reading};
+use super::compacted::{self, LoadedPartition, Loader};
 use crate::format::batch::Header;
 use crate::format::control::{Marker, Outcome};
+use crate::format::message::typed::{Named, OffsetCommitKey, OffsetCommitValue};
 use crate::format::message::{Coordinator, Frame, Undecoded};
 use crate::format::names::OFFSETS_TOPIC;
 use crate::format::record::Record;
@@ -19,7 +20,7 @@ pub struct Committed {
     pub offsets: Vec<CommittedOffset>,
     /// Offsets in transactions that have not ended. They do not count yet.
     pub pending: Vec<CommittedOffset>,
-    pub readings: Vec<Reading>,
+    pub loaded_partitions: Vec<LoadedPartition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,17 +39,17 @@ pub struct CommittedOffset {
 /// What the group coordinators would load from these directories.
 pub fn committed(store: &Store, partition_dirs: &[&PartitionPath]) -> Committed {
     let mut all = Committed::default();
-    for (reading, loader) in compacted::read(store, partition_dirs, OFFSETS_TOPIC, OffsetLoader::default) {
-        all.offsets.extend(loader.settled.into_iter().filter_map(named));
+    for (loaded, loader) in compacted::read(store, partition_dirs, OFFSETS_TOPIC, OffsetLoader::default) {
+        all.offsets.extend(loader.committed.into_iter().filter_map(named));
         all.pending.extend(loader.pending.into_values().flatten().filter_map(named));
-        all.readings.push(reading);
+        all.loaded_partitions.push(loaded);
     }
     all.offsets.sort_unstable();
     all.pending.sort_unstable();
     all
 }
 
-/// By the key's bytes after its type, which the two types of offset key share.
+/// By the bytes of the key after its type. They are the same in both types of offset key.
 type Commits = HashMap<Box<[u8]>, Commit>;
 
 struct Commit {
@@ -62,7 +63,7 @@ struct Commit {
 
 #[derive(Default)]
 struct OffsetLoader {
-    settled: Commits,
+    committed: Commits,
     /// By producer id.
     pending: HashMap<i64, Commits>,
 }
@@ -71,7 +72,7 @@ const LEGACY_OFFSET_COMMIT: i16 = 0;
 const OFFSET_COMMIT: i16 = 1;
 
 impl Loader for OffsetLoader {
-    fn enter(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
+    fn replay(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
         if header.is_control() {
             if let Some(marker) = Marker::parse(record)? {
                 self.end_transaction(header.producer_id, marker.outcome);
@@ -83,24 +84,25 @@ impl Loader for OffsetLoader {
             return Ok(());
         }
         let Some(value) = record.value else {
-            self.settled.remove(key.body);
+            self.committed.remove(key.body);
             self.pending.values_mut().for_each(|commits| drop(commits.remove(key.body)));
             return Ok(());
         };
         // Old brokers paired either key with any version of the value.
-        let value = Frame::coordinator_value(Coordinator::Group, OFFSET_COMMIT, value)?.decode()?.body;
+        let message = Frame::coordinator_value(Coordinator::Group, OFFSET_COMMIT, value)?.decode()?;
+        let value = OffsetCommitValue::of(&message).ok_or(Undecoded::UnknownType(OFFSET_COMMIT))?;
         let commit = Commit {
             record_offset: record.offset,
-            offset: Offset(value.i64("offset")),
-            leader_epoch: Some(LeaderEpoch(value.i32("leaderEpoch"))).filter(|epoch| epoch.is_set()),
-            committed_ms: Timestamp(value.i64("commitTimestamp")),
-            topic_id: value.uuid("topicId"),
-            metadata: value.text("metadata").into(),
+            offset: value.offset,
+            leader_epoch: Some(value.leader_epoch).filter(|epoch| epoch.is_set()),
+            committed_ms: value.commit_timestamp,
+            topic_id: value.topic_id,
+            metadata: value.metadata.into(),
         };
         let commits = if header.is_transactional() {
             self.pending.entry(header.producer_id).or_default()
         } else {
-            &mut self.settled
+            &mut self.committed
         };
         match commits.get_mut(key.body) {
             Some(earlier) => *earlier = commit,
@@ -118,8 +120,8 @@ impl OffsetLoader {
         let commits = self.pending.remove(&producer_id).filter(|_| outcome == Outcome::Commit);
         for (key, commit) in commits.into_iter().flatten() {
             // A commit made while the transaction was open is the later one, and wins.
-            if self.settled.get(&key).is_none_or(|settled| settled.record_offset < commit.record_offset) {
-                self.settled.insert(key, commit);
+            if self.committed.get(&key).is_none_or(|committed| committed.record_offset < commit.record_offset) {
+                self.committed.insert(key, commit);
             }
         }
     }
@@ -127,11 +129,12 @@ impl OffsetLoader {
 
 fn named((key, commit): (Box<[u8]>, Commit)) -> Option<CommittedOffset> {
     let key = [&OFFSET_COMMIT.to_be_bytes()[..], &key].concat();
-    let key = Frame::coordinator_key(Coordinator::Group, &key).ok()?.decode().ok()?.body;
+    let message = Frame::coordinator_key(Coordinator::Group, &key).ok()?.decode().ok()?;
+    let key = OffsetCommitKey::of(&message)?;
     Some(CommittedOffset {
-        group: key.text("group").to_owned(),
-        topic: key.text("topic").to_owned(),
-        partition: key.i32("partition"),
+        group: key.group.to_owned(),
+        topic: key.topic.to_owned(),
+        partition: key.partition,
         offset: commit.offset,
         leader_epoch: commit.leader_epoch,
         committed_ms: commit.committed_ms,

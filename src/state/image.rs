@@ -11,7 +11,7 @@ use crate::format::{LeaderEpoch, Timestamp};
 pub struct Image {
     pub topics: BTreeMap<Uuid, Topic>,
     pub(super) topic_ids: BTreeMap<String, Uuid>,
-    /// Removals seen in the replayed tail. A snapshot keeps no trace of earlier ones.
+    /// Removals in the log after the snapshot. A snapshot keeps no trace of earlier ones.
     pub removed_topics: BTreeSet<Uuid>,
     pub brokers: BTreeMap<i32, Broker>,
     pub controllers: BTreeMap<i32, Controller>,
@@ -124,7 +124,7 @@ impl Image {
     }
 
     /// The topic's own value, else the broker's, else the cluster's default. A broker's
-    /// `server.properties` comes after all three, and the log does not hold it.
+    /// `server.properties` comes after all three, and is not in the log.
     pub fn setting(&self, topic: &str, node_id: i32, topic_key: &str, broker_key: &str) -> Option<&str> {
         let config = |kind: i8, name: &str, key: &str| Some(self.configs.get(&kind)?.get(name)?.get(key)?.as_str());
         config(TOPIC_RESOURCE, topic, topic_key)

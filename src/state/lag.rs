@@ -44,7 +44,7 @@ impl Groups {
             unfound: names.iter().filter(is_unfound).cloned().collect(),
             offsets: committed.offsets,
             pending: committed.pending,
-            coverage: cluster.coverage(OFFSETS_TOPIC, only.as_ref(), committed.readings),
+            coverage: cluster.coverage(OFFSETS_TOPIC, only.as_ref(), committed.loaded_partitions),
             caveats: Caveats::default(),
             extents: BTreeMap::new(),
         }

@@ -6,23 +6,26 @@ use std::path::Path;
 use super::caveat::{Caveats, Weight, is_unfinished_write};
 use super::effects::{Refusal, refused};
 use super::image::Image;
-use crate::format::control::{SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
+use crate::format::message::typed::{
+    AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, Named, SnapshotHeaderRecord,
+};
 use crate::format::message::{Frame, Undecoded};
 use crate::format::names::SnapshotId;
 use crate::format::record::Record;
-use crate::format::{LeaderEpoch, Malformed, Offset, Timestamp, control};
+use crate::format::{LeaderEpoch, Malformed, Offset, Timestamp};
 use crate::scan::log::Log;
+use crate::scan::metadata_snapshot::{self, each_record};
 use crate::scan::partition_dir::PartitionDir;
-use crate::scan::walker::{Batch, Hints, Item, Walker};
+use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
 use crate::words;
 
 #[derive(Clone, Debug, Default)]
 pub struct Replay {
     pub image: Image,
-    /// The image holds the records below this offset.
+    /// The image includes the records below this offset.
     pub end_offset: Offset,
-    /// Nothing that was asked for, up to the log's end, is lost or unread. A write cut short by a crash is no loss.
+    /// Nothing that was asked for, up to the log's end, is lost or unread. A torn tail is not a loss.
     pub is_complete: bool,
     /// The first record that Kafka's own replay would throw on. Replay goes on after it.
     pub contradiction: Option<String>,
@@ -30,7 +33,7 @@ pub struct Replay {
     pub contradicts_brokers: bool,
     /// The snapshot that the image began with.
     pub snapshot: Option<SnapshotId>,
-    /// Snapshots that were tried, and are not whole.
+    /// Snapshots that were tried, and are damaged or incomplete.
     pub damaged_snapshots: Vec<SnapshotId>,
     /// Of the last record, or of the snapshot.
     pub timestamp: Option<Timestamp>,
@@ -41,18 +44,18 @@ pub struct Replay {
     pub caveats: Caveats,
 }
 
-/// The newest whole snapshot, then the log below `until`, as far as the first hole.
+/// The newest valid snapshot, then the log below `until`, up to the first gap.
 pub fn replay(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>) -> Replay {
-    let mut passed_over = Vec::new();
+    let mut skipped = Vec::new();
     let mut replayer = Replayer::new(store, partition_dir);
     for id in newest_first(partition_dir, until) {
         match replayer.load(id) {
             Ok(()) => break,
-            Err(reason) => passed_over.push((id, reason)),
+            Err(reason) => skipped.push((id, reason)),
         }
         replayer = Replayer::new(store, partition_dir);
     }
-    for (id, reason) in passed_over {
+    for (id, reason) in skipped {
         replayer.replay.damaged_snapshots.push(id);
         let message = format!("{reason}, so this snapshot was not used");
         replayer.replay.caveats.add(Weight::Damage, &partition_dir.metadata_snapshot_path(id), message);
@@ -60,14 +63,14 @@ pub fn replay(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>
     replayer.follow_log(until)
 }
 
-/// As Kafka starts: the newest snapshot as far as it reads, whole or not, and never an older one.
+/// As Kafka starts: the newest snapshot as far as it can be read, and never an older one.
 pub fn replay_like_broker(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>) -> Replay {
     let mut replayer = Replayer::new(store, partition_dir);
     if let Some(id) = newest_first(partition_dir, until).next()
         && let Err(reason) = replayer.load(id)
     {
         replayer.replay.damaged_snapshots.push(id);
-        replayer.fall_short(Weight::Damage, &partition_dir.metadata_snapshot_path(id), reason);
+        replayer.mark_incomplete(Weight::Damage, &partition_dir.metadata_snapshot_path(id), reason);
     }
     replayer.follow_log(until)
 }
@@ -82,16 +85,16 @@ struct Replayer<'a> {
     partition_dir: &'a PartitionDir,
     replay: Replay,
     /// The values of the open transaction's records.
-    held: Vec<(Offset, Vec<u8>)>,
+    pending: Vec<(Offset, Vec<u8>)>,
     is_in_snapshot: bool,
-    /// Types and versions that have had their caveat.
+    /// Types and versions that have been reported.
     unknown: Vec<Undecoded>,
 }
 
 impl<'a> Replayer<'a> {
     fn new(store: &'a Store, partition_dir: &'a PartitionDir) -> Self {
         let replay = Replay { is_complete: true, ..Replay::default() };
-        Self { store, partition_dir, replay, held: Vec::new(), is_in_snapshot: false, unknown: Vec::new() }
+        Self { store, partition_dir, replay, pending: Vec::new(), is_in_snapshot: false, unknown: Vec::new() }
     }
 
     fn load(&mut self, id: SnapshotId) -> Result<(), String> {
@@ -99,27 +102,11 @@ impl<'a> Replayer<'a> {
         self.is_in_snapshot = true;
         let path = self.partition_dir.metadata_snapshot_path(id);
         let source = self.store.open(&path).map_err(|cause| format!("It cannot be read: {cause}"))?;
-        let mut walker = Walker::new(&source, Hints { base_offset: Some(Offset::ZERO), ..Hints::default() });
-        let (mut first_type, mut last_type, mut next_offset) = (None, None, Offset::ZERO);
-        while let Some(item) = walker.next() {
-            let batch = match item {
-                Item::Batch(batch) if batch.header.base_offset == next_offset => batch,
-                Item::Batch(batch) => return Err(format!("Records are missing at position {}", batch.position)),
-                Item::Damage(damage) => return Err(damage.to_string()),
-            };
-            next_offset = batch.header.next_offset();
-            each_record(&mut walker, &batch, |record| {
-                last_type = batch.header.is_control().then(|| control::type_of(record)).transpose()?;
-                first_type.get_or_insert(last_type);
-                // The records that `kafka-storage format` leaves at offset 0 count once the first leader logs them.
-                if last_type.is_some() || id.end_offset > Offset::ZERO { self.take(&batch, record) } else { Ok(()) }
-            })?;
-        }
-        match (first_type.flatten(), last_type) {
-            (Some(SNAPSHOT_HEADER), Some(SNAPSHOT_FOOTER)) => Ok(()),
-            (Some(SNAPSHOT_HEADER), _) => Err("It ends without a footer".to_owned()),
-            _ => Err("It has no header".to_owned()),
-        }
+        let read = metadata_snapshot::read(&source, |batch, record| {
+            // The records that `kafka-storage format` leaves at offset 0 count once the first leader logs them.
+            if batch.header.is_control() || id.end_offset > Offset::ZERO { self.take(batch, record) } else { Ok(()) }
+        });
+        read.map_err(|fault| fault.reason)
     }
 
     fn follow_log(mut self, until: Option<Offset>) -> Replay {
@@ -134,18 +121,18 @@ impl<'a> Replayer<'a> {
         let end_offset = self.replay.end_offset;
         match walked {
             _ if has_stopped || end_offset >= until => {}
-            Err(error) => self.fall_short(Weight::Damage, &partition_dir.path, error.to_string()),
+            Err(error) => self.mark_incomplete(Weight::Damage, &partition_dir.path, error.to_string()),
             Ok(()) => {
                 let segments = partition_dir.segments.iter().map(|segment| segment.base_offset);
                 let snapshots = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset);
                 let past_ends = segments.chain(snapshots).chain(partition_dir.producer_snapshots.iter().copied());
                 if let Some(known_end) = past_ends.max().filter(|known_end| *known_end > end_offset) {
-                    self.lack(&partition_dir.path, known_end);
+                    self.report_gap(&partition_dir.path, known_end);
                 }
             }
         }
         if let Some(file) = &partition_dir.only_file {
-            self.fall_short(Weight::Doubt, &partition_dir.path.join(file), "Only this file was read".to_owned());
+            self.mark_incomplete(Weight::Doubt, &partition_dir.path.join(file), "Only this file was read".to_owned());
         }
         self.replay
     }
@@ -155,18 +142,18 @@ impl<'a> Replayer<'a> {
         let reason = match item {
             Item::Batch(batch) if batch.header.next_offset() <= end_offset => return Continue(()),
             Item::Batch(batch) if batch.header.base_offset > end_offset => {
-                self.lack(path, batch.header.base_offset);
+                self.report_gap(path, batch.header.base_offset);
                 return Break(());
             }
             Item::Batch(batch) if batch.header.ends_salvaged_gap() => {
-                self.lack(path, batch.header.next_offset());
+                self.report_gap(path, batch.header.next_offset());
                 return Break(());
             }
             Item::Batch(batch) => match self.take_batch(walker, &batch, until) {
                 Ok(()) => return Continue(()),
                 Err(reason) => reason,
             },
-            // The snapshot stands in for whatever lay here.
+            // The snapshot covers these offsets.
             Item::Damage(damage) if damage.resumes_at.is_some_and(|offset| offset <= end_offset) => {
                 return Continue(());
             }
@@ -181,11 +168,11 @@ impl<'a> Replayer<'a> {
             }
             Item::Damage(damage) => damage.to_string(),
         };
-        self.fall_short(Weight::Damage, path, reason);
+        self.mark_incomplete(Weight::Damage, path, reason);
         Break(())
     }
 
-    /// Whether the log is known to have ended at the snapshot, which then holds what the walker just passed over.
+    /// Whether the log is known to have ended at the snapshot, which then covers the damage that the walker just skipped.
     fn is_covered(&self, walker: &Walker) -> bool {
         let end_offset = self.replay.end_offset;
         walker.cursor().expected_offset < Some(end_offset)
@@ -210,29 +197,31 @@ impl<'a> Replayer<'a> {
         let taken = if batch.header.is_control() {
             Frame::control(record).and_then(|frame| self.apply(offset, frame))
         } else {
-            self.take_in_turn(offset, value)
+            self.take_metadata(offset, value)
         };
         taken.inspect_err(|reason| self.contradict(offset, "record", refused(reason.to_string())))
     }
 
-    fn take_in_turn(&mut self, offset: Offset, value: &[u8]) -> Result<(), Malformed> {
+    fn take_metadata(&mut self, offset: Offset, value: &[u8]) -> Result<(), Malformed> {
         let frame = Frame::metadata(value)?;
         match (frame.name(), self.replay.open_transaction) {
-            (Some("BeginTransactionRecord"), None) => self.replay.open_transaction = Some(offset),
-            (Some(name @ "BeginTransactionRecord"), Some(_)) => {
+            (Some(BeginTransactionRecord::NAME), None) => self.replay.open_transaction = Some(offset),
+            (Some(name @ BeginTransactionRecord::NAME), Some(_)) => {
                 self.contradict(offset, name, refused("a transaction is already open"));
             }
-            (Some(name @ ("EndTransactionRecord" | "AbortTransactionRecord")), None) => {
+            (Some(name @ (EndTransactionRecord::NAME | AbortTransactionRecord::NAME)), None) => {
                 self.contradict(offset, name, refused("no transaction is open"));
             }
-            (Some("AbortTransactionRecord"), Some(_)) => (self.replay.open_transaction, self.held) = (None, Vec::new()),
-            (Some("EndTransactionRecord"), Some(_)) => {
+            (Some(AbortTransactionRecord::NAME), Some(_)) => {
+                (self.replay.open_transaction, self.pending) = (None, Vec::new())
+            }
+            (Some(EndTransactionRecord::NAME), Some(_)) => {
                 self.replay.open_transaction = None;
-                for (offset, value) in std::mem::take(&mut self.held) {
+                for (offset, value) in std::mem::take(&mut self.pending) {
                     self.apply(offset, Frame::metadata(&value)?)?;
                 }
             }
-            (_, Some(_)) => self.held.push((offset, value.to_vec())),
+            (_, Some(_)) => self.pending.push((offset, value.to_vec())),
             (_, None) => self.apply(offset, frame)?,
         }
         Ok(())
@@ -244,14 +233,13 @@ impl<'a> Replayer<'a> {
             Err(Undecoded::Malformed(reason)) => return Err(reason),
             Err(unknown) => {
                 let message = frame.decode_any_version().ok();
-                self.mention(unknown, message.is_some());
+                self.report_unknown(unknown, message.is_some());
                 let Some(message) = message else { return Ok(()) };
                 message
             }
         };
-        if message.schema.name == "SnapshotHeaderRecord" {
-            self.replay.timestamp =
-                Some(message.body.i64("lastContainedLogTimestamp")).filter(|time| *time > 0).map(Timestamp);
+        if let Some(header) = SnapshotHeaderRecord::of(&message) {
+            self.replay.timestamp = Some(header.last_contained_log_timestamp).filter(|time| *time > Timestamp(0));
         }
         if let Err(refusal) = self.replay.image.apply(&message) {
             self.contradict(offset, message.schema.name, refusal);
@@ -259,8 +247,8 @@ impl<'a> Replayer<'a> {
         Ok(())
     }
 
-    fn mention(&mut self, unknown: Undecoded, was_read: bool) {
-        // Another vendor's types leave Kafka's own state whole. A lost version of a known type does not.
+    fn report_unknown(&mut self, unknown: Undecoded, was_read: bool) {
+        // Another vendor's types do not affect Kafka's own state. An unreadable version of a known type does.
         let is_lost = !was_read && matches!(unknown, Undecoded::UnknownVersion { .. });
         self.replay.is_complete &= !is_lost;
         if self.unknown.len() < 100 && !self.unknown.contains(&unknown) {
@@ -278,29 +266,13 @@ impl<'a> Replayer<'a> {
         self.replay.contradiction.get_or_insert_with(sentence);
     }
 
-    fn lack(&mut self, path: &Path, resumes_at: Offset) {
+    fn report_gap(&mut self, path: &Path, resumes_at: Offset) {
         let missing = words::offsets(&(self.replay.end_offset..resumes_at));
-        self.fall_short(Weight::Damage, path, format!("Neither the log nor a whole snapshot holds {missing}"));
+        self.mark_incomplete(Weight::Damage, path, format!("Neither the log nor a valid snapshot has {missing}"));
     }
 
-    fn fall_short(&mut self, weight: Weight, path: &Path, reason: String) {
+    fn mark_incomplete(&mut self, weight: Weight, path: &Path, reason: String) {
         self.replay.is_complete = false;
         self.replay.caveats.add(weight, path, reason);
     }
-}
-
-/// Stops at the first record that is malformed, and says which.
-fn each_record(
-    walker: &mut Walker,
-    batch: &Batch,
-    mut visit: impl FnMut(&Record) -> Result<(), Malformed>,
-) -> Result<(), String> {
-    let mut visited = Ok(());
-    let parsed = walker.records(batch, |record| {
-        if visited.is_ok() {
-            visited =
-                visit(&record).map_err(|why| format!("The record at offset {} is malformed: {why}", record.offset));
-        }
-    });
-    visited.and(parsed.map_err(|why| format!("The batch at position {} does not parse: {why}", batch.position)))
 }

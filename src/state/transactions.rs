@@ -65,7 +65,8 @@ impl Transactions {
             met.iter().for_each(|caveat| caveats.add(caveat.weight, &caveat.path, &caveat.message));
         }
         let coverage = (!open.is_empty()).then(|| ask_coordinators(cluster, &mut open));
-        let written = coverage.iter().flat_map(|coverage| &coverage.readings).map(|reading| reading.last_timestamp);
+        let written =
+            coverage.iter().flat_map(|coverage| &coverage.loaded_partitions).map(|loaded| loaded.last_timestamp);
         let as_of = written.chain(cluster.metadata.iter().map(|log| log.replay.timestamp)).max().flatten();
         Self { open, partitions_read: wanted.len(), as_of, coverage, caveats }
     }
@@ -121,13 +122,13 @@ fn timestamp_at(cluster: &Cluster, tail: &Tail, offset: Offset) -> Option<Timest
 fn ask_coordinators(cluster: &Cluster, open: &mut [Open]) -> Coverage {
     let producer_ids: BTreeSet<i64> = open.iter().map(|open| open.producer.producer_id).collect();
     let partition_dirs = cluster.partition_dirs(TRANSACTIONS_TOPIC, None);
-    let (readings, latest): (_, Vec<Latest>) =
+    let (loaded_partitions, latest): (_, Vec<Latest>) =
         coordinator::latest(cluster.store, &partition_dirs, &producer_ids).into_iter().unzip();
-    let coverage = cluster.coverage(TRANSACTIONS_TOPIC, None, readings);
+    let coverage = cluster.coverage(TRANSACTIONS_TOPIC, None, loaded_partitions);
     for open in open {
-        let found = coverage.readings.iter().zip(&latest).find_map(|(reading, latest)| {
+        let found = coverage.loaded_partitions.iter().zip(&latest).find_map(|(loaded, latest)| {
             let id = latest.ids_by_producer.get(&open.producer.producer_id)?;
-            Some((reading.partition, id, latest.records_by_id.get(id)?))
+            Some((loaded.partition, id, latest.records_by_id.get(id)?))
         });
         open.transactional_id = found.map(|(_, id, _)| id.clone());
         open.record = found.and_then(|(.., record)| record.clone());

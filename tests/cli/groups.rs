@@ -74,7 +74,7 @@ fn a_damaged_partition_is_read_past_and_named() {
 fn batches_that_are_cleanly_gone_are_noticed() {
     let (shortened, gapped) = (node(), node());
     shortened.edit(LOG, |bytes| bytes.truncate(batch_ranges(bytes)[3].start));
-    assert!(shortened.run("groups d1").exits(1).stdout.contains("but once reached 16"));
+    assert!(shortened.run("groups d1").exits(1).stdout.contains("but had reached 16"));
     gapped.edit(LOG, |bytes| drop(bytes.drain(batch_ranges(bytes)[3].clone())));
     assert_eq!(gapped.json("groups d1")["offsets_partitions"]["doubtful"], json!([1]));
 }

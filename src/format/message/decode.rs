@@ -1,6 +1,6 @@
 //! Reads a message's bytes as its layout directs.
 
-use super::schema::{Field, Kind, Schema};
+use super::schema::{Family, Field, Kind, Schema};
 use super::value::{Message, Struct, Value};
 use crate::format::Malformed;
 use crate::format::bytes::Reader;
@@ -9,9 +9,17 @@ use crate::format::uuid::Uuid;
 /// A value takes far more memory than its one byte on disk. No record of Kafka's comes near this.
 const MOST_VALUES: usize = 1 << 21;
 
-pub fn message<'a>(schema: &'static Schema, version: i16, reader: &mut Reader<'a>) -> Result<Message<'a>, Malformed> {
+pub fn message<'a>(schema: &'static Schema, version: i16, bytes: &'a [u8]) -> Result<Message<'a>, Malformed> {
     let mut decoder = Decoder { version, is_flexible: schema.flexible.contains(version), values_left: MOST_VALUES };
-    Ok(Message { schema, version, body: decoder.structure(&schema.fields, reader)? })
+    let body = Reader::decode(bytes, schema.name, |reader| {
+        let body = decoder.structure(&schema.fields, reader)?;
+        // Kafka ignores what follows the other families' messages.
+        if matches!(schema.family, Family::Metadata | Family::RemoteLog) && !reader.is_empty() {
+            return Err(Malformed::new("bytes follow the last field"));
+        }
+        Ok(body)
+    })?;
+    Ok(Message { schema, version, body })
 }
 
 struct Decoder {
@@ -34,9 +42,19 @@ impl Decoder {
         for _ in 0..tag_count {
             self.spend(1)?;
             let (tag, size) = (reader.unsigned_varint()?, reader.unsigned_varint()?);
+            let mut at_tag = *reader;
             let bytes = reader.take(size as usize)?;
             match fields.iter().position(|field| field.tag == Some(tag) && field.tagged.contains(version)) {
-                Some(index) => values[index] = self.field(&fields[index], &mut Reader::new(bytes))?,
+                Some(index) => {
+                    let mut tag_reader = Reader::new(bytes);
+                    let value = self.field(&fields[index], &mut tag_reader);
+                    if value.is_err() {
+                        // The position of an error is where `reader` stops.
+                        at_tag.take(bytes.len() - tag_reader.rest().len())?;
+                        *reader = at_tag;
+                    }
+                    values[index] = value?;
+                }
                 None => unknown_tags.push((tag, bytes)),
             }
         }
@@ -99,7 +117,7 @@ impl Decoder {
 
     fn spend(&mut self, values: usize) -> Result<(), Malformed> {
         let left = self.values_left.checked_sub(values);
-        self.values_left = left.ok_or_else(|| Malformed::new("a message holds too many values"))?;
+        self.values_left = left.ok_or_else(|| Malformed::new("a message has too many values"))?;
         Ok(())
     }
 }

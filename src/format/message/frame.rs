@@ -52,8 +52,9 @@ impl<'a> Frame<'a> {
             Coordinator::Transaction => Family::TransactionKey,
             Coordinator::Share => Family::ShareKey,
         };
-        let mut reader = Reader::new(key);
-        Ok(Self { family, type_id: reader.i16()?, version: 0, body: reader.rest() })
+        Reader::decode(key, "key", |reader| {
+            Ok(Self { family, type_id: reader.i16()?, version: 0, body: reader.rest() })
+        })
     }
 
     /// `type_id` is the key's.
@@ -111,29 +112,25 @@ impl<'a> Frame<'a> {
     }
 
     fn decode_as(&self, schema: &'static Schema) -> Result<Message<'a>, Undecoded> {
-        let mut reader = Reader::new(self.body);
-        let message = decode::message(schema, self.version, &mut reader)?;
-        // Kafka ignores what follows the other families' messages.
-        if matches!(self.family, Family::Metadata | Family::RemoteLog) && !reader.is_empty() {
-            return Err(Malformed::new(format!("{} bytes follow the {}", reader.rest().len(), schema.name)).into());
-        }
-        Ok(message)
+        Ok(decode::message(schema, self.version, self.body)?)
     }
 
     fn with_version(family: Family, type_id: i16, bytes: &'a [u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader::new(bytes);
-        Ok(Self { family, type_id, version: reader.i16()?, body: reader.rest() })
+        Reader::decode(bytes, "value", |reader| {
+            Ok(Self { family, type_id, version: reader.i16()?, body: reader.rest() })
+        })
     }
 
     fn with_varints(family: Family, value: &'a [u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader::new(value);
-        let mut number = |what: &str| {
-            let number = reader.unsigned_varint()?;
-            i16::try_from(number).map_err(|_| Malformed::new(format!("the {what}, {number}, is too large")))
-        };
-        match number("frame version")? {
-            1 => Ok(Self { family, type_id: number("type")?, version: number("version")?, body: reader.rest() }),
-            other => Err(Malformed::new(format!("the frame version is {other}, not 1"))),
-        }
+        Reader::decode(value, "value", |reader| {
+            let mut number = |what: &str| {
+                let number = reader.unsigned_varint()?;
+                i16::try_from(number).map_err(|_| Malformed::new(format!("the {what}, {number}, is too large")))
+            };
+            match number("frame version")? {
+                1 => Ok(Self { family, type_id: number("type")?, version: number("version")?, body: reader.rest() }),
+                other => Err(Malformed::new(format!("the frame version is {other}, not 1"))),
+            }
+        })
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value as Json};
 
 use super::frame::Frame;
 use super::secrets::{REDACTED, Secrets};
+use super::typed::{GroupMember, GroupMetadataValue, Named};
 use super::value::{Message, Struct, Value};
 
 /// The message's fields in definition order, without tagged fields that have their default. Bytes are
@@ -20,18 +21,17 @@ pub fn to_json(message: &Message, secrets: Secrets) -> Json {
             *value = REDACTED.into();
         }
     }
-    if message.schema.name == "GroupMetadataValue" && message.body.text("protocolType") == "consumer" {
+    if let Some(GroupMetadataValue { protocol_type: "consumer", members }) = Named::of(message) {
         let shown = json.get_mut("members").and_then(Json::as_array_mut).into_iter().flatten();
-        shown.zip(message.body.structs("members")).for_each(|(shown, member)| decode_member(shown, member));
+        shown.zip(&members).for_each(|(shown, member)| decode_member(shown, member));
     }
     json.into()
 }
 
-fn decode_member(shown: &mut Json, member: &Struct) {
-    let subscription = member.bytes("subscription").map(Frame::subscription);
-    let assignment = member.bytes("assignment").map(Frame::assignment);
+fn decode_member(shown: &mut Json, member: &GroupMember) {
+    let (subscription, assignment) = (Frame::subscription(member.subscription), Frame::assignment(member.assignment));
     for (name, frame) in [("subscription", subscription), ("assignment", assignment)] {
-        if let Some(message) = frame.and_then(|frame| frame.ok()?.decode_any_version().ok()) {
+        if let Some(message) = frame.ok().and_then(|frame| frame.decode_any_version().ok()) {
             shown[name] = object(&message.body).into();
         }
     }

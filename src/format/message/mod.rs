@@ -1,12 +1,11 @@
-//! One decoder for every message that Kafka defines in JSON and stores on disk. `table.json` holds
+//! One decoder for every message that Kafka defines in JSON and stores on disk. `table.json` has
 //! the layouts, and `tools/message_table.py RELEASE` brings it up to date.
 //!
 //! 1. A constructor of [`Frame`] reads a record's prefix: the type and the version.
 //! 2. [`Frame::decode`] gives a [`Message`]. Of the three kinds of [`Undecoded`], only `Malformed` is
 //!    damage: newer releases and other vendors have types and versions of their own.
-//! 3. A message's [`Struct`] answers by field name (`body.i32("leader")`), or lists its
-//!    [`Struct::entries`] in definition order. Names are Kafka's, with the first letter lowered.
-//!    A field that the version lacks, or a tag that was left out, has its default.
+//! 3. A struct of [`typed`] gives a message's fields by name, and [`Struct::entries`] lists them all in
+//!    definition order. A field that the version lacks, or a tag that was left out, has its default.
 //! 4. [`to_json`] shows a message to people.
 //!
 //! Values borrow from the record. Nesting is as deep as the table's, never as the bytes ask, and a
@@ -19,6 +18,7 @@ mod schema;
 mod secrets;
 #[cfg(test)]
 mod tests;
+pub mod typed;
 mod value;
 
 pub use {

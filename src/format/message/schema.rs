@@ -5,11 +5,29 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 /// Sorted by family, type and version.
-static TABLE: LazyLock<Vec<Schema>> = LazyLock::new(|| {
-    let mut table: Vec<Schema> = serde_json::from_str(include_str!("table.json")).expect("the table is generated");
+static TABLE: LazyLock<Vec<Schema>> = LazyLock::new(|| parse_table(include_str!("table.json")));
+
+pub(super) fn parse_table(json: &'static str) -> Vec<Schema> {
+    let mut table: Vec<Schema> = serde_json::from_str(json).expect("the table is generated");
     table.sort_by_key(|schema| (schema.family, schema.type_id, schema.versions.0));
+    for layouts in table.chunk_by_mut(|a, b| (a.family, a.type_id) == (b.family, b.type_id)) {
+        if let [older @ .., newest] = layouts {
+            older.iter_mut().for_each(|schema| add_later_fields(&mut schema.fields, &newest.fields));
+        }
+    }
     table
-});
+}
+
+/// A layout kept from an older release lacks the fields that came later. They join it in no version, so
+/// they read as Kafka's defaults.
+fn add_later_fields(fields: &mut Vec<Field>, newest: &[Field]) {
+    for later in newest {
+        match fields.iter_mut().find(|field| field.name == later.name) {
+            Some(field) => add_later_fields(&mut field.fields, &later.fields),
+            None => fields.push(Field { versions: Versions::default(), tagged: Versions::default(), ..later.clone() }),
+        }
+    }
+}
 
 /// Messages that share one numbering of types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -27,7 +45,7 @@ pub enum Family {
     Assignment,
 }
 
-/// The layout of one type of message, over a run of versions.
+/// The layout of one type of message, over a range of versions.
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct Schema {
     pub family: Family,
@@ -40,7 +58,7 @@ pub struct Schema {
     pub fields: Vec<Field>,
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Field {
     pub name: &'static str,
     /// Of each element, in a list.
@@ -76,7 +94,7 @@ pub enum Kind {
     Struct,
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Literal {
     Null,
@@ -86,7 +104,7 @@ pub enum Literal {
     Text(String),
 }
 
-/// The first and the last. The default holds none.
+/// The first and the last. The default is the empty range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Versions(pub i16, pub i16);
 

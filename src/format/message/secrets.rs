@@ -1,5 +1,8 @@
-//! What must not be shown unasked.
+//! What is shown only under `--show-secrets`.
 
+use super::typed::{
+    ConfigRecord, DelegationTokenRecord, Named, RemoveDelegationTokenRecord, UserScramCredentialRecord,
+};
 use super::value::Message;
 
 pub const REDACTED: &str = "[redacted]";
@@ -34,23 +37,23 @@ impl Secrets {
     }
 
     /// A secret, as it may be shown.
-    pub fn veil(self, secret: &str) -> &str {
+    pub fn redact(self, secret: &str) -> &str {
         if self == Self::Redact { REDACTED } else { secret }
     }
 
     /// A config's value, as it may be shown.
     pub fn config_value<'a>(self, name: &str, value: &'a str) -> &'a str {
-        if is_sensitive_config(name) { self.veil(value) } else { value }
+        if is_sensitive_config(name) { self.redact(value) } else { value }
     }
 
     /// The fields of `message` to hide.
     pub fn hidden_fields(self, message: &Message) -> &'static [&'static str] {
         match message.schema.name {
             _ if self == Self::Show => &[],
-            "ConfigRecord" if is_sensitive_config(message.body.text("name")) => &["value"],
-            "UserScramCredentialRecord" => &["salt", "storedKey", "serverKey"],
+            _ if ConfigRecord::of(message).is_some_and(|config| is_sensitive_config(config.name)) => &["value"],
+            UserScramCredentialRecord::NAME => &["salt", "storedKey", "serverKey"],
             // A token's password is computed from its id.
-            "DelegationTokenRecord" | "RemoveDelegationTokenRecord" => &["tokenId"],
+            DelegationTokenRecord::NAME | RemoveDelegationTokenRecord::NAME => &["tokenId"],
             _ => &[],
         }
     }

@@ -1,7 +1,9 @@
 use proptest::prelude::*;
 use serde_json::json;
 
+use super::typed::{FenceBrokerRecord, Named, OffsetCommitValue, PartitionChangeRecord};
 use super::*;
+use crate::format::LeaderEpoch;
 
 fn shown(value: &[u8], secrets: Secrets) -> serde_json::Value {
     to_json(&Frame::metadata(value).unwrap().decode().unwrap(), secrets)
@@ -28,8 +30,9 @@ fn tags_take_their_place_in_definition_order_and_unknown_ones_are_kept() {
         shown(&value, Secrets::Redact).to_string(),
         r#"{"partitionId":7,"topicId":"AAAAAAAAAAAAAAAAAAAAAA","isr":[2],"leader":2,"unknownTags":{"99":"aGk="}}"#
     );
-    let body = Frame::metadata(&value).unwrap().decode().unwrap().body;
-    assert_eq!((body.i32s("replicas"), body.i32("leaderRecoveryState")), (None, -1));
+    let message = Frame::metadata(&value).unwrap().decode().unwrap();
+    let change = PartitionChangeRecord::of(&message).unwrap();
+    assert_eq!((change.isr, change.replicas, change.leader_recovery_state), (Some(vec![2]), None, -1));
 }
 
 #[test]
@@ -38,26 +41,58 @@ fn classic_versions_have_fixed_lengths_and_later_fields_default() {
     let message = Frame::coordinator_value(Coordinator::Group, 1, &value).unwrap().decode().unwrap();
     let expected = json!({"offset": 42, "metadata": "m", "commitTimestamp": 5, "expireTimestamp": 6});
     assert_eq!(to_json(&message, Secrets::Redact), expected);
-    assert_eq!(message.body.i32("leaderEpoch"), -1);
+    assert_eq!(OffsetCommitValue::of(&message).unwrap().leader_epoch, LeaderEpoch::NONE);
 }
 
 #[test]
-fn what_is_unknown_is_told_from_what_is_malformed() {
+fn a_layout_from_an_older_release_gives_later_fields_their_defaults() {
+    let table = r#"[
+        {"family": "Metadata", "type_id": 7, "name": "FenceBrokerRecord", "versions": [0, 0], "fields": [
+            {"name": "id", "kind": "int32", "versions": [0, 9]}]},
+        {"family": "Metadata", "type_id": 7, "name": "FenceBrokerRecord", "versions": [1, 1], "fields": [
+            {"name": "epoch", "kind": "int64", "versions": [0, 9], "default": {"int": -1}},
+            {"name": "id", "kind": "int32", "versions": [0, 9]}]}]"#;
+    let message = decode::message(&schema::parse_table(table).leak()[0], 0, &[0, 0, 0, 5]).unwrap();
+    assert!(matches!(Named::of(&message), Some(FenceBrokerRecord { id: 5, epoch: -1 })));
+    assert_eq!(to_json(&message, Secrets::Redact), json!({"id": 5}));
+}
+
+#[test]
+fn an_error_inside_a_tag_has_its_position() {
+    // One tag of three bytes, `isr`, whose one element is cut short.
+    let value = [&[1, 5, 0][..], &[0; 20], &[1, 0, 3, 2, 0, 0]].concat();
+    let error = Frame::metadata(&value).unwrap().decode().unwrap_err();
+    assert_eq!(error.to_string(), "a field runs past the end, at byte 24 of the PartitionChangeRecord");
+}
+
+#[test]
+fn every_field_to_hide_exists() {
+    for schema in Schema::all() {
+        let values = schema.fields.iter().map(|field| Value::default_of(field, 0)).collect();
+        let body = Struct { fields: &schema.fields, version: 0, values, unknown_tags: Vec::new() };
+        for name in Secrets::Redact.hidden_fields(&Message { schema, version: 0, body }) {
+            assert!(schema.fields.iter().any(|field| field.name == *name), "{} has no {name}", schema.name);
+        }
+    }
+}
+
+#[test]
+fn an_unknown_type_or_version_is_not_malformed() {
     let decode = |value: &'static [u8]| Frame::metadata(value).unwrap().decode().unwrap_err();
     assert_eq!(decode(&[1, 120, 0, 0]), Undecoded::UnknownType(120));
     assert_eq!(decode(&[1, 20, 9, 0]), Undecoded::UnknownVersion { name: "NoOpRecord", version: 9 });
-    assert_eq!(decode(&[1, 20, 0, 0, 0]).to_string(), "1 bytes follow the NoOpRecord");
-    assert_eq!(decode(&[1, 2, 0, 0]).to_string(), "name is null, which it may not be");
+    assert_eq!(decode(&[1, 20, 0, 0, 0]).to_string(), "bytes follow the last field, at byte 1 of the NoOpRecord");
+    assert_eq!(decode(&[1, 2, 0, 0]).to_string(), "name is null, which it may not be, at byte 1 of the TopicRecord");
     assert_eq!(Frame::metadata(&[1, 20, 9, 0]).unwrap().decode_any_version().unwrap().version, 9);
 }
 
 #[test]
 fn a_list_cannot_ask_for_memory() {
     let error = Frame::subscription(&[0, 0, 0x7f, 0xff, 0xff, 0xff]).unwrap().decode().unwrap_err();
-    assert_eq!(error.to_string(), "topics has more elements than bytes");
+    assert_eq!(error.to_string(), "topics has more elements than bytes, at byte 4 of the ConsumerProtocolSubscription");
     let many = [&[0, 0][..], &3_000_000i32.to_be_bytes(), &vec![0; 6_000_000]].concat();
     let error = Frame::subscription(&many).unwrap().decode().unwrap_err();
-    assert_eq!(error.to_string(), "a message holds too many values");
+    assert_eq!(error.to_string(), "a message has too many values, at byte 4 of the ConsumerProtocolSubscription");
 }
 
 #[test]

@@ -74,28 +74,11 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn as_int(&self) -> Option<i64> {
-        if let Self::Int(value) = self { Some(*value) } else { None }
-    }
-
-    pub fn as_uuid(&self) -> Option<Uuid> {
-        if let Self::Uuid(value) = self { Some(*value) } else { None }
-    }
-
-    pub fn as_text(&self) -> Option<&str> {
-        if let Self::Text(value) = self { Some(value) } else { None }
-    }
-
-    pub fn as_list(&self) -> Option<&[Self]> {
-        if let Self::List(values) = self { Some(values) } else { None }
-    }
-
     pub fn as_struct(&self) -> Option<&Struct<'a>> {
         if let Self::Struct(fields) = self { Some(fields) } else { None }
     }
 }
 
-/// Accessors that return an `Option` give `None` for null. The others give zero or empty.
 impl<'a> Struct<'a> {
     /// In definition order.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_, 'a>> {
@@ -105,58 +88,5 @@ impl<'a> Struct<'a> {
             value,
             version: self.version,
         })
-    }
-
-    /// Null if this layout has no such field: one kept from an older release lacks the later fields.
-    pub fn get(&self, name: &str) -> &Value<'a> {
-        self.fields.iter().position(|field| field.name == name).map_or(&Value::Null, |index| &self.values[index])
-    }
-
-    pub fn bool(&self, name: &str) -> bool {
-        matches!(self.get(name), Value::Bool(true))
-    }
-
-    pub fn i64(&self, name: &str) -> i64 {
-        self.get(name).as_int().unwrap_or_default()
-    }
-
-    pub fn i32(&self, name: &str) -> i32 {
-        self.i64(name) as i32
-    }
-
-    pub fn i16(&self, name: &str) -> i16 {
-        self.i64(name) as i16
-    }
-
-    pub fn f64(&self, name: &str) -> f64 {
-        if let Value::Float(value) = self.get(name) { *value } else { 0.0 }
-    }
-
-    pub fn uuid(&self, name: &str) -> Uuid {
-        self.get(name).as_uuid().unwrap_or_default()
-    }
-
-    pub fn text(&self, name: &str) -> &str {
-        self.nullable_text(name).unwrap_or_default()
-    }
-
-    pub fn nullable_text(&self, name: &str) -> Option<&str> {
-        self.get(name).as_text()
-    }
-
-    pub fn bytes(&self, name: &str) -> Option<&'a [u8]> {
-        if let Value::Bytes(bytes) = self.get(name) { Some(bytes) } else { None }
-    }
-
-    pub fn i32s(&self, name: &str) -> Option<Vec<i32>> {
-        Some(self.get(name).as_list()?.iter().map(|value| value.as_int().unwrap_or_default() as i32).collect())
-    }
-
-    pub fn uuids(&self, name: &str) -> Option<Vec<Uuid>> {
-        Some(self.get(name).as_list()?.iter().map(|value| value.as_uuid().unwrap_or_default()).collect())
-    }
-
-    pub fn structs(&self, name: &str) -> impl Iterator<Item = &Self> + use<'_, 'a> {
-        self.get(name).as_list().unwrap_or_default().iter().filter_map(Value::as_struct)
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use super::Printer;
 use super::decoded::{Decoded, Internal};
+use super::printer::Printer;
 use super::row::Row;
 use crate::format::Position;
 use crate::format::batch::Header;

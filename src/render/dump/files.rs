@@ -1,17 +1,16 @@
-//! The lines for every file that holds no batches.
+//! The lines for every file that has no batches.
 
 use std::ops::ControlFlow::{self, Continue};
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::Printer;
+use super::printer::Printer;
 use super::row::Row;
 use crate::format::checkpoint::{self, Checkpoint};
-use crate::format::crc::crc32c;
 use crate::format::identity::{self, CleanShutdownFile, MetaProperties};
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
-use crate::format::producer_snapshot::{self, ProducerEntry};
+use crate::format::producer_snapshot;
 use crate::format::quorum_state::QuorumState;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Position};
@@ -59,7 +58,7 @@ impl Printer<'_> {
                 listing.object("meta-properties", MetaProperties::parse(file).map(|it| json!(it)))
             }
             FileKind::QuorumState => listing.object("quorum-state", QuorumState::parse(file).map(|it| json!(it))),
-            FileKind::CleanShutdownFile => listing.clean_marker(),
+            FileKind::CleanShutdownFile => listing.clean_shutdown_file(),
         }
     }
 }
@@ -127,7 +126,7 @@ impl Listing<'_, '_> {
         if let Err(fault) = parsed {
             self.rejected(fault)?;
         }
-        for entry in parsed.unwrap_or_else(|_| salvaged_producers(self.file)) {
+        for entry in parsed.unwrap_or_else(|_| producer_snapshot::parse_unchecked(self.file)) {
             if self.is_by(entry.producer_id) && self.selection.times.contains(&entry.timestamp) {
                 self.entry("producer", entry.last_offset, |row| {
                     row.number("producer_id", entry.producer_id).number("producer_epoch", entry.epoch);
@@ -154,7 +153,7 @@ impl Listing<'_, '_> {
         })
     }
 
-    /// A checkpoint whose lines hold a small number and an offset.
+    /// A checkpoint whose lines have a small number and an offset.
     fn pairs(&mut self, kind: &str, [first, second]: [&str; 2]) -> ControlFlow<()> {
         let checkpoint = checkpoint::parse_epochs(self.file);
         self.faults(&checkpoint)?;
@@ -165,12 +164,12 @@ impl Listing<'_, '_> {
         })
     }
 
-    fn clean_marker(&mut self) -> ControlFlow<()> {
-        let marker = CleanShutdownFile::parse(self.file);
-        if marker == CleanShutdownFile::Garbled {
-            self.remark(Remark::damage("It is not empty, and yet holds no broker epoch".to_owned()))?;
+    fn clean_shutdown_file(&mut self) -> ControlFlow<()> {
+        let parsed = CleanShutdownFile::parse(self.file);
+        if parsed == CleanShutdownFile::Garbled {
+            self.remark(Remark::damage("It is not empty, but has no broker epoch".to_owned()))?;
         }
-        let epoch = if let CleanShutdownFile::BrokerEpoch(epoch) = marker { Some(epoch) } else { None };
+        let epoch = if let CleanShutdownFile::BrokerEpoch(epoch) = parsed { Some(epoch) } else { None };
         self.printer.line(self.path, "clean-marker", |row| {
             row.optional("broker_epoch", epoch);
         })
@@ -202,13 +201,13 @@ impl Listing<'_, '_> {
     /// Whatever follows the entries: padding, and part of an entry.
     fn tail(&mut self, used: usize, entry_bytes: usize) -> ControlFlow<()> {
         let (used, size) = (used as Position, self.file.len() as Position);
-        let whole = size - size % entry_bytes as u64;
-        if used < whole {
-            self.remark(Remark::padding(used..whole))?;
+        let complete = size - size % entry_bytes as u64;
+        if used < complete {
+            self.remark(Remark::padding(used..complete))?;
         }
-        if whole < size {
-            let message = format!("The file ends {} into an entry", counted(size - whole, "byte"));
-            self.remark(Remark { range: Some(whole..size), ..Remark::damage(message) })?;
+        if complete < size {
+            let message = format!("The file ends {} into an entry", counted(size - complete, "byte"));
+            self.remark(Remark { range: Some(complete..size), ..Remark::damage(message) })?;
         }
         Continue(())
     }
@@ -228,11 +227,4 @@ impl Listing<'_, '_> {
     fn remark(&mut self, remark: Remark) -> ControlFlow<()> {
         self.printer.remark(self.path, &remark)
     }
-}
-
-/// The whole entries of a damaged snapshot, read by putting a sound header before them.
-fn salvaged_producers(snapshot: &[u8]) -> Vec<ProducerEntry> {
-    let entries = snapshot.get(10..).unwrap_or_default();
-    let covered = [&(entries.len() as u32 / 46).to_be_bytes(), entries].concat();
-    producer_snapshot::parse(&[&[0, 1], &crc32c(&covered).to_be_bytes()[..], &covered].concat()).unwrap_or_default()
 }

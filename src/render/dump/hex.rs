@@ -4,8 +4,8 @@ use std::ops::ControlFlow::{self, Continue};
 use std::ops::Range;
 use std::path::Path;
 
-use super::Printer;
 use super::batches::{codec_name, timestamp_type};
+use super::printer::Printer;
 use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::message::Secrets;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{ACL_FIELDS, MECHANISMS, View, name_of};
+use super::view::{ACL_FIELDS, MECHANISMS, View, name_of};
 use crate::format::uuid::Uuid;
 use crate::render::{self, caveats};
 use crate::state::image::{Partition, Topic};
@@ -101,7 +101,7 @@ fn cluster(view: &View) -> Value {
     let scram_users = image.scram_credentials.iter().map(|((name, mechanism), iterations)| {
         json!({"name": name, "mechanism": name_of(&MECHANISMS, *mechanism), "iterations": iterations})
     });
-    let tokens = image.delegation_tokens.iter().map(|(id, rest)| WithId { id: view.secrets.veil(id), rest });
+    let tokens = image.delegation_tokens.iter().map(|(id, rest)| WithId { id: view.secrets.redact(id), rest });
     json!({
         "brokers": with_ids(&image.brokers),
         "controllers": with_ids(&image.controllers),

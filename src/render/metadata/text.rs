@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use super::{MECHANISMS, View, name_of};
+use super::view::{MECHANISMS, View, name_of};
 use crate::format::uuid::Uuid;
 use crate::render::caveats::{self, cell};
 use crate::render::text::{inert, table};
@@ -135,8 +135,9 @@ fn access(out: &mut dyn Write, view: &View) -> io::Result<()> {
     let users = users.map(|((name, kind), rounds)| vec![name.clone(), name_of(&MECHANISMS, *kind), rounds.to_string()]);
     section(out, &["SCRAM USER", "MECHANISM", ">ITERATIONS"], users)?;
     let tokens = image.delegation_tokens.iter();
-    let tokens = tokens
-        .map(|(id, token)| vec![view.secrets.veil(id).to_owned(), token.owner.clone(), words::time(token.expires_ms)]);
+    let tokens = tokens.map(|(id, token)| {
+        vec![view.secrets.redact(id).to_owned(), token.owner.clone(), words::time(token.expires_ms)]
+    });
     section(out, &["DELEGATION TOKEN", "OWNER", "EXPIRES"], tokens)
 }
 

@@ -1,0 +1,309 @@
+//! The messages that kafsck acts on, as Rust structs with the fields that it uses.
+//!
+//! A struct has Kafka's name for the message, and its fields have Kafka's names in snake case. A test
+//! compares every name and type with the table, so a mistyped field cannot read as a default.
+
+use super::value::{Message, Struct, Value};
+use crate::format::uuid::Uuid;
+use crate::format::{LeaderEpoch, Offset, Timestamp};
+
+/// A struct that stands for a whole message.
+pub trait Named<'a>: Sized {
+    const NAME: &'static str;
+
+    fn from_struct(fields: &'a Struct<'a>) -> Self;
+
+    /// `None` if `message` is of another type.
+    fn of(message: &'a Message<'a>) -> Option<Self> {
+        (message.schema.name == Self::NAME).then(|| Self::from_struct(&message.body))
+    }
+}
+
+/// The Rust type of a field.
+trait FieldType<'a>: Sized {
+    /// `None` if `value` is of another type, which the test of this module rules out.
+    fn from_value(value: &'a Value<'a>) -> Option<Self>;
+
+    #[cfg(test)]
+    fn shape() -> tests::Shape;
+}
+
+macro_rules! scalars {
+    ($($type:ty: $($kind:ident)|+, $variant:ident($value:ident) => $convert:expr;)+) => {$(
+        impl<'a> FieldType<'a> for $type {
+            #[inline]
+            fn from_value(value: &'a Value<'a>) -> Option<Self> {
+                if let Value::$variant($value) = value { Some($convert) } else { None }
+            }
+
+            #[cfg(test)]
+            fn shape() -> tests::Shape {
+                tests::Shape::Scalar(&[$(super::Kind::$kind),+])
+            }
+        }
+    )+};
+}
+
+scalars! {
+    bool: Bool, Bool(value) => *value;
+    i8: Int8, Int(value) => *value as i8;
+    i16: Int16, Int(value) => *value as i16;
+    i32: Int32 | Uint16, Int(value) => *value as i32;
+    i64: Int64, Int(value) => *value;
+    f64: Float64, Float(value) => *value;
+    Offset: Int64, Int(value) => Offset(*value);
+    Timestamp: Int64, Int(value) => Timestamp(*value);
+    LeaderEpoch: Int32, Int(value) => LeaderEpoch(*value as i32);
+    Uuid: Uuid, Uuid(value) => *value;
+    &'a str: String, Text(value) => value;
+    &'a [u8]: Bytes, Bytes(value) => value;
+}
+
+impl<'a, T: FieldType<'a>> FieldType<'a> for Option<T> {
+    fn from_value(value: &'a Value<'a>) -> Option<Self> {
+        if matches!(value, Value::Null) { Some(None) } else { T::from_value(value).map(Some) }
+    }
+
+    #[cfg(test)]
+    fn shape() -> tests::Shape {
+        tests::Shape::Nullable(Box::new(T::shape()))
+    }
+}
+
+impl<'a, T: FieldType<'a>> FieldType<'a> for Vec<T> {
+    fn from_value(value: &'a Value<'a>) -> Option<Self> {
+        let Value::List(values) = value else { return None };
+        // Collecting through an `Option` would leave spare capacity in each of a million small lists.
+        let mut list = Self::with_capacity(values.len());
+        for value in values {
+            list.push(T::from_value(value)?);
+        }
+        Some(list)
+    }
+
+    #[cfg(test)]
+    fn shape() -> tests::Shape {
+        tests::Shape::List(Box::new(T::shape()))
+    }
+}
+
+/// `topic_id` as the table has it, `topicId`, and the length of that.
+const fn camel_case(snake_case: &str) -> ([u8; 48], usize) {
+    let (letters, mut name, mut size, mut at) = (snake_case.as_bytes(), [0; 48], 0, 0);
+    while at < letters.len() {
+        name[size] = if letters[at] == b'_' { letters[at + 1].to_ascii_uppercase() } else { letters[at] };
+        at += if letters[at] == b'_' { 2 } else { 1 };
+        size += 1;
+    }
+    (name, size)
+}
+
+fn field<'a, T: FieldType<'a>>(fields: &'a Struct<'a>, (name, size): &([u8; 48], usize)) -> T {
+    let index = fields.fields.iter().position(|field| field.name.as_bytes() == &name[..*size]);
+    index.and_then(|index| T::from_value(&fields.values[index])).expect("a test compares the structs with the table")
+}
+
+/// Structs inside messages.
+macro_rules! structs {
+    ($($name:ident $(<$life:lifetime>)? { $($field:ident: $type:ty),* $(,)? })+) => {$(
+        #[derive(Debug)]
+        pub struct $name $(<$life>)? {
+            $(pub $field: $type),*
+        }
+
+        impl<'a> FieldType<'a> for $name $(<$life>)? {
+            fn from_value(value: &'a Value<'a>) -> Option<Self> {
+                value.as_struct().map(|_fields| structs!(@read _fields, $($field)*))
+            }
+
+            #[cfg(test)]
+            fn shape() -> tests::Shape {
+                tests::Shape::Struct(vec![$((stringify!($field), <$type>::shape())),*])
+            }
+        }
+    )+};
+    (@read $fields:ident, $($field:ident)*) => {
+        Self { $($field: field($fields, &const { camel_case(stringify!($field)) })),* }
+    };
+}
+
+macro_rules! messages {
+    ($($name:ident $(<$life:lifetime>)? { $($field:ident: $type:ty),* $(,)? })+) => {
+        structs! { $($name $(<$life>)? { $($field: $type),* })+ }
+
+        $(impl<'a> Named<'a> for $name $(<$life>)? {
+            const NAME: &'static str = stringify!($name);
+
+            fn from_struct(_fields: &'a Struct<'a>) -> Self {
+                structs!(@read _fields, $($field)*)
+            }
+        })+
+
+        #[cfg(test)]
+        fn shapes() -> Vec<(&'static str, tests::Shape)> {
+            vec![$((stringify!($name), $name::shape())),+]
+        }
+    };
+}
+
+messages! {
+    // Control records.
+    SnapshotHeaderRecord { last_contained_log_timestamp: Timestamp }
+    KRaftVersionRecord { k_raft_version: i16 }
+    VotersRecord<'a> { voters: Vec<Voter<'a>> }
+
+    // The metadata log.
+    BeginTransactionRecord {}
+    EndTransactionRecord {}
+    AbortTransactionRecord {}
+    TopicRecord<'a> { name: &'a str, topic_id: Uuid }
+    RemoveTopicRecord { topic_id: Uuid }
+    PartitionRecord {
+        partition_id: i32, topic_id: Uuid, replicas: Vec<i32>, isr: Vec<i32>, removing_replicas: Vec<i32>,
+        adding_replicas: Vec<i32>, leader: i32, leader_recovery_state: i8, leader_epoch: LeaderEpoch,
+        partition_epoch: i32, directories: Vec<Uuid>, eligible_leader_replicas: Option<Vec<i32>>,
+        last_known_elr: Option<Vec<i32>>,
+    }
+    PartitionChangeRecord {
+        partition_id: i32, topic_id: Uuid, replicas: Option<Vec<i32>>, isr: Option<Vec<i32>>,
+        removing_replicas: Option<Vec<i32>>, adding_replicas: Option<Vec<i32>>, leader: i32, leader_recovery_state: i8,
+        directories: Option<Vec<Uuid>>, eligible_leader_replicas: Option<Vec<i32>>, last_known_elr: Option<Vec<i32>>,
+    }
+    ClearElrRecord<'a> { topic_name: &'a str }
+    RegisterBrokerRecord<'a> {
+        broker_id: i32, broker_epoch: i64, end_points: Vec<Endpoint<'a>>, rack: Option<&'a str>, fenced: bool,
+        in_controlled_shutdown: bool, log_dirs: Vec<Uuid>, cordoned_log_dirs: Option<Vec<Uuid>>,
+    }
+    UnregisterBrokerRecord { broker_id: i32, broker_epoch: i64 }
+    FenceBrokerRecord { id: i32, epoch: i64 }
+    UnfenceBrokerRecord { id: i32, epoch: i64 }
+    BrokerRegistrationChangeRecord {
+        broker_id: i32, broker_epoch: i64, fenced: i8, in_controlled_shutdown: i8, log_dirs: Vec<Uuid>,
+        cordoned_log_dirs: Option<Vec<Uuid>>,
+    }
+    RegisterControllerRecord<'a> { controller_id: i32, end_points: Vec<Endpoint<'a>> }
+    UnregisterControllerRecord { controller_id: i32 }
+    FeatureLevelRecord<'a> { name: &'a str, feature_level: i16 }
+    ConfigRecord<'a> { resource_type: i8, resource_name: &'a str, name: &'a str, value: Option<&'a str> }
+    ClientQuotaRecord<'a> { entity: Vec<QuotaEntityPart<'a>>, key: &'a str, value: f64, remove: bool }
+    ProducerIdsRecord { next_producer_id: i64 }
+    AccessControlEntryRecord<'a> {
+        id: Uuid, resource_type: i8, resource_name: &'a str, pattern_type: i8, principal: &'a str, host: &'a str,
+        operation: i8, permission_type: i8,
+    }
+    RemoveAccessControlEntryRecord { id: Uuid }
+    UserScramCredentialRecord<'a> { name: &'a str, mechanism: i8, iterations: i32 }
+    RemoveUserScramCredentialRecord<'a> { name: &'a str, mechanism: i8 }
+    DelegationTokenRecord<'a> { owner: &'a str, expiration_timestamp: Timestamp, token_id: &'a str }
+    RemoveDelegationTokenRecord<'a> { token_id: &'a str }
+
+    // The coordinators' topics.
+    OffsetCommitKey<'a> { group: &'a str, topic: &'a str, partition: i32 }
+    OffsetCommitValue<'a> {
+        offset: Offset, leader_epoch: LeaderEpoch, metadata: &'a str, commit_timestamp: Timestamp, topic_id: Uuid,
+    }
+    GroupMetadataValue<'a> { protocol_type: &'a str, members: Vec<GroupMember<'a>> }
+    TransactionLogKey<'a> { transactional_id: &'a str }
+    TransactionLogValue<'a> {
+        producer_id: i64, previous_producer_id: i64, producer_epoch: i16, transaction_timeout_ms: i32,
+        transaction_status: i8, transaction_partitions: Option<Vec<TransactionTopic<'a>>>,
+        transaction_last_update_timestamp_ms: Timestamp, transaction_start_timestamp_ms: Timestamp,
+        client_transaction_version: i16,
+    }
+
+    // `__remote_log_metadata`.
+    RemoteLogSegmentMetadataRecord<'a> {
+        remote_log_segment_id: RemoteLogSegmentId<'a>, start_offset: Offset, end_offset: Offset, broker_id: i32,
+        max_timestamp_ms: Timestamp, event_timestamp_ms: Timestamp, segment_leader_epochs: Vec<SegmentLeaderEpoch>,
+        segment_size_in_bytes: i32, custom_metadata: Option<&'a [u8]>, remote_log_segment_state: i8,
+        txn_index_empty: bool,
+    }
+    RemoteLogSegmentMetadataUpdateRecord<'a> {
+        remote_log_segment_id: RemoteLogSegmentId<'a>, broker_id: i32, event_timestamp_ms: Timestamp,
+        custom_metadata: Option<&'a [u8]>, remote_log_segment_state: i8,
+    }
+    RemotePartitionDeleteMetadataRecord<'a> {
+        topic_id_partition: TopicIdPartition<'a>, broker_id: i32, event_timestamp_ms: Timestamp,
+        remote_partition_delete_state: i8,
+    }
+    RemoteLogSegmentMetadataSnapshotRecord<'a> {
+        segment_id: Uuid, start_offset: Offset, end_offset: Offset, max_timestamp_ms: Timestamp,
+        segment_leader_epochs: Vec<SegmentLeaderEpoch>, segment_size_in_bytes: i32, custom_metadata: Option<&'a [u8]>,
+        remote_log_segment_state: i8, txn_index_empty: bool,
+    }
+}
+
+structs! {
+    Endpoint<'a> { name: &'a str, host: &'a str, port: i32 }
+    Voter<'a> { voter_id: i32, voter_directory_id: Uuid, endpoints: Vec<Endpoint<'a>> }
+    QuotaEntityPart<'a> { entity_type: &'a str, entity_name: Option<&'a str> }
+    GroupMember<'a> { subscription: &'a [u8], assignment: &'a [u8] }
+    TransactionTopic<'a> { topic: &'a str, partition_ids: Vec<i32> }
+    RemoteLogSegmentId<'a> { topic_id_partition: TopicIdPartition<'a>, id: Uuid }
+    TopicIdPartition<'a> { name: &'a str, id: Uuid, partition: i32 }
+    SegmentLeaderEpoch { leader_epoch: LeaderEpoch, offset: Offset }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::schema::{Field, Kind, Literal, Schema};
+    use super::*;
+
+    /// What a Rust type expects of its field.
+    pub enum Shape {
+        Scalar(&'static [Kind]),
+        Nullable(Box<Shape>),
+        List(Box<Shape>),
+        Struct(Vec<(&'static str, Shape)>),
+    }
+
+    /// The first Rust field that `fields` lack, or have with another type.
+    fn mismatch(shape: &Shape, fields: &[Field]) -> Option<&'static str> {
+        let Shape::Struct(wanted) = shape else { unreachable!() };
+        wanted.iter().find_map(|(rust_name, shape)| {
+            let mut shape = shape;
+            let (name, size) = camel_case(rust_name);
+            let Some(field) = fields.iter().find(|field| field.name.as_bytes() == &name[..size]) else {
+                return Some(*rust_name);
+            };
+            let (mut takes_null, mut is_list) = (false, false);
+            if let Shape::Nullable(inner) = shape {
+                (shape, takes_null) = (inner, true);
+            }
+            if let Shape::List(inner) = shape {
+                (shape, is_list) = (inner, true);
+            }
+            let may_be_null = field.nullable != Default::default() || field.default == Some(Literal::Null);
+            match shape {
+                _ if is_list != field.is_list || (may_be_null && !takes_null) => Some(*rust_name),
+                Shape::Scalar(kinds) if kinds.contains(&field.kind) => None,
+                Shape::Struct(_) if field.kind == Kind::Struct => mismatch(shape, &field.fields),
+                _ => Some(*rust_name),
+            }
+        })
+    }
+
+    fn layouts(name: &str) -> Vec<&'static Schema> {
+        Schema::all().iter().filter(|schema| schema.name == name).collect()
+    }
+
+    #[test]
+    fn every_struct_agrees_with_every_layout_of_its_name() {
+        for (name, shape) in shapes() {
+            assert!(!layouts(name).is_empty(), "the table has no {name}");
+            layouts(name).iter().for_each(|schema| assert_eq!(mismatch(&shape, &schema.fields), None, "in {name}"));
+        }
+    }
+
+    #[test]
+    fn a_wrong_name_or_type_is_noticed() {
+        for (name, shape) in [
+            ("resource_typ", i8::shape()),
+            ("resource_type", i32::shape()),
+            ("resource_type", Vec::<i8>::shape()),
+            ("value", <&str>::shape()),
+        ] {
+            assert_eq!(mismatch(&Shape::Struct(vec![(name, shape)]), &layouts("ConfigRecord")[0].fields), Some(name));
+        }
+    }
+}
