@@ -82,7 +82,12 @@ macro_rules! print_integers {
         impl Print for $integer {
             #[inline(always)]
             fn print(self, buffer: &mut Vec<u8>) {
-                itoa::Buffer::new().format(self).print(buffer);
+                // Most fields of a batch are one digit or -1, and those need neither a call nor a copy.
+                match self as i128 {
+                    -1 => "-1".print(buffer),
+                    digit @ 0..10 => buffer.push(b'0' + digit as u8),
+                    _ => itoa::Buffer::new().format(self).print(buffer),
+                }
             }
         }
     )+};

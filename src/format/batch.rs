@@ -202,7 +202,7 @@ impl Header {
     #[inline(always)]
     pub fn crc_matches(&self, batch: &[u8]) -> bool {
         let (checksum, from) = self.crc_coverage();
-        batch.get(from..).is_some_and(|covered| checksum.of(covered) == self.crc)
+        from <= batch.len() && checksum.of(&batch[from..]) == self.crc
     }
 
     #[inline(always)]

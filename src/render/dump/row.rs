@@ -136,6 +136,7 @@ impl Row {
         if self.is_json { self.name(name).put("null") } else { self }
     }
 
+    #[inline(always)]
     fn name(&mut self, name: &str) -> &mut Self {
         match (self.is_json, self.line.last()) {
             (true, Some(b'{')) => self.put("\"").put(name).put("\":"),
@@ -164,6 +165,7 @@ impl Row {
         if text.is_ascii() { self.put(text) } else { self.put(&inert(text)) }
     }
 
+    #[inline(always)]
     fn put(&mut self, text: &str) -> &mut Self {
         self.line.extend_from_slice(text.as_bytes());
         self
