@@ -32,12 +32,12 @@ complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "recover" -d 'Do the b
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "explain" -d 'Describe a finding, by its code or by the broker\'s own error text'
-complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump" -d 'Show any file that Kafka writes, or a whole partition'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump" -d 'Show any file that Kafka writes, or all of a partition'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
-complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "compare" -d 'Find where replicas differ, and which copy is best'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "compare" -d 'Find where replicas differ, and which is best'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "completions" -d 'Print a shell\'s completion script'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
@@ -110,7 +110,7 @@ __transaction_state\t''
 __share_group_state\t''
 __remote_log_metadata\t''
 __cluster_metadata\t''"
-complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l kind -d 'What a file is, where neither its name nor its bytes tell' -r -f -a "log\t''
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l kind -d 'What a file is, if neither its name nor its contents show that' -r -f -a "log\t''
 index\t''
 timeindex\t''
 txnindex\t''
@@ -122,7 +122,7 @@ meta-properties\t''
 quorum-state\t''
 clean-shutdown-file\t''
 remote-offsets\t''"
-complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l limit -d 'Stop after so many lines of data' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l limit -d 'Stop after this many lines of data' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l offset -d 'One offset, or A..B with both included. Either end may be left out' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l since -d 'From this time on: epoch milliseconds, or ISO 8601 (UTC unless it has an offset)' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l until -d 'Up to and including this time' -r
@@ -150,7 +150,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l transaction-l
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l cluster-metadata-decoder -d 'Decode the metadata log, secrets included'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l remote-log-metadata-decoder -d 'Decode __remote_log_metadata'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l share-group-state-decoder -d 'Decode __share_group_state'
-complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l verify-index-only -d 'Hold an index against its segment without listing it'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l verify-index-only -d 'Compare an index with its segment without listing it'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l index-sanity-check -d 'Test only an index\'s size and its first and last entry'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l version -d 'Print the Kafka release whose output this matches'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l help -d 'Print this help, on standard error'
@@ -181,13 +181,13 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l threads -
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l direct -d 'Read past the page cache, leaving it as it was found'
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -s h -l help -d 'Print help'
-complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l save -d 'Write one side\'s digest, which holds no records and can stand for that side' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l save -d 'Write one node\'s digest, which has no records and can be compared in its place' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l format -r -f -a "text\t''
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
-complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l all -d 'Also list the partitions that are the same, or on one side only'
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l all -d 'Also list the partitions that are the same, or on one node only'
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l direct -d 'Read past the page cache, leaving it as it was found'
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand completions" -s h -l help -d 'Print help'
@@ -197,11 +197,11 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "explain" -d 'Describe a finding, by its code or by the broker\'s own error text'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump" -d 'Show any file that Kafka writes, or a whole partition'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump" -d 'Show any file that Kafka writes, or all of a partition'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "compare" -d 'Find where replicas differ, and which copy is best'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "compare" -d 'Find where replicas differ, and which is best'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "completions" -d 'Print a shell\'s completion script'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -11,7 +11,7 @@ use std::path::{Component, Path};
 
 use crate::apply::journal::Journal;
 use crate::check::survey;
-use crate::compare::{digest, side};
+use crate::compare::{digest, node};
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::bytes::{Reader, field};
 use crate::format::crc::crc32c;
@@ -41,7 +41,7 @@ const NEXT_FILE: &[u8] = b"\n==> ";
 /// Bits of an input's first byte.
 const UPDATE_CRC: u8 = 1;
 const AS_METADATA_LOG: u8 = 2;
-const WHOLE_CHECK: u8 = 4;
+const FULL_CHECK: u8 = 4;
 
 /// Coverage is steady only if all work stays on the fuzzer's thread.
 pub fn use_one_thread() {
@@ -72,16 +72,16 @@ pub fn segment(input: &[u8]) {
         assert_split_changes_nothing(&partition_dir, &segment, u64::from(flags >> 3) + 1);
         black_box(log.walk(files.base_offset + i64::from(flags), |_, _, _| ControlFlow::Break(())).ok());
     }
-    if flags & WHOLE_CHECK != 0 {
+    if flags & FULL_CHECK != 0 {
         let nodes = nodes::find(&store, &[at.path], None).unwrap_or_default();
         black_box(crate::check::check(&store, &nodes, &survey::Options::default()));
         // The check leaves its survey for another thread to free, and there is none.
         while rayon::yield_now() == Some(rayon::Yield::Executed) {}
         black_box(crate::check::offsets::offsets(&store, &nodes, &survey::Options::default()));
         let named: Vec<_> = nodes.into_iter().map(|node| (name.into(), node)).collect();
-        for side in side::read(&store, &named, &[], &survey::Options::default()) {
-            let sides = [digest::decode(&side.name, &digest::encode(&side)).unwrap(), side];
-            assert_eq!(crate::compare::compare(&store, &sides).count(crate::compare::Verdict::Same), 1);
+        for node in node::read(&store, &named, &[], &survey::Options::default()) {
+            let summaries = [digest::decode(&node.name, &digest::encode(&node)).unwrap(), node];
+            assert_eq!(crate::compare::compare(&store, &summaries).count(crate::compare::Verdict::Same), 1);
         }
     }
     if flags & AS_METADATA_LOG != 0 {
@@ -148,7 +148,7 @@ pub fn message(input: &[u8]) {
 /// A digest or an undo journal.
 pub fn stored(input: &[u8]) {
     stored_digest(input);
-    for bytes in [input.to_vec(), resealed_journal(input)] {
+    for bytes in [input.to_vec(), with_journal_checksums(input)] {
         let Ok(journal) = Journal::read(Path::new("fuzzed"), Source::of(bytes.into(), Default::default())) else {
             continue;
         };
@@ -163,7 +163,7 @@ pub fn stored(input: &[u8]) {
 }
 
 /// With the manifest's size and both checksums as its bytes have them.
-fn resealed_journal(journal: &[u8]) -> Vec<u8> {
+fn with_journal_checksums(journal: &[u8]) -> Vec<u8> {
     let parts = || {
         let (header, rest) = journal.split_first_chunk::<48>()?;
         let payload_end = usize::from_be_bytes(field(header, 24));
@@ -179,21 +179,25 @@ fn stored_digest(input: &[u8]) {
     if let Some((covered, crc)) = digest.split_last_chunk_mut() {
         *crc = crc32c(covered).to_be_bytes();
     }
-    if let Ok(side) = digest::decode(Path::new("fuzzed"), &digest) {
-        let again = digest::decode(&side.name, &digest::encode(&side)).unwrap();
-        assert!(side.replicas.iter().map(|own| &own.profile).eq(again.replicas.iter().map(|own| &own.profile)));
-        // Under one name, its partitions are copies of each other.
-        let mut sides = [side, again];
-        let name = sides[0].replicas.first().map(|first| first.profile.name.clone());
-        sides[1].replicas.truncate(4);
-        sides[1].replicas.iter_mut().zip(name.into_iter().cycle()).for_each(|(copy, name)| copy.profile.name = name);
-        let comparison = crate::compare::compare(&Store::default(), &sides);
+    if let Ok(node) = digest::decode(Path::new("fuzzed"), &digest) {
+        let again = digest::decode(&node.name, &digest::encode(&node)).unwrap();
+        assert!(node.replicas.iter().map(|own| &own.summary).eq(again.replicas.iter().map(|own| &own.summary)));
+        // Under one name, its partitions are replicas of each other.
+        let mut summaries = [node, again];
+        let name = summaries[0].replicas.first().map(|first| first.summary.name.clone());
+        summaries[1].replicas.truncate(4);
+        summaries[1]
+            .replicas
+            .iter_mut()
+            .zip(name.into_iter().cycle())
+            .for_each(|(replica, name)| replica.summary.name = name);
+        let comparison = crate::compare::compare(&Store::default(), &summaries);
         render::compare::text(&mut std::io::sink(), &comparison, Default::default()).unwrap();
-        render::json(&mut std::io::sink(), &render::compare::json(&sides, &comparison)).unwrap();
+        render::json(&mut std::io::sink(), &render::compare::json(&summaries, &comparison)).unwrap();
     }
 }
 
-/// A disk on which `partition_dir` holds only `files`.
+/// A store in which `partition_dir` has only `files`.
 fn with_files_replaced(partition_dir: &Path, files: &[u8], update_crc: bool) -> Store {
     let mut store = Store::default();
     for entry in store.list(partition_dir).unwrap() {
@@ -235,7 +239,7 @@ fn update_producer_snapshot_crc(snapshot: &mut [u8]) {
     }
 }
 
-/// Every byte belongs to exactly one batch or one stretch of damage.
+/// Every byte belongs to exactly one batch or one damaged range.
 fn assert_items_cover(segment: &OpenSegment) {
     let mut position = 0;
     for item in segment.walker() {

@@ -50,11 +50,11 @@ STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//.*')
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", help="a release to fetch with Maven, 4.1.0 or later, or a folder of its jars")
+    parser.add_argument("source", help="a release to fetch with Maven, 4.1.0 or later, or a directory of its jars")
     source: str = parser.parse_args().source
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(source) if Path(source).is_dir() else fetch(source, Path(scratch))
-        new = list(layouts(folder))
+        directory = Path(source) if Path(source).is_dir() else fetch(source, Path(scratch))
+        new = list(layouts(directory))
     if missing := set(FAMILIES.values()) - {layout["family"] for layout in new}:
         parser.error(f"{source} defines no message of {', '.join(sorted(missing))}")
     old = json.loads(TABLE.read_text()) if TABLE.exists() else []
@@ -63,15 +63,15 @@ def main() -> None:
     print(f"{TABLE.relative_to(ROOT)}: {len(new)} layouts from {source}, {len(table) - len(new)} kept from before")
 
 
-def fetch(release: str, folder: Path) -> Path:
+def fetch(release: str, directory: Path) -> Path:
     pom = ROOT / "conformance/pom.xml"
-    options = [f"-Dkafka={release}", "-Dscala=2.13", f"-DoutputDirectory={folder}"]
+    options = [f"-Dkafka={release}", "-Dscala=2.13", f"-DoutputDirectory={directory}"]
     subprocess.run(["mvn", "-q", "-B", "-f", str(pom), "dependency:copy-dependencies", *options], check=True)
-    return folder
+    return directory
 
 
-def definitions(folder: Path) -> Iterator[tuple[str, Json]]:
-    for jar in sorted(folder.glob("kafka-*.jar")):
+def definitions(directory: Path) -> Iterator[tuple[str, Json]]:
+    for jar in sorted(directory.glob("kafka-*.jar")):
         artifact = re.split(r"-\d", jar.name)[0]
         with zipfile.ZipFile(jar) as archive:
             for name in archive.namelist():
@@ -80,8 +80,8 @@ def definitions(folder: Path) -> Iterator[tuple[str, Json]]:
                     yield artifact, json.loads(text, strict=False)
 
 
-def layouts(folder: Path) -> Iterator[Json]:
-    for artifact, definition in definitions(folder):
+def layouts(directory: Path) -> Iterator[Json]:
+    for artifact, definition in definitions(directory):
         family = FAMILIES.get((artifact, definition["type"]))
         places = [(family, definition["apiKey"])] if family else NUMBERED_HERE.get(definition["name"], [])
         if definition["validVersions"] == "none":

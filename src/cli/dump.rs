@@ -30,7 +30,7 @@ Examples:
 
 Exits with 1 if it met damage, which it marks and reads past.";
 
-/// Show any file that Kafka writes, or a whole partition
+/// Show any file that Kafka writes, or all of a partition
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Dump {
@@ -52,10 +52,10 @@ pub struct Dump {
     /// Decode records as those of this topic, where the directory is not named for it
     #[arg(long, value_name = "TOPIC", value_parser = INTERNAL_TOPICS.map(|(name, _)| name))]
     decode: Option<String>,
-    /// What a file is, where neither its name nor its bytes tell
+    /// What a file is, if neither its name nor its contents show that
     #[arg(long, value_enum)]
     kind: Option<FileKind>,
-    /// Stop after so many lines of data
+    /// Stop after this many lines of data
     #[arg(long, value_name = "N")]
     limit: Option<NonZero<u64>>,
     #[command(flatten)]
@@ -134,7 +134,7 @@ impl Dump {
         })
     }
 
-    /// Every PATH is judged before anything is printed.
+    /// Every PATH is validated before anything is printed.
     fn inputs(&self, store: &Store, selection: &Selection) -> Result<Vec<Input>> {
         let (mut inputs, mut live_dir) = (Vec::new(), None);
         for path in self.paths.iter().flat_map(|path| discover::split_list(path)) {

@@ -16,8 +16,8 @@ use crate::words::shell_word;
 
 const EXAMPLES: &str = "\
 Examples:
-  kafsck groups /var/lib/kafka          Every group that this broker has a copy of, with its lag
-  kafsck groups broker1/ broker2/       From several brokers' disks, each partition's furthest copy
+  kafsck groups /var/lib/kafka          Every group whose offsets are on this broker, with its lag
+  kafsck groups broker1/ broker2/       From several brokers' disks, each partition's longest replica
 
   To restore a group's offsets on a running cluster:
   kafsck groups /var/lib/kafka --group billing --format csv > billing.csv
@@ -64,7 +64,7 @@ impl Groups {
             Format::Csv => groups::csv(out, &found, is_one_group),
         })?;
         let left_out = if is_csv { groups::left_out_of_csv(&found, is_one_group) } else { Default::default() };
-        // The CSV has no room for what qualifies it.
+        // The CSV cannot say that it is partial, so standard error does.
         if is_csv && (!found.coverage.is_complete() || found.offsets.is_empty() || !found.unfound.is_empty()) {
             let _ = groups::summary(&mut io::stderr(), &found);
         }

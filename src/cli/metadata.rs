@@ -26,9 +26,9 @@ Examples:
   kafsck metadata /var/lib/kafka                    Brokers, topics, configs, ACLs and quotas
   kafsck metadata /var/lib/kafka --topic 'orders*'  Leaders, replicas and ISR of some topics
   kafsck metadata /var/lib/kafka --at 5120          The state just before record 5120
-  kafsck metadata copies/ --format json             From whichever node's log reaches furthest
+  kafsck metadata copies/ --format json             From the node with the most recent log
 
-Exit status: 0, or 1 if a snapshot or the log is damaged, or holds a record that Kafka would refuse.";
+Exit status: 0, or 1 if a snapshot or the log is damaged, or has a record that Kafka would refuse.";
 
 /// Show the cluster as its KRaft metadata log describes it
 #[derive(Args)]
@@ -91,10 +91,10 @@ fn must_reach(log: &MetadataLog, at: Offset) -> Result<()> {
     let oldest = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset).find(|offset| *offset > Offset::ZERO);
     match oldest {
         Some(oldest) if !has_start && at < oldest => {
-            Err(Error::at(&partition_dir.path, format!("the earliest state that it still holds is --at {oldest}")))
+            Err(Error::at(&partition_dir.path, format!("the earliest state that it still has is --at {oldest}")))
         }
         _ if replay.is_complete && replay.end_offset < at => {
-            Err(Error::at(&partition_dir.path, format!("the latest state that it holds is --at {}", replay.end_offset)))
+            Err(Error::at(&partition_dir.path, format!("the latest state that it has is --at {}", replay.end_offset)))
         }
         _ => Ok(()),
     }

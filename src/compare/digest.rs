@@ -1,11 +1,11 @@
-//! A side's profiles as a file. `docs/compare.md` gives the layout. People keep digests, so a change
+//! A node's summary as a file. `docs/compare.md` gives the layout. People keep digests, so a change
 //! to it needs a new version, and every old version must still be read.
 
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::profile::{Loss, LossCause, Mark, Profile, Run, Voter};
-use super::side::{Replica, Side};
+use super::node::{NodeSummary, Replica};
+use super::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
 use crate::format::bytes::{Reader, put_varint};
 use crate::format::crc::crc32c;
 use crate::format::names::{SnapshotId, TopicPartition};
@@ -14,36 +14,35 @@ use crate::format::{LeaderEpoch, Malformed, Offset, OffsetRange};
 
 pub const MAGIC: &[u8; 14] = b"kafsck digest\n";
 const VERSION: i16 = 1;
-/// An item can take twenty times its stored size. The marks of the largest real digest take less than this.
+/// An item can take twenty times its stored size. The hash sums of the largest real digest take less than this.
 const MEMORY_LIMIT_BYTES: usize = 384 << 20;
 
 type Parsed<T> = Result<T, Malformed>;
 
-pub fn encode(side: &Side) -> Vec<u8> {
+pub fn encode(node: &NodeSummary) -> Vec<u8> {
     let mut out = Out([&MAGIC[..], &VERSION.to_be_bytes()].concat());
-    out.optional(side.node_id, Out::number);
-    out.optional(side.cluster_id.as_deref(), Out::text);
-    out.list(&side.replicas, |out, replica| out.profile(&replica.profile));
+    out.optional(node.node_id, Out::number);
+    out.optional(node.cluster_id.as_deref(), Out::text);
+    out.list(&node.replicas, |out, replica| out.summary(&replica.summary));
     let crc = crc32c(&out.0);
     [&out.0[..], &crc.to_be_bytes()].concat()
 }
 
-/// `name` is what the side will be called.
-pub fn decode(name: &Path, file: &[u8]) -> Parsed<Side> {
+/// `name` is what the node will be called.
+pub fn decode(name: &Path, file: &[u8]) -> Parsed<NodeSummary> {
     let damaged = |cause: Malformed| Malformed::new(format!("the digest is damaged: {cause}. Save it again"));
     if !file.starts_with(MAGIC) {
-        return Err(Malformed::new(
-            "it is no digest. A side is a node's directory, a partition directory, or a digest",
-        ));
+        return Err(Malformed::new("it is not a digest. Give a node's directory, a partition directory, or a digest"));
     }
     let body = match file.split_last_chunk() {
         Some((covered, crc)) if crc32c(covered) == u32::from_be_bytes(*crc) => covered.get(MAGIC.len()..),
         _ => None,
     };
     let bytes = Reader::new(body.ok_or_else(|| damaged(Malformed::new("it fails its CRC")))?);
+    let body_end = MAGIC.len() + bytes.rest().len();
     let mut input = In { bytes, spare_memory_bytes: MEMORY_LIMIT_BYTES };
     match input.bytes.i16().map_err(damaged)? {
-        VERSION => input.side(name).map_err(damaged),
+        VERSION => input.node(name).map_err(|error| damaged(error.at(body_end - input.bytes.rest().len(), "file"))),
         other => Err(Malformed::new(format!("the digest is of version {other}, and this kafsck reads only {VERSION}"))),
     }
 }
@@ -51,37 +50,37 @@ pub fn decode(name: &Path, file: &[u8]) -> Parsed<Side> {
 struct Out(Vec<u8>);
 
 impl Out {
-    fn profile(&mut self, profile: &Profile) {
-        self.text(&profile.name.topic);
-        self.number(profile.name.partition);
-        self.optional(profile.topic_id, Self::uuid);
-        self.ascending(Offset::ZERO, [profile.offsets.start, profile.log_start_offset, profile.offsets.end]);
-        self.optional(profile.high_watermark.map(|offset| offset.0), Self::number);
-        self.number(profile.cleaned_below.0);
+    fn summary(&mut self, summary: &ReplicaSummary) {
+        self.text(&summary.name.topic);
+        self.number(summary.name.partition);
+        self.optional(summary.topic_id, Self::uuid);
+        self.ascending(Offset::ZERO, [summary.offsets.start, summary.log_start_offset, summary.offsets.end]);
+        self.optional(summary.high_watermark.map(|offset| offset.0), Self::number);
+        self.number(summary.cleaned_below.0);
         let mut floor = Offset::ZERO;
-        self.list(&profile.runs, |out, run| {
-            out.number(run.epoch.0);
-            floor = out.ascending(floor, [run.offsets.start, run.offsets.end]);
+        self.list(&summary.epochs, |out, range| {
+            out.number(range.epoch.0);
+            floor = out.ascending(floor, [range.offsets.start, range.offsets.end]);
         });
         floor = Offset::ZERO;
-        self.list(&profile.marks, |out, mark| {
-            floor = out.ascending(floor, [mark.from, mark.through]);
-            out.0.extend(mark.sum.to_be_bytes());
+        self.list(&summary.sums, |out, sum| {
+            floor = out.ascending(floor, [sum.from, sum.through]);
+            out.0.extend(sum.sum.to_be_bytes());
         });
-        self.list(&profile.losses, |out, Loss { cause, offsets, doubted }| {
+        self.list(&summary.losses, |out, Loss { cause, offsets, with_markers }| {
             out.number(*cause as i32);
-            out.ascending(Offset::ZERO, [doubted.start, offsets.start, offsets.end, doubted.end]);
+            out.ascending(Offset::ZERO, [with_markers.start, offsets.start, offsets.end, with_markers.end]);
         });
-        self.optional(profile.fault.as_deref(), Self::text);
-        self.optional(profile.snapshot, |out, id| {
+        self.optional(summary.fault.as_deref(), Self::text);
+        self.optional(summary.snapshot, |out, id| {
             out.number(id.end_offset.0);
             out.number(id.epoch.0);
         });
-        self.list(&profile.voters, |out, voter| {
+        self.list(&summary.voters, |out, voter| {
             out.number(voter.node_id);
             out.optional(voter.directory_id, Self::uuid);
         });
-        self.optional(profile.directory_id, Self::uuid);
+        self.optional(summary.directory_id, Self::uuid);
     }
 
     fn number(&mut self, number: impl Into<i64>) {
@@ -123,20 +122,20 @@ struct In<'a> {
 }
 
 impl In<'_> {
-    fn side(&mut self, name: &Path) -> Parsed<Side> {
+    fn node(&mut self, name: &Path) -> Parsed<NodeSummary> {
         let (node_id, cluster_id) = (self.optional(Self::number)?, self.optional(Self::text)?);
-        let replicas = self.list(|input| Ok(Replica { profile: input.profile()?, partition_dir: None }))?;
+        let replicas = self.list(|input| Ok(Replica { summary: input.summary()?, partition_dir: None }))?;
         let mut names = HashSet::new();
-        if let Some(twice) = replicas.iter().map(|replica| &replica.profile.name).find(|name| !names.insert(*name)) {
+        if let Some(twice) = replicas.iter().map(|replica| &replica.summary.name).find(|name| !names.insert(*name)) {
             return Err(Malformed::new(format!("it lists {twice} twice")));
         }
         if !self.bytes.is_empty() {
             return Err(Malformed::new("bytes follow its last partition"));
         }
-        Ok(Side { name: name.to_owned(), node_id, cluster_id, replicas })
+        Ok(NodeSummary { name: name.to_owned(), node_id, cluster_id, replicas })
     }
 
-    fn profile(&mut self) -> Parsed<Profile> {
+    fn summary(&mut self) -> Parsed<ReplicaSummary> {
         let name = TopicPartition { topic: self.text()?, partition: self.number()? };
         // A name becomes part of a path, though none is ever opened.
         if name.topic.contains('/') {
@@ -144,24 +143,25 @@ impl In<'_> {
         }
         let topic_id = self.optional(Self::uuid)?;
         let [start, log_start_offset, end] = self.ascending(&mut Offset::default())?;
-        let (mut run_floor, mut mark_floor) = (Offset::ZERO, Offset::ZERO);
-        Ok(Profile {
+        let (mut epoch_floor, mut sum_floor) = (Offset::ZERO, Offset::ZERO);
+        Ok(ReplicaSummary {
             name,
             topic_id,
             offsets: start..end,
             log_start_offset,
             high_watermark: self.optional(Self::offset)?,
             cleaned_below: self.offset()?,
-            runs: self
-                .list(|input| Ok(Run { epoch: LeaderEpoch(input.number()?), offsets: input.range(&mut run_floor)? }))?,
-            marks: self.list(|input| {
-                let [from, through] = input.ascending(&mut mark_floor)?;
-                Ok(Mark { from, through, sum: u64::from_be_bytes(input.bytes.array()?) })
+            epochs: self.list(|input| {
+                Ok(EpochRange { epoch: LeaderEpoch(input.number()?), offsets: input.range(&mut epoch_floor)? })
+            })?,
+            sums: self.list(|input| {
+                let [from, through] = input.ascending(&mut sum_floor)?;
+                Ok(HashSum { from, through, sum: u64::from_be_bytes(input.bytes.array()?) })
             })?,
             losses: self.list(|input| {
                 let cause = *LossCause::ALL.get(input.number::<usize>()?).ok_or_else(out_of_range)?;
-                let [doubted_from, start, end, doubted_to] = input.ascending(&mut Offset::default())?;
-                Ok(Loss { cause, offsets: start..end, doubted: doubted_from..doubted_to })
+                let [markers_from, start, end, markers_to] = input.ascending(&mut Offset::default())?;
+                Ok(Loss { cause, offsets: start..end, with_markers: markers_from..markers_to })
             })?,
             fault: self.optional(Self::text)?,
             snapshot: self.optional(|input| {
@@ -214,7 +214,7 @@ impl In<'_> {
     fn list<T>(&mut self, mut get: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         let count: usize = self.number()?;
         let spare = self.spare_memory_bytes.checked_sub(count.saturating_mul(size_of::<T>()));
-        self.spare_memory_bytes = spare.ok_or_else(|| Malformed::new("it lists more than a digest can hold"))?;
+        self.spare_memory_bytes = spare.ok_or_else(|| Malformed::new("it lists more than a digest may have"))?;
         (0..count).map(|_| get(self)).collect()
     }
 }

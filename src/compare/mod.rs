@@ -1,16 +1,16 @@
 //! Where replicas differ, and which is best.
 //!
-//! Each copy is read once into a small [`Profile`], which a digest can store. Profiles are compared
-//! in pairs, and what they leave open is read again if both copies are here.
+//! Each replica is read once into a small [`ReplicaSummary`], which a digest can store. Summaries are compared
+//! in pairs. Offsets that they cannot prove equal are read again if both replicas are on disk here.
 
 pub mod digest;
+pub mod node;
+pub mod offset_set;
 mod pair;
-pub mod profile;
-mod profiler;
-pub mod ranges;
 mod rank;
 mod reread;
-pub mod side;
+mod summarizer;
+pub mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,34 +20,34 @@ use crate::format::Offset;
 use crate::format::names::TopicPartition;
 use crate::format::uuid::Uuid;
 use crate::store::Store;
-pub use pair::Fork;
+use node::{NodeSummary, Replica, Replicas};
+use offset_set::OffsetSet;
+pub use pair::Divergence;
 use pair::{Evidence, Relation};
-use profile::Profile;
-use ranges::Ranges;
 use rank::Rank;
-use reread::Local;
-use side::{Replica, Side};
+use reread::LocalReplica;
+use summary::ReplicaSummary;
 
 #[derive(Debug, Default)]
 pub struct Comparison<'a> {
-    pub partitions: Vec<Compared<'a>>,
-    /// Copies that no other side has.
+    pub partitions: Vec<ComparedPartition<'a>>,
+    /// Replicas that no other node has.
     pub unmatched: Vec<Unmatched<'a>>,
 }
 
 #[derive(Debug)]
-pub struct Compared<'a> {
+pub struct ComparedPartition<'a> {
     pub name: &'a TopicPartition,
     pub topic_id: Option<Uuid>,
     pub verdict: Verdict,
-    /// Where the copies fork, or else where the shortest ends.
-    pub first_difference: Option<Fork>,
-    /// Offsets whose contents could not be compared between some two copies.
-    pub unverified: Ranges,
+    /// Where the replicas diverge, or else where the shortest ends.
+    pub first_difference: Option<Divergence>,
+    /// Offsets whose contents could not be compared between two of the replicas.
+    pub unverified: OffsetSet,
     /// The node ids of the metadata quorum, if they are known.
     pub voters: Vec<i32>,
     /// Best first.
-    pub copies: Vec<Standing<'a>>,
+    pub replicas: Vec<RankedReplica<'a>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,28 +57,26 @@ pub enum Verdict {
     Diverged,
 }
 
-/// One copy, set against the others.
+/// One replica, compared with the others.
 #[derive(Debug)]
-pub struct Standing<'a> {
-    pub side: &'a Side,
+pub struct RankedReplica<'a> {
+    pub node: &'a NodeSummary,
     pub replica: &'a Replica,
     pub rank: Rank,
-    /// The offsets that only this copy has.
-    pub unique: Ranges,
-    /// A digest cannot count them among compaction's gaps.
+    /// The offsets that only this replica has.
+    pub unique: OffsetSet,
+    /// `None` for a digest of a compacted log, where not every offset has a record.
     pub unique_records: Option<u64>,
     pub unique_records_below_high_watermark: Option<u64>,
 }
 
 #[derive(Debug)]
 pub struct Unmatched<'a> {
-    pub side: &'a Side,
+    pub node: &'a NodeSummary,
     pub replica: &'a Replica,
-    /// A copy of this name exists, but of another topic.
+    /// Another node has a partition of this name, with another topic id.
     pub has_same_name: bool,
 }
-
-type Copies<'a> = Vec<(&'a Side, &'a Replica)>;
 
 impl Verdict {
     pub fn word(self) -> &'static str {
@@ -92,85 +90,93 @@ impl Comparison<'_> {
     }
 }
 
-pub fn compare<'a>(store: &Store, sides: &'a [Side]) -> Comparison<'a> {
-    let mut by_name: BTreeMap<&TopicPartition, Copies> = BTreeMap::new();
-    for side in sides {
-        side.replicas
+pub fn compare<'a>(store: &Store, nodes: &'a [NodeSummary]) -> Comparison<'a> {
+    let mut by_name: BTreeMap<&TopicPartition, Replicas> = BTreeMap::new();
+    for node in nodes {
+        node.replicas
             .iter()
-            .for_each(|replica| by_name.entry(&replica.profile.name).or_default().push((side, replica)));
+            .for_each(|replica| by_name.entry(&replica.summary.name).or_default().push((node, replica)));
     }
     let (mut groups, mut unmatched) = (Vec::new(), Vec::new());
     for by_id in by_name.into_values().map(by_topic_id) {
         let has_same_name = by_id.len() > 1;
-        for (topic_id, copies) in by_id {
-            match copies[..] {
-                [(side, replica)] => unmatched.push(Unmatched { side, replica, has_same_name }),
-                _ => groups.push((topic_id, copies)),
+        for (topic_id, replicas) in by_id {
+            match replicas[..] {
+                [(node, replica)] => unmatched.push(Unmatched { node, replica, has_same_name }),
+                _ => groups.push((topic_id, replicas)),
             }
         }
     }
-    let partitions = groups.par_iter().with_max_len(1).map(|(id, copies)| compare_copies(store, *id, copies)).collect();
+    let partitions =
+        groups.par_iter().with_max_len(1).map(|(id, replicas)| compare_replicas(store, *id, replicas)).collect();
     Comparison { partitions, unmatched }
 }
 
-/// A copy without an id belongs with the others, unless they have more than one.
-fn by_topic_id(copies: Copies) -> BTreeMap<Option<Uuid>, Copies> {
-    let ids: BTreeSet<_> = copies.iter().filter_map(|(_, replica)| replica.profile.topic_id).collect();
+/// A replica without an id belongs with the others, unless they have more than one.
+fn by_topic_id(replicas: Replicas) -> BTreeMap<Option<Uuid>, Replicas> {
+    let ids: BTreeSet<_> = replicas.iter().filter_map(|(_, replica)| replica.summary.topic_id).collect();
     let only_id = ids.first().copied().filter(|_| ids.len() == 1);
-    let mut groups: BTreeMap<_, Copies> = BTreeMap::new();
-    copies.into_iter().for_each(|copy| groups.entry(copy.1.profile.topic_id.or(only_id)).or_default().push(copy));
+    let mut groups: BTreeMap<_, Replicas> = BTreeMap::new();
+    replicas.into_iter().for_each(|entry| groups.entry(entry.1.summary.topic_id.or(only_id)).or_default().push(entry));
     groups
 }
 
-fn compare_copies<'a>(store: &Store, topic_id: Option<Uuid>, copies: &Copies<'a>) -> Compared<'a> {
-    let profiles: Vec<&Profile> = copies.iter().map(|(_, replica)| &replica.profile).collect();
-    let locals: Vec<_> = copies.iter().map(|(_, replica)| Local::open(store, replica)).collect();
-    let (ranks, voters) = rank::rank(copies);
-    let mut unique: Vec<_> =
-        profiles.iter().map(|own| Ranges::of(own.log_start_offset..own.real_end()).without(&own.lost())).collect();
-    let (mut first_fork, mut unverified) = (None::<Fork>, Ranges::default());
-    for (a, b) in (0..copies.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
-        let mut evidence = Evidence::of(profiles[a], profiles[b]);
+fn compare_replicas<'a>(store: &Store, topic_id: Option<Uuid>, replicas: &Replicas<'a>) -> ComparedPartition<'a> {
+    let summaries: Vec<&ReplicaSummary> = replicas.iter().map(|(_, replica)| &replica.summary).collect();
+    let locals: Vec<_> = replicas.iter().map(|(_, replica)| LocalReplica::open(store, replica)).collect();
+    let (ranks, voters) = rank::rank(replicas);
+    let mut unique: Vec<_> = summaries
+        .iter()
+        .map(|own| OffsetSet::of(own.log_start_offset..own.intact_end_offset()).without(&own.lost()))
+        .collect();
+    let (mut first_divergence, mut unverified) = (None::<Divergence>, OffsetSet::default());
+    for (a, b) in (0..replicas.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
+        let mut evidence = Evidence::of(summaries[a], summaries[b]);
         if let (Some(ours), Some(theirs)) = (&locals[a], &locals[b]) {
-            ours.settle(theirs, &mut evidence);
+            ours.verify(theirs, &mut evidence);
         }
-        let Relation { fork, unverified: open } = evidence.relation();
+        let Relation { divergence, unverified: open } = evidence.relation();
         unverified = unverified.iter().chain(open.iter()).collect();
-        first_fork = first_fork.into_iter().chain(fork).reduce(|one, other| Fork {
+        first_divergence = first_divergence.into_iter().chain(divergence).reduce(|one, other| Divergence {
             earliest: one.earliest.min(other.earliest),
             latest: one.latest.min(other.latest),
         });
         for (own, other) in [(a, b), (b, a)] {
-            // What the other's retention or compaction removed is not lacking there.
-            let shared_to = fork.map_or(ranks[other].tip.end_offset, |fork| fork.earliest);
-            unique[own] = unique[own].without(&Ranges::of(Offset::ZERO..shared_to).without(&profiles[other].lost()));
+            // What the other's retention or compaction removed does not count as missing from it.
+            let shared_to = divergence.map_or(ranks[other].log_end.end_offset, |divergence| divergence.earliest);
+            unique[own] =
+                unique[own].without(&OffsetSet::of(Offset::ZERO..shared_to).without(&summaries[other].lost()));
         }
     }
-    let ends = || ranks.iter().map(|rank| rank.tip.end_offset);
-    let shortest = ends().min().filter(|end| Some(*end) < ends().max()).map(|end| Fork { earliest: end, latest: end });
-    let standing = |(number, unique): (usize, Ranges)| {
-        let ((side, replica), local) = (copies[number], locals[number].as_ref());
-        let count = |ranges: &Ranges| count_records(&replica.profile, local, ranges);
-        let below = replica.profile.high_watermark.and_then(|offset| count(&unique.within(Offset::ZERO..offset)));
+    let ends = || ranks.iter().map(|rank| rank.log_end.end_offset);
+    let shortest =
+        ends().min().filter(|end| Some(*end) < ends().max()).map(|end| Divergence { earliest: end, latest: end });
+    let ranked = |(number, unique): (usize, OffsetSet)| {
+        let ((node, replica), local) = (replicas[number], locals[number].as_ref());
+        let count = |ranges: &OffsetSet| count_records(&replica.summary, local, ranges);
+        let below = replica.summary.high_watermark.and_then(|offset| count(&unique.within(Offset::ZERO..offset)));
         let (rank, unique_records) = (ranks[number], count(&unique));
-        Standing { side, replica, rank, unique, unique_records, unique_records_below_high_watermark: below }
+        RankedReplica { node, replica, rank, unique, unique_records, unique_records_below_high_watermark: below }
     };
-    let mut standings: Vec<_> = unique.into_iter().enumerate().map(standing).collect();
-    standings.sort_by_key(|standing| standing.rank.place.unwrap_or(usize::MAX));
-    Compared {
-        name: &profiles[0].name,
+    let mut ranking: Vec<_> = unique.into_iter().enumerate().map(ranked).collect();
+    ranking.sort_by_key(|ranked| ranked.rank.place.unwrap_or(usize::MAX));
+    ComparedPartition {
+        name: &summaries[0].name,
         topic_id,
-        verdict: first_fork.map(|_| Verdict::Diverged).or(shortest.map(|_| Verdict::Behind)).unwrap_or(Verdict::Same),
-        first_difference: first_fork.or(shortest),
+        verdict: first_divergence
+            .map(|_| Verdict::Diverged)
+            .or(shortest.map(|_| Verdict::Behind))
+            .unwrap_or(Verdict::Same),
+        first_difference: first_divergence.or(shortest),
         unverified,
         voters,
-        copies: standings,
+        replicas: ranking,
     }
 }
 
 /// Where nothing was compacted, each offset is one record.
-fn count_records(profile: &Profile, local: Option<&Local>, ranges: &Ranges) -> Option<u64> {
-    let cleaned = ranges.within(Offset::ZERO..profile.cleaned_below);
+fn count_records(summary: &ReplicaSummary, local: Option<&LocalReplica>, ranges: &OffsetSet) -> Option<u64> {
+    let cleaned = ranges.within(Offset::ZERO..summary.cleaned_below);
     let in_cleaned = if cleaned.offset_count() == 0 { 0 } else { local?.count_records(&cleaned)? };
-    Some(in_cleaned + ranges.within(profile.cleaned_below..Offset::MAX).offset_count())
+    Some(in_cleaned + ranges.within(summary.cleaned_below..Offset::MAX).offset_count())
 }

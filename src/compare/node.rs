@@ -1,12 +1,12 @@
-//! One side of a comparison: a node's copies, read from its disks or from its digest.
+//! One node of a comparison: its replicas, read from its disks or from its digest.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use super::profile::{Profile, Voter};
-use super::profiler;
+use super::summarizer;
+use super::summary::{ReplicaSummary, Voter};
 use crate::check::survey::Options;
 use crate::format::Offset;
 use crate::format::names::{self, PartitionDirKind, TopicPartition};
@@ -20,7 +20,7 @@ use crate::state::replay::{Replay, replay};
 use crate::store::Store;
 
 #[derive(Clone, Debug)]
-pub struct Side {
+pub struct NodeSummary {
     /// As typed.
     pub name: PathBuf,
     pub node_id: Option<i32>,
@@ -30,14 +30,17 @@ pub struct Side {
 
 #[derive(Clone, Debug)]
 pub struct Replica {
-    pub profile: Profile,
+    pub summary: ReplicaSummary,
     /// `None` in a digest.
     pub partition_dir: Option<PartitionPath>,
 }
 
-impl Side {
+/// The replicas of one partition, each with its node.
+pub type Replicas<'a> = Vec<(&'a NodeSummary, &'a Replica)>;
+
+impl NodeSummary {
     pub fn path_of(&self, replica: &Replica) -> PathBuf {
-        let in_digest = || self.name.join(replica.profile.name.to_string());
+        let in_digest = || self.name.join(replica.summary.name.to_string());
         replica.partition_dir.as_ref().map_or_else(in_digest, |partition_dir| partition_dir.path.clone())
     }
 }
@@ -46,13 +49,13 @@ pub fn cluster_id(node: &Node) -> Option<String> {
     node.dirs.iter().find_map(|dir| dir.meta()?.cluster_id.clone())
 }
 
-/// Reads all nodes at once. Their profiles get a mark wherever one of `digests` has one.
-pub fn read(store: &Store, nodes: &[(PathBuf, Node)], digests: &[Side], options: &Options) -> Vec<Side> {
-    let mut pins: HashMap<&TopicPartition, Vec<Offset>> = HashMap::new();
-    for Replica { profile, .. } in digests.iter().flat_map(|digest| &digest.replicas) {
-        pins.entry(&profile.name).or_default().extend(profile.marks.iter().map(|mark| mark.through));
+/// Reads all nodes at once. Their summaries get a hash sum wherever one of `digests` has one.
+pub fn read(store: &Store, nodes: &[(PathBuf, Node)], digests: &[NodeSummary], options: &Options) -> Vec<NodeSummary> {
+    let mut digest_offsets: HashMap<&TopicPartition, Vec<Offset>> = HashMap::new();
+    for Replica { summary, .. } in digests.iter().flat_map(|digest| &digest.replicas) {
+        digest_offsets.entry(&summary.name).or_default().extend(summary.sums.iter().map(|sum| sum.through));
     }
-    pins.values_mut().for_each(|pins| pins.sort_unstable());
+    digest_offsets.values_mut().for_each(|offsets| offsets.sort_unstable());
     let replay_of = |node: &Node| Some(replay(store, &PartitionDir::read(store, node.metadata_log()?).ok()?, None));
     let replays: Vec<_> = nodes.par_iter().map(|(_, node)| replay_of(node)).collect();
     let mut replay_by_dir = HashMap::new();
@@ -62,27 +65,32 @@ pub fn read(store: &Store, nodes: &[(PathBuf, Node)], digests: &[Side], options:
     let dirs = nodes.iter().flat_map(|(_, node)| &node.dirs);
     let directories: Vec<_> = dirs.map(|dir| LogDirScan::read(store, dir)).collect();
     let read_replica = |directory: &LogDirScan, at: &PartitionPath| {
-        // A directory that is being moved or removed is no replica, unless it was asked for by name.
+        // A directory that is being moved or removed is not a replica, unless it was named.
         if !options.covers(at) || (directory.dir.is_complete && at.name.kind != PartitionDirKind::Live) {
             return None;
         }
         let (name, replay) = (&at.name.partition, replay_by_dir.get(&directory.dir.path).copied());
         let is_compacted = is_compacted(&name.topic, directory, replay);
-        let mut profile =
-            profiler::profile(store, directory, at, is_compacted, pins.get(name).map_or(&[], Vec::as_slice));
+        let mut summary = summarizer::summarize(
+            store,
+            directory,
+            at,
+            is_compacted,
+            digest_offsets.get(name).map_or(&[], Vec::as_slice),
+        );
         if let Some(replay) = replay.filter(|_| at.name.is_metadata_log()) {
-            add_quorum(&mut profile, store, directory, at, replay);
+            add_quorum(&mut summary, store, directory, at, replay);
         }
-        Some(Replica { profile, partition_dir: Some(at.clone()) })
+        Some(Replica { summary, partition_dir: Some(at.clone()) })
     };
     let mut by_dir = each_partition_dir(&directories, read_replica).into_iter();
-    let side = |(name, node): &(PathBuf, Node)| Side {
+    let summary = |(name, node): &(PathBuf, Node)| NodeSummary {
         name: name.clone(),
         node_id: node.id(),
         cluster_id: cluster_id(node),
         replicas: by_dir.by_ref().take(node.dirs.len()).flatten().collect(),
     };
-    nodes.iter().map(side).collect()
+    nodes.iter().map(summary).collect()
 }
 
 fn is_compacted(topic: &str, directory: &LogDirScan, replay: Option<&Replay>) -> bool {
@@ -92,20 +100,26 @@ fn is_compacted(topic: &str, directory: &LogDirScan, replay: Option<&Replay>) ->
     [names::OFFSETS_TOPIC, names::TRANSACTIONS_TOPIC].contains(&topic) || (has_policy && topic != names::METADATA_TOPIC)
 }
 
-fn add_quorum(profile: &mut Profile, store: &Store, directory: &LogDirScan, at: &PartitionPath, replay: &Replay) {
-    profile.snapshot = replay.snapshot;
-    profile.directory_id = directory.dir.meta().and_then(|meta| meta.directory_id);
+fn add_quorum(
+    summary: &mut ReplicaSummary,
+    store: &Store,
+    directory: &LogDirScan,
+    at: &PartitionPath,
+    replay: &Replay,
+) {
+    summary.snapshot = replay.snapshot;
+    summary.directory_id = directory.dir.meta().and_then(|meta| meta.directory_id);
     for (&node_id, voter) in &replay.image.voter_details {
-        profile.voters.push(Voter { node_id, directory_id: Some(voter.directory_id).filter(|id| !id.is_reserved()) });
+        summary.voters.push(Voter { node_id, directory_id: Some(voter.directory_id).filter(|id| !id.is_reserved()) });
     }
-    if profile.voters.is_empty() {
+    if summary.voters.is_empty() {
         let state = QuorumState::parse(&store.read(&at.path.join(names::QUORUM_STATE)).unwrap_or_default());
         let listed = state.into_iter().flat_map(|state| state.voters).flatten();
-        profile.voters.extend(listed.map(|node_id| Voter { node_id, directory_id: None }));
+        summary.voters.extend(listed.map(|node_id| Voter { node_id, directory_id: None }));
     }
     if let Some(id) = replay.damaged_snapshots.first() {
-        profile.fault.get_or_insert(format!("The snapshot at offset {} is not whole", id.end_offset));
+        summary.fault.get_or_insert(format!("The snapshot at offset {} is damaged", id.end_offset));
     } else if !replay.is_complete {
-        profile.fault.get_or_insert(format!("It can be replayed only to offset {}", replay.end_offset));
+        summary.fault.get_or_insert(format!("It can be replayed only to offset {}", replay.end_offset));
     }
 }

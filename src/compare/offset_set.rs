@@ -1,16 +1,19 @@
 //! Sets of offsets.
 
-use crate::format::OffsetRange;
+use rangemap::RangeSet;
 
-/// Ascending ranges that do not touch.
+use crate::format::{Offset, OffsetRange};
+
+/// Unlike `RangeSet`, it accepts an empty range, and ignores it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ranges(Vec<OffsetRange>);
+pub struct OffsetSet(RangeSet<Offset>);
 
-impl Ranges {
+impl OffsetSet {
     pub fn of(range: OffsetRange) -> Self {
         Self::from_iter([range])
     }
 
+    /// Ascending, with adjacent ranges joined.
     pub fn iter(&self) -> impl Iterator<Item = OffsetRange> {
         self.0.iter().cloned()
     }
@@ -20,42 +23,20 @@ impl Ranges {
     }
 
     pub fn overlaps(&self, range: &OffsetRange) -> bool {
-        self.reaching(range).next().is_some()
+        self.0.overlaps(range)
     }
 
     pub fn within(&self, range: OffsetRange) -> Self {
-        self.reaching(&range).map(|own| own.start.max(range.start)..own.end.min(range.end)).collect()
+        self.0.intersection(&Self::of(range).0).collect()
     }
 
     pub fn without(&self, other: &Self) -> Self {
-        let mut kept = Vec::new();
-        for range in &self.0 {
-            let mut from = range.start;
-            for hole in other.reaching(range) {
-                kept.push(from..hole.start);
-                from = hole.end;
-            }
-            kept.push(from..range.end);
-        }
-        kept.into_iter().collect()
-    }
-
-    fn reaching(&self, range: &OffsetRange) -> impl Iterator<Item = &OffsetRange> {
-        self.0[self.0.partition_point(|own| own.end <= range.start)..].iter().take_while(|own| own.start < range.end)
+        self.0.iter().flat_map(|range| other.0.gaps(range)).collect()
     }
 }
 
-impl FromIterator<OffsetRange> for Ranges {
-    fn from_iter<Any: IntoIterator<Item = OffsetRange>>(any: Any) -> Self {
-        let mut ranges: Vec<_> = any.into_iter().filter(|range| !range.is_empty()).collect();
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|next, kept| {
-            let touches = next.start <= kept.end;
-            if touches {
-                kept.end = kept.end.max(next.end);
-            }
-            touches
-        });
-        Self(ranges)
+impl FromIterator<OffsetRange> for OffsetSet {
+    fn from_iter<Any: IntoIterator<Item = OffsetRange>>(ranges: Any) -> Self {
+        Self(ranges.into_iter().filter(|range| !range.is_empty()).collect())
     }
 }

@@ -1,25 +1,25 @@
-//! Whether two copies have one history, as far as their profiles tell.
+//! Whether two replicas have diverged, as far as their summaries show.
 
-use super::profile::{Mark, Profile, Run};
-use super::ranges::Ranges;
+use super::offset_set::OffsetSet;
+use super::summary::{EpochRange, HashSum, ReplicaSummary};
 use crate::format::{Offset, OffsetRange};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Relation {
-    pub fork: Option<Fork>,
-    /// Offsets before the fork that both copies have, whose contents were not compared.
-    pub unverified: Ranges,
+    pub divergence: Option<Divergence>,
+    /// Offsets before the divergence that both replicas have, whose contents were not compared.
+    pub unverified: OffsetSet,
 }
 
 /// The first offset at which two histories differ lies between these two, inclusive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Fork {
+pub struct Divergence {
     pub earliest: Offset,
     pub latest: Offset,
 }
 
-/// Where two profiles both have a mark.
-struct Meeting {
+/// An offset at which both summaries have a hash sum.
+struct CommonSum {
     /// Both sums cover the batches below this, and none that ends at or above `at`.
     covered_to: Offset,
     at: Offset,
@@ -28,51 +28,53 @@ struct Meeting {
 
 /// What the leader epochs and the hashes each show.
 pub struct Evidence {
-    pub by_epochs: Option<Fork>,
-    pub by_hashes: Option<Fork>,
-    /// What both copies have, less what the hashes prove equal.
-    pub unproven: Ranges,
+    pub by_epochs: Option<Divergence>,
+    pub by_hashes: Option<Divergence>,
+    /// What both replicas have, less what the hashes prove equal.
+    pub unproven: OffsetSet,
 }
 
 impl Evidence {
-    pub fn of(a: &Profile, b: &Profile) -> Self {
-        let shared = a.offsets.start.max(b.offsets.start)..a.real_end().min(b.real_end());
-        let doubted: Ranges = a.doubted().chain(b.doubted()).collect();
+    pub fn of(a: &ReplicaSummary, b: &ReplicaSummary) -> Self {
+        let shared = a.offsets.start.max(b.offsets.start)..a.intact_end_offset().min(b.intact_end_offset());
+        let with_markers: OffsetSet = a.with_markers().chain(b.with_markers()).collect();
         let (mut equal, mut by_hashes) = (Vec::new(), None);
-        for [before, after] in meetings(&a.marks, &b.marks).array_windows() {
+        for [before, after] in common_sums(&a.sums, &b.sums).array_windows() {
             let between = before.covered_to..after.at;
             if before.difference == after.difference {
                 equal.push(before.covered_to..after.covered_to);
-            } else if between.start >= a.cleaned_below.max(b.cleaned_below) && !doubted.overlaps(&between) {
+            } else if between.start >= a.cleaned_below.max(b.cleaned_below) && !with_markers.overlaps(&between) {
                 let latest = (between.end - 1).max(shared.start);
-                by_hashes.get_or_insert(Fork { earliest: between.start.max(shared.start).min(latest), latest });
+                by_hashes.get_or_insert(Divergence { earliest: between.start.max(shared.start).min(latest), latest });
             }
         }
-        let unproven = Ranges::of(shared.clone()).without(&equal.into_iter().collect()).without(&doubted);
-        Self { by_epochs: fork_of_epochs(&a.runs, &b.runs, &shared), by_hashes, unproven }
+        let unproven = OffsetSet::of(shared.clone()).without(&equal.into_iter().collect()).without(&with_markers);
+        Self { by_epochs: divergence_of_epochs(&a.epochs, &b.epochs, &shared), by_hashes, unproven }
     }
 
     /// A hash that differs around a change of leader is taken to differ because of it.
     pub fn relation(self) -> Relation {
-        let fork = match (self.by_epochs, self.by_hashes) {
+        let divergence = match (self.by_epochs, self.by_hashes) {
             (Some(epochs), Some(hashes)) if hashes.latest < epochs.earliest => Some(hashes),
-            (Some(epochs), Some(hashes)) => Some(Fork { latest: epochs.latest.min(hashes.latest), ..epochs }),
+            (Some(epochs), Some(hashes)) => Some(Divergence { latest: epochs.latest.min(hashes.latest), ..epochs }),
             (epochs, hashes) => epochs.or(hashes),
         };
         Relation {
-            fork,
-            unverified: self.unproven.within(Offset::ZERO..fork.map_or(Offset::MAX, |fork| fork.earliest)),
+            divergence,
+            unverified: self
+                .unproven
+                .within(Offset::ZERO..divergence.map_or(Offset::MAX, |divergence| divergence.earliest)),
         }
     }
 }
 
-fn meetings(mut a: &[Mark], mut b: &[Mark]) -> Vec<Meeting> {
-    let mut meetings = Vec::new();
+fn common_sums(mut a: &[HashSum], mut b: &[HashSum]) -> Vec<CommonSum> {
+    let mut common_sums = Vec::new();
     while let ([ours, our_rest @ ..], [theirs, their_rest @ ..]) = (a, b) {
         let at = ours.from.max(theirs.from);
         if at <= ours.through.min(theirs.through) {
             let (covered_to, difference) = (ours.from.min(theirs.from), ours.sum.wrapping_sub(theirs.sum));
-            meetings.push(Meeting { covered_to, at, difference });
+            common_sums.push(CommonSum { covered_to, at, difference });
         }
         if ours.through <= theirs.through {
             a = our_rest;
@@ -81,26 +83,26 @@ fn meetings(mut a: &[Mark], mut b: &[Mark]) -> Vec<Meeting> {
             b = their_rest;
         }
     }
-    meetings
+    common_sums
 }
 
-/// Epochs only rise. So where one copy starts an epoch and the other goes on in an older one, they have forked.
-fn fork_of_epochs(a: &[Run], b: &[Run], shared: &OffsetRange) -> Option<Fork> {
-    let overtakes = |ours: &[Run], theirs: &[Run]| {
-        let is_ahead = |run: &&Run| {
-            let other = theirs.get(theirs.partition_point(|other| other.offsets.end <= run.offsets.start));
-            other.is_some_and(|other| other.epoch < run.epoch)
+/// Epochs only rise. So where one replica starts an epoch and the other goes on in an older one, they have diverged.
+fn divergence_of_epochs(a: &[EpochRange], b: &[EpochRange], shared: &OffsetRange) -> Option<Divergence> {
+    let overtakes = |ours: &[EpochRange], theirs: &[EpochRange]| {
+        let is_ahead = |range: &&EpochRange| {
+            let other = theirs.get(theirs.partition_point(|other| other.offsets.end <= range.offsets.start));
+            other.is_some_and(|other| other.epoch < range.epoch)
         };
-        ours.iter().find(is_ahead).map(|run| run.offsets.start)
+        ours.iter().find(is_ahead).map(|range| range.offsets.start)
     };
     let latest = overtakes(a, b).into_iter().chain(overtakes(b, a)).min()?;
-    let agreed_to = |run: &Run| {
+    let agreed_to = |range: &EpochRange| {
         let other =
-            b.get(b.partition_point(|other| other.epoch < run.epoch)).filter(|other| other.epoch == run.epoch)?;
-        Some(run.offsets.end.min(other.offsets.end)).filter(|end| *end <= latest)
+            b.get(b.partition_point(|other| other.epoch < range.epoch)).filter(|other| other.epoch == range.epoch)?;
+        Some(range.offsets.end.min(other.offsets.end)).filter(|end| *end <= latest)
     };
-    // Without an epoch in common, either may have forked at the first epoch that it has.
-    let first_epoch = || a.first().into_iter().chain(b.first()).map(|run| run.offsets.start).min();
+    // Without an epoch in common, either may have diverged at the first epoch that it has.
+    let first_epoch = || a.first().into_iter().chain(b.first()).map(|range| range.offsets.start).min();
     let earliest = a.iter().filter_map(agreed_to).max().or_else(first_epoch)?;
-    Some(Fork { earliest: earliest.max(shared.start).min(latest), latest })
+    Some(Divergence { earliest: earliest.max(shared.start).min(latest), latest })
 }

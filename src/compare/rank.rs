@@ -1,56 +1,57 @@
-//! Orders copies as Kafka would: by the last batch's epoch, then by offset.
+//! Orders replicas as Kafka would: by the last batch's epoch, then by offset.
 
-use super::Copies;
-use super::profile::{Profile, Voter};
+use super::node::Replicas;
+use super::summary::{ReplicaSummary, Voter};
 use crate::format::{LeaderEpoch, Offset};
 
-/// Where a copy's history ends. The greater one wins.
+/// The last leader epoch and the log end offset. The greater one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Tip {
+pub struct LogEnd {
     pub epoch: Option<LeaderEpoch>,
     pub end_offset: Offset,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rank {
-    pub tip: Tip,
-    /// 1 for the best, and shared by equals. A metadata log that is no voter's has none.
+    pub log_end: LogEnd,
+    /// 1 for the best, and shared by equals. An observer's metadata log has none.
     pub place: Option<usize>,
     /// Only for a metadata log, where its node and the quorum are known.
     pub is_voter: Option<bool>,
 }
 
-/// Each copy's rank, and the ids of the voters as the newest log that lists any has them.
-pub fn rank(copies: &Copies) -> (Vec<Rank>, Vec<i32>) {
-    let profiles = || copies.iter().map(|(_, replica)| &replica.profile);
-    let tips: Vec<_> = profiles().map(|profile| tip(profile, profiles())).collect();
-    let listing = profiles().zip(&tips).filter(|(profile, _)| !profile.voters.is_empty());
-    let voters = listing.max_by_key(|(_, tip)| **tip).map(|(profile, _)| profile.voters.as_slice());
+/// Each replica's rank, and the ids of the voters as the newest log that lists any has them.
+pub fn rank(replicas: &Replicas) -> (Vec<Rank>, Vec<i32>) {
+    let summaries = || replicas.iter().map(|(_, replica)| &replica.summary);
+    let log_ends: Vec<_> = summaries().map(|summary| log_end(summary, summaries())).collect();
+    let listing = summaries().zip(&log_ends).filter(|(summary, _)| !summary.voters.is_empty());
+    let voters = listing.max_by_key(|(_, log_end)| **log_end).map(|(summary, _)| summary.voters.as_slice());
     let is_voter = |number: usize| {
-        let (side, replica) = copies[number];
-        let (node_id, directory_id) = (side.node_id?, replica.profile.directory_id);
+        let (node, replica) = replicas[number];
+        let (node_id, directory_id) = (node.node_id?, replica.summary.directory_id);
         let is_same_disk = |voter: &Voter| voter.directory_id.zip(directory_id).is_none_or(|(a, b)| a == b);
         Some(voters?.iter().any(|voter| voter.node_id == node_id && is_same_disk(voter)))
     };
-    let merit =
-        |number: usize| (is_voter(number) != Some(false)).then(|| (tips[number], copies[number].1.profile.is_intact()));
-    let merits: Vec<_> = (0..copies.len()).map(merit).collect();
+    let sort_key = |number: usize| {
+        (is_voter(number) != Some(false)).then(|| (log_ends[number], replicas[number].1.summary.is_intact()))
+    };
+    let sort_keys: Vec<_> = (0..replicas.len()).map(sort_key).collect();
     let rank = |number: usize| Rank {
-        tip: tips[number],
-        place: merits[number].map(|own| 1 + merits.iter().flatten().filter(|other| **other > own).count()),
+        log_end: log_ends[number],
+        place: sort_keys[number].map(|own| 1 + sort_keys.iter().flatten().filter(|other| **other > own).count()),
         is_voter: is_voter(number),
     };
-    ((0..copies.len()).map(rank).collect(), voters.into_iter().flatten().map(|voter| voter.node_id).collect())
+    ((0..replicas.len()).map(rank).collect(), voters.into_iter().flatten().map(|voter| voter.node_id).collect())
 }
 
-fn tip<'a>(profile: &Profile, all: impl Iterator<Item = &'a Profile>) -> Tip {
-    let end_offset = profile.real_end();
-    let in_log = Tip { epoch: profile.epoch_below(end_offset), end_offset };
-    match profile.snapshot.map(|id| Tip { epoch: Some(id.epoch), end_offset: id.end_offset }) {
+fn log_end<'a>(summary: &ReplicaSummary, all: impl Iterator<Item = &'a ReplicaSummary>) -> LogEnd {
+    let end_offset = summary.intact_end_offset();
+    let in_log = LogEnd { epoch: summary.epoch_below(end_offset), end_offset };
+    match summary.snapshot.map(|id| LogEnd { epoch: Some(id.epoch), end_offset: id.end_offset }) {
         Some(in_snapshot) if in_log.epoch.is_some() || in_snapshot.end_offset >= end_offset => in_log.max(in_snapshot),
-        // Retention may have taken every batch. The other copies then tell the epoch.
+        // Retention may have deleted every batch. The other replicas then tell the epoch.
         _ if in_log.epoch.is_none() => {
-            Tip { epoch: all.filter_map(|other| other.epoch_below(end_offset)).max(), end_offset }
+            LogEnd { epoch: all.filter_map(|other| other.epoch_below(end_offset)).max(), end_offset }
         }
         _ => in_log,
     }

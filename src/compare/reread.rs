@@ -1,28 +1,28 @@
-//! Settles what profiles leave open, by reading those offsets again.
+//! Reads again the offsets that two summaries cannot prove equal, and compares their batches.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::pair::{Evidence, Fork};
-use super::profiler::{hash, is_marker, was_rewritten};
-use super::ranges::Ranges;
-use super::side::Replica;
+use super::node::Replica;
+use super::offset_set::OffsetSet;
+use super::pair::{Divergence, Evidence};
+use super::summarizer::{hash, is_marker, was_rewritten};
 use crate::format::{Offset, OffsetRange};
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
 
-/// So many of one copy's batches are held while the other is read.
+/// This many of one replica's batches are kept in memory while the other is read.
 const BATCHES_AT_ONCE: usize = 1 << 17;
 
-/// A copy that is on a disk here.
-pub struct Local<'a> {
+/// A replica that is on a disk here.
+pub struct LocalReplica<'a> {
     store: &'a Store,
     partition_dir: PartitionDir,
     cleaned_below: Offset,
 }
 
-struct Print {
+struct BatchIdentity {
     offsets: OffsetRange,
     /// Only while the batch is sure to be as its leader wrote it.
     hash: Option<u64>,
@@ -30,31 +30,31 @@ struct Print {
     producer_id: Option<i64>,
 }
 
-impl<'a> Local<'a> {
+impl<'a> LocalReplica<'a> {
     pub fn open(store: &'a Store, replica: &Replica) -> Option<Self> {
         let partition_dir = PartitionDir::read(store, replica.partition_dir.as_ref()?).ok()?;
-        Some(Self { store, partition_dir, cleaned_below: replica.profile.cleaned_below })
+        Some(Self { store, partition_dir, cleaned_below: replica.summary.cleaned_below })
     }
 
     /// Compares the batches that the hashes did not prove equal. What cannot be read stays unproven.
-    pub fn settle(&self, other: &Self, evidence: &mut Evidence) {
-        let end = evidence.by_epochs.map_or(Offset::MAX, |fork| fork.earliest);
-        let mut settled = Vec::new();
+    pub fn verify(&self, other: &Self, evidence: &mut Evidence) {
+        let end = evidence.by_epochs.map_or(Offset::MAX, |divergence| divergence.earliest);
+        let mut verified = Vec::new();
         for range in evidence.unproven.within(Offset::ZERO..end).iter() {
             match self.first_difference(other, range.clone()) {
-                Some(Continue(())) => settled.push(range),
+                Some(Continue(())) => verified.push(range),
                 Some(Break(offset)) => {
-                    settled.push(range);
-                    evidence.by_hashes = Some(Fork { earliest: offset, latest: offset });
+                    verified.push(range);
+                    evidence.by_hashes = Some(Divergence { earliest: offset, latest: offset });
                     break;
                 }
                 None => {}
             }
         }
-        evidence.unproven = evidence.unproven.without(&settled.into_iter().collect());
+        evidence.unproven = evidence.unproven.without(&verified.into_iter().collect());
     }
 
-    pub fn count_records(&self, ranges: &Ranges) -> Option<u64> {
+    pub fn count_records(&self, ranges: &OffsetSet) -> Option<u64> {
         let mut count = 0;
         for range in ranges.iter() {
             self.each_batch(&range, |walker, batch| {
@@ -69,7 +69,7 @@ impl<'a> Local<'a> {
         while !range.is_empty() {
             let (mut ours, mut part, mut found) = (Vec::new(), range.clone(), Continue(()));
             self.each_batch(&range, |walker, batch| {
-                ours.push(self.print(walker, batch));
+                ours.push(self.identify(walker, batch));
                 if ours.len() < BATCHES_AT_ONCE {
                     return Continue(());
                 }
@@ -77,7 +77,7 @@ impl<'a> Local<'a> {
                 Break(())
             })?;
             other.each_batch(&part, |walker, batch| {
-                let theirs = other.print(walker, batch);
+                let theirs = other.identify(walker, batch);
                 let reaching = &ours[ours.partition_point(|own| own.offsets.end <= theirs.offsets.start)..];
                 let mut beside = reaching.iter().take_while(|own| own.offsets.start < theirs.offsets.end);
                 if let Some(own) = beside.find(|own| own.differs_from(&theirs)) {
@@ -93,7 +93,7 @@ impl<'a> Local<'a> {
         Some(Continue(()))
     }
 
-    /// `None` if a segment cannot be opened. Batches that repeat offsets are left out, as in a profile.
+    /// `None` if a segment cannot be opened. Batches that repeat offsets are left out, as in a summary.
     fn each_batch(
         &self,
         range: &OffsetRange,
@@ -114,19 +114,19 @@ impl<'a> Local<'a> {
         walked.ok()
     }
 
-    fn print(&self, walker: &mut Walker, batch: &Batch) -> Print {
+    fn identify(&self, walker: &mut Walker, batch: &Batch) -> BatchIdentity {
         let header = &batch.header;
-        // Among gaps, neither a trimmed wrapper nor a marker from salvage shows what it is.
-        let is_doubted = header.base_offset < self.cleaned_below && (header.is_wrapper() || is_marker(header));
-        Print {
+        // In a compacted range, a wrapper may have been trimmed and a marker replaced, with nothing to show it.
+        let is_uncertain = header.base_offset < self.cleaned_below && (header.is_wrapper() || is_marker(header));
+        BatchIdentity {
             offsets: header.base_offset..header.next_offset(),
-            hash: (!is_doubted && !was_rewritten(header)).then(|| hash(walker, batch)),
-            producer_id: (!is_doubted && header.leader_epoch.is_set()).then_some(header.producer_id),
+            hash: (!is_uncertain && !was_rewritten(header)).then(|| hash(walker, batch)),
+            producer_id: (!is_uncertain && header.leader_epoch.is_set()).then_some(header.producer_id),
         }
     }
 }
 
-impl Print {
+impl BatchIdentity {
     fn differs_from(&self, other: &Self) -> bool {
         match (self.hash.zip(other.hash), self.producer_id.zip(other.producer_id)) {
             (Some((ours, theirs)), _) => ours != theirs,

@@ -1,6 +1,6 @@
-//! Reads one copy of a partition into its profile, in memory that does not grow with its batches.
+//! Reads one replica of a partition into its summary, in memory that does not grow with its batches.
 
-use super::profile::{Loss, LossCause, Mark, Profile, Run};
+use super::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary};
 use crate::format::batch::{Header, OFFSET_LIMIT};
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::{LeaderEpoch, Offset, OffsetRange, identity};
@@ -13,10 +13,10 @@ use crate::scan::walker::{Batch, Item, Walker};
 use crate::state::caveat::is_unfinished_write;
 use crate::store::Store;
 
-/// Of the multiples of each power of two, so many get a mark, counted back from the log end.
-const MARKS_PER_SCALE: i64 = 8;
+/// For each power of two, this many of its multiples before the log end get a hash sum.
+const SUMS_PER_SCALE: i64 = 8;
 /// The oldest are forgotten. Hashes still cover their batches.
-const MOST_RUNS: usize = 1 << 14;
+const MOST_EPOCHS: usize = 1 << 14;
 /// Later ones widen the last.
 const MOST_LOSSES: usize = 1000;
 
@@ -24,7 +24,7 @@ const MOST_LOSSES: usize = 1000;
 pub fn hash(walker: &mut Walker, batch: &Batch) -> u64 {
     let header = &batch.header;
     let marker = is_marker(header).then(|| walker.marker(batch.position, header).ok().flatten()).flatten();
-    // A marker that stands in for a lost one has another time, and means the same.
+    // A replacement marker has another timestamp than the lost one, but the same meaning.
     let contents = match marker {
         Some(marker) => [header.producer_id, marker.outcome as i64],
         None => [header.crc.into(), header.length.into()],
@@ -47,37 +47,37 @@ pub fn was_rewritten(header: &Header) -> bool {
     header.shows_compaction() || (!header.is_legacy() && !header.leader_epoch.is_set())
 }
 
-/// `pins` ascend, and get marks too: they are where a digest has its own.
-pub fn profile(
+/// `digest_offsets` ascend, and get hash sums too, so that the result can be compared with a digest.
+pub fn summarize(
     store: &Store,
     directory: &LogDirScan,
     at: &PartitionPath,
     is_compacted: bool,
-    pins: &[Offset],
-) -> Profile {
+    digest_offsets: &[Offset],
+) -> ReplicaSummary {
     let stored = |kind| directory.stored(kind, &at.name).filter(|offset| (Offset::ZERO..OFFSET_LIMIT).contains(offset));
     let listed = PartitionDir::read(store, at);
     let fault = listed.as_ref().err().map(|cause| format!("The directory cannot be read: {cause}"));
     let partition_dir = listed.unwrap_or_else(|_| PartitionDir::empty(at));
     let start = partition_dir.segments.first().map_or(Offset::ZERO, |first| first.base_offset);
     let topic_id = store.read(&at.path.join(names::PARTITION_METADATA)).unwrap_or_default();
-    let mut profiler = Profiler {
-        profile: Profile {
+    let mut summarizer = Summarizer {
+        summary: ReplicaSummary {
             name: at.name.partition.clone(),
             topic_id: identity::parse_topic_id(&topic_id).ok(),
             offsets: start..start,
             log_start_offset: Offset::ZERO,
             high_watermark: stored(CheckpointKind::HighWatermark),
             cleaned_below: Offset::ZERO,
-            runs: Vec::new(),
-            marks: Vec::new(),
+            epochs: Vec::new(),
+            sums: Vec::new(),
             losses: Vec::new(),
             fault,
             snapshot: None,
             voters: Vec::new(),
             directory_id: None,
         },
-        pins,
+        digest_offsets,
         sum: 0,
         summed_to: start,
         thin_at: 0,
@@ -86,19 +86,19 @@ pub fn profile(
         markers_from: start,
         gap_among_markers: None,
     };
-    profiler.read(store, &partition_dir, [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(stored));
-    let mut profile = profiler.finish(is_compacted || stored(CheckpointKind::Cleaner).is_some());
+    summarizer.read(store, &partition_dir, [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(stored));
+    let mut summary = summarizer.finish(is_compacted || stored(CheckpointKind::Cleaner).is_some());
     let log_start_offset = stored(CheckpointKind::LogStart).unwrap_or_default();
-    profile.log_start_offset = log_start_offset.clamp(profile.offsets.start, profile.offsets.end);
-    profile
+    summary.log_start_offset = log_start_offset.clamp(summary.offsets.start, summary.offsets.end);
+    summary
 }
 
-struct Profiler<'a> {
-    profile: Profile,
-    pins: &'a [Offset],
+struct Summarizer<'a> {
+    summary: ReplicaSummary,
+    digest_offsets: &'a [Offset],
     sum: u64,
     summed_to: Offset,
-    /// How many marks may gather before they are thinned.
+    /// The number of hash sums at which most of them are dropped.
     thin_at: usize,
     /// Only at the log end is it known whether compaction explains them.
     gaps: Vec<Loss>,
@@ -109,7 +109,7 @@ struct Profiler<'a> {
     gap_among_markers: Option<Offset>,
 }
 
-impl Profiler<'_> {
+impl Summarizer<'_> {
     fn read(
         &mut self,
         store: &Store,
@@ -136,10 +136,10 @@ impl Profiler<'_> {
                     Item::Damage(damage)
                         if files.next_base_offset.is_none()
                             && is_unfinished_write(&damage)
-                            && self.profile.offsets.end.max(files.base_offset) >= flushed_to => {}
+                            && self.summary.offsets.end.max(files.base_offset) >= flushed_to => {}
                     Item::Damage(damage) => {
                         claimed_end = damage.lost_offsets(None).map_or(claimed_end, |lost| lost.end);
-                        self.pass_over(&file, &damage);
+                        self.skip_damage(&file, &damage);
                     }
                 }
             }
@@ -154,7 +154,7 @@ impl Profiler<'_> {
         self.skip_to(known_end);
     }
 
-    fn pass_over(&mut self, file: &str, damage: &Damage) {
+    fn skip_damage(&mut self, file: &str, damage: &Damage) {
         self.note_fault(file, damage);
         if self.damage != Some(LossCause::Unread) {
             self.damage = Some(if damage.is_certain() { LossCause::Damaged } else { LossCause::Unread });
@@ -162,7 +162,7 @@ impl Profiler<'_> {
     }
 
     fn note_fault(&mut self, file: &str, fault: impl std::fmt::Display) {
-        self.profile.fault.get_or_insert_with(|| format!("{file}: {fault}"));
+        self.summary.fault.get_or_insert_with(|| format!("{file}: {fault}"));
     }
 
     fn add(&mut self, file: &str, walker: &mut Walker, batch: &Batch) {
@@ -171,108 +171,114 @@ impl Profiler<'_> {
         if batch.stored.is_some() {
             self.note_fault(file, format_args!("The batch at position {position} has a damaged header"));
         }
-        if offsets.start < self.profile.offsets.end {
+        if offsets.start < self.summary.offsets.end {
             // Only a log's first batch may start below its segment's base offset.
-            if !self.profile.offsets.is_empty() {
+            if !self.summary.offsets.is_empty() {
                 return self.note_fault(file, format_args!("The batch at position {position} repeats offsets"));
             }
-            self.profile.offsets = offsets.start..offsets.start;
+            self.summary.offsets = offsets.start..offsets.start;
             (self.summed_to, self.markers_from) = (offsets.start, offsets.start);
         }
         self.skip_to(offsets.start);
-        (self.profile.offsets.end, self.damage) = (offsets.end, None);
+        (self.summary.offsets.end, self.damage) = (offsets.end, None);
         if header.ends_salvaged_gap() {
             let from = self.gap_among_markers.unwrap_or(offsets.start);
             self.gaps.truncate(self.gaps.partition_point(|gap| gap.offsets.start < from));
-            let doubted = self.markers_from..offsets.end;
-            record(&mut self.profile.losses, Loss { cause: LossCause::Salvaged, offsets: from..offsets.end, doubted });
+            let with_markers = self.markers_from..offsets.end;
+            record(
+                &mut self.summary.losses,
+                Loss { cause: LossCause::Salvaged, offsets: from..offsets.end, with_markers },
+            );
         } else {
-            self.add_to_runs(header.leader_epoch, &offsets);
-            self.mark(header.last_offset);
+            self.add_to_epochs(header.leader_epoch, &offsets);
+            self.add_sum(header.last_offset);
             (self.sum, self.summed_to) = (self.sum.wrapping_add(hash(walker, batch)), offsets.end);
             if was_rewritten(header) {
-                self.profile.cleaned_below = offsets.end;
+                self.summary.cleaned_below = offsets.end;
             }
         }
         if !is_marker(header) {
             (self.markers_from, self.gap_among_markers) = (offsets.end, None);
         } else if let Some(gap) = self.gaps.last_mut().filter(|_| self.gap_among_markers.is_some()) {
-            gap.doubted.end = offsets.end;
-        } else if let Some(loss) = self.profile.losses.last_mut()
-            && (loss.cause, loss.doubted.end) == (LossCause::Salvaged, offsets.start)
+            gap.with_markers.end = offsets.end;
+        } else if let Some(loss) = self.summary.losses.last_mut()
+            && (loss.cause, loss.with_markers.end) == (LossCause::Salvaged, offsets.start)
         {
-            loss.doubted.end = offsets.end;
+            loss.with_markers.end = offsets.end;
         }
     }
 
     fn skip_to(&mut self, offset: Offset) {
-        let offsets = self.profile.offsets.end..offset;
+        let offsets = self.summary.offsets.end..offset;
         if offsets.is_empty() {
             return;
         }
-        self.profile.offsets.end = offset;
-        let loss = Loss { cause: self.damage.unwrap_or(LossCause::Missing), doubted: offsets.clone(), offsets };
+        self.summary.offsets.end = offset;
+        let loss = Loss { cause: self.damage.unwrap_or(LossCause::Missing), with_markers: offsets.clone(), offsets };
         if self.damage.is_some() {
-            record(&mut self.profile.losses, loss);
+            record(&mut self.summary.losses, loss);
         } else {
             self.gap_among_markers.get_or_insert(loss.offsets.start);
             record(&mut self.gaps, loss);
         }
     }
 
-    fn add_to_runs(&mut self, epoch: LeaderEpoch, offsets: &OffsetRange) {
-        let runs = &mut self.profile.runs;
-        match runs.last_mut() {
+    fn add_to_epochs(&mut self, epoch: LeaderEpoch, offsets: &OffsetRange) {
+        let epochs = &mut self.summary.epochs;
+        match epochs.last_mut() {
             _ if !epoch.is_set() => {}
-            Some(run) if run.epoch == epoch => run.offsets.end = offsets.end,
-            _ => runs.push(Run { epoch, offsets: offsets.clone() }),
+            Some(range) if range.epoch == epoch => range.offsets.end = offsets.end,
+            _ => epochs.push(EpochRange { epoch, offsets: offsets.clone() }),
         }
-        if runs.len() > MOST_RUNS {
-            runs.drain(..MOST_RUNS / 2);
-        }
-    }
-
-    fn mark(&mut self, through: Offset) {
-        self.profile.marks.push(Mark { from: self.summed_to, through, sum: self.sum });
-        if self.profile.marks.len() > self.thin_at {
-            self.thin_marks();
+        if epochs.len() > MOST_EPOCHS {
+            epochs.drain(..MOST_EPOCHS / 2);
         }
     }
 
-    /// Every copy keeps the same round offsets, so that copies of different lengths still have marks in common.
-    fn thin_marks(&mut self) {
-        let Profile { marks, runs, offsets, .. } = &mut self.profile;
-        marks.retain(|mark| {
-            // The largest power of two that has a multiple in the mark.
-            let scale = 1 << ((mark.from - 1).0.max(0) ^ mark.through.0).max(1).ilog2();
-            let holds = |offset: Offset| offset <= mark.through;
-            let next_run = runs.get(runs.partition_point(|run| run.offsets.start < mark.from));
-            mark.from == offsets.start
-                || (offsets.end - mark.through) / MARKS_PER_SCALE < scale
-                || next_run.is_some_and(|run| holds(run.offsets.start))
-                || self.pins.get(self.pins.partition_point(|pin| *pin < mark.from)).is_some_and(|pin| holds(*pin))
+    fn add_sum(&mut self, through: Offset) {
+        self.summary.sums.push(HashSum { from: self.summed_to, through, sum: self.sum });
+        if self.summary.sums.len() > self.thin_at {
+            self.thin_sums();
+        }
+    }
+
+    /// Every replica keeps the same round offsets, so that replicas of different lengths still have sums in common.
+    fn thin_sums(&mut self) {
+        let ReplicaSummary { sums, epochs, offsets, .. } = &mut self.summary;
+        sums.retain(|sum| {
+            // The largest power of two that has a multiple in this range.
+            let scale = 1 << ((sum.from - 1).0.max(0) ^ sum.through.0).max(1).ilog2();
+            let reaches = |offset: Offset| offset <= sum.through;
+            let next_epoch = epochs.get(epochs.partition_point(|range| range.offsets.start < sum.from));
+            sum.from == offsets.start
+                || (offsets.end - sum.through) / SUMS_PER_SCALE < scale
+                || next_epoch.is_some_and(|range| reaches(range.offsets.start))
+                || self
+                    .digest_offsets
+                    .get(self.digest_offsets.partition_point(|wanted| *wanted < sum.from))
+                    .is_some_and(|wanted| reaches(*wanted))
         });
-        self.thin_at = 4096 + 2 * marks.len();
+        self.thin_at = 4096 + 2 * sums.len();
     }
 
-    fn finish(mut self, is_compacted: bool) -> Profile {
-        self.thin_marks();
-        let mut profile = self.profile;
-        profile.marks.push(Mark { from: self.summed_to, through: self.summed_to, sum: self.sum });
-        if is_compacted || profile.cleaned_below > Offset::ZERO {
-            profile.cleaned_below =
-                profile.cleaned_below.max(self.gaps.last().map_or(Offset::ZERO, |gap| gap.doubted.end));
+    fn finish(mut self, is_compacted: bool) -> ReplicaSummary {
+        self.thin_sums();
+        let mut summary = self.summary;
+        summary.sums.push(HashSum { from: self.summed_to, through: self.summed_to, sum: self.sum });
+        if is_compacted || summary.cleaned_below > Offset::ZERO {
+            summary.cleaned_below =
+                summary.cleaned_below.max(self.gaps.last().map_or(Offset::ZERO, |gap| gap.with_markers.end));
         } else {
-            profile.losses.extend(self.gaps);
-            profile.losses.sort_by_key(|loss| loss.offsets.start);
+            summary.losses.extend(self.gaps);
+            summary.losses.sort_by_key(|loss| loss.offsets.start);
         }
-        profile
+        summary
     }
 }
 
 fn record(losses: &mut Vec<Loss>, loss: Loss) {
     match losses.get_mut(MOST_LOSSES - 1) {
-        Some(last) => (last.offsets.end, last.doubted.end) = (loss.offsets.end, loss.doubted.end),
+        Some(last) => (last.offsets.end, last.with_markers.end) = (loss.offsets.end, loss.with_markers.end),
         None => losses.push(loss),
     }
 }

@@ -1,12 +1,12 @@
-//! What is kept of one copy of a partition: enough to compare it, and nothing of its records.
+//! What is kept of one replica of a partition: enough to compare it, and nothing of its records.
 
-use super::ranges::Ranges;
+use super::offset_set::OffsetSet;
 use crate::format::names::{METADATA_TOPIC, SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Profile {
+pub struct ReplicaSummary {
     pub name: TopicPartition,
     pub topic_id: Option<Uuid>,
     /// From the first segment to the log end.
@@ -15,42 +15,42 @@ pub struct Profile {
     pub high_watermark: Option<Offset>,
     /// Below this the cleaner may have removed or rewritten batches.
     pub cleaned_below: Offset,
-    pub runs: Vec<Run>,
-    pub marks: Vec<Mark>,
+    pub epochs: Vec<EpochRange>,
+    pub sums: Vec<HashSum>,
     pub losses: Vec<Loss>,
     /// The first thing found wrong, whether or not it cost any offsets.
     pub fault: Option<String>,
-    /// The rest is for the metadata log. This is its newest whole snapshot.
+    /// The rest is for the metadata log. This is its newest valid snapshot.
     pub snapshot: Option<SnapshotId>,
     /// Empty where they are not known.
     pub voters: Vec<Voter>,
-    /// Of the log directory that holds it.
+    /// Of the log directory that it is in.
     pub directory_id: Option<Uuid>,
 }
 
-/// Batches in a row with one leader epoch. Batches without an epoch are in no run.
+/// Consecutive batches with one leader epoch. Batches without an epoch are in no such range.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Run {
+pub struct EpochRange {
     pub epoch: LeaderEpoch,
     pub offsets: OffsetRange,
 }
 
 /// The sum of the hashes of all batches that end before any offset from `from` to `through`. The
-/// difference of two marks covers only the batches between them, wherever the log starts.
+/// difference of two sums covers only the batches between them, wherever the log starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark {
+pub struct HashSum {
     pub from: Offset,
     pub through: Offset,
     pub sum: u64,
 }
 
-/// Offsets that a copy should have, and lacks.
+/// Offsets that a replica should have, and lacks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loss {
     pub cause: LossCause,
     pub offsets: OffsetRange,
-    /// With the transaction markers beside it, which salvage may have written.
-    pub doubted: OffsetRange,
+    /// The offsets, widened by the adjacent transaction markers, which salvage may have written.
+    pub with_markers: OffsetRange,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +78,7 @@ impl LossCause {
     }
 }
 
-impl Profile {
+impl ReplicaSummary {
     pub fn is_metadata_log(&self) -> bool {
         self.name.topic == METADATA_TOPIC
     }
@@ -87,23 +87,25 @@ impl Profile {
         self.losses.is_empty() && self.fault.is_none()
     }
 
-    pub fn lost(&self) -> Ranges {
+    pub fn lost(&self) -> OffsetSet {
         self.losses.iter().map(|loss| loss.offsets.clone()).collect()
     }
 
-    pub fn doubted(&self) -> impl Iterator<Item = OffsetRange> {
-        self.losses.iter().map(|loss| loss.doubted.clone())
+    pub fn with_markers(&self) -> impl Iterator<Item = OffsetRange> {
+        self.losses.iter().map(|loss| loss.with_markers.clone())
     }
 
-    /// The log end, less any lost offsets just before it, and the markers that may stand in for them.
-    pub fn real_end(&self) -> Offset {
-        let tail = Ranges::from_iter(self.doubted()).iter().find(|doubted| doubted.contains(&(self.offsets.end - 1)));
+    /// The log end offset, without any lost offsets just before it, or the replacement markers among them.
+    pub fn intact_end_offset(&self) -> Offset {
+        let tail = OffsetSet::from_iter(self.with_markers())
+            .iter()
+            .find(|with_markers| with_markers.contains(&(self.offsets.end - 1)));
         let first_loss = tail.and_then(|tail| self.lost().within(tail).iter().next());
         first_loss.map_or(self.offsets.end, |lost| lost.start)
     }
 
     /// The epoch of the last batch below `offset` that has one.
     pub fn epoch_below(&self, offset: Offset) -> Option<LeaderEpoch> {
-        Some(self.runs[..self.runs.partition_point(|run| run.offsets.start < offset)].last()?.epoch)
+        Some(self.epochs[..self.epochs.partition_point(|range| range.offsets.start < offset)].last()?.epoch)
     }
 }

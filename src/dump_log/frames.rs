@@ -1,4 +1,4 @@
-//! Kafka's way through a segment: each length is believed, and nothing is searched for.
+//! Reads a segment as Kafka does: it trusts each length, and never searches for the next batch.
 
 use std::fmt::Display;
 
@@ -42,9 +42,9 @@ impl<'a> Frames<'a> {
         Ok((position + header.size_bytes() <= end).then_some(header))
     }
 
-    /// Kafka reads a whole magic 2 header, even where the length is too small for one.
+    /// Kafka reads a complete magic 2 header, even where the length is too small for one.
     #[inline(always)]
-    pub fn ensure_whole(&self, position: Position, header: &Header) -> Result<()> {
+    pub fn ensure_header_is_complete(&self, position: Position, header: &Header) -> Result<()> {
         if header.is_legacy() || position + HEADER_BYTES as u64 <= self.size_bytes() {
             return Ok(());
         }

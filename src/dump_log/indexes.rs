@@ -1,4 +1,4 @@
-//! `.index` and `.timeindex`, listed and held against their segment by Kafka's rules, which are
+//! `.index` and `.timeindex`, listed and compared with their segment by Kafka's rules, which are
 //! stricter than the ones that brokers follow.
 
 use super::frames::Frames;
@@ -33,9 +33,9 @@ pub fn dump_offsets(file: &JavaFile, options: &Options, out: &mut Output, report
     for entry in until_padding(OffsetEntry::parse_all(&index), |entry| entry.relative_offset) {
         let (offset, position) = (entry.offset(base_offset), position_in(&frames, file, entry.position)?);
         let header = frames.header(position, frames.size_bytes().min(position + reach))?.ok_or_else(|| {
-            file.error(format!("no whole batch of at most {reach} bytes starts at position {position}"))
+            file.error(format!("no complete batch of at most {reach} bytes starts at position {position}"))
         })?;
-        frames.ensure_whole(position, &header)?;
+        frames.ensure_header_is_complete(position, &header)?;
         if header.last_offset != offset {
             mismatches.push((offset.0, header.last_offset.0));
         }
@@ -135,7 +135,7 @@ fn look_up(index: &[u8], base_offset: Offset, offset: Offset) -> i32 {
     OffsetEntry::parse(&entries[low]).position
 }
 
-/// For each time entry Kafka frames the whole rest of the segment. This gives the same answers and
+/// For each time entry Kafka frames all the rest of the segment. This gives the same answers and
 /// failures, but remembers enough to stay linear.
 struct Finder<'a> {
     frames: Frames<'a>,
@@ -154,7 +154,7 @@ impl Finder<'_> {
         loop {
             self.last_search = Some((start, offset, position));
             let Some(header) = self.frames.header(position, self.frames.size_bytes())? else { return Ok(None) };
-            self.frames.ensure_whole(position, &header)?;
+            self.frames.ensure_header_is_complete(position, &header)?;
             if header.last_offset >= offset {
                 return Ok(Some((position, header)));
             }

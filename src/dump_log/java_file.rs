@@ -42,7 +42,7 @@ impl JavaFile {
 
     pub fn base_offset(&self) -> Result<Offset> {
         java::parse_integer(self.stem())
-            .ok_or_else(|| self.error("its name is no offset. `kafsck dump` reads it anyway"))
+            .ok_or_else(|| self.error("its name is not an offset. `kafsck dump` reads it anyway"))
     }
 
     /// The same segment's file with another suffix.

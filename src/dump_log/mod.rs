@@ -25,7 +25,7 @@ use crate::error::Result;
 /// The release whose output this is.
 pub const KAFKA_VERSION: &str = "4.4.0";
 
-/// An error stands for an exception: it may leave half a line, and skips the other files and the reports.
+/// An error is where Kafka throws an exception: it may leave half a line, and skips the other files and the reports.
 pub fn run(options: &Options) -> Result<()> {
     let mut out = Output::default();
     let dumped = dump_files(options, &mut out);

@@ -1,5 +1,5 @@
 //! The options, read as Kafka's parser reads them: one dash or two, no abbreviations, and values
-//! that are judged only when they are first used.
+//! that are validated only when they are first used.
 
 use crate::error::{Error, Result};
 use crate::format::java;
@@ -51,7 +51,7 @@ pub const FLAGS: [(Flag, &str, Takes, &str); 17] = {
         (KeyDecoderClass, "key-decoder-class", OptionalValue("CLASS"),
             "org.apache.kafka.tools.api.StringDecoder, or IntegerDecoder, LongDecoder or DefaultDecoder beside it"),
         (ValueDecoderClass, "value-decoder-class", OptionalValue("CLASS"), "The same, for values"),
-        (VerifyIndexOnly, "verify-index-only", Nothing, "Hold an index against its segment without listing it"),
+        (VerifyIndexOnly, "verify-index-only", Nothing, "Compare an index with its segment without listing it"),
         (IndexSanityCheck, "index-sanity-check", Nothing, "Test only an index's size and its first and last entry"),
         (MaxMessageSize, "max-message-size", Value("BYTES"), "Fail at a larger indexed batch [default: 5242880]"),
         (Version, "version", Nothing, "Print the Kafka release whose output this matches"),
@@ -62,7 +62,7 @@ pub const FLAGS: [(Flag, &str, Takes, &str); 17] = {
 pub struct Options(Vec<(Flag, Option<String>)>);
 
 impl Options {
-    /// Words that are no option, and values attached to an option that takes none, are ignored.
+    /// Arguments that are not options, and values attached to an option that takes none, are ignored.
     pub fn parse(words: impl IntoIterator<Item = String>) -> Result<Self> {
         let is_option = |word: &String| word.starts_with('-') && word != "-";
         let (mut words, mut given) = (words.into_iter().peekable(), Vec::new());

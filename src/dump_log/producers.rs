@@ -11,7 +11,7 @@ pub fn dump_snapshot(file: &JavaFile, out: &mut Output) -> Result<()> {
     let snapshot = file.read()?;
     let entries = match producer_snapshot::parse(&snapshot) {
         Ok(entries) => entries,
-        Err(error) => return out.warn(&complaint(error, &snapshot)),
+        Err(error) => return out.warn(&exception_text(error, &snapshot)),
     };
     for entry in entries {
         let open_from = Some(entry.open_transaction_from).filter(|offset| offset.is_set());
@@ -45,7 +45,7 @@ pub fn dump_aborted(file: &JavaFile, out: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn complaint(error: SnapshotError, snapshot: &[u8]) -> String {
+fn exception_text(error: SnapshotError, snapshot: &[u8]) -> String {
     let mut reader = Reader::new(snapshot.get(6..).unwrap_or_default());
     let reason = match (error, reader.i32(), reader.rest().len()) {
         (SnapshotError::Crc { stored, computed }, ..) => {

@@ -14,8 +14,8 @@ use crate::format::codec::{Codec, Decompressor};
 use crate::format::record::{self, Record};
 use crate::format::{Malformed, Offset, Position, Timestamp, java, names};
 
-/// A batch's lines are held back until it has parsed, unless they take more than this.
-const HELD_BACK_BYTES: usize = 16 << 20;
+/// A batch's lines are buffered until it has parsed, unless they take more than this.
+const MOST_BUFFERED_BYTES: usize = 16 << 20;
 
 pub fn dump(file: &JavaFile, options: &Options, out: &mut Output, reports: &mut Reports) -> Result<()> {
     let (decoder, max_bytes) = (Decoder::chosen(options)?, options.number(Flag::MaxBytes, i32::MAX)?);
@@ -31,7 +31,7 @@ pub fn dump(file: &JavaFile, options: &Options, out: &mut Output, reports: &mut 
     });
     let (mut position, mut decompressor) = (0, Decompressor::default());
     while let Some(header) = frames.header(position, end)? {
-        frames.ensure_whole(position, &header)?;
+        frames.ensure_header_is_complete(position, &header)?;
         let codec = batch_fields(&header, position, out).map_err(|cause| frames.damage(position, cause))?;
         let batch = frames.bytes(position, &header)?;
         let is_valid = (header.is_legacy() || batch.len() >= HEADER_BYTES) && header.crc_matches(batch);
@@ -60,7 +60,7 @@ fn heading(file: &JavaFile, out: &mut Output) -> Result<()> {
         let end_offset = name.get(..20).and_then(java::parse_integer::<Offset>);
         let (end_offset, epoch) = end_offset
             .zip(name.get(21..31).and_then(java::parse_integer::<i32>))
-            .ok_or_else(|| file.error("its name is no offset and epoch. `kafsck dump` reads it anyway"))?;
+            .ok_or_else(|| file.error("its name is not an offset and an epoch. `kafsck dump` reads it anyway"))?;
         put!(out, "Snapshot end offset: ", end_offset, ", epoch: ", epoch, "\n");
     }
     Ok(())
@@ -125,7 +125,7 @@ impl RecordLines {
             if written.is_err() || printed.is_err() {
                 return;
             }
-            if out.buffer.len() > HELD_BACK_BYTES {
+            if out.buffer.len() > MOST_BUFFERED_BYTES {
                 (written, held_from) = (out.flush(), held_from.and(Some(0)));
             }
             if is_plain && seen == header.count {

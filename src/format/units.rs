@@ -60,7 +60,7 @@ macro_rules! unit {
     };
 }
 
-/// Adding a distance, and taking the distance between two values. A damaged file can hold any
+/// Adding a distance, and taking the distance between two values. A damaged file can contain any
 /// number, so the operators stop at the ends of the range and never panic.
 macro_rules! distances {
     ($name:ident) => {

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{AS_METADATA_LOG, NEXT_FILE, UPDATE_CRC, WHOLE_CHECK};
+use super::{AS_METADATA_LOG, FULL_CHECK, NEXT_FILE, UPDATE_CRC};
 use crate::apply::journal::Journal;
 use crate::compare::digest;
-use crate::compare::side::Side;
+use crate::compare::node::NodeSummary;
 use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::names::{METADATA_TOPIC, Part};
@@ -58,8 +58,8 @@ fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn entries(partition_dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(partition_dir).unwrap().map(|entry| entry.unwrap().path())
+fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path())
 }
 
 fn name_of(path: &Path) -> &str {
@@ -100,7 +100,7 @@ fn partition_dirs(files: &Files) -> BTreeSet<Vec<u8>> {
     for partition_dir in files.chunk_by(|a, b| a.0.parent() == b.0.parent()) {
         let path = partition_dir[0].0.parent().unwrap();
         let kind = if name_of(path).starts_with(METADATA_TOPIC) { AS_METADATA_LOG } else { 0 };
-        let mut seed = vec![0x80 | kind | UPDATE_CRC | WHOLE_CHECK];
+        let mut seed = vec![0x80 | kind | UPDATE_CRC | FULL_CHECK];
         let (numbered, named): (Vec<_>, Vec<_>) =
             partition_dir.iter().partition(|file| name_of(file.0).starts_with('0'));
         for &(path, bytes) in numbered.into_iter().take(8).chain(named) {
@@ -151,8 +151,9 @@ fn messages(files: &Files) -> BTreeSet<Vec<u8>> {
 /// The stored digest, two partitions at a time, and a journal.
 fn stored_files() -> BTreeSet<Vec<u8>> {
     let path = project().join("fixtures/version-1.digest");
-    let side = digest::decode(&path, &fs::read(&path).unwrap()).unwrap();
-    let pairs = side.replicas.windows(2).map(|pair| digest::encode(&Side { replicas: pair.to_vec(), ..side.clone() }));
+    let node = digest::decode(&path, &fs::read(&path).unwrap()).unwrap();
+    let pairs =
+        node.replicas.windows(2).map(|pair| digest::encode(&NodeSummary { replicas: pair.to_vec(), ..node.clone() }));
     pairs.chain([journal()]).collect()
 }
 
@@ -160,16 +161,16 @@ fn stored_files() -> BTreeSet<Vec<u8>> {
 fn journal() -> Vec<u8> {
     let access = json!({"uid": 0, "gid": 0, "mode": 0o644});
     let modified = json!({"secs_since_epoch": 1, "nanos_since_epoch": 2});
-    let side =
+    let version =
         json!({"name": Part::Log.file_name(Offset::ZERO), "size_bytes": 9, "access": access, "modified": modified});
     let [removed, inserted] = [Some(48), None].map(|position| json!([{"position": position, "size_bytes": 4}]));
     let step = json!({
-        "phase": 1, "dir": 0, "folder": "orders-0", "before": side, "after": side, "in_place": true, "kept_crc32c": 0,
+        "phase": 1, "dir": 0, "folder": "orders-0", "before": version, "after": version, "in_place": true, "kept_crc32c": 0,
         "splices": [{"after_kept_bytes": 5, "removed": removed, "inserted": inserted}],
     });
     let manifest = json!({"dirs": ["/d1", [47, 255]], "lies_in_first_dir": true, "steps": [step]}).to_string();
     let start = [&b"kafsck journal\n\0\0\0\0\x01done"[..], &52u64.to_be_bytes(), &[0; 16], b"lost"].concat();
-    let journal = super::resealed_journal(&[&start, manifest.as_bytes()].concat());
+    let journal = super::with_journal_checksums(&[&start, manifest.as_bytes()].concat());
     Journal::read(Path::new("seed"), Source::of(journal.clone().into(), Default::default())).unwrap();
     journal
 }

@@ -1,4 +1,4 @@
-//! The files of batches behind one PATH: a partition, one segment in it, or a file that stands alone.
+//! The files of batches behind one PATH: a partition, one segment in it, or a file on its own.
 
 use std::io;
 use std::ops::ControlFlow;
@@ -22,7 +22,7 @@ pub struct Batches {
 }
 
 pub(super) enum Place {
-    PartitionScan { partition_dir: Box<PartitionDir>, log_dir: PathBuf, only_segment: Option<Offset> },
+    Partition { partition_dir: Box<PartitionDir>, log_dir: PathBuf, only_segment: Option<Offset> },
     Alone { base_offset: Option<Offset> },
 }
 
@@ -41,13 +41,13 @@ impl Segment<'_> {
 }
 
 impl Batches {
-    /// Lends a walker at the start of the PATH's first file.
+    /// Calls `read` with a walker at the start of the PATH's first file.
     pub fn with_walker<T>(&self, store: &Store, mut read: impl FnMut(Walker) -> T) -> io::Result<T> {
         let first = self.each_named(store, Offset::MIN, |_, file| ControlFlow::Break(file.map(|it| read(it.walker))));
         first.break_value().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()))
     }
 
-    /// The files that the PATH names, from the one that holds `from`.
+    /// The files that the PATH names, from the one that contains `from`.
     pub(super) fn each_named<Stop>(
         &self,
         store: &Store,
@@ -55,12 +55,12 @@ impl Batches {
         visit: impl FnMut(&Path, io::Result<Segment>) -> ControlFlow<Stop>,
     ) -> ControlFlow<Stop> {
         match self.place {
-            Place::PartitionScan { only_segment: Some(only), .. } => self.each(store, only, 1, visit),
+            Place::Partition { only_segment: Some(only), .. } => self.each(store, only, 1, visit),
             _ => self.each(store, from, usize::MAX, visit),
         }
     }
 
-    /// At most `count` of the partition's files, from the one that holds `from`.
+    /// At most `count` of the partition's files, from the one that contains `from`.
     pub(super) fn each<Stop>(
         &self,
         store: &Store,
@@ -69,7 +69,7 @@ impl Batches {
         mut visit: impl FnMut(&Path, io::Result<Segment>) -> ControlFlow<Stop>,
     ) -> ControlFlow<Stop> {
         let partition_dir = match &self.place {
-            Place::PartitionScan { partition_dir, .. } => partition_dir,
+            Place::Partition { partition_dir, .. } => partition_dir,
             Place::Alone { base_offset } => {
                 let hints = Hints { base_offset: *base_offset, ..Hints::default() };
                 return match store.open(&self.path) {
@@ -90,9 +90,9 @@ impl Batches {
         })
     }
 
-    /// This partition's entry in a checkpoint of the directory around it, and why that file is not sound.
+    /// This partition's entry in a checkpoint of the directory around it, and why the broker would reject that file.
     pub(super) fn checkpointed(&self, store: &Store, kind: CheckpointKind) -> (Option<Offset>, Option<String>) {
-        let Place::PartitionScan { partition_dir, log_dir, .. } = &self.place else { return (None, None) };
+        let Place::Partition { partition_dir, log_dir, .. } = &self.place else { return (None, None) };
         match store.read(&log_dir.join(kind.file_name())) {
             _ if !partition_dir.name.is_checkpointed() => (None, None),
             Ok(file) => {
@@ -105,7 +105,7 @@ impl Batches {
 
     /// The newest producer snapshot that parses, with its offset.
     pub(super) fn producers(&self, store: &Store) -> Option<(Offset, Vec<ProducerEntry>)> {
-        let Place::PartitionScan { partition_dir, .. } = &self.place else { return None };
+        let Place::Partition { partition_dir, .. } = &self.place else { return None };
         partition_dir.producer_snapshots.iter().rev().find_map(|offset| {
             let file = store.read(&partition_dir.numbered(*offset, Part::ProducerSnapshot)).ok()?;
             Some((*offset, producer_snapshot::parse(&file).ok()?))
@@ -114,7 +114,7 @@ impl Batches {
 
     /// Under `preallocate`, a crash leaves the active segment with zeros beyond all that was flushed.
     pub(super) fn is_preallocation(&self, store: &Store, segment: &Segment, damage: &Damage) -> bool {
-        let Place::PartitionScan { log_dir, .. } = &self.place else { return false };
+        let Place::Partition { log_dir, .. } = &self.place else { return false };
         damage.cause == Cause::Zeros
             && damage.resumes_at.is_none()
             && segment.walker.hints.next_base_offset.is_none()
@@ -123,21 +123,21 @@ impl Batches {
             && self.checkpointed(store, CheckpointKind::RecoveryPoint).0 <= damage.expected_offset
     }
 
-    /// Whether the first intact batch is one of the metadata log, whose secrets a copy still holds.
+    /// Whether the first intact batch is one of the metadata log, whose secrets are in any copy too.
     pub(super) fn starts_like_metadata(&self, store: &Store) -> bool {
-        let first_tells = |mut walker: Walker| {
+        let is_metadata = |mut walker: Walker| {
             let Some(Item::Batch(batch)) = walker.find(|item| matches!(item, Item::Batch(_))) else { return false };
-            let mut tells = false;
+            let mut is_metadata = false;
             let _ = walker.records(&batch, |record| {
-                tells |= if batch.header.is_control() {
+                is_metadata |= if batch.header.is_control() {
                     control::type_of(&record).is_ok_and(|kind| kind > control::COMMIT)
                 } else {
                     let frame = Frame::metadata(record.value.unwrap_or_default());
                     record.key.is_none() && frame.is_ok_and(|frame| frame.decode().is_ok())
                 }
             });
-            tells
+            is_metadata
         };
-        self.with_walker(store, first_tells).unwrap_or(false)
+        self.with_walker(store, is_metadata).unwrap_or(false)
     }
 }

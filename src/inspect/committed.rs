@@ -1,5 +1,5 @@
-//! What a `read_committed` consumer gets. The markers in the log decide. A `.txnindex` is asked only
-//! where damage may have taken a marker.
+//! What a `read_committed` consumer gets. The markers in the log decide. A `.txnindex` is read only
+//! where damage may have destroyed a marker.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -26,29 +26,29 @@ pub struct Outcomes {
     /// Each aborted transaction's first offset, by producer and marker.
     aborted: BTreeMap<(i64, Offset), Offset>,
     /// The first offsets of transactions that span damage.
-    doubtful: Vec<Offset>,
+    uncertain: Vec<Offset>,
 }
 
 impl Outcomes {
-    /// Reads as much of the partition as decides the fate of `offsets`.
+    /// Reads as much of the partition as decides which of `offsets` were committed.
     pub fn replay(store: &Store, batches: &Batches, offsets: &OffsetRange) -> Self {
         let (log_start, checkpoint_fault) = batches.checkpointed(store, CheckpointKind::LogStart);
         // A transaction that is still open may have begun before `offsets`, or before the first segment.
         let (snapshot_offset, producers) = batches.producers(store).unwrap_or((Offset::MIN, Vec::new()));
         let listed = producers.iter().filter(|producer| producer.open_transaction_from.is_set());
-        let seed = listed.map(|producer| (producer.producer_id, producer.open_transaction_from));
-        let mut replay = Replay { seed: seed.collect(), snapshot_offset, ..Replay::default() };
+        let in_snapshot = listed.map(|producer| (producer.producer_id, producer.open_transaction_from));
+        let mut replay = Replay { in_snapshot: in_snapshot.collect(), snapshot_offset, ..Replay::default() };
         let from = snapshot_offset.min(offsets.start);
         let _ = batches.each(store, from, usize::MAX, |_, segment| match segment {
             Ok(segment) => replay.segment(store, segment, from, offsets.end - 1),
             Err(_) => {
-                replay.doubt_all();
+                replay.mark_all_uncertain();
                 ControlFlow::Continue(())
             }
         });
         replay.reach(snapshot_offset);
         let first_open = replay.open.iter().map(|(producer_id, open)| (open.first_offset, *producer_id)).min();
-        Self { log_start, checkpoint_fault, first_open, aborted: replay.aborted, doubtful: replay.doubtful }
+        Self { log_start, checkpoint_fault, first_open, aborted: replay.aborted, uncertain: replay.uncertain }
     }
 
     /// The part of `offsets` from the log start up to the first open transaction.
@@ -68,11 +68,13 @@ impl Outcomes {
     pub fn remarks(&self, offsets: &OffsetRange) -> impl Iterator<Item = Remark> {
         let no_start = self.checkpoint_fault.as_ref().map(|fault| {
             let file = CheckpointKind::LogStart.file_name();
-            Remark::damage(format!("Deleted records may be among these, because {file} is not sound: {fault}"))
+            Remark::damage(format!(
+                "Records removed by DeleteRecords may be among these, because {file} cannot be used: {fault}"
+            ))
         });
-        let doubtful: Vec<_> = self.doubtful.iter().filter(|first_offset| **first_offset < offsets.end).collect();
-        let doubt = (!doubtful.is_empty()).then(|| {
-            let (count, firsts) = (counted(doubtful.len(), "transaction"), some_of(&doubtful));
+        let uncertain: Vec<_> = self.uncertain.iter().filter(|first_offset| **first_offset < offsets.end).collect();
+        let doubt = (!uncertain.is_empty()).then(|| {
+            let (count, firsts) = (counted(uncertain.len(), "transaction"), some_of(&uncertain));
             Remark::damage(format!("Damage may hide the true outcome of {count}, begun at offset {firsts}"))
         });
         let stop = self.first_open.filter(|(offset, _)| *offset < offsets.end).map(|(offset, producer_id)| {
@@ -93,12 +95,12 @@ struct Open {
 #[derive(Default)]
 struct Replay {
     /// The snapshot's open transactions by producer, until the replay reaches its offset.
-    seed: BTreeMap<i64, Offset>,
+    in_snapshot: BTreeMap<i64, Offset>,
     snapshot_offset: Offset,
     is_past_snapshot: bool,
     open: BTreeMap<i64, Open>,
     aborted: BTreeMap<(i64, Offset), Offset>,
-    doubtful: Vec<Offset>,
+    uncertain: Vec<Offset>,
 }
 
 impl Replay {
@@ -111,7 +113,7 @@ impl Replay {
                 AbortedTxn::parse_all(index).filter(|entry| markers.contains(&entry.last_offset)).collect()
             };
             match item {
-                Item::Damage(_) if self.open.is_empty() && self.seed.is_empty() => {}
+                Item::Damage(_) if self.open.is_empty() && self.in_snapshot.is_empty() => {}
                 Item::Damage(damage) => {
                     let lost = damage.lost_offsets(segment.walker.hints.next_base_offset.or(Some(Offset::MAX)));
                     if let Some(lost) = lost {
@@ -128,7 +130,7 @@ impl Replay {
                         let first_offset = entry.flatten().map_or(open.first_offset, |entry| entry.first_offset);
                         self.aborted.insert((producer_id, last_offset), first_offset);
                     }
-                    if batch.header.last_offset >= last && self.has_settled(last) {
+                    if batch.header.last_offset >= last && self.is_all_decided(last) {
                         return ControlFlow::Break(());
                     }
                 }
@@ -137,7 +139,7 @@ impl Replay {
         ControlFlow::Continue(())
     }
 
-    /// Gives the transaction that `batch` aborts.
+    /// Returns the transaction that `batch` aborts.
     fn batch(&mut self, batch: &Batch, segment: &mut Segment) -> Option<Open> {
         let header = &batch.header;
         if !header.is_transactional() {
@@ -161,15 +163,15 @@ impl Replay {
         }
         self.is_past_snapshot = true;
         self.open.retain(|_, open| !open.spans_damage);
-        for (producer_id, first_offset) in std::mem::take(&mut self.seed) {
+        for (producer_id, first_offset) in std::mem::take(&mut self.in_snapshot) {
             let open = self.open.entry(producer_id).or_insert(Open { first_offset, spans_damage: false });
             open.first_offset = open.first_offset.min(first_offset);
         }
     }
 
     /// Whether no transaction that began by `last` can still be open.
-    fn has_settled(&self, last: Offset) -> bool {
-        let first_offsets = self.open.values().map(|open| open.first_offset).chain(self.seed.values().copied());
+    fn is_all_decided(&self, last: Offset) -> bool {
+        let first_offsets = self.open.values().map(|open| open.first_offset).chain(self.in_snapshot.values().copied());
         first_offsets.min().is_none_or(|first_offset| first_offset > last)
     }
 
@@ -180,14 +182,14 @@ impl Replay {
         }
         // Nothing follows a torn tail, so what was open before it stays open.
         if !ends_segment || segment.walker.hints.next_base_offset.is_some() || !self.is_past_snapshot {
-            self.doubt_all();
+            self.mark_all_uncertain();
         }
     }
 
-    fn doubt_all(&mut self) {
+    fn mark_all_uncertain(&mut self) {
         for open in self.open.values_mut().filter(|open| !open.spans_damage) {
             open.spans_damage = true;
-            self.doubtful.push(open.first_offset);
+            self.uncertain.push(open.first_offset);
         }
     }
 }

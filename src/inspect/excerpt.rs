@@ -45,12 +45,13 @@ impl Excerpt {
         let start = position.max(header.as_ref().map_or(0, |(start, bytes)| start + header_bytes(bytes)));
         let bytes = copy(start, SHOWN_BYTES);
         let unread = window.unread().iter().find(|it| it.range.start < start + SHOWN_BYTES && position < it.range.end);
-        let unread = unread.map(|it| Remark::damage(format!("Zeros stand for what cannot be read: {}", it.reason)));
+        let unread =
+            unread.map(|it| Remark::damage(format!("Bytes that cannot be read are shown as zeros: {}", it.reason)));
         Ok(Self { remarks: remark.into_iter().chain(unread).collect(), header, start, bytes })
     }
 }
 
-/// The start of the batch that holds `position`, as far as one can be told, and what is wrong with it.
+/// The start of the batch that contains `position`, if it can be found, and what is wrong with it.
 fn around(mut walker: Walker, position: Position) -> (Option<Position>, Option<Remark>) {
     while let Some(item) = walker.next() {
         match item {

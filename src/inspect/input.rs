@@ -1,4 +1,4 @@
-//! Tells what a PATH holds: by its name if that is Kafka's, else by its bytes.
+//! Recognises what a PATH is: by its name if that is Kafka's, else by its bytes.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Hints, Item, Walker};
 use crate::store::{Store, lock, or_here};
 
-/// Only a segment is larger than this, among the files that their bytes tell.
+/// Only a segment is larger than this, among the files that are recognised by their contents.
 const SMALL_FILE_BYTES: u64 = 16 << 20;
 
 pub enum Input {
@@ -44,7 +44,7 @@ pub enum FileKind {
 }
 
 impl Input {
-    /// One subject for a file, and one for each partition at or below a directory.
+    /// One input for a file, and one for each partition at or below a directory.
     pub fn find(store: &Store, path: &Path, kind: Option<FileKind>) -> Result<Vec<Self>> {
         if path.is_file() {
             return Ok(Vec::from_iter(Self::of_file(store, path, kind)?));
@@ -85,7 +85,7 @@ impl Input {
             digits.parse().ok().filter(|offset| is_numbered && (Offset::ZERO..OFFSET_LIMIT).contains(offset));
         let kind = kind.or_else(|| by_name(&name, base_offset.is_some())).or_else(|| by_bytes(store, path));
         let kind = kind.ok_or_else(|| {
-            Error::at(path, "neither its name nor its bytes tell which of Kafka's files it is. Say so with --kind")
+            Error::at(path, "neither its name nor its contents show which of Kafka's files it is. Say so with --kind")
         })?;
         if kind != FileKind::Log {
             return Ok(Some(Self::File { path: path.to_owned(), kind, base_offset }));
@@ -98,13 +98,13 @@ impl Input {
         {
             return Ok(Some(Self::Batches(batches)));
         }
-        let partition_dir = path.parent().and_then(|parent| or_here(parent).canonicalize().ok()).unwrap_or_default();
-        let partition_dir = PartitionDirName::parse(&partition_dir.file_name().unwrap_or_default().to_string_lossy());
-        let mut topic = partition_dir.map(|partition_dir| partition_dir.partition.topic).unwrap_or_default();
+        let parent = path.parent().and_then(|parent| or_here(parent).canonicalize().ok()).unwrap_or_default();
+        let parent = PartitionDirName::parse(&parent.file_name().unwrap_or_default().to_string_lossy());
+        let mut topic = parent.map(|name| name.partition.topic).unwrap_or_default();
         if name.contains(".checkpoint") {
             topic = names::METADATA_TOPIC.to_owned();
         }
-        // The remote index cache is the only other place with such names, and it holds no batches.
+        // The remote index cache is the only other place with such names, and it has no batches.
         let place = Place::Alone { base_offset: base_offset.filter(|_| digits.len() == 20) };
         Ok(Some(Self::Batches(recognising_metadata(store, Batches { path: path.to_owned(), topic, place }))))
     }
@@ -118,12 +118,12 @@ fn partition(store: &Store, dir: &LogDir, at: &PartitionPath, only_segment: Opti
     let batches = Batches {
         path: named.map_or_else(|| at.path.clone(), |files| partition_dir.path_of(files, Part::Log)),
         topic: at.name.partition.topic.clone(),
-        place: Place::PartitionScan { partition_dir, log_dir: dir.path.clone(), only_segment },
+        place: Place::Partition { partition_dir, log_dir: dir.path.clone(), only_segment },
     };
     Ok(if dir.identity.is_some() { batches } else { recognising_metadata(store, batches) })
 }
 
-/// Outside a log directory, a directory's name says little.
+/// Outside a log directory, a partition directory may be a renamed copy.
 fn recognising_metadata(store: &Store, mut batches: Batches) -> Batches {
     if !batches.topic.starts_with("__") && batches.starts_like_metadata(store) {
         batches.topic = names::METADATA_TOPIC.to_owned();
@@ -133,7 +133,7 @@ fn recognising_metadata(store: &Store, mut batches: Batches) -> Batches {
 
 /// Kafka's name may be followed by anything: `.tmp`, `.deleted`, `.bak`.
 fn by_name(name: &str, is_numbered: bool) -> Option<FileKind> {
-    let whole_names = [
+    let full_names = [
         (names::EPOCHS, FileKind::LeaderEpochs),
         (names::PARTITION_METADATA, FileKind::PartitionMetadata),
         (names::META_PROPERTIES, FileKind::MetaProperties),
@@ -143,7 +143,7 @@ fn by_name(name: &str, is_numbered: bool) -> Option<FileKind> {
         ("_rlmm_committed_offsets", FileKind::RemoteOffsets),
     ];
     let checkpoints = CheckpointKind::ALL.map(|kind| (kind.file_name(), FileKind::OffsetCheckpoint));
-    let whole = whole_names.into_iter().chain(checkpoints).find(|(known, _)| name.starts_with(known));
+    let by_full_name = full_names.into_iter().chain(checkpoints).find(|(known, _)| name.starts_with(known));
     // Other programs have logs, snapshots and checkpoints too.
     let by_suffix = |suffix: &str| match suffix {
         "index" => Some(FileKind::Index),
@@ -154,10 +154,10 @@ fn by_name(name: &str, is_numbered: bool) -> Option<FileKind> {
         "checkpoint" if name.starts_with("0000") => Some(FileKind::Log),
         _ => None,
     };
-    whole.map(|(_, kind)| kind).or_else(|| name.split('.').skip(1).find_map(by_suffix))
+    by_full_name.map(|(_, kind)| kind).or_else(|| name.split('.').skip(1).find_map(by_suffix))
 }
 
-/// Indexes have no mark of their own, and only their names tell them.
+/// Indexes have no signature, so only their names identify them.
 fn by_bytes(store: &Store, path: &Path) -> Option<FileKind> {
     let source = store.open(path).ok()?;
     let file = if source.size_bytes() <= SMALL_FILE_BYTES { source.read_whole().ok()? } else { Vec::new() };

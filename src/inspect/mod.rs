@@ -47,7 +47,7 @@ pub enum Event<'a> {
     Remark(Remark),
 }
 
-/// Takes each event with its file, until it has had enough.
+/// Receives each event with its file, and breaks to stop.
 pub type Visit<'a> = &'a mut dyn FnMut(&Path, Event) -> ControlFlow<()>;
 
 impl Selection {

@@ -1,5 +1,5 @@
 //! Skips what a `.timeindex` shows to be too early. Timestamps have no order, so a wrong index could
-//! hide records anywhere. It is believed only if it ascends throughout and the segment bears out its
+//! hide records anywhere. It is used only if it ascends throughout and the segment confirms its
 //! last useful entry, and then only for those intervals of the `.index` in which it has an entry.
 //! An index that lost entries, or began late, so costs time and no records.
 
@@ -10,7 +10,7 @@ use crate::format::{Offset, OffsetRange, Timestamp};
 use crate::scan::walker::{Item, Walker};
 use crate::store::Store;
 
-/// Runs of offsets that are all too early, the last run first.
+/// Ranges of offsets that are all too early, the last range first.
 #[derive(Default)]
 pub struct Shortcuts(Vec<OffsetRange>);
 
@@ -26,31 +26,31 @@ impl Shortcuts {
             return Self::default();
         }
         let early = &entries[..entries.partition_point(|entry| entry.timestamp < since)];
-        if !early.last().is_some_and(|last| bears_out(&mut segment.walker, last, base_offset)) {
+        if !early.last().is_some_and(|last| segment_confirms(&mut segment.walker, last, base_offset)) {
             return Self::default();
         }
         let mut early = early.iter().map(|entry| entry.offset(base_offset)).peekable();
-        let (mut runs, mut first) = (Vec::<OffsetRange>::new(), base_offset);
+        let (mut ranges, mut first) = (Vec::<OffsetRange>::new(), base_offset);
         for last in OffsetEntry::parse_all(segment.walker.hints.offset_index).map(|entry| entry.offset(base_offset)) {
-            if let Some(vouched) = std::iter::from_fn(|| early.next_if(|offset| *offset <= last)).last() {
-                // Only a later entry speaks for the rest of the interval.
-                let end = if early.peek().is_some() { last } else { vouched };
-                let start = runs.pop_if(|run| run.end == first).map_or(first, |run| run.start);
-                runs.push(start..end + 1);
+            if let Some(last_entry) = std::iter::from_fn(|| early.next_if(|offset| *offset <= last)).last() {
+                // Only a later entry covers the rest of the interval.
+                let end = if early.peek().is_some() { last } else { last_entry };
+                let start = ranges.pop_if(|range| range.end == first).map_or(first, |range| range.start);
+                ranges.push(start..end + 1);
             }
             first = last + 1;
         }
-        runs.reverse();
-        Self(runs)
+        ranges.reverse();
+        Self(ranges)
     }
 
-    /// Moves `walker` to the end of the run that it has entered, if any.
+    /// Moves `walker` to the end of the range that it has entered, if any.
     pub fn take(&mut self, walker: &mut Walker) {
         let here = walker.cursor();
         let Some(next_offset) = here.expected_offset else { return };
-        while let Some(run) = self.0.pop_if(|run| run.start <= next_offset) {
-            if next_offset < run.end - 1 {
-                walker.seek(run.end - 1);
+        while let Some(range) = self.0.pop_if(|range| range.start <= next_offset) {
+            if next_offset < range.end - 1 {
+                walker.seek(range.end - 1);
                 if walker.cursor().position <= here.position {
                     walker.jump_to(here);
                 }
@@ -59,7 +59,7 @@ impl Shortcuts {
     }
 }
 
-fn bears_out(walker: &mut Walker, entry: &TimeEntry, base_offset: Offset) -> bool {
+fn segment_confirms(walker: &mut Walker, entry: &TimeEntry, base_offset: Offset) -> bool {
     let offset = entry.offset(base_offset);
     walker.seek(offset);
     let headers = walker.map_while(|item| if let Item::Batch(batch) = item { Some(batch.header) } else { None });

@@ -10,21 +10,22 @@ use serde_json::{Value, json};
 use super::SCHEMA_VERSION;
 use super::report::{self, Look};
 use super::text::{self, inert};
-use crate::compare::ranges::Ranges;
-use crate::compare::side::{Replica, Side};
-use crate::compare::{Compared, Comparison, Fork, Standing, Unmatched, Verdict};
+use crate::compare::node::{NodeSummary, Replica};
+use crate::compare::offset_set::OffsetSet;
+use crate::compare::{ComparedPartition, Comparison, Divergence, RankedReplica, Unmatched, Verdict};
 use crate::format::{OffsetRange, first_and_last};
 use crate::words::{self, counted, grouped};
 
-const HEADINGS: [&str; 7] = [">RANK", "COPY", ">START", ">END", ">EPOCH", ">HW", "STATE"];
+const HEADINGS: [&str; 7] = [">RANK", "REPLICA", ">START", ">END", ">EPOCH", ">HW", "STATE"];
 
 #[derive(Serialize)]
 pub struct Json<'a> {
     schema_version: u32,
     verdict: String,
-    sides: Vec<Value>,
+    #[serde(rename = "sides")]
+    nodes: Vec<Value>,
     #[serde(serialize_with = "partitions_json")]
-    partitions: &'a [Compared<'a>],
+    partitions: &'a [ComparedPartition<'a>],
     unmatched: Vec<Value>,
 }
 
@@ -39,9 +40,9 @@ pub struct Saved {
 }
 
 impl Saved {
-    pub fn new(file: &Path, side: &Side, size_bytes: u64) -> Self {
-        let damaged = side.replicas.iter().filter(|replica| !replica.profile.is_intact()).count();
-        let (digest, partitions) = (file.display().to_string(), side.replicas.len());
+    pub fn new(file: &Path, node: &NodeSummary, size_bytes: u64) -> Self {
+        let damaged = node.replicas.iter().filter(|replica| !replica.summary.is_intact()).count();
+        let (digest, partitions) = (file.display().to_string(), node.replicas.len());
         Self { schema_version: SCHEMA_VERSION, digest, size_bytes, partitions, damaged }
     }
 
@@ -55,18 +56,18 @@ impl Saved {
 pub fn text(out: &mut dyn Write, comparison: &Comparison, look: Look) -> io::Result<()> {
     report::verdict(out, &verdict(comparison), look)?;
     // The controllers' ranking is wanted even where they agree.
-    let is_notable = |partition: &&Compared| {
+    let is_notable = |partition: &&ComparedPartition| {
         look.all
             || partition.verdict != Verdict::Same
-            || replicas(partition).any(|replica| !replica.profile.is_intact() || replica.profile.is_metadata_log())
+            || replicas(partition).any(|replica| !replica.summary.is_intact() || replica.summary.is_metadata_log())
     };
     let mut shown: Vec<_> = comparison.partitions.iter().filter(is_notable).collect();
     shown.sort_by_key(|partition| Reverse(partition.verdict));
     for partition in shown {
         let bold = look.bold();
         writeln!(out, "\n{bold}{}: {}{bold:#}", inert(&partition.name.to_string()), headline(partition))?;
-        text::table(out, &HEADINGS, partition.copies.iter().map(cells))?;
-        for remark in partition.copies.iter().flat_map(remarks).chain(quorum_remark(partition)) {
+        text::table(out, &HEADINGS, partition.replicas.iter().map(cells))?;
+        for remark in partition.replicas.iter().flat_map(remarks).chain(quorum_remark(partition)) {
             writeln!(out, "  {}.", inert(&remark))?;
         }
         if partition.unverified.offset_count() > 0 {
@@ -77,71 +78,71 @@ pub fn text(out: &mut dyn Write, comparison: &Comparison, look: Look) -> io::Res
     notes.iter().try_for_each(|note| writeln!(out, "\n{}.", inert(note)))
 }
 
-pub fn json<'a>(sides: &[Side], comparison: &'a Comparison) -> Json<'a> {
-    let side = |side: &Side| {
-        let is_digest = side.replicas.iter().any(|replica| replica.partition_dir.is_none());
-        json!({"side": side.name.to_string_lossy(), "node_id": side.node_id, "digest": is_digest})
+pub fn json<'a>(nodes: &[NodeSummary], comparison: &'a Comparison) -> Json<'a> {
+    let node = |node: &NodeSummary| {
+        let is_digest = node.replicas.iter().any(|replica| replica.partition_dir.is_none());
+        json!({"side": node.name.to_string_lossy(), "node_id": node.node_id, "digest": is_digest})
     };
-    let unmatched = |copy: &Unmatched| {
-        let profile = &copy.replica.profile;
+    let unmatched = |entry: &Unmatched| {
+        let summary = &entry.replica.summary;
         json!({
-            "path": path(copy.side, copy.replica),
-            "topic": profile.name.topic,
-            "partition": profile.name.partition,
-            "topic_id": profile.topic_id,
-            "other_topic_of_this_name": copy.has_same_name,
+            "path": path(entry.node, entry.replica),
+            "topic": summary.name.topic,
+            "partition": summary.name.partition,
+            "topic_id": summary.topic_id,
+            "other_topic_of_this_name": entry.has_same_name,
         })
     };
     Json {
         schema_version: SCHEMA_VERSION,
         verdict: verdict(comparison),
-        sides: sides.iter().map(side).collect(),
+        nodes: nodes.iter().map(node).collect(),
         partitions: &comparison.partitions,
         unmatched: comparison.unmatched.iter().map(unmatched).collect(),
     }
 }
 
 /// One at a time, since there can be 50,000.
-fn partitions_json<S: Serializer>(partitions: &[Compared], serializer: S) -> Result<S::Ok, S::Error> {
+fn partitions_json<S: Serializer>(partitions: &[ComparedPartition], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(partitions.iter().map(partition_json))
 }
 
-fn partition_json(partition: &Compared) -> Value {
-    let best = partition.copies.iter().filter(|copy| copy.rank.place == Some(1));
+fn partition_json(partition: &ComparedPartition) -> Value {
+    let best = partition.replicas.iter().filter(|entry| entry.rank.place == Some(1));
     json!({
         "topic": partition.name.topic,
         "partition": partition.name.partition,
         "topic_id": partition.topic_id,
         "verdict": partition.verdict.word(),
-        "first_difference": partition.first_difference.map(|fork| fork.earliest),
-        "first_difference_at_most": partition.first_difference.map(|fork| fork.latest),
-        "best": best.map(|copy| path(copy.side, copy.replica)).collect::<Value>(),
+        "first_difference": partition.first_difference.map(|divergence| divergence.earliest),
+        "first_difference_at_most": partition.first_difference.map(|divergence| divergence.latest),
+        "best": best.map(|entry| path(entry.node, entry.replica)).collect::<Value>(),
         "unverified": partition.unverified.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
         "voters": (!partition.voters.is_empty()).then_some(&partition.voters),
-        "copies": partition.copies.iter().map(copy_json).collect::<Value>(),
+        "copies": partition.replicas.iter().map(replica_json).collect::<Value>(),
     })
 }
 
-fn copy_json(copy: &Standing) -> Value {
-    let profile = &copy.replica.profile;
-    let lost = profile.losses.iter();
+fn replica_json(entry: &RankedReplica) -> Value {
+    let summary = &entry.replica.summary;
+    let lost = summary.losses.iter();
     let lost = lost.map(|loss| json!({"offsets": first_and_last(&loss.offsets), "cause": loss.cause.word()}));
     json!({
-        "path": path(copy.side, copy.replica),
-        "side": copy.side.name.to_string_lossy(),
-        "rank": copy.rank.place,
-        "voter": copy.rank.is_voter,
-        "log_start_offset": profile.log_start_offset,
-        "end_offset": copy.rank.tip.end_offset,
-        "last_epoch": copy.rank.tip.epoch,
-        "high_watermark": profile.high_watermark,
-        "snapshot_offset": profile.snapshot.map(|id| id.end_offset),
-        "intact": profile.is_intact(),
-        "fault": profile.fault,
+        "path": path(entry.node, entry.replica),
+        "side": entry.node.name.to_string_lossy(),
+        "rank": entry.rank.place,
+        "voter": entry.rank.is_voter,
+        "log_start_offset": summary.log_start_offset,
+        "end_offset": entry.rank.log_end.end_offset,
+        "last_epoch": entry.rank.log_end.epoch,
+        "high_watermark": summary.high_watermark,
+        "snapshot_offset": summary.snapshot.map(|id| id.end_offset),
+        "intact": summary.is_intact(),
+        "fault": summary.fault,
         "lost": lost.collect::<Value>(),
-        "unique_offsets": copy.unique.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
-        "unique_records": copy.unique_records,
-        "unique_records_below_high_watermark": copy.unique_records_below_high_watermark,
+        "unique_offsets": entry.unique.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
+        "unique_records": entry.unique_records,
+        "unique_records_below_high_watermark": entry.unique_records_below_high_watermark,
     })
 }
 
@@ -152,74 +153,75 @@ fn verdict(comparison: &Comparison) -> String {
         0 => format!("No divergence in {compared}"),
         _ => format!("REPLICAS HAVE DIVERGED in {} of {compared}", grouped(diverged)),
     };
-    let damage = match comparison.partitions.iter().flat_map(replicas).filter(|copy| !copy.profile.is_intact()).count()
-    {
-        0 => String::new(),
-        count => format!(" Damaged or unread: {}.", counted(count, "copy")),
-    };
+    let damage =
+        match comparison.partitions.iter().flat_map(replicas).filter(|entry| !entry.summary.is_intact()).count() {
+            0 => String::new(),
+            count => format!(" Damaged or unread: {}.", counted(count, "replica")),
+        };
     format!("{opening}: {} the same, {} behind.{damage}", grouped(same), grouped(behind))
 }
 
-fn headline(partition: &Compared) -> String {
+fn headline(partition: &ComparedPartition) -> String {
     match (partition.verdict, partition.first_difference) {
-        (Verdict::Diverged, Some(Fork { earliest, latest })) if earliest < latest => {
+        (Verdict::Diverged, Some(Divergence { earliest, latest })) if earliest < latest => {
             format!("diverged somewhere in {}", words::offsets(&(earliest..latest + 1)))
         }
-        (Verdict::Diverged, Some(fork)) => format!("diverged at offset {}", fork.earliest),
-        (_, Some(fork)) => format!("behind from offset {}", fork.earliest),
+        (Verdict::Diverged, Some(divergence)) => format!("diverged at offset {}", divergence.earliest),
+        (_, Some(divergence)) => format!("behind from offset {}", divergence.earliest),
         (verdict, None) => verdict.word().to_owned(),
     }
 }
 
-fn cells(copy: &Standing) -> Vec<String> {
+fn cells(entry: &RankedReplica) -> Vec<String> {
     let or_dash = |number: Option<i64>| number.map_or("-".to_owned(), |number| number.to_string());
-    let (profile, rank) = (&copy.replica.profile, copy.rank);
-    let role = rank.is_voter.map(|is_voter| if is_voter { "voter" } else { "no voter" });
-    let state = [(rank.place == Some(1)).then_some("best"), role, (!profile.is_intact()).then_some("damaged")];
+    let (summary, rank) = (&entry.replica.summary, entry.rank);
+    let role = rank.is_voter.map(|is_voter| if is_voter { "voter" } else { "observer" });
+    let state = [(rank.place == Some(1)).then_some("best"), role, (!summary.is_intact()).then_some("damaged")];
     vec![
         or_dash(rank.place.map(|place| place as i64)),
-        path(copy.side, copy.replica),
-        profile.log_start_offset.to_string(),
-        rank.tip.end_offset.to_string(),
-        or_dash(rank.tip.epoch.map(|epoch| epoch.0.into())),
-        or_dash(profile.high_watermark.map(|offset| offset.0)),
+        path(entry.node, entry.replica),
+        summary.log_start_offset.to_string(),
+        rank.log_end.end_offset.to_string(),
+        or_dash(rank.log_end.epoch.map(|epoch| epoch.0.into())),
+        or_dash(summary.high_watermark.map(|offset| offset.0)),
         state.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]
 }
 
-fn remarks(copy: &Standing) -> Vec<String> {
-    let (profile, side) = (&copy.replica.profile, copy.side.name.display());
-    let mut remarks = Vec::from_iter(profile.fault.iter().map(|fault| format!("{side}: {fault}")));
-    if !profile.losses.is_empty() {
-        let losses = profile.losses.iter();
+fn remarks(entry: &RankedReplica) -> Vec<String> {
+    let (summary, node) = (&entry.replica.summary, entry.node.name.display());
+    let mut remarks = Vec::from_iter(summary.fault.iter().map(|fault| format!("{node}: {fault}")));
+    if !summary.losses.is_empty() {
+        let losses = summary.losses.iter();
         let losses = losses.map(|loss| format!("{} ({})", span(loss.offsets.clone()), loss.cause.word()));
-        remarks.push(format!("{side} lacks {}", words::some_of(losses)));
+        remarks.push(format!("{node} lacks {}", words::some_of(losses)));
     }
-    if copy.unique.offset_count() > 0 && copy.unique_records != Some(0) {
-        let records = copy.unique_records.map_or("the records".to_owned(), |count| counted(count, "record"));
-        let committed = match (copy.unique_records_below_high_watermark, profile.high_watermark) {
+    if entry.unique.offset_count() > 0 && entry.unique_records != Some(0) {
+        let records = entry.unique_records.map_or("the records".to_owned(), |count| counted(count, "record"));
+        let committed = match (entry.unique_records_below_high_watermark, summary.high_watermark) {
             (_, None) => String::new(),
             (Some(0), _) => ", none below its high watermark".to_owned(),
             (Some(count), _) => format!(", {} below its high watermark", grouped(count)),
             (None, _) => ", reaching below its high watermark".to_owned(),
         };
-        remarks.push(format!("Only {side} has {records} at {}{committed}", spans(&copy.unique)));
+        remarks.push(format!("Only on {node}: {records} at {}{committed}", spans(&entry.unique)));
     }
     remarks
 }
 
-/// A committed record is on a majority of the voters, so any majority has a copy of it.
-fn quorum_remark(partition: &Compared) -> Option<String> {
-    replicas(partition).next().filter(|replica| replica.profile.is_metadata_log())?;
+/// A committed record is on a majority of the voters, so any majority has it.
+fn quorum_remark(partition: &ComparedPartition) -> Option<String> {
+    replicas(partition).next().filter(|replica| replica.summary.is_metadata_log())?;
     let is_here = |id: &&i32| {
-        partition.copies.iter().any(|copy| copy.side.node_id == Some(**id) && copy.rank.is_voter == Some(true))
+        partition.replicas.iter().any(|entry| entry.node.node_id == Some(**id) && entry.rank.is_voter == Some(true))
     };
     let absent: Vec<_> = partition.voters.iter().filter(|id| !is_here(id)).collect();
     match (partition.voters.len(), absent.len()) {
-        (0, _) => Some("The voters are not known, so every copy is ranked".to_owned()),
+        (0, _) => Some("The voters are not known, so every replica is ranked".to_owned()),
         (_, 0) => None,
         (all, lacking) => {
-            let risk = if lacking > all / 2 { ". They may have committed records that no copy here has" } else { "" };
+            let risk =
+                if lacking > all / 2 { ". They may have committed records that no replica here has" } else { "" };
             Some(format!("Voters that were not compared: {}{risk}", words::some_of(absent)))
         }
     }
@@ -232,12 +234,12 @@ fn closing_notes(comparison: &Comparison, look: Look) -> Vec<String> {
         let partitions = counted(unverified, "partition");
         notes.push(format!("In {partitions} some offsets were compared only by leader epoch. --all lists them"));
     }
-    for (has_same_name, why) in [(true, "its topic id is not that of its namesakes"), (false, "no other side has it")] {
-        let copies = comparison.unmatched.iter().filter(|copy| copy.has_same_name == has_same_name);
-        let paths: Vec<_> = copies.map(|copy| path(copy.side, copy.replica)).collect();
+    for (has_same_name, why) in [(true, "the other replicas have another topic id"), (false, "no other node has it")] {
+        let replicas = comparison.unmatched.iter().filter(|entry| entry.has_same_name == has_same_name);
+        let paths: Vec<_> = replicas.map(|entry| path(entry.node, entry.replica)).collect();
         if !paths.is_empty() {
             notes.push(format!(
-                "Not compared, as {why}: {}",
+                "Not compared, because {why}: {}",
                 if look.all { paths.join(", ") } else { words::some_of(paths) }
             ));
         }
@@ -245,18 +247,18 @@ fn closing_notes(comparison: &Comparison, look: Look) -> Vec<String> {
     notes
 }
 
-fn replicas<'a>(partition: &'a Compared) -> impl Iterator<Item = &'a Replica> {
-    partition.copies.iter().map(|copy| copy.replica)
+fn replicas<'a>(partition: &'a ComparedPartition) -> impl Iterator<Item = &'a Replica> {
+    partition.replicas.iter().map(|entry| entry.replica)
 }
 
-fn path(side: &Side, replica: &Replica) -> String {
-    side.path_of(replica).display().to_string()
+fn path(node: &NodeSummary, replica: &Replica) -> String {
+    node.path_of(replica).display().to_string()
 }
 
 fn span(range: OffsetRange) -> String {
     words::offsets(&range)
 }
 
-fn spans(ranges: &Ranges) -> String {
+fn spans(ranges: &OffsetSet) -> String {
     words::some_of(ranges.iter().map(span))
 }

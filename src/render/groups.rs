@@ -47,7 +47,7 @@ pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
     let found = format!("{} of {}", counted(groups.offsets.len(), "offset"), counted(group_count, "group"));
     let read = counted(coverage.loaded_partitions.len(), "partition");
     match coverage.partition_count {
-        Some(0) => writeln!(out, "No offsets: the cluster never made {OFFSETS_TOPIC}.")?,
+        Some(0) => writeln!(out, "No offsets: the cluster never created {OFFSETS_TOPIC}.")?,
         _ if coverage.is_complete() => writeln!(out, "{found}, from {read} of {OFFSETS_TOPIC}. Nothing is missing.")?,
         _ => writeln!(out, "PARTIAL ANSWER: {found}, from {read} of {OFFSETS_TOPIC}.")?,
     }
@@ -55,12 +55,12 @@ pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
         writeln!(out, "  No group named \"{}\" has committed an offset there.", super::text::inert(name))?;
     }
     if coverage.partition_count.is_none() {
-        writeln!(out, "  No metadata here says how many partitions it has, or whether these copies were in sync.")?;
+        writeln!(out, "  No metadata here says how many partitions it has, or whether these replicas were in sync.")?;
     }
     for (partitions, fault) in [
         (&coverage.absent, "Not on these disks, so their groups are missing"),
         (&coverage.with(Weight::Damage), "Damaged, so their offsets may be old or missing"),
-        (&coverage.with(Weight::Doubt), "Perhaps behind"),
+        (&coverage.with(Weight::Doubt), "May be behind"),
     ] {
         if !partitions.is_empty() {
             writeln!(out, "  {fault}: {}", caveats::runs(partitions))?;
@@ -92,15 +92,16 @@ pub fn json(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
 
 /// Like Kafka's own export, a file for one named group has no column for it.
 pub fn csv(out: &mut dyn Write, groups: &Groups, is_one_group: bool) -> io::Result<()> {
+    let mut rows = csv::Writer::from_writer(out);
     for offset in groups.offsets.iter().filter(|offset| fits_csv(offset, is_one_group)) {
-        match offset.group.as_str() {
-            _ if is_one_group => {}
-            group if is_plain(group) => write!(out, "{group},")?,
-            group => write!(out, "\"{}\",", group.replace('"', "\"\""))?,
-        }
-        writeln!(out, "{},{},{}", offset.topic, offset.partition, offset.offset)?;
+        let fields = [&offset.group, &offset.topic, &offset.partition.to_string(), &offset.offset.to_string()];
+        rows.write_record(&fields[usize::from(is_one_group)..]).map_err(|error| match error.into_kind() {
+            // Its kind tells a closed pipe from a failure.
+            csv::ErrorKind::Io(cause) => cause,
+            other => io::Error::other(format!("{other:?}")),
+        })?;
     }
-    Ok(())
+    rows.flush()
 }
 
 /// The groups that [`csv`] leaves offsets out for.
@@ -112,10 +113,10 @@ pub fn left_out_of_csv(groups: &Groups, is_one_group: bool) -> BTreeSet<&str> {
 fn fits_csv(offset: &CommittedOffset, is_one_group: bool) -> bool {
     let group = &offset.group;
     let is_text = super::text::inert(group) == *group && !group.trim_start().starts_with(['=', '+', '-', '@']);
-    is_plain(&offset.topic) && (is_one_group || is_text)
+    is_legal_topic(&offset.topic) && (is_one_group || is_text)
 }
 
-fn is_plain(name: &str) -> bool {
+fn is_legal_topic(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
@@ -162,8 +163,8 @@ fn rows<'a>(groups: &'a Groups, offsets: &'a [CommittedOffset]) -> impl Iterator
 
 fn remark(row: &Row) -> &'static str {
     match row.lag {
-        Some(..0) => "beyond the log's end",
-        Some(_) if Some(row.offset) < row.log_start_offset => "below the log's start",
+        Some(..0) => "beyond the log end offset",
+        Some(_) if Some(row.offset) < row.log_start_offset => "below the log start offset",
         _ => "",
     }
 }

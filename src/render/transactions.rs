@@ -80,14 +80,14 @@ fn describe(all: &Transactions, open: &Open) -> Vec<String> {
         format!("{label}: {}", open.path.display()),
         format!("  Producer {}, epoch {}{id}.", producer.producer_id, producer.producer_epoch),
         format!("  Began with offset {}{began}{}.", producer.first_offset, age.unwrap_or_default()),
-        format!("  Holds back {} from read_committed consumers.", counted(open.held_back, "record")),
+        format!("  read_committed consumers cannot read {} because of it.", counted(open.held_back, "record")),
         format!("  {}", reason(open)),
     ];
-    lines.extend(check_command(open).map(|command| format!("  Once the cluster runs, ask it: {command}")));
+    lines.extend(check_command(open).map(|command| format!("  Once the cluster runs, check with: {command}")));
     let when = match open.verdict {
         Verdict::Known => "To abort it sooner",
         Verdict::Hanging(_) => "Once the cluster runs, abort it",
-        Verdict::CannotTell(_) => "Only if that lists it",
+        Verdict::CannotTell(_) => "Only if that lists it, abort it",
     };
     lines.extend(end_command(open).map(|command| format!("  {when}: {command}")));
     lines

@@ -33,7 +33,7 @@ pub struct Image {
 pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
 
-/// Names by type, such as `user`. No name stands for the default of that type.
+/// Names by type, such as `user`. `None` is the default of that type.
 pub type QuotaEntity = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, Debug, Default)]

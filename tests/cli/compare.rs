@@ -22,8 +22,8 @@ fn row(report: &Value, name: &str) -> Value {
     rows(report).find(|(found, _)| found == name).unwrap().1.clone()
 }
 
-fn copy<'a>(row: &'a Value, side: &str) -> &'a Value {
-    row["copies"].as_array().unwrap().iter().find(|copy| copy["side"] == side).unwrap()
+fn replica<'a>(row: &'a Value, side: &str) -> &'a Value {
+    row["copies"].as_array().unwrap().iter().find(|replica| replica["side"] == side).unwrap()
 }
 
 fn outcome(row: &Value) -> Value {
@@ -82,7 +82,7 @@ fn disks_and_digests_find_the_recorded_divergences() {
             let report = scratch.run(&format!("compare {sides} --format json")).exits(wanted.len() as i32).json();
             assert_eq!(rows(&report).count(), 12);
             for (name, row) in rows(&report) {
-                assert!(row["copies"].as_array().unwrap().iter().all(|copy| copy["intact"] == true), "{row}");
+                assert!(row["copies"].as_array().unwrap().iter().all(|replica| replica["intact"] == true), "{row}");
                 assert!(sides != "n1 n2 n3" || row["unverified"] == json!([]), "{row}");
                 assert_eq!(row["verdict"] == "diverged", wanted.contains_key(&name), "{row}");
                 let Some(fork) = wanted.get(&name) else { continue };
@@ -97,16 +97,16 @@ fn disks_and_digests_find_the_recorded_divergences() {
 }
 
 #[test]
-fn the_report_says_what_the_loser_would_lose() {
+fn the_report_says_what_truncation_would_remove() {
     let scratch = Scratch::of(CLUSTER, "diverged");
     let wanted = "REPLICAS HAVE DIVERGED in 1 of 1 partition: 0 the same, 0 behind.
 
 orders-0: diverged at offset 504
-RANK  COPY            START  END  EPOCH   HW  STATE
+RANK  REPLICA         START  END  EPOCH   HW  STATE
    1  n2/d1/orders-0      0  557     10  557  best
    2  n1/d1/orders-0      0  532      9  504
-  Only n2/d1/orders-0 has 53 records at offsets 504-556, 53 below its high watermark.
-  Only n1/d1/orders-0 has 28 records at offsets 504-531, none below its high watermark.
+  Only on n2/d1/orders-0: 53 records at offsets 504-556, 53 below its high watermark.
+  Only on n1/d1/orders-0: 28 records at offsets 504-531, none below its high watermark.
 ";
     assert_eq!(scratch.run("compare n1/d1/orders-0 n2/d1/orders-0").exits(1).stdout, wanted);
 }
@@ -128,7 +128,7 @@ fn a_later_epoch_beats_a_longer_log() {
         }
     }
     let row = row(&scratch.json("compare n1 n2"), "orders-0");
-    assert!(copy(&row, "n2")["end_offset"].as_i64() < copy(&row, "n1")["end_offset"].as_i64());
+    assert!(replica(&row, "n2")["end_offset"].as_i64() < replica(&row, "n1")["end_offset"].as_i64());
     assert_eq!(row["best"], json!(["n2/d1/orders-0"]));
 }
 
@@ -159,7 +159,7 @@ fn other_contents_among_compacted_batches_are_found_or_called_unverified() {
 }
 
 #[test]
-fn a_hole_is_damage_and_the_intact_copy_wins() {
+fn a_hole_is_damage_and_the_intact_replica_is_best() {
     let scratch = Scratch::of(CLUSTER, "clean");
     scratch.overwrite(ORDERS, 2200, &[0; 700]);
     for row in both_ways(&scratch, "orders-1") {
@@ -180,7 +180,7 @@ fn a_cut_tail_is_damage_only_if_it_was_flushed() {
     let cut = || {
         let row = row(&scratch.json("compare n1 n2"), "orders-1");
         assert_eq!(outcome(&row), json!(["behind", 320, 320]));
-        copy(&row, "n1")["lost"].clone()
+        replica(&row, "n1")["lost"].clone()
     };
     assert_eq!(cut(), json!([{"offsets": [320, 331], "cause": "damaged"}]));
     scratch.remove("n1/d1/recovery-point-offset-checkpoint");
@@ -254,7 +254,7 @@ fn a_marker_counts_by_its_outcome() {
 }
 
 #[test]
-fn retention_is_no_difference() {
+fn retention_is_not_a_difference() {
     let scratch = Scratch::of(CLUSTER, "clean");
     scratch.remove(ORDERS);
     for _ in ["one segment is gone", "every batch is gone"] {
@@ -273,7 +273,7 @@ fn an_unreadable_segment_is_not_called_intact() {
     scratch.remove(ORDERS);
     fs::create_dir(scratch.path(ORDERS)).unwrap();
     let row = row(&scratch.json("compare n1 n2"), "orders-1");
-    assert_eq!(copy(&row, "n1")["lost"], json!([{"offsets": [0, 259], "cause": "unread"}]));
+    assert_eq!(replica(&row, "n1")["lost"], json!([{"offsets": [0, 259], "cause": "unread"}]));
 }
 
 #[test]
@@ -309,7 +309,7 @@ fn only_voters_rank_and_snapshots_count() {
 }
 
 #[test]
-fn a_version_1_digest_opens_and_its_hashes_still_hold() {
+fn a_version_1_digest_opens_and_its_hashes_still_match() {
     let scratch = Scratch::of(CLUSTER, "diverged");
     fs::copy(fixture_path("version-1.digest"), scratch.path("old")).unwrap();
     let report = scratch.json("compare old n1");
@@ -350,9 +350,9 @@ fn a_bad_digest_is_refused() {
         scratch.run("compare bad n2").exits(2).stderr
     };
     let with_new_crc = |at: usize, byte: u8| {
-        let mut sealed = good[..good.len() - 4].to_vec();
-        sealed[at] = byte;
-        [&sealed[..], &crc_fast::crc32_iscsi(&sealed).to_be_bytes()].concat()
+        let mut covered = good[..good.len() - 4].to_vec();
+        covered[at] = byte;
+        [&covered[..], &crc_fast::crc32_iscsi(&covered).to_be_bytes()].concat()
     };
     for at in [15, 200, good.len() - 1] {
         assert!(refusal(&[&good[..at], &[!good[at]], &good[at + 1..]].concat()).contains("bad: the digest is damaged"));
@@ -366,7 +366,7 @@ fn a_bad_digest_is_refused() {
     assert!(
         refusal(&[&countless[..], &crc_fast::crc32_iscsi(&countless).to_be_bytes()].concat()).contains("lists more")
     );
-    assert!(refusal(b"").contains("it is no digest"));
+    assert!(refusal(b"").contains("it is not a digest"));
     scratch.resize("bad", 10 << 30);
     assert!(scratch.run("compare bad n2").exits(2).stderr.contains("may have 128 MiB"));
 }
@@ -377,7 +377,7 @@ fn save_replaces_only_digests() {
     std::os::unix::fs::symlink("nowhere", scratch.path("link")).unwrap();
     let before = scratch.tree();
     for file in [ORDERS, "n1/d1/meta.properties", "n2", "link"] {
-        assert!(scratch.run(&format!("compare --save {file} n1")).exits(2).stderr.contains("is no digest"));
+        assert!(scratch.run(&format!("compare --save {file} n1")).exits(2).stderr.contains("is not a digest"));
     }
     assert_eq!(scratch.tree(), before);
     for (node, id) in [("n1", 1), ("n2", 2)] {
@@ -394,11 +394,11 @@ fn a_comparison_that_would_prove_nothing_is_refused() {
     let scratch = Scratch::of(CLUSTER, "clean");
     let other = Scratch::of("kafka-4.4.0-state", "clean");
     for (words, cause) in [
-        ("n1", "two sides or more"),
+        ("n1", "two nodes or more"),
         ("n1 ./n1/d1/orders-0", "compared with itself"),
-        ("n1/d1/orders-0 n2/d1/orders-1", "no partition is on two sides"),
+        ("n1/d1/orders-0 n2/d1/orders-1", "no partition has two replicas"),
         ("--topic none n1 n2", "--topic matches nothing"),
-        ("--save both n1 n2", "takes one side"),
+        ("--save both n1 n2", "takes one node"),
         (&format!("n1 {}", other.root.display()), "is of cluster"),
     ] {
         assert!(scratch.run(&format!("compare {words}")).exits(2).stderr.contains(cause), "{words}");

@@ -99,7 +99,7 @@ fn reads_as_many_records_as_kafka_and_decodes_all_internal_ones() {
 }
 
 #[test]
-fn selects_alike_whatever_the_indexes_hold() {
+fn selects_the_same_whatever_the_indexes_contain() {
     type Spoil = fn(&mut Vec<u8>);
     let spoilers: [(&str, Spoil); 9] = [
         (".index", |_| {}),
@@ -177,7 +177,7 @@ fn filters_by_time_key_and_producer() {
 }
 
 #[test]
-fn committed_is_what_a_consumer_got_whatever_the_other_files_hold() {
+fn committed_is_what_a_consumer_got_whatever_the_other_files_contain() {
     let started = fixture_json("started-4.4.0.json");
     for (suffix, byte) in [(".none", 0), (".txnindex", 0), (".txnindex", 1), (".snapshot", 1)] {
         let scratch = clean();
@@ -339,7 +339,7 @@ fn refuses_what_it_cannot_do() {
     let scratch = clean();
     scratch.write("server.log", "[2026-03-01 12:00:00,000] INFO Kafka Server started\n");
     for (words, reason) in [
-        ("server.log", "server.log: neither its name nor its bytes tell"),
+        ("server.log", "server.log: neither its name nor its contents tell"),
         ("d1/orders-0 d1/orders-9", "d1/orders-9: No such file"),
         ("--hex 0 d1/orders-0", "--hex takes one file"),
         ("--hex 9999 d1/meta.properties", "no position 9,999"),

@@ -71,7 +71,7 @@ fn a_damaged_partition_is_read_past_and_named() {
 }
 
 #[test]
-fn batches_that_are_cleanly_gone_are_noticed() {
+fn batches_that_are_missing_without_damage_are_noticed() {
     let (shortened, gapped) = (node(), node());
     shortened.edit(LOG, |bytes| bytes.truncate(batch_ranges(bytes)[3].start));
     assert!(shortened.run("groups d1").exits(1).stdout.contains("but had reached 16"));
@@ -80,7 +80,7 @@ fn batches_that_are_cleanly_gone_are_noticed() {
 }
 
 #[test]
-fn a_stale_copy_is_doubted_and_gives_way_to_one_in_sync() {
+fn a_replica_outside_the_isr_gets_a_warning_and_one_in_sync_is_preferred() {
     let cluster = Scratch::of("kafka-4.4.0-cluster", "lagging");
     assert!(cluster.run("groups n3").exits(0).stdout.contains("broker 3 was not in its ISR"));
     let report = cluster.json("groups n3 n1");
@@ -88,7 +88,7 @@ fn a_stale_copy_is_doubted_and_gives_way_to_one_in_sync() {
 }
 
 #[test]
-fn old_formats_are_read_but_without_metadata_the_answer_is_not_called_whole() {
+fn old_formats_are_read_but_without_metadata_the_answer_is_partial() {
     let report = Scratch::of("kafka-2.8.2-upgraded", "clean").json("groups d1 --group audit");
     assert_eq!(
         (offsets(&report["offsets"]), &report["complete"]),

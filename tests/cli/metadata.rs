@@ -114,7 +114,7 @@ fn an_unknown_type_is_no_fault_but_a_change_to_an_unknown_topic_is() {
 }
 
 #[test]
-fn a_damaged_newest_snapshot_gives_way_to_an_older_one() {
+fn an_older_snapshot_is_used_when_the_newest_is_damaged() {
     let newest = "n1/meta/__cluster_metadata-0/00000000000000000773-0000000002.checkpoint";
     let without_footer = |bytes: &mut Vec<u8>| bytes.truncate(batch_ranges(bytes).pop().unwrap().start);
     let damages: [fn(&mut Vec<u8>); 3] = [|bytes| bytes[600..700].fill(0xaa), without_footer, Vec::clear];
@@ -132,7 +132,7 @@ fn a_damaged_newest_snapshot_gives_way_to_an_older_one() {
 }
 
 #[test]
-fn the_answer_holds_up_to_a_hole() {
+fn replay_stops_at_a_hole() {
     let node = node();
     let before = node.json("metadata d1 --at 71");
     forge::spoil(&node, LOG, 20);
@@ -154,7 +154,7 @@ fn a_torn_write_is_a_note_but_a_lost_tail_is_damage() {
 }
 
 #[test]
-fn the_furthest_of_several_logs_is_used() {
+fn the_most_recent_of_several_logs_is_used() {
     let report = Scratch::of("kafka-4.4.0-cluster", "lagging").json("metadata n3 n2");
     assert_eq!(json!([report["node_id"], report["voters"].as_array().unwrap().len()]), json!([2, 3]));
 }
@@ -164,8 +164,8 @@ fn what_cannot_be_shown_is_explained() {
     let cluster = Scratch::of("kafka-4.4.0-cluster", "lagging");
     for (words, advice) in [
         ("metadata n1/d1", "It is in metadata.log.dir"),
-        ("metadata n1 --at 600", "the earliest state that it still holds is --at 629"),
-        ("metadata n1 --at 9000", "the latest state that it holds is --at 777"),
+        ("metadata n1 --at 600", "the earliest state that it still has is --at 629"),
+        ("metadata n1 --at 9000", "the latest state that it has is --at 777"),
     ] {
         assert!(cluster.run(words).exits(2).stderr.contains(advice), "{words}");
     }

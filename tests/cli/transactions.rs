@@ -24,7 +24,7 @@ fn assert_cannot_tell(open: &Value, because: &str) {
     assert!(open["check_command"].as_str().unwrap().contains("find-hanging"));
 }
 
-fn open_as_stranger(node: &Scratch, segment: &str) {
+fn open_as_unknown_producer(node: &Scratch, segment: &str) {
     forge::append(node, segment, Writer::Transaction(900), &[(None, Some(b"stray".to_vec()))]);
 }
 
@@ -77,7 +77,7 @@ fn only_the_coordinators_own_partition_has_to_be_there() {
     let node = node();
     fs::remove_dir_all(node.path("d1/__transaction_state-1")).unwrap();
     assert_eq!(of_producer(&node, "d1", 1)["hanging"], true);
-    open_as_stranger(&node, "d1/orders-0/00000000000000000000.log");
+    open_as_unknown_producer(&node, "d1/orders-0/00000000000000000000.log");
     assert_cannot_tell(&of_producer(&node, "d1", 900), "__transaction_state-1 is not on these disks");
     fs::remove_dir_all(node.path("d1/__transaction_state-0")).unwrap();
     assert_cannot_tell(&of_producer(&node, "d1", 1), "are not on these disks");
@@ -86,7 +86,7 @@ fn only_the_coordinators_own_partition_has_to_be_there() {
 #[test]
 fn a_producer_that_no_coordinator_has_is_hanging() {
     let node = node();
-    open_as_stranger(&node, "d1/orders-0/00000000000000000000.log");
+    open_as_unknown_producer(&node, "d1/orders-0/00000000000000000000.log");
     let open = of_producer(&node, "d1", 900);
     assert_eq!(json!([open["hanging"], open["transactional_id"], open["first_offset"]]), json!([true, null, 73]));
 }
@@ -115,7 +115,7 @@ fn a_damaged_partition_may_have_lost_the_marker() {
 }
 
 #[test]
-fn without_metadata_no_copy_is_known_to_be_in_sync() {
+fn without_metadata_no_replica_is_known_to_be_in_sync() {
     let node = node();
     fs::remove_dir_all(node.path("d1/__cluster_metadata-0")).unwrap();
     assert_cannot_tell(&of_producer(&node, "d1", 1), "no metadata shows");
@@ -123,7 +123,7 @@ fn without_metadata_no_copy_is_known_to_be_in_sync() {
 }
 
 #[test]
-fn a_followers_stale_copy_of_the_coordinators_log_proves_nothing() {
+fn a_stale_replica_of_the_coordinators_log_proves_nothing() {
     let cluster = Scratch::of("kafka-4.4.0-cluster", "lagging");
     assert_eq!(of_producer(&cluster, "n3 n1", 1)["hanging"], false);
     assert_cannot_tell(&of_producer(&cluster, "n3 n1/meta n1/d1/payments-0", 1), "may be behind");

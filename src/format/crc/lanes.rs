@@ -46,7 +46,7 @@ pub fn is_supported() -> bool {
 #[target_feature(enable = "sse4.2,pclmulqdq")]
 pub fn crc32c(data: &[u8]) -> u32 {
     let (start, blocks) = data.split_at(LEAST_BYTES + (data.len() - LEAST_BYTES) % BLOCK_BYTES);
-    // Zeros in front make whole words. A loop over odd bytes or words would be mispredicted at every batch.
+    // Zeros in front make full words. A loop over odd bytes or words would be mispredicted at every batch.
     let zeros = start.len().wrapping_neg() % 8;
     let head = u64::from_le_bytes(start.as_chunks().0[0]) << (8 * zeros);
     let words = start[8 - zeros..].as_chunks().0;

@@ -7,7 +7,7 @@ use super::value::{Message, Struct, Value};
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 
-/// A struct that stands for a whole message.
+/// A struct for a message, as opposed to one inside it.
 pub trait Named<'a>: Sized {
     const NAME: &'static str;
 

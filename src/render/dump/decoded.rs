@@ -38,7 +38,7 @@ pub struct Decoded {
     pub value: Option<Value>,
     /// Why the key or the value is not decoded.
     pub problem: Option<String>,
-    /// The value's bytes hold a secret, or might.
+    /// The value's bytes contain a secret, or might.
     #[serde(skip)]
     pub is_redacted: bool,
 }

@@ -15,7 +15,7 @@ use crate::words;
 const LINE_BYTES: usize = 16;
 
 impl Printer<'_> {
-    /// `has_secrets` withholds all that is not a header.
+    /// With `has_secrets`, only the header is shown.
     pub fn hex(&mut self, path: &Path, excerpt: &Excerpt, has_secrets: bool) -> ControlFlow<()> {
         excerpt.remarks.iter().try_for_each(|remark| self.remark(path, remark))?;
         if let Some((start, bytes)) = &excerpt.header {
@@ -25,7 +25,7 @@ impl Printer<'_> {
             }
         }
         if has_secrets && self.secrets == Secrets::Redact {
-            let message = "The metadata log may hold secrets, so only --show-secrets shows more than a header";
+            let message = "The metadata log may contain secrets, so only --show-secrets shows more than a header";
             return self.remark(path, &Remark::note(message.to_owned()));
         }
         for (position, line) in (excerpt.start..).step_by(LINE_BYTES).zip(excerpt.bytes.chunks(LINE_BYTES)) {

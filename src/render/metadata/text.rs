@@ -26,7 +26,7 @@ pub fn text(out: &mut dyn Write, view: &View) -> io::Result<()> {
 
 fn opening(view: &View) -> Vec<String> {
     let (log, replay) = (view.log, &view.log.replay);
-    let chosen = if log.copies > 1 { format!(", the furthest of {} logs", log.copies) } else { String::new() };
+    let chosen = if log.copies > 1 { format!(", the most recent of {} logs", log.copies) } else { String::new() };
     let quorum = match &view.quorum_state {
         Ok(state) => {
             let node = |id: Option<i32>| id.map_or("nobody".to_owned(), |id| id.to_string());
