@@ -339,7 +339,7 @@ fn refuses_what_it_cannot_do() {
     let scratch = clean();
     scratch.write("server.log", "[2026-03-01 12:00:00,000] INFO Kafka Server started\n");
     for (words, reason) in [
-        ("server.log", "server.log: neither its name nor its contents tell"),
+        ("server.log", "server.log: neither its name nor its contents show"),
         ("d1/orders-0 d1/orders-9", "d1/orders-9: No such file"),
         ("--hex 0 d1/orders-0", "--hex takes one file"),
         ("--hex 9999 d1/meta.properties", "no position 9,999"),
