@@ -6,7 +6,6 @@ mod seeds;
 use std::ffi::OsStr;
 use std::hint::black_box;
 use std::ops::ControlFlow;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
 use crate::apply::journal::Journal;
@@ -35,6 +34,7 @@ use crate::state::nodes;
 use crate::store::Store;
 use crate::store::edit::{Edit, Stage};
 use crate::store::source::Source;
+use crate::sys;
 
 /// In the input of [`segment`], this precedes each file's name, and a line feed follows the name.
 const NEXT_FILE: &[u8] = b"\n==> ";
@@ -207,7 +207,7 @@ fn with_files_replaced(partition_dir: &Path, files: &[u8], update_crc: bool) -> 
     starts.push(files.len());
     for file in starts.windows(2).map(|bounds| &files[bounds[0] + NEXT_FILE.len()..bounds[1]]) {
         let Some(end) = memchr::memchr(b'\n', file) else { continue };
-        let (name, mut bytes) = (OsStr::from_bytes(&file[..end]), file[end + 1..].to_vec());
+        let (name, mut bytes) = (&*sys::os_string(&file[..end]), file[end + 1..].to_vec());
         match Path::new(name).extension().and_then(OsStr::to_str) {
             Some("log" | "swap" | "checkpoint") if update_crc => update_batch_crcs(&mut bytes),
             Some("snapshot") if update_crc => update_producer_snapshot_crc(&mut bytes),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::options::{Format, Reading, Topics, globs, look, warn_if_live};
@@ -13,7 +13,7 @@ use crate::compare::{self, Comparison, Verdict, digest};
 use crate::error::{At, Error, Result};
 use crate::scan::given::Node;
 use crate::state::nodes;
-use crate::store::{Store, WHOLE_FILE_LIMIT_BYTES, or_here};
+use crate::store::{Kind, Store, WHOLE_FILE_LIMIT_BYTES, or_here};
 use crate::{render, words};
 
 /// Find where replicas differ, and which is best
@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<Status> {
         (Some(file), 1, 0) => ensure_replaceable(&store, file)?,
         (Some(_), ..) => return Err(Error::new("--save takes one node. Join a node's directories with commas")),
         (None, 1, 0) | (None, 0, 1) => return Err(Error::new("give two nodes or more, or --save FILE for a digest")),
-        _ => ensure_comparable(&nodes, &digests)?,
+        _ => ensure_comparable(&store, &nodes, &digests)?,
     }
     let unnamed: Vec<_> = nodes.iter().map(|(_, node)| node.clone()).collect();
     store.may_map = !warn_if_live(&unnamed);
@@ -94,7 +94,7 @@ type Named = (PathBuf, Node);
 fn open(store: &Store, typed: &[PathBuf], options: &Options) -> Result<(Vec<Named>, Vec<NodeSummary>)> {
     let (mut nodes, mut digests) = (Vec::new(), Vec::new());
     for path in typed {
-        if path.metadata().is_ok_and(|metadata| !metadata.is_dir()) {
+        if store.kind(path).is_ok_and(|kind| kind != Kind::Directory) {
             let mut node = digest::decode(path, &store.read(path).at(path)?).at(path)?;
             node.replicas.retain(|replica| options.covers_name(&replica.summary.name));
             digests.push(node);
@@ -115,12 +115,12 @@ fn listed(node: &Node) -> PathBuf {
 }
 
 /// A replica agrees with itself, and two clusters' metadata logs share only their name.
-fn ensure_comparable(nodes: &[Named], digests: &[NodeSummary]) -> Result<()> {
+fn ensure_comparable(store: &Store, nodes: &[Named], digests: &[NodeSummary]) -> Result<()> {
     let partition_dirs =
         nodes.iter().flat_map(|(_, node)| node.partition_dirs()).map(|partition_dir| &partition_dir.path);
     let mut seen = HashSet::new();
     let mut paths = partition_dirs.chain(digests.iter().map(|digest| &digest.name));
-    if let Some(path) = paths.find(|path| path.canonicalize().is_ok_and(|real| !seen.insert(real))) {
+    if let Some(path) = paths.find(|path| store.canonical(path).is_ok_and(|real| !seen.insert(real))) {
         return Err(Error::at(path, "it was given twice, and would be compared with itself"));
     }
     let of_nodes = nodes.iter().filter_map(|(name, node)| Some((name.display(), node::cluster_id(node)?)));
@@ -149,15 +149,12 @@ fn nothing_in_common(comparison: &Comparison) -> Error {
 
 fn ensure_replaceable(store: &Store, file: &Path) -> Result<()> {
     let mut start = [0; digest::MAGIC.len()];
-    match file.symlink_metadata() {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        Err(cause) => Err(Error::at(file, cause)),
-        Ok(_)
-            if store.open(file).and_then(|old| old.read_exact_at(&mut start, 0)).is_ok() && start == *digest::MAGIC =>
-        {
-            Ok(())
-        }
-        Ok(_) => Err(Error::at(file, "it exists and is not a digest, so --save will not replace it")),
+    let is_digest =
+        store.open(file).and_then(|old| old.read_exact_at(&mut start, 0)).is_ok() && start == *digest::MAGIC;
+    if is_digest || !store.exists(file) {
+        Ok(())
+    } else {
+        Err(Error::at(file, "it exists and is not a digest, so --save will not replace it"))
     }
 }
 

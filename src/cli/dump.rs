@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::ops::ControlFlow;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use base64::Engine;
@@ -18,6 +17,7 @@ use crate::inspect::{EVERY_OFFSET, Excerpt, FileKind, Input, Remark, Selection};
 use crate::render::dump::{INTERNAL_TOPICS, Internal, Printer, unusable_filter};
 use crate::scan::discover;
 use crate::store::Store;
+use crate::sys;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -99,7 +99,7 @@ impl Dump {
         let inputs = self.inputs(&store, &selection)?;
         let excerpt = match (self.hex, inputs.as_slice()) {
             (None, _) => None,
-            (Some(position), [input]) if input.path().is_file() => Some(Excerpt::read(&store, input, position)?),
+            (Some(position), [input]) if store.is_file(input.path()) => Some(Excerpt::read(&store, input, position)?),
             (Some(_), _) => return Err(Error::new("--hex takes one file, because a position is a place in a file")),
         };
         let mut saw_damage = false;
@@ -118,7 +118,7 @@ impl Dump {
 
     fn selection(&self) -> Result<Selection> {
         let filters = &self.filters;
-        let key = filters.key.clone().or(filters.key_base64.clone()).map(OsString::into_vec);
+        let key = filters.key.clone().or(filters.key_base64.clone()).map(OsString::into_encoded_bytes);
         let times = filters.since.unwrap_or(Timestamp::MIN)..=filters.until.unwrap_or(Timestamp::MAX);
         if times.is_empty() {
             return Err(Error::new("--since is later than --until"));
@@ -144,7 +144,7 @@ impl Dump {
             {
                 return Err(Error::at(&path, format!("{option} cannot select among its entries")));
             }
-            live_dir = live_dir.or_else(|| found.iter().find_map(Input::live_dir));
+            live_dir = live_dir.or_else(|| found.iter().find_map(|input| input.live_dir(store)));
             inputs.extend(found);
         }
         if let Some(dir) = live_dir {
@@ -194,5 +194,5 @@ fn parse_time(text: &str) -> std::result::Result<Timestamp, &'static str> {
 }
 
 fn parse_base64(text: &str) -> std::result::Result<OsString, base64::DecodeError> {
-    base64::engine::general_purpose::STANDARD.decode(text).map(OsString::from_vec)
+    base64::engine::general_purpose::STANDARD.decode(text).map(|key| sys::os_string(&key))
 }

@@ -12,7 +12,8 @@ use crate::format::{Offset, checkpoint, producer_snapshot};
 use crate::scan::discover::{self, LogDir, PartitionPath};
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Hints, Item, Walker};
-use crate::store::{Store, lock, or_here};
+use crate::store::Store;
+use crate::store::lock::LockState;
 
 /// Only a segment is larger than this, among the files that are recognised by their contents.
 const SMALL_FILE_BYTES: u64 = 16 << 20;
@@ -46,11 +47,11 @@ pub enum FileKind {
 impl Input {
     /// One input for a file, and one for each partition at or below a directory.
     pub fn find(store: &Store, path: &Path, kind: Option<FileKind>) -> Result<Vec<Self>> {
-        if path.is_file() {
+        if store.is_file(path) {
             return Ok(Vec::from_iter(Self::of_file(store, path, kind)?));
         }
         let dirs = discover::discover(store, path)?;
-        if !path.is_dir() {
+        if !store.is_directory(path) {
             return Err(Error::at(path, "it is not a regular file"));
         }
         let partition_dirs =
@@ -68,9 +69,9 @@ impl Input {
     }
 
     /// The log directory around this, if a broker is running on it.
-    pub fn live_dir(&self) -> Option<PathBuf> {
-        let path = self.path().canonicalize().ok()?;
-        path.ancestors().skip(1).take(2).find(|dir| lock::is_held(dir)).map(Path::to_owned)
+    pub fn live_dir(&self, store: &Store) -> Option<PathBuf> {
+        let path = store.canonical(self.path()).ok()?;
+        path.ancestors().skip(1).take(2).find(|dir| store.lock_state(dir) == LockState::Locked).map(Path::to_owned)
     }
 
     fn of_file(store: &Store, path: &Path, kind: Option<FileKind>) -> Result<Option<Self>> {
@@ -98,7 +99,7 @@ impl Input {
         {
             return Ok(Some(Self::Batches(batches)));
         }
-        let parent = path.parent().and_then(|parent| or_here(parent).canonicalize().ok()).unwrap_or_default();
+        let parent = path.parent().and_then(|parent| store.canonical(parent).ok()).unwrap_or_default();
         let parent = PartitionDirName::parse(&parent.file_name().unwrap_or_default().to_string_lossy());
         let mut topic = parent.map(|name| name.partition.topic).unwrap_or_default();
         if name.contains(".checkpoint") {

@@ -13,7 +13,7 @@ use crate::format::uuid::Uuid;
 use crate::scan::discover::{LogDir, PartitionPath, discover, split_list};
 use crate::scan::given::Node;
 use crate::scan::partition_dir::PartitionDir;
-use crate::store::{Store, or_here};
+use crate::store::Store;
 
 /// With `config`, everything is one node, and `paths` replace the directories that it names.
 pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec<Node>> {
@@ -33,7 +33,7 @@ pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<V
             dirs.push(LogDir::read(store, path).map_err(advice)?);
         }
     }
-    let dirs = without_repeats(dirs);
+    let dirs = without_repeats(store, dirs);
     if dirs.is_empty() {
         return Err(Error::new("no PATH was given"));
     }
@@ -49,10 +49,10 @@ pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<V
 
 /// A directory that two PATHs reach is read once. If two files of one partition are named, the
 /// partition directory is read instead.
-fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
+fn without_repeats(store: &Store, found: Vec<LogDir>) -> Vec<LogDir> {
     let mut dirs: Vec<(Option<PathBuf>, LogDir)> = Vec::new();
     for dir in found {
-        let real = or_here(&dir.path).canonicalize().ok();
+        let real = store.canonical(&dir.path).ok();
         match dirs.iter_mut().find(|(other, _)| real.is_some() && *other == real) {
             Some((_, kept)) if kept.is_complete => {}
             Some((_, kept)) if dir.is_complete => *kept = dir,
@@ -60,7 +60,7 @@ fn without_repeats(found: Vec<LogDir>) -> Vec<LogDir> {
                 kept.named_files.extend(dir.named_files);
                 for new in dir.partition_dirs {
                     let is_same = |old: &&mut PartitionPath| {
-                        old.name == new.name && old.path.canonicalize().ok() == new.path.canonicalize().ok()
+                        old.name == new.name && store.canonical(&old.path).ok() == store.canonical(&new.path).ok()
                     };
                     match kept.partition_dirs.iter_mut().find(is_same) {
                         Some(old) => drop(old.only_file.take_if(|file| Some(&*file) != new.only_file.as_ref())),
