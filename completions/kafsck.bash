@@ -641,7 +641,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__recover)
-            opts="-h --config --apply --journal --topic --all --format --from --full --threads --rate-limit --direct --help"
+            opts="-h --config --apply --journal --abandon --broker-stopped --topic --all --format --from --full --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -683,7 +683,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__repair)
-            opts="-h --config --apply --journal --topic --all --format --deep --only --from-replica --refetch --allow-data-loss --last-copy --outcome --threads --rate-limit --direct --help"
+            opts="-h --config --apply --journal --abandon --broker-stopped --topic --all --format --deep --only --from-replica --refetch --allow-data-loss --last-copy --outcome --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -767,7 +767,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__undo)
-            opts="-h --format --help"
+            opts="-h --allow-data-loss --broker-stopped --format --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

@@ -73,6 +73,8 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l from -d 'Scan 
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l apply -d 'Make the changes. Without this, only the plan is printed'
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l abandon -d 'Give up an interrupted run that cannot be finished, as when its journal is lost'
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l broker-stopped -d 'Confirm that the broker is stopped. Needed where its lock cannot be seen: FUSE, or NFS without locking'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l all -d 'List every change and finding'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l full -d 'Scan every segment'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l direct -d 'Read past the page cache, leaving it as it was found'
@@ -88,6 +90,8 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l outcome -d 'How
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l apply -d 'Make the changes. Without this, only the plan is printed'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l abandon -d 'Give up an interrupted run that cannot be finished, as when its journal is lost'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l broker-stopped -d 'Confirm that the broker is stopped. Needed where its lock cannot be seen: FUSE, or NFS without locking'
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l all -d 'List every change and finding'
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l deep -d 'Also decompress and parse every record'
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l refetch -d 'Cut a damaged log so that the broker refetches it. Your word that another broker leads it now'
@@ -97,6 +101,8 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l direct -d 'Read
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l format -r -f -a "text\t''
 json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l allow-data-loss -d 'Undo even though the broker has run since, and the next start would lose records'
+complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l broker-stopped -d 'Confirm that the broker is stopped. Needed where its lock cannot be seen: FUSE, or NFS without locking'
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand explain" -l format -r -f -a "text\t''
 json\t''

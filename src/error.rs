@@ -4,35 +4,41 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-/// Why kafsck could not do what it was asked: a wrong path, a held lock, a full disk.
+/// Why kafsck could not do what it was asked: a wrong path, a locked directory, a full disk.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     message: String,
-    closed_pipe: bool,
+    cause: Option<io::ErrorKind>,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub(crate) fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), closed_pipe: false }
+        Self { message: message.to_string(), cause: None }
     }
 
     pub(crate) fn at(path: &Path, cause: impl Display) -> Self {
         Self::new(format!("{}: {cause}", path.display()))
     }
 
+    /// Like [`Self::at`], and remembers the kind of failure.
+    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
+        Self { cause: Some(cause.kind()), ..Self::at(path, cause) }
+    }
+
     /// Writing the result failed.
     pub(crate) fn output(cause: io::Error) -> Self {
-        Self {
-            closed_pipe: cause.kind() == io::ErrorKind::BrokenPipe,
-            ..Self::new(format!("cannot write the output: {cause}"))
-        }
+        Self { cause: Some(cause.kind()), ..Self::new(format!("cannot write the output: {cause}")) }
     }
 
     pub(crate) fn is_closed_pipe(&self) -> bool {
-        self.closed_pipe
+        self.cause == Some(io::ErrorKind::BrokenPipe)
+    }
+
+    pub(crate) fn is_out_of_space(&self) -> bool {
+        matches!(self.cause, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
     }
 }
 

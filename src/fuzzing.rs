@@ -149,15 +149,14 @@ pub fn message(input: &[u8]) {
 pub fn stored(input: &[u8]) {
     stored_digest(input);
     for bytes in [input.to_vec(), with_journal_checksums(input)] {
-        let Ok(journal) = Journal::read(Path::new("fuzzed"), Source::of(bytes.into(), Default::default())) else {
+        let Ok(journal) = Journal::read(Path::new("fuzzed"), &Source::of(bytes.into(), Default::default())) else {
             continue;
         };
         for step in &journal.steps {
-            for side in step.before.iter().chain(&step.after) {
-                let path = journal.folder_of(step).join(&side.name);
-                let inside = path.strip_prefix(&journal.dirs()[step.dir]).unwrap();
-                assert!(inside.components().all(|part| matches!(part, Component::Normal(_))), "{path:?}");
+            for inside in step.names() {
+                assert!(inside.components().all(|part| matches!(part, Component::Normal(_))), "{inside:?}");
             }
+            black_box((step.path_in(&journal.dirs), step.reversed()));
         }
     }
 }

@@ -46,6 +46,7 @@ pub use error::Error;
 /// If a path does not exist or holds no Kafka files. Damage is not an error, but a finding.
 pub fn check(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Result<Report, Error> {
     let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+    sys::threads::start(None);
     let store = store::Store::default();
     let options = check::survey::Options { deep: true, ..Default::default() };
     Ok(check::check(&store, &state::nodes::find(&store, &paths, None)?, &options))

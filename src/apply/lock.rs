@@ -1,61 +1,114 @@
 //! Takes the broker's own lock, so that no broker starts while files change.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FlockOperation, fcntl_lock};
-use rustix::io::Errno;
-
 use crate::error::{At, Error, Result};
-use crate::format::names::LOCK;
-use crate::store::or_here;
+use crate::format::names::{LOCK, Part};
+use crate::scan::discover::has_log_dir_files;
+use crate::store::Store;
+use crate::store::lock::OwnLocks;
+use crate::sys::lock::{is_open_for_writing, try_lock};
+use crate::sys::stat::{FileId, Stat};
+use crate::sys::{mount, write};
+
+const ADVICE: &str = "Make sure that the broker is stopped, and add --broker-stopped";
 
 #[derive(Default)]
 pub struct Locks {
-    held: Vec<File>,
+    /// The user says so. It counts only where the lock cannot tell.
+    broker_is_stopped: bool,
+    dirs: Vec<PathBuf>,
+    dir_ids: HashSet<FileId>,
+    files: Vec<File>,
     created: Vec<PathBuf>,
 }
 
 impl Locks {
-    pub fn take<'a>(dirs: impl Iterator<Item = &'a Path>) -> Result<Self> {
+    pub fn new(broker_is_stopped: bool) -> Self {
         let mut locks = Self::default();
-        for dir in dirs {
-            let path = dir.join(LOCK);
-            let options = || File::options().read(true).write(true).clone();
-            let refused = |cause: io::Error| {
-                let advice = match cause.kind() {
-                    ErrorKind::ReadOnlyFilesystem => " Mount it for writing, or work on a copy.",
-                    ErrorKind::PermissionDenied => " Run as the directory's owner or as root.",
-                    _ => "",
-                };
-                Error::at(&path, format!("{cause}.{advice} Nothing was changed"))
-            };
-            let (file, is_new) = match options().create_new(true).open(&path) {
-                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-                    (options().open(&path).map_err(refused)?, false)
-                }
-                created => (created.map_err(refused)?, true),
-            };
-            match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-                Err(Errno::AGAIN | Errno::ACCESS) => {
-                    return Err(Error::at(
-                        dir,
-                        "a broker or another kafsck holds its lock. Stop it first. Nothing was changed",
-                    ));
-                }
-                locked => locked.at(&path)?,
-            }
-            if is_new {
-                // If this process dies, the broker must still be able to open what it leaves.
-                let _ =
-                    fs::metadata(or_here(dir)).and_then(|owner| fchown(&file, Some(owner.uid()), Some(owner.gid())));
-                locks.created.push(path);
-            }
-            locks.held.push(file);
+        locks.broker_is_stopped = broker_is_stopped;
+        locks
+    }
+
+    pub fn own(&self) -> OwnLocks {
+        OwnLocks::on(self.dirs.iter().map(PathBuf::as_path))
+    }
+
+    pub fn take(&mut self, log_dir: &Path) -> Result<()> {
+        let directory = Stat::of(log_dir).at(log_dir)?;
+        if !self.dir_ids.insert(directory.id) {
+            return Ok(());
         }
-        Ok(locks)
+        self.ensure_locks_are_shared(log_dir)?;
+        let path = log_dir.join(LOCK);
+        let (file, is_new) = open(&path).map_err(|cause| refused(&path, &cause))?;
+        // A broker that stops removes the file. A lock on one that was removed in between keeps nobody out.
+        let is_current =
+            || Stat::of(&path).ok().map(|named| named.id) == file.metadata().ok().map(|open| Stat::from(open).id);
+        let locked = try_lock(&file).map(|is_locked| is_locked && is_current());
+        if matches!(locked, Ok(false)) {
+            return Err(Error::at(log_dir, "a broker or another kafsck holds its lock. Stop it first"));
+        }
+        if is_new {
+            // If this process dies, the broker must still be able to open what it leaves.
+            let _ = write::set_owner(&file, directory.access);
+            self.created.push(path.clone());
+        }
+        self.files.push(file);
+        self.dirs.push(log_dir.to_owned());
+        match locked {
+            Err(cause) if !self.broker_is_stopped => {
+                Err(Error::at(&path, format!("it cannot be locked: {cause}. {ADVICE}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Also locks the log directory that a partition directory really is in, however it was reached.
+    pub fn cover(&mut self, partition_dir: &Path) -> Result<()> {
+        let store = Store::default();
+        let Ok(real) = store.canonical(partition_dir) else { return Ok(()) };
+        let (real_parent, named_parent) =
+            (real.parent().unwrap_or(&real), partition_dir.parent().unwrap_or(partition_dir));
+        let is_in_log_dir = has_log_dir_files(&store, real_parent);
+        if is_in_log_dir {
+            self.take(real_parent)?;
+        }
+        if store.device(&real) != store.device(named_parent) {
+            self.ensure_locks_are_shared(&real)?;
+        }
+        if is_in_log_dir || has_log_dir_files(&store, named_parent) {
+            return Ok(());
+        }
+        // Its log directory is elsewhere, and reaches it through a link or a mount. Or it is a copy.
+        let names = store.list(&real).unwrap_or_default().into_iter().map(|entry| entry.name);
+        let mut segments = names.filter(|name| name.as_encoded_bytes().ends_with(Part::Log.suffix().as_bytes()));
+        if let Some(name) = segments.find(|name| is_open_for_writing(&real.join(name))) {
+            return Err(Error::at(
+                &partition_dir.join(name),
+                "a broker or another program has it open for writing. Stop it first",
+            ));
+        }
+        if mount::is_mount_point(&real) && !self.broker_is_stopped {
+            return Err(Error::at(
+                partition_dir,
+                format!("it is mounted without its log directory, so its lock cannot be seen. {ADVICE}"),
+            ));
+        }
+        Ok(())
+    }
+
+    fn ensure_locks_are_shared(&self, directory: &Path) -> Result<()> {
+        match mount::with_local_locks(directory).at(directory)? {
+            Some(mount) if !self.broker_is_stopped => Err(Error::at(
+                directory,
+                format!("it is on {mount}, which may not show a running broker's lock. {ADVICE}"),
+            )),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -64,4 +117,23 @@ impl Drop for Locks {
         // A leftover `.lock` is harmless, so a failure here is not worth a message.
         self.created.iter().for_each(|path| drop(fs::remove_file(path)));
     }
+}
+
+/// The file, and whether it is new.
+fn open(path: &Path) -> io::Result<(File, bool)> {
+    let options = || File::options().read(true).write(true).clone();
+    match options().create_new(true).open(path) {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok((options().open(path)?, false)),
+        created => Ok((created?, true)),
+    }
+}
+
+fn refused(path: &Path, cause: &io::Error) -> Error {
+    let advice = match cause.kind() {
+        ErrorKind::ReadOnlyFilesystem => ". Mount it for writing, or work on a copy",
+        ErrorKind::PermissionDenied => ". Run as the directory's owner or as root",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => ". Remove a few files from its disk, to free their inodes",
+        _ => "",
+    };
+    Error::at(path, format!("{cause}{advice}"))
 }

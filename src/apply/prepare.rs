@@ -1,279 +1,183 @@
-//! Turns a plan's files into journal steps, and refuses what could not be finished.
+//! Turns a plan into journal steps, and verifies that the files are still as the plan found them.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fs;
-use std::io::ErrorKind;
-use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::journal::{Manifest, Name, Side, Splice, Step};
-use super::state::crc_of;
+use super::journal::create::NewStep;
+use super::journal::manifest::is_allowed;
+use super::schedule::{self, Change, Scheduled};
+use super::step::{Action, FileChange, FileState, Metadata, Splice, Step};
+use super::{identity, neighbours, splice};
 use crate::error::{At, Error, Result};
-use crate::format::Position;
-use crate::format::names::{self, FileName, Part};
+use crate::format::names::{FileName, Part};
 use crate::store::content::{Content, Piece};
-use crate::store::source::Access;
-use crate::store::{Store, or_here};
+use crate::store::overlay::{Expected, Item, Overlay};
+use crate::store::source::Source;
+use crate::store::{Kind, Store};
+use crate::sys::attributes;
 use crate::sys::stat::Stat;
-use crate::words;
 
-/// A step, with what decides whether it fits on its disk.
-struct Prepared {
-    step: Step<Content>,
-    folder: PathBuf,
-    device: u64,
-    could_be_in_place: bool,
-    /// Without the sparse holes.
-    removed_bytes: u64,
+/// A log directory, as it was typed and as it really is.
+pub struct LogDirPath {
+    pub typed: PathBuf,
+    pub real: PathBuf,
 }
 
-/// `None` if no file would change. `dirs` are the log directories as typed and as they really are.
-pub fn manifest(
-    dirs: &[(PathBuf, PathBuf)],
-    files: &BTreeMap<PathBuf, Option<Content>>,
-    journal: &Path,
-) -> Result<Option<Manifest<Content>>> {
-    let renames: BTreeMap<&Path, &Path> = files
-        .iter()
-        .filter_map(|(path, content)| Some((path.as_path(), renamed_from(path, content.as_ref()?, files)?)))
-        .collect();
-    let moved: HashSet<_> = renames.values().collect();
-    let changes = files.par_iter().filter(|(path, _)| !moved.contains(&path.as_path()));
-    let prepared = changes.map(|(path, content)| {
-        prepare(dirs, renames.get(path.as_path()).unwrap_or(&path.as_path()), path, content.as_ref())
+struct Preparation<'a> {
+    dirs: &'a [LogDirPath],
+    plan: &'a Overlay,
+    /// For what is created, by its directory and by whether it is a directory itself.
+    defaults: HashMap<(&'a Path, bool), Metadata>,
+}
+
+/// In the order of their phases. Empty if no file would change.
+pub fn steps(dirs: &[LogDirPath], plan: &Overlay) -> Result<Vec<NewStep>> {
+    let schedule = schedule::of(plan)?;
+    let planned = Store::default().with_overlay(plan.clone());
+    let defaults = schedule.iter().filter_map(place_of_new).collect::<BTreeSet<_>>().into_par_iter().map(|place| {
+        (place, neighbours::metadata(&planned, place.0, if place.1 { Kind::Directory } else { Kind::File }))
     });
-    let mut prepared: Vec<_> = prepared.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    if prepared.is_empty() {
-        return Ok(None);
-    }
-    if journal.symlink_metadata().is_ok() {
-        return Err(Error::at(
-            journal,
-            "this file exists, and may be needed for an undo. Give --journal another name. Nothing was changed",
-        ));
-    }
-    let home = or_here(journal.parent().unwrap_or(journal));
-    if matches!(
-        FileName::parse(&journal.file_name().unwrap_or_default().to_string_lossy()),
-        FileName::Misnumbered | FileName::Numbered { .. }
-    ) {
-        return Err(Error::at(journal, "a broker would take this name for a segment's. Give --journal another"));
-    }
-    if check_space(&prepared, home).is_err() {
-        // The journal makes changes in place safe enough, and they need no room for a copy.
-        prepared.iter_mut().for_each(|prepared| prepared.step.in_place = prepared.could_be_in_place);
-        check_space(&prepared, home)?;
-    }
-    let lies_in_first_dir = home.canonicalize().at(home)? == dirs[0].1;
-    let dirs = dirs.iter().map(|(_, real)| Name::from(real.as_path())).collect();
-    Ok(Some(Manifest { dirs, lies_in_first_dir, steps: prepared.into_iter().map(|prepared| prepared.step).collect() }))
+    let preparation = Preparation { dirs, plan, defaults: defaults.collect() };
+    let mut ranks: Vec<_> = schedule.iter().map(|scheduled| scheduled.rank).collect();
+    ranks.dedup();
+    let step =
+        |scheduled: &Scheduled| preparation.step(ranks.partition_point(|rank| *rank < scheduled.rank), scheduled);
+    let steps: Vec<_> = schedule.par_iter().map(step).collect();
+    let steps = steps.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
+    Ok(if steps.iter().any(|new| new.step.changes_anything()) { steps } else { Vec::new() })
 }
 
-/// The removed file in the same directory that `content` is the whole of.
-fn renamed_from<'a>(path: &Path, content: &'a Content, files: &BTreeMap<PathBuf, Option<Content>>) -> Option<&'a Path> {
-    let [Piece::Stored(from, range)] = content.pieces().collect::<Vec<_>>()[..] else { return None };
-    let is_complete = || from.metadata().is_ok_and(|file| *range == (0..file.len()));
-    (files.get(&**from) == Some(&None) && from.parent() == path.parent() && !path.exists() && is_complete())
-        .then_some(from.as_path())
-}
-
-fn prepare(
-    dirs: &[(PathBuf, PathBuf)],
-    from: &Path,
-    path: &Path,
-    content: Option<&Content>,
-) -> Result<Option<Prepared>> {
-    let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default().to_string_lossy());
-    let existing = match from.symlink_metadata() {
-        Ok(file) if !file.is_file() => {
-            return Err(Error::at(
-                from,
-                "it is a link or a special file, which kafsck does not replace. Nothing was changed",
-            ));
+/// Call it after the files were read for the journal, so that it vouches for what the journal has.
+pub fn ensure_unchanged(plan: &Overlay) -> Result<()> {
+    let is_unchanged = |path: &Path, expected: Option<&Expected>| match (Stat::of_name(path).at(path)?, expected) {
+        (Some(now), Some(Expected { stat, checksum })) if now.kind == Kind::File && stat.kind == Kind::File => {
+            let is_same = |expected: &u32| Ok(Store::default().checksum(path, 0..stat.size_bytes)? == *expected);
+            let checksum = checksum.as_ref().map(|checksum| checksum.as_ref().map_err(Error::new)).transpose()?;
+            Ok(now.size_bytes == stat.size_bytes && checksum.map_or(Ok(true), is_same)?)
         }
-        Err(cause) if cause.kind() == ErrorKind::NotFound => None,
-        found => Some(found.at(from)?),
+        (now, expected) => Ok(now.map(|now| now.kind) == expected.map(|expected| expected.stat.kind)),
     };
-    let old_size = existing.as_ref().map_or(0, fs::Metadata::len);
-    let (splices, kept) = splices(from, old_size, content.unwrap_or(&Content::default()));
-    let is_as_it_is = |content: &Content| {
-        from == path && content.size_bytes() == old_size && (splices.is_empty() || has_bytes(from, content))
-    };
-    if content.map_or(existing.is_none(), |content| existing.is_some() && is_as_it_is(content)) {
-        return Ok(None);
-    }
-    let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let before = existing.as_ref().map(|file| Side {
-        name: name_of(from),
-        size_bytes: old_size,
-        access: Stat::from(file.clone()).access,
-        modified: file.modified().ok(),
-    });
-    let access = before.as_ref().map_or_else(|| access_of_neighbours(folder), |before| Ok(before.access))?;
-    let me = rustix::process::geteuid();
-    if !me.is_root() && access.uid != me.as_raw() {
-        return Err(Error::at(
-            path,
-            format!(
-                "it belongs to user {}. Run as that user or as root, so that owners are kept. Nothing was changed",
-                access.uid
-            ),
-        ));
-    }
-    // Retention falls back on a segment's modification time.
-    let is_log = matches!(FileName::parse(&name), FileName::Numbered { part: Part::Log, .. });
-    let modified = before.as_ref().filter(|_| is_log || from != path).and_then(|before| before.modified);
-    let after = content.map(|content| Side { name: name_of(path), size_bytes: content.size_bytes(), access, modified });
-    let moves_nothing = |splice: &Splice<Content>| splice.removed.size_bytes() == splice.inserted.size_bytes();
-    let spliced_bytes: u64 = splices.iter().map(|splice| splice.after_kept_bytes + splice.removed.size_bytes()).sum();
-    let ends_in_splice = spliced_bytes == old_size;
-    let shape_allows = splices.iter().rev().skip(usize::from(ends_in_splice)).all(moves_nothing);
-    // Another name for the same file may be someone's backup.
-    let could_be_in_place = shape_allows
-        && after.is_some()
-        && from == path
-        && existing.as_ref().is_some_and(|file| file.nlink() == 1 && file.mode() & 0o200 != 0);
-    let phase = match name.as_ref() {
-        names::CLEAN_SHUTDOWN_FILE if before.is_some() => 0,
-        names::CLEAN_SHUTDOWN_FILE => 3,
-        name if names::CheckpointKind::of(name).is_some() => 2,
-        _ => 1,
-    };
-    let (dir, subfolder) = locate(dirs, folder)?;
-    let kept_crc32c = if kept.is_empty() { 0 } else { crc_of(&Store::default().open(from).at(from)?, from, kept)? };
-    let removed_bytes = splices
-        .iter()
-        .map(|splice| splice.removed.size_bytes())
-        .sum::<u64>()
-        .min(existing.as_ref().map_or(0, |file| file.blocks() * 512));
-    let step = Step {
-        phase,
-        dir,
-        folder: subfolder,
-        before,
-        after,
-        in_place: could_be_in_place && is_log,
-        kept_crc32c,
-        splices,
-    };
-    Ok(Some(Prepared {
-        step,
-        folder: folder.to_owned(),
-        device: or_here(folder).metadata().at(folder)?.dev(),
-        could_be_in_place,
-        removed_bytes,
-    }))
-}
-
-/// What must be taken out of the file and put into it to give `content`, and the ranges that stay.
-fn splices(path: &Path, size_bytes: u64, content: &Content) -> (Vec<Splice<Content>>, Vec<Range<Position>>) {
-    let (mut splices, mut kept, mut inserted) = (Vec::new(), Vec::<Range<Position>>::new(), Content::default());
-    let mut splice_up_to = |position: Position, kept: &[Range<Position>], inserted: Content| {
-        let last = kept.last().cloned().unwrap_or(0..0);
-        if last.end < position || inserted.size_bytes() > 0 {
-            splices.push(Splice {
-                after_kept_bytes: last.end - last.start,
-                removed: Content::stored(path, last.end..position),
-                inserted,
-            });
-        }
-    };
-    for piece in content.pieces() {
-        match piece {
-            Piece::Stored(own, range) if **own == path && kept.last().is_none_or(|last| last.end <= range.start) => {
-                splice_up_to(range.start, &kept, std::mem::take(&mut inserted));
-                kept.push(range.clone());
-            }
-            _ => inserted.extend([piece.clone()]),
-        }
-    }
-    splice_up_to(size_bytes, &kept, inserted);
-    (splices, kept)
-}
-
-fn has_bytes(path: &Path, content: &Content) -> bool {
-    matches!(content.pieces().collect::<Vec<_>>()[..], [Piece::Bytes(bytes)] if Store::default().read(path).is_ok_and(|stored| stored == **bytes))
-}
-
-fn locate(dirs: &[(PathBuf, PathBuf)], folder: &Path) -> Result<(usize, Option<Name>)> {
-    let typed = |wanted: Option<&Path>| dirs.iter().position(|(typed, _)| Some(typed.as_path()) == wanted);
-    if let Some(dir) = typed(Some(folder)) {
-        return Ok((dir, None));
-    }
-    if let Some((dir, name)) = typed(folder.parent()).zip(folder.file_name()) {
-        return Ok((dir, Some(Path::new(name).into())));
-    }
-    // The PATH was a partition directory given as `.` or the like.
-    let real = or_here(folder).canonicalize().at(folder)?;
-    let found = dirs.iter().position(|(_, dir)| Some(dir.as_path()) == real.parent()).zip(real.file_name());
-    found
-        .map(|(dir, name)| (dir, Some(Path::new(name).into())))
-        .ok_or_else(|| Error::at(folder, "it lies in none of the locked directories"))
-}
-
-fn access_of_neighbours(folder: &Path) -> Result<Access> {
-    let is_typical = |entry: &fs::DirEntry| {
-        let name = entry.file_name();
-        let name = name.to_string_lossy();
-        names::CheckpointKind::of(&name).is_some()
-            || matches!(
-                FileName::parse(&name),
-                FileName::Numbered { .. } | FileName::Epochs | FileName::PartitionMetadata
-            )
-    };
-    let neighbour = fs::read_dir(or_here(folder))
-        .at(folder)?
-        .flatten()
-        .filter(is_typical)
-        .filter_map(|entry| entry.metadata().ok())
-        .find(fs::Metadata::is_file);
-    neighbour.map_or_else(
-        || or_here(folder).metadata().at(folder).map(|own| Access { mode: 0o644, ..Stat::from(own).access }),
-        |file| Ok(Stat::from(file).access),
-    )
-}
-
-/// Every copy is written before the first is renamed, so their sizes add up.
-fn check_space(prepared: &[Prepared], home: &Path) -> Result<()> {
-    let blocks = |bytes: u64| bytes.next_multiple_of(4096);
-    let mut needs: BTreeMap<u64, (&Path, u64)> = BTreeMap::new();
-    let mut journal_bytes = 4096;
-    for Prepared { step, folder, device, removed_bytes, .. } in prepared {
-        let [old, new] =
-            [&step.before, &step.after].map(|side| blocks(side.as_ref().map_or(0, |side| side.size_bytes)));
-        let is_rename = step.splices.is_empty() && step.before.is_some();
-        needs.entry(*device).or_insert((folder, 0)).1 +=
-            if step.in_place || is_rename { new.saturating_sub(old) } else { new };
-        journal_bytes +=
-            512 + removed_bytes + step.splices.iter().map(|splice| 128 + splice.inserted.size_bytes()).sum::<u64>();
-    }
-    let journal_device = home.metadata().at(home)?.dev();
-    needs.entry(journal_device).or_insert((home, 0)).1 += blocks(journal_bytes);
-    for (device, (folder, needed)) in needs {
-        let store = rustix::fs::statvfs(or_here(folder)).at(folder)?;
-        let free = store.f_frsize.saturating_mul(if rustix::process::geteuid().is_root() {
-            store.f_bfree
+    plan.expected_files().collect::<Vec<_>>().par_iter().try_for_each(|(path, expected)| {
+        if is_unchanged(path, *expected)? {
+            Ok(())
         } else {
-            store.f_bavail
-        });
-        if free < needed {
-            let advice = if device == journal_device {
-                "Put --journal on another disk, or free some room"
-            } else {
-                "Free some room"
-            };
-            return Err(Error::at(
-                folder,
-                format!(
-                    "its disk has {} free, and {} are needed. {advice}. Nothing was changed",
-                    words::size(free),
-                    words::size(needed)
-                ),
-            ));
+            Err(Error::at(path, "it has changed since the plan was made"))
+        }
+    })
+}
+
+fn place_of_new(scheduled: &Scheduled) -> Option<(&Path, bool)> {
+    let Change::Replace(before, after) = &scheduled.change else { return None };
+    let new = before.iter().chain(after).find(|item| item.access.is_none())?;
+    Some((scheduled.path.parent()?, new.kind == Kind::Directory))
+}
+
+impl Preparation<'_> {
+    fn step(&self, phase: usize, Scheduled { path, change, .. }: &Scheduled) -> Result<Option<NewStep>> {
+        let (dir, relative) = self.locate(path)?;
+        let (action, splices) = match change {
+            Change::Sync => (Action::Sync, Vec::new()),
+            Change::Replace(None, None) => return Ok(None),
+            Change::Replace(before, after) => self.replace(path, before.as_ref(), after.as_ref())?,
+            Change::Rename(to, earlier) => {
+                let (to_dir, to) = self.locate(to)?;
+                if to_dir != dir {
+                    return Err(Error::at(path, "it cannot be renamed into another log directory"));
+                }
+                (Action::Rename { to, identity: identity::of(earlier, path).at(path)? }, Vec::new())
+            }
+        };
+        let step = Step { phase: phase as u32, dir, path: relative, action };
+        if !is_allowed(&step) {
+            return Err(Error::at(path, "it is not one of Kafka's files, so kafsck does not change it"));
+        }
+        Ok(Some(NewStep { step, splices }))
+    }
+
+    fn replace(
+        &self,
+        path: &Path,
+        before: Option<&Item>,
+        after: Option<&Item>,
+    ) -> Result<(Action, Vec<Splice<Content>>)> {
+        let kinds = (before.map(|item| item.kind), after.map(|item| item.kind));
+        let is_special = |item: &Item| item.kind == Kind::Other || kinds.1.is_some_and(|kind| kind != item.kind);
+        if before.is_some_and(is_special) {
+            return Err(Error::at(path, "it is a link or a special file, which kafsck does not replace"));
+        }
+        let old = before.map(|item| self.metadata_before(path, item, after.is_none())).transpose()?;
+        let new = after.map(|item| self.metadata_after(path, item, old.as_ref()));
+        let nothing = Content::default();
+        let [old_content, new_content] = [before, after].map(|item| item.map_or(&nothing, |item| &item.content));
+        let action = match (old, new) {
+            (Some(old), Some(new)) if has_same_bytes(old_content, new_content) => match old.access == new.access {
+                true => Action::Sync,
+                false => Action::SetAccess { before: old.access, after: new.access },
+            },
+            (None, Some(new)) if kinds.1 == Some(Kind::Directory) => Action::CreateDirectory(new),
+            (Some(old), None) if kinds.0 == Some(Kind::Directory) => Action::RemoveDirectory(old),
+            (old, new) => {
+                let (splices, kept) = splice::between(old_content, new_content);
+                let kept_crc32c =
+                    identity::crc32c_of(&Source::of(old_content.clone(), Default::default()), kept).at(path)?;
+                let state = |content: &Content, metadata| FileState { size_bytes: content.size_bytes(), metadata };
+                let (before, after) = (old.map(|old| state(old_content, old)), new.map(|new| state(new_content, new)));
+                return Ok((Action::Write(FileChange { before, after, kept_crc32c, splices: Vec::new() }), splices));
+            }
+        };
+        Ok((action, Vec::new()))
+    }
+
+    fn metadata_before(&self, path: &Path, item: &Item, is_removed: bool) -> Result<Metadata> {
+        let Some((origin, access)) = item.origin.as_deref().zip(item.access) else {
+            return Ok(self.metadata_after(path, item, None));
+        };
+        let modified = self.plan.expected_file(origin).map(|expected| expected.stat.modified);
+        let attributes = is_removed.then(|| attributes::read(origin).at(origin)).transpose()?;
+        Ok(Metadata { access, modified, attributes })
+    }
+
+    fn metadata_after(&self, path: &Path, item: &Item, old: Option<&Metadata>) -> Metadata {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        // Retention falls back on a segment's modification time.
+        let keeps_time = matches!(FileName::parse(&name), FileName::Numbered { part: Part::Log, .. });
+        match (old, item.access) {
+            (Some(old), access) => Metadata {
+                access: access.unwrap_or(old.access),
+                modified: old.modified.filter(|_| keeps_time),
+                attributes: None,
+            },
+            (None, Some(access)) => Metadata { access, modified: None, attributes: None },
+            (None, None) => self.defaults[&(path.parent().unwrap_or(path), item.kind == Kind::Directory)].clone(),
         }
     }
-    Ok(())
+
+    /// The number of the log directory that `path` is in, and the path within it.
+    fn locate(&self, path: &Path) -> Result<(usize, PathBuf)> {
+        let (parent, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
+        let typed = |wanted: Option<&Path>| self.dirs.iter().position(|dir| Some(dir.typed.as_path()) == wanted);
+        if let Some(dir) = typed(Some(parent)) {
+            return Ok((dir, name.into()));
+        }
+        if let Some((dir, partition_dir)) = typed(parent.parent()).zip(parent.file_name()) {
+            return Ok((dir, Path::new(partition_dir).join(name)));
+        }
+        // The PATH was a partition directory, given as `.` or through a link.
+        let real = Store::default().canonical(parent).at(parent)?;
+        let dir = self.dirs.iter().position(|dir| Some(dir.real.as_path()) == real.parent());
+        dir.zip(real.file_name())
+            .map(|(dir, partition_dir)| (dir, Path::new(partition_dir).join(name)))
+            .ok_or_else(|| Error::at(path, "it is in none of the locked log directories"))
+    }
+}
+
+/// It reads the old file only to compare it with bytes that are in memory.
+fn has_same_bytes(old: &Content, new: &Content) -> bool {
+    let is_stored =
+        |bytes: &[u8]| Source::of(old.clone(), Default::default()).read_whole().is_ok_and(|old| old == bytes);
+    old == new
+        || (old.size_bytes() == new.size_bytes()
+            && matches!(new.pieces().collect::<Vec<_>>()[..], [Piece::Bytes(bytes)] if is_stored(bytes)))
 }

@@ -23,7 +23,6 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::render::text::inert;
 
 /// Inspects and repairs Apache Kafka log directories, offline.
 #[derive(Parser)]
@@ -80,7 +79,7 @@ pub fn main() -> ExitCode {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) if error.is_closed_pipe() => ExitCode::SUCCESS,
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "kafsck: {}", inert(&error.to_string()));
+            options::say(&error.to_string());
             ExitCode::from(2)
         }
     }
@@ -106,9 +105,17 @@ fn run(command: Command) -> Result<Status> {
 
 /// Lends standard output to `write`. A closed pipe is not an error, so the exit status stands.
 fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    print_after_change(None, write)
+}
+
+/// If the output cannot be written, standard error gets `changed`, which says what the command has changed.
+fn print_after_change(changed: Option<&str>, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()).map_err(Error::output) {
-        Err(error) if error.is_closed_pipe() => Ok(()),
-        written => written,
+    let Err(error) = write(&mut out).and_then(|()| out.flush()).map_err(Error::output) else { return Ok(()) };
+    match changed {
+        _ if error.is_closed_pipe() => changed.into_iter().for_each(options::say),
+        Some(changed) => return Err(Error::new(format!("{error}. {changed}"))),
+        None => return Err(error),
     }
+    Ok(())
 }

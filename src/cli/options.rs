@@ -15,10 +15,13 @@ use crate::error::{Error, Result};
 use crate::format::Offset;
 use crate::render::report::Look;
 use crate::render::text::inert;
+use crate::scan::discover::LogDir;
 use crate::scan::given::Node;
 use crate::state::nodes;
+use crate::store::Store;
+use crate::store::lock::LockState;
 use crate::store::source::Pacing;
-use crate::store::{Store, lock};
+use crate::sys::threads;
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -46,6 +49,14 @@ pub struct Topics {
     pub patterns: Vec<Glob>,
 }
 
+/// What the user knows of the broker.
+#[derive(Args)]
+pub struct Stopped {
+    /// Confirm that the broker is stopped. Needed where its lock cannot be seen: FUSE, or NFS without locking
+    #[arg(long)]
+    pub broker_stopped: bool,
+}
+
 /// How hard to work the disks.
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
@@ -64,10 +75,7 @@ pub struct Reading {
 impl Reading {
     /// Also sizes the thread pool.
     pub fn store(&self) -> Store {
-        // Only a second call can fail, and then the pool is as the first one asked.
-        let _ = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.threads.map_or(0, |threads| threads.get().into()))
-            .build_global();
+        threads::start(self.threads.map(|threads| threads.get().into()));
         Store::new(Pacing::new(self.rate_limit, self.direct))
     }
 }
@@ -112,14 +120,26 @@ pub fn parse_code(text: &str) -> std::result::Result<Code, &'static str> {
     Code::parse(text).ok_or("no finding has this code. `kafsck explain` lists them")
 }
 
+/// Whether a broker is running on any of the nodes, or may be.
 pub fn warn_if_live(nodes: &[Node]) -> bool {
-    let live = nodes.iter().flat_map(|node| &node.dirs).find(|dir| lock::is_held(&dir.path));
-    live.inspect(|dir| say_live(&dir.path)).is_some()
+    let states = nodes.iter().flat_map(|node| &node.dirs).map(|dir| (dir, Store::default().lock_state(&dir.path)));
+    let mut not_free = states.filter(|(_, state)| *state != LockState::Free);
+    let warn = |(dir, state): &(&LogDir, LockState)| match state {
+        LockState::Unknown(reason) => {
+            say(&format!("the lock of {} cannot be tested, so a broker may be running: {reason}", dir.path.display()))
+        }
+        _ => say_live(&dir.path),
+    };
+    not_free.next().inspect(warn).is_some()
+}
+
+/// A line on standard error.
+pub fn say(text: &str) {
+    let _ = writeln!(std::io::stderr(), "kafsck: {}", inert(text));
 }
 
 pub fn say_live(log_dir: &Path) {
-    let path = log_dir.to_string_lossy();
-    let _ = writeln!(std::io::stderr(), "kafsck: a broker is running on {}, so this view is moving", inert(&path));
+    say(&format!("a broker is running on {}, so this view is moving", log_dir.display()));
 }
 
 /// `None` stands for everything.

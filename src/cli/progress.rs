@@ -23,7 +23,8 @@ pub fn showing<T>(
     let (done, waiting) = mpsc::channel::<()>();
     let before = store.pacing.read_bytes();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
+        // With no room for a thread, there is no bar.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
             let is_working = || waiting.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout);
             if !is_working() {
                 return;

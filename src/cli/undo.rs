@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::options::Format;
-use super::{Status, print};
-use crate::apply::journal::Journal;
-use crate::apply::{Session, series};
-use crate::error::Result;
+use super::options::{Format, Stopped};
+use super::{Status, print_after_change};
+use crate::apply::undo::Undo;
+use crate::error::{Error, Result};
 use crate::render::{self, SCHEMA_VERSION};
 use crate::scan::discover::split_list;
+use crate::sys::threads;
 use crate::words::counted;
 
 /// Put back the bytes, names, owners, modes and times from before a recover or a repair
@@ -25,16 +25,26 @@ pub struct Args {
     /// Where the journal's log directories are now, in their first order
     #[arg(value_name = "DIR")]
     dirs: Vec<PathBuf>,
+    /// Undo even though the broker has run since, and the next start would lose records
+    #[arg(long)]
+    allow_data_loss: bool,
+    #[command(flatten)]
+    stopped: Stopped,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let mut journal = Journal::open(&args.journal)?;
-    series::ensure_newest(&journal)?;
-    journal.relocate(&Vec::from_iter(args.dirs.iter().flat_map(|dir| split_list(dir))))?;
-    let restored = Session::lock(journal.dirs().to_vec())?.undo(&journal)?;
-    print(|out| match args.format {
+    threads::start(None);
+    let dirs: Vec<_> = args.dirs.iter().flat_map(|dir| split_list(dir)).collect();
+    let mut undo = Undo::plan(&args.journal, &dirs, args.stopped.broker_stopped)?;
+    if let Some(path) = undo.changed_since.as_ref().filter(|_| !undo.overlay().is_empty() && !args.allow_data_loss) {
+        let advice = "To undo it all the same, add --allow-data-loss. Nothing was changed";
+        return Err(Error::at(path, format!("it has changed since, so the broker may rely on the run. {advice}")));
+    }
+    let restored = undo.apply()?;
+    let changed = format!("The undo is done, and has put back {}", counted(restored, "file"));
+    print_after_change(Some(&*changed).filter(|_| restored > 0), |out| match args.format {
         Format::Text if restored == 0 => writeln!(out, "Every file is already as it was."),
         Format::Text => writeln!(out, "UNDONE: {} put back.", counted(restored, "file")),
         Format::Json => render::json(out, &json!({"schema_version": SCHEMA_VERSION, "restored_files": restored})),

@@ -1,18 +1,23 @@
 //! What `recover` and `repair` share: plan, and with `--apply` lock, journal, write and check again.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::options::{Format, Paths, Reading, Topics, look};
-use super::{Status, print, progress};
-use crate::apply::Session;
+use super::options::{Format, Paths, Reading, Stopped, Topics, look, say};
+use super::{Status, print_after_change, progress};
+use crate::apply::interrupted::Ended;
+use crate::apply::session::Session;
 use crate::check::catalogue::Severity;
+use crate::check::report::Report;
 use crate::check::survey::{Options, bytes_to_read};
-use crate::error::Result;
-use crate::plan::Plan;
+use crate::error::{Error, Result};
+use crate::plan::{Grade, Plan};
 use crate::render::plan::{self as render, Outcome};
+use crate::render::text::inert;
 use crate::scan::given::Node;
 use crate::state::nodes;
 use crate::store::Store;
+use crate::sys::bus_error;
+use crate::words::{self, counted};
 
 #[derive(clap::Args)]
 pub struct Writing {
@@ -24,6 +29,11 @@ pub struct Writing {
     /// Where to keep the undo journal [default: kafsck-N.journal in the first log directory]
     #[arg(long, value_name = "FILE")]
     journal: Option<PathBuf>,
+    /// Give up an interrupted run that cannot be finished, as when its journal is lost
+    #[arg(long, requires = "apply")]
+    abandon: bool,
+    #[command(flatten)]
+    stopped: Stopped,
     #[command(flatten)]
     topics: Topics,
     /// List every change and finding
@@ -41,15 +51,56 @@ impl Writing {
         plan: impl Fn(&Store, &[Node], &Options) -> Result<Plan>,
     ) -> Result<Status> {
         let store = reading.store();
-        let find = |store: &Store| nodes::find(store, &self.paths.paths, self.paths.config.as_deref());
-        let session = self
-            .apply
-            .then(|| Session::lock(find(&store)?.into_iter().flat_map(|node| node.dirs).map(|dir| dir.path)))
-            .transpose()?;
-        let resumed = session.as_ref().map(|session| session.resume(self.journal.as_deref())).transpose()?.flatten();
+        let mut session = self.apply.then(|| self.lock(&store)).transpose()?;
+        let ended = session.as_mut().map(|session| session.end_interrupted_runs(self.journal.as_deref(), self.abandon));
+        let resumed = report_ends(ended.transpose()?.unwrap_or_default());
+        let with_note = |note: &Option<String>, error: Error| match note {
+            Some(note) => Error::new(format!("{error}. {note}")),
+            None => error,
+        };
+        let note =
+            resumed.as_deref().map(|journal| format!("The interrupted run was finished first. {}", way_back(journal)));
+        let applied =
+            self.plan_and_apply(store, session.as_ref(), options, plan).map_err(|error| with_note(&note, error))?;
+
+        let note = applied.journal.as_deref().map(|journal| summary(&applied.plan, journal)).or(note);
+        note.iter().for_each(|note| bus_error::add_note(format!("kafsck: {}\n", inert(note))));
+        let after = applied.journal.as_ref().map(|_| self.check_again(&applied)).transpose();
+        let after = after.map_err(|error| with_note(&note, error))?;
+        let Applied { plan, journal, .. } = applied;
+        let outcome = Outcome {
+            plan: &plan,
+            resumed: resumed.as_deref(),
+            applied: self.apply.then_some((journal, after.as_ref().unwrap_or(&plan.before))),
+        };
+        print_after_change(note.as_deref(), |out| match self.format {
+            Format::Text => render::text(out, &outcome, look(self.all)),
+            Format::Json => render::json(out, &outcome),
+        })?;
+        Ok(Status::errors_if(outcome.report().has(Severity::Error)))
+    }
+
+    fn find(&self, store: &Store) -> Result<Vec<Node>> {
+        nodes::find(store, &self.paths.paths, self.paths.config.as_deref())
+    }
+
+    fn lock(&self, store: &Store) -> Result<Session<'static>> {
+        let nodes = self.find(store)?;
+        let log_dirs = nodes.iter().flat_map(|node| &node.dirs).map(|dir| dir.path.as_path());
+        let partition_dirs = nodes.iter().flat_map(Node::partition_dirs).map(|partition| partition.path.as_path());
+        Session::lock(log_dirs, partition_dirs, self.stopped.broker_stopped)
+    }
+
+    fn plan_and_apply(
+        &self,
+        store: Store,
+        session: Option<&Session>,
+        options: Options,
+        plan: impl Fn(&Store, &[Node], &Options) -> Result<Plan>,
+    ) -> Result<Applied> {
         // Only what is read under the lock can be relied on.
-        let (store, nodes) = match &session {
-            Some(session) => (store.with_locks(session.locks()), find(&store)?),
+        let (store, nodes) = match session {
+            Some(session) => (store.with_locks(session.locks()), self.find(&store)?),
             None => self.paths.open(store)?,
         };
         let options = Options { topics: self.topics.resolve(&nodes)?, for_plan: true, ..options };
@@ -59,29 +110,68 @@ impl Writing {
             || bytes_to_read(&store, &nodes, &options),
             || plan(&store, &nodes, &options),
         )?;
-
-        let journal =
-            session.as_ref().map(|session| session.apply(&plan.overlay, self.journal.as_deref())).transpose()?;
-        let again = Options { for_plan: false, reread: plan.first_changed_offsets(), ..options };
-        let recheck = |_: &PathBuf| {
-            let nodes = find(&store)?;
-            Ok(progress::showing(
-                &store,
-                "Checking",
-                || bytes_to_read(&store, &nodes, &again),
-                || crate::check::check(&store, &nodes, &again),
-            ))
-        };
-        let after = journal.as_ref().and_then(Option::as_ref).map(recheck).transpose()?;
-        let outcome = Outcome {
-            plan: &plan,
-            resumed: resumed.as_deref(),
-            applied: journal.map(|journal| (journal, after.as_ref().unwrap_or(&plan.before))),
-        };
-        print(|out| match self.format {
-            Format::Text => render::text(out, &outcome, look(self.all)),
-            Format::Json => render::json(out, &outcome),
-        })?;
-        Ok(Status::errors_if(outcome.report().has(Severity::Error)))
+        let journal = session.map(|session| session.apply(&plan.overlay, self.journal.as_deref())).transpose()?;
+        Ok(Applied { store, options, plan, journal: journal.flatten() })
     }
+
+    fn check_again(&self, Applied { store, options, plan, .. }: &Applied) -> Result<Report> {
+        let options = Options { for_plan: false, reread: plan.first_changed_offsets(), ..options.clone() };
+        let nodes = self.find(store)?;
+        Ok(progress::showing(
+            store,
+            "Checking",
+            || bytes_to_read(store, &nodes, &options),
+            || crate::check::check(store, &nodes, &options),
+        ))
+    }
+}
+
+/// A plan, with its journal if it has changed any file.
+struct Applied {
+    store: Store,
+    options: Options,
+    plan: Plan,
+    journal: Option<PathBuf>,
+}
+
+/// Says what the report has no place for. Gives the journal of the last run that was finished.
+fn report_ends(ended: Vec<Ended>) -> Option<PathBuf> {
+    let mut finished = None;
+    for end in ended {
+        match end {
+            Ended::Finished(journal) => {
+                if let Some(earlier) = finished.replace(journal) {
+                    say(&format!("an interrupted run was finished. {}", way_back(&earlier)));
+                }
+            }
+            Ended::Undone(journal) => say(&format!("the interrupted undo of {} was finished", journal.display())),
+            Ended::Abandoned { changed, stranded } => {
+                let cause =
+                    changed.map_or(String::new(), |path| format!(", because {} has changed since", path.display()));
+                say(&format!(
+                    "the interrupted run was abandoned{cause}. What it had changed stays, and is checked now"
+                ));
+                for path in stranded {
+                    say(&format!(
+                        "{} was being renamed, and both of its names are taken now. It is left as it is",
+                        path.display()
+                    ));
+                }
+            }
+        }
+    }
+    finished
+}
+
+/// What the user must learn even if the report is lost.
+fn summary(plan: &Plan, journal: &Path) -> String {
+    let paths: Vec<_> = plan.overlay.changes().map(|change| change.path.display()).collect();
+    let lossy = plan.actions.iter().filter(|action| action.grade != Grade::Safe).count();
+    let loss =
+        if lossy == 0 { String::new() } else { format!(" Records were removed by {}.", counted(lossy, "change")) };
+    format!("The plan was applied, and changed {}.{loss} {}", words::some_of(paths), way_back(journal))
+}
+
+fn way_back(journal: &Path) -> String {
+    format!("To take it back: kafsck undo {}", words::shell_path(journal))
 }

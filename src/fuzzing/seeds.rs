@@ -171,6 +171,6 @@ fn journal() -> Vec<u8> {
     let manifest = json!({"dirs": ["/d1", [47, 255]], "lies_in_first_dir": true, "steps": [step]}).to_string();
     let start = [&b"kafsck journal\n\0\0\0\0\x01done"[..], &52u64.to_be_bytes(), &[0; 16], b"lost"].concat();
     let journal = super::with_journal_checksums(&[&start, manifest.as_bytes()].concat());
-    Journal::read(Path::new("seed"), Source::of(journal.clone().into(), Default::default())).unwrap();
+    Journal::read(Path::new("seed"), &Source::of(journal.clone().into(), Default::default())).unwrap();
     journal
 }

@@ -14,6 +14,7 @@ use crate::scan::stored::Stored;
 use crate::scan::walker::{Hints, Item, Walker};
 use crate::store::Store;
 use crate::store::content::Content;
+use crate::store::edit::{Edit, Stage};
 use crate::store::source::Source;
 
 /// Both indexes for `log`, as the broker's recovery would write them under the name `base_offset`.
@@ -97,14 +98,18 @@ pub fn rename_segment(
     to: Offset,
 ) -> Result<(), Reason> {
     let path = facts.path_of(segment, Part::Log);
-    remove_segment(edits, facts, segment);
-    create_segment(edits, store, facts, to, content_of(store, &path)?);
-    if segment.files.has(Part::TxnIndex) {
-        edits.write(
-            facts.scan.partition_dir.numbered(to, Part::TxnIndex),
-            content_of(store, &facts.path_of(segment, Part::TxnIndex))?,
+    let (partition_dir, rebuilt) =
+        (&facts.scan.partition_dir, indexes_for(store, facts, to, &content_of(store, &path)?));
+    for part in [Part::Log, Part::TxnIndex].into_iter().filter(|part| segment.files.has(*part)) {
+        edits.remove(partition_dir.numbered(to, part));
+        edits.add(
+            Stage::Logs,
+            Edit::Rename { from: facts.path_of(segment, part), to: partition_dir.numbered(to, part) },
         );
     }
+    remove_segment(edits, facts, segment);
+    edits.write(partition_dir.numbered(to, Part::OffsetIndex), rebuilt.offset_index);
+    edits.write(partition_dir.numbered(to, Part::TimeIndex), rebuilt.time_index);
     edits.say(Action::safe(path, format!("Rename it to {}, and rebuild its indexes.", Part::Log.file_name(to))));
     Ok(())
 }

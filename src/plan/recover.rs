@@ -22,7 +22,7 @@ use crate::scan::given::Node;
 use crate::scan::segment::Segment;
 use crate::scan::summary::Fault;
 use crate::store::Store;
-use crate::store::edit::Stage;
+use crate::store::edit::{Edit, Stage};
 use crate::words::{self, counted};
 
 /// The errors that a recovery mends, since it derives those files anew.
@@ -180,6 +180,7 @@ fn finish(store: &Store, facts: &PartitionFacts, findings: &[&Finding]) -> Edits
         .iter()
         .for_each(|(offset, part)| edits.remove(scan.partition_dir.numbered(*offset, *part)));
     later_epochs(&mut edits, facts);
+    sync_unflushed(&mut edits, facts);
     if let Some(end) = end.filter(|_| facts.name().is_checkpointed()) {
         if facts.entry(CheckpointKind::RecoveryPoint) != Some(end) {
             edits.set_entry(facts.checkpoint_path(CheckpointKind::RecoveryPoint), &facts.name().partition, Some(end));
@@ -203,6 +204,21 @@ fn indexes(edits: &mut Edits, store: &Store, facts: &PartitionFacts, segment: &S
         Some(fault) => edits.write(facts.path_of(segment, Part::TxnIndex), AbortedTxn::encode_all(&fault.replacement)),
         None => {}
     }
+}
+
+/// A killed broker may have left all that is above the recovery point in the page cache.
+fn sync_unflushed(edits: &mut Edits, facts: &PartitionFacts) {
+    let (scan, flushed) = (facts.scan, facts.entry(CheckpointKind::RecoveryPoint));
+    let unflushed =
+        scan.segments.iter().filter(|segment| segment.files.next_base_offset.is_none_or(|next| Some(next) > flushed));
+    let files = unflushed.flat_map(|segment| {
+        let parts = [Part::Log].into_iter().chain(Part::INDEXES).filter(|part| segment.files.has(*part));
+        parts.map(|part| facts.path_of(segment, part))
+    });
+    let snapshots = scan.producer_state.snapshots.iter().filter(|snapshot| Some(snapshot.offset) >= flushed);
+    let snapshots = snapshots.map(|snapshot| scan.partition_dir.numbered(snapshot.offset, Part::ProducerSnapshot));
+    let epochs = scan.partition_dir.path.join(names::EPOCHS);
+    files.chain(snapshots).chain([epochs]).for_each(|path| edits.add(Stage::Logs, Edit::Sync(path)));
 }
 
 /// Recovery adds an entry for each batch whose epoch is above the file's last.

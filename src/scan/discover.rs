@@ -125,6 +125,12 @@ fn search(store: &Store, top: &Path) -> Result<Vec<LogDir>> {
     Err(Error::at(top, format!("the search for log directories stops at {most}. Name the log directories themselves")))
 }
 
+/// Whether a directory has one of the files that a broker keeps at the top of a log directory.
+pub fn has_log_dir_files(store: &Store, directory: &Path) -> bool {
+    let names = [names::META_PROPERTIES, names::CLEAN_SHUTDOWN_FILE, names::BOOTSTRAP].into_iter();
+    names.chain(CheckpointKind::ALL.map(CheckpointKind::file_name)).any(|name| store.exists(&directory.join(name)))
+}
+
 fn is_log_dir_file(name: &str) -> bool {
     [names::META_PROPERTIES, names::CLEAN_SHUTDOWN_FILE, names::BOOTSTRAP].contains(&name)
         || CheckpointKind::of(name).is_some()
@@ -151,6 +157,7 @@ fn around_partition_dir(store: &Store, path: &Path, only_file: Option<OsString>)
         Some((parent, name)) => (parent.to_owned(), name.to_owned()),
         None => (path.join(".."), store.canonical(path).at(path)?.file_name().unwrap_or_default().to_owned()),
     };
+    let (parent, own_name) = real_place(store, path, &parent).unwrap_or((parent, own_name));
     let topic = own_name.to_string_lossy().into_owned();
     let name = PartitionDirName::parse(&topic).unwrap_or(PartitionDirName {
         partition: TopicPartition { topic, partition: -1 },
@@ -160,6 +167,13 @@ fn around_partition_dir(store: &Store, path: &Path, only_file: Option<OsString>)
     // A directory can be read without the right to list its parent.
     let (others, identity) = LogDir::read(store, &parent).map(|dir| (dir.others, dir.identity)).unwrap_or_default();
     Ok(LogDir { path: parent, is_complete: false, partition_dirs, others, named_files: Vec::new(), identity })
+}
+
+/// The log directory and the name of a partition directory that was reached through a link from outside.
+fn real_place(store: &Store, path: &Path, parent: &Path) -> Option<(PathBuf, OsString)> {
+    let real = store.canonical(path).ok().filter(|_| !has_log_dir_files(store, parent))?;
+    let log_dir = real.parent().filter(|log_dir| has_log_dir_files(store, log_dir))?;
+    Some((log_dir.to_owned(), real.file_name()?.to_owned()))
 }
 
 fn around_file(store: &Store, path: &Path) -> Result<LogDir> {

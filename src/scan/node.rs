@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::directory::LogDirScan;
 use super::partition::PartitionScan;
 use crate::scan::discover::PartitionPath;
+use crate::sys::threads;
 
 /// One log directory, with the partitions that were read.
 #[derive(Clone, Debug)]
@@ -48,17 +49,19 @@ pub fn each_partition_dir<T: Send>(
         by_device.entry(directory.device).or_default().push(number);
     }
     // Each further disk gets threads of its own, so that none waits for another.
-    let threads = rayon::current_num_threads();
-    let read_in_own_pool = |numbers: &[usize]| match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
-        Ok(pool) => pool.install(|| read_directories(numbers)),
-        Err(_) => read_directories(numbers),
-    };
+    let thread_count = rayon::current_num_threads();
+    let read_in_own_pool = |numbers: &[usize]| threads::in_own_pool(thread_count, || read_directories(numbers));
     let mut results = std::thread::scope(|scope| {
-        let further: Vec<_> =
-            by_device.values().skip(1).map(|numbers| scope.spawn(|| read_in_own_pool(numbers))).collect();
-        let mut results = by_device.values().next().map_or(Vec::new(), |numbers| read_directories(numbers));
+        let (mut here, mut further) = (by_device.values().next().cloned().unwrap_or_default(), Vec::new());
+        for numbers in by_device.values().skip(1) {
+            match std::thread::Builder::new().spawn_scoped(scope, || read_in_own_pool(numbers)) {
+                Ok(thread) => further.push(thread),
+                Err(_) => here.extend(numbers),
+            }
+        }
+        let mut results = read_directories(&here);
         results.extend(
-            further.into_iter().flat_map(|store| store.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+            further.into_iter().flat_map(|disk| disk.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
         );
         results
     });

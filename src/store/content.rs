@@ -65,6 +65,11 @@ impl Content {
         }
     }
 
+    /// Where the last piece starts, if it is zeros.
+    pub fn final_zeros_start(&self) -> Option<Position> {
+        self.0.last().and_then(|(end, piece)| matches!(piece, Piece::Zeros(_)).then(|| end - piece.size_bytes()))
+    }
+
     /// The pieces that make up `range`, cut to fit.
     pub fn within(&self, range: Range<Position>) -> impl Iterator<Item = Piece> {
         let first = self.0.partition_point(|(end, _)| *end <= range.start);

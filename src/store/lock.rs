@@ -31,19 +31,18 @@ impl OwnLocks {
         self.0.is_empty()
     }
 
+    pub(super) fn contains(&self, file: FileId) -> bool {
+        self.0.contains(&file)
+    }
+
     pub(super) fn state_of(&self, log_dir: &Path) -> LockState {
         let path = log_dir.join(LOCK);
         // Opening and closing one of our own lock files would release the lock.
-        match Stat::of(&path).and_then(|file| Ok(!self.0.contains(&file.id) && is_locked(&path)?)) {
+        match Stat::of(&path).and_then(|file| Ok(!self.contains(file.id) && is_locked(&path)?)) {
             Ok(true) => LockState::Locked,
             Ok(false) => LockState::Free,
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => LockState::Free,
             Err(cause) => LockState::Unknown(cause.to_string()),
         }
     }
-}
-
-/// Whether another process is known to have the lock. For a process that has taken no lock itself.
-pub fn is_held(log_dir: &Path) -> bool {
-    OwnLocks::default().state_of(log_dir) == LockState::Locked
 }

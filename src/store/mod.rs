@@ -5,9 +5,9 @@ pub mod content;
 pub mod edit;
 mod limit;
 pub mod lock;
-#[allow(dead_code, reason = "the journal does not use the checksums yet")]
 pub mod overlay;
 mod planning;
+pub mod runs;
 pub mod source;
 pub mod window;
 
@@ -30,7 +30,7 @@ use source::{Access, Pacing, Source};
 #[derive(Clone, Debug, Default)]
 pub struct Store {
     pub pacing: Arc<Pacing>,
-    /// A mapped file that shrinks raises SIGBUS, so this is off wherever a broker may be running.
+    /// A mapped file that shrinks ends the process, so this is off wherever a broker may be running.
     pub may_map: bool,
     own_locks: OwnLocks,
     overlay: Overlay,
@@ -140,7 +140,12 @@ impl Store {
 
     /// `None` if it cannot be read, and for what a plan creates, which takes after the files beside it.
     pub fn directory_access(&self, directory: &Path) -> Option<Access> {
-        self.stat(directory, |stat| Some(stat.access), |item| item.access).ok()?
+        self.access(directory)
+    }
+
+    /// `None` if it cannot be read, and for what a plan creates, which takes after the files beside it.
+    pub fn access(&self, path: &Path) -> Option<Access> {
+        self.stat(path, |stat| Some(stat.access), |item| item.access).ok()?
     }
 
     /// A number that is the same for all paths on one disk.

@@ -32,7 +32,7 @@ pub struct Expected {
     pub checksum: Option<Checksum>,
 }
 
-/// What [`super::source::Source::checksum`] gave, or why the bytes could not be read.
+/// What [`super::Store::checksum`] gave, or why the bytes could not be read.
 pub type Checksum = Result<u32, String>;
 
 /// A path that the plan changes.
@@ -114,6 +114,25 @@ impl Overlay {
 
     pub fn change(&self, path: &Path) -> Option<Change<'_>> {
         self.names.get_key_value(path).and_then(|(path, name)| name.change(path))
+    }
+
+    /// The files as the plan found them, from which its edits can be played again.
+    pub fn without_edits(&self) -> Self {
+        Self { expected_files: self.expected_files.clone(), ..Self::default() }
+    }
+
+    /// Each path on disk that an edit uses, with what was there when the plan was made.
+    pub fn expected_files(&self) -> impl Iterator<Item = (&Path, Option<&Expected>)> {
+        self.expected_files.iter().map(|(path, file)| (path.as_path(), file.as_ref()))
+    }
+
+    pub fn expected_file(&self, path: &Path) -> Option<&Expected> {
+        self.expected_files.get(path)?.as_ref()
+    }
+
+    /// The checksum of bytes that an edit copies from another file.
+    pub fn expected_copy(&self, path: &Arc<PathBuf>, range: &Range<Position>) -> Option<&Checksum> {
+        self.expected_copies.get(&(path.clone(), range.clone()))
     }
 
     pub(super) fn locate<'a>(&'a self, path: &'a Path) -> Location<'a> {

@@ -39,6 +39,11 @@ impl Store {
         edits.into_iter().try_for_each(|(stage, edit)| self.plan(stage, edit)).inspect_err(|_| self.overlay = before)
     }
 
+    /// What `path` stands for now. It does not follow a symbolic link.
+    pub fn item(&mut self, path: &Path) -> io::Result<Option<Item>> {
+        Ok(self.name(Stage::Finish, path)?.item)
+    }
+
     /// The disk with one file replaced.
     #[cfg(test)]
     pub fn with_file(path: &Path, content: Content) -> Self {
@@ -134,15 +139,17 @@ impl Store {
 
     fn look_at(&self, path: &Path) -> io::Result<Option<Expected>> {
         Ok(Stat::of_name(path)?.map(|stat| {
-            let checksum = (stat.kind == Kind::File).then(|| self.checksum(path, 0..stat.size_bytes)).flatten();
+            // Opening and closing one of our own lock files would release the lock.
+            let checksum = (stat.kind == Kind::File && !self.own_locks.contains(stat.id))
+                .then(|| self.expected_checksum(path, 0..stat.size_bytes))
+                .flatten();
             Expected { stat, checksum }
         }))
     }
 
     /// Only a plan that is made under the lock can be applied, so no other pays for checksums.
-    fn checksum(&self, path: &Path, range: Range<Position>) -> Option<Checksum> {
-        let checksum = || self.open_on_disk(path)?.checksum(range);
-        (!self.own_locks.is_empty()).then(|| checksum().map_err(|cause| cause.to_string()))
+    fn expected_checksum(&self, path: &Path, range: Range<Position>) -> Option<Checksum> {
+        (!self.own_locks.is_empty()).then(|| self.checksum(path, range).map_err(|cause| cause.to_string()))
     }
 
     /// Notes the checksums of the bytes that come from another file than `own`.
@@ -152,7 +159,7 @@ impl Store {
                 && Some(path.as_path()) != own
                 && let key = (path.clone(), range.clone())
                 && !self.overlay.expected_copies.contains_key(&key)
-                && let Some(checksum) = self.checksum(path, range.clone())
+                && let Some(checksum) = self.expected_checksum(path, range.clone())
             {
                 self.overlay.expected_copies.insert_mut(key, checksum);
             }

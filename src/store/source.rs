@@ -9,15 +9,13 @@ use std::time::{Duration, Instant};
 
 use super::content::{Content, Piece};
 use super::limit::Limit;
-use crate::format::crc::Checksum;
 use crate::format::{Position, Timestamp};
 use crate::sys::mapping::Mapping;
 use crate::sys::read::ReadOnlyFile;
 pub use crate::sys::stat::Access;
 use crate::sys::stat::Kind;
 
-const BLOCK_BYTES: u64 = 256 << 10;
-const PAGE_BYTES: u64 = 4096;
+pub(super) const PAGE_BYTES: u64 = 4096;
 /// One mapping holds all of a thread's share of a segment.
 const MAPPING_BYTES: u64 = 48 << 20;
 
@@ -68,7 +66,8 @@ pub struct Source {
     modified: Option<Timestamp>,
     limit: Limit,
     pacing: Arc<Pacing>,
-    may_map: bool,
+    /// Its path, if it may be mapped.
+    mappable: Option<Arc<Path>>,
 }
 
 impl Source {
@@ -88,7 +87,7 @@ impl Source {
             modified: Some(Timestamp(stat.modified.secs_since_epoch.saturating_mul(1000))),
             limit: Limit::of(path),
             pacing,
-            may_map,
+            mappable: may_map.then(|| path.into()),
         })
     }
 
@@ -100,7 +99,7 @@ impl Source {
             modified: None,
             limit: Limit::Binary,
             pacing,
-            may_map: false,
+            mappable: None,
         }
     }
 
@@ -138,10 +137,13 @@ impl Source {
 
     /// The file without the sparse hole that ends it. Every active index has 10 MB of that.
     pub fn read_without_final_hole(&self) -> io::Result<Vec<u8>> {
-        let hole = self
-            .large_file()
-            .and_then(ReadOnlyFile::first_hole)
-            .filter(|hole| self.data_from(*hole) == self.size_bytes);
+        let hole = match &self.backing {
+            Backing::Planned(content) => content.final_zeros_start(),
+            Backing::File(_) => self
+                .large_file()
+                .and_then(ReadOnlyFile::first_hole)
+                .filter(|hole| self.data_from(*hole) == self.size_bytes),
+        };
         // The slack completes an entry whose last bytes lie in the hole.
         self.read_prefix(hole.map_or(self.size_bytes, |hole| self.size_bytes.min(hole.saturating_add(16))))
     }
@@ -159,55 +161,12 @@ impl Source {
         self.large_file().and_then(|file| file.next_data(position)).unwrap_or(position).min(self.size_bytes)
     }
 
-    /// Passes each page of `range` that is not all zeros to `visit`, with its position. Sparse holes are not read.
-    pub fn each_data_page(
-        &self,
-        range: Range<Position>,
-        mut visit: impl FnMut(Position, &[u8]) -> io::Result<()>,
-    ) -> io::Result<()> {
-        if range.end > self.size_bytes {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let (mut position, mut buffer, mut block_bytes) = (range.start, Vec::new(), 4 * PAGE_BYTES);
-        while position < range.end {
-            let data = self.data_from(position);
-            if data >= range.end {
-                break;
-            }
-            position += (data - position) / PAGE_BYTES * PAGE_BYTES;
-            buffer.resize(block_bytes.min(range.end - position) as usize, 0);
-            self.read_exact_at(&mut buffer, position)?;
-            for page in buffer.chunks(PAGE_BYTES as usize) {
-                if page.iter().fold(0, |any, byte| any | byte) != 0 {
-                    visit(position, page)?;
-                }
-                position += page.len() as u64;
-            }
-            // An index often has one page of data before its hole, so reading starts small.
-            block_bytes = BLOCK_BYTES;
-        }
-        Ok(())
-    }
-
-    /// Tells whether `range` has changed. It depends on the bytes alone, but zeros cost no time.
-    pub fn checksum(&self, range: Range<Position>) -> io::Result<u32> {
-        let mut digest = Checksum::Castagnoli.digest();
-        self.each_data_page(range, |position, page| {
-            digest.update(&position.to_be_bytes());
-            digest.update(page);
-            Ok(())
-        })?;
-        Ok(digest.finalize() as u32)
-    }
-
     /// A mapping that shows `range`, which is `earlier` if that reaches so far.
     pub(super) fn map(&self, earlier: Option<Mapping>, range: Range<Position>) -> Option<Mapping> {
         let Backing::File(file) = &self.backing else { return None };
-        if !self.may_map {
-            return None;
-        }
+        let path = self.mappable.as_ref()?;
         let reach = range.start..(range.start + MAPPING_BYTES).min(self.size_bytes).max(range.end);
-        let mapping = earlier.filter(|earlier| earlier.covers(&range)).or_else(|| file.map(reach));
+        let mapping = earlier.filter(|earlier| earlier.covers(&range)).or_else(|| file.map(path.clone(), reach));
         mapping?.show(range).inspect(|mapping| self.pacing.account(mapping.shown().len()))
     }
 

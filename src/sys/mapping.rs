@@ -5,10 +5,16 @@
 
 use std::fs::File;
 use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 
 use memmap2::{Advice, Mmap, MmapOptions, UncheckedAdvice};
 
+use super::bus_error::Guard;
+
 pub struct Mapping {
+    /// Before `map`, so that it is dropped before another thread can map the same address.
+    _guard: Guard,
     map: Mmap,
     start: u64,
     /// Within `map`. Every page of it has been read in, so that a bad sector raises no SIGBUS.
@@ -16,13 +22,14 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// Nothing else may change the file while this lives.
+    /// If the file shrinks while this lives, the process ends with a message.
     #[allow(unsafe_code)]
-    pub(super) fn new(file: &File, range: Range<u64>) -> Option<Self> {
+    pub(super) fn new(file: &File, path: Arc<Path>, range: Range<u64>) -> Option<Self> {
         // SAFETY: files are mapped only where no broker holds the lock. The bytes are only ever
         // treated as untrusted input.
         let map = unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file) };
-        Some(Self { map: map.ok()?, start: range.start, shown: 0..0 })
+        let map = map.ok()?;
+        Some(Self { _guard: Guard::new(&map, path), map, start: range.start, shown: 0..0 })
     }
 
     #[inline(always)]

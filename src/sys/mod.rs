@@ -1,9 +1,15 @@
 //! Everything that differs by operating system. No other layer names a system call.
 
+pub mod attributes;
+pub mod bus_error;
 pub mod lock;
 pub mod mapping;
+pub mod mount;
 pub mod read;
 pub mod stat;
+pub mod threads;
+pub mod user;
+pub mod write;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use memmap2::MmapMut;
 use rustix::fs::{AtFlags, Mode, OFlags, SeekFrom, StatxFlags};
@@ -65,8 +67,8 @@ impl ReadOnlyFile {
         self.seek(SeekFrom::Hole(0))
     }
 
-    pub fn map(&self, range: std::ops::Range<u64>) -> Option<Mapping> {
-        Mapping::new(&self.file, range)
+    pub fn map(&self, path: Arc<Path>, range: Range<u64>) -> Option<Mapping> {
+        Mapping::new(&self.file, path, range)
     }
 
     fn seek(&self, target: SeekFrom) -> Option<u64> {

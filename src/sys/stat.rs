@@ -26,7 +26,7 @@ pub struct Access {
 }
 
 /// A time as the file system keeps it. It may be before 1970.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FileTime {
     pub secs_since_epoch: i64,
     pub nanos_since_epoch: u32,
@@ -46,6 +46,8 @@ pub struct Stat {
     pub size_bytes: u64,
     /// Less than the size if the file has sparse holes.
     pub allocated_bytes: u64,
+    /// The number of its hard links.
+    pub links: u64,
     pub access: Access,
     pub modified: FileTime,
 }
@@ -67,6 +69,7 @@ impl From<Metadata> for Stat {
             id: FileId { device: metadata.dev(), inode: metadata.ino() },
             size_bytes: metadata.len(),
             allocated_bytes: metadata.blocks().saturating_mul(512),
+            links: metadata.nlink(),
             access: Access { uid: metadata.uid(), gid: metadata.gid(), mode: metadata.mode() & 0o7777 },
             modified: FileTime { secs_since_epoch: metadata.mtime(), nanos_since_epoch: metadata.mtime_nsec() as u32 },
         }

@@ -24,7 +24,11 @@ fn layers() -> Vec<(String, Vec<(PathBuf, String)>)> {
         (path, product)
     };
     let files = |name: &str| {
-        sources(&root.join("src").join(name)).into_iter().filter(|path| !path.ends_with("tests.rs")).map(code).collect()
+        sources(&root.join("src").join(name))
+            .into_iter()
+            .filter(|path| !path.iter().rev().take(2).any(|name| name == "tests.rs" || name == "tests"))
+            .map(code)
+            .collect()
     };
     names.into_iter().map(|name| (name.to_owned(), files(name))).collect()
 }
@@ -48,17 +52,14 @@ fn a_layer_uses_only_those_below_it() {
 
 #[test]
 fn nothing_below_apply_opens_a_file_for_writing() {
-    let writing = [
-        "fs::write",
-        "File::create",
-        "File::options",
-        "OpenOptions",
-        "fs::rename",
-        "fs::remove",
-        "OFlags::RDWR",
-        "OFlags::WRONLY",
-    ];
-    for (path, code) in layers().iter().skip_while(|(name, _)| name != "plan").flat_map(|(_, files)| files) {
+    let writing =
+        ["fs::write", "File::create", "File::options", "OpenOptions", "fs::rename", "fs::remove", "sys::write"];
+    for (path, code) in layers()
+        .iter()
+        .skip_while(|(name, _)| name != "plan")
+        .filter(|(name, _)| name != "sys")
+        .flat_map(|(_, files)| files)
+    {
         assert_eq!(writing.iter().find(|call| code.contains(**call)), None, "{}", path.display());
     }
 }

@@ -63,8 +63,8 @@ fn a_journal_that_names_a_path_outside_its_directories_is_refused() {
     let whole = fs::read(&journal).unwrap();
     let manifest_at = u64::from_be_bytes(whole[24..32].try_into().unwrap()) as usize;
     let changes = [
-        ("\"orders-2\"", "\"..\""),
-        ("\"orders-2\"", "\"/tmp\""),
+        ("\"orders-2/", "\"../"),
+        ("\"orders-2/", "\"/tmp/"),
         ("\".kafka_cleanshutdown", "\"../.kafka_cleanshutdown"),
         (".kafka_cleanshutdown", ".profile"),
     ];
@@ -118,7 +118,7 @@ fn a_version_1_journal_opens() {
     fs::copy(fixture_path("version-1.journal"), &journal).unwrap();
     let undone = node.run(&format!("undo {journal} d1 d2"));
     // The journal also restores the owner, root, which only root may.
-    if !undone.stderr.contains("Operation not permitted") {
+    if !undone.stderr.contains("belongs to user 0") {
         undone.exits(0);
         assert!(node.read(ROLLED) == [&healthy[..], &[0; 4096]].concat());
         assert!(node.read("d2/.kafka_cleanshutdown").starts_with(b"{\"version\":0,\"brokerEpoch\":"));
