@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from conformance import bench_data, fixtures, kafka
+from conformance import bench_data, fixtures, kafka, repair_data
 from conformance.damage.node import RECOVERY_POINT
 from conformance.trials import need, same, select
 
@@ -20,6 +20,13 @@ SECTOR_BYTES = 512
 # The flags that Kafka's own scripts give its tools.
 TOOL_JVM = ("-Xmx256M", "-server", "-XX:+UseG1GC", "-Dfile.encoding=UTF-8")
 Command = Sequence[object]
+# Each job's damaged node, and its usual size.
+REPAIRS = (
+    ("repair-segments", repair_data.segments, 2000, "segments"),
+    ("repair-partitions", repair_data.partitions, 2000, "damaged partitions"),
+    ("salvage-transaction-state", repair_data.transaction_state, 200_000, "records"),
+    ("salvage-consumer-offsets", repair_data.consumer_offsets, 200_000, "records"),
+)
 
 
 class Cost(NamedTuple):
@@ -83,6 +90,8 @@ class Bench:
         jobs["growth/data"] = partial(self.tenfold, "bulk-tenth", "bulk", "a tenth of the data")
         jobs["growth/partitions"] = partial(self.tenfold, "wide", "wide-tenfold", "a tenth of the partitions")
         jobs["growth/holes"] = self.tenfold_holes
+        for name, build, count, unit in REPAIRS:
+            jobs[f"growth/{name}"] = partial(self.tenfold_repair, build, count, unit)
         for shape in ("bulk", "single"):
             jobs[f"threads/{shape}"] = partial(self.by_threads, shape)
         for shape in ("bulk", "chatty"):
@@ -171,6 +180,18 @@ class Bench:
 
         few = max(1, 1000 // self.divisor)
         return growth(with_holes(few), with_holes(10 * few), f"{few:,} holes, with {10 * few:,}")
+
+    def tenfold_repair(self, build: Callable[[Path, int], Path], usual: int, unit: str) -> Row:
+        """Only planning is timed. Applying costs what the disk's syncs cost."""
+
+        def planning(count: int) -> Cost:
+            shutil.rmtree(self.scratch)
+            node = build(self.scratch / "node", count)
+            command = [self.binary, "repair", "--allow-data-loss", "--last-copy", node / "d1", node / "d2"]
+            return min(timed(command, status=1) for _ in range(SLOW_ROUNDS))
+
+        few = max(1, usual // self.divisor)
+        return growth(planning(few), planning(10 * few), f"{few:,} {unit}, with {10 * few:,}")
 
     def by_threads(self, shape: str) -> Row:
         cores = len(os.sched_getaffinity(0))
