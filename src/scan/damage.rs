@@ -34,11 +34,13 @@ pub enum Cause {
     Noise,
     /// Intact batches with offsets that the log has already passed.
     Stale,
+    /// Intact batches of another log lie in it, as a misdirected write leaves them.
+    Foreign,
     /// An intact batch whose offset is wrong, where nothing tells the right one.
     Misplaced,
     /// The CRC matches, but the fields under it contradict each other.
     Impossible,
-    /// The disk did not give these bytes. They may be whole.
+    /// The disk did not give these bytes. They may be valid.
     Unread(String),
     /// The search for the next batch reached its limit. These bytes may hold intact batches.
     NotSearched,
@@ -60,7 +62,8 @@ impl Damage {
         let continues = self
             .expected_offset
             .is_some_and(|offset| header.base_offset == offset || header.is_wrapper() && header.base_offset > offset);
-        header.is_framed() && header.has_sane_offsets() && header.has_sane_contents() && continues
+        let is_foreign = self.cause == Cause::Foreign && self.range.start == 0;
+        header.is_framed() && header.has_sane_offsets() && header.has_sane_contents() && continues && !is_foreign
     }
 
     /// The offsets that may have lain here. `end_offset` stands in where no batch follows.
@@ -95,6 +98,7 @@ impl fmt::Display for Damage {
             }
             (Cause::Cut, ..) => write!(out, "The file ends {size} into the batch at position {position}"),
             (Cause::Noise, ..) => write!(out, "{size} at position {position} are no batch"),
+            (Cause::Foreign, ..) => write!(out, "{size} at position {position} contain batches of another log"),
             (Cause::Stale, ..) => {
                 write!(out, "{size} at position {position} go back to offset {}", self.claimed.base_offset)
             }

@@ -16,6 +16,7 @@ mod placement;
 pub mod producer_delta;
 pub mod producer_state;
 mod resync;
+mod runs;
 pub mod seek;
 pub mod segment;
 pub mod stored;

@@ -1,4 +1,4 @@
-//! Walks one segment into its tally. A large segment is read in shares, in parallel, with the same
+//! Walks one segment into its summary. A large segment is read in shares, in parallel, with the same
 //! result as one walk.
 
 use rayon::prelude::*;
@@ -167,7 +167,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// After a sound batch, counts those before `end` of which only the header matters.
+    /// After a valid batch, counts those before `end` of which only the header matters.
     #[inline(never)]
     fn hurry_to(&mut self, end: Position, visit: &mut impl FnMut(Position, &Header)) {
         if self.job.deep {

@@ -6,43 +6,61 @@ use super::walker::Walker;
 use crate::format::batch::Header;
 use crate::format::checkpoint::epoch_at;
 use crate::format::index::OffsetEntry;
-use crate::format::{LeaderEpoch, Offset, Position};
+use crate::format::{LeaderEpoch, Offset, OffsetRange, Position};
 
 impl Walker<'_> {
     /// The header with its true offset and epoch, or why the batch cannot stand here.
-    pub(super) fn place(&mut self, position: Position, header: Header) -> Result<Header, Cause> {
+    /// `is_frame_lost` says that the damage before it reaches into its offset and epoch.
+    pub(super) fn place(&mut self, position: Position, header: Header, is_frame_lost: bool) -> Result<Header, Cause> {
         let header = self.measured(position, header);
-        let header = header.moved_to(self.true_base_offset(position, &header)?);
-        Ok(Header { leader_epoch: self.true_epoch(position, &header), ..header })
+        if self.is_foreign(position, &header) {
+            return Err(Cause::Foreign);
+        }
+        let header = header.moved_to(self.true_base_offset(position, &header, is_frame_lost)?);
+        let listed = is_frame_lost.then(|| self.listed_epoch(position, &header)).flatten();
+        Ok(Header { leader_epoch: listed.unwrap_or_else(|| self.true_epoch(position, &header)), ..header })
     }
 
-    fn true_base_offset(&mut self, position: Position, header: &Header) -> Result<Offset, Cause> {
+    fn true_base_offset(&mut self, position: Position, header: &Header, is_frame_lost: bool) -> Result<Offset, Cause> {
         let claimed = header.base_offset;
         let expected = match self.cursor.expected_offset {
-            Some(expected) if expected != claimed => expected,
+            Some(expected) if expected != claimed || is_frame_lost => expected,
             _ if header.has_sane_offsets() => return Ok(claimed),
             _ => return Err(Cause::Misplaced),
         };
         let span = i64::from(header.last_offset_delta()) + 1;
         let end = position + header.size_bytes();
         // A first batch below the segment's base offset may mean that the name is wrong.
-        let ascends = header.has_sane_offsets() && (claimed > expected || position == 0);
+        let ascends = header.has_sane_offsets() && !is_frame_lost && (claimed > expected || position == 0);
         let Some(following) = self.first_offset_at(end) else {
             return self.last_base_offset(position, header, expected, ascends);
         };
+        // A segment of one batch, under another segment's name.
+        let is_a_base_offset = self.hints.next_base_offset == Some(claimed) || self.hints.past_ends.contains(&claimed);
+        if position == 0 && end == self.window.size_bytes() && is_a_base_offset && following != expected + span {
+            return Ok(claimed);
+        }
         if following == expected + span {
             return Ok(expected);
         }
         if following < expected + span {
             // It could not fit even at the lowest offset, so the fault is not in its offset.
-            return if ascends { Ok(claimed) } else { Err(Cause::Stale) };
+            let is_below_name = self.cursor.is_before_first_batch() && following >= Offset(span);
+            return match (is_frame_lost, ascends) {
+                (true, _) if is_below_name => Ok(following - span),
+                (false, _) if is_below_name && following > header.last_offset && header.has_sane_offsets() => {
+                    Ok(claimed)
+                }
+                (_, true) => Ok(claimed),
+                _ => Err(Cause::Stale),
+            };
         }
-        if ascends && (following > header.last_offset || self.follower_is_too_low(end, header)) {
+        if ascends && (following > header.last_offset || self.follower_is_too_low(end, header, expected)) {
             return Ok(claimed);
         }
         // Compaction or damage left room on both sides.
         let room = expected..=following - span;
-        let mut unflipped = (0..64).map(|bit| Offset(claimed.0 ^ (1 << bit))).filter(|offset| room.contains(offset));
+        let mut unflipped = one_bit_from(header).map(|moved| moved.base_offset).filter(|offset| room.contains(offset));
         match (unflipped.next(), unflipped.next()) {
             _ if let Some(indexed) =
                 self.indexed_offset(position).map(|last| last + 1 - span).filter(|base| base == room.end()) =>
@@ -64,15 +82,18 @@ impl Walker<'_> {
         ascends: bool,
     ) -> Result<Offset, Cause> {
         let moved = header.moved_to(expected);
+        let is_too_high = ascends && self.is_above_later_batches(position, header, expected);
         let once_ended_at = |offset: Offset| self.hints.past_ends.contains(&offset);
         let is_vouched_for = |header: &Header| {
             once_ended_at(header.next_offset()) || self.indexed_offset(position) == Some(header.last_offset)
         };
+
         if ascends {
             let overflows =
                 self.hints.next_base_offset.is_none() && header.base_offset - expected > i64::from(i32::MAX);
-            let is_wrong =
-                !self.cursor.after_damage && !is_vouched_for(header) && (is_vouched_for(&moved) || overflows);
+            let is_wrong = !self.cursor.after_damage
+                && !is_vouched_for(header)
+                && (is_vouched_for(&moved) || overflows || is_too_high);
             return Ok(if is_wrong { expected } else { header.base_offset });
         }
         if self.cursor.after_damage {
@@ -81,6 +102,28 @@ impl Walker<'_> {
         let one_bit_off = (header.base_offset.0 ^ expected.0).count_ones() == 1;
         let is_stale = header.has_sane_offsets() && !one_bit_off && !is_vouched_for(&moved);
         if is_stale || self.occurs_before(position, header) { Err(Cause::Stale) } else { Ok(expected) }
+    }
+
+    /// Whether one flipped bit explains an offset that the log, after the damage that follows, has yet to reach.
+    fn is_above_later_batches(&mut self, position: Position, header: &Header, expected: Offset) -> bool {
+        let end = position + header.size_bytes();
+        if self.cursor.after_damage
+            || end == self.window.size_bytes()
+            || (header.base_offset.0 ^ expected.0).count_ones() != 1
+        {
+            return false;
+        }
+        let moved = header.moved_to(expected);
+        // The damaged batch may still show its offset.
+        if Offset::from_be_bytes(self.window.peek(end)) == moved.next_offset() {
+            return true;
+        }
+        let later = self.resumption(end).ok().and_then(|found| found.next).map(|(_, next)| next.base_offset);
+        let last_end = self.hints.past_ends.iter().copied().max().filter(|_| !header.shows_compaction());
+        later
+            .or(self.hints.next_base_offset)
+            .or(last_end)
+            .is_some_and(|limit| (moved.next_offset()..=header.last_offset).contains(&limit))
     }
 
     /// The first offset of the batch at `position`, or at the file's end the next segment's base offset.
@@ -92,11 +135,24 @@ impl Walker<'_> {
         Some(self.measured(position, header).base_offset)
     }
 
-    /// Two neighbours are out of order. The batch after both tells which of them is wrong.
-    fn follower_is_too_low(&mut self, follower_position: Position, header: &Header) -> bool {
-        let follower = self.peek(follower_position);
-        let after = follower.and_then(|follower| self.first_offset_at(follower_position + follower.size_bytes()));
-        after.is_some_and(|offset| offset > header.last_offset)
+    /// Two neighbours are out of order, and compaction may have left room for either to move. The wrong one
+    /// is the one that a flipped bit explains better.
+    fn follower_is_too_low(&mut self, follower_position: Position, header: &Header, expected: Offset) -> bool {
+        let Some(follower) = self.peek(follower_position) else { return false };
+        let follower = self.measured(follower_position, follower);
+        let Some(after) = self.first_offset_at(follower_position + follower.size_bytes()) else { return false };
+        // Each side on which the corrected batch would leave no gap is evidence.
+        let best_fit = |batch: &Header, room: OffsetRange| {
+            let corrected =
+                one_bit_from(batch).filter(|moved| room.start <= moved.base_offset && moved.next_offset() <= room.end);
+            corrected
+                .map(|moved| u8::from(moved.base_offset == room.start) + u8::from(moved.next_offset() == room.end))
+                .max()
+        };
+        follower.moved_to(header.next_offset()).next_offset() <= after
+            && best_fit(&follower, header.next_offset()..after)
+                >= best_fit(header, expected..follower.base_offset)
+                    .map(|fit| fit + u8::from(follower.next_offset() == after))
     }
 
     fn occurs_before(&mut self, position: Position, header: &Header) -> bool {
@@ -119,6 +175,16 @@ impl Walker<'_> {
         let found =
             entries.binary_search_by_key(&(position as i64), |entry| OffsetEntry::parse(entry).position.into()).ok()?;
         Some(OffsetEntry::parse(&entries[found]).offset(self.hints.base_offset?))
+    }
+
+    /// The epoch file's answer for a batch whose own epoch is destroyed, unless its neighbours contradict it.
+    fn listed_epoch(&self, position: Position, header: &Header) -> Option<LeaderEpoch> {
+        let listed = epoch_at(self.hints.epochs, header.last_offset).filter(|_| !header.is_legacy())?;
+        let after = self.peek(position + header.size_bytes()).map(|next| next.leader_epoch);
+        // Damage that ends within the field spares its low bytes, and the file may lack the latest epochs.
+        let is_spared = header.leader_epoch > listed && after == Some(header.leader_epoch);
+        (self.cursor.leader_epoch <= Some(listed) && after.is_none_or(|after| listed <= after) && !is_spared)
+            .then_some(listed)
     }
 
     /// Only a batch that differs from both of its neighbours is doubted.
@@ -163,4 +229,10 @@ impl Walker<'_> {
             _ => before.or(after).unwrap_or(claimed),
         }
     }
+}
+
+/// The batch at each offset that one flipped bit would turn into its own. A legacy wrapper stores its last offset.
+fn one_bit_from(header: &Header) -> impl Iterator<Item = Header> {
+    let stored = if header.is_legacy() { header.last_offset } else { header.base_offset };
+    (0..64).map(move |bit| header.moved_to(Offset(stored.0 ^ (1 << bit)) - (stored - header.base_offset)))
 }

@@ -1,26 +1,22 @@
-//! Finds where the log goes on after damage. A matching CRC is not enough, since a record's value
-//! can itself be a batch: the candidate must also fit its surroundings.
+//! Finds where damage ends, and rescues the batches whose only fault lies outside their CRC.
 
 use std::ops::Range;
 
 use super::damage::{Cause, Damage};
+use super::runs::{Candidate, OverBudget, Resumption};
 use super::walker::{Walker, load};
 use crate::format::Position;
 use crate::format::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT, SMALLEST_BYTES};
-use crate::format::bytes::put_varint;
+use crate::format::bytes::{Reader, put_varint};
+use crate::format::codec::Codec;
 use crate::format::crc::Flip;
 use crate::format::record;
 
-/// So many batches in a row are the log itself.
-const CONVINCING_RUN: usize = 64;
 /// How far before the next intact batch one with a destroyed frame is looked for.
 const FRAMELESS_REACH_BYTES: u64 = 4 << 20;
+/// Attributes, two deltas, a key, a value and a header count.
+const SMALLEST_RECORD_BYTES: u64 = 6;
 const LONG_ZEROS: [u8; 256] = [0; 256];
-
-struct OverBudget;
-
-/// An intact batch, and where it lies.
-type Candidate = (Position, Header);
 
 impl Walker<'_> {
     /// The bytes at `position` are no intact batch as they stand. Either another length or magic
@@ -32,15 +28,27 @@ impl Walker<'_> {
         {
             return Ok(reframed);
         }
-        let size = self.window.size_bytes();
-        let mut damage = self.damage(position..size, stored, Cause::NotSearched);
-        let Ok(next) = self.next_batch(position, stored) else { return Err(damage) };
-        let end = next.map_or(size, |(end, _)| end);
-        if let Some(reframed) = self.reframe(position..end) {
+        if let Some(end) = self.end_of_records(position).filter(|end| *end != claimed_end)
+            && let Some(reframed) = self.reframe(position..end)
+        {
             return Ok(reframed);
         }
+        let found = self.next_batch(position, stored);
+        let end = found.as_ref().ok().map(|found| found.next.map_or(self.window.size_bytes(), |(end, _)| end));
+        end.and_then(|end| self.reframe(position..end)).ok_or_else(|| self.skip_to(found, position, stored))
+    }
+
+    /// The damage from `position` up to the batch with which the log goes on.
+    fn skip_to(&mut self, found: Result<Resumption, OverBudget>, position: Position, stored: &Header) -> Box<Damage> {
+        let size = self.window.size_bytes();
+        let mut damage = self.damage(position..size, stored, Cause::NotSearched);
+        let Ok(Resumption { next, skips_foreign_batches }) = found else { return damage };
+        let end = next.map_or(size, |(end, _)| end);
         damage.flipped_bit = self.flipped_bit(position, stored, end);
-        let frameless = self.frameless_batch(position, end);
+        // One that still has its frame was among the foreign batches.
+        let frameless = self
+            .frameless_batch(position, end)
+            .filter(|(start, _)| !skips_foreign_batches || self.peek(*start).is_none());
         damage.range.end = frameless.map_or(end, |(start, _)| start);
         damage.resumes_at = next.map(|(at, header)| self.measured(at, header).base_offset);
         if let Some((_, header)) = frameless {
@@ -48,7 +56,9 @@ impl Walker<'_> {
             damage.resumes_at = following.map(|offset| offset - 1 - i64::from(header.last_offset_delta()));
         }
         damage.zeros = self.long_zeros(damage.range.clone());
-        damage.cause = if self.window.skip_zeros(position) >= damage.range.end {
+        damage.cause = if skips_foreign_batches {
+            Cause::Foreign
+        } else if self.window.skip_zeros(position) >= damage.range.end {
             Cause::Zeros
         } else if self.is_complete(position, stored) {
             Cause::BadCrc
@@ -59,11 +69,15 @@ impl Walker<'_> {
         } else {
             Cause::Noise
         };
-        Err(damage)
+        damage
     }
 
     /// An intact batch that cannot stand here is damage, with any stale ones that follow it.
     pub(super) fn skip_intact(&mut self, position: Position, header: &Header, cause: Cause) -> Box<Damage> {
+        if cause == Cause::Foreign {
+            let found = self.resumption(position);
+            return self.skip_to(found, position, header);
+        }
         let mut end = position + header.size_bytes();
         while cause == Cause::Stale
             && let Some(next) = self.peek(end).filter(|next| Some(next.last_offset) < self.cursor.expected_offset)
@@ -152,70 +166,61 @@ impl Walker<'_> {
         parses.then_some((position + byte as u64, mask))
     }
 
-    fn long_zeros(&mut self, range: Range<Position>) -> Option<Range<Position>> {
+    pub(super) fn long_zeros(&mut self, range: Range<Position>) -> Option<Range<Position>> {
         let wanted = (range.end - range.start).min(1 << 20) as usize;
         let start =
             range.start + memchr::memmem::find(self.window.at(range.start, wanted).get(..wanted)?, &LONG_ZEROS)? as u64;
         Some(start..self.window.skip_zeros(start).min(range.end))
     }
 
-    /// `None` when no batch follows.
-    fn next_batch(&mut self, position: Position, stored: &Header) -> Result<Option<Candidate>, OverBudget> {
+    fn next_batch(&mut self, position: Position, stored: &Header) -> Result<Resumption, OverBudget> {
         let claimed_end = position + stored.size_bytes();
         if stored.is_framed() && stored.has_sane_offsets() && stored.has_sane_contents() {
             let next = self.peek(claimed_end).filter(|next| next.base_offset == stored.next_offset());
             if let Some(next) = next.filter(|next| self.offsets_fit(next) && self.is_intact(claimed_end, next)) {
-                return Ok(Some((claimed_end, next)));
+                return Ok(Resumption { next: Some((claimed_end, next)), skips_foreign_batches: false });
             }
         }
-        let mut found = self.search(position + 1..Position::MAX)?;
-        while let Some((start, first)) = found {
-            let (run_end, last, is_certain) = self.follow_run(start, first);
-            if is_certain {
-                break;
-            }
-            let is_nested = self.is_record_value(start, run_end - start);
-            if run_end == self.window.size_bytes() && !is_nested {
-                break;
-            }
-            // More damage follows this run, or the rest of a record whose value it is.
-            let following = self.search(run_end..Position::MAX)?;
-            let leaves_room = following.is_none_or(|(at, next)| {
-                next.last_offset > last.last_offset && (at == run_end || at - run_end >= SMALLEST_BYTES)
-            });
-            let epoch_fits = !first.leader_epoch.is_set() || Some(first.leader_epoch) >= self.cursor.leader_epoch;
-            if leaves_room && epoch_fits && !is_nested {
-                break;
-            }
-            found = following;
-        }
-        Ok(found)
+        self.resumption(position + 1)
     }
 
-    /// Follows lengths while offsets ascend. Gives the run's end, its last header, and whether its
-    /// length or the index proves it.
-    fn follow_run(&self, mut position: Position, mut last: Header) -> (Position, Header, bool) {
-        for _ in 0..CONVINCING_RUN {
-            let end = position + last.size_bytes();
-            if self.indexed_offset(position).is_some_and(|offset| offset >= last.base_offset || last.is_wrapper()) {
-                return (end, last, true);
-            }
-            match self.peek(end) {
-                Some(next) if next.base_offset > last.last_offset => (position, last) = (end, next),
-                _ => return (end, last, false),
+    /// Where an uncompressed batch ends by the lengths of its records, whatever their values look like.
+    fn end_of_records(&mut self, position: Position) -> Option<Position> {
+        let header = Header::parse_current(&self.window.peek(position));
+        if !has_written_body(&header) || header.codec() != Some(Codec::None) {
+            return None;
+        }
+        let mut end = position + HEADER_BYTES as u64;
+        for _ in 0..header.count {
+            let bytes = self.window.peek::<5>(end);
+            let mut input = Reader::new(&bytes);
+            let length = u64::try_from(input.varint().ok()?).ok().filter(|length| *length >= SMALLEST_RECORD_BYTES)?;
+            end += (bytes.len() - input.rest().len()) as u64 + length;
+            if end > self.window.size_bytes() || !self.spend(64) {
+                return None;
             }
         }
-        (position + last.size_bytes(), last, true)
+        Some(end)
     }
 
     /// Where a batch may start in `range`. Only a walk that arrives there proves it.
-    pub(super) fn guess_batch_start(&mut self, range: Range<Position>) -> Option<Position> {
+    pub(super) fn guess_batch_start(&mut self, mut range: Range<Position>) -> Option<Position> {
         self.search_budget_bytes = 16 * (range.end - range.start);
-        self.search(range).ok()?.map(|(position, _)| position)
+        loop {
+            let (position, header) = self.search(range.clone(), false).ok()??;
+            if !self.is_record_value(position, header.size_bytes()) {
+                return Some(position);
+            }
+            range.start = position + header.size_bytes();
+        }
     }
 
-    /// The first batch that starts in `range`, passes its CRC and has offsets that could come next.
-    fn search(&mut self, range: Range<Position>) -> Result<Option<Candidate>, OverBudget> {
+    /// The first batch that starts in `range`, passes its CRC and, unless any will do, has offsets that could come next.
+    pub(super) fn search(
+        &mut self,
+        range: Range<Position>,
+        any_offsets: bool,
+    ) -> Result<Option<Candidate>, OverBudget> {
         let (mut position, size) = (range.start, self.window.size_bytes());
         while position < range.end && position + SMALLEST_BYTES <= size {
             let bytes = self.window.at(position, HEADER_BYTES);
@@ -229,28 +234,20 @@ impl Walker<'_> {
                 position += skipped as u64;
                 continue;
             }
-            if let Some(header) =
-                self.peek(position).filter(|header| self.offsets_fit(header) && self.lengths_add_up(position, header))
+            if let Some(header) = self
+                .peek(position)
+                .filter(|header| (any_offsets || self.offsets_fit(header)) && self.lengths_add_up(position, header))
             {
                 if !self.spend(header.size_bytes()) {
                     return Err(OverBudget);
                 }
                 if self.is_intact(position, &header) {
-                    if !self.is_record_value(position, header.size_bytes()) || self.follow_run(position, header).2 {
-                        return Ok(Some((position, header)));
-                    }
-                    position += header.size_bytes() - 1;
+                    return Ok(Some((position, header)));
                 }
             }
             position += 1;
         }
         Ok(None)
-    }
-
-    fn offsets_fit(&self, header: &Header) -> bool {
-        let above =
-            self.cursor.expected_offset.is_none_or(|expected| (0..1 << 32).contains(&(header.base_offset - expected)));
-        above && self.hints.next_base_offset.is_none_or(|next_base_offset| header.last_offset < next_base_offset)
     }
 
     /// A legacy header says little, but its key and value must fill the message.
@@ -261,7 +258,7 @@ impl Walker<'_> {
     }
 
     /// Whether the bytes just before `position` give `size_bytes` as the length of a record's value.
-    fn is_record_value(&self, position: Position, size_bytes: u64) -> bool {
+    pub(super) fn is_record_value(&self, position: Position, size_bytes: u64) -> bool {
         let Some(at) = position.checked_sub(5) else { return false };
         let (before, mut varint) = (self.window.peek::<5>(at), Vec::new());
         put_varint(&mut varint, size_bytes as i64);

@@ -45,6 +45,10 @@ impl Cursor {
         Self { expected_offset: hints.base_offset, ..Self::at(0) }
     }
 
+    pub(super) fn is_before_first_batch(&self) -> bool {
+        self.expected_offset.is_some() && self.leader_epoch.is_none()
+    }
+
     /// Inside a file, knowing nothing of what came before.
     pub fn at(position: Position) -> Self {
         Self { position, expected_offset: None, leader_epoch: None, after_damage: false }
@@ -176,7 +180,7 @@ impl<'a> Walker<'a> {
         if !self.is_intact(position, &stored) || !stored.has_sane_contents() {
             return None;
         }
-        let header = self.place(position, stored).ok().filter(|header| is_as_stored(header, &stored))?;
+        let header = self.place(position, stored, false).ok().filter(|header| is_as_stored(header, &stored))?;
         self.pass(&header);
         Some(header)
     }
@@ -188,11 +192,16 @@ impl<'a> Walker<'a> {
         let framed =
             if self.is_intact(position, &stored) { Ok(stored) } else { self.reframe_or_skip(position, &stored) };
         let placed = framed.and_then(|intact| {
-            let placed = if intact.has_sane_contents() { self.place(position, intact) } else { Err(Cause::Impossible) };
+            let is_frame_lost = self.cursor.after_damage && intact.length != stored.length;
+            let placed = if intact.has_sane_contents() {
+                self.place(position, intact, is_frame_lost)
+            } else {
+                Err(Cause::Impossible)
+            };
             placed.map_err(|cause| self.skip_intact(position, &intact, cause))
         });
         match placed {
-            // Zeros that stand in for a bad sector are no wrong field, and must not be healed.
+            // Zeros that stand in for a bad sector are no wrong field, and must not be corrected.
             Ok(header)
                 if !is_as_stored(&header, &stored)
                     && self.unread_in(position..position + MAGIC_AT as u64 + 1).is_some() =>

@@ -386,7 +386,7 @@ impl PartitionStep<'_> {
         let epoch_at = |entries: &[(i64, i64)], offset| {
             entries.iter().rfind(|(_, start)| *start <= offset).map(|(epoch, _)| *epoch)
         };
-        if before == recorded && after != before {
+        if before == recorded && after != before && self.after.false_batches.is_empty() {
             let is_wrong = |offset: &&i64| {
                 let listed = epoch_at(&entries, **offset);
                 listed.is_some()
@@ -419,16 +419,35 @@ impl PartitionStep<'_> {
         ensure_none("3: the coordinator hangs on an empty batch", &stuck)
     }
 
+    /// No reader can tell these from the log's own: a batch whose offset was flipped within a gap that compaction
+    /// left, and another log's batch that has lost offsets and the epoch that belongs to them.
+    fn could_be_true(&self, batch: &Batch) -> bool {
+        if self.originals.values().any(|original| original.batch().body() == batch.body()) {
+            return node::is_compacted(self.name());
+        }
+        let epochs = text::epochs(self.file(self.step.damaged, EPOCHS)).unwrap_or_default();
+        let listed = epochs.iter().rfind(|(_, start)| *start <= batch.last_offset()).map(|(epoch, _)| *epoch);
+        let damaged_logs = self.step.damaged.partitions[self.directory].files.numbered(".log");
+        let is_unchanged = damaged_logs.values().any(|log| memchr::memmem::find(&log.bytes, batch.bytes).is_some());
+        is_unchanged
+            && batch.last_offset() < self.truth().end
+            && listed.is_none_or(|listed| batch.leader_epoch() >= Some(listed))
+    }
+
     /// What must be true when a salvage reports no error and no warning.
     fn serves_everything(&self, log: &Log) -> Verdict {
         let (after, truth) = (&self.after, self.truth());
         ensure!(after.stopped_at.is_none(), "OK, but consumers stop at offset {}", after.stopped_at.unwrap());
-        ensure_none("OK, but false batches are served", &after.false_batches)?;
+        let batches = log.consume(false).batches;
+        let false_batches = batches.iter().filter(|batch| after.false_batches.contains(&batch.last_offset()));
+        let evident: Batches =
+            false_batches.filter(|batch| !self.could_be_true(batch)).map(Batch::last_offset).collect();
+        ensure_none("OK, but false batches are served", &evident)?;
         ensure!(log.end <= truth.end, "OK, but the log ends at offset {}, beyond the true end", log.end);
         let is_due = |offset: &&i64| self.originals[offset].batch().has_data() && **offset >= log.start;
         ensure_none("OK, but intact batches are not served", after.intact.difference(&after.served).filter(is_due))?;
         let mut latest = -1;
-        for batch in log.consume(false).batches.iter().filter(|batch| batch.record_count() > 0) {
+        for batch in batches.iter().filter(|batch| batch.record_count() > 0) {
             let (offset, time) = (batch.last_offset(), batch.max_timestamp());
             ensure!(
                 log.seek(offset) == Some(offset),

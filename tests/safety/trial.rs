@@ -84,7 +84,10 @@ impl Trial {
 
     fn topic(&mut self, chance: f64) -> String {
         let directory = pick(&mut self.rng, &self.damaged_directories).unwrap();
-        self.maybe(chance, &format!("--topic {}", node::split(&directory).1))
+        // kafsck does not take a directory without a segment or a topic id for a partition.
+        let has_segment = !self.states[0].partitions[&directory].files.numbered(".log").is_empty();
+        let option = self.maybe(chance, &format!("--topic {}", node::split(&directory).1));
+        if has_segment { option } else { String::new() }
     }
 
     /// Some of the codes that `check` reports.

@@ -1,0 +1,314 @@
+//! Chooses the intact batches with which a log goes on after damage. A matching CRC is not enough: a
+//! misdirected write leaves another log's batches, and a record's value can itself be a batch.
+
+use super::walker::Walker;
+use crate::format::batch::Header;
+use crate::format::checkpoint::epoch_at;
+use crate::format::index::OffsetEntry;
+use crate::format::{Offset, Position};
+
+/// A run of so many batches and bytes is the log itself.
+const LONG_RUN: (usize, u64) = (64, 16 << 10);
+/// So is one of a few large batches.
+const LONG_RUN_OF_LARGE_BATCHES: (usize, u64) = (2, 1 << 20);
+/// How many runs are compared at a time.
+const LOOKAHEAD_RUNS: usize = 4;
+const PAGE_BYTES: u64 = 4096;
+/// The weight of an objection that no undamaged log raises, and of one that some do.
+const STRONG: usize = 2;
+const WEAK: usize = 1;
+/// Any one source may itself be damaged, so a run is rejected only if two object.
+const REJECTED: usize = 2 * STRONG;
+
+pub(super) struct OverBudget;
+
+/// An intact batch, and where it lies.
+pub(super) type Candidate = (Position, Header);
+
+pub(super) struct Resumption {
+    /// `None` when no batch of this log follows.
+    pub next: Option<Candidate>,
+    /// Intact batches of another log lie before it.
+    pub skips_foreign_batches: bool,
+}
+
+/// Intact batches with no byte between them. It is followed only until it is proven.
+struct Run {
+    start: Position,
+    end: Position,
+    headers: Vec<Header>,
+    /// Each batch's offset, less the offsets that the batches before it take. They are all equal unless
+    /// the log has gaps or an offset is wrong.
+    implied_starts: Vec<Offset>,
+    offset_count: i64,
+    /// It belongs to this file, whatever else speaks against it.
+    is_proven: bool,
+}
+
+impl Run {
+    fn push(&mut self, header: Header) {
+        self.implied_starts.push(header.base_offset - self.offset_count);
+        self.offset_count += i64::from(header.last_offset_delta()) + 1;
+        self.end += header.size_bytes();
+        self.headers.push(header);
+    }
+
+    fn size_bytes(&self) -> u64 {
+        self.end - self.start
+    }
+
+    fn last(&self) -> &Header {
+        &self.headers[self.headers.len() - 1]
+    }
+
+    /// The median of three batches, so that one wrong offset does not condemn the run.
+    fn first_offset(&self) -> Offset {
+        let mut starts = self.implied_starts[..self.implied_starts.len().min(3)].to_vec();
+        starts.sort_unstable();
+        starts[starts.len() / 2]
+    }
+
+    /// Likewise.
+    fn next_offset(&self) -> Offset {
+        let mut starts = self.implied_starts[self.implied_starts.len().saturating_sub(3)..].to_vec();
+        starts.sort_unstable();
+        starts[(starts.len() - 1) / 2] + self.offset_count
+    }
+
+    fn is_long(&self) -> bool {
+        [LONG_RUN, LONG_RUN_OF_LARGE_BATCHES]
+            .iter()
+            .any(|(count, size)| self.headers.len() >= *count && self.size_bytes() >= *size)
+    }
+}
+
+impl Walker<'_> {
+    /// Where the log goes on, at or after `from`.
+    pub(super) fn resumption(&mut self, mut from: Position) -> Result<Resumption, OverBudget> {
+        let (damage_start, mut skips_foreign_batches) = (self.cursor.position, false);
+        loop {
+            let runs = self.runs_from(from)?;
+            let Some(last) = runs.last() else { return Ok(Resumption { next: None, skips_foreign_batches }) };
+            if let Some(rank) = self.first_of_best_chain(damage_start, &runs) {
+                let next = Some((runs[rank].start, runs[rank].headers[0]));
+                return Ok(Resumption { next, skips_foreign_batches: skips_foreign_batches || rank > 0 });
+            }
+            (from, skips_foreign_batches) = (last.end, true);
+        }
+    }
+
+    /// Whether the intact batch at `position`, which follows no damage, begins a misdirected write.
+    pub(super) fn is_foreign(&mut self, position: Position, header: &Header) -> bool {
+        let is_possible = match self.cursor.expected_offset {
+            _ if self.cursor.after_damage || !position.is_multiple_of(512) => false,
+            // Every log begins with offset 0, so that one proves nothing.
+            Some(expected) if position == 0 => header.base_offset != expected || expected == Offset::ZERO,
+            Some(expected) => header.base_offset > expected && self.offsets_fit(header),
+            None => false,
+        };
+        if !is_possible || !header.has_sane_offsets() {
+            return false;
+        }
+        // A valid log passes here, on its headers alone.
+        let run = self.follow(position, *header, false);
+        if run.is_proven || self.window.peek(run.end) == [0; 12] {
+            return false;
+        }
+        self.resumption(position).is_ok_and(|found| found.next.is_none_or(|(start, _)| start > position))
+    }
+
+    /// Whether the batch could come next, by the batch before it and the names of the segments.
+    pub(super) fn offsets_fit(&self, header: &Header) -> bool {
+        let expected = self.cursor.expected_offset;
+        // A segment that has passed the next one's base offset has a wrong name.
+        let limit = self.hints.next_base_offset.filter(|limit| expected <= Some(*limit));
+        expected.is_none_or(|expected| (0..1 << 32).contains(&(header.base_offset - expected)))
+            && limit.is_none_or(|limit| header.last_offset < limit)
+    }
+
+    /// Up to the first that is proven. Records' values are left out.
+    fn runs_from(&mut self, mut from: Position) -> Result<Vec<Run>, OverBudget> {
+        let mut runs: Vec<Run> = Vec::new();
+        while runs.len() < LOOKAHEAD_RUNS && runs.last().is_none_or(|last| !last.is_proven) {
+            // Before a segment's first batch, its name may be what is wrong.
+            let Some((start, first)) = self.search(from..Position::MAX, self.cursor.is_before_first_batch())? else {
+                break;
+            };
+            let run = self.follow(start, first, true);
+            from = run.end;
+            let is_value = [first.size_bytes(), run.size_bytes()].iter().any(|size| self.is_record_value(start, *size));
+            if !is_value || run.is_long() || self.is_indexed(run.end - run.last().size_bytes(), run.last()) {
+                runs.push(run);
+            }
+        }
+        Ok(runs)
+    }
+
+    fn follow(&mut self, start: Position, first: Header, verifies_crc: bool) -> Run {
+        let mut run = Run {
+            start,
+            end: start,
+            headers: Vec::new(),
+            implied_starts: Vec::new(),
+            offset_count: 0,
+            is_proven: false,
+        };
+        let continues_log = first.base_offset > Offset::ZERO && Some(first.base_offset) == self.cursor.expected_offset;
+        let mut header = first;
+        loop {
+            let position = run.end;
+            run.push(header);
+            let is_known_end =
+                |end: Offset| self.hints.next_base_offset == Some(end) || self.hints.past_ends.contains(&end);
+            run.is_proven = continues_log
+                || run.is_long()
+                || self.is_indexed(position, &header)
+                || (run.end == self.window.size_bytes() && is_known_end(header.next_offset()));
+            let Some(next) = self.peek(run.end).filter(|_| !run.is_proven) else { return run };
+            if self.starts_another_log(&run, &next) || (verifies_crc && !self.is_intact(run.end, &next)) {
+                return run;
+            }
+            header = next;
+        }
+    }
+
+    /// A misdirected write can end exactly where a batch starts. One batch that goes back is only a wrong
+    /// offset, and batches that occur twice are only repeated.
+    fn starts_another_log(&self, run: &Run, next: &Header) -> bool {
+        let goes_back = |header: &Header| header.base_offset < run.next_offset();
+        next.base_offset <= run.last().last_offset
+            && run.headers.len() > 1
+            && goes_back(next)
+            && self.peek(run.end + next.size_bytes()).is_some_and(|second| goes_back(&second))
+            && run.headers.iter().all(|earlier| earlier.crc != next.crc)
+    }
+
+    fn is_indexed(&self, position: Position, header: &Header) -> bool {
+        self.indexed_offset(position).is_some_and(|offset| header.offsets().contains(&offset) || header.is_wrapper())
+    }
+
+    /// Of the runs that may be this log's, the heaviest sequence whose offsets ascend. Either all of them
+    /// agree with the segment's name, or none does.
+    fn first_of_best_chain(&mut self, damage_start: Position, runs: &[Run]) -> Option<usize> {
+        let fits: Vec<_> = runs.iter().map(|run| run.headers.iter().any(|header| self.offsets_fit(header))).collect();
+        let is_misnamed =
+            runs.iter().zip(&fits).any(|(run, fits)| !fits && (run.is_proven || run.end == self.window.size_bytes()));
+        // For each run, the weight of the best chain that it starts, and that chain's last run.
+        let mut chains: Vec<Option<(u64, usize)>> = vec![None; runs.len()];
+        for (rank, run) in runs.iter().enumerate().rev() {
+            let later = (rank + 1..runs.len()).filter(|later| fits[*later] == fits[rank]);
+            let heaviest = later.clone().filter_map(|later| chains[later]).max().map(|(_, last)| &runs[last]);
+            let objections = if run.is_proven {
+                0
+            } else {
+                let gaps = [
+                    rank.checked_sub(1).map_or(damage_start, |earlier| runs[earlier].end),
+                    runs.get(rank + 1).map_or(self.window.size_bytes(), |next| next.start),
+                ];
+                let of_name = if fits[rank] {
+                    self.objections_of_other_files(damage_start, run)
+                } else {
+                    weigh([(!is_misnamed, STRONG)])
+                };
+                of_name
+                    + self.objections_of_contents(run, heaviest)
+                    + weigh([(self.is_torn_at_both_ends(run, gaps), WEAK)])
+            };
+            // Starting the log or ending the file speaks for it.
+            let is_at_an_end =
+                run.headers[0].base_offset == Offset::ZERO && run.start == 0 || run.end == self.window.size_bytes();
+            if objections < REJECTED + weigh([(is_at_an_end, STRONG)]) && (fits[rank] || is_misnamed || run.start == 0)
+            {
+                let weight = if run.is_proven { 1 << 40 } else { run.size_bytes() >> objections };
+                let rest = later
+                    .filter(|later| run.next_offset() <= runs[*later].first_offset())
+                    .filter_map(|later| chains[later])
+                    .max();
+                chains[rank] = Some(rest.map_or((weight, rank), |(more, last)| (weight + more, last)));
+            }
+        }
+        (0..runs.len())
+            .rev()
+            .filter(|rank| chains[*rank].is_some())
+            .max_by_key(|rank| chains[*rank].map(|(weight, _)| weight))
+    }
+
+    /// How much the index, the log's past ends and the size of the damage speak against the run's offsets.
+    fn objections_of_other_files(&self, damage_start: Position, run: &Run) -> usize {
+        let (first, next) = (run.first_offset(), run.next_offset());
+        let (Some(base_offset), Some(expected)) = (self.hints.base_offset, self.cursor.expected_offset) else {
+            return 0;
+        };
+        let entries = self.hints.offset_index.as_chunks().0;
+        let before = entries.partition_point(|entry| i64::from(OffsetEntry::parse(entry).position) < run.start as i64);
+        let contradicts = |entry: OffsetEntry| match u64::try_from(entry.position) {
+            Ok(0) | Err(_) => false,
+            Ok(position) if position < run.start => entry.offset(base_offset) >= next,
+            // An entry may name a later batch of the same append.
+            Ok(position) if position < run.end => run
+                .headers
+                .iter()
+                .scan(run.start, |at, header| Some(std::mem::replace(at, *at + header.size_bytes())))
+                .all(|start| start != position),
+            Ok(_) => entry.offset(base_offset) < next,
+        };
+        let by_index = entries[before.saturating_sub(1)..].iter().take(2).map(OffsetEntry::parse).any(contradicts);
+
+        let is_active = self.hints.next_base_offset.is_none();
+        let last_end = self.hints.past_ends.iter().max().filter(|end| is_active && **end > expected);
+        let has_gaps = run.headers.iter().any(Header::shows_compaction) || first + run.offset_count != next;
+        let lost_too_many =
+            first - expected > (run.start - damage_start) as i64 && !has_gaps && (is_active || run.headers.len() > 2);
+        // Only in the active segment is a gap unlikely to be the cleaner's.
+        weigh([
+            (by_index, STRONG),
+            (last_end.is_some_and(|end| first >= *end), STRONG),
+            (lost_too_many, if is_active { STRONG } else { WEAK }),
+        ])
+    }
+
+    /// How much the epoch file, the neighbours' epochs, their times and their format speak against the run.
+    fn objections_of_contents(&self, run: &Run, later: Option<&Run>) -> usize {
+        let (epochs, later) = (self.hints.epochs, later.map(|later| &later.headers[0]));
+        let against_file = |header: &Header| match epoch_at(epochs, header.last_offset) {
+            // The file may lack the latest epochs.
+            Some(listed) if header.leader_epoch > listed => epochs.last().is_some_and(|last| last.epoch > listed),
+            Some(listed) => header.leader_epoch < listed && (header.is_legacy() || header.leader_epoch.is_set()),
+            None => false,
+        };
+        let against_neighbours = |header: &Header| {
+            Some(header.leader_epoch) < self.cursor.leader_epoch
+                || later.is_some_and(|later| later.leader_epoch < header.leader_epoch)
+        };
+        let format = |header: &Header| {
+            (header.magic, header.has_log_append_time(), header.is_transactional(), header.producer_id >= 0)
+        };
+        let all = |objects: &dyn Fn(&Header) -> bool| run.headers.iter().all(objects);
+        weigh([
+            (all(&against_file), STRONG),
+            (all(&against_neighbours), STRONG),
+            (
+                later.is_some_and(|later| {
+                    later.max_timestamp.is_set() && all(&|header| header.max_timestamp > later.max_timestamp)
+                }),
+                WEAK,
+            ),
+            (later.is_some_and(|later| all(&|header| format(header) != format(later))), WEAK),
+        ])
+    }
+
+    /// One misdirected write explains both ends of a run. Zeros, or a batch that is only corrupt, explain their own.
+    fn is_torn_at_both_ends(&mut self, run: &Run, [from, to]: [Position; 2]) -> bool {
+        let is_one_bad_batch =
+            |start: Position, end: Position| self.peek(start).is_some_and(|header| start + header.size_bytes() == end);
+        let is_cut_short = to == self.window.size_bytes() && run.size_bytes() > PAGE_BYTES;
+        run.end < to
+            && !(is_cut_short || is_one_bad_batch(from, run.start) || is_one_bad_batch(run.end, to))
+            && self.long_zeros(from..run.start).is_none()
+            && self.long_zeros(run.end..to.min(run.end + PAGE_BYTES)).is_none()
+    }
+}
+
+fn weigh<const N: usize>(objections: [(bool, usize); N]) -> usize {
+    objections.iter().filter(|(is_raised, _)| *is_raised).map(|(_, weight)| weight).sum()
+}
