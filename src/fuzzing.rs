@@ -9,8 +9,8 @@ use std::ops::ControlFlow;
 use std::path::{Component, Path};
 
 use crate::apply::journal::Journal;
-use crate::check::survey;
 use crate::compare::{digest, node};
+use crate::facts::options::{Extent, Options as NodeOptions};
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::bytes::{Reader, field};
 use crate::format::crc::crc32c;
@@ -58,11 +58,9 @@ pub fn segment(input: &[u8]) {
     let options = partition::Options {
         deep: true,
         index_interval_bytes: 128,
-        recovery_point: None,
-        log_start_offset: None,
-        from_offset: None,
         rebuild_from: Some(Offset::ZERO),
         keep_producers: true,
+        ..Default::default()
     };
     let partition_dir = PartitionScan::scan(&store, &at, options).partition_dir;
     let log = Log::open(&store, &partition_dir);
@@ -74,12 +72,12 @@ pub fn segment(input: &[u8]) {
     }
     if flags & FULL_CHECK != 0 {
         let nodes = nodes::find(&store, &[at.path], None).unwrap_or_default();
-        black_box(crate::check::check(&store, &nodes, &survey::Options::default()));
-        // The check leaves its survey for another thread to free, and there is none.
+        black_box(crate::check::check(&store, &nodes, &NodeOptions::default()));
+        // The check leaves its facts for another thread to free, and there is none.
         while rayon::yield_now() == Some(rayon::Yield::Executed) {}
-        black_box(crate::check::offsets::offsets(&store, &nodes, &survey::Options::default()));
+        black_box(crate::check::check(&store, &nodes, &NodeOptions { extent: Extent::Tail, ..Default::default() }));
         let named: Vec<_> = nodes.into_iter().map(|node| (name.into(), node)).collect();
-        for node in node::read(&store, &named, &[], &survey::Options::default()) {
+        for node in node::read(&store, &named, &[], &NodeOptions::default()) {
             let summaries = [digest::decode(&node.name, &digest::encode(&node)).unwrap(), node];
             assert_eq!(crate::compare::compare(&store, &summaries).count(crate::compare::Verdict::Same), 1);
         }

@@ -19,6 +19,9 @@ mod cli;
 mod compare;
 mod dump_log;
 mod error;
+mod facts;
+mod finding;
+mod forecast;
 mod format;
 #[cfg(any(fuzzing, test))]
 #[doc(hidden)]
@@ -32,12 +35,11 @@ mod store;
 mod sys;
 mod words;
 
-pub use check::catalogue::Severity;
-pub use check::finding::Finding;
 pub use check::report::Report;
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
+pub use finding::{Finding, Severity};
 
 /// Does what `kafsck check --deep PATH...` does. It never writes.
 ///
@@ -48,6 +50,6 @@ pub fn check(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Re
     let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
     sys::threads::start(None);
     let store = store::Store::default();
-    let options = check::survey::Options { deep: true, ..Default::default() };
+    let options = facts::options::Options { deep: true, ..Default::default() };
     Ok(check::check(&store, &state::nodes::find(&store, &paths, None)?, &options))
 }

@@ -76,9 +76,9 @@ pub fn shell_path(path: &Path) -> String {
     }
 }
 
-/// A command that moves `path` into a new directory, where it cannot replace a namesake.
-pub fn move_away(path: &Path) -> String {
-    format!("`mv {} \"$(mktemp -d ~/kafsck.XXXXXX)\"`", shell_path(path))
+/// JSON has no way to write a name that is not UTF-8.
+pub fn lossy_path<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 #[cfg(test)]

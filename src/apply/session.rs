@@ -14,6 +14,7 @@ use super::survey::{State, Task};
 use super::writer::Writer;
 use super::{activity, mark, series};
 use crate::error::{At, Error, Result};
+use crate::plan::gate::Approved;
 use crate::store::lock::OwnLocks;
 use crate::store::overlay::Overlay;
 use crate::store::{Store, or_here};
@@ -49,7 +50,11 @@ impl Session<'_> {
     }
 
     /// Journals a plan, and then makes its changes. Gives the journal, or `None` if no file had to change.
-    pub fn apply(&self, plan: &Overlay, journal: Option<&Path>) -> Result<Option<PathBuf>> {
+    pub fn apply(&self, plan: &Approved, journal: Option<&Path>) -> Result<Option<PathBuf>> {
+        self.make_edits(plan.overlay(), journal)
+    }
+
+    pub(super) fn make_edits(&self, plan: &Overlay, journal: Option<&Path>) -> Result<Option<PathBuf>> {
         let path = match journal {
             Some(path) if self.follows_interruption => series::first_free(path),
             Some(path) => path.to_owned(),

@@ -1,21 +1,25 @@
-//! The result of a check: partitions, findings, the forecast and the verdict.
+//! The result of a check: partitions, findings and the forecast.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use super::catalogue::{Code, Severity};
-use super::finding::Finding;
-use super::forecast::{Forecast, Outcome};
+use crate::facts::node::NodeFacts;
+use crate::facts::partition::PartitionFacts;
+use crate::finding::{Code, Consequence, Finding, Severity};
+use crate::forecast::{Forecast, Outcome};
 use crate::format::Offset;
-use crate::words::{counted, grouped};
+use crate::format::names::CheckpointKind;
+use crate::scan::discover::PartitionPath;
+use crate::scan::given::Node;
+use crate::words::lossy_path;
 
 /// What a check found.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
+    findings: Vec<Finding>,
     pub(crate) partitions: Vec<Row>,
-    pub(crate) findings: Vec<Finding>,
     pub(crate) nodes: Vec<NodeForecast>,
     /// Flushed segments that a bounded scan left out.
     pub(crate) unread_segments: usize,
@@ -23,7 +27,7 @@ pub struct Report {
     pub(crate) ignored: usize,
 }
 
-/// One partition directory's offsets. Checkpoint values are as stored, except the log start.
+/// One partition directory's offsets. Checkpoint values are as stored, except the log start offset.
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     #[serde(serialize_with = "lossy_path")]
@@ -41,12 +45,21 @@ pub struct Row {
     pub size_bytes: u64,
 }
 
-/// The forecast for one node whose log directories were given whole.
+/// The forecast for one node whose log directories were given in full.
 #[derive(Clone, Debug)]
 pub struct NodeForecast {
     pub dirs: Vec<PathBuf>,
     pub node_id: Option<i32>,
-    pub forecast: Forecast,
+    pub forecast: Arc<Forecast>,
+}
+
+/// What `check --gate` decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Allowed,
+    Blocked,
+    /// A log directory of the node was not given, or has been wiped.
+    BlockedByAbsentLogDir,
 }
 
 impl Report {
@@ -62,26 +75,40 @@ impl Report {
 
     /// Whether some finding is of this severity.
     pub fn has(&self, severity: Severity) -> bool {
-        self.findings.iter().any(|finding| finding.severity() == severity)
+        self.findings.iter().any(|finding| finding.severity == severity)
+    }
+
+    /// Without a forecast, only the tails were read.
+    pub(super) fn of(node: &NodeFacts, mut findings: Vec<Finding>, forecast: Option<Arc<Forecast>>) -> Self {
+        let dirs = &node.given.dirs;
+        findings.retain(|finding| is_asked_about(&node.given, finding));
+        let unread = |facts: &PartitionFacts| facts.scan.partition_dir.segments.len() - facts.scan.segments.len();
+        let partitions = node.partitions.iter().map(|facts| Row::of(facts, forecast.is_some())).collect();
+        let nodes = forecast.filter(|_| dirs.iter().all(|dir| dir.is_complete)).map(|forecast| NodeForecast {
+            dirs: dirs.iter().map(|dir| dir.path.clone()).collect(),
+            node_id: node.given.id(),
+            forecast,
+        });
+        let unread_segments = node.partitions.iter().map(unread).sum();
+        Self::join([Self { findings, partitions, nodes: Vec::from_iter(nodes), unread_segments, ignored: 0 }])
     }
 
     pub(crate) fn join(parts: impl IntoIterator<Item = Self>) -> Self {
-        let mut whole = Self::default();
+        let mut all = Self::default();
         for part in parts {
-            whole.partitions.extend(part.partitions);
-            whole.findings.extend(part.findings);
-            whole.nodes.extend(part.nodes);
-            whole.unread_segments += part.unread_segments;
+            all.partitions.extend(part.partitions);
+            all.findings.extend(part.findings);
+            all.nodes.extend(part.nodes);
+            all.unread_segments += part.unread_segments;
         }
-        whole.findings.sort_by(|a, b| {
-            (a.severity(), a.effect.is_none(), &a.path, a.position).cmp(&(
-                b.severity(),
-                b.effect.is_none(),
-                &b.path,
-                b.position,
-            ))
-        });
-        whole
+        let weight = |finding: &Finding| (finding.severity, finding.effect().is_none());
+        all.findings.sort_by(|a, b| (weight(a), &a.path, a.position()).cmp(&(weight(b), &b.path, b.position())));
+        all
+    }
+
+    pub(super) fn keeping(mut self, is_kept: impl Fn(&Finding) -> bool) -> Self {
+        self.findings.retain(is_kept);
+        self
     }
 
     pub(crate) fn ignoring(mut self, codes: &[Code]) -> Self {
@@ -98,97 +125,67 @@ impl Report {
         }
     }
 
-    /// Whether a start would fail, or lose, revive or take offline any data.
-    pub(crate) fn start_is_harmful(&self) -> bool {
-        self.nodes.iter().any(|node| self.danger(node).is_some())
-    }
-
-    /// Whether a node has directories that were not given, or that have been wiped.
-    pub(crate) fn lacks_directories(&self) -> bool {
-        self.findings.iter().any(|finding| finding.code == Code::NotChecked && finding.effect.is_some())
-    }
-
-    /// The first line of the report: what to do, and why.
-    pub(crate) fn verdict(&self) -> String {
-        let count = |severity: Severity| self.findings.iter().filter(|finding| finding.severity() == severity).count();
-        let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
-        let is_error = |finding: &&Finding| finding.severity() == Severity::Error;
-        let damaged: HashSet<&Path> =
-            self.findings.iter().filter(is_error).filter_map(|finding| finding.partition_dir.as_deref()).collect();
-        let partitions = counted(self.partitions.len(), "partition");
-        let is_unread =
-            errors > 0 && self.findings.iter().filter(is_error).all(|finding| finding.code == Code::FileUnreadable);
-        let extent = match damaged.len() {
-            0 if errors + warnings == 0 => format!("No fault in {partitions}"),
-            0 if errors == 0 => format!("{} in {partitions}", counted(warnings, "warning")),
-            0 => counted(errors, "error"),
-            unread if is_unread => format!("{} of {partitions} could not be read in full", grouped(unread)),
-            1 if self.partitions.len() == 1 => "The partition is damaged".to_owned(),
-            1 => format!("1 of {partitions} is damaged"),
-            damaged => format!("{} of {partitions} are damaged", grouped(damaged)),
-        };
-        let extent = format!("{extent}{}.", self.reservation());
-        if let Some((node, danger)) = self.nodes.iter().find_map(|node| Some((node, self.danger(node)?))) {
-            let broker = if self.nodes.len() == 1 {
-                "THIS BROKER".to_owned()
-            } else {
-                format!("THE BROKER ON {}", node.dirs[0].display())
+    /// The first node whose start would fail, or lose, revive or take offline any data. A harm that no error
+    /// accounts for is the price of a crash, or was accepted with `--ignore`.
+    pub(crate) fn node_in_danger(&self) -> Option<&NodeForecast> {
+        self.nodes.iter().find(|node| {
+            let is_its_error = |finding: &Finding| {
+                finding.severity == Severity::Error && node.dirs.iter().any(|dir| finding.path.starts_with(dir))
             };
-            let order = if node.forecast.outcome == Outcome::Fails {
-                format!("{broker} WILL NOT START")
-            } else {
-                format!("DO NOT START {broker}")
-            };
-            return format!("{order}: it would {danger}. {extent}");
-        }
-        let next_start = match self.forecast() {
-            Some(Forecast { outcome: Outcome::Unknown, reason: Some(reason), .. }) => {
-                format!(" The next start is not forecast: {reason}.")
-            }
-            Some(forecast)
-                if self.ignored > 0
-                    && let Some(harm) = forecast.harm() =>
-            {
-                format!(" The broker would start, and {harm}.")
-            }
-            Some(_) if errors > 0 => " The broker would start, and leave that as it is.".to_owned(),
-            Some(_) => " The broker would start.".to_owned(),
-            None => String::new(),
-        };
-        let state = match errors {
-            0 => "OK",
-            _ if is_unread => "UNREADABLE",
-            _ => "DAMAGED",
-        };
-        format!("{state}: {extent}{next_start}")
+            node.forecast.outcome == Outcome::Fails
+                || (node.forecast.is_harmful() && self.findings.iter().any(is_its_error))
+        })
     }
 
-    /// What the verdict does not speak for.
-    fn reservation(&self) -> String {
-        let left_out = [(self.ignored, "ignored finding"), (self.unread_segments, "unread segment")];
-        let named: Vec<_> =
-            left_out.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(*count, noun)).collect();
-        if named.is_empty() { String::new() } else { format!(", leaving aside {}", named.join(" and ")) }
-    }
-
-    /// A harm that no error accounts for is the price of a crash, or was waved through with `--ignore`.
-    fn danger(&self, node: &NodeForecast) -> Option<String> {
-        let forecast = &node.forecast;
-        let is_its_error = |finding: &Finding| {
-            finding.severity() == Severity::Error && node.dirs.iter().any(|dir| finding.path.starts_with(dir))
-        };
-        match (forecast.outcome, &forecast.reason) {
-            (Outcome::Fails, Some(reason)) => Some(format!("fail because {reason}")),
-            _ => forecast.harm().filter(|_| self.findings.iter().any(is_its_error)),
+    /// Where the start is not forecast, any error blocks it.
+    pub(crate) fn gate(&self) -> Start {
+        let is_forecast =
+            !self.nodes.is_empty() && self.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown);
+        if self.findings.iter().any(|finding| finding.consequence == Some(Consequence::LogDirsNotGiven)) {
+            Start::BlockedByAbsentLogDir
+        } else if self.node_in_danger().is_some() || (!is_forecast && self.has(Severity::Error)) {
+            Start::Blocked
+        } else {
+            Start::Allowed
         }
     }
 }
 
-/// JSON has no way to write a name that is not UTF-8.
-pub fn lossy_path<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&path.display())
+impl Row {
+    fn of(facts: &PartitionFacts, is_counted: bool) -> Self {
+        let scan = &facts.scan;
+        let is_counted = is_counted
+            && scan.failure.is_none()
+            && scan.segments.len() == scan.partition_dir.segments.len()
+            && scan.segments.iter().all(|segment| segment.failure.is_none());
+        Self {
+            path: facts.path().to_owned(),
+            topic: facts.name().partition.topic.clone(),
+            partition: facts.name().partition.partition,
+            log_start_offset: facts.log_start.offset,
+            cleaner_offset: facts.entry(CheckpointKind::Cleaner),
+            recovery_point: facts.entry(CheckpointKind::RecoveryPoint),
+            high_watermark: facts.entry(CheckpointKind::HighWatermark),
+            last_stable_offset: facts.last_stable_offset(),
+            log_end_offset: scan.end_offset(),
+            batches: is_counted.then(|| scan.segments.iter().map(|segment| segment.summary.batches).sum()),
+            records: is_counted.then(|| scan.records()),
+            size_bytes: scan.size_bytes(),
+        }
+    }
 }
 
-pub fn lossy_paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+/// A PATH that is one file or one partition gets the findings about that alone, and those that make any answer doubtful.
+fn is_asked_about(node: &Node, finding: &Finding) -> bool {
+    let names = |path: PathBuf| finding.path == path || finding.related.contains(&path);
+    let is_about = |at: &PartitionPath| match &at.only_file {
+        Some(file) => names(at.path.join(file)),
+        None => finding.partition_dir.as_ref() == Some(&at.path) || finding.qualifies_every_partition,
+    };
+    node.dirs.iter().any(|dir| {
+        if dir.is_complete {
+            return finding.path.starts_with(&dir.path);
+        }
+        dir.named_files.iter().any(|file| names(dir.path.join(file))) || dir.partition_dirs.iter().any(is_about)
+    })
 }

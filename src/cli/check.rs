@@ -4,10 +4,10 @@ use clap::ValueEnum;
 
 use super::options::{Paths, Reading, Topics, look, parse_code};
 use super::{Status, print, progress};
-use crate::check::catalogue::{Code, Severity};
-use crate::check::forecast::Outcome;
-use crate::check::survey::{Options, bytes_to_read};
+use crate::check::report::Start;
 use crate::error::Result;
+use crate::facts::options::{Options, bytes_to_read};
+use crate::finding::{Code, Severity};
 use crate::format::crc;
 use crate::render::{self, report};
 use crate::words;
@@ -71,20 +71,18 @@ pub fn run(args: Args) -> Result<Status> {
     }
     print(|out| match args.format {
         Format::Text => report::text(out, &report, args.deep, look(args.all)),
-        Format::Json => render::json(out, &report::Json::of(&report, report.verdict())),
+        Format::Json => render::json(out, &report::Json::of(&report, render::verdict::of(&report))),
         Format::Github => report::github(out, &report),
     })?;
-    if args.gate && report.lacks_directories() {
+    let start = args.gate.then(|| report.gate());
+    if start == Some(Start::BlockedByAbsentLogDir) {
         eprintln!(
-            "kafsck: held, since a directory of the node is absent or empty. If that is meant, add --ignore not-checked"
+            "kafsck: the start is blocked, since a log directory of the node is absent or empty. If that is meant, add --ignore not-checked"
         );
-        return Ok(Status::errors_if(true));
     }
-    let is_foreseen =
-        !report.nodes.is_empty() && report.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown);
-    Ok(Status::errors_if(match (args.strict, args.gate && is_foreseen) {
-        (true, _) => !report.is_sound(),
-        (_, true) => report.start_is_harmful(),
-        _ => report.has(Severity::Error),
+    Ok(Status::errors_if(match start {
+        Some(start) => start != Start::Allowed,
+        None if args.strict => !report.is_sound(),
+        None => report.has(Severity::Error),
     }))
 }

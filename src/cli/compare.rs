@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::options::{Format, Reading, Topics, globs, look, warn_if_live};
 use super::{Status, print, progress};
-use crate::check::survey::{Options, bytes_to_read};
 use crate::compare::node::{self, NodeSummary};
 use crate::compare::{self, Comparison, Verdict, digest};
 use crate::error::{At, Error, Result};
+use crate::facts::options::{Options, bytes_to_read};
 use crate::scan::given::Node;
 use crate::state::nodes;
 use crate::store::{Kind, Store, WHOLE_FILE_LIMIT_BYTES, or_here};

@@ -4,8 +4,8 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use super::{Status, print};
-use crate::check::catalogue::Code;
 use crate::error::{Error, Result};
+use crate::finding::Code;
 use crate::render::{self, SCHEMA_VERSION, explain};
 
 /// Describe a finding, by its code or by the broker's own error text

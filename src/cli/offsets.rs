@@ -2,12 +2,12 @@
 
 use super::options::{Format, Paths, Reading, Topics, look};
 use super::{Status, print};
-use crate::check::catalogue::Severity;
-use crate::check::survey::Options;
 use crate::error::Result;
+use crate::facts::options::{Extent, Options};
+use crate::finding::Severity;
 use crate::render::{self, offsets, report};
 
-/// Set each partition's log end against its high watermark and recovery point, reading only the tails
+/// Show log end offset, high watermark and recovery point per partition, reading only the tails
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kafsck offsets /var/lib/kafka/data
@@ -29,10 +29,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     let (store, nodes) = args.paths.open(args.reading.store())?;
-    let report = crate::check::offsets::offsets(
+    let report = crate::check::check(
         &store,
         &nodes,
-        &Options { topics: args.topics.resolve(&nodes)?, ..Options::default() },
+        &Options { topics: args.topics.resolve(&nodes)?, extent: Extent::Tail, ..Options::default() },
     );
     print(|out| match args.format {
         Format::Text => offsets::text(out, &report, look(args.all)),

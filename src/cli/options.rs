@@ -9,9 +9,9 @@ use clap::builder::TypedValueParser;
 use clap::{Args, ValueEnum};
 use globset::{Glob, GlobSet};
 
-use crate::check::catalogue::Code;
-use crate::check::survey::Options;
 use crate::error::{Error, Result};
+use crate::facts::options::Options;
+use crate::finding::Code;
 use crate::format::Offset;
 use crate::render::report::Look;
 use crate::render::text::inert;

@@ -3,8 +3,8 @@
 use super::Status;
 use super::options::Reading;
 use super::writing::Writing;
-use crate::check::survey::{Extent, Options};
 use crate::error::{Error, Result};
+use crate::facts::options::{Extent, Options};
 use crate::format::Offset;
 use crate::plan::Plan;
 use crate::plan::recover::plan;

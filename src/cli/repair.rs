@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use super::Status;
 use super::options::{Reading, parse_code};
 use super::writing::Writing;
-use crate::check::catalogue::Code;
-use crate::check::survey::Options;
 use crate::error::Result;
+use crate::facts::options::Options;
+use crate::finding::Code;
 use crate::format::Offset;
 use crate::format::control::Outcome;
 use crate::plan::Plan;
-use crate::plan::repair::{Consent, plan};
+use crate::plan::consent::Consent;
+use crate::plan::repair::plan;
 use crate::state::nodes;
 use crate::store::Store;
 
@@ -37,7 +38,7 @@ pub struct Args {
     /// Copy lost batches from this replica's files, which are only read
     #[arg(long, value_name = "DIR")]
     from_replica: Vec<PathBuf>,
-    /// Cut a damaged log so that the broker refetches it. Your word that another broker leads it now
+    /// Truncate a damaged log so that the broker refetches it. Use only if another broker is the current leader
     #[arg(long)]
     refetch: bool,
     /// Cut out what cannot be read, and keep the rest

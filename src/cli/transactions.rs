@@ -4,8 +4,8 @@ use clap::Args;
 
 use super::options::{Format, Paths, Reading, Topics};
 use super::{Status, print};
-use crate::check::survey::Options;
 use crate::error::Result;
+use crate::facts::options::Options;
 use crate::render;
 use crate::state::caveat::Weight;
 use crate::state::cluster::Cluster;

@@ -6,11 +6,13 @@ use super::options::{Format, Paths, Reading, Stopped, Topics, look, say};
 use super::{Status, print_after_change, progress};
 use crate::apply::interrupted::Ended;
 use crate::apply::session::Session;
-use crate::check::catalogue::Severity;
 use crate::check::report::Report;
-use crate::check::survey::{Options, bytes_to_read};
 use crate::error::{Error, Result};
-use crate::plan::{Grade, Plan};
+use crate::facts::options::{Options, bytes_to_read};
+use crate::finding::Severity;
+use crate::plan::Plan;
+use crate::plan::action::Grade;
+use crate::plan::assessment::first_changed_offsets;
 use crate::render::plan::{self as render, Outcome};
 use crate::render::text::inert;
 use crate::scan::given::Node;
@@ -110,12 +112,13 @@ impl Writing {
             || bytes_to_read(&store, &nodes, &options),
             || plan(&store, &nodes, &options),
         )?;
-        let journal = session.map(|session| session.apply(&plan.overlay, self.journal.as_deref())).transpose()?;
+        let journal = session.map(|session| session.apply(&plan.approved, self.journal.as_deref())).transpose()?;
         Ok(Applied { store, options, plan, journal: journal.flatten() })
     }
 
     fn check_again(&self, Applied { store, options, plan, .. }: &Applied) -> Result<Report> {
-        let options = Options { for_plan: false, reread: plan.first_changed_offsets(), ..options.clone() };
+        let options =
+            Options { for_plan: false, reread: first_changed_offsets(plan.approved.overlay()), ..options.clone() };
         let nodes = self.find(store)?;
         Ok(progress::showing(
             store,
@@ -165,8 +168,8 @@ fn report_ends(ended: Vec<Ended>) -> Option<PathBuf> {
 
 /// What the user must learn even if the report is lost.
 fn summary(plan: &Plan, journal: &Path) -> String {
-    let paths: Vec<_> = plan.overlay.changes().map(|change| change.path.display()).collect();
-    let lossy = plan.actions.iter().filter(|action| action.grade != Grade::Safe).count();
+    let paths: Vec<_> = plan.approved.overlay().changes().map(|change| change.path.display()).collect();
+    let lossy = plan.approved.steps().iter().filter(|step| step.grade != Grade::Safe).count();
     let loss =
         if lossy == 0 { String::new() } else { format!(" Records were removed by {}.", counted(lossy, "change")) };
     format!("The plan was applied, and changed {}.{loss} {}", words::some_of(paths), way_back(journal))

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::summarizer;
 use super::summary::{ReplicaSummary, Voter};
-use crate::check::survey::Options;
+use crate::facts::options::Options;
 use crate::format::Offset;
 use crate::format::names::{self, PartitionDirKind, TopicPartition};
 use crate::format::quorum_state::QuorumState;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::text::table;
-use crate::check::catalogue::Code;
+use crate::finding::Code;
 
 pub fn list(out: &mut dyn Write) -> io::Result<()> {
     let first_sentence = |text: &str| text.split_inclusive(". ").next().unwrap_or(text).trim_end().to_owned();

@@ -4,6 +4,7 @@ mod caveats;
 pub mod compare;
 pub mod dump;
 pub mod explain;
+mod finding;
 pub mod groups;
 pub mod metadata;
 pub mod offsets;
@@ -11,6 +12,7 @@ pub mod plan;
 pub mod report;
 pub mod text;
 pub mod transactions;
+pub mod verdict;
 
 use std::io::{self, Write};
 

@@ -18,7 +18,7 @@ const NARROWEST_NAME: usize = 22;
 
 pub fn verdict(report: &Report) -> String {
     let partitions = counted(report.partitions.len(), "partition");
-    match report.findings.len() {
+    match report.findings().len() {
         0 => format!("The offsets of {partitions} agree. Only their tails were read."),
         count => format!("{} among {partitions}. Only their tails were read.", counted(count, "anomaly")),
     }
@@ -26,9 +26,9 @@ pub fn verdict(report: &Report) -> String {
 
 pub fn text(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> {
     report::verdict(out, &verdict(report), look)?;
-    report::findings(out, &report.findings, look)?;
+    report::findings(out, report.findings(), look)?;
     let flagged: HashSet<&Path> =
-        report.findings.iter().filter_map(|finding| finding.partition_dir.as_deref()).collect();
+        report.findings().iter().filter_map(|finding| finding.partition_dir.as_deref()).collect();
     let (odd, usual): (Vec<_>, Vec<_>) = report.partitions.iter().partition(|row| flagged.contains(row.path.as_path()));
     for (rows, remark) in [(odd, ", anomalies"), (usual, "")] {
         for rows in rows.chunk_by(|a, b| a.path.parent() == b.path.parent()) {

@@ -7,14 +7,17 @@ use serde::Serialize;
 
 use super::report::{self, Json, Look};
 use super::text::inert;
-use crate::check::catalogue::Severity;
-use crate::check::finding::Finding;
+use super::verdict;
+use crate::finding::Severity;
+
 use crate::check::report::Report;
-use crate::plan::{Action, Grade, Lost, Plan, Skipped};
+use crate::plan::action::{Grade, Lost, Step};
+use crate::plan::{Plan, Skipped};
 use crate::words::{self, counted, shell_path};
 
-/// Of the safe actions, in the text.
+/// Of the safe steps, and of one step's cautions, in the text.
 const MOST_LISTED: usize = 40;
+const MOST_CAUTIONS: usize = 5;
 
 pub struct Outcome<'a> {
     pub plan: &'a Plan,
@@ -36,26 +39,32 @@ impl Outcome<'_> {
 
     fn verdict(&self) -> String {
         let plan = self.plan;
-        let count = |grade| plan.actions.iter().filter(|action| action.grade == grade).count();
+        let count = |grade| plan.approved.steps().iter().filter(|action| action.grade == grade).count();
+        let lost = plan.approved.steps().iter().filter_map(|step| step.lost.as_ref());
+        let already_lost: i64 = lost.map(|lost| lost.offsets.end - lost.offsets.start).sum();
         let cost = match (count(Grade::Lossy), count(Grade::Refetch)) {
+            (0, 0) if already_lost > 0 => format!(
+                "which remove no intact record, but accept the loss of {}",
+                counted(already_lost, "committed offset")
+            ),
             (0, 0) => "none of which loses a record".to_owned(),
             (lossy, 0) => format!("{lossy} of them lossy"),
             (0, refetched) => format!("{refetched} of them lossy unless another broker leads"),
             (lossy, refetched) => format!("{lossy} of them lossy, and {refetched} more unless another broker leads"),
         };
-        let changes = format!("{}, {cost}", counted(plan.actions.len(), "change"));
+        let changes = format!("{}, {cost}", counted(plan.approved.steps().len(), "change"));
         let skipped = if plan.skipped.is_empty() {
             String::new()
         } else {
             format!(" {} left untouched.", words::grouped(plan.skipped.len()))
         };
-        match (&self.applied, plan.actions.is_empty()) {
-            (Some((Some(_), after)), _) => format!("APPLIED: {changes}.{skipped} Now: {}", after.verdict()),
+        match (&self.applied, plan.approved.steps().is_empty()) {
+            (Some((Some(_), after)), _) => format!("APPLIED: {changes}.{skipped} Now: {}", verdict::of(after)),
             (None, false) => format!("PLAN: {changes}.{skipped} Nothing was changed: add --apply."),
             _ if self.resumed.is_some() => {
-                format!("FINISHED the interrupted run.{skipped} Now: {}", self.report().verdict())
+                format!("FINISHED the interrupted run.{skipped} Now: {}", verdict::of(self.report()))
             }
-            _ => format!("{}{skipped} Nothing was changed.", self.report().verdict()),
+            _ => format!("{}{skipped} Nothing was changed.", verdict::of(self.report())),
         }
     }
 }
@@ -64,43 +73,40 @@ pub fn text(out: &mut dyn Write, outcome: &Outcome, look: Look) -> io::Result<()
     let plan = outcome.plan;
     report::verdict(out, &outcome.verdict(), look)?;
     let listed = plan
-        .actions
+        .approved
+        .steps()
         .iter()
         .enumerate()
         .take_while(|(rank, action)| look.all || *rank < MOST_LISTED || action.grade != Grade::Safe)
         .count();
-    for action in &plan.actions[..listed] {
+    for action in &plan.approved.steps()[..listed] {
         let (label, severity) = [("lossy", Severity::Error), ("refetch", Severity::Warning), ("safe", Severity::Note)]
             [action.grade as usize];
+        let shown = if look.all || action.grade != Grade::Safe { usize::MAX } else { MOST_CAUTIONS };
         let lines = [action.description.clone()]
             .into_iter()
             .chain(action.lost.iter().map(describe_loss))
-            .chain(action.cautions.iter().cloned());
+            .chain(action.cautions.iter().take(shown).cloned())
+            .chain(
+                (shown < action.cautions.len())
+                    .then(|| format!("And {} more. --all lists them.", action.cautions.len() - shown)),
+            );
         entry(out, look, (label, severity), &action.path, lines)?;
     }
-    if listed < plan.actions.len() {
-        writeln!(out, "\nAnd {}. --all lists them.", counted(plan.actions.len() - listed, "more safe change"))?;
+    if listed < plan.approved.steps().len() {
+        writeln!(
+            out,
+            "\nAnd {}. --all lists them.",
+            counted(plan.approved.steps().len() - listed, "more safe change")
+        )?;
     }
     for skipped in &plan.skipped {
         entry(out, look, ("untouched", Severity::Warning), &skipped.path, [skipped.reason.clone()])?;
     }
-    let after = if outcome.applied.is_some() { Some(outcome.report()) } else { plan.foreseen.as_ref() };
-    let is_mended = |finding: &Finding| {
-        after.is_none()
-            && finding
-                .partition_dir
-                .as_ref()
-                .is_some_and(|partition_dir| plan.skipped.iter().all(|skipped| skipped.path != *partition_dir))
-    };
-    let left: Vec<_> = after
-        .unwrap_or(&plan.before)
-        .findings
-        .iter()
-        .filter(|finding| finding.is_alarm() && !is_mended(finding))
-        .cloned()
-        .collect();
-    if let Some(foreseen) = after.filter(|_| outcome.applied.is_none() && !plan.actions.is_empty()) {
-        writeln!(out, "\nAfter the plan: {}", inert(&foreseen.verdict()))?;
+    let after = if outcome.applied.is_some() { outcome.report() } else { &plan.foreseen };
+    let left: Vec<_> = after.findings().iter().filter(|finding| finding.is_alarm()).cloned().collect();
+    if outcome.applied.is_none() && !plan.approved.steps().is_empty() {
+        writeln!(out, "\nAfter the plan: {}", inert(&verdict::of(after)))?;
     }
     report::findings(out, &left, look)?;
     for journal in outcome.resumed.into_iter().chain(outcome.journal()) {
@@ -120,27 +126,24 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
     struct JsonPlan<'a> {
         applied: bool,
         journal: Option<String>,
-        actions: &'a [Action],
+        actions: &'a [Step],
         untouched: &'a [Skipped],
         files: Vec<serde_json::Value>,
         foreseen: Option<Json<'a>>,
     }
     let plan = outcome.plan;
     let files = plan
-        .overlay
+        .approved
+        .overlay()
         .changes()
         .map(|change| serde_json::json!({"path": change.path.to_string_lossy(), "size_bytes": change.size_bytes}));
     let plan = JsonPlan {
         applied: outcome.journal().is_some(),
         journal: outcome.journal().or(outcome.resumed).map(|path| path.to_string_lossy().into_owned()),
-        actions: &plan.actions,
+        actions: plan.approved.steps(),
         untouched: &plan.skipped,
         files: files.collect(),
-        foreseen: plan
-            .foreseen
-            .as_ref()
-            .filter(|_| outcome.applied.is_none())
-            .map(|report| Json::of(report, report.verdict())),
+        foreseen: outcome.applied.is_none().then(|| Json::of(&plan.foreseen, verdict::of(&plan.foreseen))),
     };
     super::json(out, &Whole { report: Json::of(outcome.report(), outcome.verdict()), plan })
 }

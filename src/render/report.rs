@@ -1,17 +1,20 @@
 //! A check's report: the verdict and then the findings, as text, JSON or CI annotations.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use super::SCHEMA_VERSION;
 use super::text::inert;
-use crate::check::catalogue::Severity;
-use crate::check::finding::Finding;
-use crate::check::forecast::{Forecast, Outcome};
-use crate::check::report::{Report, Row, lossy_paths};
+use super::{SCHEMA_VERSION, finding as wording, verdict as verdicts};
+use crate::check::report::{Report, Row};
+use crate::finding::Finding;
+use crate::finding::Severity;
+use crate::forecast::partition::PartitionForecast;
+use crate::forecast::{Forecast, Outcome};
 use crate::words::{self, counted};
 
 /// Of one code, in the text report.
@@ -30,16 +33,46 @@ pub struct Json<'a> {
     verdict: String,
     partitions: &'a [Row],
     findings: &'a [Finding],
-    forecast: Option<&'a Forecast>,
+    forecast: Option<JsonForecast<'a>>,
     nodes: Vec<JsonNode<'a>>,
 }
 
 #[derive(Serialize)]
 struct JsonNode<'a> {
     node_id: Option<i32>,
-    #[serde(serialize_with = "lossy_paths")]
-    dirs: &'a [std::path::PathBuf],
+    dirs: Vec<Cow<'a, str>>,
     outcome: Outcome,
+}
+
+#[derive(Serialize)]
+struct JsonForecast<'a> {
+    outcome: Outcome,
+    reason: Option<String>,
+    offline_dirs: Vec<Cow<'a, str>>,
+    recovery_bytes: u64,
+    discarded_records: u64,
+    revived_offsets: u64,
+    verified_on: &'a [&'a str],
+    partitions: &'a [PartitionForecast],
+}
+
+impl<'a> JsonForecast<'a> {
+    fn of(forecast: &'a Forecast) -> Self {
+        Self {
+            outcome: forecast.outcome,
+            reason: forecast.reason.as_ref().map(verdicts::reason),
+            offline_dirs: as_text(&forecast.offline_dirs),
+            recovery_bytes: forecast.recovery_bytes(),
+            discarded_records: forecast.discarded_records(),
+            revived_offsets: forecast.revived_offsets(),
+            verified_on: forecast.release.verified_on,
+            partitions: &forecast.partitions,
+        }
+    }
+}
+
+fn as_text(paths: &[PathBuf]) -> Vec<Cow<'_, str>> {
+    paths.iter().map(|path| path.to_string_lossy()).collect()
 }
 
 impl<'a> Json<'a> {
@@ -47,14 +80,14 @@ impl<'a> Json<'a> {
         let nodes = report
             .nodes
             .iter()
-            .map(|node| JsonNode { node_id: node.node_id, dirs: &node.dirs, outcome: node.forecast.outcome })
+            .map(|node| JsonNode { node_id: node.node_id, dirs: as_text(&node.dirs), outcome: node.forecast.outcome })
             .collect();
         Self {
             schema_version: SCHEMA_VERSION,
             verdict,
             partitions: &report.partitions,
-            findings: &report.findings,
-            forecast: report.forecast(),
+            findings: report.findings(),
+            forecast: report.forecast().map(JsonForecast::of),
             nodes,
         }
     }
@@ -72,8 +105,8 @@ impl Look {
 }
 
 pub fn text(out: &mut dyn Write, report: &Report, deep: bool, look: Look) -> io::Result<()> {
-    verdict(out, &format!("{} Nothing was changed.", report.verdict()), look)?;
-    findings(out, &report.findings, look)?;
+    verdict(out, &format!("{} Nothing was changed.", verdicts::of(report)), look)?;
+    findings(out, report.findings(), look)?;
     let sum = |count: fn(&Row) -> Option<u64>| report.partitions.iter().filter_map(count).sum::<u64>();
     let (batches, records) = (counted(sum(|row| row.batches), "batch"), counted(sum(|row| row.records), "record"));
     let depth = if deep { "Their records were parsed." } else { "--deep also parses the records." };
@@ -124,19 +157,23 @@ pub fn findings(out: &mut dyn Write, findings: &[Finding], look: Look) -> io::Re
 pub fn github(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let data = |text: &str| inert(text).replace('%', "%25");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-    for finding in &report.findings {
+    for finding in report.findings() {
         let level = ["error", "warning", "notice"][finding.severity() as usize];
         let path = finding.path.strip_prefix(".").unwrap_or(&finding.path).to_string_lossy();
         let message = lines(finding).map(|line| data(&line)).collect::<Vec<_>>().join("%0A");
         writeln!(out, "::{level} file={},title=kafsck {}::{message}", property(&path), finding.code())?;
     }
     // The runner also obeys `##[command]` anywhere in a line that is no command itself.
-    writeln!(out, "kafsck: {}", inert(&report.verdict()).replace("##[", "# #["))
+    writeln!(out, "kafsck: {}", inert(&verdicts::of(report)).replace("##[", "# #["))
 }
 
 fn lines(finding: &Finding) -> impl Iterator<Item = String> {
-    let fix = finding.is_alarm().then(|| format!("Fix: {}", finding.remedy));
-    [Some(finding.message.clone()), finding.next_start.as_ref().map(|next| format!("Next start: {next}")), fix]
-        .into_iter()
-        .flatten()
+    let fix = finding.is_alarm().then(|| format!("Fix: {}", wording::remedy(finding)));
+    [
+        Some(finding.message.clone()),
+        finding.consequence.as_ref().map(|next| format!("Next start: {}", wording::next_start(next))),
+        fix,
+    ]
+    .into_iter()
+    .flatten()
 }

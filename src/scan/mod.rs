@@ -19,6 +19,7 @@ mod resync;
 mod runs;
 pub mod seek;
 pub mod segment;
+pub mod start;
 pub mod stored;
 pub mod summary;
 pub mod tail;

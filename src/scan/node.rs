@@ -1,31 +1,13 @@
 //! The parallel pass over one node's log directories, with every disk busy at once.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
 use super::directory::LogDirScan;
-use super::partition::PartitionScan;
+
 use crate::scan::discover::PartitionPath;
 use crate::sys::threads;
-
-/// One log directory, with the partitions that were read.
-#[derive(Clone, Debug)]
-pub struct Scanned {
-    pub directory: LogDirScan,
-    pub partitions: Vec<Arc<PartitionScan>>,
-}
-
-/// The partitions of an earlier pass, by path.
-pub fn by_path(earlier: &[Scanned]) -> HashMap<&Path, &Arc<PartitionScan>> {
-    earlier
-        .iter()
-        .flat_map(|scanned| &scanned.partitions)
-        .map(|partition| (partition.partition_dir.path.as_path(), partition))
-        .collect()
-}
 
 /// Calls `read` on every directory, in parallel, and gives the results by directory.
 pub fn each_partition_dir<T: Send>(

@@ -7,8 +7,11 @@ use super::metadata_snapshot::{self, SnapshotFault};
 use super::partition_dir::PartitionDir;
 use super::producer_state::{ProducerState, SnapshotContents};
 use super::segment::{self, Segment};
+use super::start::Start;
 use super::stored::{Owners, Stored, Unreadable};
+use super::summary::EpochRun;
 use crate::format::checkpoint::{self, Checkpoint, EpochEntry};
+use crate::format::index::DEFAULT_INTERVAL_BYTES;
 use crate::format::java::Rejection;
 use crate::format::names::{self, FileName, Part, SnapshotId};
 use crate::format::quorum_state::QuorumState;
@@ -24,12 +27,29 @@ pub struct Options {
     pub index_interval_bytes: u64,
     pub recovery_point: Option<Offset>,
     pub log_start_offset: Option<Offset>,
-    /// Leave out the segments before the one that holds this, as far as producer snapshots allow.
-    pub from_offset: Option<Offset>,
+    /// The topic is known not to be compacted, so a `.log.swap` must hold all that it replaces.
+    pub is_never_compacted: bool,
+    pub start: Start,
     /// Rebuild the indexes of the segments from the one that holds this.
     pub rebuild_from: Option<Offset>,
     /// Keep the producers' state at the log end.
     pub keep_producers: bool,
+}
+
+/// Every batch is read.
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            deep: false,
+            index_interval_bytes: DEFAULT_INTERVAL_BYTES,
+            recovery_point: None,
+            log_start_offset: None,
+            is_never_compacted: false,
+            start: Start::First,
+            rebuild_from: None,
+            keep_producers: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -43,13 +63,17 @@ pub struct PartitionScan {
     /// The last of the directory's segments, or all of them.
     pub segments: Vec<Segment>,
     pub producer_state: ProducerState,
+    /// Whether `producer_state` has every open transaction.
+    pub knows_producers: bool,
     pub metadata_snapshots: Vec<(SnapshotId, Stored<Option<SnapshotFault>>)>,
     pub owners: Owners,
+    /// Of the segments before the tail, where only that was read.
+    skipped_bytes: u64,
 }
 
 impl PartitionScan {
     pub fn scan(store: &Store, at: &PartitionPath, options: Options) -> Self {
-        let (partition_dir, failure) = match PartitionDir::read(store, at) {
+        let (partition_dir, failure) = match PartitionDir::read_as(store, at, options.is_never_compacted) {
             Ok(partition_dir) => (partition_dir, None),
             Err(cause) => (PartitionDir::empty(at), Some(cause.into())),
         };
@@ -75,24 +99,19 @@ impl PartitionScan {
             owners.parse(store, &partition_dir.numbered(offset, Part::ProducerSnapshot), true, SnapshotContents::parse)
         };
 
-        let first = options.from_offset.map_or(0, |offset| {
-            let wanted = partition_dir
-                .segments
-                .get(partition_dir.segment_holding(offset))
-                .map_or(Offset::ZERO, |segment| segment.base_offset);
-            let mut earlier = partition_dir.producer_snapshots.iter().rev().filter(|snapshot| **snapshot <= wanted);
-            let start = earlier
-                .find(|snapshot| read_snapshot(&mut Owners::default(), **snapshot).get().is_some_and(Result::is_ok));
-            start.map_or(0, |snapshot| partition_dir.segment_holding(*snapshot))
-        });
+        let bounds = options.start.bounds(store, &partition_dir, valid_epochs(&epochs), options.log_start_offset);
+        let (first, snapshot_offsets) =
+            (bounds.first_segment, &partition_dir.producer_snapshots[bounds.first_snapshot..]);
         let first_rebuilt = options.rebuild_from.map_or(usize::MAX, |offset| partition_dir.segment_holding(offset));
         let scan = |(number, files)| {
-            let rebuild = number >= first_rebuilt;
-            Segment::scan(
-                &log,
-                files,
-                segment::Options { deep: options.deep, index_interval_bytes: options.index_interval_bytes, rebuild },
-            )
+            let options = segment::Options {
+                deep: options.deep,
+                index_interval_bytes: options.index_interval_bytes,
+                rebuild: number >= first_rebuilt,
+                seek: bounds.seek.filter(|_| number == first),
+                snapshot_offsets,
+            };
+            Segment::scan(&log, files, options)
         };
         let (mut segments, met): (Vec<_>, Vec<_>) =
             partition_dir.segments.par_iter().enumerate().skip(first).with_max_len(1).map(scan).unzip();
@@ -104,11 +123,15 @@ impl PartitionScan {
             .max(partition_dir.segments.first().map_or(Offset::ZERO, |first| first.base_offset));
         let producer_state = ProducerState::of(
             &mut segments,
-            &partition_dir.producer_snapshots,
+            snapshot_offsets,
             |offset| read_snapshot(&mut owners, offset),
             log_start_offset,
             options.keep_producers,
         );
+        // A snapshot beyond the log end gave the replay nothing to start from.
+        let is_in_log = |seek: Offset| segments.last().is_some_and(|last| seek <= last.end_offset());
+        let saw_every_batch = first == 0 && segments.iter().all(|segment| !segment.is_partly_read);
+        let knows_producers = saw_every_batch || (bounds.knows_producers && bounds.seek.is_none_or(is_in_log));
         // These are read-only by design, so their modes are not noted.
         let verify = |id: &SnapshotId| {
             (
@@ -119,7 +142,11 @@ impl PartitionScan {
                     .into(),
             )
         };
-        let metadata_snapshots = partition_dir.metadata_snapshots.par_iter().map(verify).collect();
+        let verified = if options.start == Start::Tail { &[][..] } else { &partition_dir.metadata_snapshots };
+        let metadata_snapshots = verified.par_iter().map(verify).collect();
+        let size_of = |files| Some(store.open(&partition_dir.path_of(files, Part::Log)).ok()?.size_bytes());
+        let skipped = if options.start == Start::Tail { &partition_dir.segments[..first] } else { &[] };
+        let skipped_bytes = skipped.iter().filter_map(size_of).sum();
         Self {
             partition_dir,
             failure,
@@ -130,6 +157,8 @@ impl PartitionScan {
             producer_state,
             metadata_snapshots,
             owners,
+            knows_producers,
+            skipped_bytes,
         }
     }
 
@@ -150,6 +179,7 @@ impl PartitionScan {
         self.failure.is_none()
             && self.partition_dir.only_file.is_none()
             && self.segments.len() == self.partition_dir.segments.len()
+            && self.segments.first().is_none_or(|first| !first.is_partly_read)
     }
 
     pub fn has_unknown_bytes(&self) -> bool {
@@ -166,7 +196,16 @@ impl PartitionScan {
     }
 
     pub fn size_bytes(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.size_bytes).sum()
+        self.skipped_bytes + self.segments.iter().map(|segment| segment.size_bytes).sum::<u64>()
+    }
+
+    /// Intact ones, in the segments that were read.
+    pub fn records(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.summary.records).sum()
+    }
+
+    pub fn epoch_runs(&self) -> impl DoubleEndedIterator<Item = &EpochRun> {
+        self.segments.iter().flat_map(|segment| &segment.summary.epochs)
     }
 
     /// Empty unless the file is as a broker writes it.

@@ -40,7 +40,7 @@ pub struct Swap {
     /// Of the batches before any damage.
     pub end_offset: Offset,
     pub records: u64,
-    /// It is damaged and its source still exists, so the directory's segments keep the source.
+    /// It is damaged or cut short, and its source still exists, so the directory's segments keep the source.
     pub is_torn: bool,
     /// The loader throws as it looks for this file's last offset.
     pub stops_loader: bool,
@@ -66,6 +66,10 @@ pub struct PartitionDir {
 
 impl PartitionDir {
     pub fn read(store: &Store, at: &PartitionPath) -> io::Result<Self> {
+        Self::read_as(store, at, false)
+    }
+
+    pub fn read_as(store: &Store, at: &PartitionPath, is_never_compacted: bool) -> io::Result<Self> {
         let mut partition_dir = Self::empty(at);
         let mut numbered = Vec::new();
         for entry in store.list(&at.path)? {
@@ -87,7 +91,7 @@ impl PartitionDir {
                 name => partition_dir.others.push((entry.name, name)),
             }
         }
-        partition_dir.arrange(store, &numbered);
+        partition_dir.arrange(store, &numbered, is_never_compacted);
         if let Some(file) = &at.only_file {
             partition_dir.narrow_to(FileName::parse(&file.to_string_lossy()));
         }
@@ -138,14 +142,21 @@ impl PartitionDir {
         self.segments.partition_point(|segment| segment.base_offset <= offset).saturating_sub(1)
     }
 
-    fn arrange(&mut self, store: &Store, numbered: &[(Offset, Part, Stage)]) {
+    fn arrange(&mut self, store: &Store, numbered: &[(Offset, Part, Stage)], is_never_compacted: bool) {
         let in_stage = |wanted: Stage| numbered.iter().filter(move |(.., stage)| *stage == wanted);
         // A `.cleaned` file shows that the swaps from its offset on were not complete.
         let incomplete_from = in_stage(Stage::Cleaned).map(|(offset, ..)| *offset).min().unwrap_or(Offset::MAX);
         let swapped = || in_stage(Stage::Swap).filter(move |(offset, ..)| *offset < incomplete_from);
         for (offset, ..) in swapped().filter(|(_, part, _)| *part == Part::Log) {
             let has_source = numbered.contains(&(*offset, Part::Log, Stage::Current));
-            self.swaps.push(self.measure_swap(store, *offset, has_source));
+            let size_of = |path: PathBuf| Some(store.open(&path).ok()?.size_bytes());
+            let size = size_of(self.swap_path(*offset, Part::Log));
+            // The cleaner can leave a segment empty, but never without its indexes.
+            let has_index = numbered.contains(&(*offset, Part::OffsetIndex, Stage::Swap));
+            let is_cut = (is_never_compacted || (size == Some(0) && !has_index))
+                && size < size_of(self.numbered(*offset, Part::Log));
+            let swap = self.measure_swap(store, *offset, has_source);
+            self.swaps.push(Swap { is_torn: swap.is_torn || is_cut, ..swap });
         }
         let whole = || self.swaps.iter().filter(|swap| !swap.is_torn);
         let replaced = whole().map(|swap| swap.base_offset).min().unwrap_or_default()

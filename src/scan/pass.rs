@@ -54,7 +54,13 @@ struct Share {
     index_check: IndexCheck,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// From where `walker` stands to the end.
+    pub fn run_from(self, walker: Walker<'a>) -> (BatchSummary, IndexCheck) {
+        let mut pass = Pass::new(self, walker);
+        pass.walk_to(Position::MAX, |_, _| {});
+        pass.finish()
+    }
     pub fn run(self) -> (BatchSummary, IndexCheck) {
         let starts: Vec<_> = (SHARE_BYTES..self.source.size_bytes().saturating_sub(SHARE_BYTES / 4))
             .step_by(SHARE_BYTES as usize)

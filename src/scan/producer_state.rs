@@ -32,6 +32,8 @@ pub struct ProducerState {
     pub open: Vec<OpenTransaction>,
     /// A snapshot at the log end, if it was asked for.
     pub at_end: Vec<ProducerEntry>,
+    /// The aborted transactions, if that was asked for. Past a hole they are the `.txnindex` entries as stored.
+    pub aborted: Vec<AbortedTxn>,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +74,10 @@ struct Replay {
 }
 
 impl ProducerState {
+    /// The offset of the newest snapshot that the broker would load.
+    pub fn newest_snapshot(&self) -> Option<Offset> {
+        self.snapshots.iter().rfind(|snapshot| snapshot.parses()).map(|snapshot| snapshot.offset)
+    }
     /// Consumes the segments' trails. `read_snapshot` is called once for each of `snapshot_offsets`.
     pub fn of(
         segments: &mut [Segment],
@@ -108,7 +114,10 @@ impl ProducerState {
                 replay.meet_delta(producer_delta);
                 aborts.append(&mut replay.state.aborts);
             }
-            replay.meet_txn_index(segment, &aborts);
+            let aborted = replay.meet_txn_index(segment, &aborts);
+            if keep_end_state {
+                replay.producer_state.aborted.extend(aborted);
+            }
         }
         pass_snapshots(&mut replay, snapshot_offsets.len());
         let at_end = if keep_end_state { replay.state.to_snapshot() } else { Vec::new() };
@@ -221,11 +230,11 @@ impl Replay {
     }
 
     /// A stored entry stands if it fits its marker: it may know data that is gone.
-    fn meet_txn_index(&mut self, segment: &mut Segment, aborts: &[Abort]) {
+    fn meet_txn_index(&mut self, segment: &mut Segment, aborts: &[Abort]) -> Vec<AbortedTxn> {
         let (stored, is_cut) = match &mut segment.txn_index {
             Stored::Read(index) => (std::mem::take(&mut index.entries), index.is_cut),
             Stored::Absent => (Vec::new(), false),
-            Stored::Unreadable(_) => return,
+            Stored::Unreadable(_) => return Vec::new(),
         };
         let by_marker: BTreeMap<_, _> = stored.iter().map(|entry| (entry.last_offset, entry)).collect();
         let (mut replacement, mut reason) = (Vec::new(), None);
@@ -259,6 +268,7 @@ impl Replay {
         let disorder = (!stored.is_sorted_by(|a, b| a.last_offset < b.last_offset))
             .then(|| "Its entries do not ascend".to_owned());
         let reason = reason.or(surplus).or(disorder).or(is_cut.then(|| "It ends inside an entry".to_owned()));
+        let aborted = if self.has_met_hole { stored } else { replacement.clone() };
         if let Some(reason) = reason
             .filter(|_| !self.has_met_hole || segment.txn_index.get().is_some_and(|index| index.first_error.is_some()))
         {
@@ -266,6 +276,7 @@ impl Replay {
                 .txn_index_faults
                 .insert(segment.files.base_offset, TxnIndexFault { reason, replacement });
         }
+        aborted
     }
 
     /// The cleaner drops an entry once the transaction's batches are gone, while snapshots still name them.

@@ -15,15 +15,21 @@ use crate::format::{Offset, Timestamp};
 
 /// Positions in a segment are 32-bit.
 pub const SEGMENT_LIMIT_BYTES: u64 = i32::MAX as u64;
+/// No real record is older than 1973, so a largest timestamp before then comes from damage.
+pub const ANCIENT: std::ops::Range<Timestamp> = Timestamp(0)..Timestamp(100_000_000_000);
 /// Of one segment's faults, so many are tried as the loader would meet them.
 const MOST_LOAD_ERRORS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct Options<'a> {
     pub deep: bool,
     pub index_interval_bytes: u64,
     /// Rebuild both indexes while reading.
     pub rebuild: bool,
+    /// Start at the index entry for this offset.
+    pub seek: Option<Offset>,
+    /// The producer snapshots that the batches will be compared with.
+    pub snapshot_offsets: &'a [Offset],
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +38,8 @@ pub struct Segment {
     pub size_bytes: u64,
     /// The `.log` could not be opened.
     pub failure: Option<Unreadable>,
+    /// The scan began after its first batch.
+    pub is_partly_read: bool,
     pub summary: BatchSummary,
     pub largest_timestamp: Timestamp,
     /// When the `.log` last changed.
@@ -90,7 +98,7 @@ impl Segment {
         match log.segment_with_index(files, hint) {
             Ok(open) => {
                 owners.note(&path(Part::Log), open.source.access());
-                segment.read(log, &open, &offset_index, &time_index, options);
+                segment.read(&open, &offset_index, &time_index, options);
             }
             Err(cause) => segment.failure = Some(cause.into()),
         }
@@ -124,13 +132,11 @@ impl Segment {
 
     /// Whether its last bytes are damage.
     pub fn ends_in_damage(&self) -> bool {
-        self.failure.is_some()
-            || self
-                .summary
-                .faults
-                .last()
-                .and_then(Fault::damage)
-                .is_some_and(|damage| damage.range.end == self.size_bytes)
+        self.failure.is_some() || self.final_damage().is_some()
+    }
+
+    pub fn final_damage(&self) -> Option<&Damage> {
+        self.summary.faults.last()?.damage().filter(|damage| damage.range.end == self.size_bytes)
     }
 
     fn unread(files: &SegmentFiles, txn_index: Stored<TxnIndex>) -> Self {
@@ -138,6 +144,7 @@ impl Segment {
             files: *files,
             size_bytes: 0,
             failure: None,
+            is_partly_read: false,
             summary: BatchSummary::default(),
             largest_timestamp: Timestamp::NONE,
             modified: None,
@@ -157,7 +164,6 @@ impl Segment {
 
     fn read(
         &mut self,
-        log: &Log,
         open: &OpenSegment,
         offset_index: &Stored<RawIndex>,
         time_index: &Stored<RawIndex>,
@@ -170,17 +176,30 @@ impl Segment {
             source: &open.source,
             hints: open.hints(),
             indexes,
-            snapshot_offsets: &log.partition_dir.producer_snapshots,
+            snapshot_offsets: options.snapshot_offsets,
             deep: options.deep,
         };
         let mut builder = options.rebuild.then(|| Builder::new(base_offset, options.index_interval_bytes));
         let index_check;
-        (self.summary, index_check) = builder.as_mut().map_or_else(|| job.run(), |builder| job.run_rebuilding(builder));
+        let mut walker = open.walker();
+        if let Some(offset) = options.seek {
+            walker.seek(offset);
+        }
+        self.is_partly_read = walker.cursor().position > 0;
+        (self.summary, index_check) = match &mut builder {
+            Some(builder) => job.run_rebuilding(builder),
+            None if self.is_partly_read => job.run_from(walker),
+            None => job.run(),
+        };
         self.size_bytes = open.source.size_bytes();
         self.modified = open.source.modified();
         self.largest_timestamp = index_check.largest_timestamp;
         self.offset_index = offset_index.map(|raw| index_check.offset_verdict(&indexes, raw, self.end_offset()));
         self.time_index = time_index.map(|raw| index_check.time_verdict(&indexes, raw));
+        if let (true, Stored::Read(index)) = (self.is_partly_read, &mut self.time_index) {
+            // Its entries depend on the batches that were skipped.
+            index.mismatch = None;
+        }
         let last_entry = (times.size_bytes as usize / TimeEntry::BYTES).checked_sub(1);
         self.last_indexed_timestamp = last_entry
             .map(|last| TimeEntry::parse_all(&times.entries).nth(last).map_or(Timestamp(0), |entry| entry.timestamp));
@@ -224,7 +243,7 @@ impl Segment {
 }
 
 impl TxnIndex {
-    fn parse(index: &[u8], base_offset: Offset) -> Self {
+    pub(super) fn parse(index: &[u8], base_offset: Offset) -> Self {
         let entries: Vec<_> = AbortedTxn::parse_all(index).collect();
         let first_error = entries.iter().find_map(|entry| match entry.version {
             0 => (entry.last_offset < base_offset).then_some(TxnIndexError::BelowSegment),

@@ -19,7 +19,6 @@ pub struct Tail {
     pub partition_dir: PartitionDir,
     /// `None` without a segment.
     pub end_offset: Option<Offset>,
-    pub size_bytes: u64,
     /// Oldest first. `None` if only reading the whole log could tell.
     pub open: Option<Vec<OpenTransaction>>,
     /// The first damage that was met on the way, and its segment.
@@ -36,12 +35,6 @@ pub enum WithoutSnapshot {
 impl Tail {
     pub fn read(store: &Store, at: &PartitionPath, without_snapshot: WithoutSnapshot) -> Result<Self> {
         let partition_dir = PartitionDir::read(store, &PartitionPath { only_file: None, ..at.clone() }).at(&at.path)?;
-        let sizes = partition_dir
-            .segments
-            .iter()
-            .map(|files| partition_dir.path_of(files, Part::Log))
-            .map(|path| path.metadata().at(&path).map(|file| file.len()));
-        let size_bytes = sizes.sum::<Result<u64>>()?;
         let log = Log::open(store, &partition_dir);
         let (mut end_offset, mut damage) = (partition_dir.segments.last().map(|last| last.base_offset), None);
         let mut walk = |from: Offset, mut producer_delta: ProducerStateDelta| {
@@ -80,6 +73,6 @@ impl Tail {
             known => known.map(|(_, producer_delta)| producer_delta.open_transactions()),
         };
         drop(log);
-        Ok(Self { partition_dir, end_offset, size_bytes, open, damage })
+        Ok(Self { partition_dir, end_offset, open, damage })
     }
 }

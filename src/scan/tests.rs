@@ -15,9 +15,9 @@ use super::index_check::{Indexes, RawIndex};
 use super::pass::Job;
 use super::summary::Fault;
 use super::walker::{Hints, Item, Walker};
-use crate::check::catalogue::Code;
-use crate::check::forecast::Outcome;
-use crate::check::survey::Options;
+use crate::facts::options::Options;
+use crate::finding::Code;
+use crate::forecast::Outcome;
 use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::checkpoint::{EpochEntry, parse_epochs};
@@ -251,12 +251,12 @@ fn a_bad_sector_gives_one_finding_and_no_forecast() {
             let content = with_bad_sector(&Content::stored(&path, 0..size), sector);
             let report = check(&Store::with_file(&path, content));
             let new = report
-                .findings
+                .findings()
                 .iter()
-                .filter(|new| new.is_alarm() && known.findings.iter().all(|old| old.path != new.path));
+                .filter(|new| new.is_alarm() && known.findings().iter().all(|old| old.path != new.path));
             assert_eq!(Vec::from_iter(new.map(|new| (new.code, &new.path))), [(Code::FileUnreadable, &path)]);
             let (forecast, before) = (report.forecast().unwrap(), known.forecast().unwrap());
-            assert_eq!(forecast.discarded_records, before.discarded_records, "{path:?}");
+            assert_eq!(forecast.discarded_records(), before.discarded_records(), "{path:?}");
             assert_eq!(forecast.outcome, Outcome::Unknown, "{path:?}");
         }
     }

@@ -322,7 +322,7 @@ fn a_missing_sole_replica_is_harm_and_a_deleted_one_is_not() {
     let directory = node.list("d1", "-delete").into_iter().find(|path| path.contains("dropped")).unwrap();
     node.overwrite(&node.list(&directory, ".log")[0], 20, &[0; 200]);
     let report = node.run("check --gate --format json d1 d2").exits(0).json();
-    assert_eq!(alarms(&report)[0]["next_start"], "the directory is removed.");
+    assert_eq!(alarms(&report)[0]["next_start"], "the directory is deleted.");
 }
 
 #[test]

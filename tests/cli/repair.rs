@@ -144,7 +144,7 @@ fn a_rebuilt_high_watermark_is_the_log_end_only_for_a_sole_replica() {
 
     let cluster = Scratch::of("kafka-4.4.0-cluster", "clean");
     cluster.write("n1/d1/replication-offset-checkpoint", [0; 99]);
-    assert!(cluster.run("repair --apply n1").exits(0).stdout.contains("reads wait"));
+    assert!(cluster.run("repair --apply n1").exits(0).stdout.contains("Reads wait"));
     assert!(String::from_utf8(cluster.read("n1/d1/replication-offset-checkpoint")).unwrap().contains("orders 1 0\n"));
 }
 
@@ -178,7 +178,7 @@ fn a_bit_in_a_large_batch_is_healed_only_with_consent() {
     let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d1/large-0/00000000000000000000.log");
     let original = node.read(log);
     node.edit(log, |log| log[500_000] ^= 8);
-    assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("odds of 1 in 596"));
+    assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("false match: 1 in 596"));
     node.run("repair --apply --allow-data-loss d1 d2").exits(0);
     assert!(node.read(log) == original);
 }
@@ -189,7 +189,7 @@ fn a_bit_in_a_metadata_snapshot_is_healed_at_stated_odds() {
     let snapshot = node.list("d1/__cluster_metadata-0", ".checkpoint").pop().unwrap();
     let original = node.read(&snapshot);
     node.edit(&snapshot, |file| file[500] ^= 4);
-    assert!(node.run("repair --apply d1 d2").exits(0).stdout.contains("one bit in byte 500. Other damage would pass"));
+    assert!(node.run("repair --apply d1 d2").exits(0).stdout.contains("one bit in byte 500. The CRC matches again"));
     assert!(node.read(&snapshot) == original);
 }
 
@@ -199,7 +199,10 @@ fn the_metadata_log_is_never_cut() {
     node.overwrite("d1/__cluster_metadata-0/00000000000000000000.log", 9000, &[0; 600]);
     let before = node.read("d1/__cluster_metadata-0/00000000000000000000.log");
     assert!(
-        node.run("repair --apply --allow-data-loss --last-copy --refetch d1 d2").exits(1).stdout.contains("never cut")
+        node.run("repair --apply --allow-data-loss --last-copy --refetch d1 d2")
+            .exits(1)
+            .stdout
+            .contains("never truncated")
     );
     assert!(node.read("d1/__cluster_metadata-0/00000000000000000000.log") == before);
 }
@@ -227,7 +230,7 @@ fn owners_modes_times_and_other_links_are_kept() {
     assert_eq!(facts("d1/kafsck-1.journal").0, uid);
     assert_eq!(node.path(ROLLED).metadata().unwrap().modified().unwrap(), modified);
     assert!(fs::read(node.outside("backup")).unwrap() == damaged && node.read(ROLLED) != damaged);
-    assert_eq!(node.read("d2/.kafka_cleanshutdown"), b"");
+    assert_eq!(node.read("d2/.kafka_cleanshutdown"), br#"{"version":0,"brokerEpoch":177}"#);
 }
 
 #[test]

@@ -11,8 +11,8 @@ use super::disk::{Disk, Tree, lay_out};
 use crate::apply::session::Session;
 use crate::apply::undo::Undo;
 use crate::apply::writer::{Hook, Operation, Writer};
-use crate::check::survey::{Extent, Options};
 use crate::error::Result;
+use crate::facts::options::{Extent, Options};
 use crate::format::Offset;
 use crate::plan::{recover, repair};
 use crate::state::nodes;
@@ -38,14 +38,17 @@ pub fn no_mishap(_: Operation) -> io::Result<()> {
 }
 
 fn plan_repair(store: &Store, dir: &Path) -> Overlay {
-    let consent = repair::Consent { allow_data_loss: true, ..Default::default() };
+    let consent = crate::plan::consent::Consent { allow_data_loss: true, ..Default::default() };
     let nodes = nodes::find(store, &[dir.to_owned()], None).unwrap();
-    repair::plan(store, &nodes[0], &Options { for_plan: true, ..Options::default() }, &consent).overlay
+    repair::plan(store, &nodes[0], &Options { for_plan: true, ..Options::default() }, &consent)
+        .approved
+        .overlay()
+        .clone()
 }
 
 fn plan_recovery(store: &Store, dir: &Path) -> Overlay {
     let options = Options { for_plan: true, extent: Extent::Recovery(Offset::MAX), ..Options::default() };
-    recover::plan(store, &nodes::find(store, &[dir.to_owned()], None).unwrap()[0], &options).overlay
+    recover::plan(store, &nodes::find(store, &[dir.to_owned()], None).unwrap()[0], &options).approved.overlay().clone()
 }
 
 /// Every kind of edit, with the orders between them that are hardest to tell apart afterwards.
@@ -156,7 +159,7 @@ impl Bench {
     pub fn apply(&self, hook: Hook) -> Result<()> {
         let (mut session, journal) = (self.session(hook), self.keeps_journal_outside.then(|| self.journal()));
         session.end_interrupted_runs(journal.as_deref(), false)?;
-        session.apply(&self.plan(&Store::default().with_locks(session.locks())), journal.as_deref()).map(drop)
+        session.make_edits(&self.plan(&Store::default().with_locks(session.locks())), journal.as_deref()).map(drop)
     }
 
     pub fn undo(&self, hook: Hook) -> Result<()> {

@@ -1,10 +1,8 @@
 //! Faults inside a segment: damage, wrong header fields and bad payloads.
 
-use super::{RuleContext, unreadable};
-use crate::check::catalogue::Code;
-use crate::check::finding::{Effect, Finding, Fix};
-use crate::check::forecast::load::Deletion;
-
+use crate::check::context::RuleContext;
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Symptom};
+use crate::forecast::load::Deletion;
 use crate::format::codec::PayloadError;
 use crate::format::names::Part;
 use crate::scan::damage::{Cause, Damage};
@@ -22,82 +20,63 @@ pub fn check(context: &mut RuleContext) {
         let path = || facts.path_of(segment, Part::Log);
         let read_error = segment.summary.read_error.clone().map(|reason| Unreadable { reason, is_too_large: false });
         if let Some(failure) = segment.failure.as_ref().or(read_error.as_ref()) {
-            context.report(unreadable(&path(), failure));
+            context.report(Finding::unreadable(path(), failure));
         }
         if segment.size_bytes > SEGMENT_LIMIT_BYTES {
-            let message = format!(
-                "It has {} bytes, and Kafka cannot open a segment of 2 GiB or more.",
-                grouped(segment.size_bytes)
-            );
-            context.report(Finding::new(Code::LimitExceeded, path(), message).effect(Effect::Exits));
-        }
-        if let Some(sign) = segment.spoiled_by_git {
-            context.report(Finding::new(Code::SpoiledByGit, path(), format!("{sign}.")).next_start(consequence(
-                context,
-                number,
-                &segment.summary.faults[0],
-            )));
-            continue;
+            let size = grouped(segment.size_bytes);
+            let message = format!("It has {size} bytes, and Kafka cannot open a segment of 2 GiB or more.");
+            context.report(Finding::new(Code::LimitExceeded, path(), message));
         }
         let faults = &segment.summary.faults;
+        if let Some(sign) = segment.spoiled_by_git {
+            let consequence = consequence(context, number, &faults[0]);
+            context.report(Finding::new(Code::SpoiledByGit, path(), format!("{sign}.")).next_start(consequence));
+            continue;
+        }
         // The last is always listed: it may say that the rest was not read.
-        for (rank, fault) in
-            faults.iter().enumerate().filter(|(rank, _)| *rank + 1 < MOST_LISTED || rank + 1 == faults.len())
-        {
-            let Some(mut finding) = describe(context, number, fault) else { continue };
-            if rank >= MOST_LISTED {
-                finding.message += &format!(
-                    " {} before it in this segment, not listed.",
-                    counted(rank + 1 - MOST_LISTED, "more fault")
-                );
-            }
-            finding.next_start.get_or_insert_with(|| consequence(context, number, fault));
-            context.report(finding.at(fault.position()));
+        let is_listed = |(rank, _): &(usize, &Fault)| rank + 1 < MOST_LISTED || rank + 1 == faults.len();
+        for (rank, fault) in faults.iter().enumerate().filter(is_listed) {
+            let Some(finding) = describe(context, number, fault) else { continue };
+            let unlisted = match (rank + 1).saturating_sub(MOST_LISTED) {
+                0 => String::new(),
+                more => format!(" {} before it in this segment, not listed.", counted(more, "more fault")),
+            };
+            let consequence = finding.consequence.clone().unwrap_or_else(|| consequence(context, number, fault));
+            let finding = Finding { message: format!("{}{unlisted}", finding.message), ..finding };
+            context.report(finding.next_start(consequence).at(fault.position()));
         }
         if let Some(first) = segment.summary.salvaged.first() {
-            let message = format!(
-                "Salvage left {} here, the first at {}.",
-                counted(segment.summary.salvaged.len(), "gap"),
-                words::offsets(first)
-            );
+            let gaps = counted(segment.summary.salvaged.len(), "gap");
+            let message = format!("Salvage left {gaps} here, the first at {}.", words::offsets(first));
             context.report(Finding::new(Code::GapSalvaged, path(), message).offsets(first.clone()));
         }
     }
 }
 
 fn describe(context: &RuleContext, number: usize, fault: &Fault) -> Option<Finding> {
-    let segment = &context.facts.scan.segments[number];
-    let path = context.facts.path_of(segment, Part::Log);
-    let position = grouped(fault.position());
+    let facts = context.facts;
+    let (path, position) = (facts.path_of(&facts.scan.segments[number], Part::Log), grouped(fault.position()));
     Some(match &fault.kind {
         FaultKind::Damage(damage) => return describe_damage(context, number, fault, damage),
         FaultKind::Header { stored, header, .. } => {
-            let message = format!(
-                "The batch at position {position} has {}. Its records are intact.",
-                header.differences_from(stored)
-            );
+            let wrong = header.differences_from(stored);
+            let message = format!("The batch at position {position} has {wrong}. Its records are intact.");
             Finding::new(Code::BatchHeaderWrong, path, message).offsets(header.offsets()).fix(Fix::RepairLog)
         }
         FaultKind::Payload { header, error, .. } => {
-            let offsets = header.offsets();
-            let message =
-                format!("The batch at position {position} ({}) passes its CRC, but {error}.", words::offsets(&offsets));
-            match error {
+            let offsets = words::offsets(&header.offsets());
+            let message = format!("The batch at position {position} ({offsets}) passes its CRC, but {error}.");
+            let finding = match error {
                 PayloadError::TooLarge => {
-                    Finding::new(Code::LimitExceeded, path, message).next_start("not noticed.").offsets(offsets)
+                    Finding::new(Code::LimitExceeded, path, message).next_start(Consequence::Unnoticed(None))
                 }
                 PayloadError::Malformed(_) => {
-                    let remedy = format!(
-                        "{} `kafsck repair --deep --allow-data-loss {}` cuts the batch out",
-                        context.facts.replicas().sentence(),
-                        context.paths
-                    );
-                    Finding::new(Code::BatchPayloadInvalid, path, message)
-                        .offsets(offsets)
+                    Finding::new(Code::BatchPayloadInvalid, path, format!("{message} {}", facts.replicas.sentence()))
                         .fix(Fix::RepairLog)
-                        .remedy(remedy)
+                        .remedy(Remedy::RemoveBatch)
                 }
-            }
+            };
+            finding.offsets(header.offsets())
         }
     })
 }
@@ -106,34 +85,32 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
     let facts = context.facts;
     let segment = &facts.scan.segments[number];
     let path = facts.path_of(segment, Part::Log);
-    let lost = damage.lost_offsets(segment.files.next_base_offset.or_else(|| facts.lost_end_offset()));
-    // A tail that the loader trips over, instead of trimming it, is no mere trace of a crash.
-    if facts.is_torn_tail(segment, damage) && !context.exits_at(&path) {
-        // Zeros are a preallocated segment's rest, and a running broker is still writing.
-        let is_preallocated = facts.cluster.preallocates(&facts.name().partition.topic, segment.size_bytes);
-        let is_normal = (damage.cause == Cause::Zeros && is_preallocated) || facts.directory.is_live;
-        let finding = Finding::new(Code::TornTail, path, format!("{damage}. Nothing there had been flushed."))
-            .offsets(lost.clone());
-        return (!is_normal).then(|| {
-            if facts.name().is_metadata_log() {
-                finding.remedy("Nothing is needed")
-            } else {
-                finding.fix(Fix::RepairLog)
-            }
+    let lost = damage.lost_offsets(segment.files.next_base_offset.or(facts.losses.flushed_end));
+    let finding = |code, message: String| Finding::new(code, &path, message).offsets(lost.clone());
+    // A tail that the loader throws on, instead of truncating it, is more than the trace of a crash.
+    if facts.segments[number].is_torn_tail(segment, damage) && !context.exits_at(&path) {
+        let committed = facts.losses.committed_tail.as_ref().filter(|tail| tail.is_proven);
+        let is_preallocated = damage.cause == Cause::Zeros && facts.config.preallocates(segment.size_bytes);
+        if facts.log_dir.is_live || (is_preallocated && committed.is_none()) {
+            return None;
+        }
+        let gone =
+            committed.map_or(String::new(), |tail| format!(" {} {}", tail.sentence(), facts.replicas.sentence()));
+        let torn = finding(Code::TornTail, format!("{damage}. Nothing there had been flushed.{gone}"));
+        return Some(if facts.name().is_metadata_log() {
+            torn.remedy(Remedy::Nothing)
+        } else {
+            torn.fix(Fix::RepairLog)
         });
     }
-    let later = facts.scan.segments[number + 1..].iter().map(|later| later.summary.batches).sum::<u64>();
-    let following = match segment.summary.batches - fault.batches_before + later {
+    let following = match segment.summary.batches - fault.batches_before + facts.segments[number].later_batches {
         0 => "No intact batch follows".to_owned(),
         1 => "1 intact batch follows".to_owned(),
         batches => format!("{} follow", counted(batches, "intact batch")),
     };
     let range = lost.as_ref().map_or("no offset".to_owned(), words::offsets);
-    let finding = |code, message: String| Finding::new(code, &path, message).offsets(lost.clone());
     Some(match damage.cause {
-        Cause::Unread(_) => finding(Code::FileUnreadable, format!("{damage}. They hold {range}. {following}."))
-            .effect(Effect::Unknown)
-            .next_start("cannot be told."),
+        Cause::Unread(_) => finding(Code::FileUnreadable, format!("{damage}. They hold {range}. {following}.")),
         Cause::NotSearched => finding(Code::LimitExceeded, format!("{damage}. They may hold intact batches.")),
         _ if lost.is_none() && is_surplus(context, segment, damage) => {
             finding(Code::StrayBytes, format!("{damage}. No offset is missing. {following}.")).fix(Fix::RepairLog)
@@ -142,13 +119,14 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
             finding(Code::BatchUnreadable, format!("{damage}. It holds {range}. {following}.")).fix(Fix::RepairLog)
         }
         _ => {
-            let unknown_end = || format!("whatever followed offset {}", damage.expected_offset.unwrap_or_default() - 1);
-            let most = if facts.may_be_compacted() && lost.is_some() { "at most " } else { "" };
-            let message = format!(
-                "{damage}. Lost: {most}{}. {following}.",
-                lost.as_ref().map_or_else(unknown_end, words::offsets)
-            );
-            finding(Code::BatchUnreadable, message).fix(Fix::RepairLog).remedy(context.remedy_for_loss())
+            let lost = match &lost {
+                None => format!("whatever followed offset {}", damage.expected_offset.unwrap_or_default() - 1),
+                Some(_) if facts.may_be_compacted => format!("at most {range}"),
+                Some(_) => range,
+            };
+            context.about_loss(
+                finding(Code::BatchUnreadable, format!("{damage}. Lost: {lost}. {following}.")).fix(Fix::RepairLog),
+            )
         }
     })
 }
@@ -156,39 +134,29 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
 /// Whether something shows that the log goes on, or ends, just where the damage starts.
 fn is_surplus(context: &RuleContext, segment: &Segment, damage: &Damage) -> bool {
     damage.resumes_at.or(segment.files.next_base_offset).is_some()
-        || context.facts.was_closed()
+        || context.facts.shutdown.was_closed()
         || matches!(damage.cause, Cause::Stale | Cause::Zeros)
 }
 
-fn consequence(context: &RuleContext, number: usize, fault: &Fault) -> String {
+fn consequence(context: &RuleContext, number: usize, fault: &Fault) -> Consequence {
     let (load, segment) = (context.load, &context.facts.scan.segments[number]);
-    let outcome = load.segments[number];
-    let is_epoch_only =
-        matches!(&fault.kind, FaultKind::Header { stored, header, .. } if stored.differs_only_in_epoch(header));
-    match (outcome.deletion, outcome.cut) {
-        (Some(Deletion::AfterCut), _) => "deleted, after a cut in an earlier segment.".to_owned(),
-        (Some(_), _) => "this segment is deleted.".to_owned(),
-        (_, Some((position, offset))) if position <= fault.position() => {
-            let what = if offset == load.log_end_offset { "log" } else { "segment" };
-            format!("the {what} is cut at offset {offset}{}.", context.discards())
+    let (outcome, discarded_records) = (load.segments[number], load.discarded_records);
+    let is_active = segment.files.next_base_offset.is_none();
+    match (outcome.deletion, outcome.cut, &fault.kind) {
+        (Some(Deletion::AfterCut), ..) => Consequence::DeletedAfterTruncation,
+        (Some(_), ..) => Consequence::SegmentDeleted,
+        (_, Some((position, at)), _) if position <= fault.position() => {
+            Consequence::Truncated { at, is_log_end: at == load.log_end_offset, discarded_records }
         }
-        _ if segment.files.next_base_offset.is_none() && load.log_end_offset < segment.end_offset() => {
-            format!(
-                "the log end falls to {}{}, and those offsets are issued again.",
-                load.log_end_offset,
-                context.discards()
-            )
+        _ if is_active && load.log_end_offset < segment.end_offset() => {
+            Consequence::LogEndFalls { to: load.log_end_offset, discarded_records }
         }
-        _ if segment.files.next_base_offset.is_none()
-            && load.log_end_offset > segment.end_offset()
-            && fault.damage().is_none() =>
-        {
-            format!("the log end jumps to {}.", load.log_end_offset)
+        _ if is_active && load.log_end_offset > segment.end_offset() && fault.damage().is_none() => {
+            Consequence::LogEndJumps(load.log_end_offset)
         }
-        _ if is_epoch_only => "not noticed. Followers copy the wrong epoch.".to_owned(),
-        _ => format!(
-            "not noticed. Consumers and followers stop or skip at offset {}.",
-            fault.first_offset().unwrap_or(segment.files.base_offset)
-        ),
+        (.., FaultKind::Header { stored, header, .. }) if stored.differs_only_in_epoch(header) => {
+            Consequence::unnoticed(Symptom::WrongEpochReplicated)
+        }
+        _ => Consequence::unnoticed(Symptom::ConsumersStop(fault.first_offset().unwrap_or(segment.files.base_offset))),
     }
 }

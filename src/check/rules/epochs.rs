@@ -1,12 +1,12 @@
-//! `leader-epoch-checkpoint` against the epochs in the batches.
+//! `leader-epoch-checkpoint` compared with the epochs in the batches.
 
-use super::{RuleContext, unreadable};
-use crate::check::catalogue::Code;
-use crate::check::finding::{Finding, Fix};
-use crate::check::subject::PartitionFacts;
+use crate::check::context::RuleContext;
+
+use crate::facts::partition::PartitionFacts;
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy, SmallFile, Symptom};
+use crate::format::LeaderEpoch;
 use crate::format::checkpoint::{EpochEntry, encode_epochs, epoch_at};
 use crate::format::names::{self, PartitionDirKind};
-use crate::format::{LeaderEpoch, Offset};
 use crate::scan::stored::Stored;
 use crate::scan::summary::EpochRun;
 
@@ -14,12 +14,11 @@ pub fn check(context: &mut RuleContext) {
     let facts = context.facts;
     let path = || facts.scan.partition_dir.path.join(names::EPOCHS);
     let finding = match &facts.scan.epochs {
-        Stored::Unreadable(failure) => return context.report(unreadable(&path(), failure)),
+        Stored::Unreadable(failure) => return context.report(Finding::unreadable(path(), failure)),
         Stored::Read(file) if let Some(rejection) = &file.rejection => {
             Finding::new(Code::CheckpointMalformed, path(), format!("The broker cannot read it: {rejection}."))
-                .effect(rejection.exception)
         }
-        _ if facts.lacks_remote_epochs() => {
+        _ if facts.log_start.lacks_remote_epochs => {
             let first = facts.scan.first_offset().unwrap_or_default();
             Finding::new(
                 Code::RemoteEpochsLost,
@@ -27,29 +26,25 @@ pub fn check(context: &mut RuleContext) {
                 format!("It gives no epoch for the remote segments, below offset {first}."),
             )
             .related([facts.scan.partition_dir.path.clone()])
-            .next_start("once this broker leads, it deletes the remote segments of every earlier epoch.")
-            .harm("delete remote segments")
+            .next_start(Consequence::RemoteSegmentsDeleted)
         }
         Stored::Read(file) if let Some(oddity) = &file.oddity => {
-            Finding::new(Code::CheckpointOdd, path(), format!("No broker wrote it so: {oddity}."))
+            Finding::new(Code::CheckpointOdd, path(), format!("No broker writes it this way: {oddity}."))
         }
-        _ if !facts.is_in_use() || facts.scan.partition_dir.only_file.is_some() => return,
+        _ if !facts.is_in_use() || facts.is_one_file() => return,
         _ => {
             check_order(context);
-            let Some(message) = disagreement(&facts) else { return };
+            let Some(message) = disagreement(facts) else { return };
             let finding =
                 Finding::new(Code::EpochsWrong, path(), message).related([facts.scan.partition_dir.path.clone()]);
-            finding.next_start("not noticed. After a leader change, replicas can be cut at the wrong offset.")
+            finding.next_start(Consequence::unnoticed(Symptom::WrongTruncation))
         }
     };
-    // Without the file, only the directory's cache directory hints at tiering.
-    let unsure =
-        || facts.directory.dir.has(names::REMOTE_INDEX_CACHE) && facts.scan.first_offset() > Some(Offset::ZERO);
-    context.report(if facts.cluster.is_tiered(&facts.name().partition.topic).unwrap_or_else(unsure) {
-        let remedy = format!("A rebuild would omit the remote epochs, and the broker would then delete those remote segments. Take a replica's file: `kafsck repair --from-replica DIR {}`. Without one, write it by hand: a line `0`, the number of epochs, and a line `EPOCH OFFSET` with the lowest offset of each. `kafsck dump` shows the local ones, and on __remote_log_metadata the remote ones, as segmentLeaderEpochs", context.paths);
-        finding.fix(Fix::EpochsFromReplica).remedy(remedy)
+    // A rebuild would leave out the remote epochs.
+    context.report(if facts.may_be_tiered() {
+        finding.fix(Fix::EpochsFromReplica).remedy(Remedy::EpochsFromReplica)
     } else if facts.scan.is_complete() && !facts.scan.has_unknown_bytes() {
-        finding.fix(Fix::Write(encode_epochs(&rebuilt(&facts))))
+        finding.fix(Fix::Write(SmallFile::Epochs, encode_epochs(&rebuilt(facts))))
     } else {
         finding
     });
@@ -57,10 +52,10 @@ pub fn check(context: &mut RuleContext) {
 
 /// Entries for the batches' epochs, and every old entry that agrees with them: those know epochs
 /// and starts that compaction has removed.
-pub fn rebuilt(facts: &PartitionFacts) -> Vec<EpochEntry> {
+fn rebuilt(facts: &PartitionFacts) -> Vec<EpochEntry> {
     let runs = ascending_runs(facts);
     let (log_start, log_end) =
-        (facts.log_start_offset().unwrap_or_default(), facts.scan.end_offset().unwrap_or_default());
+        (facts.log_start.offset.unwrap_or_default(), facts.scan.end_offset().unwrap_or_default());
     let agrees = |entry: &&EpochEntry| {
         let fits = |run: &EpochRun| match run.epoch.cmp(&entry.epoch) {
             std::cmp::Ordering::Less => run.last_offset < entry.start_offset,
@@ -87,7 +82,7 @@ pub fn rebuilt(facts: &PartitionFacts) -> Vec<EpochEntry> {
 /// above it, and a legacy batch all that came before.
 fn ascending_runs(facts: &PartitionFacts) -> Vec<EpochRun> {
     let mut runs: Vec<EpochRun> = Vec::new();
-    for run in facts.epoch_runs() {
+    for run in facts.scan.epoch_runs() {
         while runs.pop_if(|earlier| earlier.epoch > run.epoch).is_some() {}
         match runs.last_mut() {
             Some(last) if last.epoch == run.epoch => last.last_offset = run.last_offset,
@@ -100,7 +95,7 @@ fn ascending_runs(facts: &PartitionFacts) -> Vec<EpochRun> {
 fn disagreement(facts: &PartitionFacts) -> Option<String> {
     let entries = facts.scan.epoch_entries();
     let runs = ascending_runs(facts);
-    let last = runs.last().filter(|last| Some(last.last_offset) >= facts.log_start_offset())?;
+    let last = runs.last().filter(|last| Some(last.last_offset) >= facts.log_start.offset)?;
     if entries.is_empty() && facts.name().kind == PartitionDirKind::Live {
         let state = if facts.scan.epochs.is_absent() { "It is missing" } else { "It lists no epoch" };
         return Some(format!("{state}, though the batches reach epoch {}.", last.epoch));
@@ -115,8 +110,10 @@ fn disagreement(facts: &PartitionFacts) -> Option<String> {
 fn check_order(context: &mut RuleContext) {
     let facts = context.facts;
     let mut highest = LeaderEpoch::NONE;
-    let descent =
-        facts.epoch_runs().find(|run| run.epoch.is_set() && run.epoch < std::mem::replace(&mut highest, run.epoch));
+    let descent = facts
+        .scan
+        .epoch_runs()
+        .find(|run| run.epoch.is_set() && run.epoch < std::mem::replace(&mut highest, run.epoch));
     if let Some(run) = descent {
         let message = format!("Its leader epoch falls to {} at offset {}.", run.epoch, run.first_offset);
         context.report(

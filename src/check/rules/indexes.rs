@@ -1,20 +1,22 @@
-//! The three indexes of each segment. They are judged only beside whole batches, since a hole is
-//! not also forty bad entries.
+//! The three indexes of each segment. They are checked only where its batches are all there, since
+//! a hole is not also forty bad entries.
 
-use super::{RuleContext, unreadable};
-use crate::check::catalogue::Code;
-use crate::check::finding::{Finding, Fix};
-use crate::check::forecast::load::{Deletion, SegmentOutcome};
+use crate::check::context::RuleContext;
+
+use crate::facts::loss::LossCause;
+use crate::finding::{Code, Consequence, Finding, Fix, SmallFile, Symptom};
+use crate::forecast::load::{Deletion, SegmentOutcome};
 use crate::format::names::Part;
 use crate::format::txn_index::AbortedTxn;
 use crate::scan::index_check::IndexState;
 use crate::scan::segment::{Segment, TxnIndexError};
-use crate::words::{self, counted};
+use crate::words;
 
 pub fn check(context: &mut RuleContext) {
     let facts = context.facts;
-    let tail_is_lost = facts.lost_end_offset().is_some();
-    let missing = facts.missing();
+    let tail_is_lost = facts.losses.flushed_end.is_some();
+    let has_gaps = facts.losses.missing().next().is_some();
+    let has_swapped_names = facts.segments.iter().any(|segment| segment.has_swapped_name);
     let mut absent = Vec::new();
     for (number, segment) in facts.scan.segments.iter().enumerate() {
         let outcome = context.load.segments[number];
@@ -23,26 +25,29 @@ pub fn check(context: &mut RuleContext) {
             segment.time_index.failure(),
             segment.txn_index.failure(),
         ]) {
-            failure.into_iter().for_each(|failure| context.report(unreadable(&facts.path_of(segment, part), failure)));
+            failure
+                .into_iter()
+                .for_each(|failure| context.report(Finding::unreadable(facts.path_of(segment, part), failure)));
         }
+        let mut gaps = facts.losses.in_segment(number).iter().filter(|loss| loss.cause == LossCause::Missing);
+        let is_short = gaps.clone().next().is_some();
         let is_active = segment.files.next_base_offset.is_none();
-        let lacks_batches = segment.has_holes()
-            || (is_active && tail_is_lost)
-            || missing.iter().any(|gap| gap.segment.files == segment.files && gap.position < segment.size_bytes);
+        let lacks_batches =
+            segment.has_holes() || (is_active && tail_is_lost) || gaps.any(|gap| gap.range.start < segment.size_bytes);
         // A crash leaves anything in the active indexes.
-        let is_judged = facts.is_in_use()
+        let is_checked = facts.is_in_use()
             && !lacks_batches
-            && facts.true_name(number).is_none()
-            && (!is_active || facts.was_closed());
-        transactions(context, segment, outcome, is_judged && missing.is_empty());
-        if !is_judged && !context.exits_at(&facts.path_of(segment, Part::OffsetIndex)) {
+            && facts.segments[number].true_base_offset.is_none()
+            && (!is_active || facts.shutdown.was_closed());
+        transactions(context, segment, outcome, is_checked && !has_gaps && !has_swapped_names);
+        if !is_checked && !context.exits_at(&facts.path_of(segment, Part::OffsetIndex)) {
             continue;
         }
         if !segment.files.has(Part::OffsetIndex) {
             absent.extend((segment.size_bytes > 0).then_some(segment));
             continue;
         }
-        let is_short = missing.iter().any(|gap| gap.segment.files == segment.files);
+
         let findings = [offsets(context, segment, outcome), times(context, segment, outcome)]
             .into_iter()
             .flatten()
@@ -53,9 +58,7 @@ pub fn check(context: &mut RuleContext) {
     }
     for segment in absent {
         let finding = Finding::new(Code::IndexRebuildable, facts.path_of(segment, Part::OffsetIndex), "It is missing.");
-        let finding = finding
-            .related([facts.path_of(segment, Part::Log)])
-            .next_start("the segment is recovered, which rebuilds its indexes.");
+        let finding = finding.related([facts.path_of(segment, Part::Log)]).next_start(Consequence::SegmentRecovered);
         context.report(finding.fix(Fix::RebuildIndexes { segment: segment.files.base_offset }));
     }
 }
@@ -66,14 +69,13 @@ fn offsets(context: &RuleContext, segment: &Segment, outcome: SegmentOutcome) ->
     let finding = |code| Finding::new(code, context.facts.path_of(segment, Part::OffsetIndex), &message).at(position);
     let end_falls = segment.files.next_base_offset.is_none() && context.load.log_end_offset < segment.end_offset();
     Some(match &index.mismatch {
-        _ if outcome.is_recovered => finding(Code::IndexRebuildable).next_start("rebuilt."),
-        None => finding(Code::IndexRebuildable).next_start("not noticed, and harmless."),
-        Some(_) if end_falls => finding(Code::IndexWrong).next_start(format!(
-            "the log end falls to {}{}, and those offsets are issued again.",
-            context.load.log_end_offset,
-            context.discards()
-        )),
-        Some(_) => finding(Code::IndexWrong).next_start("not noticed. Seeks into this segment can skip records."),
+        _ if outcome.is_recovered => finding(Code::IndexRebuildable).next_start(Consequence::IndexRebuilt),
+        None => finding(Code::IndexRebuildable).next_start(Consequence::unnoticed(Symptom::Harmless)),
+        Some(_) if end_falls => finding(Code::IndexWrong).next_start(Consequence::LogEndFalls {
+            to: context.load.log_end_offset,
+            discarded_records: context.load.discarded_records,
+        }),
+        Some(_) => finding(Code::IndexWrong).next_start(Consequence::unnoticed(Symptom::WrongLookupByOffset)),
     })
 }
 
@@ -104,14 +106,12 @@ fn times(context: &RuleContext, segment: &Segment, outcome: SegmentOutcome) -> O
     let is_harmless =
         !lacks_largest && segment.time_index.get().is_some_and(|index| index.mismatch.is_none() && !index.is_padded);
     Some(match outcome.deletion {
-        _ if outcome.is_recovered => finding(Code::IndexRebuildable).next_start("rebuilt."),
-        Some(Deletion::Retention) => finding(Code::TimeIndexWrong).next_start(format!(
-            "the segment looks ancient, and retention deletes its {}.",
-            counted(segment.summary.records, "record")
-        )),
-        _ if is_harmless => finding(Code::IndexRebuildable).next_start("not noticed, and harmless."),
-        _ => finding(Code::TimeIndexWrong)
-            .next_start("not noticed. Lookups by time can skip records, and retention can misjudge the segment's age."),
+        _ if outcome.is_recovered => finding(Code::IndexRebuildable).next_start(Consequence::IndexRebuilt),
+        Some(Deletion::Retention) => {
+            finding(Code::TimeIndexWrong).next_start(Consequence::RetentionDeletes { records: segment.summary.records })
+        }
+        _ if is_harmless => finding(Code::IndexRebuildable).next_start(Consequence::unnoticed(Symptom::Harmless)),
+        _ => finding(Code::TimeIndexWrong).next_start(Consequence::unnoticed(Symptom::WrongLookupByTime)),
     })
 }
 
@@ -125,7 +125,7 @@ fn flaw(index: &IndexState, outcome: SegmentOutcome) -> Option<(Option<u64>, Str
     }
 }
 
-fn transactions(context: &mut RuleContext, segment: &Segment, outcome: SegmentOutcome, is_judged: bool) {
+fn transactions(context: &mut RuleContext, segment: &Segment, outcome: SegmentOutcome, is_checked: bool) {
     let Some(fault) = context.facts.scan.producer_state.txn_index_faults.get(&segment.files.base_offset) else {
         return;
     };
@@ -138,13 +138,17 @@ fn transactions(context: &mut RuleContext, segment: &Segment, outcome: SegmentOu
         Some(TxnIndexError::UnknownVersion(version)) => {
             finding(Code::TxnIndexWrong, format!("An entry has version {version}, not 0."))
         }
-        _ if !is_judged => return,
+        _ if !is_checked => return,
         _ if outcome.is_recovered => {
-            finding(Code::IndexRebuildable, format!("{}.", fault.reason)).next_start("rebuilt.")
+            finding(Code::IndexRebuildable, format!("{}.", fault.reason)).next_start(Consequence::IndexRebuilt)
         }
         _ => finding(Code::TxnIndexWrong, format!("{}.", fault.reason))
-            .next_start("not noticed. read_committed consumers can get aborted records, or miss committed ones."),
+            .next_start(Consequence::unnoticed(Symptom::WrongTransactionOutcome)),
     };
-    let fix = if segment.has_holes() { Fix::RepairLog } else { Fix::Write(AbortedTxn::encode_all(&fault.replacement)) };
+    let fix = if segment.has_holes() {
+        Fix::RepairLog
+    } else {
+        Fix::Write(SmallFile::TxnIndex, AbortedTxn::encode_all(&fault.replacement))
+    };
     context.report(finding.fix(fix));
 }

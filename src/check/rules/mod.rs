@@ -1,141 +1,78 @@
-//! Pure rules from summaries to findings, one file per subject.
+//! The rules, one file for each subject. They read facts and the forecast, and no file.
 
-pub mod assignment;
+mod assignment;
 mod batches;
-pub mod checkpoints;
-mod directory;
-pub mod epochs;
+mod checkpoints;
+mod clean_shutdown;
+mod epochs;
 mod identity;
 mod indexes;
+mod log_dir;
+mod log_start;
+mod losses;
+mod ownership;
 mod producers;
 mod quorum;
 mod segments;
+mod unfinished;
 
-use std::path::Path;
+use rayon::prelude::*;
 
-use super::catalogue::Code;
-use super::cluster::Replicas;
-use super::finding::{Effect, Finding};
-use super::forecast::load::Load;
-use super::subject::PartitionFacts;
-use super::survey::NodeFacts;
-use crate::format::names::{CheckpointKind, PartitionDirKind};
-use crate::scan::stored::Unreadable;
-use crate::words;
+use super::context::{NodeContext, RuleContext};
+use crate::facts::node::NodeFacts;
+use crate::finding::Finding;
+use crate::forecast::Forecast;
 
-const REISSUES_OFFSETS: &str = "issue a sole replica's lost offsets again";
+const ABOUT_A_PARTITION: &[fn(&mut RuleContext)] = &[
+    batches::check,
+    segments::check,
+    losses::check,
+    indexes::check,
+    producers::check,
+    epochs::check,
+    log_start::check,
+    checkpoints::check_entries,
+    assignment::check_topic_id,
+];
+const ABOUT_A_NODE: &[fn(&mut NodeContext)] = &[
+    identity::check,
+    checkpoints::check_files,
+    checkpoints::check_cleaner_entries,
+    assignment::check_node,
+    clean_shutdown::check,
+    unfinished::check,
+    log_dir::check,
+    ownership::check,
+    quorum::check,
+];
 
-/// What the rules about one partition look at, and where they put their findings.
-pub struct RuleContext<'a> {
-    facts: PartitionFacts<'a>,
-    load: &'a Load,
-    /// The node's directories, as words of a command.
-    paths: &'a str,
-    findings: Vec<Finding>,
+pub fn all(node: &NodeFacts, forecast: &Forecast) -> Vec<Finding> {
+    run(NodeContext::new(node, forecast, false), ABOUT_A_PARTITION, ABOUT_A_NODE)
 }
 
-pub fn about_partition(facts: PartitionFacts, load: &Load, paths: &str) -> Vec<Finding> {
-    let mut context = RuleContext { facts, load, paths, findings: Vec::new() };
-    match &facts.scan.failure {
-        Some(failure) => context.report(unreadable(&facts.scan.partition_dir.path, failure)),
-        None => {
-            for rule in [
-                batches::check,
-                segments::check,
-                indexes::check,
-                producers::check,
-                epochs::check,
-                checkpoints::check_entries,
-                assignment::check_topic_id,
-            ] {
-                rule(&mut context);
-            }
-        }
-    }
-    context.findings
+/// The rules about the log end and the checkpoints, which need only the tails.
+pub fn in_tails(node: &NodeFacts, forecast: &Forecast) -> Vec<Finding> {
+    let about_a_partition =
+        [batches::check, losses::check_tail, log_start::check_beyond_end, checkpoints::check_entries];
+    run(NodeContext::new(node, forecast, true), &about_a_partition, &[checkpoints::check_files])
 }
 
-/// `earlier` are the findings about its partitions.
-pub fn about_node(
-    node_facts: &NodeFacts,
-    loads: &[(PartitionFacts, Load)],
-    earlier: &[Finding],
-    paths: &str,
+fn run(
+    mut context: NodeContext,
+    about_a_partition: &[fn(&mut RuleContext)],
+    about_a_node: &[fn(&mut NodeContext)],
 ) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    identity::check(node_facts, &mut findings);
-    checkpoints::check_files(node_facts, &mut findings);
-    assignment::check_node(node_facts, loads, &mut findings);
-    directory::check(node_facts, loads, earlier, &mut findings);
-    quorum::check(node_facts, paths, &mut findings);
+    let check_partition = |number: usize| {
+        let mut partition = context.partition(number);
+        match &partition.facts.scan.failure {
+            Some(failure) => partition.report(Finding::unreadable(partition.facts.path(), failure)),
+            None => about_a_partition.iter().for_each(|rule| rule(&mut partition)),
+        }
+        partition.into_findings()
+    };
+    let mut findings: Vec<_> =
+        (0..context.node.partitions.len()).into_par_iter().flat_map_iter(check_partition).collect();
+    about_a_node.iter().for_each(|rule| rule(&mut context));
+    findings.extend(context.into_findings());
     findings
-}
-
-impl RuleContext<'_> {
-    /// A finding about the file at which loading fails takes over that effect.
-    fn report(&mut self, mut finding: Finding) {
-        if let Some((effect, _)) =
-            self.load.failure.as_ref().filter(|(_, path)| *path == finding.path && finding.is_alarm())
-        {
-            (finding.effect, finding.next_start) = (Some(*effect), None);
-        }
-        let (facts, partition_dir) = (self.facts, &self.facts.scan.partition_dir.path);
-        let flushed_end = match finding.code {
-            Code::BatchUnreadable | Code::TailLost => facts.lost_end_offset(),
-            Code::PartitionMissing | Code::SpoiledByGit => facts.entry(CheckpointKind::RecoveryPoint),
-            _ => None,
-        };
-        if flushed_end > Some(self.load.log_end_offset) && facts.replicas() == Replicas::Sole && facts.is_in_use() {
-            finding.harm = Some(REISSUES_OFFSETS);
-        }
-        if !facts.is_in_use() && finding.is_alarm() && finding.code != Code::FileUnreadable {
-            let outcome = if facts.name().kind == PartitionDirKind::Delete {
-                "the directory is removed."
-            } else {
-                "no client reads this directory."
-            };
-            finding.next_start = finding.effect.is_none().then(|| outcome.to_owned());
-            finding.remedy =
-                format!("Its partition is no longer served from here: {}", words::move_away(partition_dir));
-        }
-        finding.partition_dir = Some(partition_dir.clone());
-        self.findings.push(finding);
-    }
-
-    fn exits_at(&self, path: &Path) -> bool {
-        self.load.failure.as_ref().is_some_and(|(effect, at)| *effect == Effect::Exits && at == path)
-    }
-
-    /// What to do about lost records. That depends on who else has them.
-    fn remedy_for_loss(&self) -> String {
-        let (paths, replicas) = (self.paths, self.facts.replicas());
-        if self.facts.name().is_metadata_log() {
-            return quorum::rejoin_advice(&self.facts.scan.partition_dir.path);
-        }
-        let topic = words::shell_word(format!("--topic={}", globset::escape(&self.facts.name().partition.to_string())));
-        let advice = match replicas {
-            _ if self.facts.lacks_metadata() => {
-                "Check all of the node's directories, whose metadata log tells. If that log is lost, use --from-replica DIR, or for a last copy --allow-data-loss --last-copy".to_owned()
-            }
-            Replicas::Sole => format!(
-                "Restore a backup with --from-replica, or keep what is intact: `kafsck repair --allow-data-loss {paths}`"
-            ),
-            _ => format!(
-                "If another broker leads it, `kafsck repair --refetch {topic} {paths}`. Otherwise use --from-replica DIR, or for a last copy --allow-data-loss --last-copy"
-            ),
-        };
-        format!("{} {advice}", replicas.sentence())
-    }
-
-    fn discards(&self) -> String {
-        match self.load.discarded_records {
-            0 => String::new(),
-            records => format!(", discarding {}", words::counted(records, "intact record")),
-        }
-    }
-}
-
-fn unreadable(path: &Path, failure: &Unreadable) -> Finding {
-    let code = if failure.is_too_large { Code::LimitExceeded } else { Code::FileUnreadable };
-    Finding::new(code, path, format!("It was not read: {}.", failure.reason)).effect(Effect::Unknown)
 }

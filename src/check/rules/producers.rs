@@ -1,8 +1,8 @@
 //! Producer snapshots, and the transactions that are open at the log end.
 
-use super::{RuleContext, unreadable};
-use crate::check::catalogue::Code;
-use crate::check::finding::{Finding, Fix};
+use crate::check::context::RuleContext;
+
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy, SmallFile};
 use crate::format::names::Part;
 use crate::format::producer_snapshot;
 use crate::scan::producer_state::Snapshot;
@@ -14,60 +14,59 @@ pub fn check(context: &mut RuleContext) {
     if !facts.is_in_use() {
         return;
     }
-    facts.scan.producer_state.snapshots.iter().for_each(|snapshot| check_snapshot(context, snapshot));
-    let Some(oldest) = facts.scan.producer_state.open.first().filter(|_| facts.scan.partition_dir.only_file.is_none())
-    else {
+    // Batches that are lost or out of order make a true snapshot look wrong.
+    let has_losses = facts.scan.segments.iter().any(|segment| segment.has_holes())
+        || facts.losses.flushed_end.or(facts.losses.metadata_end).is_some()
+        || facts.losses.missing().next().is_some()
+        || facts.segments.iter().any(|segment| segment.has_swapped_name);
+    facts.scan.producer_state.snapshots.iter().for_each(|snapshot| check_snapshot(context, snapshot, has_losses));
+    let Some(oldest) = facts.scan.producer_state.open.first().filter(|_| !facts.is_one_file()) else {
         return;
     };
     let partition_dir = &facts.scan.partition_dir.path;
     let open = format!("Producer {} has a transaction open from offset {}", oldest.producer_id, oldest.first_offset);
-    if facts.scan.producer_state.snapshots.is_empty() && facts.was_closed() {
+    if facts.scan.producer_state.snapshots.is_empty() && facts.shutdown.was_closed() {
         let finding = Finding::new(
             Code::ProducerStateWrong,
             partition_dir,
             format!("{open}, and no producer snapshot records it."),
         );
-        context.report(
-            finding
-                .next_start("the transaction is forgotten, and read_committed consumers get its records.")
-                .fix(Fix::SnapshotAtEnd),
-        );
+        context.report(finding.next_start(Consequence::TransactionForgotten).fix(Fix::SnapshotAtEnd));
     } else if !facts.scan.segments.iter().any(|segment| segment.has_holes()) {
         let others = facts.scan.producer_state.open.len() - 1;
         let more = if others == 0 { String::new() } else { format!(", as has {} more", counted(others, "producer")) };
         context.report(
             Finding::new(Code::TransactionOpen, partition_dir, format!("{open}{more}."))
-                .remedy(format!("Nothing, unless it hangs: `kafsck transactions {}`", context.paths)),
+                .remedy(Remedy::FindHangingTransactions),
         );
     }
 }
 
-fn check_snapshot(context: &mut RuleContext, snapshot: &Snapshot) {
+fn check_snapshot(context: &mut RuleContext, snapshot: &Snapshot, has_losses: bool) {
     let facts = context.facts;
     let path = || facts.scan.partition_dir.numbered(snapshot.offset, Part::ProducerSnapshot);
-    let has_losses = || {
-        facts.scan.segments.iter().any(|segment| segment.has_holes())
-            || facts.lost_end_offset().or(facts.lost_metadata_end()).is_some()
-            || !facts.missing().is_empty()
-    };
+
     let rewrite = || {
-        snapshot.replacement.as_deref().map_or(Fix::Remove, |entries| Fix::Write(producer_snapshot::encode(entries)))
+        snapshot
+            .replacement
+            .as_deref()
+            .map_or(Fix::Remove, |entries| Fix::Write(SmallFile::ProducerSnapshot, producer_snapshot::encode(entries)))
     };
     let finding = match (&snapshot.file, &snapshot.disagreement) {
-        (Stored::Unreadable(failure), _) => unreadable(&path(), failure),
+        (Stored::Unreadable(failure), _) => Finding::unreadable(path(), failure),
         (Stored::Read(Err(error)), _) => {
             Finding::new(Code::ProducerSnapshotUnusable, path(), format!("It is damaged: {error}."))
-                .next_start("deleted when it is needed, and the log is replayed.")
+                .next_start(Consequence::ProducerSnapshotDeleted)
                 .fix(rewrite())
         }
-        _ if let Some(end) = facts.scan.end_offset().filter(|end| snapshot.offset > *end && !has_losses()) => {
+        _ if let Some(end) = facts.scan.end_offset().filter(|end| snapshot.offset > *end && !has_losses) => {
             Finding::new(Code::ProducerSnapshotUnusable, path(), format!("It is named beyond the log end, {end}."))
-                .next_start("deleted, and the log is replayed.")
+                .next_start(Consequence::ProducerSnapshotDeleted)
                 .fix(Fix::SnapshotAtEnd)
         }
-        (_, Some(disagreement)) if !has_losses() => {
+        (_, Some(disagreement)) if !has_losses => {
             Finding::new(Code::ProducerStateWrong, path(), format!("In it, {disagreement}."))
-                .next_start("trusted, if it is the newest snapshot that is loaded.")
+                .next_start(Consequence::ProducerSnapshotTrusted)
                 .fix(rewrite())
         }
         _ => return,

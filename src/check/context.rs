@@ -1,0 +1,101 @@
+//! What a rule looks at, and where it puts its findings.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::facts::node::NodeFacts;
+use crate::facts::partition::PartitionFacts;
+use crate::facts::{Fact, Unknown};
+use crate::finding::{Code, Consequence, Effect, Finding, Remedy};
+use crate::forecast::Forecast;
+use crate::forecast::load::Load;
+use crate::format::names::PartitionDirKind;
+
+/// For the rules about a node.
+pub struct NodeContext<'a> {
+    pub node: &'a NodeFacts,
+    pub forecast: &'a Forecast,
+    /// Only the tails were read, so nothing is forecast or advised.
+    is_tail_only: bool,
+    log_dirs: Arc<[PathBuf]>,
+    findings: Vec<Finding>,
+}
+
+/// For the rules about one partition.
+pub struct RuleContext<'a> {
+    pub facts: &'a PartitionFacts,
+    pub load: &'a Load,
+    node: &'a NodeContext<'a>,
+    findings: Vec<Finding>,
+}
+
+impl<'a> NodeContext<'a> {
+    pub fn new(node: &'a NodeFacts, forecast: &'a Forecast, is_tail_only: bool) -> Self {
+        let log_dirs = node.given.dirs.iter().map(|dir| dir.path.clone()).collect();
+        Self { node, forecast, is_tail_only, log_dirs, findings: Vec::new() }
+    }
+
+    /// Unless the rule has said more, an alarm about a file at which the start fails says so.
+    pub fn report(&mut self, finding: Finding) {
+        let effect = self.forecast.effect_of(&finding.path).filter(|_| finding.is_alarm());
+        let consequence = finding.consequence.clone().or(effect.map(Consequence::Start));
+        self.findings.extend(self.complete(finding.next_start(consequence)));
+    }
+
+    pub fn partition(&self, number: usize) -> RuleContext<'_> {
+        let (facts, load) = (&self.node.partitions[number], &self.forecast.loads[number]);
+        RuleContext { facts, load, node: self, findings: Vec::new() }
+    }
+
+    pub fn into_findings(self) -> Vec<Finding> {
+        self.findings
+    }
+
+    fn complete(&self, finding: Finding) -> Option<Finding> {
+        let finding = Finding { log_dirs: Some(self.log_dirs.clone()), ..finding };
+        if self.is_tail_only {
+            return finding.is_alarm().then(|| finding.next_start(None).remedy(Remedy::CheckEverything));
+        }
+        Some(finding)
+    }
+}
+
+impl RuleContext<'_> {
+    /// What stops the start comes before any other consequence, and no client meets a fault in an unused directory.
+    pub fn report(&mut self, finding: Finding) {
+        let (facts, is_alarm) = (self.facts, finding.is_alarm());
+        let is_unused = !facts.is_in_use() && is_alarm && finding.code != Code::FileUnreadable;
+        let consequence = match self.node.forecast.effect_of(&finding.path) {
+            Some(effect) if is_alarm => Some(Consequence::Start(effect)),
+            _ if is_unused && facts.name().kind == PartitionDirKind::Delete => Some(Consequence::DirectoryDeleted),
+            _ if is_unused => Some(Consequence::DirectoryUnused),
+            _ => finding.consequence.clone(),
+        };
+        let remedy =
+            if is_unused { Remedy::MoveOutUnusedPartition(facts.path().to_owned()) } else { finding.remedy.clone() };
+        self.findings
+            .extend(self.node.complete(finding.next_start(consequence).remedy(remedy).in_partition(facts.path())));
+    }
+
+    pub fn exits_at(&self, path: &Path) -> bool {
+        self.load.failure.as_ref().is_some_and(|failure| failure.effect == Effect::Exits && failure.path == path)
+    }
+
+    /// Adds who else has the lost records, and the remedy that follows from it.
+    pub fn about_loss(&self, finding: Finding) -> Finding {
+        let facts = self.facts;
+        let remedy = match &facts.replicas {
+            _ if facts.name().is_metadata_log() => {
+                return finding.remedy(Remedy::RejoinQuorum(facts.path().to_owned()));
+            }
+            Fact::Unknown(Unknown::MetadataLogNotGiven) => Remedy::GiveMetadataLog,
+            replicas if replicas.is_sole() => Remedy::RestoreOrSalvage,
+            _ => Remedy::RefetchOrRestore(facts.name().partition.clone()),
+        };
+        Finding { message: format!("{} {}", finding.message, facts.replicas.sentence()), ..finding }.remedy(remedy)
+    }
+
+    pub fn into_findings(self) -> Vec<Finding> {
+        self.findings
+    }
+}

@@ -1,0 +1,84 @@
+//! The log start offset compared with the log end and with the leader epochs.
+
+use crate::check::context::RuleContext;
+use crate::facts::epochs::Entry;
+use crate::facts::partition::PartitionFacts;
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy};
+use crate::format::names::{self, CheckpointKind};
+use crate::format::{Offset, OffsetRange};
+
+const KIND: CheckpointKind = CheckpointKind::LogStart;
+
+pub fn check(context: &mut RuleContext) {
+    match beyond_end(context.facts) {
+        Some(_) => check_beyond_end(context),
+        None => check_below_epochs(context),
+    }
+}
+
+pub fn check_beyond_end(context: &mut RuleContext) {
+    let facts = context.facts;
+    let Some((start, end)) = beyond_end(facts) else { return };
+    let message = format!("The log start offset of {} is {start}, beyond the log end, {end}.", facts.name().partition);
+    let finding = Finding::new(Code::LogStartBeyondEnd, facts.checkpoint_path(KIND), message)
+        .next_start(Consequence::EverySegmentDeleted { discarded_records: context.load.discarded_records });
+    // After a crash the entry may be true, and the tail that it deleted unflushed.
+    let epochs_agree = facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == start);
+    let can_tell = (facts.shutdown.was_closed() || !epochs_agree) && !facts.is_tiered() && facts.scan.is_complete();
+    context.report(if can_tell {
+        finding.fix(set_entry(facts, facts.log_start.in_epochs, None))
+    } else {
+        finding.remedy(Remedy::ConfirmLogStart)
+    });
+}
+
+/// The entry, and the log end.
+fn beyond_end(facts: &PartitionFacts) -> Option<(Offset, Offset)> {
+    let (start, end) = (facts.log_dir.loaded(KIND, facts.name())?, facts.scan.end_offset()?);
+    (start > facts.losses.flushed_end.unwrap_or(end)).then_some((start, end))
+}
+
+fn check_below_epochs(context: &mut RuleContext) {
+    let (facts, log_start) = (context.facts, &context.facts.log_start);
+    let of_tiered = log_start.late_epochs.filter(|_| !log_start.lacks_remote_epochs);
+    let code = match log_start.entry {
+        Entry::NotLoaded => return,
+        Entry::MayTrail => Code::LogStartBehind,
+        Entry::Final => Code::LogStartLost,
+    };
+    let revived =
+        log_start.offset.zip(log_start.in_epochs.or(of_tiered)).map(|(loaded, true_start)| loaded..true_start);
+    let Some(revived) = revived.filter(|revived| !revived.is_empty()) else { return };
+    let message = format!(
+        "The leader epochs of {} start at {}, but this file lets its log start at {}.",
+        facts.name().partition,
+        revived.end,
+        revived.start
+    );
+    let finding = Finding::new(code, facts.checkpoint_path(KIND), message)
+        .offsets(revived.clone())
+        .related([facts.path().join(names::EPOCHS)]);
+    context.report(match of_tiered {
+        // Nothing local tells whether the log start offset is too low or the epochs start too late.
+        Some(_) => {
+            let finding = finding.next_start(Consequence::RemoteRecordsReturnOrAreDeleted(revived));
+            if finding.is_alarm() {
+                finding.fix(Fix::LogStartFromReplica).remedy(Remedy::LogStartFromReplica)
+            } else {
+                finding
+            }
+        }
+        None => {
+            let finding = finding.next_start(Consequence::DeletedRecordsReturn(Some(revived.clone())));
+            if log_start.has_valid_checkpoint {
+                finding.fix(set_entry(facts, Some(revived.end), Some(revived))).remedy(Remedy::KeepDeleted)
+            } else {
+                finding.fix(Fix::RebuildCheckpoint(KIND))
+            }
+        }
+    });
+}
+
+fn set_entry(facts: &PartitionFacts, offset: Option<Offset>, hides: Option<OffsetRange>) -> Fix {
+    Fix::SetEntry { kind: KIND, partition: facts.name().partition.clone(), offset, hides }
+}

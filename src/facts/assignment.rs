@@ -1,0 +1,101 @@
+//! Partition directories compared with the cluster's metadata.
+
+use std::collections::HashSet;
+
+use super::Fact;
+use super::metadata::{Metadata, Replicas};
+use crate::format::Offset;
+use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName, TopicPartition};
+use crate::format::uuid::Uuid;
+use crate::scan::directory::LogDirScan;
+use crate::scan::partition::PartitionScan;
+use crate::scan::stored::Stored;
+use crate::state::image::{Image, Partition};
+use crate::store::Entry;
+
+/// What the metadata says of one directory.
+#[derive(Clone, Copy, Debug)]
+pub struct Assignment {
+    /// The metadata has a partition of this name, on some broker.
+    pub exists: bool,
+    /// Its topic's id, if this broker is a replica of the partition of this name.
+    pub topic_id: Option<Uuid>,
+    /// The directory has no topic id, or one under which the partition is not assigned here.
+    pub is_stray: bool,
+    /// The directory has the id of another topic that is assigned here. The broker keeps it, and does not serve it.
+    pub has_other_topics_id: bool,
+    pub topic_was_deleted: bool,
+}
+
+/// A partition that is assigned to the node, and has no directory.
+#[derive(Clone, Debug)]
+pub struct Absent {
+    pub name: TopicPartition,
+    /// The number of the log directory in which the broker will create it.
+    pub log_dir: usize,
+    pub replicas: Fact<Replicas>,
+    /// Where its checkpoints say that it ended. A partition that was only just assigned has none.
+    pub past_end: Option<Offset>,
+    /// A file or a dead link that has its name.
+    pub in_the_way: Option<Entry>,
+}
+
+impl Assignment {
+    pub(super) fn of(scan: &PartitionScan, image: &Image, node_id: Option<i32>) -> Self {
+        let name = &scan.partition_dir.name;
+        let partition_of = |id: Uuid| image.topics.get(&id)?.partitions.get(&name.partition.partition);
+        let is_here = |partition: &Partition| node_id.map(|id| partition.replicas.contains(&id));
+        let (named_id, stored_id) = (image.topic_id(&name.partition.topic), scan.known_topic_id());
+        let named = named_id.and_then(partition_of);
+        let is_stray = name.is_checkpointed()
+            && match &scan.topic_id {
+                Stored::Read(Ok(id)) => partition_of(*id).is_none_or(|partition| is_here(partition) == Some(false)),
+                other => other.is_absent(),
+            };
+        Self {
+            exists: named.is_some(),
+            topic_id: named_id.filter(|_| name.is_checkpointed() && named.and_then(is_here) == Some(true)),
+            is_stray,
+            has_other_topics_id: !is_stray && stored_id.zip(named_id).is_some_and(|(stored, named)| stored != named),
+            topic_was_deleted: stored_id.is_some_and(|id| image.removed_topics.contains(&id)),
+        }
+    }
+}
+
+/// `log_dirs` are all of the node's.
+pub(super) fn absent(log_dirs: &[&LogDirScan], metadata: &Metadata, image: &Image) -> Vec<Absent> {
+    let directories = log_dirs.iter().flat_map(|log_dir| &log_dir.dir.partition_dirs).map(|at| &at.name);
+    let live = directories.filter(|name| name.kind == PartitionDirKind::Live);
+    let present: HashSet<_> = live.map(|name| (name.partition.topic.as_str(), name.partition.partition)).collect();
+    let mut absent = Vec::new();
+    for topic in image.topics.values() {
+        for (number, partition) in &topic.partitions {
+            let rank = partition.replicas.iter().position(|id| Some(*id) == metadata.node_id);
+            let Some(rank) = rank.filter(|_| !present.contains(&(topic.name.as_str(), *number))) else { continue };
+            let name = PartitionDirName {
+                partition: TopicPartition { topic: topic.name.clone(), partition: *number },
+                kind: PartitionDirKind::Live,
+            };
+            let lists_it = |log_dir: &&LogDirScan| log_dir.stored(CheckpointKind::RecoveryPoint, &name).is_some();
+            let is_assigned = |log_dir: &&LogDirScan| {
+                log_dir.dir.meta().is_some_and(|meta| meta.directory_id.as_ref() == partition.directories.get(rank))
+            };
+            let home = log_dirs.iter().position(lists_it).or(log_dirs.iter().position(is_assigned)).unwrap_or(0);
+            let text = name.partition.to_string();
+            absent.push(Absent {
+                log_dir: home,
+                replicas: metadata.replicas(&name.partition),
+                past_end: past_end(log_dirs[home], &name),
+                in_the_way: log_dirs[home].dir.others.iter().find(|entry| entry.name == *text).cloned(),
+                name: name.partition,
+            });
+        }
+    }
+    absent
+}
+
+/// The offset that a partition's checkpoints show it to have reached, if it had any record.
+pub(super) fn past_end(log_dir: &LogDirScan, name: &PartitionDirName) -> Option<Offset> {
+    let kinds = [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark];
+    kinds.iter().filter_map(|kind| log_dir.stored(*kind, name)).max().filter(|end| *end > Offset::ZERO)
+}

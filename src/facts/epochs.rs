@@ -1,0 +1,101 @@
+//! The log start offset, and what the leader epochs say about it. The broker raises the two together.
+
+use crate::format::Offset;
+use crate::format::names::{CheckpointKind, PartitionDirKind};
+use crate::scan::directory::LogDirScan;
+use crate::scan::partition::PartitionScan;
+use crate::scan::summary::EpochRun;
+
+#[derive(Clone, Copy, Debug)]
+pub struct LogStart {
+    /// As the broker will load it.
+    pub offset: Option<Offset>,
+    pub entry: Entry,
+    /// The checkpoint is as a broker writes it, so its word counts against the epoch file's.
+    pub has_valid_checkpoint: bool,
+    /// What DeleteRecords left in the epoch file.
+    pub in_epochs: Option<Offset>,
+    /// The checkpoint's entry, even in a malformed file, unless the epoch file contradicts it.
+    pub credible_entry: Option<Offset>,
+    /// Where a tiered partition's epochs start, if that is above its log start offset.
+    pub late_epochs: Option<Offset>,
+    /// Some segments are only remote, and the epoch file covers none of them.
+    pub lacks_remote_epochs: bool,
+}
+
+/// What the log start checkpoint's entry, or its lack of one, is worth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    /// The file is malformed or unreadable.
+    NotLoaded,
+    /// The broker crashed, perhaps between a deletion and the next checkpoint.
+    MayTrail,
+    /// It was written at shutdown, or the file has lost its contents.
+    Final,
+}
+
+impl LogStart {
+    /// The records below this were removed by DeleteRecords, whatever the broker will load.
+    pub fn deleted_below(&self) -> Option<Offset> {
+        self.in_epochs.max(self.credible_entry)
+    }
+}
+
+pub(super) fn log_start(
+    scan: &PartitionScan,
+    log_dir: &LogDirScan,
+    is_tiered: bool,
+    stopped_cleanly: bool,
+) -> LogStart {
+    let (name, first_local) = (&scan.partition_dir.name, scan.first_offset());
+    let is_one_file = scan.partition_dir.only_file.is_some();
+    let (stored, loaded) =
+        (log_dir.stored(CheckpointKind::LogStart, name), log_dir.loaded(CheckpointKind::LogStart, name));
+    // Under tiered storage the log start may lie below the first segment.
+    let offset = if is_tiered { loaded.max(Some(Offset::ZERO)) } else { loaded.max(first_local) };
+    let first_epoch = scan.epoch_entries().first().map(|entry| entry.start_offset);
+    let has_epochs = scan.epoch_runs().all(|run| run.epoch.is_set());
+    let late_epochs = first_epoch.filter(|_| is_tiered && name.is_checkpointed() && has_epochs && first_epoch > offset);
+
+    // After a crash, a late first epoch may instead mean that the log start checkpoint trails.
+    let starts_locally = stored.is_some() && stopped_cleanly && late_epochs >= first_local;
+    // A follower clears the file when it starts over, and a crash can precede the next checkpoint.
+    let is_cleared = scan.epochs.get().is_some_and(|file| !file.is_blank && file.entries.is_empty());
+    let may_have_started_over = is_cleared && scan.size_bytes() == 0 && !stopped_cleanly;
+    let is_credible = |entry: &Offset| {
+        loaded.is_some() || (first_epoch.is_none_or(|start| start >= *entry) && Some(*entry) <= scan.end_offset())
+    };
+    let checkpoint = log_dir.checkpoint(CheckpointKind::LogStart);
+    let is_rejected = checkpoint.failure().is_some() || checkpoint.get().is_some_and(|file| file.rejection.is_some());
+    let has_valid_checkpoint =
+        !is_rejected && checkpoint.get().is_some_and(|file| file.oddity.is_none() && !file.is_blank);
+    LogStart {
+        entry: match (is_rejected, has_valid_checkpoint && !stopped_cleanly) {
+            (true, _) => Entry::NotLoaded,
+            (_, true) => Entry::MayTrail,
+            _ => Entry::Final,
+        },
+        has_valid_checkpoint,
+        offset: offset.filter(|_| !is_one_file),
+        in_epochs: deleted_in_epochs(scan).filter(|_| name.is_checkpointed() && !is_tiered),
+        credible_entry: stored.filter(|entry| entry.is_set()).filter(is_credible),
+        late_epochs: late_epochs.filter(|_| !is_one_file),
+        lacks_remote_epochs: is_tiered
+            && !may_have_started_over
+            && name.kind == PartitionDirKind::Live
+            && !is_one_file
+            && Some(stored.unwrap_or_default()) < first_local
+            && (first_epoch.is_none() || starts_locally),
+    }
+}
+
+/// An upgrade leaves a first entry where the epoch changes, and a broker that rebuilds the file leaves one at a
+/// segment's base offset. Only DeleteRecords leaves one strictly inside both the first segment and its own epoch.
+fn deleted_in_epochs(scan: &PartitionScan) -> Option<Offset> {
+    let (entry, first) = (scan.epoch_entries().first()?, scan.segments.first().filter(|_| scan.is_complete())?);
+    let is_inside = |run: &EpochRun| {
+        run.epoch == entry.epoch && (run.first_offset..=run.last_offset).contains(&(entry.start_offset - 1))
+    };
+    let segment_end = first.files.next_base_offset.unwrap_or(Offset::MAX).min(first.end_offset());
+    (entry.start_offset < segment_end && first.summary.epochs.iter().any(is_inside)).then_some(entry.start_offset)
+}

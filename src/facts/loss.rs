@@ -1,0 +1,307 @@
+//! The records that a log once had, and no longer has.
+
+use std::ops::Range;
+
+use super::segments::SegmentFacts;
+use crate::format::batch::Header;
+use crate::format::codec::PayloadError;
+use crate::format::names::{CheckpointKind, FileName, Part, PartitionDirKind, Stage};
+use crate::format::{Offset, OffsetRange, Position};
+use crate::scan::damage::Cause;
+use crate::scan::directory::LogDirScan;
+use crate::scan::partition::PartitionScan;
+use crate::scan::segment::Segment;
+use crate::scan::summary::FaultKind;
+
+#[derive(Clone, Debug, Default)]
+pub struct Losses {
+    /// In log order. A torn tail is not among them.
+    pub inside: Vec<Loss>,
+    /// Offsets below the first segment that no retention deleted.
+    pub head: Option<OffsetRange>,
+    /// Where the log once ended, if that is beyond its intact batches and the records between were flushed.
+    pub flushed_end: Option<Offset>,
+    /// The same for the metadata log, which no checkpoint lists.
+    pub metadata_end: Option<Offset>,
+    /// Records that a crash took before they were flushed, though the high watermark had passed them.
+    pub committed_tail: Option<CommittedTail>,
+    /// It has no segment, though its indexes or its recovery point show that it had records.
+    pub has_no_segments: bool,
+    /// Indexes whose `.log` is gone, and not by retention.
+    pub orphans: Vec<(Offset, Part)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Loss {
+    pub cause: LossCause,
+    /// The number, among those that were read, of the segment in which or at whose end it lies.
+    pub segment: usize,
+    /// The bytes to replace. Empty where batches are simply absent.
+    pub range: Range<Position>,
+    /// Empty where the bytes stand for no offset that is known. In a compacted log, not every one had a record.
+    pub offsets: OffsetRange,
+    /// The first lost batch's header, if it can be believed.
+    pub header: Option<Header>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LossCause {
+    Damaged,
+    /// The CRC matches, but the records do not parse.
+    BadPayload,
+    /// Offsets are skipped, and no damage explains it.
+    Missing,
+    /// The log ends early, at the end of a batch.
+    Tail,
+}
+
+#[derive(Clone, Debug)]
+pub struct CommittedTail {
+    pub offsets: OffsetRange,
+    /// Torn bytes or another file agree with the high watermark.
+    pub is_proven: bool,
+}
+
+/// The facts that the losses follow from.
+pub(super) struct Evidence<'a> {
+    pub scan: &'a PartitionScan,
+    pub log_dir: &'a LogDirScan,
+    pub segments: &'a [SegmentFacts],
+    pub log_start_offset: Option<Offset>,
+    pub was_closed: bool,
+    pub may_be_compacted: bool,
+    pub is_tiered: bool,
+    pub is_in_metadata: bool,
+    pub is_sole_after_clean_shutdown: bool,
+}
+
+impl Losses {
+    pub fn missing(&self) -> impl Iterator<Item = &Loss> {
+        self.inside.iter().filter(|loss| loss.cause == LossCause::Missing)
+    }
+
+    pub fn in_segment(&self, number: usize) -> &[Loss] {
+        let from = &self.inside[self.inside.partition_point(|loss| loss.segment < number)..];
+        &from[..from.partition_point(|loss| loss.segment == number)]
+    }
+
+    /// Every range of offsets that is known to be lost.
+    pub fn offsets(&self) -> impl Iterator<Item = OffsetRange> {
+        let committed = self.committed_tail.iter().filter(|tail| tail.is_proven).map(|tail| &tail.offsets);
+        let all = self.head.iter().chain(self.inside.iter().map(|loss| &loss.offsets)).chain(committed);
+        all.filter(|offsets| !offsets.is_empty()).cloned()
+    }
+}
+
+impl CommittedTail {
+    pub fn sentence(&self) -> String {
+        let (certainty, offsets) =
+            (if self.is_proven { "are" } else { "may be" }, crate::words::offsets(&self.offsets));
+        format!(
+            "The high watermark is {}, so the committed records at {offsets} {certainty} gone from this disk.",
+            self.offsets.end
+        )
+    }
+}
+
+impl Loss {
+    /// The header of the one batch that was lost, if it accounts for every byte and offset.
+    pub fn sole_batch(&self) -> Option<&Header> {
+        self.header.as_ref().filter(|header| {
+            header.size_bytes() == self.range.end - self.range.start && header.next_offset() == self.offsets.end
+        })
+    }
+
+    fn absent(cause: LossCause, segment: usize, position: Position, offsets: OffsetRange) -> Self {
+        Self { cause, segment, range: position..position, offsets, header: None }
+    }
+}
+
+impl Evidence<'_> {
+    pub fn losses(&self) -> Losses {
+        let (scan, partition_dir) = (self.scan, &self.scan.partition_dir);
+        let mut orphans = partition_dir.orphans.clone();
+        // Retention renames the `.log` first.
+        orphans.retain(|(offset, _)| {
+            !partition_dir.has(FileName::Numbered { offset: *offset, part: Part::Log, stage: Stage::Deleted })
+        });
+        // Under the wrong names, the segments' order and ends prove nothing.
+        if self.segments.iter().any(|segment| segment.has_swapped_name) {
+            return Losses { inside: self.damaged(None), orphans, ..Losses::default() };
+        }
+        let (flushed_end, committed_tail) = self.past_end().unwrap_or_default();
+        let mut inside = self.damaged(flushed_end);
+        let is_in_use = matches!(partition_dir.name.kind, PartitionDirKind::Live | PartitionDirKind::Future);
+        if is_in_use {
+            let missing = if self.may_be_compacted { self.missing_in_compacted(&orphans) } else { self.missing() };
+            inside.extend(missing.into_iter().filter(|gap| Some(gap.offsets.end) > self.log_start_offset));
+        }
+        if let Some((last, end)) = scan.segments.last().filter(|last| !last.ends_in_damage()).zip(flushed_end) {
+            inside.push(Loss::absent(
+                LossCause::Tail,
+                scan.segments.len() - 1,
+                last.size_bytes,
+                last.end_offset()..end,
+            ));
+        }
+        inside.sort_by_key(|loss| (loss.segment, loss.range.start, loss.range.end));
+        let head = self.head(&orphans).filter(|_| is_in_use && partition_dir.only_file.is_none());
+        let had_records =
+            self.entry(CheckpointKind::RecoveryPoint) > self.entry(CheckpointKind::LogStart).max(Some(Offset::ZERO));
+        let has_no_segments =
+            partition_dir.segments.is_empty() && scan.failure.is_none() && (had_records || !orphans.is_empty());
+        Losses {
+            inside,
+            head,
+            has_no_segments,
+            flushed_end,
+            metadata_end: self.metadata_end(),
+            committed_tail,
+            orphans,
+        }
+    }
+
+    fn entry(&self, kind: CheckpointKind) -> Option<Offset> {
+        self.log_dir.stored(kind, &self.scan.partition_dir.name)
+    }
+
+    fn damaged(&self, flushed_end: Option<Offset>) -> Vec<Loss> {
+        let mut losses: Vec<Loss> = Vec::new();
+        for (number, segment) in self.scan.segments.iter().enumerate() {
+            for fault in &segment.summary.faults {
+                let range = fault.position()..fault.end();
+                let (cause, offsets, header) = match &fault.kind {
+                    FaultKind::Payload { header, error: PayloadError::Malformed(_), .. } => {
+                        (LossCause::BadPayload, header.offsets(), Some(*header))
+                    }
+                    FaultKind::Damage(damage) if !self.segments[number].is_torn_tail(segment, damage) => {
+                        let first = damage.expected_offset.unwrap_or(segment.files.base_offset);
+                        // An intact batch that fits nowhere still tells how many offsets it took.
+                        let misplaced =
+                            (damage.cause == Cause::Misplaced).then(|| damage.claimed.moved_to(first).next_offset());
+                        let offsets = damage.lost_offsets(segment.files.next_base_offset.or(flushed_end).or(misplaced));
+                        (
+                            LossCause::Damaged,
+                            offsets.unwrap_or(first..first),
+                            damage.header_fits().then_some(damage.claimed),
+                        )
+                    }
+                    _ => continue,
+                };
+                let adjoins = |earlier: &mut Loss| {
+                    (earlier.cause, cause, earlier.segment) == (LossCause::Damaged, LossCause::Damaged, number)
+                        && earlier.range.end == range.start
+                };
+                let (start, header) =
+                    losses.pop_if(adjoins).map_or((range.start, header), |it| (it.range.start, it.header));
+                losses.push(Loss { cause, segment: number, range: start..range.end, offsets, header });
+            }
+        }
+        losses
+    }
+
+    /// In a log that was never compacted, every gap.
+    fn missing(&self) -> Vec<Loss> {
+        let mut missing = Vec::new();
+        for (number, segment) in self.scan.segments.iter().enumerate() {
+            let is_named_right = self.segments[number].true_base_offset.is_none();
+            let gaps = segment.summary.gaps.iter().filter(|gap| gap.position > 0 || is_named_right);
+            missing.extend(gaps.map(|gap| Loss::absent(LossCause::Missing, number, gap.position, gap.offsets.clone())));
+            missing.extend(
+                self.gap_after(number).map(|gap| Loss::absent(LossCause::Missing, number, segment.size_bytes, gap)),
+            );
+        }
+        missing
+    }
+
+    fn gap_after(&self, number: usize) -> Option<OffsetRange> {
+        let (segment, next) = (&self.scan.segments[number], self.scan.segments.get(number + 1)?);
+        let next_start = self.segments[number + 1].true_base_offset.unwrap_or(next.files.base_offset);
+        Some(segment.end_offset()..next_start).filter(|gap| !gap.is_empty() && !segment.ends_in_damage())
+    }
+
+    /// In a compacted log, a gap between segments is a loss only where other files show that the cleaner did
+    /// not make it. The cleaner offset alone does not: it trails the cleaner, and a follower copies its leader's gaps.
+    fn missing_in_compacted(&self, orphans: &[(Offset, Part)]) -> Vec<Loss> {
+        let (segments, partition_dir) = (&self.scan.segments, &self.scan.partition_dir);
+        let cleaner_offset = self.entry(CheckpointKind::Cleaner);
+        let first_dirty = cleaner_offset.unwrap_or_default();
+        let was_cleaned = |segment: &Segment| segment.summary.shows_compaction || !segment.summary.gaps.is_empty();
+        let is_cleaner_offset_true = partition_dir.swaps.is_empty()
+            && !segments.iter().any(|segment| was_cleaned(segment) && segment.end_offset() > first_dirty);
+        let lost_after = |number: usize| {
+            let (segment, gap) =
+                (&segments[number], self.gap_after(number).filter(|_| !segments[number].files.is_swap())?);
+            let dirty =
+                Some(gap.start.max(first_dirty)..gap.end).filter(|dirty| is_cleaner_offset_true && !dirty.is_empty());
+            let indexed = [&segment.offset_index, &segment.time_index].map(|index| index.get()?.last_offset);
+            let indexes_beyond = indexed.iter().flatten().filter(|offset| gap.contains(offset)).count();
+            let first_orphan = orphans.get(orphans.partition_point(|(offset, _)| *offset < gap.start));
+            // A roll leaves a producer snapshot at the new base offset, and the cleaner deletes it with the segment.
+            let was_rolled_at = |offset: Offset| {
+                offset > segment.files.base_offset && partition_dir.producer_snapshots.binary_search(&offset).is_ok()
+            };
+            let is_certain = self.is_sole_after_clean_shutdown && cleaner_offset.is_some();
+            let offsets = match first_orphan.filter(|(offset, _)| gap.contains(offset)) {
+                _ if indexes_beyond == 2 || (indexes_beyond == 1 && (dirty.is_some() || segment.size_bytes == 0)) => {
+                    gap
+                }
+                Some(_) => gap,
+                None => dirty.filter(|dirty| is_certain || was_rolled_at(dirty.start))?,
+            };
+            Some(Loss::absent(LossCause::Missing, number, segment.size_bytes, offsets))
+        };
+        (0..segments.len()).filter_map(lost_after).collect()
+    }
+
+    /// Retention trims the epoch file as it deletes, so an earlier first entry shows that something else deleted.
+    fn head(&self, orphans: &[(Offset, Part)]) -> Option<OffsetRange> {
+        let (first, entry) = (self.scan.first_offset()?, self.scan.epoch_entries().first()?);
+        let from = entry.start_offset.max(self.entry(CheckpointKind::LogStart).unwrap_or_default());
+        let is_misnamed = self.scan.is_complete() && self.segments[0].true_base_offset.is_some();
+        // A follower that started over at the leader's log start offset was given that leader's older epochs.
+        let is_sure = orphans.iter().any(|(offset, _)| *offset < first) || (self.was_closed && self.is_in_metadata);
+        (from < first && is_sure && !is_misnamed && !self.is_tiered && !self.scan.partition_dir.name.is_metadata_log())
+            .then_some(from..first)
+    }
+
+    /// Where flushed records reached, or else which committed ones a crash took. One value alone beyond the
+    /// log end may itself be the damage, so two must agree.
+    fn past_end(&self) -> Option<(Option<Offset>, Option<CommittedTail>)> {
+        let (scan, end) = (self.scan, self.scan.end_offset()?);
+        let last = scan.segments.last().filter(|_| scan.partition_dir.name.is_checkpointed())?;
+        let beyond =
+            |offset: Option<Offset>| offset.filter(|offset| (end + 1..end + i64::from(i32::MAX)).contains(offset));
+        let recovery_point = beyond(self.entry(CheckpointKind::RecoveryPoint));
+        let high_watermark = beyond(self.entry(CheckpointKind::HighWatermark));
+        let snapshot = beyond(scan.producer_state.newest_snapshot());
+        let torn = last.final_damage();
+        let claimed = beyond(torn.filter(|damage| damage.header_fits()).map(|damage| damage.claimed.next_offset()));
+        let is_torn = self.segments.iter().rev().take(2).any(|segment| segment.has_torn_tail);
+        let is_indexed = [&last.offset_index, &last.time_index]
+            .iter()
+            .any(|index| index.get().is_some_and(|index| index.last_offset >= Some(end)));
+        let has_orphans = scan.partition_dir.orphans.iter().any(|(offset, _)| *offset >= end);
+        let values = [recovery_point, high_watermark, snapshot, claimed];
+        let has_traces = torn.is_some() || is_torn || is_indexed || has_orphans;
+        let is_proven = values.iter().flatten().count() + usize::from(has_traces) >= 2;
+        let was_flushed =
+            recovery_point.is_some() || (self.was_closed && self.entry(CheckpointKind::RecoveryPoint) != Some(end));
+        if was_flushed && !is_torn {
+            return Some((values.into_iter().flatten().max().filter(|_| is_proven), None));
+        }
+        let committed = high_watermark.filter(|_| !self.was_closed && (is_torn || torn.is_none()));
+        Some((None, committed.map(|high_watermark| CommittedTail { offsets: end..high_watermark, is_proven })))
+    }
+
+    /// The broker removes producer snapshots when it truncates, so one beyond the end shows a loss.
+    fn metadata_end(&self) -> Option<Offset> {
+        let (scan, end) = (self.scan, self.scan.end_offset()?);
+        let last = scan.segments.last().filter(|_| scan.partition_dir.name.is_metadata_log())?;
+        let snapshot = scan.producer_state.newest_snapshot().filter(|snapshot| *snapshot > end)?;
+        let is_indexed = last.offset_index.get().is_some_and(|index| index.last_offset >= Some(end));
+        let has_later_epoch = scan.epoch_entries().last().is_some_and(|entry| entry.start_offset > end);
+        let is_explained = last.final_damage().is_some() && !self.segments.last()?.has_torn_tail;
+        ((is_indexed || has_later_epoch) && !is_explained).then_some(snapshot)
+    }
+}

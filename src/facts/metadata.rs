@@ -1,0 +1,143 @@
+//! What a node's metadata log and its settings say about a topic or a partition.
+
+use super::{Fact, Unknown};
+use crate::format::identity::ServerConfig;
+use crate::format::index::DEFAULT_INTERVAL_BYTES;
+use crate::format::names::{self, TopicPartition};
+use crate::scan::given::Node;
+use crate::scan::partition_dir::PartitionDir;
+use crate::state::image::Image;
+use crate::state::replay::{Replay, replay};
+use crate::store::Store;
+use crate::words;
+
+pub struct Metadata {
+    /// `None` without a metadata log.
+    pub replay: Option<Replay>,
+    pub node_id: Option<i32>,
+    pub is_kraft: bool,
+    settings: ServerConfig,
+}
+
+/// A topic's configuration, with the broker's defaults where the topic sets nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct TopicConfig {
+    pub compacts: bool,
+    /// Retention deletes segments by their age.
+    pub expires: bool,
+    /// `remote.storage.enable`. It is known exactly when the metadata has the topic.
+    pub remote_storage: Fact<bool>,
+    pub index_interval_bytes: u64,
+    preallocate: Option<bool>,
+    segment_bytes: Option<u64>,
+}
+
+/// The other brokers that had a partition when this one stopped.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Replicas {
+    pub in_sync: Vec<i32>,
+    pub out_of_sync: Vec<i32>,
+    /// Those out of sync that are eligible leaders, and so have every committed record.
+    pub eligible: Vec<i32>,
+}
+
+impl Metadata {
+    pub fn read(store: &Store, node: &Node) -> Self {
+        let log = node.metadata_log().filter(|at| at.only_file.is_none());
+        let has_kraft_identity = node.dirs.iter().any(|dir| dir.meta().is_some_and(|meta| meta.version == 1));
+        Self {
+            replay: log.and_then(|at| PartitionDir::read(store, at).ok()).map(|log| replay(store, &log, None)),
+            node_id: node.id(),
+            is_kraft: node.metadata_log().is_some() || has_kraft_identity,
+            settings: node.config.as_ref().map(|(_, config)| config.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// The metadata as far as it could be replayed.
+    pub fn image(&self) -> Fact<&Image> {
+        let reason = if self.is_kraft { Unknown::MetadataLogNotGiven } else { Unknown::NoKraftMetadata };
+        Fact::or_unknown(self.replay.as_ref().map(|replay| &replay.image), reason)
+    }
+
+    /// A replay that stopped early may have missed a reassignment.
+    pub fn complete_image(&self) -> Fact<&Image> {
+        let is_complete = self.replay.as_ref().is_some_and(|replay| replay.is_complete);
+        self.image().and_then(|image| Fact::or_unknown(is_complete.then_some(image), Unknown::MetadataIncomplete))
+    }
+
+    pub fn replicas(&self, name: &TopicPartition) -> Fact<Replicas> {
+        self.complete_image().and_then(|image| {
+            let Some(node_id) = self.node_id else { return Fact::Unknown(Unknown::NoNodeId) };
+            let partition = image.topic(&name.topic).and_then(|topic| topic.partitions.get(&name.partition));
+            Fact::or_unknown(partition, Unknown::NotInMetadata).map(|partition| {
+                let others = partition.replicas.iter().filter(|id| **id != node_id);
+                let (in_sync, out_of_sync): (_, Vec<_>) = others.partition(|id| partition.isr.contains(id));
+                let eligible = out_of_sync.iter().copied().filter(|id| partition.eligible_leaders.contains(id));
+                Replicas { in_sync, eligible: eligible.collect(), out_of_sync }
+            })
+        })
+    }
+
+    pub fn topic_config(&self, topic: &str) -> TopicConfig {
+        let is_metadata_log = topic == names::METADATA_TOPIC;
+        let image = self.image().known().copied().filter(|_| !is_metadata_log);
+        let setting = |topic_key, broker_key| Some(image?.setting(topic, self.node_id?, topic_key, broker_key)?.trim());
+        let flag =
+            |topic_key, broker_key| setting(topic_key, broker_key).map(|value| value.eq_ignore_ascii_case("true"));
+        let number = |topic_key, broker_key| setting(topic_key, broker_key)?.parse::<u64>().ok();
+
+        let is_coordinators = [names::OFFSETS_TOPIC, names::TRANSACTIONS_TOPIC].contains(&topic);
+        let policy = setting("cleanup.policy", "log.cleanup.policy").or(self.settings.cleanup_policy.as_deref());
+        let policy = policy.unwrap_or("delete");
+        let retention = setting("retention.ms", "log.retention.ms");
+        let is_unlimited = retention.map_or(self.settings.retention_is_unlimited, |time| time.starts_with('-'));
+        let known_topic =
+            self.image().and_then(|image| Fact::or_unknown(image.topic_id(topic), Unknown::NotInMetadata));
+        TopicConfig {
+            compacts: !is_metadata_log && (is_coordinators || policy.contains("compact")),
+            expires: !is_unlimited && !is_coordinators && policy.contains("delete"),
+            remote_storage: known_topic.map(|_| flag("remote.storage.enable", "") == Some(true)),
+            index_interval_bytes: number("index.interval.bytes", "log.index.interval.bytes")
+                .or(self.settings.index_interval_bytes.filter(|_| !is_metadata_log))
+                .unwrap_or(DEFAULT_INTERVAL_BYTES),
+            preallocate: flag("preallocate", "log.preallocate"),
+            segment_bytes: number("segment.bytes", "log.segment.bytes"),
+        }
+    }
+}
+
+impl TopicConfig {
+    /// Whether the metadata has the topic. Otherwise all values are defaults.
+    pub fn is_known(&self) -> bool {
+        self.remote_storage.known().is_some()
+    }
+
+    /// Whether a segment of this size was created at its full size. The broker's own settings may
+    /// not be known, but they hold round numbers.
+    pub fn preallocates(&self, size_bytes: u64) -> bool {
+        let is_round = size_bytes.is_multiple_of(1024) || size_bytes.is_multiple_of(1000);
+        self.preallocate.unwrap_or(self.segment_bytes == Some(size_bytes) || is_round)
+    }
+}
+
+impl Fact<Replicas> {
+    /// Whether it is known that no other broker has the partition.
+    pub fn is_sole(&self) -> bool {
+        self.known().is_some_and(|others| others.in_sync.is_empty() && others.out_of_sync.is_empty())
+    }
+
+    pub fn sentence(&self) -> String {
+        let (state, brokers) = match self {
+            Self::Unknown(reason) => return format!("Whether other replicas exist is not known: {reason}."),
+            _ if self.is_sole() => return "This is the only replica.".to_owned(),
+            Self::Known(others) if !others.in_sync.is_empty() => ("In sync at shutdown", &others.in_sync),
+            Self::Known(others) if !others.eligible.is_empty() => {
+                ("Eligible to lead at shutdown, with every committed record", &others.eligible)
+            }
+            Self::Known(others) => {
+                ("Out of sync at shutdown, perhaps only for having stopped first", &others.out_of_sync)
+            }
+        };
+        format!("{state}: broker {}.", words::some_of(brokers))
+    }
+}

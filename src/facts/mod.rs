@@ -1,0 +1,17 @@
+//! What is true of a partition, a node and the cluster, each derived once from the scans. The
+//! forecast, the rules and the planner read these values and derive none of them again.
+
+pub mod assignment;
+pub mod epochs;
+mod fact;
+pub mod identity;
+pub mod log_dir;
+pub mod loss;
+pub mod metadata;
+pub mod node;
+pub mod options;
+pub mod partition;
+pub mod quorum;
+pub mod segments;
+
+pub use fact::{Fact, Unknown};

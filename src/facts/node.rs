@@ -1,0 +1,179 @@
+//! Reads one node, and derives what is true of it.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::Fact;
+use super::assignment::{self, Absent};
+use super::identity::Identity;
+use super::log_dir::LogDirFacts;
+use super::metadata::Metadata;
+use super::options::Options;
+use super::partition::PartitionFacts;
+use super::quorum::Quorum;
+use crate::scan::directory::LogDirScan;
+use crate::scan::discover::LogDir;
+use crate::scan::given::Node;
+use crate::scan::node::each_partition_dir;
+use crate::scan::partition::PartitionScan;
+use crate::state::image::Image;
+use crate::store::Store;
+
+pub struct NodeFacts {
+    pub given: Node,
+    pub metadata: Arc<Metadata>,
+    /// In the order of `given.dirs`.
+    pub log_dirs: Vec<LogDirFacts>,
+    pub partitions: Vec<PartitionFacts>,
+    pub identity: Identity,
+    /// `None` unless the metadata log was read.
+    pub quorum: Option<Quorum>,
+    /// By the complete metadata, and by the metadata as the next start will have it.
+    pub absent: Vec<Absent>,
+    pub absent_at_start: Vec<Absent>,
+    /// The numbers of two directories of one partition, the later second.
+    pub repeated: Vec<[usize; 2]>,
+    /// The settings name, or the broker registered, a log directory that was not given in full.
+    pub lacks_log_dirs: bool,
+    /// Some partitions were left out on request.
+    pub is_narrowed: bool,
+}
+
+impl NodeFacts {
+    pub fn read(store: &Store, node: &Node, options: &Options) -> Self {
+        Self::derive(store, node.clone(), Arc::new(Metadata::read(store, node)), options, |_| None)
+    }
+
+    /// Reads the log directories again, and of the partitions only those that `has_changed`.
+    pub fn read_again(&self, store: &Store, options: &Options, has_changed: impl Fn(&Path) -> bool + Sync) -> Self {
+        let relist = |dir: &LogDir| match LogDir::read(store, &dir.path) {
+            Ok(now) if dir.is_complete => now,
+            Ok(now) => LogDir { others: now.others, ..dir.clone() },
+            Err(_) => dir.clone(),
+        };
+        let node = Node { dirs: self.given.dirs.iter().map(relist).collect(), ..self.given.clone() };
+        let is_stale = node.metadata_log().is_some_and(|log| has_changed(&log.path));
+        let metadata = if is_stale { Arc::new(Metadata::read(store, &node)) } else { self.metadata.clone() };
+        let earlier: HashMap<_, _> = self.partitions.iter().map(|facts| (facts.path(), &facts.scan)).collect();
+        Self::derive(store, node, metadata, options, |path| {
+            earlier.get(path).filter(|_| !has_changed(path)).copied().cloned()
+        })
+    }
+
+    pub fn partitions_in(&self, log_dir: &LogDirFacts) -> &[PartitionFacts] {
+        &self.partitions[log_dir.partitions.clone()]
+    }
+
+    pub fn metadata_log(&self) -> Option<&PartitionFacts> {
+        let path = &self.given.metadata_log()?.path;
+        self.partitions.iter().find(|partition| partition.path() == path)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.log_dirs.iter().any(|log_dir| log_dir.scan.is_live)
+    }
+
+    /// A node that has never run has no metadata log yet, and no partition either.
+    pub fn lacks_metadata_log(&self) -> bool {
+        self.metadata.is_kraft && self.metadata.replay.is_none() && self.given.partition_dirs().next().is_some()
+    }
+
+    /// A partition of this log directory that could not be read in full, or that had records and is not there.
+    pub fn unread_partition(&self, log_dir: &LogDirFacts) -> Option<PathBuf> {
+        let unread = self.partitions_in(log_dir).iter().find(|facts| facts.scan.has_unknown_bytes());
+        let is_its_own =
+            |absent: &&Absent| self.log_dirs[absent.log_dir].path() == log_dir.path() && absent.past_end.is_some();
+        let absent = || self.absent.iter().find(is_its_own).map(|absent| log_dir.path().join(absent.name.to_string()));
+        unread.map(|facts| facts.path().to_owned()).or_else(|| log_dir.unreachable.first().cloned()).or_else(absent)
+    }
+
+    pub fn has_several_metadata_logs(&self) -> bool {
+        self.given.dirs.iter().filter_map(LogDir::metadata_log).nth(1).is_some()
+    }
+
+    fn derive(
+        store: &Store,
+        given: Node,
+        metadata: Arc<Metadata>,
+        options: &Options,
+        reuse: impl Fn(&Path) -> Option<Arc<PartitionScan>> + Sync,
+    ) -> Self {
+        // Checkpoints come first: under a running broker they then trail the logs, as they should.
+        let log_dirs: Vec<_> = given.dirs.par_iter().map(|dir| LogDirScan::read(store, dir)).collect();
+        let scans = each_partition_dir(&log_dirs, |log_dir, at| {
+            let scan = || {
+                let config = metadata.topic_config(&at.name.partition.topic);
+                Arc::new(PartitionScan::scan(store, at, options.for_partition(log_dir, at, &config)))
+            };
+            options.covers(at).then(|| reuse(&at.path).unwrap_or_else(scan))
+        });
+        let log_dirs: Vec<_> = log_dirs.into_iter().map(Arc::new).collect();
+
+        let metadata_log =
+            given.metadata_log().and_then(|at| scans.iter().flatten().find(|scan| scan.partition_dir.path == at.path));
+        let quorum = metadata_log.map(|log| Quorum::of(store, log, &metadata));
+        let at_start = quorum.as_ref().map_or(metadata.complete_image(), |quorum| quorum.image_at_start(&metadata));
+        let (mut partitions, mut numbers) = (Vec::new(), Vec::new());
+        for (log_dir, scans) in log_dirs.iter().zip(scans) {
+            numbers.push(partitions.len()..partitions.len() + scans.len());
+            let derive = |scan| PartitionFacts::derive(scan, log_dir.clone(), &metadata, at_start);
+            partitions.par_extend(scans.into_par_iter().map(derive));
+        }
+
+        let lacks_log_dirs = lacks_log_dirs(&given, &metadata);
+        let all: Vec<_> = log_dirs.iter().map(Arc::as_ref).collect();
+        let absent = |image: Fact<&Image>| match image {
+            Fact::Known(image) if !lacks_log_dirs => assignment::absent(&all, &metadata, image),
+            _ => Vec::new(),
+        };
+        let (absent, absent_at_start) = (absent(metadata.complete_image()), absent(at_start));
+        let log_dir_facts = |(scan, numbers)| LogDirFacts::of(scan, numbers, &given, &partitions);
+        let log_dirs = log_dirs.into_iter().zip(numbers).map(log_dir_facts).collect();
+        let is_narrowed = !given.partition_dirs().all(|at| options.covers(at));
+        let (identity, repeated) = (Identity::of(&given, &metadata), repeated(&partitions));
+        Self {
+            given,
+            metadata,
+            log_dirs,
+            partitions,
+            identity,
+            quorum,
+            absent,
+            absent_at_start,
+            repeated,
+            lacks_log_dirs,
+            is_narrowed,
+        }
+    }
+}
+
+/// A stray copy does not count: the broker renames it first.
+fn repeated(partitions: &[PartitionFacts]) -> Vec<[usize; 2]> {
+    let is_loaded =
+        |facts: &PartitionFacts| facts.is_in_use() && facts.assignment.known().is_none_or(|it| !it.is_stray);
+    let mut seen = HashMap::new();
+    let loaded = partitions.iter().enumerate().filter(|(_, facts)| is_loaded(facts));
+    let pairs = loaded.filter_map(|(number, facts)| Some([seen.insert(facts.name(), number)?, number]));
+    pairs.filter(|[one, other]| partitions[*one].path() != partitions[*other].path()).collect()
+}
+
+fn lacks_log_dirs(node: &Node, metadata: &Metadata) -> bool {
+    if node.dirs.iter().any(|dir| !dir.is_complete) {
+        return true;
+    }
+    if let Some((_, config)) = &node.config {
+        let named: HashSet<_> = config.log_dirs.iter().chain(&config.metadata_log_dir).map(Path::new).collect();
+        return node.dirs.len() < named.len();
+    }
+    let given: Vec<_> = node.dirs.iter().map(|dir| dir.meta().and_then(|meta| meta.directory_id)).collect();
+    let registered =
+        metadata.image().known().copied().zip(metadata.node_id).and_then(|(image, id)| image.brokers.get(&id));
+    let unmatched =
+        registered.map_or(0, |broker| broker.log_dirs.iter().filter(|id| !given.contains(&Some(**id))).count());
+    // A directory whose id is lost or repeated may be one of them.
+    let nameless = given.iter().enumerate().filter(|(at, id)| id.is_none() || given[..*at].contains(id)).count();
+    unmatched > nameless
+}

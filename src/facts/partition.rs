@@ -1,0 +1,206 @@
+//! What is true of one partition directory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::assignment::Assignment;
+use super::epochs::{self, LogStart};
+use super::loss::Losses;
+use super::metadata::{Metadata, Replicas, TopicConfig};
+use super::segments::{self, SegmentFacts};
+use super::{Fact, Unknown};
+use crate::format::Offset;
+use crate::format::identity::CleanShutdownFile;
+use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, PartitionDirName};
+use crate::scan::directory::LogDirScan;
+use crate::scan::index_check::IndexState;
+use crate::scan::partition::PartitionScan;
+use crate::scan::producer_delta::OpenTransaction;
+use crate::scan::segment::Segment;
+use crate::scan::stored::Stored;
+use crate::state::image::Image;
+
+#[derive(Clone, Debug)]
+pub struct PartitionFacts {
+    pub scan: Arc<PartitionScan>,
+    pub log_dir: Arc<LogDirScan>,
+    pub config: TopicConfig,
+    pub replicas: Fact<Replicas>,
+    /// By the complete metadata, and by the metadata as the next start will have it.
+    pub assignment: Fact<Assignment>,
+    pub assignment_at_start: Fact<Assignment>,
+    pub shutdown: Shutdown,
+    pub tiered: Fact<bool>,
+    /// Compaction at any time in the past explains gaps.
+    pub may_be_compacted: bool,
+    pub log_start: LogStart,
+    /// One for each segment that was read.
+    pub segments: Vec<SegmentFacts>,
+    pub losses: Losses,
+}
+
+/// How the broker last left the partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shutdown {
+    Clean,
+    /// The clean shutdown file is empty. It may be `recover`'s, which does not make a crash clean.
+    Closed,
+    /// There is a clean shutdown file, but the active indexes are padded, as only a crash leaves them.
+    Contradicted,
+    /// Also for the directories that the broker never closes, such as the metadata log.
+    Unclean,
+}
+
+impl PartitionFacts {
+    pub(super) fn derive(
+        scan: Arc<PartitionScan>,
+        log_dir: Arc<LogDirScan>,
+        metadata: &Metadata,
+        image_at_start: Fact<&Image>,
+    ) -> Self {
+        let name = &scan.partition_dir.name;
+        let (config, replicas) = (metadata.topic_config(&name.partition.topic), metadata.replicas(&name.partition));
+        let shutdown = Shutdown::of(&scan, &log_dir);
+        let tiered = tiered(&scan, &log_dir, &config, shutdown);
+        let may_be_compacted = !name.is_metadata_log()
+            && (config.compacts
+                || log_dir.stored(CheckpointKind::Cleaner, name).is_some()
+                || scan.segments.iter().any(|segment| segment.summary.shows_compaction));
+        let (was_closed, stopped_cleanly) = (shutdown.was_closed(), shutdown == Shutdown::Clean);
+        let is_tiered = tiered == Fact::Known(true);
+        let log_start = epochs::log_start(&scan, &log_dir, is_tiered, stopped_cleanly);
+        let segments = segments::derive(&scan, &log_dir, was_closed, may_be_compacted);
+        let evidence = super::loss::Evidence {
+            scan: &scan,
+            log_dir: &log_dir,
+            segments: &segments,
+            log_start_offset: log_start.offset,
+            was_closed,
+            may_be_compacted,
+            is_tiered,
+            is_in_metadata: config.is_known(),
+            is_sole_after_clean_shutdown: stopped_cleanly && replicas.is_sole(),
+        };
+        let assignment = |image| Assignment::of(&scan, image, metadata.node_id);
+        Self {
+            losses: evidence.losses(),
+            assignment: metadata.complete_image().map(assignment),
+            assignment_at_start: image_at_start.map(assignment),
+            scan,
+            log_dir,
+            config,
+            replicas,
+            shutdown,
+            tiered,
+            may_be_compacted,
+            log_start,
+            segments,
+        }
+    }
+
+    pub fn name(&self) -> &PartitionDirName {
+        &self.scan.partition_dir.name
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.scan.partition_dir.path
+    }
+
+    pub fn path_of(&self, segment: &Segment, part: Part) -> PathBuf {
+        self.scan.partition_dir.path_of(&segment.files, part)
+    }
+
+    pub fn checkpoint_path(&self, kind: CheckpointKind) -> PathBuf {
+        self.log_dir.dir.path.join(kind.file_name())
+    }
+
+    /// Its entry in a checkpoint, even if the broker rejects the file.
+    pub fn entry(&self, kind: CheckpointKind) -> Option<Offset> {
+        self.log_dir.stored(kind, self.name())
+    }
+
+    /// Whether clients will ever read this directory again.
+    pub fn is_in_use(&self) -> bool {
+        matches!(self.name().kind, PartitionDirKind::Live | PartitionDirKind::Future)
+    }
+
+    /// Whether the PATH was one file in it.
+    pub fn is_one_file(&self) -> bool {
+        self.scan.partition_dir.only_file.is_some()
+    }
+
+    pub fn is_tiered(&self) -> bool {
+        self.tiered == Fact::Known(true)
+    }
+
+    /// Whatever would harm a tiered partition needs this to be false.
+    pub fn may_be_tiered(&self) -> bool {
+        self.tiered != Fact::Known(false)
+    }
+
+    pub fn segment(&self, base_offset: Offset) -> Option<&Segment> {
+        let segments = &self.scan.segments;
+        segments.binary_search_by_key(&base_offset, |segment| segment.files.base_offset).ok().map(|at| &segments[at])
+    }
+
+    /// Oldest first.
+    pub fn open_transactions(&self) -> Fact<&[OpenTransaction]> {
+        let open = self.scan.knows_producers.then_some(&self.scan.producer_state.open[..]);
+        Fact::or_unknown(open, Unknown::NotRead)
+    }
+
+    pub fn last_stable_offset(&self) -> Option<Offset> {
+        let (start, end) = (self.log_start.offset, self.scan.end_offset()?);
+        match self.open_transactions() {
+            _ if start == Some(end) => Some(end),
+            Fact::Known([oldest, ..]) => start.max(Some(oldest.first_offset)),
+            Fact::Known([]) => Some(end),
+            Fact::Unknown(_) => None,
+        }
+    }
+
+    /// Whether the directory shows Kafka 0.11 or later, which reads batches of magic 2.
+    pub fn knows_batches(&self) -> bool {
+        !self.log_dir.checkpoint(CheckpointKind::LogStart).is_absent()
+            || !self.scan.epochs.is_absent()
+            || self.scan.segments.iter().any(|segment| segment.summary.first.is_some_and(|first| !first.is_legacy()))
+    }
+}
+
+impl Shutdown {
+    /// Whether everything was flushed and the indexes trimmed.
+    pub fn was_closed(self) -> bool {
+        matches!(self, Self::Clean | Self::Closed)
+    }
+
+    fn of(scan: &PartitionScan, log_dir: &LogDirScan) -> Self {
+        let is_padded = |index: &Stored<IndexState>| index.get().is_some_and(|index| index.is_padded);
+        let active = scan.segments.last().filter(|last| last.files.next_base_offset.is_none());
+        if !log_dir.has_clean_shutdown_file() || !scan.partition_dir.name.is_checkpointed() {
+            Self::Unclean
+        } else if active.is_some_and(|active| is_padded(&active.offset_index) && is_padded(&active.time_index)) {
+            Self::Contradicted
+        } else if log_dir.clean_shutdown_file.get() == Some(&CleanShutdownFile::Empty) {
+            Self::Closed
+        } else {
+            Self::Clean
+        }
+    }
+}
+
+/// Without the metadata, the files tell only if they reach below the first local segment.
+fn tiered(scan: &PartitionScan, log_dir: &LogDirScan, config: &TopicConfig, shutdown: Shutdown) -> Fact<bool> {
+    let (name, first_local) = (&scan.partition_dir.name, scan.first_offset().unwrap_or_default());
+    let first_epoch = scan.epoch_entries().first();
+    // After a crash, the entry of any partition can trail retention.
+    let starts_below = log_dir.stored(CheckpointKind::LogStart, name).is_some_and(|start| start < first_local)
+        && (shutdown == Shutdown::Clean || first_epoch.is_none());
+    match config.remote_storage {
+        Fact::Known(_) => config.remote_storage,
+        _ if name.is_metadata_log() || !log_dir.dir.has(names::REMOTE_INDEX_CACHE) || first_local == Offset::ZERO => {
+            Fact::Known(false)
+        }
+        _ if starts_below || first_epoch.is_some_and(|first| first.start_offset < first_local) => Fact::Known(true),
+        unknown => unknown,
+    }
+}

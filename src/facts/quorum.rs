@@ -1,0 +1,96 @@
+//! What is true of a node's metadata log.
+
+use std::path::PathBuf;
+
+use super::metadata::Metadata;
+use super::{Fact, Unknown};
+use crate::format::names::SnapshotId;
+use crate::format::{Offset, java};
+use crate::scan::broker_view::Recovery;
+use crate::scan::partition::PartitionScan;
+use crate::state::image::Image;
+use crate::state::replay::{Replay, replay_like_broker};
+use crate::store::Store;
+
+pub struct Quorum {
+    /// No other node holds the metadata.
+    pub is_sole_voter: bool,
+    /// The log starts above offset 0, and no snapshot reaches that far.
+    pub lacks_snapshot: bool,
+    /// The first record that Kafka's replay would throw on.
+    pub contradiction: Option<Contradiction>,
+    /// Files that the broker takes for snapshots, and whose names it cannot parse.
+    pub misnamed_snapshots: Vec<PathBuf>,
+    /// Snapshots without which the metadata still replays to its end.
+    pub spare_snapshots: Vec<SnapshotId>,
+    /// The metadata as the broker will have it, where damage makes that differ.
+    damaged_replay: Option<Replay>,
+}
+
+pub struct Contradiction {
+    pub sentence: String,
+    /// Some checks are a controller's alone.
+    pub stops_brokers: bool,
+}
+
+impl Quorum {
+    pub(super) fn of(store: &Store, log: &PartitionScan, metadata: &Metadata) -> Self {
+        let (directory, first_offset) = (&log.partition_dir, log.first_offset().unwrap_or_default());
+        let damaged_replay = damaged_replay(store, log, metadata);
+        let replay = damaged_replay.as_ref().or(metadata.replay.as_ref()).filter(|_| !log.has_unread_bytes());
+        let listed = log.quorum_state.get().and_then(|state| state.as_ref().ok()?.voters.as_ref());
+        let voters = metadata.image().known().and_then(|image| image.voters.as_ref()).or(listed);
+        let is_spare = |id: &&SnapshotId| {
+            metadata.replay.as_ref().is_some_and(|replay| {
+                replay.snapshot > Some(**id) || (replay.is_complete && replay.snapshot != Some(**id))
+            })
+        };
+        let misnamed = directory.others.iter().filter(|(name, _)| is_misnamed_snapshot(&name.to_string_lossy()));
+        Self {
+            is_sole_voter: voters.zip(metadata.node_id).is_some_and(|(voters, id)| *voters == [id]),
+            lacks_snapshot: directory.only_file.is_none()
+                && first_offset > directory.metadata_snapshots.last().map_or(Offset::ZERO, |newest| newest.end_offset),
+            contradiction: replay.and_then(|replay| {
+                Some(Contradiction {
+                    sentence: replay.contradiction.clone()?,
+                    stops_brokers: replay.contradicts_brokers,
+                })
+            }),
+            misnamed_snapshots: misnamed.map(|(name, _)| directory.path.join(name)).collect(),
+            spare_snapshots: directory.metadata_snapshots.iter().filter(is_spare).copied().collect(),
+            damaged_replay,
+        }
+    }
+
+    /// The metadata that the start compares the partitions with. With other voters, what a truncation removes
+    /// comes back from them, so a damaged copy tells nothing.
+    pub(super) fn image_at_start<'a>(&'a self, metadata: &'a Metadata) -> Fact<&'a Image> {
+        match &self.damaged_replay {
+            Some(damaged) => {
+                Fact::or_unknown(self.is_sole_voter.then_some(&damaged.image), Unknown::MetadataIncomplete)
+            }
+            None => metadata.complete_image(),
+        }
+    }
+}
+
+fn damaged_replay(store: &Store, log: &PartitionScan, metadata: &Metadata) -> Option<Replay> {
+    let cut = log.segments.iter().find_map(|segment| match segment.broker.recovery {
+        Recovery::Keeps { position, end_offset } => (position < segment.size_bytes).then_some(end_offset),
+        _ => Some(segment.files.base_offset),
+    });
+    let newest_is_faulty = log.metadata_snapshots.last().is_some_and(|(_, fault)| fault.get() != Some(&None));
+    // The newest snapshot outlives a truncation below it.
+    let until =
+        cut.map(|cut| log.partition_dir.metadata_snapshots.last().map_or(cut, |newest| cut.max(newest.end_offset)));
+    let lacks_records = metadata.replay.as_ref().is_some_and(|replay| !replay.is_complete);
+    (!log.has_unread_bytes() && (cut.is_some() || newest_is_faulty || lacks_records))
+        .then(|| replay_like_broker(store, &log.partition_dir, until))
+}
+
+/// The broker reads an offset and an epoch from every name that ends like a snapshot's.
+fn is_misnamed_snapshot(name: &str) -> bool {
+    let is_number = |digits| name.get(digits).and_then(java::parse_integer::<i64>).is_some();
+    [".checkpoint", ".checkpoint.part", ".checkpoint.deleted"].iter().any(|suffix| name.ends_with(suffix))
+        && !(is_number(0..20) && is_number(21..31))
+}

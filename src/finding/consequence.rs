@@ -1,0 +1,124 @@
+//! What the broker's next start does about a finding.
+
+use crate::format::{Offset, OffsetRange};
+
+/// What a file does to the start as a whole. The worst sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Exits,
+    NeverServes,
+    /// Its log directory goes offline, and the broker cannot run without it.
+    OfflineAndExits,
+    /// Its log directory goes offline.
+    Offline,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Consequence {
+    Start(Effect),
+    /// The broker starts as if all were well.
+    Unnoticed(Option<Symptom>),
+    Truncated {
+        at: Offset,
+        is_log_end: bool,
+        discarded_records: u64,
+    },
+    LogEndFalls {
+        to: Offset,
+        discarded_records: u64,
+    },
+    LogEndJumps(Offset),
+    LogStartsAt(Offset),
+    SegmentDeleted,
+    DeletedAfterTruncation,
+    EverySegmentDeleted {
+        discarded_records: u64,
+    },
+    RetentionDeletes {
+        records: u64,
+    },
+    SwapReplacesSegment {
+        discarded_records: u64,
+    },
+    SwapFinished,
+    FileDeleted,
+    IndexRebuilt,
+    SegmentRecovered,
+    ProducerSnapshotDeleted,
+    ProducerSnapshotTrusted,
+    TransactionForgotten,
+    RemoteSegmentsDeleted,
+    RemoteRecordsReturnOrAreDeleted(OffsetRange),
+    DeletedRecordsReturn(Option<OffsetRange>),
+    CheckpointAccepted,
+    CheckpointLowered,
+    CheckpointNotReadYet,
+    EverySegmentRecovered,
+    CleanerDies,
+    RecoveryReads {
+        bytes: u64,
+    },
+    RecoverySkipped {
+        discarded_records: u64,
+    },
+    TakenAsCleanShutdown,
+    ElectedWithoutRecords,
+    RenamedToStray {
+        is_created_again: bool,
+    },
+    NotServed,
+    StartsEmpty,
+    DirectoryDeleted,
+    DirectoryUnused,
+    VoteForgotten,
+    MetadataForgotten,
+    SnapshotNotLoaded,
+    SnapshotTakenAsComplete,
+    OnlyControllersRead,
+    /// `meta.properties` and the metadata disagree, and the settings may follow either.
+    DependsOnNodeId {
+        registered: i32,
+        stored: i32,
+    },
+    OfflineIfRunAsOwner,
+    /// Some of the node's log directories were not given.
+    LogDirsNotGiven,
+}
+
+/// How clients and replicas meet a fault that the start does not notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    Harmless,
+    ConsumersStop(Offset),
+    ConsumersSkip,
+    WrongEpochReplicated,
+    WrongTruncation,
+    WrongSegmentRead,
+    WrongLookupByOffset,
+    WrongLookupByTime,
+    WrongTransactionOutcome,
+}
+
+impl Effect {
+    pub fn is_fatal(self) -> bool {
+        self < Self::Offline
+    }
+}
+
+impl Consequence {
+    pub fn unnoticed(symptom: Symptom) -> Self {
+        Self::Unnoticed(Some(symptom))
+    }
+
+    pub fn effect(&self) -> Option<Effect> {
+        match self {
+            Self::Start(effect) => Some(*effect),
+            Self::OnlyControllersRead
+            | Self::DependsOnNodeId { .. }
+            | Self::OfflineIfRunAsOwner
+            | Self::LogDirsNotGiven => Some(Effect::Unknown),
+            _ => None,
+        }
+    }
+}

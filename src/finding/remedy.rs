@@ -1,0 +1,47 @@
+//! What a person should do about a finding.
+
+use std::path::PathBuf;
+
+use crate::format::names::TopicPartition;
+use crate::format::uuid::Uuid;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// `kafsck repair` if the finding has a fix, and otherwise what the catalogue says.
+    Usual,
+    Nothing,
+    /// Only the tails were read.
+    CheckEverything,
+    /// The lost records have no other replica.
+    RestoreOrSalvage,
+    RefetchOrRestore(TopicPartition),
+    /// Only the metadata log tells whether there are other replicas.
+    GiveMetadataLog,
+    RemoveBatch,
+    RestoreFirstSegments,
+    KeepDeleted,
+    ConfirmLogStart,
+    LogStartFromReplica,
+    EpochsFromReplica,
+    CompareSegments([PathBuf; 2]),
+    CompareSwap,
+    ComparePartitions([PathBuf; 2]),
+    MoveOut(PathBuf),
+    MoveOutUnusedPartition(PathBuf),
+    MoveOutSnapshot,
+    MoveOutQuorumState,
+    CopyTopicId,
+    WriteTopicId(Uuid),
+    FindHangingTransactions,
+    /// With the metadata log's directory.
+    RejoinQuorum(PathBuf),
+    StartAfterOtherVoters,
+    SetMetadataLogDir,
+    /// With the journal, if it is known.
+    FinishOrUndo(Option<PathBuf>),
+    ChangeOwner {
+        log_dir: PathBuf,
+        uid: u32,
+        gid: u32,
+    },
+}

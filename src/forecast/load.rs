@@ -1,0 +1,315 @@
+//! What loading does to one partition. Follows `LogLoader.load`, and then retention's first pass.
+
+use std::path::PathBuf;
+
+use crate::facts::partition::PartitionFacts;
+use crate::finding::Effect;
+use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
+use crate::format::{Offset, Position};
+use crate::scan::broker_view::{LoadError, LoadErrorKind, Recovery};
+use crate::scan::segment::{ANCIENT, Segment, TxnIndexError};
+use crate::scan::summary::{Fault, FaultKind};
+
+/// A file at which the start throws, or at which the model ends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub effect: Effect,
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Load {
+    pub failure: Option<Failure>,
+    /// One for each segment that was read.
+    pub segments: Vec<SegmentOutcome>,
+    pub recovery_bytes: u64,
+    pub log_start_offset: Offset,
+    pub log_end_offset: Offset,
+    /// Intact records that are cut, deleted or put out of reach.
+    pub discarded_records: u64,
+    pub is_readable: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SegmentOutcome {
+    pub is_recovered: bool,
+    /// It keeps the bytes before this position, and then ends at this offset.
+    pub cut: Option<(Position, Offset)>,
+    pub deletion: Option<Deletion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    AfterCut,
+    BelowLogStart,
+    Retention,
+}
+
+impl Load {
+    pub(super) fn of(facts: &PartitionFacts, is_sole_voter: bool) -> Self {
+        let mut load = Self { segments: vec![SegmentOutcome::default(); facts.scan.segments.len()], ..Self::default() };
+        load.finish_swaps(facts);
+        load.open_segments(facts);
+        load.recover_unflushed(facts);
+        load.find_ends(facts);
+        load.replay_producers(facts);
+        load.find_first_unstable(facts);
+        load.replay_metadata(facts, is_sole_voter);
+        load.expire(facts);
+        load.count_losses(facts);
+        load
+    }
+
+    fn fail(&mut self, effect: Effect, facts: &PartitionFacts, segment: &Segment, part: Part) {
+        self.failure.get_or_insert_with(|| Failure { effect, path: facts.path_of(segment, part) });
+    }
+
+    fn finish_swaps(&mut self, facts: &PartitionFacts) {
+        let partition_dir = &facts.scan.partition_dir;
+        let stopping = partition_dir.swaps.iter().find(|swap| swap.stops_loader);
+        self.failure = stopping
+            .map(|swap| Failure { effect: Effect::Exits, path: partition_dir.swap_path(swap.base_offset, Part::Log) });
+    }
+
+    /// A segment without its `.index`, or with a bad `.txnindex`, is recovered on its own.
+    fn open_segments(&mut self, facts: &PartitionFacts) {
+        for (number, segment) in facts.scan.segments.iter().enumerate() {
+            if segment.has_unread_bytes() {
+                self.fail(Effect::Unknown, facts, segment, Part::Log);
+            }
+            let first_error = segment.txn_index.get().and_then(|index| index.first_error);
+            match first_error {
+                _ if !segment.files.has(Part::OffsetIndex) => {}
+                Some(TxnIndexError::BelowSegment) => {}
+                Some(TxnIndexError::UnknownVersion(_)) => {
+                    self.fail(Effect::Exits, facts, segment, Part::TxnIndex);
+                    continue;
+                }
+                None => continue,
+            }
+            // Only the recovery of unflushed segments catches this exception.
+            if segment.broker.recovery == Recovery::Empties {
+                self.fail(Effect::Exits, facts, segment, Part::Log);
+            }
+            self.recover(facts, number);
+        }
+    }
+
+    fn recover_unflushed(&mut self, facts: &PartitionFacts) {
+        // The metadata log is recovered whole at every start.
+        if (facts.log_dir.has_clean_shutdown_file() && !facts.name().is_metadata_log())
+            || facts.name().kind == PartitionDirKind::Delete
+        {
+            return;
+        }
+        let recovery_point = facts.log_dir.loaded(CheckpointKind::RecoveryPoint, facts.name()).unwrap_or_default();
+        let segments = &facts.scan.segments;
+        let first = segments.partition_point(|segment| segment.files.base_offset <= recovery_point).saturating_sub(1);
+        for number in first..segments.len() {
+            // One that was cut while it was opened is valid by now.
+            if !self.segments[number].is_recovered && self.recover(facts, number) {
+                self.segments[number + 1..].iter_mut().for_each(|later| later.deletion = Some(Deletion::AfterCut));
+                return;
+            }
+        }
+    }
+
+    /// Whether it cuts anything.
+    fn recover(&mut self, facts: &PartitionFacts, number: usize) -> bool {
+        let segment = &facts.scan.segments[number];
+        self.recovery_bytes += segment.size_bytes;
+        let cut = match segment.broker.recovery {
+            Recovery::Keeps { position, end_offset } => {
+                (position < segment.size_bytes).then_some((position, end_offset))
+            }
+            Recovery::Empties => Some((0, segment.files.base_offset)),
+            stops => {
+                self.fail(
+                    if stops == Recovery::Throws { Effect::Exits } else { Effect::Unknown },
+                    facts,
+                    segment,
+                    Part::Log,
+                );
+                None
+            }
+        };
+        self.segments[number] = SegmentOutcome { is_recovered: true, cut, deletion: None };
+        cut.is_some()
+    }
+
+    fn find_ends(&mut self, facts: &PartitionFacts) {
+        self.log_start_offset = facts.log_start.offset.unwrap_or_default();
+        self.log_end_offset = self.log_start_offset;
+        let mut kept = facts.scan.segments.iter().zip(&self.segments).filter(|(_, outcome)| outcome.deletion.is_none());
+        let Some((last, outcome)) = kept.next_back().filter(|_| facts.name().kind != PartitionDirKind::Delete) else {
+            return;
+        };
+        let end_offset = match (outcome.cut, last.broker.recovery) {
+            (Some((_, end_offset)), _) => Ok(end_offset),
+            (None, Recovery::Keeps { end_offset, .. }) if outcome.is_recovered => Ok(end_offset),
+            _ => last.broker.end_offset,
+        };
+        let listed_start = facts.log_dir.loaded(CheckpointKind::LogStart, facts.name());
+        match end_offset {
+            _ if last.has_unread_bytes() => self.log_end_offset = last.end_offset().max(self.log_start_offset),
+            // In a valid segment, only the index can lead to a bad length.
+            Err(_) if last.summary.faults.is_empty() => self.fail(Effect::Exits, facts, last, Part::OffsetIndex),
+            Err(_) => self.fail(Effect::Exits, facts, last, Part::Log),
+            Ok(end_offset) if Some(end_offset) < listed_start => {
+                self.segments.iter_mut().for_each(|outcome| outcome.deletion = Some(Deletion::BelowLogStart))
+            }
+            Ok(end_offset) => self.log_end_offset = end_offset,
+        }
+    }
+
+    /// Before a recovery and at the end, the batches since the last snapshot are read, without
+    /// CRCs. What throws among them is not caught.
+    fn replay_producers(&mut self, facts: &PartitionFacts) {
+        let snapshots = &facts.scan.producer_state.snapshots;
+        let segments = || facts.scan.segments.iter().zip(&self.segments);
+        let first_recovered =
+            segments().find(|(_, outcome)| outcome.is_recovered).map(|(segment, _)| segment.files.base_offset);
+        if first_recovered.is_none() && snapshots.is_empty() {
+            return;
+        }
+        // Recovering a segment deletes the snapshots after its start.
+        let limit = first_recovered.unwrap_or(self.log_end_offset);
+        let loaded = snapshots.iter().rfind(|snapshot| snapshot.parses() && snapshot.offset <= limit);
+        let from = loaded.map_or(Offset::ZERO, |snapshot| snapshot.offset).max(self.log_start_offset);
+        if from < self.log_end_offset {
+            self.read_unrecovered(facts, |load_error| match load_error.kind {
+                LoadErrorKind::IndexEntry => load_error.offsets.contains(&from),
+                _ => load_error.offsets.end > from,
+            });
+        }
+    }
+
+    /// The loaded log looks up where its oldest open transaction starts.
+    fn find_first_unstable(&mut self, facts: &PartitionFacts) {
+        let producer_state = &facts.scan.producer_state;
+        let is_known = !producer_state.snapshots.is_empty() || !facts.log_dir.has_clean_shutdown_file();
+        let first = producer_state.open.first().map(|open| open.first_offset.max(self.log_start_offset));
+        if let Some(first) = first.filter(|first| is_known && *first < self.log_end_offset) {
+            self.read_unrecovered(facts, |load_error| {
+                matches!(load_error.kind, LoadErrorKind::Length | LoadErrorKind::IndexEntry)
+                    && load_error.offsets.contains(&first)
+            });
+        }
+    }
+
+    /// Recovery lets wrong offsets, magics and payloads stand, and the quorum then reads them.
+    fn replay_metadata(&mut self, facts: &PartitionFacts, is_sole_voter: bool) {
+        if !facts.name().is_metadata_log() || !facts.is_in_use() {
+            return;
+        }
+        let snapshot_end =
+            facts.scan.partition_dir.metadata_snapshots.last().map_or(Offset::ZERO, |newest| newest.end_offset);
+        let segments = facts.scan.segments.iter().zip(self.segments.clone());
+        for (segment, outcome) in segments.filter(|(_, outcome)| outcome.deletion.is_none()) {
+            let is_kept = |fault: &&Fault| outcome.cut.is_none_or(|(position, _)| fault.position() < position);
+            for fault in segment.summary.faults.iter().filter(is_kept) {
+                let effect = match &fault.kind {
+                    FaultKind::Header { stored, header, .. } if stored.differs_only_in_epoch(header) => continue,
+                    // A controller refuses to go back from the raised offset.
+                    FaultKind::Header { stored, header, .. }
+                        if header.base_offset >= snapshot_end
+                            && stored.last_offset >= self.log_end_offset
+                            && is_sole_voter =>
+                    {
+                        Effect::Exits
+                    }
+                    _ => Effect::Unknown,
+                };
+                self.fail(effect, facts, segment, Part::Log);
+            }
+        }
+        if let Some(gap) = facts.losses.missing().find(|gap| gap.offsets.end > snapshot_end) {
+            self.fail(Effect::Unknown, facts, &facts.scan.segments[gap.segment], Part::Log);
+        }
+    }
+
+    fn read_unrecovered(&mut self, facts: &PartitionFacts, is_met: impl Fn(&LoadError) -> bool) {
+        let segments = facts.scan.segments.iter().zip(&self.segments);
+        let met = segments
+            .filter(|(_, outcome)| !outcome.is_recovered && outcome.deletion.is_none())
+            .flat_map(|(segment, _)| segment.broker.load_errors.iter().map(move |load_error| (segment, load_error)))
+            .filter(|(_, load_error)| is_met(load_error))
+            .min_by_key(|(_, load_error)| load_error.kind == LoadErrorKind::Attributes);
+        if let Some((segment, load_error)) = met {
+            let (effect, part) = match load_error.kind {
+                LoadErrorKind::Length | LoadErrorKind::Marker => (Effect::Exits, Part::Log),
+                LoadErrorKind::IndexEntry => (Effect::Exits, Part::OffsetIndex),
+                LoadErrorKind::Attributes => (Effect::Unknown, Part::Log),
+            };
+            self.fail(effect, facts, segment, part);
+        }
+    }
+
+    fn expire(&mut self, facts: &PartitionFacts) {
+        let name = facts.name();
+        if !name.is_checkpointed() || !facts.scan.is_complete() || facts.is_tiered() || !facts.config.expires {
+            return;
+        }
+        for (segment, outcome) in facts.scan.segments.iter().zip(&mut self.segments) {
+            let upper_bound = segment.files.next_base_offset.unwrap_or(self.log_end_offset).min(self.log_end_offset);
+            if upper_bound <= self.log_start_offset {
+                continue;
+            }
+            let looks_ancient = segment
+                .last_indexed_timestamp
+                .is_some_and(|time| ANCIENT.contains(&time) && time != segment.largest_timestamp);
+            if !looks_ancient || outcome.is_recovered || outcome.deletion.is_some() {
+                return;
+            }
+            (outcome.deletion, self.log_start_offset) = (Some(Deletion::Retention), upper_bound);
+        }
+    }
+
+    fn count_losses(&mut self, facts: &PartitionFacts) {
+        self.is_readable = true;
+        // Records that DeleteRecords removed are no loss.
+        let epochs_confirm_log_start =
+            facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == self.log_start_offset);
+        for (segment, outcome) in facts.scan.segments.iter().zip(&self.segments) {
+            let faults = &segment.summary.faults;
+            let kept_records = match (outcome.deletion, outcome.cut) {
+                (Some(Deletion::BelowLogStart), _) if epochs_confirm_log_start => segment.summary.records,
+                (Some(_), _) | (_, Some((0, _))) => 0,
+                (_, Some((position, _))) => faults
+                    .iter()
+                    .find(|fault| fault.position() >= position)
+                    .map_or(segment.summary.records, |fault| fault.records_before),
+                // The log end fell without a cut, so new records take these offsets.
+                _ if segment.files.next_base_offset.is_none() && self.failure.is_none() => {
+                    segment.summary.records.saturating_sub((segment.end_offset() - self.log_end_offset).max(0) as u64)
+                }
+                _ => segment.summary.records,
+            };
+            self.discarded_records += segment.summary.records - kept_records;
+            let kept = faults.iter().filter(|fault| {
+                outcome.deletion.is_none() && outcome.cut.is_none_or(|(position, _)| fault.position() < position)
+            });
+            self.is_readable &= !kept.into_iter().any(|fault| self.stops_consumers(segment, fault));
+        }
+        for swap in facts.scan.partition_dir.swaps.iter().filter(|swap| swap.is_torn) {
+            let source = facts.segment(swap.base_offset);
+            self.discarded_records += source.map_or(0, |source| source.summary.records.saturating_sub(swap.records));
+        }
+    }
+
+    fn stops_consumers(&self, segment: &Segment, fault: &Fault) -> bool {
+        match &fault.kind {
+            FaultKind::Damage(damage) => {
+                damage.resumes_at.or(segment.files.next_base_offset).is_none_or(|after| after > self.log_start_offset)
+            }
+            FaultKind::Payload { header, .. } => header.last_offset >= self.log_start_offset,
+            FaultKind::Header { stored, header, .. } => {
+                let became_log_end =
+                    stored.next_offset() == self.log_end_offset && stored.last_offset > header.last_offset;
+                let is_misplaced = stored.last_offset != header.last_offset && !became_log_end;
+                (is_misplaced || (stored.length, stored.magic) != (header.length, header.magic))
+                    && header.last_offset >= self.log_start_offset
+            }
+        }
+    }
+}

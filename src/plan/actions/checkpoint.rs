@@ -1,0 +1,103 @@
+//! Rebuilds an offset checkpoint: every entry that still parses is kept, and the logs give the rest.
+
+use std::path::Path;
+
+use super::context::Context;
+use super::log::log_start_of_replica;
+use super::segment_files::sync_from;
+use crate::facts::partition::PartitionFacts;
+use crate::format::Offset;
+use crate::format::checkpoint::encode_offsets;
+use crate::format::names::CheckpointKind;
+use crate::plan::action::{Action, Reason, Step};
+use crate::store::edit::Stage;
+use crate::words::{self, counted};
+
+pub fn rebuild(context: &Context, path: &Path, kind: CheckpointKind) -> Result<Action, Reason> {
+    let log_dir = context.node.log_dirs.iter().find(|log_dir| log_dir.path().join(kind.file_name()) == path);
+    let log_dir = log_dir.filter(|log_dir| log_dir.scan.dir.is_complete && !context.is_narrowed).ok_or(
+        "Rebuilding a checkpoint needs every partition of its log directory. Give the directory, without --topic.",
+    )?;
+    let mut entries = log_dir.scan.checkpoint(kind).get().map(|file| file.entries.clone()).unwrap_or_default();
+    let is_topic = |topic: &str| topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    entries.retain(|name, offset| offset.is_set() && is_topic(&name.topic));
+    let (mut action, mut derived, mut cautions) = (Action::default(), 0, Vec::new());
+    for facts in context.node.partitions_in(log_dir).iter().filter(|facts| facts.name().is_checkpointed()) {
+        let name = &facts.name().partition;
+        let kept = entries.remove(name);
+        let offset = match kind {
+            CheckpointKind::LogStart => log_start(context, facts, kept, &mut action, &mut cautions)?,
+            _ if kept.is_some() || facts.scan.has_unknown_bytes() => kept,
+            // A recovery point at the short end would vouch for it, and the lost offsets would be issued again.
+            CheckpointKind::RecoveryPoint if facts.losses.flushed_end.is_some() => None,
+            CheckpointKind::RecoveryPoint => {
+                if !facts.shutdown.was_closed() {
+                    sync_from(&mut action, facts, Offset::ZERO);
+                }
+                verified_end(facts)
+            }
+            CheckpointKind::HighWatermark if facts.replicas.is_sole() => facts.scan.end_offset(),
+            CheckpointKind::HighWatermark => {
+                cautions.push(format!(
+                    "{name} gets its log start offset, since other replicas may lack its records. Reads wait until enough replicas are in sync."
+                ));
+                facts.log_start.offset
+            }
+            CheckpointKind::Cleaner => None,
+        };
+        derived += usize::from(offset.is_some() && offset != kept);
+        entries.extend(offset.map(|offset| (name.clone(), offset)));
+    }
+    let description = format!(
+        "Rewrite it with {} kept and {derived} taken from the logs.",
+        counted(entries.len() - derived, "entry")
+    );
+    action.steps.insert(0, Step { cautions, ..Step::safe(path, description) });
+    action.write_in(Stage::Checkpoints, path, encode_offsets(&entries));
+    Ok(action)
+}
+
+/// In doubt the records are kept: they can be deleted again.
+fn log_start(
+    context: &Context,
+    facts: &PartitionFacts,
+    kept: Option<Offset>,
+    action: &mut Action,
+    cautions: &mut Vec<String>,
+) -> Result<Option<Offset>, Reason> {
+    let (name, first_epoch) =
+        (&facts.name().partition, facts.scan.epoch_entries().first().map(|entry| entry.start_offset));
+    if facts.is_tiered() {
+        // The broker would have raised the first epoch with the log start offset.
+        let untrimmed = first_epoch.filter(|start| *start == Offset::ZERO);
+        return kept.or_else(|| log_start_of_replica(context, facts)).or(untrimmed).map(Some).ok_or_else(|| {
+            format!(
+                "{name} is tiered, so its log start offset must come from another replica (--from-replica DIR). Without one, \
+                 list it by hand, from `kafsck dump --records` on __remote_log_metadata."
+            )
+        });
+    }
+    if facts.scan.has_unknown_bytes() {
+        return kept
+            .map(Some)
+            .ok_or_else(|| format!("{name} could not be read, so its log start offset is not known."));
+    }
+    let (first, start) = (facts.scan.first_offset().unwrap_or_default(), facts.log_start.deleted_below());
+    if let Some(start) = start.filter(|start| Some(*start) > kept) {
+        let hidden = words::offsets(&(kept.unwrap_or_default().max(first)..start));
+        let description = format!("Keep {hidden} of {name} deleted, as its leader epochs show.");
+        action.say(Step::safe(facts.checkpoint_path(CheckpointKind::LogStart), description));
+    }
+    if start.is_none() && first_epoch.is_none_or(|start| start > first) && facts.scan.size_bytes() > 0 {
+        cautions.push(format!(
+            "The log start offset of {name} cannot be recovered, so records removed by DeleteRecords may reappear."
+        ));
+    }
+    Ok(start)
+}
+
+/// The end of what was read and found valid.
+fn verified_end(facts: &PartitionFacts) -> Option<Offset> {
+    let faulty = facts.scan.segments.iter().find(|segment| !segment.summary.faults.is_empty());
+    faulty.map(|segment| segment.files.base_offset).or(facts.scan.end_offset())
+}

@@ -1,0 +1,61 @@
+//! What an action may look at.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use crate::facts::node::NodeFacts;
+use crate::facts::partition::PartitionFacts;
+use crate::plan::action::Reason;
+use crate::plan::consent::Consent;
+use crate::state::groups::Committed;
+use crate::store::Store;
+
+pub struct Context<'a> {
+    /// With the plan so far as its overlay.
+    pub store: &'a Store,
+    pub node: &'a NodeFacts,
+    /// `None` for a file outside the partition directories.
+    pub partition: Option<&'a PartitionFacts>,
+    pub consent: &'a Consent,
+    /// `--topic` was given.
+    pub is_narrowed: bool,
+    pub shared: &'a Shared,
+}
+
+/// What holds for all rounds of one plan.
+pub struct Shared {
+    /// The partitions in which a second sign agreed with a high watermark beyond the log end, before any was trimmed away.
+    pub proven_tails: HashSet<PathBuf>,
+    /// Read at the first salvage.
+    pub committed: OnceLock<Committed>,
+}
+
+impl Shared {
+    pub fn new(node: &NodeFacts) -> Self {
+        let is_proven =
+            |facts: &&PartitionFacts| facts.losses.committed_tail.as_ref().is_some_and(|tail| tail.is_proven);
+        let proven_tails = node.partitions.iter().filter(is_proven).map(|facts| facts.path().to_owned()).collect();
+        Self { proven_tails, committed: OnceLock::new() }
+    }
+}
+
+impl<'a> Context<'a> {
+    pub fn partition(&self) -> Result<&'a PartitionFacts, Reason> {
+        self.partition.ok_or_else(|| "Give its partition directory or its log directory.".to_owned())
+    }
+
+    pub(super) fn ensure_repairable(&self) -> Result<(), Reason> {
+        Err(match self.partition {
+            _ if self.node.has_several_metadata_logs() => {
+                "These directories hold two metadata logs, and a fix could go by the wrong one. Give one node at a time, or move the other log out."
+            }
+            Some(facts) if facts.is_one_file() => "One file alone cannot be repaired. Give its partition directory or its log directory.",
+            Some(facts) if facts.scan.has_unknown_bytes() => {
+                "Part of it could not be read, and may be intact. Copy the disk with ddrescue, and repair the copy."
+            }
+            _ => return Ok(()),
+        }
+        .to_owned())
+    }
+}

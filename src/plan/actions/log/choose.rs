@@ -1,0 +1,125 @@
+//! Chooses among the ways to repair a log.
+
+use super::markers::Evidence;
+use super::source_replica::SourceReplica;
+use super::{correct, refetch, salvage};
+use crate::facts::loss::Loss;
+use crate::facts::partition::PartitionFacts;
+use crate::format::Offset;
+use crate::format::checkpoint::encode_epochs;
+use crate::format::names::{self, PartitionDirKind};
+use crate::plan::action::{Action, Grade, Reason, Step};
+use crate::plan::actions::context::Context;
+use crate::scan::discover::PartitionPath;
+use crate::state::groups;
+use crate::words;
+
+pub fn repair(context: &Context) -> Result<Action, Reason> {
+    let (store, facts) = (context.store, context.partition()?);
+    let corrected = correct::correct(store, facts, Grade::Safe)?;
+    let losses = &facts.losses.inside;
+    let Some(first) = losses.first().filter(|_| corrected.is_empty()) else { return Ok(corrected) };
+    let refusals = match from_other_replicas(context, facts, Some(first), |source| source.restore(losses)) {
+        Ok(action) => return Ok(action),
+        Err(refusals) => refusals,
+    };
+    let unsure = correct::correct(store, facts, Grade::Lossy)?;
+    if !unsure.is_empty() {
+        return context.consent.permit(unsure);
+    }
+    if facts.name().is_metadata_log() {
+        return Err("The metadata log is never truncated. The finding says how to rejoin the quorum.".to_owned());
+    }
+    let lost =
+        words::some_of(losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(&loss.offsets)));
+    ensure_last_replica(context, facts, if lost.is_empty() { "bytes that may be records" } else { &lost }, &refusals)?;
+    let logs_of = |topic: &str| -> Vec<&PartitionPath> {
+        let is_live_in_topic =
+            |at: &&PartitionPath| at.name.partition.topic == topic && at.name.kind == PartitionDirKind::Live;
+        context.node.given.partition_dirs().filter(is_live_in_topic).collect()
+    };
+    let committed = context.shared.committed.get_or_init(|| groups::committed(store, &logs_of(names::OFFSETS_TOPIC)));
+    let evidence = Evidence::gather(
+        store,
+        facts,
+        &context.node.metadata,
+        logs_of(names::TRANSACTIONS_TOPIC),
+        &context.consent.outcomes,
+    );
+    salvage::salvage(&evidence, losses, &committed.offsets)
+}
+
+pub fn repair_head(context: &Context) -> Result<Action, Reason> {
+    let facts = context.partition()?;
+    let Some(offsets) = &facts.losses.head else { return Ok(Action::default()) };
+    let refusals = match from_other_replicas(context, facts, None, |source| source.restore_head(offsets.clone())) {
+        Ok(action) => return Ok(action),
+        Err(refusals) => refusals,
+    };
+    ensure_last_replica(context, facts, &words::offsets(offsets), &refusals)?;
+    let (directory, first) = (&facts.scan.partition_dir, offsets.end);
+    let step = Step::new(Grade::Lossy, facts.path(), format!("Accept that the log starts at offset {first}."));
+    let mut action = Action::of(step.losing(offsets.clone()));
+    let mut entries = facts.scan.epoch_entries().to_vec();
+    entries.drain(..entries.partition_point(|entry| entry.start_offset <= first).saturating_sub(1));
+    entries.iter_mut().take(1).for_each(|entry| entry.start_offset = first);
+    action.write(facts.path().join(names::EPOCHS), encode_epochs(&entries));
+    let orphans = directory.orphans.iter().filter(|(offset, _)| *offset < first);
+    orphans.for_each(|(offset, part)| action.remove(directory.numbered(*offset, *part)));
+    Ok(action)
+}
+
+pub fn epochs_from_replica(context: &Context) -> Result<Action, Reason> {
+    SourceReplica::ask(context.store, &context.consent.replicas, context.partition()?, SourceReplica::restore_epochs)
+}
+
+pub fn log_start_from_replica(context: &Context) -> Result<Action, Reason> {
+    SourceReplica::ask(context.store, &context.consent.replicas, context.partition()?, SourceReplica::restore_start)
+}
+
+pub fn log_start_of_replica(context: &Context, facts: &PartitionFacts) -> Option<Offset> {
+    let ask = |source: &SourceReplica| source.log_start_offset().ok_or_else(Reason::new);
+    SourceReplica::ask(context.store, &context.consent.replicas, facts, ask).ok()
+}
+
+/// From another replica's files, or else from the leader. Gives the reason of each way that was asked for and fails.
+fn from_other_replicas(
+    context: &Context,
+    facts: &PartitionFacts,
+    first_loss: Option<&Loss>,
+    restore: impl Fn(&SourceReplica) -> Result<Action, Reason>,
+) -> Result<Action, Vec<Reason>> {
+    let (store, consent, mut refusals) = (context.store, context.consent, Vec::new());
+    if !consent.replicas.is_empty() && !facts.name().is_metadata_log() {
+        match SourceReplica::ask(store, &consent.replicas, facts, |source| consent.permit(restore(source)?)) {
+            Ok(action) => return Ok(action),
+            Err(reason) => refusals.push(reason),
+        }
+    }
+    if consent.refetch && facts.name().is_checkpointed() {
+        match refetch::refetch(store, facts, first_loss) {
+            Ok(action) => return Ok(action),
+            Err(reason) => refusals.push(reason),
+        }
+    }
+    Err(refusals)
+}
+
+/// A salvaged follower would rejoin the ISR, and never fetch what it lacks.
+fn ensure_last_replica(
+    context: &Context,
+    facts: &PartitionFacts,
+    lost: &str,
+    refusals: &[Reason],
+) -> Result<(), Reason> {
+    let consent = context.consent;
+    let is_last = facts.replicas.is_sole() || consent.last_copy || !facts.is_in_use();
+    let refetch = if consent.refetch { "" } else { "--refetch if another broker is its leader, or " };
+    let replica = if consent.replicas.is_empty() { "--from-replica DIR" } else { "another replica" };
+    let advice = match (consent.allow_data_loss, is_last) {
+        (true, true) => return Ok(()),
+        (false, true) => "To keep all the rest, add --allow-data-loss.".to_owned(),
+        _ => format!("Use {refetch}{replica}. Only if no better replica exists, --allow-data-loss --last-copy."),
+    };
+    Err([&[format!("It has lost {lost}.")], refusals, &[facts.replicas.sentence(), advice]].concat().join(" "))
+}

@@ -1,0 +1,158 @@
+//! The corrections to a `.log` that lose nothing: header fields, one flipped bit, surplus bytes and a
+//! crash's torn tail.
+
+use std::ops::{ControlFlow, Range};
+use std::path::Path;
+
+use crate::facts::partition::PartitionFacts;
+use crate::facts::segments::SegmentFacts;
+use crate::format::Position;
+use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::names::Part;
+use crate::plan::action::{Action, Reason, bytes_at, cannot_read, overwriting};
+use crate::plan::action::{Grade, Step};
+use crate::plan::actions::segment_files::splice_log;
+use crate::scan::damage::{Cause, Damage};
+use crate::scan::log::Log;
+use crate::scan::segment::Segment;
+use crate::scan::summary::{Fault, FaultKind};
+use crate::scan::walker::Item;
+use crate::store::Store;
+use crate::store::content::Content;
+use crate::words::{self, counted, grouped};
+
+/// With a chance of a false match above one in this, flipping a bit back counts as lossy.
+const SAFE_ODDS: u64 = 10_000;
+/// Of one segment's corrections, so many are described one by one.
+const MOST_DESCRIBED: usize = 20;
+
+type Correction = ((Range<Position>, Content), Step);
+
+/// Every correction up to `worst`. They come first, since one can turn a neighbour's loss into none.
+pub fn correct(store: &Store, facts: &PartitionFacts, worst: Grade) -> Result<Action, Reason> {
+    let mut action = Action::default();
+    for (segment, derived) in facts.scan.segments.iter().zip(&facts.segments) {
+        let mut corrections = Vec::new();
+        for fault in &segment.summary.faults {
+            corrections.extend(
+                correction_of(store, facts, (segment, derived), fault)?.filter(|(_, step)| step.grade >= worst),
+            );
+        }
+        // The metadata log is never truncated, not even at a torn tail.
+        corrections
+            .retain(|((range, new), _)| !facts.name().is_metadata_log() || range.end - range.start == new.size_bytes());
+        let (splices, mut steps): (Vec<_>, Vec<_>) = corrections.into_iter().unzip();
+        steps.sort_by_key(|step| step.grade);
+        if let Some(first_untold) = steps.get(MOST_DESCRIBED) {
+            let rest = Step::new(
+                first_untold.grade,
+                &first_untold.path,
+                format!("Correct {} in the same ways.", counted(steps.len() - MOST_DESCRIBED, "more fault")),
+            );
+            steps.splice(MOST_DESCRIBED.., [rest]);
+        }
+        if !splices.is_empty() {
+            splice_log(&mut action, store, facts, segment, splices)?;
+            action.steps.extend(steps);
+        }
+    }
+    Ok(action)
+}
+
+pub fn trim(facts: &PartitionFacts, segment: &Segment, damage: &Damage) -> Correction {
+    let what = if damage.cause == Cause::Zeros { "of zeros" } else { "that a crash left unfinished" };
+    let description = format!(
+        "Trim the last {} {what}. The log ends at offset {}.",
+        counted(damage.size_bytes(), "byte"),
+        segment.end_offset()
+    );
+    ((damage.range.clone(), Content::default()), Step::safe(facts.path_of(segment, Part::Log), description))
+}
+
+fn correction_of(
+    store: &Store,
+    facts: &PartitionFacts,
+    (segment, derived): (&Segment, &SegmentFacts),
+    fault: &Fault,
+) -> Result<Option<Correction>, Reason> {
+    let (path, position) = (facts.path_of(segment, Part::Log), grouped(fault.position()));
+    let damage = match &fault.kind {
+        FaultKind::Header { position: at, header, .. } => {
+            let description = format!(
+                "Correct the header of the batch at position {position} ({}).",
+                words::offsets(&header.offsets())
+            );
+            return Ok(Some((overwriting(*at, header.fields_outside_crc()), Step::safe(path, description))));
+        }
+        FaultKind::Payload { .. } => return Ok(None),
+        FaultKind::Damage(damage) => damage,
+    };
+    if let Some((at, mask)) = damage.flipped_bit {
+        return flip_back(store, &path, (at, mask), damage.claimed.size_bytes()).map(Some);
+    }
+    if derived.is_torn_tail(segment, damage) {
+        return Ok(Some(trim(facts, segment, damage)));
+    }
+    let goes_on_at =
+        damage.resumes_at.or(segment.files.next_base_offset.filter(|_| damage.range.end == segment.size_bytes));
+    let ends_the_log = damage.range.end == segment.size_bytes
+        && segment.files.next_base_offset.is_none()
+        && facts.shutdown.was_closed()
+        && facts.losses.flushed_end.is_none();
+    let what = match damage.cause {
+        Cause::Stale if repeats_the_log(store, facts, segment, damage)? => "that repeat earlier batches",
+        Cause::Stale | Cause::Misplaced | Cause::Impossible => return Ok(None),
+        _ if goes_on_at.is_some() && goes_on_at == damage.expected_offset => "between batches that follow each other",
+        _ if ends_the_log && damage.lost_offsets(None).is_none() => "after the last batch",
+        _ => return Ok(None),
+    };
+    let description = format!("Remove {} at position {position} {what}.", counted(damage.size_bytes(), "byte"));
+    Ok(Some(((damage.range.clone(), Content::default()), Step::safe(path, description))))
+}
+
+/// Whether every stale batch also stands in its proper place.
+fn repeats_the_log(store: &Store, facts: &PartitionFacts, segment: &Segment, damage: &Damage) -> Result<bool, Reason> {
+    let path = facts.path_of(segment, Part::Log);
+    let source = store.open(&path).map_err(|cause| cannot_read(&path, &cause))?;
+    let window = crate::store::window::Window::new(&source);
+    let (log, mut position) = (Log::open(store, &facts.scan.partition_dir), damage.range.start);
+    while position < damage.range.end {
+        let started_at = position;
+        let mut stale = Header::parse(&window.peek::<HEADER_BYTES>(position));
+        let walked = log.walk(stale.last_offset, |_, _, item| {
+            let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
+            if (batch.header.last_offset, batch.header.crc, batch.header.length)
+                == (stale.last_offset, stale.crc, stale.length)
+            {
+                position += stale.size_bytes();
+                stale = Header::parse(&window.peek::<HEADER_BYTES>(position));
+            }
+            if position < damage.range.end && batch.header.last_offset < stale.last_offset {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        });
+        if walked.is_err() || position == started_at {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The larger the batch, the likelier that other damage passes for one flipped bit.
+pub fn flip_back(
+    store: &Store,
+    path: &Path,
+    (at, mask): (Position, u8),
+    batch_bytes: u64,
+) -> Result<Correction, Reason> {
+    let odds = (1 << 32) / (8 * batch_bytes);
+    let grade = if odds < SAFE_ODDS { Grade::Lossy } else { Grade::Safe };
+    let description = format!(
+        "Flip back one bit in byte {}. The CRC matches again. Chance of a false match: 1 in {}.",
+        grouped(at),
+        grouped(odds)
+    );
+    Ok((overwriting(at, vec![bytes_at(store, path, at..at + 1)?[0] ^ mask]), Step::new(grade, path, description)))
+}

@@ -1,0 +1,281 @@
+//! Decides, for each transaction that was open where batches were lost, whether its marker was
+//! among them and what it said. A lost abort exposes records, and a lost commit hides them.
+
+use std::collections::BTreeMap;
+
+use super::decision::{Decision, Question};
+use crate::facts::loss::Loss;
+use crate::facts::metadata::Metadata;
+use crate::facts::partition::PartitionFacts;
+use crate::format::batch::Header;
+use crate::format::control::{Marker, Outcome};
+use crate::format::names::Part;
+use crate::format::producer_snapshot::{self, ProducerEntry};
+use crate::format::txn_index::AbortedTxn;
+use crate::format::{Offset, OffsetRange, Timestamp};
+use crate::plan::action::Reason;
+use crate::plan::consent::Outcomes;
+use crate::scan::discover::PartitionPath;
+use crate::state::coordinator::{History, TransactionRecord, history};
+use crate::store::Store;
+use crate::words;
+
+/// By producer, in the log's order.
+pub type Events = BTreeMap<i64, Vec<Event>>;
+
+/// A marker, or a transaction's first batch after a marker or a loss.
+#[derive(Clone, Copy, Debug)]
+pub struct Event {
+    pub offset: Offset,
+    pub epoch: i16,
+    pub timestamp: Timestamp,
+    pub marker: Option<Marker>,
+}
+
+/// A marker to put at a lost offset.
+pub struct ReplacementMarker {
+    pub producer: (i64, i16),
+    pub marker: Marker,
+    pub timestamp: Timestamp,
+    pub source: &'static str,
+}
+
+/// What the partition's other files, the coordinator and the operator say.
+pub struct Evidence<'a> {
+    pub store: &'a Store,
+    pub facts: &'a PartitionFacts,
+    pub metadata: &'a Metadata,
+    pub coordinator_logs: Vec<&'a PartitionPath>,
+    pub given: &'a Outcomes,
+    pub aborted: Vec<AbortedTxn>,
+    pub snapshots: Vec<(Offset, Vec<ProducerEntry>)>,
+}
+
+/// One producer's events, and where the transaction in doubt stands among them.
+struct Doubt<'a> {
+    producer_id: i64,
+    open: Event,
+    /// The marker before the transaction, unless a loss lies between.
+    previous: Option<Event>,
+    later: &'a [Event],
+    history: &'a History,
+    bumps_epoch: bool,
+}
+
+enum Verdict {
+    GoesOn,
+    Ended(Outcome, Option<Offset>, &'static str),
+}
+
+impl Event {
+    pub fn of(batch: &Header, marker: Option<Marker>) -> Self {
+        Self { offset: batch.base_offset, epoch: batch.producer_epoch, timestamp: batch.max_timestamp, marker }
+    }
+}
+
+impl<'a> Evidence<'a> {
+    pub fn gather(
+        store: &'a Store,
+        facts: &'a PartitionFacts,
+        metadata: &'a Metadata,
+        coordinator_logs: Vec<&'a PartitionPath>,
+        given: &'a Outcomes,
+    ) -> Self {
+        let partition_dir = &facts.scan.partition_dir;
+        let orphans = partition_dir
+            .orphans
+            .iter()
+            .filter(|(_, part)| *part == Part::TxnIndex)
+            .map(|(offset, part)| partition_dir.numbered(*offset, *part));
+        let indexes = partition_dir
+            .segments
+            .iter()
+            .map(|files| partition_dir.path_of(files, Part::TxnIndex))
+            .chain(orphans)
+            .filter_map(|path| store.read(&path).ok());
+        let aborted = indexes
+            .flat_map(|index| AbortedTxn::parse_all(&index).filter(|entry| entry.version == 0).collect::<Vec<_>>())
+            .collect();
+        let read = |offset: &Offset| {
+            Some((
+                *offset,
+                producer_snapshot::parse(&store.read(&partition_dir.numbered(*offset, Part::ProducerSnapshot)).ok()?)
+                    .ok()?,
+            ))
+        };
+        Self {
+            store,
+            facts,
+            metadata,
+            coordinator_logs,
+            given,
+            aborted,
+            snapshots: partition_dir.producer_snapshots.iter().filter_map(read).collect(),
+        }
+    }
+
+    /// The markers that must stand in for lost ones, by offset.
+    pub fn replacement_markers(
+        &self,
+        events: &Events,
+        losses: &[Loss],
+    ) -> Result<BTreeMap<Offset, ReplacementMarker>, Reason> {
+        let mut replacement_markers = BTreeMap::new();
+        // A batch that is no marker cannot have been one.
+        let could_hold_marker = |loss: &&Loss| {
+            !loss.offsets.is_empty()
+                && loss
+                    .sole_batch()
+                    .is_none_or(|batch| batch.is_control() || batch.count <= 1 && batch.size_bytes() == 78)
+        };
+        let losses: Vec<_> = losses.iter().filter(could_hold_marker).map(|loss| loss.offsets.clone()).collect();
+        for (producer_id, events) in events {
+            self.follow(*producer_id, events, &losses, &mut replacement_markers)?;
+        }
+        Ok(replacement_markers)
+    }
+
+    fn follow(
+        &self,
+        producer_id: i64,
+        events: &[Event],
+        losses: &[OffsetRange],
+        replacement_markers: &mut BTreeMap<Offset, ReplacementMarker>,
+    ) -> Result<(), Reason> {
+        let history = std::cell::LazyCell::new(|| history(self.store, &self.coordinator_logs, producer_id));
+        let styles = commit_styles(events, losses);
+        // One answer cannot stand for several transactions.
+        let mut unaddressed = self.given.get(&(producer_id, None)).copied();
+        let (mut open, mut previous, mut coordinator_epoch) = (None, None, 0);
+        for (rank, event) in events.iter().enumerate() {
+            match event.marker {
+                Some(marker) => (open, previous, coordinator_epoch) = (None, Some(*event), marker.coordinator_epoch),
+                None => open = open.or(Some(*event)),
+            }
+            let later = &events[rank + 1..];
+            let after = &losses[losses.partition_point(|loss| loss.start < event.offset)..];
+            for loss in after.iter().take_while(|loss| later.first().is_none_or(|next| loss.start < next.offset)) {
+                let Some(first) = open else {
+                    previous = None;
+                    break;
+                };
+                let at_this_epoch = |record: &&TransactionRecord| record.producer_epoch == first.epoch;
+                let recorded =
+                    history.records.iter().find(at_this_epoch).map(|record| record.client_transaction_version >= 2);
+                let doubt = Doubt {
+                    producer_id,
+                    open: first,
+                    previous,
+                    later,
+                    history: &history,
+                    bumps_epoch: bumps_at(&styles, first.epoch) || recorded == Some(true),
+                };
+                let mut given =
+                    || self.given.get(&(producer_id, Some(first.offset))).copied().or_else(|| unaddressed.take());
+                let verdict = self.judge(&doubt, loss).or_else(|| Some(Verdict::Ended(given()?, None, "--outcome")));
+                let verdict = verdict.ok_or_else(|| self.ask(&doubt, loss))?;
+                let Verdict::Ended(outcome, known_offset, source) = verdict else { continue };
+                let is_free = |offset: &Offset| {
+                    !replacement_markers.contains_key(offset)
+                        && self.aborted.iter().all(|entry| entry.last_offset != *offset)
+                };
+                let offset = known_offset
+                    .or_else(|| (loss.start.0..loss.end.0).rev().map(Offset).find(is_free))
+                    .ok_or_else(|| self.ask(&doubt, loss))?;
+                // A higher epoch than the true marker's would fence the producer.
+                let epoch = if doubt.bumps_epoch { first.epoch.saturating_add(1) } else { first.epoch };
+                replacement_markers.insert(
+                    offset,
+                    ReplacementMarker {
+                        producer: (producer_id, epoch),
+                        marker: Marker { outcome, coordinator_epoch },
+                        timestamp: event.timestamp,
+                        source,
+                    },
+                );
+                (open, previous) = (None, None);
+            }
+        }
+        Ok(())
+    }
+
+    fn judge(&self, doubt: &Doubt, loss: &OffsetRange) -> Option<Verdict> {
+        let covers = |entry: &&AbortedTxn| {
+            entry.producer_id == doubt.producer_id
+                && (entry.first_offset..entry.last_offset).contains(&doubt.open.offset)
+        };
+        match self.aborted.iter().find(covers).map(|entry| entry.last_offset) {
+            Some(marker) if loss.contains(&marker) => {
+                return Some(Verdict::Ended(Outcome::Abort, Some(marker), "the .txnindex"));
+            }
+            Some(marker) if marker >= loss.end => return Some(Verdict::GoesOn),
+            _ => {}
+        }
+        let is_still_open = |entry: &ProducerEntry| {
+            entry.producer_id == doubt.producer_id
+                && (Offset::ZERO..=doubt.open.offset).contains(&entry.open_transaction_from)
+        };
+        let outlives_loss =
+            self.snapshots.iter().any(|(offset, entries)| *offset >= loss.end && entries.iter().any(is_still_open));
+        let continues = |next: &Event| {
+            doubt.bumps_epoch && Some(next.epoch) == doubt.open.epoch.checked_add(next.marker.is_some().into())
+        };
+        if outlives_loss || doubt.later.first().is_some_and(continues) {
+            return Some(Verdict::GoesOn);
+        }
+        let question = Question {
+            partition: &self.facts.name().partition,
+            epoch: doubt.open.epoch,
+            bumps_epoch: doubt.bumps_epoch,
+            previous_marker_at: doubt.previous.map(|marker| marker.timestamp),
+            next_marker_at: doubt.later.iter().find(|event| event.marker.is_some()).map(|marker| marker.timestamp),
+            one_machine: self.facts.replicas.is_sole()
+                && self.coordinator_logs.iter().all(|log| self.metadata.replicas(&log.name.partition).is_sole()),
+        };
+        question.put_to(doubt.history).map(|decision| match decision {
+            Decision::Pending => Verdict::GoesOn,
+            Decision::Made(outcome) => Verdict::Ended(outcome, None, "__transaction_state"),
+        })
+    }
+
+    fn ask(&self, doubt: &Doubt, loss: &OffsetRange) -> Reason {
+        let (id, first, lost) = (doubt.producer_id, doubt.open.offset, words::offsets(loss));
+        format!(
+            "Producer {id} has a transaction from offset {first} whose marker may have been at {lost}, and nothing here proves its outcome. \
+             Find out from the application, and add --outcome {id}@{first}=commit or --outcome {id}@{first}=abort."
+        )
+    }
+}
+
+/// For each commit with no loss before its marker: its epoch, and whether the marker has the next.
+fn commit_styles(events: &[Event], losses: &[OffsetRange]) -> Vec<(i16, bool)> {
+    let is_whole_commit = |[data, end]: &&[Event; 2]| {
+        let next_loss = losses.get(losses.partition_point(|loss| loss.start < data.offset));
+        data.marker.is_none()
+            && end.marker.is_some_and(|marker| marker.outcome == Outcome::Commit)
+            && next_loss.is_none_or(|loss| loss.start >= end.offset)
+    };
+    let style = |[data, end]: &[Event; 2]| (data.epoch, data.epoch.checked_add(1) == Some(end.epoch));
+    events.array_windows().filter(is_whole_commit).map(style).collect()
+}
+
+/// Only transactions v2 commits under a new epoch. A producer keeps its id when the cluster changes
+/// version, so a commit at a later epoch proves nothing.
+fn bumps_at(styles: &[(i16, bool)], epoch: i16) -> bool {
+    styles[..styles.partition_point(|(of, _)| *of <= epoch)].last().is_some_and(|(_, bumps)| *bumps)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_upgrade_to_transactions_v2_does_not_reach_back() {
+        let commit = Some(Marker { outcome: Outcome::Commit, coordinator_epoch: 0 });
+        let steps = [(0, None), (0, commit), (0, None), (1, None), (2, commit), (2, None)];
+        let event = |(offset, (epoch, marker))| Event { offset, epoch, timestamp: Timestamp(0), marker };
+        let events: Vec<_> = (0..).step_by(10).map(Offset).zip(steps).map(event).collect();
+        let styles = commit_styles(&events, &[Offset(21)..Offset(25), Offset(51)..Offset(55)]);
+        assert_eq!([0, 1, 2].map(|epoch| bumps_at(&styles, epoch)), [false, true, true]);
+    }
+}

@@ -1,0 +1,15 @@
+//! Repairs a log that has lost batches, in the best way that the operator allows: it corrects, restores from
+//! another replica, refetches or salvages.
+
+mod choose;
+mod correct;
+mod decision;
+mod keys;
+mod markers;
+mod refetch;
+mod replace;
+mod salvage;
+mod source_replica;
+
+pub use choose::{epochs_from_replica, log_start_from_replica, log_start_of_replica, repair, repair_head};
+pub use correct::{flip_back, trim};

@@ -1,0 +1,95 @@
+//! Truncates a follower back to its first loss, so that it fetches the rest from the leader.
+
+use crate::facts::loss::Loss;
+use crate::facts::partition::PartitionFacts;
+use crate::facts::{Fact, Unknown};
+use crate::format::Offset;
+use crate::format::checkpoint::encode_epochs;
+use crate::format::names::{self, CheckpointKind, Part};
+use crate::plan::action::{Action, Reason};
+use crate::plan::action::{Grade, Step};
+use crate::plan::actions::segment_files::{create_segment, remove_segment, splice_log};
+use crate::store::Store;
+use crate::store::content::Content;
+use crate::words::{self, shell_word};
+
+/// Without `first_loss`, the log's head is gone, and all of it is refetched.
+pub fn refetch(store: &Store, facts: &PartitionFacts, first_loss: Option<&Loss>) -> Result<Action, Reason> {
+    let (scan, name) = (&facts.scan, &facts.name().partition);
+    if facts.replicas.is_sole() {
+        return Err("--refetch has nothing to fetch from.".to_owned());
+    }
+    if facts.replicas == Fact::Unknown(Unknown::MetadataLogNotGiven) {
+        return Err(
+            "--refetch needs all of the node's directories, whose metadata log tells whether there are other replicas."
+                .to_owned(),
+        );
+    }
+    let log_start = facts.log_start.offset.max(scan.first_offset()).unwrap_or_default();
+    // A partial refetch can miss a tombstone that the leader has cleaned, and so revive its key.
+    let cut = first_loss.filter(|loss| !facts.may_be_compacted && loss.offsets.start > log_start);
+    let head = facts.entry(CheckpointKind::LogStart).unwrap_or_default();
+    let end = cut.map_or(if first_loss.is_some() { log_start } else { head }, |loss| loss.offsets.start);
+
+    let mut action = Action::default();
+    let is_dropped =
+        |base_offset| cut.is_none_or(|loss| base_offset > facts.scan.segments[loss.segment].files.base_offset);
+    scan.segments
+        .iter()
+        .filter(|segment| is_dropped(segment.files.base_offset))
+        .for_each(|segment| remove_segment(&mut action, facts, segment));
+    scan.partition_dir
+        .orphans
+        .iter()
+        .for_each(|(offset, part)| action.remove(scan.partition_dir.numbered(*offset, *part)));
+    let stale_snapshots = scan.partition_dir.producer_snapshots.iter().filter(|offset| cut.is_none() || **offset > end);
+    stale_snapshots.for_each(|offset| action.remove(scan.partition_dir.numbered(*offset, Part::ProducerSnapshot)));
+    match cut {
+        Some(loss) => splice_log(
+            &mut action,
+            store,
+            facts,
+            &facts.scan.segments[loss.segment],
+            vec![(loss.range.start..facts.scan.segments[loss.segment].size_bytes, Content::default())],
+        )?,
+        None => create_segment(&mut action, store, facts, end, Content::default()),
+    }
+    if !scan.epoch_entries().is_empty() {
+        let kept = scan
+            .epoch_entries()
+            .iter()
+            .filter(|entry| entry.start_offset < end && (cut.is_some() || facts.is_tiered()));
+        action.write(scan.partition_dir.path.join(names::EPOCHS), encode_epochs(&kept.copied().collect::<Vec<_>>()));
+    }
+    for kind in [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark] {
+        action.lower_entry(facts, kind, end);
+    }
+    if facts.entry(CheckpointKind::Cleaner).is_some() {
+        action.set_entry(facts.checkpoint_path(CheckpointKind::Cleaner), name, None);
+    }
+
+    let description = match cut {
+        Some(_) => format!("Truncate the log at offset {end}, so that the broker fetches the rest from the leader."),
+        None if facts.may_be_compacted => {
+            "Empty the log, so that the broker fetches all of it. Part of a compacted log could revive deleted keys."
+                .to_owned()
+        }
+        None => "Empty the log, so that the broker fetches all of it.".to_owned(),
+    };
+    let given_up = scan
+        .end_offset()
+        .filter(|old_end| *old_end > end)
+        .map(|old_end| format!("This replica gives up {}, intact records included.", words::offsets(&(end..old_end))));
+    let caution = format!(
+        "{} Go on only if another broker leads {name} now: `kafka-topics.sh --bootstrap-server \"$BROKER\" --describe --topic {}`",
+        facts.replicas.sentence(),
+        shell_word(&name.topic)
+    );
+    action.say(
+        Step::new(Grade::Refetch, &scan.partition_dir.path, description)
+            .giving_up(cut.map_or(Offset::MIN, |_| end)..Offset::MAX)
+            .caution(given_up)
+            .caution(caution),
+    );
+    Ok(action)
+}

@@ -1,0 +1,93 @@
+//! The actions, one file for each. The matches here are exhaustive, so a new [`Fix`] does not compile until it has
+//! its order and its action.
+
+mod checkpoint;
+pub mod clean_shutdown;
+mod context;
+mod entry;
+mod indexes;
+mod log;
+mod metadata_snapshot;
+mod overlap;
+mod producer_snapshot;
+pub mod recovery;
+mod rename_segments;
+mod segment_files;
+mod small_file;
+
+pub use context::{Context, Shared};
+
+use super::action::{Action, Reason};
+use crate::finding::{Finding, Fix, SmallFile};
+
+/// Each kind of file follows from the kinds before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    /// Which files make up the log.
+    Swaps,
+    SegmentNames,
+    Overlaps,
+    Batches,
+    LogHead,
+    /// Indexes, snapshots, epochs and checkpoints.
+    Derived,
+    /// Only now is it known whether the broker has lost records.
+    CleanShutdownFile,
+}
+
+pub fn order(fix: &Fix) -> Order {
+    match fix {
+        Fix::RemoveSwap | Fix::RemoveCleanShutdownFile => Order::Swaps,
+        Fix::RenameSegments => Order::SegmentNames,
+        Fix::RemoveOverlap { .. } => Order::Overlaps,
+        Fix::RepairLog | Fix::CorrectSnapshot(_) => Order::Batches,
+        Fix::RepairLogHead => Order::LogHead,
+        Fix::RebuildIndexes { .. }
+        | Fix::Write(..)
+        | Fix::Remove
+        | Fix::SnapshotAtEnd
+        | Fix::EpochsFromReplica
+        | Fix::LogStartFromReplica
+        | Fix::RebuildCheckpoint(_)
+        | Fix::SetEntry { .. } => Order::Derived,
+        Fix::EmptyCleanShutdownFile => Order::CleanShutdownFile,
+    }
+}
+
+pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, Reason> {
+    context.ensure_repairable()?;
+    match fix {
+        Fix::RenameSegments => rename_segments::rename(context.store, context.partition()?),
+        Fix::RemoveOverlap { later_segment } => overlap::remove(context.store, context.partition()?, *later_segment),
+        Fix::RepairLog => log::repair(context),
+        Fix::RepairLogHead => log::repair_head(context),
+        Fix::EpochsFromReplica => log::epochs_from_replica(context),
+        Fix::LogStartFromReplica => log::log_start_from_replica(context),
+        Fix::CorrectSnapshot(correction) => metadata_snapshot::correct(context.store, &finding.path, correction),
+        Fix::RebuildIndexes { segment } => indexes::rebuild(context.store, context.partition()?, *segment),
+        Fix::Write(file, bytes) => Ok(small_file::write(&finding.path, *file, bytes)),
+        Fix::Remove | Fix::RemoveSwap => Ok(small_file::remove(finding)),
+        Fix::SnapshotAtEnd => Ok(producer_snapshot::replace(context.partition()?, &finding.path)),
+        Fix::RebuildCheckpoint(kind) => checkpoint::rebuild(context, &finding.path, *kind),
+        Fix::SetEntry { kind, partition, offset, hides } => {
+            Ok(entry::set(context, &finding.path, (*kind, partition, *offset), hides.clone()))
+        }
+        Fix::EmptyCleanShutdownFile => Ok(clean_shutdown::empty(&finding.path)),
+        Fix::RemoveCleanShutdownFile => Ok(clean_shutdown::remove(&finding.path)),
+    }
+}
+
+/// Whether one action serves every finding of a partition that has this same fix.
+pub fn ignores_finding(fix: &Fix) -> bool {
+    matches!(fix, Fix::RenameSegments | Fix::RepairLog | Fix::RebuildIndexes { .. } | Fix::RebuildCheckpoint(_))
+}
+
+/// Whether the broker's recovery, and so `recover`, derives that file again.
+pub fn is_part_of_recovery(fix: &Fix) -> bool {
+    matches!(
+        fix,
+        Fix::RebuildIndexes { .. }
+            | Fix::SnapshotAtEnd
+            | Fix::Write(SmallFile::TxnIndex | SmallFile::ProducerSnapshot, _)
+    )
+}

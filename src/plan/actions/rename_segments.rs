@@ -1,0 +1,59 @@
+//! Gives misnamed segments their true base offsets, all at once, so that two can trade names.
+
+use std::collections::HashSet;
+
+use super::segment_files::indexes_for;
+use crate::facts::partition::PartitionFacts;
+use crate::format::Offset;
+use crate::format::names::Part;
+use crate::format::txn_index::AbortedTxn;
+use crate::plan::action::{Action, Reason, Step, content_of};
+use crate::scan::segment::Segment;
+use crate::store::Store;
+use crate::store::edit::{Edit, Stage};
+
+pub fn rename(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
+    let directory = &facts.scan.partition_dir;
+    let segments = facts.scan.segments.iter().zip(&facts.segments);
+    let moves: Vec<_> = segments.filter_map(|(segment, derived)| Some((segment, derived.true_base_offset?))).collect();
+    let (mut freed, mut taken) = (HashSet::new(), HashSet::new());
+    freed.extend(moves.iter().map(|(segment, _)| segment.files.base_offset));
+    let is_blocked = |(segment, to): &&(&Segment, Offset)| {
+        segment.files.is_swap() || !taken.insert(*to) || (facts.segment(*to).is_some() && !freed.contains(to))
+    };
+    if let Some((segment, to)) = moves.iter().find(is_blocked) {
+        return Err(format!("Segment {} belongs at offset {to}, where there is another.", segment.files.base_offset));
+    }
+    let (mut action, mut renames, mut indexes) = (Action::default(), Vec::new(), Vec::new());
+    let moving: HashSet<_> = moves
+        .iter()
+        .filter(|(segment, _)| has_own_txn_index(store, facts, segment))
+        .map(|(it, _)| it.files.base_offset)
+        .collect();
+    for (segment, to) in moves {
+        let (from, path) = (segment.files.base_offset, facts.path_of(segment, Part::Log));
+        indexes.push((to, indexes_for(store, facts, to, &content_of(store, &path)?)));
+        [Part::OffsetIndex, Part::TimeIndex].into_iter().for_each(|part| action.remove(directory.numbered(from, part)));
+        if moving.contains(&from) {
+            if !moving.contains(&to) {
+                action.remove(directory.numbered(to, Part::TxnIndex));
+            }
+            renames.push((directory.numbered(from, Part::TxnIndex), directory.numbered(to, Part::TxnIndex)));
+        }
+        action.say(Step::safe(&path, format!("Rename it to {}, and rebuild its indexes.", Part::Log.file_name(to))));
+        renames.push((path, directory.numbered(to, Part::Log)));
+    }
+    Edit::renames(&renames).into_iter().for_each(|edit| action.add(Stage::Logs, edit));
+    for (base_offset, rebuilt) in indexes {
+        action.write(directory.numbered(base_offset, Part::OffsetIndex), rebuilt.offset_index);
+        action.write(directory.numbered(base_offset, Part::TimeIndex), rebuilt.time_index);
+    }
+    Ok(action)
+}
+
+/// Whether the `.txnindex` was renamed along with the `.log`. It may know first offsets that no batch shows any more.
+fn has_own_txn_index(store: &Store, facts: &PartitionFacts, segment: &Segment) -> bool {
+    let Ok(index) = store.read(&facts.path_of(segment, Part::TxnIndex)) else { return false };
+    let offsets = segment.summary.first.map(|first| first.base_offset..segment.end_offset()).unwrap_or_default();
+    AbortedTxn::parse_all(&index).any(|entry| offsets.contains(&entry.last_offset))
+}

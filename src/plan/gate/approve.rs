@@ -1,0 +1,149 @@
+//! Applies the clauses to everything that a plan can affect.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::view::{Blame, Harm, View, Violation};
+use super::{records, start, transactions};
+use crate::finding::Effect;
+use crate::format::names::CheckpointKind;
+use crate::plan::action::{Grade, Step};
+use crate::plan::assessment::Assessment;
+use crate::plan::consent::Consent;
+use crate::store::overlay::Overlay;
+
+/// Edits that the gate has let through, and their description. Only this module can make one.
+pub struct Approved {
+    pub(super) overlay: Overlay,
+    pub(super) steps: Vec<Step>,
+}
+
+impl Approved {
+    pub fn overlay(&self) -> &Overlay {
+        &self.overlay
+    }
+
+    /// The lossy ones first.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    /// The plans of nodes that share no file.
+    pub fn join(parts: Vec<Self>) -> Self {
+        let (overlays, steps): (Vec<_>, Vec<_>) = parts.into_iter().map(|part| (part.overlay, part.steps)).unzip();
+        let mut steps = steps.concat();
+        steps.sort_by_key(|step| step.grade);
+        Self { overlay: Overlay::join(overlays), steps }
+    }
+}
+
+/// `after` is the node with `overlay`, and `steps` describe it.
+pub fn approve(
+    before: &Assessment,
+    after: &Assessment,
+    overlay: &Overlay,
+    steps: &[Step],
+    consent: &Consent,
+) -> Result<Approved, Vec<Violation>> {
+    if overlay.is_empty() {
+        return Ok(Approved { overlay: Overlay::default(), steps: Vec::new() });
+    }
+    let unconsented = steps.iter().filter(|step| !consent.allows(step.grade));
+    let violations: Vec<_> = unconsented
+        .map(|step| Violation { blame: Blame::Owner(step.owner.clone()), reason: step.needs_consent() })
+        .collect();
+    if !violations.is_empty() {
+        return Err(violations);
+    }
+    let mut all_steps = steps.to_vec();
+    let own = in_partitions(before, after, overlay, steps).into_iter().chain(start::compare(before, after, steps));
+    all_steps.extend(weigh(own, |path| Blame::Owner(path.to_owned()), consent)?);
+    let stated: std::collections::HashSet<_> = all_steps[steps.len()..].iter().map(|step| step.path.clone()).collect();
+    let elsewhere = once_unblocked(before, after).into_iter().filter(|(path, _)| !stated.contains(path));
+    all_steps.extend(weigh(elsewhere, |_| Blame::Unblocking, consent)?);
+    Ok(Approved { overlay: overlay.clone(), steps: all_steps })
+}
+
+/// A harm that the operator has allowed becomes a lossy step, so that the plan states it.
+fn weigh(
+    harms: impl Iterator<Item = (PathBuf, Harm)>,
+    blame: impl Fn(&Path) -> Blame,
+    consent: &Consent,
+) -> Result<Vec<Step>, Vec<Violation>> {
+    let (mut stated, mut violations) = (Vec::new(), Vec::new());
+    for (path, harm) in harms {
+        let reason = match harm {
+            Harm::AtNextStart(harm) if consent.allow_data_loss => {
+                stated.push(Step::new(Grade::Lossy, path, format!("After this plan, the next start would {harm}.")));
+                continue;
+            }
+            Harm::AtNextStart(harm) => format!(
+                "With this fixed, the next start would {harm} in {}. Repair that first, or use `repair --allow-data-loss`.",
+                path.display()
+            ),
+            Harm::Forbidden(harm) => format!("Not repaired: in {}, the fixes would {harm}.", path.display()),
+        };
+        violations.push(Violation { blame: blame(&path), reason });
+    }
+    if violations.is_empty() { Ok(stated) } else { Err(violations) }
+}
+
+/// Compares each partition with itself, as if the start reached it both times.
+fn in_partitions(before: &Assessment, after: &Assessment, overlay: &Overlay, steps: &[Step]) -> Vec<(PathBuf, Harm)> {
+    let mut steps_of: HashMap<&Path, Vec<&Step>> = HashMap::new();
+    steps.iter().for_each(|step| steps_of.entry(&step.owner).or_default().push(step));
+    let now: HashMap<_, _> = View::all(after).map(|view| (view.facts.path(), view)).collect();
+    let compare = |old: View| {
+        let path = old.facts.path();
+        let Some(new) = now.get(path).copied() else {
+            return Some((path.to_owned(), Harm::Forbidden("remove the partition".to_owned())));
+        };
+        let steps = steps_of.get(path).map_or(&[][..], Vec::as_slice);
+        let is_touched = overlay.changes_in(path).any(|change| change.changes_content)
+            || CheckpointKind::ALL.iter().any(|kind| old.facts.entry(*kind) != new.facts.entry(*kind))
+            || old.facts.log_dir.has_clean_shutdown_file() != new.facts.log_dir.has_clean_shutdown_file();
+        let harm = records::compare(old, new, steps)
+            .or_else(|| transactions::compare(old, new, steps).filter(|_| is_touched))
+            .or_else(|| unknown(new).filter(|_| is_touched))?;
+        Some((path.to_owned(), harm))
+    };
+    View::all(before).collect::<Vec<_>>().into_par_iter().filter_map(compare).collect()
+}
+
+/// A plan that lets a failing node start affects all of its partitions, and one that lets a log directory come
+/// online all of that directory's.
+fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)> {
+    let fails = |node: &Assessment| node.forecast.effects().any(|(_, effect)| effect.is_fatal());
+    if fails(after) {
+        return Vec::new();
+    }
+    let (node, lets_node_start) = (&after.facts, fails(before));
+    let is_unblocked = |log_dir: &Path| {
+        let is_offline = |node: &Assessment| node.forecast.offline_dirs.iter().any(|offline| offline == log_dir);
+        (lets_node_start || is_offline(before)) && !is_offline(after)
+    };
+    let in_partition =
+        |view: View| Some((view.facts.path().to_owned(), records::once_loaded(view).or_else(|| unknown(view))?));
+    let mut harms: Vec<_> =
+        View::all(after).filter(|view| is_unblocked(&view.facts.log_dir.dir.path)).filter_map(in_partition).collect();
+    // Files that belong to no node have no start to forecast.
+    let unblocked = node.log_dirs.iter().filter(|log_dir| is_unblocked(log_dir.path()) && node.given.id().is_some());
+    for log_dir in unblocked {
+        let is_partly_read =
+            !log_dir.scan.dir.is_complete || log_dir.partitions.len() < log_dir.scan.dir.partition_dirs.len();
+        if is_partly_read || (lets_node_start && (node.lacks_log_dirs || node.lacks_metadata_log())) {
+            let harm = "load partitions that were not given or not read, with unknown effect".to_owned();
+            harms.push((log_dir.path().to_owned(), Harm::AtNextStart(harm)));
+            break;
+        }
+    }
+    harms
+}
+
+/// What cannot be forecast counts as harm.
+fn unknown(view: View) -> Option<Harm> {
+    (view.effect == Some(Effect::Unknown) && view.facts.is_in_use())
+        .then(|| Harm::AtNextStart("have an effect that cannot be forecast".to_owned()))
+}

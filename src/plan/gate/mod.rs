@@ -1,0 +1,11 @@
+//! The one gate. It compares the forecasts before and after a plan, and returns the only type that `apply` accepts.
+//! `docs/repair.md` gives the five clauses that it enforces.
+
+mod approve;
+mod records;
+mod start;
+mod transactions;
+mod view;
+
+pub use approve::{Approved, approve};
+pub use view::{Blame, Violation};

@@ -1,0 +1,63 @@
+//! A plan leaves the start no worse: it stops no broker, and takes no complete replica out of an election.
+
+use std::path::PathBuf;
+
+use super::view::Harm;
+use crate::facts::partition::Shutdown;
+use crate::finding::Effect;
+use crate::forecast::election::{claims_every_record, lacks_records};
+use crate::format::names::CLEAN_SHUTDOWN_FILE;
+use crate::plan::action::Step;
+use crate::plan::assessment::Assessment;
+
+/// Each with the file or partition directory at fault.
+pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(PathBuf, Harm)> {
+    let mut harms = new_failures(before, after);
+    let node_is_complete = steps.iter().all(Step::loses_nothing)
+        && after.facts.absent.iter().all(|absent| absent.past_end.is_none())
+        && !after.facts.partitions.iter().zip(&after.forecast.loads).any(|(facts, load)| lacks_records(facts, load));
+    for (old, new) in before.facts.log_dirs.iter().zip(&after.facts.log_dirs) {
+        let was_false = before.facts.partitions_in(old).iter().any(|facts| facts.shutdown == Shutdown::Contradicted);
+        let gives_up_records = |step: &Step| step.leaves_replica_short() && step.owner.parent() == Some(new.path());
+        let is_newly_closed = new.scan.has_clean_shutdown_file() && !old.scan.has_clean_shutdown_file();
+        let is_recovered = after.facts.partitions_in(new).iter().all(|facts| {
+            !facts.name().is_checkpointed()
+                || (facts.shutdown.was_closed() && facts.scan.segments.iter().all(|segment| !segment.has_holes()))
+        });
+        let was_read = new.scan.dir.is_complete
+            && new.partitions.len() == new.scan.dir.partition_dirs.len()
+            && after.facts.unread_partition(new).is_none();
+        let harm = match (claims_every_record(&old.scan), claims_every_record(&new.scan)) {
+            _ if is_newly_closed && !(was_read && is_recovered) => {
+                "make the broker skip the recovery of a partition that needs it"
+            }
+            (true, false) if node_is_complete && !was_false => "take a complete replica out of the leader election",
+            (false, true) => "tell the controller that the broker shut down cleanly",
+            (_, true) if steps.iter().any(gives_up_records) => "leave a replica that has lost records eligible to lead",
+            _ => continue,
+        };
+        harms.push((new.path().join(CLEAN_SHUTDOWN_FILE), Harm::Forbidden(harm.to_owned())));
+    }
+    harms
+}
+
+/// A partition that already failed may fail at another of its files: one throw hides the next.
+fn new_failures(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)> {
+    let is_failure = |effect: &Effect| *effect != Effect::Unknown;
+    let owner_of = |path: &std::path::Path| {
+        let is_in_log_dir = after.facts.log_dirs.iter().any(|log_dir| path.parent() == Some(log_dir.path()));
+        path.parent().filter(|_| !is_in_log_dir).unwrap_or(path).to_owned()
+    };
+    let failed: std::collections::HashSet<_> =
+        before.forecast.effects().filter(|(_, effect)| is_failure(effect)).map(|(path, _)| owner_of(path)).collect();
+    let mut new: Vec<_> = after
+        .forecast
+        .effects()
+        .filter(|(path, effect)| is_failure(effect) && !failed.contains(&owner_of(path)))
+        .collect();
+    new.sort();
+    let describe = |(path, _): (&std::path::Path, _)| {
+        (owner_of(path), Harm::Forbidden(format!("make the next start fail at {}", path.display())))
+    };
+    new.into_iter().map(describe).collect()
+}

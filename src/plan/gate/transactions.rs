@@ -1,0 +1,88 @@
+//! A plan changes no transaction's outcome.
+
+use std::collections::{HashMap, HashSet};
+
+use super::view::{Harm, View, set};
+use crate::format::txn_index::AbortedTxn;
+use crate::format::{Offset, OffsetRange};
+use crate::plan::action::Step;
+
+pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
+    // What is truncated or copied over comes back from another replica, with its outcomes.
+    if !after.facts.is_in_use() || steps.iter().any(|step| step.gives_up.is_some() && step.lost.is_none()) {
+        return None;
+    }
+    let changed =
+        trusted_index(before, after).or_else(|| lost_abort(before, after)).or_else(|| ended(before, after))?;
+    Some(Harm::Forbidden(changed))
+}
+
+/// `read_committed` consumers follow the `.txnindex`, unless the start rebuilds it.
+fn trusted_index(before: View, after: View) -> Option<String> {
+    let is_trusted = |view: View, base_offset: Offset| {
+        let segments = &view.facts.scan.segments;
+        let number = segments.binary_search_by_key(&base_offset, |segment| segment.files.base_offset);
+        number.is_ok_and(|number| !view.load.segments[number].is_recovered) && !view.fails()
+    };
+    let had_holes = before.facts.scan.segments.iter().any(|segment| segment.has_holes());
+    let was_wrong = |base_offset: Offset| {
+        let is_faulty = before.facts.scan.producer_state.txn_index_faults.contains_key(&base_offset);
+        is_trusted(before, base_offset) && is_faulty && !had_holes
+    };
+    // Beside a gap, a true index looks wrong.
+    let has_gaps =
+        after.facts.losses.missing().next().is_some() || after.facts.segments.iter().any(|it| it.has_swapped_name);
+    let faults = after.facts.scan.producer_state.txn_index_faults.keys().filter(|_| !has_gaps);
+    let wrong = faults.copied().find(|base_offset| is_trusted(after, *base_offset) && !was_wrong(*base_offset))?;
+    Some(format!("leave segment {wrong} with a .txnindex that contradicts its markers"))
+}
+
+/// An abort that the `.txnindex` places in lost batches must stay an abort, of the same records.
+fn lost_abort(before: View, after: View) -> Option<String> {
+    let gaps = set(after.facts.scan.segments.iter().flat_map(|segment| segment.summary.salvaged.iter().cloned()));
+    if gaps.is_empty() {
+        return None;
+    }
+    let (lost, intact) = (set(before.facts.losses.offsets()), before.intact());
+    let key = |txn: &AbortedTxn| (txn.producer_id, txn.last_offset);
+    let now: HashMap<_, _> =
+        after.facts.scan.producer_state.aborted.iter().map(|txn| (key(txn), txn.first_offset)).collect();
+    // The cleaner may have removed its records, and a damaged entry may name any producer.
+    let writers: HashSet<_> = after.facts.scan.producer_state.at_end.iter().map(|entry| entry.producer_id).collect();
+    let has_records = |txn: &AbortedTxn| {
+        let is_remote = after.facts.is_tiered() && Some(txn.first_offset) < after.facts.scan.first_offset();
+        let is_live = Some(txn.first_offset) >= after.facts.log_start.offset && txn.first_offset < txn.last_offset;
+        (intact.contains(&txn.first_offset) || is_remote) && is_live && writers.contains(&txn.producer_id)
+    };
+    let is_changed = |txn: &&AbortedTxn| match now.get(&key(txn)) {
+        None => lost.contains(&txn.last_offset) && has_records(txn) && !after.facts.may_be_compacted,
+        Some(first) => {
+            let widened: OffsetRange = *first..txn.first_offset;
+            !widened.is_empty()
+                && txn.first_offset < txn.last_offset
+                && gaps.overlaps(&widened)
+                && intact.contains(&txn.first_offset)
+        }
+    };
+    let txn = before.facts.scan.producer_state.aborted.iter().find(is_changed)?;
+    Some(format!("change which records producer {} aborted at offset {}", txn.producer_id, txn.last_offset))
+}
+
+/// A transaction that is open, with nothing lost after its first batch, stays open.
+fn ended(before: View, after: View) -> Option<String> {
+    let (open_before, open_after) =
+        (*before.facts.open_transactions().known()?, *after.facts.open_transactions().known()?);
+    let is_in_doubt = before.facts.segments.iter().any(|it| it.has_swapped_name || it.overlap.is_some())
+        || before.facts.scan.producer_state.snapshots.iter().any(|snapshot| snapshot.disagreement.is_some());
+    let last_loss = before.facts.losses.inside.last().map(|loss| loss.offsets.end);
+    let still_open: HashSet<_> = open_after.iter().map(|open| open.producer_id).collect();
+    let mut certain = open_before.iter().filter(|open| !is_in_doubt && Some(open.first_offset) >= last_loss);
+    let forgotten = after.facts.log_dir.has_clean_shutdown_file()
+        && !before.facts.log_dir.has_clean_shutdown_file()
+        && after.facts.scan.producer_state.snapshots.is_empty();
+    let open = certain.find(|open| {
+        Some(open.first_offset) >= after.facts.log_start.offset
+            && (forgotten || !still_open.contains(&open.producer_id))
+    })?;
+    Some(format!("end the transaction that producer {} has open from offset {}", open.producer_id, open.first_offset))
+}

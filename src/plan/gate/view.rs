@@ -1,0 +1,116 @@
+//! One partition as the gate sees it, before or after a plan.
+
+use std::path::PathBuf;
+
+use rangemap::RangeSet;
+
+use crate::facts::partition::PartitionFacts;
+use crate::finding::Effect;
+use crate::forecast::load::Load;
+use crate::format::{Offset, OffsetRange};
+use crate::plan::action::Reason;
+use crate::plan::assessment::Assessment;
+
+pub type Offsets = RangeSet<Offset>;
+
+/// Why a plan is refused.
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub blame: Blame,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// The actions on this partition directory or file, or else those on the files of its log directory.
+    Owner(PathBuf),
+    /// The actions that let the broker start, or a log directory come online.
+    Unblocking,
+}
+
+/// What a plan would do wrong.
+pub enum Harm {
+    /// No flag allows it.
+    Forbidden(String),
+    /// `--allow-data-loss` allows it, and the plan then says so. The text follows "the next start would".
+    AtNextStart(String),
+}
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub facts: &'a PartitionFacts,
+    pub load: &'a Load,
+    /// The worst effect of a file in it.
+    pub effect: Option<Effect>,
+}
+
+impl<'a> View<'a> {
+    pub fn all(node: &'a Assessment) -> impl Iterator<Item = Self> {
+        let forecasts = node.forecast.loads.iter().zip(&node.forecast.partition_effects);
+        node.facts.partitions.iter().zip(forecasts).map(|(facts, (load, effect))| Self { facts, load, effect: *effect })
+    }
+
+    /// The offsets from each segment's first intact batch to its last, less what is lost between them.
+    pub fn intact(&self) -> Offsets {
+        let segments = &self.facts.scan.segments;
+        let in_segment = |(number, segment): (usize, &crate::scan::segment::Segment)| {
+            let mut own = set(segment.summary.first.map(|first| first.base_offset..segment.end_offset()));
+            let lost = self.facts.losses.in_segment(number).iter().map(|loss| &loss.offsets);
+            remove(&mut own, lost.chain(&segment.summary.salvaged).cloned());
+            own
+        };
+        segments.iter().enumerate().flat_map(in_segment).collect()
+    }
+
+    /// The intact offsets that no deletion has removed.
+    pub fn live(&self) -> Offsets {
+        let mut live = self.intact();
+        let deleted_below = self.facts.log_start.deleted_below().filter(|start| !self.is_beyond_end(*start));
+        remove(&mut live, deleted_below.map(|start| Offset::MIN..start));
+        live
+    }
+
+    /// The live offsets that the log still has after a start that loads it.
+    pub fn kept(&self) -> Offsets {
+        let (facts, load) = (self.facts, self.load);
+        if facts.assignment_at_start.known().is_some_and(|it| it.is_stray || it.has_other_topics_id) {
+            return Offsets::new();
+        }
+        let mut kept = self.live();
+        for (segment, outcome) in facts.scan.segments.iter().zip(&load.segments) {
+            let first = segment.summary.first.map_or(segment.files.base_offset, |first| first.base_offset);
+            let from = outcome.deletion.map(|_| first).or(outcome.cut.map(|(_, offset)| offset.max(first)));
+            remove(&mut kept, from.map(|from| from..segment.end_offset()));
+        }
+        let torn_swaps = facts.scan.partition_dir.swaps.iter().filter(|swap| swap.is_torn);
+        remove(
+            &mut kept,
+            torn_swaps.filter_map(|swap| Some(swap.end_offset..facts.segment(swap.base_offset)?.end_offset())),
+        );
+        remove(&mut kept, [Offset::MIN..load.log_start_offset, load.log_end_offset..Offset::MAX]);
+        kept
+    }
+
+    /// Whether loading it throws, so that the start changes none of its records.
+    pub fn fails(&self) -> bool {
+        self.effect.is_some_and(|effect| effect != Effect::Unknown)
+    }
+
+    /// A value outside the log proves nothing, unless the leader epochs give the same.
+    pub fn is_beyond_end(&self, start: Offset) -> bool {
+        let epochs_agree = self.facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == start);
+        Some(start) > self.facts.losses.flushed_end.or(self.facts.scan.end_offset()) && !epochs_agree
+    }
+}
+
+pub fn set(ranges: impl IntoIterator<Item = OffsetRange>) -> Offsets {
+    ranges.into_iter().filter(|range| !range.is_empty()).collect()
+}
+
+pub fn remove(offsets: &mut Offsets, ranges: impl IntoIterator<Item = OffsetRange>) {
+    ranges.into_iter().filter(|range| !range.is_empty()).for_each(|range| offsets.remove(range));
+}
+
+pub fn describe(offsets: &Offsets) -> String {
+    crate::words::some_of(offsets.iter().map(crate::words::offsets))
+}

@@ -1,0 +1,232 @@
+//! Puts a finding's consequence and remedy into words, and writes a finding as JSON.
+
+use std::path::Path;
+
+use serde::ser::SerializeStruct;
+
+use crate::finding::{Consequence, Effect, Finding, Remedy, Symptom};
+use crate::format::first_and_last;
+use crate::store::or_here;
+use crate::words::{self, counted, shell_path, shell_word};
+
+/// To follow "Next start:".
+pub fn next_start(consequence: &Consequence) -> String {
+    use Consequence::*;
+    let discarding = |records: &u64| match records {
+        0 => String::new(),
+        _ => format!(", discarding {}", counted(records, "intact record")),
+    };
+    match consequence {
+        Start(Effect::Exits) => "the broker exits.".into(),
+        Start(Effect::NeverServes) => "the broker starts, and never serves.".into(),
+        Start(Effect::OfflineAndExits) => "this log directory fails, and the broker exits.".into(),
+        Start(Effect::Offline) => "this log directory goes offline, with every partition in it.".into(),
+        Start(Effect::Unknown) | LogDirsNotGiven => "unknown.".into(),
+        Unnoticed(None) => "not noticed.".into(),
+        Unnoticed(Some(met)) => format!("not noticed. {}", symptom(*met)),
+        Truncated { at, is_log_end, discarded_records } => {
+            let what = if *is_log_end { "log" } else { "segment" };
+            format!("the {what} is truncated at offset {at}{}.", discarding(discarded_records))
+        }
+        LogEndFalls { to, discarded_records } => {
+            format!("the log ends at {to}{}, and later offsets are issued again.", discarding(discarded_records))
+        }
+        LogEndJumps(to) => format!("the log end jumps to {to}."),
+        LogStartsAt(offset) => format!("the log starts at offset {offset}."),
+        SegmentDeleted => "this segment is deleted.".into(),
+        DeletedAfterTruncation => "deleted, because an earlier segment is truncated.".into(),
+        EverySegmentDeleted { discarded_records } => {
+            format!("every segment is deleted{}.", discarding(discarded_records))
+        }
+        RetentionDeletes { records } => {
+            format!("the segment looks decades old, and retention deletes its {}.", counted(records, "record"))
+        }
+        SwapReplacesSegment { discarded_records } => {
+            format!("it replaces that segment{}.", discarding(discarded_records))
+        }
+        SwapFinished => "the swap is finished.".into(),
+        FileDeleted => "deleted.".into(),
+        IndexRebuilt => "rebuilt.".into(),
+        SegmentRecovered => "the segment is recovered, which rebuilds its indexes.".into(),
+        ProducerSnapshotDeleted => "deleted if it is needed, and the log is replayed instead.".into(),
+        ProducerSnapshotTrusted => "trusted, if it is the newest snapshot that is loaded.".into(),
+        TransactionForgotten => "the transaction is forgotten, and read_committed consumers get its records.".into(),
+        RemoteSegmentsDeleted => {
+            "once this broker leads, it deletes the remote segments of every earlier epoch.".into()
+        }
+        RemoteRecordsReturnOrAreDeleted(offsets) => format!(
+            "if {} were deleted, what the remote tier still holds of them can be read again. If not, the epoch file has lost \
+             entries, and the broker deletes the remote segments of those epochs once it leads.",
+            words::offsets(offsets)
+        ),
+        DeletedRecordsReturn(Some(offsets)) => format!("the deleted {} can be read again.", words::offsets(offsets)),
+        DeletedRecordsReturn(None) => "ignored. Records removed by DeleteRecords reappear.".into(),
+        CheckpointAccepted => "accepted as it is.".into(),
+        CheckpointLowered => "lowered.".into(),
+        CheckpointNotReadYet => "not read until the log directory gets a partition.".into(),
+        EverySegmentRecovered => "ignored. After a crash, every segment in the log directory is recovered.".into(),
+        CleanerDies => "the cleaner thread dies, and no topic is compacted.".into(),
+        RecoveryReads { bytes } => format!("its recovery reads {}.", words::size(*bytes)),
+        RecoverySkipped { discarded_records } => format!(
+            "nothing is recovered, segments look decades old, and retention deletes {} at once.",
+            counted(discarded_records, "record")
+        ),
+        TakenAsCleanShutdown => "taken as a clean shutdown.".into(),
+        ElectedWithoutRecords => "this replica can be elected, and its peers then truncate their logs to match.".into(),
+        RenamedToStray { is_created_again: true } => {
+            "the directory is renamed to -stray, and the partition starts empty.".into()
+        }
+        RenamedToStray { is_created_again: false } => "the directory is renamed to -stray.".into(),
+        NotServed => "the partition is not served.".into(),
+        StartsEmpty => "the broker creates empty logs in their place.".into(),
+        DirectoryDeleted => "the directory is deleted.".into(),
+        DirectoryUnused => "no client reads this directory.".into(),
+        VoteForgotten => "the node goes on from the log's epoch, without its vote.".into(),
+        MetadataForgotten => "what no snapshot covers is forgotten, unless another controller has it.".into(),
+        SnapshotNotLoaded => "not read, since a newer snapshot exists.".into(),
+        SnapshotTakenAsComplete => "taken as complete. Whatever is missing from it is forgotten.".into(),
+        OnlyControllersRead => "a controller reads it, and a broker does not.".into(),
+        DependsOnNodeId { registered, stored } => format!(
+            "as node {registered}, the broker exits. As node {stored}, it renames every partition that is not assigned to that id to -stray."
+        ),
+        OfflineIfRunAsOwner => {
+            "if the broker runs as that owner, the log directory goes offline once it opens such a file.".into()
+        }
+    }
+}
+
+fn symptom(symptom: Symptom) -> String {
+    match symptom {
+        Symptom::Harmless => "It does no harm.".into(),
+        Symptom::ConsumersStop(offset) => format!("Consumers and followers stop or skip at offset {offset}."),
+        Symptom::ConsumersSkip => "Consumers skip them.".into(),
+        Symptom::WrongEpochReplicated => "Followers copy the wrong epoch.".into(),
+        Symptom::WrongTruncation => "After a leader change, replicas can be truncated at the wrong offset.".into(),
+        Symptom::WrongSegmentRead => "Reads by offset go to the wrong segment.".into(),
+        Symptom::WrongLookupByOffset => "Seeks into this segment can skip records.".into(),
+        Symptom::WrongLookupByTime => {
+            "Lookups by time can skip records, and retention can misjudge the segment's age.".into()
+        }
+        Symptom::WrongTransactionOutcome => {
+            "read_committed consumers can get aborted records, or miss committed ones.".into()
+        }
+    }
+}
+
+/// To follow "Fix:".
+pub fn remedy(finding: &Finding) -> String {
+    use Remedy::*;
+    let dirs = finding.log_dirs.iter().flat_map(|dirs| dirs.iter());
+    let dirs = dirs.map(|dir| shell_path(or_here(dir))).collect::<Vec<_>>().join(" ");
+    let pair = |[one, other]: &[std::path::PathBuf; 2]| format!("{} {}", shell_path(one), shell_path(other));
+    const LAST_RESORT: &str = "--from-replica DIR, or for the last replica --allow-data-loss --last-copy";
+    match &finding.remedy {
+        Usual if finding.fix.is_some() => format!("`kafsck repair {dirs}`"),
+        Usual => finding.code.entry().fix.into(),
+        Nothing => "Nothing is needed".into(),
+        CheckEverything => format!("`kafsck check {dirs}` reads everything, and tells more"),
+        RestoreOrSalvage => {
+            format!(
+                "Restore a backup with --from-replica, or keep what is intact: `kafsck repair --allow-data-loss {dirs}`"
+            )
+        }
+        RefetchOrRestore(partition) => {
+            let topic = shell_word(format!("--topic={}", globset::escape(&partition.to_string())));
+            format!(
+                "If another broker is its leader, `kafsck repair --refetch {topic} {dirs}`. Otherwise use {LAST_RESORT}"
+            )
+        }
+        GiveMetadataLog => {
+            format!(
+                "Check all of the node's directories, the metadata log's included. If that log is lost, use {LAST_RESORT}"
+            )
+        }
+        RemoveBatch => format!("`kafsck repair --deep --allow-data-loss {dirs}` removes the batch"),
+        RestoreFirstSegments => {
+            format!("Put the segments back. If they were deleted on purpose, `kafsck repair --allow-data-loss {dirs}`")
+        }
+        KeepDeleted => format!("`kafsck repair --allow-data-loss {dirs}` keeps them deleted"),
+        ConfirmLogStart => {
+            "If DeleteRecords removed the records up to there, the start does the right thing. Otherwise take \
+                            the entry from another replica"
+                .into()
+        }
+        LogStartFromReplica => format!(
+            "`kafsck repair --from-replica DIR {dirs}` takes both from another replica. Without one, `kafsck dump --records` \
+             on __remote_log_metadata shows which remote segments are live, and their epochs"
+        ),
+        EpochsFromReplica => format!(
+            "A rebuild would omit the remote epochs, and the broker would then delete those remote segments. Take another \
+             replica's file: `kafsck repair --from-replica DIR {dirs}`. Without one, write it by hand: a line `0`, the number \
+             of epochs, and a line `EPOCH OFFSET` with the lowest offset of each. `kafsck dump` shows the local ones, and on \
+             __remote_log_metadata the remote ones, as segmentLeaderEpochs"
+        ),
+        CompareSegments(paths) => format!(
+            "`kafsck repair {dirs}` removes batches that both have. If they differ, compare them with `kafsck dump {}`, and \
+             move the one that does not belong out of the directory",
+            pair(paths)
+        ),
+        CompareSwap => "That segment may not be complete either. Compare both with `kafsck dump`".into(),
+        ComparePartitions(paths) => {
+            format!("`kafsck compare {}` shows the better one. Move the other out of its log directory", pair(paths))
+        }
+        MoveOut(path) => format!("Move it out: {}", move_out(path)),
+        MoveOutUnusedPartition(path) => format!("Its partition is no longer served from here: {}", move_out(path)),
+        MoveOutSnapshot => format!("The log and the other snapshots hold the same state: {}", move_out(&finding.path)),
+        MoveOutQuorumState => format!(
+            "{} lets the node start. Among several voters, start it only after the others have a leader",
+            move_out(&finding.path)
+        ),
+        CopyTopicId => "Copy the file from another partition of the same topic".into(),
+        WriteTopicId(id) => format!(
+            "If these records do belong to today's topic: `printf 'version: 0\\ntopic_id: {id}' > {}`",
+            shell_path(&finding.path)
+        ),
+        FindHangingTransactions => format!("Nothing, unless it hangs: `kafsck transactions {dirs}`"),
+        RejoinQuorum(log) => format!(
+            "If a majority of the other controllers is up and has a leader, move the segments and snapshots out of {}, keep \
+             quorum-state, and start: the node fetches them again. If not, `kafsck compare` finds the best replica. A sole \
+             controller needs a backup",
+            shell_path(log)
+        ),
+        StartAfterOtherVoters => {
+            "A voter could vote twice in one epoch. Start it only after the other voters have a leader".into()
+        }
+        SetMetadataLogDir => {
+            "Set metadata.log.dir to the directory that holds it. Without that, the first of log.dirs counts".into()
+        }
+        FinishOrUndo(Some(journal)) => {
+            format!("Run the same command again to finish it, or `kafsck undo {}`", shell_path(journal))
+        }
+        FinishOrUndo(None) => {
+            "Run the same command again to finish it, or undo its journal, by default the newest kafsck-N.journal"
+                .into()
+        }
+        ChangeOwner { log_dir, uid, gid } => {
+            let dir = shell_path(log_dir);
+            format!("`chown -R {uid}:{gid} {dir}`, then `find {dir} ! -name '*.checkpoint' -exec chmod u+rw {{}} +`")
+        }
+    }
+}
+
+/// Into a new directory, where it cannot replace a file of the same name.
+fn move_out(path: &Path) -> String {
+    format!("`mv {} \"$(mktemp -d ~/kafsck.XXXXXX)\"`", shell_path(path))
+}
+
+impl serde::Serialize for Finding {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_struct("Finding", 9)?;
+        object.serialize_field("code", self.code())?;
+        object.serialize_field("severity", &self.severity)?;
+        object.serialize_field("path", &self.path.to_string_lossy())?;
+        object
+            .serialize_field("related", &self.related.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>())?;
+        object.serialize_field("position", &self.position())?;
+        object.serialize_field("offsets", &self.offsets.as_ref().map(first_and_last))?;
+        object.serialize_field("message", &self.message)?;
+        object.serialize_field("next_start", &self.consequence.as_ref().map(next_start))?;
+        object.serialize_field("remedy", &remedy(self))?;
+        object.end()
+    }
+}
