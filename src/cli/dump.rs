@@ -13,7 +13,7 @@ use super::options::{Format, Reading, say_live};
 use crate::error::{Error, Result};
 use crate::format::message::Secrets;
 use crate::format::{Offset, OffsetRange, Position, Timestamp};
-use crate::inspect::{EVERY_OFFSET, Excerpt, FileKind, Input, Remark, Selection};
+use crate::inspect::{EVERY_OFFSET, Excerpt, FileKind, Input, Selection, findings};
 use crate::render::dump::{INTERNAL_TOPICS, Internal, Printer, unusable_filter};
 use crate::scan::discover;
 use crate::store::Store;
@@ -164,7 +164,7 @@ impl Dump {
             Input::Batches(batches) => selection.walk(store, batches, &mut |path, it| printer.event(path, topic, it)),
             Input::File { path, kind, base_offset } => match store.read(path) {
                 Ok(file) => printer.file(path, (*kind, *base_offset), &file, selection),
-                Err(cause) => printer.remark(path, &Remark::unreadable(&cause)),
+                Err(cause) => printer.finding(&findings::unreadable(path, &cause)),
             },
         }
     }

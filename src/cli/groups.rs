@@ -7,11 +7,11 @@ use clap::{Args, ValueEnum};
 use super::options::{Paths, Reading};
 use super::{Status, print};
 use crate::error::Result;
+use crate::finding::Severity;
+use crate::inspect::lag;
+use crate::inspect::nodes::GivenNodes;
 use crate::render::groups;
 use crate::render::text::inert;
-use crate::state::caveat::Weight;
-use crate::state::cluster::Cluster;
-use crate::state::lag;
 use crate::words::shell_word;
 
 const EXAMPLES: &str = "\
@@ -52,11 +52,11 @@ enum Format {
 impl Groups {
     pub fn run(self) -> Result<Status> {
         let (store, nodes) = self.paths.open(self.reading.store())?;
-        let cluster = Cluster::read(&store, &nodes, None)?;
-        let mut found = lag::Groups::read(&cluster, &self.group);
+        let given = GivenNodes::read(&store, &nodes, None)?;
+        let mut found = lag::Groups::read(&given, &self.group);
         let (is_csv, is_one_group) = (self.format == Format::Csv, self.group.len() == 1);
         if !is_csv {
-            found.measure_lag(&cluster);
+            found.measure_lag(&given);
         }
         print(|out| match self.format {
             Format::Text => groups::text(out, &found),
@@ -65,7 +65,7 @@ impl Groups {
         })?;
         let left_out = if is_csv { groups::left_out_of_csv(&found, is_one_group) } else { Default::default() };
         // The CSV cannot say that it is partial, so standard error does.
-        if is_csv && (!found.coverage.is_complete() || found.offsets.is_empty() || !found.unfound.is_empty()) {
+        if is_csv && (!found.coverage.is_complete() || found.offsets.is_empty() || !found.not_found.is_empty()) {
             let _ = groups::summary(&mut io::stderr(), &found);
         }
         for group in &left_out {
@@ -76,6 +76,6 @@ impl Groups {
             };
             let _ = writeln!(io::stderr(), "kafsck: left out offsets of \"{}\", {advice}", inert(group));
         }
-        Ok(Status::errors_if(!found.coverage.with(Weight::Damage).is_empty() || !left_out.is_empty()))
+        Ok(Status::errors_if(!found.coverage.with(Severity::Error).is_empty() || !left_out.is_empty()))
     }
 }

@@ -1,25 +1,24 @@
 //! `kafsck metadata`.
 
-use std::io::ErrorKind;
-
 use clap::Args;
 use globset::Glob;
 
 use super::options::{self, Format, Paths, Reading};
 use super::{Status, print};
 use crate::error::{Error, Result};
+use crate::facts::options::Extent;
+use crate::facts::partition::PartitionFacts;
+use crate::finding::Severity;
 use crate::format::Offset;
 use crate::format::message::Secrets;
 use crate::format::names::{METADATA_TOPIC, QUORUM_STATE};
 use crate::format::quorum_state::QuorumState;
+use crate::inspect::nodes::GivenNodes;
 use crate::render::metadata::{self, View};
-use crate::scan::discover::PartitionPath;
 use crate::scan::given::Node;
 use crate::scan::partition_dir::PartitionDir;
-use crate::scan::tail::{Tail, WithoutSnapshot};
-use crate::state::caveat::Weight;
-use crate::state::cluster::{Cluster, MetadataLog};
-use crate::store::Store;
+use crate::scan::stored::Stored;
+use crate::state::replay::Replay;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,14 +53,16 @@ pub struct Metadata {
 impl Metadata {
     pub fn run(self) -> Result<Status> {
         let (store, nodes) = self.paths.open(self.reading.store())?;
-        let cluster = Cluster::read(&store, &nodes, self.at)?;
-        let log = cluster.metadata.as_ref().ok_or_else(|| no_log(&nodes))?;
-        self.at.map_or(Ok(()), |at| must_reach(log, at))?;
+        let given = GivenNodes::read(&store, &nodes, self.at)?;
+        let (log, replay) = given.metadata_log.as_ref().zip(given.replay()).ok_or_else(|| no_log(&nodes))?;
+        self.at.map_or(Ok(()), |at| must_reach(&log.partition_dir, replay, at))?;
+        let facts = given.facts(&log.replica, Extent::Tail);
         let view = View {
-            cluster_id: cluster.id,
+            cluster_id: given.cluster_id,
             log,
-            quorum_state: quorum_state(&store, &log.partition_dir),
-            log_end_offset: log_end_offset(&store, &log.partition_dir),
+            replay,
+            quorum_state: quorum_state(&facts),
+            log_end_offset: facts.scan.end_offset(),
             topics: options::globs(&self.topic)?,
             secrets: Secrets::shown_if(self.show_secrets),
         };
@@ -69,7 +70,7 @@ impl Metadata {
             Format::Text => metadata::text(out, &view),
             Format::Json => metadata::json(out, &view),
         })?;
-        Ok(Status::errors_if(log.replay.caveats.has(Weight::Damage) || log.replay.contradiction.is_some()))
+        Ok(Status::errors_if(replay.caveats.has(Severity::Error) || replay.contradiction.is_some()))
     }
 }
 
@@ -85,8 +86,7 @@ fn no_log(nodes: &[Node]) -> Error {
 }
 
 /// An offset that the log never had, or no longer has, is a mistake and not damage.
-fn must_reach(log: &MetadataLog, at: Offset) -> Result<()> {
-    let (partition_dir, replay) = (&log.partition_dir, &log.replay);
+fn must_reach(partition_dir: &PartitionDir, replay: &Replay, at: Offset) -> Result<()> {
     let has_start = partition_dir.segments.first().is_some_and(|first| first.base_offset == Offset::ZERO);
     let oldest = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset).find(|offset| *offset > Offset::ZERO);
     match oldest {
@@ -100,15 +100,10 @@ fn must_reach(log: &MetadataLog, at: Offset) -> Result<()> {
     }
 }
 
-fn quorum_state(store: &Store, partition_dir: &PartitionDir) -> std::result::Result<QuorumState, String> {
-    match store.read(&partition_dir.path.join(QUORUM_STATE)) {
-        Ok(file) => QuorumState::parse(&file).map_err(|why| format!("{QUORUM_STATE} is malformed: {why}")),
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Err(format!("there is no {QUORUM_STATE}")),
-        Err(cause) => Err(format!("{QUORUM_STATE} cannot be read: {cause}")),
+fn quorum_state(facts: &PartitionFacts) -> std::result::Result<QuorumState, String> {
+    match &facts.scan.quorum_state {
+        Stored::Read(parsed) => parsed.clone().map_err(|why| format!("{QUORUM_STATE} is malformed: {why}")),
+        Stored::Absent => Err(format!("there is no {QUORUM_STATE}")),
+        Stored::Unreadable(failure) => Err(format!("{QUORUM_STATE} cannot be read: {}", failure.reason)),
     }
-}
-
-fn log_end_offset(store: &Store, partition_dir: &PartitionDir) -> Option<Offset> {
-    let at = PartitionPath { path: partition_dir.path.clone(), name: partition_dir.name.clone(), only_file: None };
-    Tail::read(store, &at, WithoutSnapshot::LeaveUnknown).ok()?.end_offset
 }

@@ -6,10 +6,10 @@ use super::options::{Format, Paths, Reading, Topics};
 use super::{Status, print};
 use crate::error::Result;
 use crate::facts::options::Options;
+use crate::finding::Severity;
+use crate::inspect::nodes::GivenNodes;
+use crate::inspect::transactions::{self, Verdict};
 use crate::render;
-use crate::state::caveat::Weight;
-use crate::state::cluster::Cluster;
-use crate::state::transactions::{self, Verdict};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,14 +37,14 @@ impl Transactions {
     pub fn run(self) -> Result<Status> {
         let (store, nodes) = self.paths.open(self.reading.store())?;
         let wanted = Options { topics: self.topics.resolve(&nodes)?, ..Options::default() };
-        let cluster = Cluster::read(&store, &nodes, None)?;
-        let found = transactions::Transactions::read(&cluster, |name| wanted.covers_name(name));
+        let given = GivenNodes::read(&store, &nodes, None)?;
+        let found = transactions::Transactions::read(&given, |name| wanted.covers_name(name));
         print(|out| match self.format {
             Format::Text => render::transactions::text(out, &found),
             Format::Json => render::transactions::json(out, &found),
         })?;
-        let is_damaged = found.caveats.has(Weight::Damage)
-            || found.coverage.is_some_and(|coverage| !coverage.with(Weight::Damage).is_empty());
+        let is_damaged = found.caveats.has(Severity::Error)
+            || found.coverage.is_some_and(|coverage| !coverage.with(Severity::Error).is_empty());
         Ok(Status::errors_if(is_damaged || found.open.iter().any(|open| matches!(open.verdict, Verdict::Hanging(_)))))
     }
 }

@@ -4,6 +4,7 @@
 //! in pairs. Offsets that they cannot prove equal are read again if both replicas are on disk here.
 
 pub mod digest;
+mod losses;
 pub mod node;
 pub mod offset_set;
 mod pair;

@@ -2,21 +2,22 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::summarizer;
 use super::summary::{ReplicaSummary, Voter};
+use crate::facts::metadata::Metadata;
 use crate::facts::options::Options;
+use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
-use crate::format::names::{self, PartitionDirKind, TopicPartition};
-use crate::format::quorum_state::QuorumState;
+use crate::format::names::{PartitionDirKind, TopicPartition};
 use crate::scan::directory::LogDirScan;
 use crate::scan::discover::PartitionPath;
 use crate::scan::given::Node;
 use crate::scan::node::each_partition_dir;
-use crate::scan::partition_dir::PartitionDir;
-use crate::state::replay::{Replay, replay};
+use crate::state::replay::Replay;
 use crate::store::Store;
 
 #[derive(Clone, Debug)]
@@ -56,30 +57,26 @@ pub fn read(store: &Store, nodes: &[(PathBuf, Node)], digests: &[NodeSummary], o
         digest_offsets.entry(&summary.name).or_default().extend(summary.sums.iter().map(|sum| sum.through));
     }
     digest_offsets.values_mut().for_each(|offsets| offsets.sort_unstable());
-    let replay_of = |node: &Node| Some(replay(store, &PartitionDir::read(store, node.metadata_log()?).ok()?, None));
-    let replays: Vec<_> = nodes.par_iter().map(|(_, node)| replay_of(node)).collect();
-    let mut replay_by_dir = HashMap::new();
-    for ((_, node), replay) in nodes.iter().zip(&replays) {
-        replay_by_dir.extend(node.dirs.iter().filter_map(|dir| Some((&dir.path, replay.as_ref()?))));
-    }
-    let dirs = nodes.iter().flat_map(|(_, node)| &node.dirs);
-    let directories: Vec<_> = dirs.map(|dir| LogDirScan::read(store, dir)).collect();
+    let metadata: Vec<_> = nodes.par_iter().map(|(_, node)| Metadata::read(store, node)).collect();
+    let dirs = || {
+        nodes.iter().zip(&metadata).flat_map(|((_, node), metadata)| node.dirs.iter().map(move |dir| (dir, metadata)))
+    };
+    let directories: Vec<_> = dirs().map(|(dir, _)| LogDirScan::read(store, dir)).collect();
+    let shared =
+        dirs().zip(&directories).map(|((dir, metadata), scan)| (&dir.path, (Arc::new(scan.clone()), metadata)));
+    let by_path: HashMap<_, _> = shared.collect();
     let read_replica = |directory: &LogDirScan, at: &PartitionPath| {
         // A directory that is being moved or removed is not a replica, unless it was named.
         if !options.covers(at) || (directory.dir.is_complete && at.name.kind != PartitionDirKind::Live) {
             return None;
         }
-        let (name, replay) = (&at.name.partition, replay_by_dir.get(&directory.dir.path).copied());
-        let is_compacted = is_compacted(&name.topic, directory, replay);
-        let mut summary = summarizer::summarize(
-            store,
-            directory,
-            at,
-            is_compacted,
-            digest_offsets.get(name).map_or(&[], Vec::as_slice),
-        );
-        if let Some(replay) = replay.filter(|_| at.name.is_metadata_log()) {
-            add_quorum(&mut summary, store, directory, at, replay);
+        let (log_dir, metadata) = &by_path[&directory.dir.path];
+        let read_facts =
+            |extent| PartitionFacts::read(store, log_dir, at, metadata, &Options { extent, ..Options::default() });
+        let digest_offsets = digest_offsets.get(&at.name.partition).map_or(&[][..], Vec::as_slice);
+        let (mut summary, facts) = summarizer::summarize(store, read_facts, digest_offsets);
+        if let Some(replay) = metadata.replay.as_ref().filter(|_| at.name.is_metadata_log()) {
+            add_quorum(&mut summary, &facts, replay);
         }
         Some(Replica { summary, partition_dir: Some(at.clone()) })
     };
@@ -93,29 +90,13 @@ pub fn read(store: &Store, nodes: &[(PathBuf, Node)], digests: &[NodeSummary], o
     nodes.iter().map(summary).collect()
 }
 
-fn is_compacted(topic: &str, directory: &LogDirScan, replay: Option<&Replay>) -> bool {
-    let node_id = directory.dir.meta().and_then(|meta| meta.node_id).unwrap_or(-1);
-    let policy = replay.and_then(|replay| replay.image.setting(topic, node_id, "cleanup.policy", "log.cleanup.policy"));
-    let has_policy = policy.is_some_and(|policy| policy.contains("compact"));
-    [names::OFFSETS_TOPIC, names::TRANSACTIONS_TOPIC].contains(&topic) || (has_policy && topic != names::METADATA_TOPIC)
-}
-
-fn add_quorum(
-    summary: &mut ReplicaSummary,
-    store: &Store,
-    directory: &LogDirScan,
-    at: &PartitionPath,
-    replay: &Replay,
-) {
+fn add_quorum(summary: &mut ReplicaSummary, facts: &PartitionFacts, replay: &Replay) {
     summary.snapshot = replay.snapshot;
-    summary.directory_id = directory.dir.meta().and_then(|meta| meta.directory_id);
-    for (&node_id, voter) in &replay.image.voter_details {
-        summary.voters.push(Voter { node_id, directory_id: Some(voter.directory_id).filter(|id| !id.is_reserved()) });
-    }
-    if summary.voters.is_empty() {
-        let state = QuorumState::parse(&store.read(&at.path.join(names::QUORUM_STATE)).unwrap_or_default());
-        let listed = state.into_iter().flat_map(|state| state.voters).flatten();
-        summary.voters.extend(listed.map(|node_id| Voter { node_id, directory_id: None }));
+    summary.directory_id = facts.log_dir.dir.meta().and_then(|meta| meta.directory_id);
+    let quorum_state = facts.scan.quorum_state.get().and_then(|state| state.as_ref().ok());
+    for &node_id in replay.image.voter_ids(quorum_state).unwrap_or_default() {
+        let directory_id = replay.image.voter_details.get(&node_id).map(|voter| voter.directory_id);
+        summary.voters.push(Voter { node_id, directory_id: directory_id.filter(|id| !id.is_reserved()) });
     }
     if let Some(id) = replay.damaged_snapshots.first() {
         summary.fault.get_or_insert(format!("The snapshot at offset {} is damaged", id.end_offset));

@@ -1,25 +1,22 @@
 //! Reads one replica of a partition into its summary, in memory that does not grow with its batches.
 
+use super::losses::{self, record};
+use super::offset_set::OffsetSet;
 use super::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary};
+use crate::facts::options::Extent;
+use crate::facts::partition::PartitionFacts;
 use crate::format::batch::{Header, OFFSET_LIMIT};
-use crate::format::names::{self, CheckpointKind, Part};
-use crate::format::{LeaderEpoch, Offset, OffsetRange, identity};
-use crate::scan::damage::Damage;
-use crate::scan::directory::LogDirScan;
-use crate::scan::discover::PartitionPath;
+use crate::format::names::CheckpointKind;
+use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::{Batch, Item, Walker};
-use crate::state::caveat::is_unfinished_write;
 use crate::store::Store;
 
 /// For each power of two, this many of its multiples before the log end get a hash sum.
 const SUMS_PER_SCALE: i64 = 8;
 /// The oldest are forgotten. Hashes still cover their batches.
 const MOST_EPOCHS: usize = 1 << 14;
-/// Later ones widen the last.
-const MOST_LOSSES: usize = 1000;
-
 /// A batch's contents and place in 64 bits. Digests store sums of these, so this can never change.
 pub fn hash(walker: &mut Walker, batch: &Batch) -> u64 {
     let header = &batch.header;
@@ -50,29 +47,24 @@ pub fn was_rewritten(header: &Header) -> bool {
 /// `digest_offsets` ascend, and get hash sums too, so that the result can be compared with a digest.
 pub fn summarize(
     store: &Store,
-    directory: &LogDirScan,
-    at: &PartitionPath,
-    is_compacted: bool,
+    read_facts: impl Fn(Extent) -> PartitionFacts,
     digest_offsets: &[Offset],
-) -> ReplicaSummary {
-    let stored = |kind| directory.stored(kind, &at.name).filter(|offset| (Offset::ZERO..OFFSET_LIMIT).contains(offset));
-    let listed = PartitionDir::read(store, at);
-    let fault = listed.as_ref().err().map(|cause| format!("The directory cannot be read: {cause}"));
-    let partition_dir = listed.unwrap_or_else(|_| PartitionDir::empty(at));
-    let start = partition_dir.segments.first().map_or(Offset::ZERO, |first| first.base_offset);
-    let topic_id = store.read(&at.path.join(names::PARTITION_METADATA)).unwrap_or_default();
+) -> (ReplicaSummary, PartitionFacts) {
+    let tail = read_facts(Extent::Tail);
+    let start = tail.scan.first_offset().unwrap_or_default();
+    let high_watermark = tail.entry(CheckpointKind::HighWatermark);
     let mut summarizer = Summarizer {
         summary: ReplicaSummary {
-            name: at.name.partition.clone(),
-            topic_id: identity::parse_topic_id(&topic_id).ok(),
+            name: tail.name().partition.clone(),
+            topic_id: tail.scan.known_topic_id(),
             offsets: start..start,
             log_start_offset: Offset::ZERO,
-            high_watermark: stored(CheckpointKind::HighWatermark),
+            high_watermark: high_watermark.filter(|offset| (Offset::ZERO..OFFSET_LIMIT).contains(offset)),
             cleaned_below: Offset::ZERO,
             epochs: Vec::new(),
             sums: Vec::new(),
             losses: Vec::new(),
-            fault,
+            fault: None,
             snapshot: None,
             voters: Vec::new(),
             directory_id: None,
@@ -82,15 +74,16 @@ pub fn summarize(
         summed_to: start,
         thin_at: 0,
         gaps: Vec::new(),
-        damage: None,
+        met_damage: false,
+        follows_damage: false,
         markers_from: start,
         gap_among_markers: None,
     };
-    summarizer.read(store, &partition_dir, [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(stored));
-    let mut summary = summarizer.finish(is_compacted || stored(CheckpointKind::Cleaner).is_some());
-    let log_start_offset = stored(CheckpointKind::LogStart).unwrap_or_default();
-    summary.log_start_offset = log_start_offset.clamp(summary.offsets.start, summary.offsets.end);
-    summary
+    summarizer.read(store, &tail.scan.partition_dir);
+    // Where every batch is valid and follows the one before, the tail gives all the facts, and saves a second pass.
+    let is_regular = !summarizer.met_damage && summarizer.gaps.is_empty();
+    let facts = if is_regular { tail } else { read_facts(Extent::Everything) };
+    (summarizer.finish(&facts), facts)
 }
 
 struct Summarizer<'a> {
@@ -100,87 +93,50 @@ struct Summarizer<'a> {
     summed_to: Offset,
     /// The number of hash sums at which most of them are dropped.
     thin_at: usize,
-    /// Only at the log end is it known whether compaction explains them.
+    /// Offsets without a batch, outside salvaged gaps. The facts say which of them are lost.
     gaps: Vec<Loss>,
-    /// What has been passed over since the last batch.
-    damage: Option<LossCause>,
+    met_damage: bool,
+    /// No valid batch has been read since the last damage.
+    follows_damage: bool,
     /// From here on there have been only transaction markers.
     markers_from: Offset,
     gap_among_markers: Option<Offset>,
 }
 
 impl Summarizer<'_> {
-    fn read(
-        &mut self,
-        store: &Store,
-        partition_dir: &PartitionDir,
-        [recovery_point, high_watermark]: [Option<Offset>; 2],
-    ) {
+    fn read(&mut self, store: &Store, partition_dir: &PartitionDir) {
         let log = Log::open(store, partition_dir);
-        let flushed_to = recovery_point.max(partition_dir.producer_snapshots.last().copied()).unwrap_or_default();
-        let mut claimed_end = Offset::ZERO;
         for files in &partition_dir.segments {
-            let file = Part::Log.file_name(files.base_offset);
-            let segment = match log.segment(files) {
-                Ok(segment) => segment,
-                Err(cause) => {
-                    self.note_fault(&file, format_args!("It cannot be read: {cause}"));
-                    self.damage = Some(LossCause::Unread);
-                    continue;
-                }
+            let Ok(segment) = log.segment(files) else {
+                (self.met_damage, self.follows_damage) = (true, true);
+                continue;
             };
             let mut walker = segment.walker();
             while let Some(item) = walker.next() {
                 match item {
-                    Item::Batch(batch) => self.add(&file, &mut walker, &batch),
-                    Item::Damage(damage)
-                        if files.next_base_offset.is_none()
-                            && is_unfinished_write(&damage)
-                            && self.summary.offsets.end.max(files.base_offset) >= flushed_to => {}
-                    Item::Damage(damage) => {
-                        claimed_end = damage.lost_offsets(None).map_or(claimed_end, |lost| lost.end);
-                        self.skip_damage(&file, &damage);
-                    }
+                    Item::Batch(batch) => self.add(&mut walker, &batch),
+                    Item::Damage(_) => (self.met_damage, self.follows_damage) = (true, true),
                 }
             }
         }
         self.skip_to(partition_dir.segments.last().map_or(Offset::ZERO, |last| last.base_offset));
-        // One checkpoint beyond the log end may itself be wrong. It takes a second witness.
-        let known_end = match self.damage {
-            Some(_) => flushed_to.max(claimed_end),
-            None => recovery_point.min(high_watermark).unwrap_or_default(),
-        };
-        self.damage.get_or_insert(LossCause::Missing);
-        self.skip_to(known_end);
     }
 
-    fn skip_damage(&mut self, file: &str, damage: &Damage) {
-        self.note_fault(file, damage);
-        if self.damage != Some(LossCause::Unread) {
-            self.damage = Some(if damage.is_certain() { LossCause::Damaged } else { LossCause::Unread });
-        }
-    }
-
-    fn note_fault(&mut self, file: &str, fault: impl std::fmt::Display) {
-        self.summary.fault.get_or_insert_with(|| format!("{file}: {fault}"));
-    }
-
-    fn add(&mut self, file: &str, walker: &mut Walker, batch: &Batch) {
-        let (header, position) = (&batch.header, batch.position);
-        let offsets = header.base_offset..header.next_offset();
-        if batch.stored.is_some() {
-            self.note_fault(file, format_args!("The batch at position {position} has a damaged header"));
-        }
+    fn add(&mut self, walker: &mut Walker, batch: &Batch) {
+        let header = &batch.header;
+        let offsets = header.offsets();
+        self.met_damage |= batch.stored.is_some();
         if offsets.start < self.summary.offsets.end {
             // Only a log's first batch may start below its segment's base offset.
             if !self.summary.offsets.is_empty() {
-                return self.note_fault(file, format_args!("The batch at position {position} repeats offsets"));
+                self.met_damage = true;
+                return;
             }
             self.summary.offsets = offsets.start..offsets.start;
             (self.summed_to, self.markers_from) = (offsets.start, offsets.start);
         }
         self.skip_to(offsets.start);
-        (self.summary.offsets.end, self.damage) = (offsets.end, None);
+        (self.summary.offsets.end, self.follows_damage) = (offsets.end, false);
         if header.ends_salvaged_gap() {
             let from = self.gap_among_markers.unwrap_or(offsets.start);
             self.gaps.truncate(self.gaps.partition_point(|gap| gap.offsets.start < from));
@@ -214,13 +170,10 @@ impl Summarizer<'_> {
             return;
         }
         self.summary.offsets.end = offset;
-        let loss = Loss { cause: self.damage.unwrap_or(LossCause::Missing), with_markers: offsets.clone(), offsets };
-        if self.damage.is_some() {
-            record(&mut self.summary.losses, loss);
-        } else {
-            self.gap_among_markers.get_or_insert(loss.offsets.start);
-            record(&mut self.gaps, loss);
+        if !self.follows_damage {
+            self.gap_among_markers.get_or_insert(offsets.start);
         }
+        record(&mut self.gaps, Loss { cause: LossCause::Missing, with_markers: offsets.clone(), offsets });
     }
 
     fn add_to_epochs(&mut self, epoch: LeaderEpoch, offsets: &OffsetRange) {
@@ -261,24 +214,32 @@ impl Summarizer<'_> {
         self.thin_at = 4096 + 2 * sums.len();
     }
 
-    fn finish(mut self, is_compacted: bool) -> ReplicaSummary {
+    fn finish(mut self, facts: &PartitionFacts) -> ReplicaSummary {
         self.thin_sums();
         let mut summary = self.summary;
         summary.sums.push(HashSum { from: self.summed_to, through: self.summed_to, sum: self.sum });
-        if is_compacted || summary.cleaned_below > Offset::ZERO {
-            summary.cleaned_below =
-                summary.cleaned_below.max(self.gaps.last().map_or(Offset::ZERO, |gap| gap.with_markers.end));
-        } else {
-            summary.losses.extend(self.gaps);
-            summary.losses.sort_by_key(|loss| loss.offsets.start);
-        }
-        summary
-    }
-}
+        let salvaged: OffsetSet = summary.lost();
+        let reported =
+            losses::of(facts).filter(|(cause, offsets)| *cause != LossCause::Missing || !salvaged.overlaps(offsets));
+        let mut all = std::mem::take(&mut summary.losses);
+        all.extend(reported.map(|(cause, offsets)| {
+            let gap = self.gaps.get(self.gaps.partition_point(|gap| gap.offsets.start < offsets.start));
+            let with_markers =
+                gap.filter(|gap| gap.offsets == offsets).map_or(&offsets, |gap| &gap.with_markers).clone();
+            Loss { cause, offsets, with_markers }
+        }));
+        all.sort_by_key(|loss| loss.offsets.start);
+        all.into_iter().for_each(|loss| record(&mut summary.losses, loss));
 
-fn record(losses: &mut Vec<Loss>, loss: Loss) {
-    match losses.get_mut(MOST_LOSSES - 1) {
-        Some(last) => (last.offsets.end, last.with_markers.end) = (loss.offsets.end, loss.with_markers.end),
-        None => losses.push(loss),
+        // A gap that is not a loss is compaction's, or lies below the log start. Hashes across it prove nothing.
+        let lost = summary.lost();
+        let unexplained =
+            self.gaps.iter().rfind(|gap| OffsetSet::of(gap.offsets.clone()).without(&lost).offset_count() > 0);
+        summary.cleaned_below = summary.cleaned_below.max(unexplained.map_or(Offset::ZERO, |gap| gap.with_markers.end));
+        summary.offsets.end = summary.losses.iter().map(|loss| loss.offsets.end).fold(summary.offsets.end, Offset::max);
+        summary.log_start_offset =
+            facts.log_start.offset.unwrap_or_default().clamp(summary.offsets.start, summary.offsets.end);
+        summary.fault = losses::first_fault(facts);
+        summary
     }
 }

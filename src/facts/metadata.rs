@@ -44,9 +44,13 @@ pub struct Replicas {
 impl Metadata {
     pub fn read(store: &Store, node: &Node) -> Self {
         let log = node.metadata_log().filter(|at| at.only_file.is_none());
-        let has_kraft_identity = node.dirs.iter().any(|dir| dir.meta().is_some_and(|meta| meta.version == 1));
+        Self::of(node, log.and_then(|at| PartitionDir::read(store, at).ok()).map(|log| replay(store, &log, None)))
+    }
+
+    pub fn of(node: &Node, replay: Option<Replay>) -> Self {
+        let has_kraft_identity = node.dirs.iter().any(|dir| dir.meta().is_some_and(|meta| meta.is_kraft()));
         Self {
-            replay: log.and_then(|at| PartitionDir::read(store, at).ok()).map(|log| replay(store, &log, None)),
+            replay,
             node_id: node.id(),
             is_kraft: node.metadata_log().is_some() || has_kraft_identity,
             settings: node.config.as_ref().map(|(_, config)| config.clone()).unwrap_or_default(),

@@ -7,18 +7,21 @@ use super::assignment::Assignment;
 use super::epochs::{self, LogStart};
 use super::loss::Losses;
 use super::metadata::{Metadata, Replicas, TopicConfig};
+use super::options::Options;
 use super::segments::{self, SegmentFacts};
 use super::{Fact, Unknown};
 use crate::format::Offset;
 use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, PartitionDirName};
 use crate::scan::directory::LogDirScan;
+use crate::scan::discover::PartitionPath;
 use crate::scan::index_check::IndexState;
 use crate::scan::partition::PartitionScan;
 use crate::scan::producer_delta::OpenTransaction;
 use crate::scan::segment::Segment;
 use crate::scan::stored::Stored;
 use crate::state::image::Image;
+use crate::store::Store;
 
 #[derive(Clone, Debug)]
 pub struct PartitionFacts {
@@ -52,6 +55,19 @@ pub enum Shutdown {
 }
 
 impl PartitionFacts {
+    /// One partition alone, for a command that forecasts no start.
+    pub fn read(
+        store: &Store,
+        log_dir: &Arc<LogDirScan>,
+        at: &PartitionPath,
+        metadata: &Metadata,
+        options: &Options,
+    ) -> Self {
+        let config = metadata.topic_config(&at.name.partition.topic);
+        let scan = PartitionScan::scan(store, at, options.for_partition(log_dir, at, &config));
+        Self::derive(Arc::new(scan), log_dir.clone(), metadata, Fact::Unknown(Unknown::NotRead))
+    }
+
     pub(super) fn derive(
         scan: Arc<PartitionScan>,
         log_dir: Arc<LogDirScan>,

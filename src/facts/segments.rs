@@ -2,7 +2,7 @@
 
 use crate::format::names::CheckpointKind;
 use crate::format::{Offset, OffsetRange};
-use crate::scan::damage::{Cause, Damage};
+use crate::scan::damage::Damage;
 use crate::scan::directory::LogDirScan;
 use crate::scan::partition::PartitionScan;
 use crate::scan::segment::Segment;
@@ -114,15 +114,10 @@ fn true_base_offset(previous: Option<&Segment>, segment: &Segment, may_be_compac
 fn has_torn_tail(scan: &PartitionScan, number: usize, log_dir: &LogDirScan, was_closed: bool) -> bool {
     let (segment, name) = (&scan.segments[number], &scan.partition_dir.name);
     let Some(damage) = segment.final_damage() else { return false };
-    let is_unfinished = matches!(damage.cause, Cause::Cut | Cause::Zeros | Cause::Noise | Cause::BadCrc)
-        && damage.flipped_bit.is_none();
     let is_last = match &scan.segments[number + 1..] {
         [] => segment.files.next_base_offset.is_none(),
         [rolled] => Some(rolled.files.base_offset) == damage.expected_offset && rolled.size_bytes == 0,
         _ => false,
     };
-    let was_flushed = was_closed || log_dir.stored(CheckpointKind::RecoveryPoint, name) > damage.expected_offset;
-    // The metadata log is flushed at every append, so a batch of full length there was not torn.
-    let was_written = name.is_metadata_log() && damage.cause == Cause::BadCrc && damage.zeros.is_none();
-    is_unfinished && is_last && !was_flushed && !was_written
+    damage.is_torn_tail(name, is_last, was_closed, log_dir.stored(CheckpointKind::RecoveryPoint, name))
 }

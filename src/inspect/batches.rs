@@ -114,13 +114,19 @@ impl Batches {
 
     /// Under `preallocate`, a crash leaves the active segment with zeros beyond all that was flushed.
     pub(super) fn is_preallocation(&self, store: &Store, segment: &Segment, damage: &Damage) -> bool {
-        let Place::Partition { log_dir, .. } = &self.place else { return false };
+        let Place::Partition { partition_dir, log_dir, .. } = &self.place else { return false };
+        let is_last = segment.walker.hints.next_base_offset.is_none();
+        let was_closed = store.exists(&log_dir.join(names::CLEAN_SHUTDOWN_FILE));
+        // Outside a log directory, the lack of a clean shutdown file shows no crash.
         damage.cause == Cause::Zeros
             && damage.resumes_at.is_none()
-            && segment.walker.hints.next_base_offset.is_none()
-            && store.open(&log_dir.join(names::META_PROPERTIES)).is_ok()
-            && store.open(&log_dir.join(names::CLEAN_SHUTDOWN_FILE)).is_err()
-            && self.checkpointed(store, CheckpointKind::RecoveryPoint).0 <= damage.expected_offset
+            && store.exists(&log_dir.join(names::META_PROPERTIES))
+            && damage.is_torn_tail(
+                &partition_dir.name,
+                is_last,
+                was_closed,
+                self.checkpointed(store, CheckpointKind::RecoveryPoint).0,
+            )
     }
 
     /// Whether the first intact batch is one of the metadata log, whose secrets are in any copy too.

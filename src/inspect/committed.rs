@@ -3,9 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use super::batches::{Batches, Segment};
-use super::remark::Remark;
+use super::findings::{error, note};
+use crate::finding::{Code, Finding};
 use crate::format::batch::Header;
 use crate::format::control::Outcome;
 use crate::format::names::{CheckpointKind, Part};
@@ -65,22 +67,30 @@ impl Outcomes {
             && later.next().is_some_and(|(_, first_offset)| *first_offset <= header.last_offset)
     }
 
-    pub fn remarks(&self, offsets: &OffsetRange) -> impl Iterator<Item = Remark> {
+    pub fn findings(&self, path: &Path, offsets: &OffsetRange) -> impl Iterator<Item = Finding> {
         let no_start = self.checkpoint_fault.as_ref().map(|fault| {
             let file = CheckpointKind::LogStart.file_name();
-            Remark::damage(format!(
-                "Records removed by DeleteRecords may be among these, because {file} cannot be used: {fault}"
-            ))
+            error(
+                Code::CheckpointMalformed,
+                path,
+                format!("Records removed by DeleteRecords may be among these, because {file} cannot be used: {fault}"),
+            )
         });
         let uncertain: Vec<_> = self.uncertain.iter().filter(|first_offset| **first_offset < offsets.end).collect();
         let doubt = (!uncertain.is_empty()).then(|| {
             let (count, firsts) = (counted(uncertain.len(), "transaction"), some_of(&uncertain));
-            Remark::damage(format!("Damage may hide the true outcome of {count}, begun at offset {firsts}"))
+            error(
+                Code::BatchUnreadable,
+                path,
+                format!("Damage may hide the true outcome of {count}, begun at offset {firsts}"),
+            )
         });
         let stop = self.first_open.filter(|(offset, _)| *offset < offsets.end).map(|(offset, producer_id)| {
-            Remark::note(format!(
-                "Consumers stop at offset {offset}, where producer {producer_id} has an open transaction"
-            ))
+            note(
+                Code::TransactionOpen,
+                path,
+                format!("Consumers stop at offset {offset}, where producer {producer_id} has an open transaction"),
+            )
         });
         [no_start, doubt, stop].into_iter().flatten()
     }

@@ -1,8 +1,11 @@
 //! The raw bytes at a position, and the header of the batch around them.
 
+use std::path::Path;
+
+use super::findings;
 use super::input::Input;
-use super::remark::Remark;
 use crate::error::{At, Error, Result};
+use crate::finding::{Code, Finding};
 use crate::format::Position;
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::scan::damage::Cause;
@@ -15,7 +18,7 @@ const SHOWN_BYTES: u64 = 256;
 
 pub struct Excerpt {
     /// What is wrong here.
-    pub remarks: Vec<Remark>,
+    pub findings: Vec<Finding>,
     /// Where the batch starts, and its first bytes.
     pub header: Option<(Position, Vec<u8>)>,
     /// The position asked for, or the header's end if that is later.
@@ -31,8 +34,8 @@ impl Excerpt {
             let size = counted(source.size_bytes(), "byte");
             return Err(Error::at(path, format!("it has {size}, and so no position {}", grouped(position))));
         }
-        let (batch_start, remark) = match input {
-            Input::Batches(batches) => batches.with_walker(store, |walker| around(walker, position)).at(path)?,
+        let (batch_start, finding) = match input {
+            Input::Batches(batches) => batches.with_walker(store, |walker| around(path, walker, position)).at(path)?,
             Input::File { .. } => (None, None),
         };
         let mut window = Window::new(&source);
@@ -45,18 +48,23 @@ impl Excerpt {
         let start = position.max(header.as_ref().map_or(0, |(start, bytes)| start + header_bytes(bytes)));
         let bytes = copy(start, SHOWN_BYTES);
         let unread = window.unread().iter().find(|it| it.range.start < start + SHOWN_BYTES && position < it.range.end);
-        let unread =
-            unread.map(|it| Remark::damage(format!("Bytes that cannot be read are shown as zeros: {}", it.reason)));
-        Ok(Self { remarks: remark.into_iter().chain(unread).collect(), header, start, bytes })
+        let unread = unread.map(|it| {
+            findings::error(
+                Code::FileUnreadable,
+                path,
+                format!("Bytes that cannot be read are shown as zeros: {}", it.reason),
+            )
+        });
+        Ok(Self { findings: finding.into_iter().chain(unread).collect(), header, start, bytes })
     }
 }
 
 /// The start of the batch that contains `position`, if it can be found, and what is wrong with it.
-fn around(mut walker: Walker, position: Position) -> (Option<Position>, Option<Remark>) {
+fn around(path: &Path, mut walker: Walker, position: Position) -> (Option<Position>, Option<Finding>) {
     while let Some(item) = walker.next() {
         match item {
             _ if walker.cursor().position <= position => {}
-            Item::Batch(batch) => return (Some(batch.position), Remark::of_stored_header(&batch)),
+            Item::Batch(batch) => return (Some(batch.position), findings::of_stored_header(path, &batch)),
             Item::Damage(damage) => {
                 let start = damage.range.start;
                 let claims_it = damage.claimed.is_framed() && position < start + damage.claimed.size_bytes();
@@ -65,7 +73,7 @@ fn around(mut walker: Walker, position: Position) -> (Option<Position>, Option<R
                     _ if claims_it || (position == start && damage.cause != Cause::Zeros) => Some(start),
                     _ => None,
                 };
-                return (batch_start, Some(Remark::of_damage(&damage, walker.hints.next_base_offset)));
+                return (batch_start, Some(findings::of_damage(path, &damage, walker.hints.next_base_offset)));
             }
         }
     }

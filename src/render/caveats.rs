@@ -5,23 +5,23 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::text::inert;
-use crate::state::caveat::{Caveat, Weight};
-use crate::state::cluster::Coverage;
+use crate::finding::{Finding, Severity};
+use crate::inspect::nodes::Coverage;
 
-pub fn text<'a>(out: &mut dyn Write, caveats: impl IntoIterator<Item = &'a Caveat>) -> io::Result<()> {
+pub fn text<'a>(out: &mut dyn Write, caveats: impl IntoIterator<Item = &'a Finding>) -> io::Result<()> {
     for caveat in caveats {
-        let line = format!("{}: {}: {}.", severity(caveat), caveat.path.display(), caveat.message);
+        let line = format!("{}: {}: {}", caveat.severity, caveat.path.display(), caveat.message);
         writeln!(out, "{}", inert(&line))?;
     }
     Ok(())
 }
 
-pub fn json<'a>(caveats: impl IntoIterator<Item = &'a Caveat>) -> Value {
-    let one = |caveat: &Caveat| json!({"severity": severity(caveat), "path": caveat.path.to_string_lossy(), "message": caveat.message});
+pub fn json<'a>(caveats: impl IntoIterator<Item = &'a Finding>) -> Value {
+    let one = |caveat: &Finding| json!({"severity": caveat.severity, "path": caveat.path.to_string_lossy(), "message": sentence(caveat)});
     caveats.into_iter().map(one).collect()
 }
 
-pub fn of_coverage(coverage: &Coverage) -> impl Iterator<Item = &Caveat> {
+pub fn of_coverage(coverage: &Coverage) -> impl Iterator<Item = &Finding> {
     coverage.loaded_partitions.iter().flat_map(|loaded| loaded.caveats.iter())
 }
 
@@ -30,8 +30,8 @@ pub fn coverage_json(coverage: &Coverage) -> Value {
         "count": coverage.partition_count,
         "read": coverage.loaded_partitions.iter().map(|loaded| loaded.path.to_string_lossy()).collect::<Vec<_>>(),
         "absent": coverage.absent,
-        "damaged": coverage.with(Weight::Damage),
-        "doubtful": coverage.with(Weight::Doubt),
+        "damaged": coverage.with(Severity::Error),
+        "doubtful": coverage.with(Severity::Warning),
     })
 }
 
@@ -49,10 +49,7 @@ pub fn cell(value: Option<impl ToString>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
 }
 
-fn severity(caveat: &Caveat) -> &'static str {
-    match caveat.weight {
-        Weight::Note => "note",
-        Weight::Doubt => "warning",
-        Weight::Damage => "error",
-    }
+/// The message without its last full stop, as the JSON of these commands has it.
+pub fn sentence(finding: &Finding) -> &str {
+    finding.message.strip_suffix('.').unwrap_or(&finding.message)
 }

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use super::caveats::{self, cell};
 use super::text::table;
+use crate::finding::{Finding, Severity};
 use crate::format::names::OFFSETS_TOPIC;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
-use crate::state::caveat::{Caveat, Weight};
+use crate::inspect::lag::Groups;
 use crate::state::groups::CommittedOffset;
-use crate::state::lag::Groups;
 use crate::words::{self, counted};
 
 /// A table is laid out in memory, at about 2 KiB a row.
@@ -51,7 +51,7 @@ pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
         _ if coverage.is_complete() => writeln!(out, "{found}, from {read} of {OFFSETS_TOPIC}. Nothing is missing.")?,
         _ => writeln!(out, "PARTIAL ANSWER: {found}, from {read} of {OFFSETS_TOPIC}.")?,
     }
-    for name in &groups.unfound {
+    for name in &groups.not_found {
         writeln!(out, "  No group named \"{}\" has committed an offset there.", super::text::inert(name))?;
     }
     if coverage.partition_count.is_none() {
@@ -59,8 +59,8 @@ pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
     }
     for (partitions, fault) in [
         (&coverage.absent, "Not on these disks, so their groups are missing"),
-        (&coverage.with(Weight::Damage), "Damaged, so their offsets may be old or missing"),
-        (&coverage.with(Weight::Doubt), "May be behind"),
+        (&coverage.with(Severity::Error), "Damaged, so their offsets may be old or missing"),
+        (&coverage.with(Severity::Warning), "May be behind"),
     ] {
         if !partitions.is_empty() {
             writeln!(out, "  {fault}: {}", caveats::runs(partitions))?;
@@ -145,7 +145,7 @@ impl Serialize for Rows<'_> {
 
 fn rows<'a>(groups: &'a Groups, offsets: &'a [CommittedOffset]) -> impl Iterator<Item = Row<'a>> {
     offsets.iter().map(|committed| {
-        let extent = groups.extent(committed);
+        let bounds = groups.bounds(committed);
         Row {
             group: &committed.group,
             topic: &committed.topic,
@@ -154,9 +154,9 @@ fn rows<'a>(groups: &'a Groups, offsets: &'a [CommittedOffset]) -> impl Iterator
             leader_epoch: committed.leader_epoch,
             metadata: &committed.metadata,
             committed_ms: committed.committed_ms,
-            log_start_offset: extent.map(|extent| extent.log_start_offset),
-            log_end_offset: extent.map(|extent| extent.log_end_offset),
-            lag: extent.and_then(|extent| extent.lag(committed.offset)),
+            log_start_offset: bounds.map(|bounds| bounds.log_start_offset),
+            log_end_offset: bounds.map(|bounds| bounds.log_end_offset),
+            lag: bounds.and_then(|bounds| bounds.lag(committed.offset)),
         }
     })
 }
@@ -169,6 +169,6 @@ fn remark(row: &Row) -> &'static str {
     }
 }
 
-fn all_caveats(groups: &Groups) -> impl Iterator<Item = &Caveat> {
+fn all_caveats(groups: &Groups) -> impl Iterator<Item = &Finding> {
     caveats::of_coverage(&groups.coverage).chain(groups.caveats.iter())
 }

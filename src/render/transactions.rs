@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::caveats;
 use super::text::inert;
-use crate::state::caveat::Caveat;
+use crate::finding::Finding;
+use crate::inspect::transactions::{Open, Transactions, Verdict};
 use crate::state::coordinator::Status;
-use crate::state::transactions::{Open, Transactions, Verdict};
 use crate::words::{self, counted, grouped, shell_word};
 
 const TOOL: &str = "kafka-transactions.sh --bootstrap-server \"$BROKER\"";
@@ -45,7 +45,7 @@ pub fn json(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
             "first_timestamp": open.first_timestamp,
             "last_timestamp": open.producer.last_timestamp,
             "age_ms": all.age_ms(open),
-            "records_held_back": open.held_back,
+            "records_held_back": open.unreadable_offsets,
             "transactional_id": open.transactional_id,
             "state": open.record.as_ref().map(|record| record.status.to_string()),
             "hanging": is_hanging(open),
@@ -80,7 +80,7 @@ fn describe(all: &Transactions, open: &Open) -> Vec<String> {
         format!("{label}: {}", open.path.display()),
         format!("  Producer {}, epoch {}{id}.", producer.producer_id, producer.producer_epoch),
         format!("  Began with offset {}{began}{}.", producer.first_offset, age.unwrap_or_default()),
-        format!("  read_committed consumers cannot read {} because of it.", counted(open.held_back, "record")),
+        format!("  read_committed consumers cannot read {} because of it.", counted(open.unreadable_offsets, "record")),
         format!("  {}", reason(open)),
     ];
     lines.extend(check_command(open).map(|command| format!("  Once the cluster runs, check with: {command}")));
@@ -103,7 +103,7 @@ fn is_hanging(open: &Open) -> Option<bool> {
 
 fn reason(open: &Open) -> String {
     match (&open.verdict, &open.record) {
-        (Verdict::Hanging(denial), _) => format!("Nothing will end it: {denial}."),
+        (Verdict::Hanging(discrepancy), _) => format!("Nothing will end it: {discrepancy}."),
         (Verdict::CannotTell(why), _) => format!("Cannot tell: {why}."),
         (Verdict::Known, Some(record)) if record.status != Status::Ongoing => {
             format!("Its coordinator has the state {}, and writes the marker when it next runs.", record.status)
@@ -141,6 +141,6 @@ fn duration(milliseconds: i64) -> String {
     format!("{:#}", jiff::SignedDuration::from_secs(milliseconds / 1000))
 }
 
-fn all_caveats(all: &Transactions) -> impl Iterator<Item = &Caveat> {
+fn all_caveats(all: &Transactions) -> impl Iterator<Item = &Finding> {
     all.caveats.iter().chain(all.coverage.iter().flat_map(caveats::of_coverage))
 }

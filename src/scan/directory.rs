@@ -86,17 +86,6 @@ impl LogDirScan {
             .filter(|_| self.checkpoint(kind).get().is_some_and(|file| file.rejection.is_none()))
     }
 
-    /// Under tiered storage the log start may lie below the first segment.
-    pub fn log_start_offset(
-        &self,
-        partition_dir: &PartitionDirName,
-        first_segment: Option<Offset>,
-        is_tiered: bool,
-    ) -> Option<Offset> {
-        let entry = self.loaded(CheckpointKind::LogStart, partition_dir);
-        if is_tiered { Some(entry.unwrap_or_default().max(Offset::ZERO)) } else { entry.max(first_segment) }
-    }
-
     pub fn has_clean_shutdown_file(&self) -> bool {
         !self.clean_shutdown_file.is_absent()
     }

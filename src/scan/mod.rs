@@ -22,7 +22,6 @@ pub mod segment;
 pub mod start;
 pub mod stored;
 pub mod summary;
-pub mod tail;
 #[cfg(test)]
 mod tests;
 pub mod walker;

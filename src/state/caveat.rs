@@ -1,64 +1,52 @@
-//! What limits an answer.
+//! The findings that limit an answer about the cluster's state.
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::scan::damage::{Cause, Damage};
+use crate::finding::{Code, Finding, Severity};
 
 /// A log that is damaged throughout must not fill the memory, or the screen.
 const MOST_KEPT: usize = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weight {
-    /// The answer stands.
-    Note,
-    /// Nothing is known to be wrong, but the answer may lack something.
-    Doubt,
-    /// Records are lost or unread.
-    Damage,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Caveat {
-    pub weight: Weight,
-    pub path: PathBuf,
-    /// One sentence, without its full stop.
-    pub message: String,
-}
-
-/// The first few of each weight.
+/// The first few of each severity. An error means that records are lost or unread, a warning that the
+/// answer may be incomplete, and a note that it is not affected.
 #[derive(Clone, Debug, Default)]
 pub struct Caveats {
-    kept: Vec<Caveat>,
+    kept: Vec<Finding>,
     counts: [usize; 3],
 }
 
+/// A finding of a command that only reads. Its severity depends on what was asked, and not on its code.
+/// `sentence` comes without a full stop.
+pub fn finding(severity: Severity, code: Code, path: &Path, sentence: impl Display) -> Finding {
+    Finding { severity, ..Finding::new(code, path, format!("{sentence}.")) }
+}
+
 impl Caveats {
-    pub fn add(&mut self, weight: Weight, path: &Path, message: impl Display) {
-        let count = &mut self.counts[weight as usize];
-        *count += 1;
-        let message = match *count {
-            ..MOST_KEPT => message.to_string(),
-            MOST_KEPT => format!("{message}. Any more of this kind are left out"),
-            _ => return,
-        };
-        self.kept.push(Caveat { weight, path: path.to_owned(), message });
+    pub fn add(&mut self, severity: Severity, code: Code, path: &Path, sentence: impl Display) {
+        self.push(finding(severity, code, path, sentence));
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Caveat> {
+    pub fn push(&mut self, mut finding: Finding) {
+        let count = &mut self.counts[finding.severity as usize];
+        *count += 1;
+        if *count == MOST_KEPT {
+            finding.message.push_str(" Any more of this kind are left out.");
+        }
+        if *count <= MOST_KEPT {
+            self.kept.push(finding);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Finding> {
         self.kept.iter()
     }
 
-    pub fn has(&self, weight: Weight) -> bool {
-        self.counts[weight as usize] > 0
+    pub fn has(&self, severity: Severity) -> bool {
+        self.counts[severity as usize] > 0
     }
 
     pub fn is_complete(&self) -> bool {
-        !self.has(Weight::Doubt) && !self.has(Weight::Damage)
+        !self.has(Severity::Warning) && !self.has(Severity::Error)
     }
-}
-
-/// Whether `damage`, in a log's last segment, is what an interrupted write or preallocation leaves.
-pub fn is_unfinished_write(damage: &Damage) -> bool {
-    damage.resumes_at.is_none() && matches!(damage.cause, Cause::Cut | Cause::Zeros)
 }

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::caveat::{Caveats, Weight, is_unfinished_write};
+use super::caveat::Caveats;
+use crate::finding::{Code, Severity};
 use crate::format::batch::Header;
 use crate::format::checkpoint::{self, Offsets};
 use crate::format::message::Undecoded;
-use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
+use crate::format::names::{CLEAN_SHUTDOWN_FILE, CheckpointKind, Part, PartitionDirKind};
 use crate::format::record::Record;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::scan::discover::PartitionPath;
@@ -77,6 +78,7 @@ struct Checkpoints {
     recovery_points: Offsets,
     high_watermarks: Offsets,
     cleaner_offsets: Offsets,
+    has_clean_shutdown_file: bool,
 }
 
 impl Checkpoints {
@@ -89,6 +91,7 @@ impl Checkpoints {
             recovery_points: read(CheckpointKind::RecoveryPoint),
             high_watermarks: read(CheckpointKind::HighWatermark),
             cleaner_offsets: read(CheckpointKind::Cleaner),
+            has_clean_shutdown_file: store.exists(&log_dir.join(CLEAN_SHUTDOWN_FILE)),
         }
     }
 }
@@ -104,7 +107,7 @@ fn load_replica(
     let partition_dir = match PartitionDir::read(store, at) {
         Ok(partition_dir) => partition_dir,
         Err(cause) => {
-            loaded.caveats.add(Weight::Damage, &at.path, format!("It cannot be read: {cause}"));
+            loaded.caveats.add(Severity::Error, Code::FileUnreadable, &at.path, format!("It cannot be read: {cause}"));
             return loaded;
         }
     };
@@ -120,18 +123,25 @@ fn load_replica(
                 loaded.take(path, walker, &batch, loader);
             }
             Item::Damage(damage) => {
-                let is_tail = is_unfinished_write(&damage) && active.as_ref().is_some_and(|(_, last)| last == path);
-                loaded.caveats.add(if is_tail { Weight::Note } else { Weight::Damage }, path, damage);
+                let is_last = active.as_ref().is_some_and(|(_, last)| last == path);
+                let recovery_point = checkpoints.recovery_points.get(name).copied();
+                if damage.resumes_at.is_none()
+                    && damage.is_torn_tail(&at.name, is_last, checkpoints.has_clean_shutdown_file, recovery_point)
+                {
+                    loaded.caveats.add(Severity::Note, Code::TornTail, path, damage);
+                } else {
+                    loaded.caveats.add(Severity::Error, Code::BatchUnreadable, path, damage);
+                }
                 follows_damage = true;
             }
         }
         ControlFlow::Continue(())
     });
     if let Some(file) = &at.only_file {
-        loaded.caveats.add(Weight::Doubt, &at.path.join(file), "Only this file was read");
+        loaded.caveats.add(Severity::Warning, Code::NotChecked, &at.path.join(file), "Only this file was read");
     }
     match (walked, active) {
-        (Err(error), _) => loaded.caveats.add(Weight::Damage, &at.path, error),
+        (Err(error), _) => loaded.caveats.add(Severity::Error, Code::FileUnreadable, &at.path, error),
         (Ok(()), _) if at.only_file.is_some() => {}
         (Ok(()), active) => {
             let base_offset = active.map_or(Offset::ZERO, |(base_offset, _)| base_offset);
@@ -150,7 +160,7 @@ impl LoadedPartition {
         if !is_explained {
             let absent = words::offsets(&(self.end_offset..offset));
             let message = format!("The log has a gap at {absent}, from compaction on another broker or from a loss");
-            self.caveats.add(Weight::Doubt, path, message);
+            self.caveats.add(Severity::Warning, Code::OffsetsMissing, path, message);
         }
         (self.end_offset, self.gapless_from) = (offset, offset);
     }
@@ -159,20 +169,28 @@ impl LoadedPartition {
         let header = &batch.header;
         if header.ends_salvaged_gap() {
             let message = format!("A repair removed records up to offset {}", header.last_offset);
-            self.caveats.add(Weight::Doubt, path, message);
+            self.caveats.add(Severity::Warning, Code::GapSalvaged, path, message);
         }
         if i64::from(header.count) != header.next_offset() - header.base_offset {
             self.gapless_from = header.next_offset();
         }
         let parsed = walker.records(batch, |record| {
             if let Err(why) = loader.replay(header, &record) {
-                let weight = if matches!(why, Undecoded::Malformed(_)) { Weight::Damage } else { Weight::Doubt };
-                self.caveats.add(weight, path, format!("The record at offset {} was skipped: {why}", record.offset));
+                let (severity, code) = match why {
+                    Undecoded::Malformed(_) => (Severity::Error, Code::BatchPayloadInvalid),
+                    _ => (Severity::Warning, Code::NotChecked),
+                };
+                self.caveats.add(
+                    severity,
+                    code,
+                    path,
+                    format!("The record at offset {} was skipped: {why}", record.offset),
+                );
             }
         });
         if let Err(why) = parsed {
             let message = format!("The batch at position {} does not parse: {why}", batch.position);
-            self.caveats.add(Weight::Damage, path, message);
+            self.caveats.add(Severity::Error, Code::BatchPayloadInvalid, path, message);
         }
         (self.end_offset, self.last_epoch) = (header.next_offset(), Some(header.leader_epoch));
         self.last_timestamp = self.last_timestamp.max(Some(header.max_timestamp));
@@ -182,7 +200,8 @@ impl LoadedPartition {
     fn compare_with_past_ends(&mut self, partition_dir: &PartitionDir, checkpoints: &Checkpoints) {
         for (offset, _) in partition_dir.orphans.iter().filter(|(_, part)| *part == Part::OffsetIndex) {
             self.caveats.add(
-                Weight::Doubt,
+                Severity::Warning,
+                Code::IndexOrphaned,
                 &partition_dir.numbered(*offset, Part::Log),
                 "This segment is missing, though its index remains",
             );
@@ -193,7 +212,7 @@ impl LoadedPartition {
             past_ends.chain(&partition_dir.producer_snapshots).max().filter(|end| **end > self.end_offset)
         {
             let message = format!("The log ends at offset {}, but had reached {known_end}", self.end_offset);
-            self.caveats.add(Weight::Damage, &partition_dir.path, message);
+            self.caveats.add(Severity::Error, Code::TailLost, &partition_dir.path, message);
         }
     }
 }

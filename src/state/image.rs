@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Timestamp};
 
@@ -117,6 +118,11 @@ impl Image {
 
     pub fn topic(&self, name: &str) -> Option<&Topic> {
         self.topics.get(&self.topic_id(name)?)
+    }
+
+    /// A dynamic quorum has its voters in the log, and a static one in `quorum-state`.
+    pub fn voter_ids<'a>(&'a self, quorum_state: Option<&'a QuorumState>) -> Option<&'a [i32]> {
+        self.voters.as_deref().or_else(|| quorum_state?.voters.as_deref())
     }
 
     pub fn topics_by_name(&self) -> impl Iterator<Item = (Uuid, &Topic)> {

@@ -2,13 +2,10 @@
 //! comes with the caveats that limit it.
 
 pub mod caveat;
-pub mod cluster;
 pub mod compacted;
 pub mod coordinator;
 mod effects;
 pub mod groups;
 pub mod image;
-pub mod lag;
 pub mod nodes;
 pub mod replay;
-pub mod transactions;

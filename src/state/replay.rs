@@ -3,9 +3,10 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 
-use super::caveat::{Caveats, Weight, is_unfinished_write};
+use super::caveat::Caveats;
 use super::effects::{Refusal, refused};
 use super::image::Image;
+use crate::finding::{Code, Severity};
 use crate::format::message::typed::{
     AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, Named, SnapshotHeaderRecord,
 };
@@ -13,6 +14,7 @@ use crate::format::message::{Frame, Undecoded};
 use crate::format::names::SnapshotId;
 use crate::format::record::Record;
 use crate::format::{LeaderEpoch, Malformed, Offset, Timestamp};
+use crate::scan::damage::Cause;
 use crate::scan::log::Log;
 use crate::scan::metadata_snapshot::{self, each_record};
 use crate::scan::partition_dir::PartitionDir;
@@ -58,7 +60,12 @@ pub fn replay(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>
     for (id, reason) in skipped {
         replayer.replay.damaged_snapshots.push(id);
         let message = format!("{reason}, so this snapshot was not used");
-        replayer.replay.caveats.add(Weight::Damage, &partition_dir.metadata_snapshot_path(id), message);
+        replayer.replay.caveats.add(
+            Severity::Error,
+            Code::MetadataSnapshotDamaged,
+            &partition_dir.metadata_snapshot_path(id),
+            message,
+        );
     }
     replayer.follow_log(until)
 }
@@ -70,7 +77,12 @@ pub fn replay_like_broker(store: &Store, partition_dir: &PartitionDir, until: Op
         && let Err(reason) = replayer.load(id)
     {
         replayer.replay.damaged_snapshots.push(id);
-        replayer.mark_incomplete(Weight::Damage, &partition_dir.metadata_snapshot_path(id), reason);
+        replayer.mark_incomplete(
+            Severity::Error,
+            Code::MetadataSnapshotDamaged,
+            &partition_dir.metadata_snapshot_path(id),
+            reason,
+        );
     }
     replayer.follow_log(until)
 }
@@ -121,7 +133,9 @@ impl<'a> Replayer<'a> {
         let end_offset = self.replay.end_offset;
         match walked {
             _ if has_stopped || end_offset >= until => {}
-            Err(error) => self.mark_incomplete(Weight::Damage, &partition_dir.path, error.to_string()),
+            Err(error) => {
+                self.mark_incomplete(Severity::Error, Code::FileUnreadable, &partition_dir.path, error.to_string())
+            }
             Ok(()) => {
                 let segments = partition_dir.segments.iter().map(|segment| segment.base_offset);
                 let snapshots = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset);
@@ -132,7 +146,12 @@ impl<'a> Replayer<'a> {
             }
         }
         if let Some(file) = &partition_dir.only_file {
-            self.mark_incomplete(Weight::Doubt, &partition_dir.path.join(file), "Only this file was read".to_owned());
+            self.mark_incomplete(
+                Severity::Warning,
+                Code::NotChecked,
+                &partition_dir.path.join(file),
+                "Only this file was read".to_owned(),
+            );
         }
         self.replay
     }
@@ -158,17 +177,17 @@ impl<'a> Replayer<'a> {
                 return Continue(());
             }
             Item::Damage(damage) if damage.resumes_at.is_none() => {
-                // What the later segments and snapshots show decides whether anything is lost.
-                let is_harmless = is_unfinished_write(&damage) || self.is_covered(walker);
-                if is_harmless {
-                    self.replay.caveats.add(Weight::Note, path, damage);
+                // The later segments and snapshots decide whether anything is lost. Other bytes than these may be
+                // a torn tail too, but the facts rest on this replay, so it takes only the certain cases.
+                if matches!(damage.cause, Cause::Cut | Cause::Zeros) || self.is_covered(walker) {
+                    self.replay.caveats.add(Severity::Note, Code::TornTail, path, damage);
                     return Continue(());
                 }
                 damage.to_string()
             }
             Item::Damage(damage) => damage.to_string(),
         };
-        self.mark_incomplete(Weight::Damage, path, reason);
+        self.mark_incomplete(Severity::Error, Code::BatchUnreadable, path, reason);
         Break(())
     }
 
@@ -253,8 +272,13 @@ impl<'a> Replayer<'a> {
         self.replay.is_complete &= !is_lost;
         if self.unknown.len() < 100 && !self.unknown.contains(&unknown) {
             let outcome = if was_read { "read as the newest known version" } else { "skipped" };
-            let weight = if is_lost { Weight::Doubt } else { Weight::Note };
-            self.replay.caveats.add(weight, &self.partition_dir.path, format!("Records of {unknown} were {outcome}"));
+            let severity = if is_lost { Severity::Warning } else { Severity::Note };
+            self.replay.caveats.add(
+                severity,
+                Code::NotChecked,
+                &self.partition_dir.path,
+                format!("Records of {unknown} were {outcome}"),
+            );
             self.unknown.push(unknown);
         }
     }
@@ -268,11 +292,16 @@ impl<'a> Replayer<'a> {
 
     fn report_gap(&mut self, path: &Path, resumes_at: Offset) {
         let missing = words::offsets(&(self.replay.end_offset..resumes_at));
-        self.mark_incomplete(Weight::Damage, path, format!("Neither the log nor a valid snapshot has {missing}"));
+        self.mark_incomplete(
+            Severity::Error,
+            Code::OffsetsMissing,
+            path,
+            format!("Neither the log nor a valid snapshot has {missing}"),
+        );
     }
 
-    fn mark_incomplete(&mut self, weight: Weight, path: &Path, reason: String) {
+    fn mark_incomplete(&mut self, severity: Severity, code: Code, path: &Path, reason: String) {
         self.replay.is_complete = false;
-        self.replay.caveats.add(weight, path, reason);
+        self.replay.caveats.add(severity, code, path, reason);
     }
 }

@@ -174,7 +174,7 @@ fn a_hole_is_damage_and_the_intact_replica_is_best() {
 }
 
 #[test]
-fn a_cut_tail_is_damage_only_if_it_was_flushed() {
+fn a_cut_tail_is_damage_only_if_it_was_flushed_or_committed() {
     let scratch = Scratch::of(CLUSTER, "clean");
     scratch.resize(ORDERS_TAIL, 3700);
     let cut = || {
@@ -185,6 +185,10 @@ fn a_cut_tail_is_damage_only_if_it_was_flushed() {
     assert_eq!(cut(), json!([{"offsets": [320, 331], "cause": "damaged"}]));
     scratch.remove("n1/d1/recovery-point-offset-checkpoint");
     scratch.remove("n1/d1/orders-1/00000000000000000332.snapshot");
+    scratch.remove("n1/d1/.kafka_cleanshutdown");
+    // A crash tore the tail, but the high watermark shows that its records were committed.
+    assert_eq!(cut(), json!([{"offsets": [320, 331], "cause": "missing"}]));
+    scratch.remove("n1/d1/replication-offset-checkpoint");
     assert_eq!(cut(), json!([]));
 }
 
@@ -257,6 +261,10 @@ fn a_marker_counts_by_its_outcome() {
 fn retention_is_not_a_difference() {
     let scratch = Scratch::of(CLUSTER, "clean");
     scratch.remove(ORDERS);
+    // Retention would have trimmed the epoch file too, so `check` reports a loss, and `compare` agrees.
+    let before = row(&scratch.json("compare n1 n2"), "orders-1");
+    assert_eq!(replica(&before, "n1")["lost"], json!([{"offsets": [0, 259], "cause": "missing"}]));
+    scratch.remove("n1/d1/orders-1/leader-epoch-checkpoint");
     for _ in ["one segment is gone", "every batch is gone"] {
         for row in both_ways(&scratch, "orders-1") {
             assert_eq!((&row["verdict"], row["best"].as_array().unwrap().len()), (&json!("same"), 2), "{row}");

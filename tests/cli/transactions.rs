@@ -111,7 +111,7 @@ fn a_damaged_coordinator_proves_nothing() {
 fn a_damaged_partition_may_have_lost_the_marker() {
     let node = node();
     forge::spoil(&node, "d1/payments-0/00000000000000000000.log", 10);
-    assert_cannot_tell(&of_producer(&node, "d1", 1), "this copy of payments-0 may lack the marker");
+    assert_cannot_tell(&of_producer(&node, "d1", 1), "this replica of payments-0 may lack the marker");
 }
 
 #[test]

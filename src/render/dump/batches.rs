@@ -16,7 +16,7 @@ use crate::scan::walker::Batch;
 impl Printer<'_> {
     pub fn event(&mut self, path: &Path, topic: Option<Internal>, event: Event) -> ControlFlow<()> {
         match event {
-            Event::Remark(remark) => self.remark(path, &remark),
+            Event::Finding(finding) => self.finding(finding),
             Event::Batch { position, header, crc_matches } => {
                 self.line(path, "batch", |row| batch_fields(row, position, header, crc_matches))
             }

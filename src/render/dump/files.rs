@@ -1,12 +1,14 @@
 //! The lines for every file that has no batches.
 
 use std::ops::ControlFlow::{self, Continue};
+use std::ops::Range;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::printer::Printer;
 use super::row::Row;
+use crate::finding::{Code, Finding};
 use crate::format::checkpoint::{self, Checkpoint};
 use crate::format::identity::{self, CleanShutdownFile, MetaProperties};
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
@@ -14,7 +16,7 @@ use crate::format::producer_snapshot;
 use crate::format::quorum_state::QuorumState;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Position};
-use crate::inspect::{EVERY_OFFSET, EVERY_TIME, FileKind, Remark, Selection};
+use crate::inspect::{EVERY_OFFSET, EVERY_TIME, FileKind, Selection, findings};
 use crate::words::{counted, grouped};
 
 /// An option in `selection` for which the entries of this kind of file have no field.
@@ -41,7 +43,7 @@ impl Printer<'_> {
         selection: &Selection,
     ) -> ControlFlow<()> {
         self.enter(path)?;
-        let mut listing = Listing { printer: self, path, file, selection, base_offset };
+        let mut listing = Listing { printer: self, path, code: code_if_malformed(kind), file, selection, base_offset };
         match kind {
             FileKind::Log => Continue(()),
             FileKind::Index => listing.offset_index(),
@@ -63,7 +65,23 @@ impl Printer<'_> {
     }
 }
 
+fn code_if_malformed(kind: FileKind) -> Code {
+    match kind {
+        FileKind::Log => Code::BatchUnreadable,
+        FileKind::Index => Code::IndexWrong,
+        FileKind::Timeindex => Code::TimeIndexWrong,
+        FileKind::Txnindex => Code::TxnIndexWrong,
+        FileKind::ProducerSnapshot => Code::ProducerSnapshotUnusable,
+        FileKind::OffsetCheckpoint | FileKind::LeaderEpochs | FileKind::RemoteOffsets => Code::CheckpointMalformed,
+        FileKind::PartitionMetadata => Code::TopicIdMalformed,
+        FileKind::MetaProperties => Code::IdentityMalformed,
+        FileKind::QuorumState => Code::QuorumStateMalformed,
+        FileKind::CleanShutdownFile => Code::CleanMarkerGarbled,
+    }
+}
+
 struct Listing<'a, 'out> {
+    code: Code,
     printer: &'a mut Printer<'out>,
     path: &'a Path,
     file: &'a [u8],
@@ -106,10 +124,7 @@ impl Listing<'_, '_> {
             if entry.version != 0 {
                 let start = (slot * AbortedTxn::BYTES) as Position;
                 let message = format!("The entry at position {} has version {}, not 0", grouped(start), entry.version);
-                self.remark(Remark {
-                    range: Some(start..start + AbortedTxn::BYTES as u64),
-                    ..Remark::damage(message)
-                })?;
+                self.damage(Some(start..start + AbortedTxn::BYTES as u64), message)?;
             }
             if self.is_by(entry.producer_id) && self.selection.overlaps(entry.first_offset, entry.last_offset) {
                 self.printer.line(self.path, "aborted", |row| {
@@ -167,7 +182,7 @@ impl Listing<'_, '_> {
     fn clean_shutdown_file(&mut self) -> ControlFlow<()> {
         let parsed = CleanShutdownFile::parse(self.file);
         if parsed == CleanShutdownFile::Garbled {
-            self.remark(Remark::damage("It is not empty, but has no broker epoch".to_owned()))?;
+            self.damage(None, "It is not empty, but has no broker epoch")?;
         }
         let epoch = if let CleanShutdownFile::BrokerEpoch(epoch) = parsed { Some(epoch) } else { None };
         self.printer.line(self.path, "clean-marker", |row| {
@@ -203,11 +218,11 @@ impl Listing<'_, '_> {
         let (used, size) = (used as Position, self.file.len() as Position);
         let complete = size - size % entry_bytes as u64;
         if used < complete {
-            self.remark(Remark::padding(used..complete))?;
+            self.printer.finding(&findings::padding(self.path, used..complete))?;
         }
         if complete < size {
             let message = format!("The file ends {} into an entry", counted(size - complete, "byte"));
-            self.remark(Remark { range: Some(complete..size), ..Remark::damage(message) })?;
+            self.damage(Some(complete..size), message)?;
         }
         Continue(())
     }
@@ -215,16 +230,20 @@ impl Listing<'_, '_> {
     fn faults<Entries>(&mut self, checkpoint: &Checkpoint<Entries>) -> ControlFlow<()> {
         match (&checkpoint.rejection, &checkpoint.oddity) {
             (Some(rejection), _) => self.rejected(rejection),
-            (None, Some(oddity)) => self.remark(Remark::note(format!("The broker accepts this file, but {oddity}"))),
+            (None, Some(oddity)) => self.printer.finding(&findings::note(
+                Code::CheckpointOdd,
+                self.path,
+                format!("The broker accepts this file, but {oddity}"),
+            )),
             (None, None) => Continue(()),
         }
     }
 
     fn rejected(&mut self, fault: impl std::fmt::Display) -> ControlFlow<()> {
-        self.remark(Remark::damage(format!("The broker rejects this file: {fault}")))
+        self.damage(None, format!("The broker rejects this file: {fault}"))
     }
 
-    fn remark(&mut self, remark: Remark) -> ControlFlow<()> {
-        self.printer.remark(self.path, &remark)
+    fn damage(&mut self, bytes: Option<Range<Position>>, sentence: impl std::fmt::Display) -> ControlFlow<()> {
+        self.printer.finding(&Finding { bytes, ..findings::error(self.code, self.path, sentence) })
     }
 }

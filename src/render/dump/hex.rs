@@ -6,10 +6,11 @@ use std::path::Path;
 
 use super::batches::{codec_name, timestamp_type};
 use super::printer::Printer;
+use crate::finding::Code;
 use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::message::Secrets;
-use crate::inspect::{Excerpt, Remark};
+use crate::inspect::{Excerpt, findings};
 use crate::words;
 
 const LINE_BYTES: usize = 16;
@@ -17,7 +18,7 @@ const LINE_BYTES: usize = 16;
 impl Printer<'_> {
     /// With `has_secrets`, only the header is shown.
     pub fn hex(&mut self, path: &Path, excerpt: &Excerpt, has_secrets: bool) -> ControlFlow<()> {
-        excerpt.remarks.iter().try_for_each(|remark| self.remark(path, remark))?;
+        excerpt.findings.iter().try_for_each(|finding| self.finding(finding))?;
         if let Some((start, bytes)) = &excerpt.header {
             for (range, name, meaning) in fields(&Header::parse(bytes)) {
                 let Some(field) = bytes.get(range.clone()) else { break };
@@ -26,7 +27,7 @@ impl Printer<'_> {
         }
         if has_secrets && self.secrets == Secrets::Redact {
             let message = "The metadata log may contain secrets, so only --show-secrets shows more than a header";
-            return self.remark(path, &Remark::note(message.to_owned()));
+            return self.finding(&findings::note(Code::NotChecked, path, message));
         }
         for (position, line) in (excerpt.start..).step_by(LINE_BYTES).zip(excerpt.bytes.chunks(LINE_BYTES)) {
             let text = line.iter().map(|byte| if matches!(byte, b' '..=b'~') { char::from(*byte) } else { '.' });

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use super::row::Row;
+use crate::finding::{Finding, Severity};
 use crate::format::message::Secrets;
-use crate::inspect::Remark;
+use crate::render::caveats::sentence;
 use crate::render::text::inert;
 use crate::words;
 
@@ -33,22 +34,23 @@ impl<'a> Printer<'a> {
     }
 
     /// In text, it is printed among the data. Under JSON, it goes to standard error, so that standard output has only data.
-    pub fn remark(&mut self, path: &Path, remark: &Remark) -> ControlFlow<()> {
-        self.saw_damage |= remark.is_damage;
-        self.enter(path)?;
-        let kind = if remark.is_damage { "damage" } else { "note" };
+    pub fn finding(&mut self, finding: &Finding) -> ControlFlow<()> {
+        let is_damage = finding.severity == Severity::Error;
+        self.saw_damage |= is_damage;
+        self.enter(&finding.path)?;
+        let kind = if is_damage { "damage" } else { "note" };
         if !self.row.is_json {
             let offsets =
-                remark.offsets.as_ref().map(|offsets| format!(" ({})", words::offsets(offsets))).unwrap_or_default();
-            let written = writeln!(self.out, "{}: {}{offsets}.", kind.to_uppercase(), inert(&remark.message));
+                finding.offsets.as_ref().map(|offsets| format!(" ({})", words::offsets(offsets))).unwrap_or_default();
+            let written = writeln!(self.out, "{}: {}{offsets}.", kind.to_uppercase(), inert(sentence(finding)));
             return self.keep(written);
         }
         let flushed = self.out.flush();
         let row = self.row.start(kind, &self.file.1);
-        row.optional("position", remark.range.as_ref().map(|range| range.start));
-        row.optional("size_bytes", remark.range.as_ref().map(|range| range.end - range.start));
-        row.value("offsets", &remark.offsets.as_ref().map(crate::format::first_and_last))
-            .text("message", Some(&remark.message));
+        row.optional("position", finding.bytes.as_ref().map(|range| range.start));
+        row.optional("size_bytes", finding.bytes.as_ref().map(|range| range.end - range.start));
+        row.value("offsets", &finding.offsets.as_ref().map(crate::format::first_and_last))
+            .text("message", Some(sentence(finding)));
         let _ = io::stderr().write_all(row.finish());
         self.keep(flushed)
     }

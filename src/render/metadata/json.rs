@@ -66,7 +66,7 @@ fn topic_entry((id, topic): (Uuid, &Topic)) -> TopicEntry<'_> {
 }
 
 fn opening(view: &View) -> Value {
-    let (partition_dir, replay) = (&view.log.partition_dir, &view.log.replay);
+    let (partition_dir, replay) = (&view.log.partition_dir, view.replay);
     let snapshots = partition_dir.metadata_snapshots.iter();
     let snapshots =
         snapshots.map(|id| json!({"end_offset": id.end_offset, "epoch": id.epoch, "state": view.snapshot_state(*id)}));
@@ -74,7 +74,7 @@ fn opening(view: &View) -> Value {
         "schema_version": render::SCHEMA_VERSION,
         "path": partition_dir.path.to_string_lossy(),
         "cluster_id": view.cluster_id,
-        "node_id": view.log.node_id,
+        "node_id": view.log.replica.node_id,
         "quorum_state": view.quorum_state.as_ref().ok(),
         "snapshots": snapshots.collect::<Value>(),
         "log_start_offset": view.log_start_offset(),

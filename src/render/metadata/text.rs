@@ -11,7 +11,7 @@ use crate::words::{self, counted};
 
 pub fn text(out: &mut dyn Write, view: &View) -> io::Result<()> {
     opening(view).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?;
-    caveats::text(out, view.log.replay.caveats.iter())?;
+    caveats::text(out, view.replay.caveats.iter())?;
     if view.topics.is_none() {
         nodes(out, view)?;
     }
@@ -25,8 +25,9 @@ pub fn text(out: &mut dyn Write, view: &View) -> io::Result<()> {
 }
 
 fn opening(view: &View) -> Vec<String> {
-    let (log, replay) = (view.log, &view.log.replay);
-    let chosen = if log.copies > 1 { format!(", the most recent of {} logs", log.copies) } else { String::new() };
+    let (log, replay) = (view.log, view.replay);
+    let chosen =
+        if log.candidates > 1 { format!(", the most recent of {} logs", log.candidates) } else { String::new() };
     let quorum = match &view.quorum_state {
         Ok(state) => {
             let node = |id: Option<i32>| id.map_or("nobody".to_owned(), |id| id.to_string());
@@ -53,7 +54,7 @@ fn opening(view: &View) -> Vec<String> {
         format!(
             "{}: node {} of cluster {}{chosen}",
             log.partition_dir.path.display(),
-            cell(log.node_id),
+            cell(log.replica.node_id),
             cell(view.cluster_id)
         ),
         format!("Quorum:    {quorum}"),

@@ -7,13 +7,15 @@ use crate::format::message::Secrets;
 use crate::format::names::SnapshotId;
 use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
-use crate::state::cluster::MetadataLog;
+use crate::inspect::nodes::MetadataLog;
 use crate::state::image::{Acl, Image, TOPIC_RESOURCE, Topic};
+use crate::state::replay::Replay;
 
 /// What to show.
 pub struct View<'a> {
     pub cluster_id: Option<&'a str>,
-    pub log: &'a MetadataLog,
+    pub log: &'a MetadataLog<'a>,
+    pub replay: &'a Replay,
     /// Or why it cannot be read.
     pub quorum_state: Result<QuorumState, String>,
     pub log_end_offset: Option<Offset>,
@@ -54,7 +56,7 @@ pub(super) type Configs<'a> = (String, &'a str, Vec<(&'a str, &'a str)>);
 
 impl View<'_> {
     pub(super) fn image(&self) -> &Image {
-        &self.log.replay.image
+        &self.replay.image
     }
 
     pub(super) fn shows(&self, topic: &str) -> bool {
@@ -86,23 +88,22 @@ impl View<'_> {
         self.log.partition_dir.segments.first().map(|first| first.base_offset)
     }
 
-    /// A snapshot is only ever taken of committed records. Nothing else on disk tells how far they reach.
+    /// A snapshot is only ever taken of committed records. Nothing else on disk shows which records were committed.
     pub(super) fn committed_offset(&self) -> Offset {
         let newest = self.log.partition_dir.metadata_snapshots.last();
-        newest.map_or(Offset::ZERO, |id| id.end_offset).min(self.log.replay.end_offset)
+        newest.map_or(Offset::ZERO, |id| id.end_offset).min(self.replay.end_offset)
     }
 
     pub(super) fn snapshot_state(&self, id: SnapshotId) -> &'static str {
-        match &self.log.replay {
+        match self.replay {
             replay if replay.damaged_snapshots.contains(&id) => "damaged",
             replay if replay.snapshot == Some(id) => "used",
             _ => "not read",
         }
     }
 
-    /// A dynamic quorum's from the log, else a static one's from `quorum-state`.
     pub(super) fn voters(&self) -> Option<&[i32]> {
-        self.image().voters.as_deref().or_else(|| self.quorum_state.as_ref().ok()?.voters.as_deref())
+        self.image().voter_ids(self.quorum_state.as_ref().ok())
     }
 }
 

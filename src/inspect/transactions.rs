@@ -6,16 +6,19 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use super::caveat::{Caveats, Weight, is_unfinished_write};
-use super::cluster::{Cluster, Coverage};
-use super::compacted::partition_for;
-use super::coordinator::{self, Latest, Status, TransactionRecord};
+use super::nodes::{Coverage, GivenNodes, first_problem};
+use crate::facts::Fact;
+use crate::facts::options::Extent;
+use crate::facts::partition::PartitionFacts;
+use crate::finding::{Finding, Severity};
 use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
 use crate::format::{Offset, Timestamp};
 use crate::scan::log::Log;
 use crate::scan::producer_delta::OpenTransaction;
-use crate::scan::tail::{Tail, WithoutSnapshot};
 use crate::scan::walker::Item;
+use crate::state::caveat::Caveats;
+use crate::state::compacted::partition_for;
+use crate::state::coordinator::{self, Latest, Status, TransactionRecord};
 use crate::words;
 
 pub struct Transactions {
@@ -37,12 +40,12 @@ pub struct Open {
     /// Of its first batch.
     pub first_timestamp: Option<Timestamp>,
     /// The offsets that a `read_committed` consumer cannot reach because of it.
-    pub held_back: i64,
+    pub unreadable_offsets: i64,
     pub transactional_id: Option<String>,
-    /// The coordinator's last word on that id.
+    /// The coordinator's last record for that id.
     pub record: Option<TransactionRecord>,
     pub verdict: Verdict,
-    /// Why this copy may lack a marker that was written.
+    /// Why this replica may lack a marker that was written.
     doubt: Option<String>,
 }
 
@@ -57,17 +60,17 @@ pub enum Verdict {
 }
 
 impl Transactions {
-    pub fn read(cluster: &Cluster, is_wanted: impl Fn(&TopicPartition) -> bool) -> Self {
-        let wanted: Vec<_> = cluster.partitions().filter(|name| is_wanted(name)).collect();
+    pub fn read(given: &GivenNodes, is_wanted: impl Fn(&TopicPartition) -> bool) -> Self {
+        let wanted: Vec<_> = given.partitions().filter(|name| is_wanted(name)).collect();
         let (mut open, mut caveats) = (Vec::new(), Caveats::default());
-        for (found, met) in wanted.par_iter().filter_map(|name| search(cluster, name)).collect::<Vec<_>>() {
+        for (found, problem) in wanted.par_iter().filter_map(|name| search(given, name)).collect::<Vec<_>>() {
             open.extend(found);
-            met.iter().for_each(|caveat| caveats.add(caveat.weight, &caveat.path, &caveat.message));
+            problem.into_iter().for_each(|finding| caveats.push(finding));
         }
-        let coverage = (!open.is_empty()).then(|| ask_coordinators(cluster, &mut open));
+        let coverage = (!open.is_empty()).then(|| ask_coordinators(given, &mut open));
         let written =
             coverage.iter().flat_map(|coverage| &coverage.loaded_partitions).map(|loaded| loaded.last_timestamp);
-        let as_of = written.chain(cluster.metadata.iter().map(|log| log.replay.timestamp)).max().flatten();
+        let as_of = written.chain(given.replay().map(|replay| replay.timestamp)).max().flatten();
         Self { open, partitions_read: wanted.len(), as_of, coverage, caveats }
     }
 
@@ -76,40 +79,35 @@ impl Transactions {
     }
 }
 
-fn search(cluster: &Cluster, name: &TopicPartition) -> Option<(Vec<Open>, Caveats)> {
-    let (replica, tail) = cluster.tail(name, WithoutSnapshot::ReadEverything)?;
-    let mut caveats = Caveats::default();
-    let tail = match tail {
-        Ok(tail) => tail,
-        Err(error) => {
-            caveats.add(Weight::Damage, &replica.at.path, error);
-            return Some((Vec::new(), caveats));
-        }
-    };
-    if let Some((path, damage)) = &tail.damage {
-        caveats.add(if is_unfinished_write(damage) { Weight::Note } else { Weight::Damage }, path, damage);
+fn search(given: &GivenNodes, name: &TopicPartition) -> Option<(Vec<Open>, Option<Finding>)> {
+    let (replica, mut facts) = given.best_replica(name)?;
+    if matches!(facts.open_transactions(), Fact::Unknown(_)) {
+        // There is no producer snapshot to start from.
+        facts = given.facts(&replica, Extent::Everything);
     }
+    let problem = first_problem(&facts);
     let describe = |producer: &OpenTransaction| {
-        let damage = tail.damage.as_ref().map(|_| "it is damaged".to_owned());
-        let visible_from = producer.first_offset.max(cluster.log_start_offset(&replica, &tail).unwrap_or_default());
+        let damage = problem.as_ref().map(|_| "it is damaged".to_owned());
+        let visible_from = producer.first_offset.max(facts.log_start.offset.unwrap_or_default());
         Open {
             path: replica.at.path.clone(),
             partition: name.clone(),
             producer: *producer,
-            first_timestamp: timestamp_at(cluster, &tail, producer.first_offset),
-            held_back: tail.end_offset.map_or(0, |end| (end - visible_from).max(0)),
+            first_timestamp: timestamp_at(given, &facts, producer.first_offset),
+            unreadable_offsets: facts.scan.end_offset().map_or(0, |end| (end - visible_from).max(0)),
             transactional_id: None,
             record: None,
             verdict: Verdict::Known,
-            doubt: damage.or_else(|| cluster.why_not_current(&replica)),
+            doubt: damage.or_else(|| given.why_not_current(&replica)),
         }
     };
-    Some((tail.open.iter().flatten().map(describe).collect(), caveats))
+    let open = facts.open_transactions().known().map_or(Vec::new(), |open| open.iter().map(describe).collect());
+    Some((open, problem))
 }
 
-fn timestamp_at(cluster: &Cluster, tail: &Tail, offset: Offset) -> Option<Timestamp> {
+fn timestamp_at(given: &GivenNodes, facts: &PartitionFacts, offset: Offset) -> Option<Timestamp> {
     let mut found = None;
-    let walked = Log::open(cluster.store, &tail.partition_dir).walk(offset, |_, _, item| match item {
+    let walked = Log::open(given.store, &facts.scan.partition_dir).walk(offset, |_, _, item| match item {
         Item::Batch(batch) if batch.header.last_offset >= offset => {
             found = (batch.header.base_offset == offset).then_some(batch.header.max_timestamp);
             ControlFlow::Break(())
@@ -119,12 +117,12 @@ fn timestamp_at(cluster: &Cluster, tail: &Tail, offset: Offset) -> Option<Timest
     found.filter(|timestamp| walked.is_ok() && timestamp.is_set())
 }
 
-fn ask_coordinators(cluster: &Cluster, open: &mut [Open]) -> Coverage {
+fn ask_coordinators(given: &GivenNodes, open: &mut [Open]) -> Coverage {
     let producer_ids: BTreeSet<i64> = open.iter().map(|open| open.producer.producer_id).collect();
-    let partition_dirs = cluster.partition_dirs(TRANSACTIONS_TOPIC, None);
+    let partition_dirs = given.partition_dirs(TRANSACTIONS_TOPIC, None);
     let (loaded_partitions, latest): (_, Vec<Latest>) =
-        coordinator::latest(cluster.store, &partition_dirs, &producer_ids).into_iter().unzip();
-    let coverage = cluster.coverage(TRANSACTIONS_TOPIC, None, loaded_partitions);
+        coordinator::latest(given.store, &partition_dirs, &producer_ids).into_iter().unzip();
+    let coverage = given.coverage(TRANSACTIONS_TOPIC, None, loaded_partitions);
     for open in open {
         let found = coverage.loaded_partitions.iter().zip(&latest).find_map(|(loaded, latest)| {
             let id = latest.ids_by_producer.get(&open.producer.producer_id)?;
@@ -132,17 +130,19 @@ fn ask_coordinators(cluster: &Cluster, open: &mut [Open]) -> Coverage {
         });
         open.transactional_id = found.map(|(_, id, _)| id.clone());
         open.record = found.and_then(|(.., record)| record.clone());
-        open.verdict = judge(cluster, &coverage, open, found.map(|(home, ..)| home));
+        open.verdict = judge(given, &coverage, open, found.map(|(coordinator_partition, ..)| coordinator_partition));
     }
     coverage
 }
 
-/// As `kafka-transactions find-hanging` does, but from copies that may be stale or damaged. `home` is
+/// As `kafka-transactions find-hanging` does, but from replicas that may be stale or damaged. `coordinator_partition` is
 /// the partition of the coordinators' topic that has the producer.
-fn judge(cluster: &Cluster, coverage: &Coverage, open: &Open, home: Option<i32>) -> Verdict {
+fn judge(given: &GivenNodes, coverage: &Coverage, open: &Open, coordinator_partition: Option<i32>) -> Verdict {
     let producer_id = open.producer.producer_id;
-    let denial = match &open.record {
-        None if home.is_none() => format!("no record of {TRANSACTIONS_TOPIC} here has producer {producer_id}"),
+    let discrepancy = match &open.record {
+        None if coordinator_partition.is_none() => {
+            format!("no record of {TRANSACTIONS_TOPIC} here has producer {producer_id}")
+        }
         None => "its coordinator has let its transactional id expire".to_owned(),
         Some(record) if record.producer_id != producer_id => {
             format!("its coordinator has given its transactional id to producer {}", record.producer_id)
@@ -154,24 +154,33 @@ fn judge(cluster: &Cluster, coverage: &Coverage, open: &Open, home: Option<i32>)
         Some(record) if record.partitions.contains(&open.partition) => return Verdict::Known,
         Some(_) => format!("its coordinator's current transaction does not include {}", open.partition),
     };
-    let own_doubt = || Some(format!("this copy of {} may lack the marker: {}", open.partition, open.doubt.as_ref()?));
-    match doubt_about_coordinator(cluster, coverage, open.transactional_id.as_deref().zip(home)).or_else(own_doubt) {
-        Some(doubt) => Verdict::CannotTell(format!("{denial}, but {doubt}")),
-        None => Verdict::Hanging(denial),
+    let own_doubt =
+        || Some(format!("this replica of {} may lack the marker: {}", open.partition, open.doubt.as_ref()?));
+    match doubt_about_coordinator(given, coverage, open.transactional_id.as_deref().zip(coordinator_partition))
+        .or_else(own_doubt)
+    {
+        Some(doubt) => Verdict::CannotTell(format!("{discrepancy}, but {doubt}")),
+        None => Verdict::Hanging(discrepancy),
     }
 }
 
-fn doubt_about_coordinator(cluster: &Cluster, coverage: &Coverage, home: Option<(&str, i32)>) -> Option<String> {
+fn doubt_about_coordinator(
+    given: &GivenNodes,
+    coverage: &Coverage,
+    coordinator_partition: Option<(&str, i32)>,
+) -> Option<String> {
     let named = |partition: &i32| format!("{TRANSACTIONS_TOPIC}-{partition}");
-    if cluster.is_running() {
+    if given.is_running() {
         return Some("a broker is running, so it may have ended since it was read".to_owned());
     }
     // A producer's id does not tell its partition, so without its transactional id every one counts.
-    let counts = |partition: &i32| home.is_none_or(|(_, home)| home == *partition);
+    let counts = |partition: &i32| {
+        coordinator_partition.is_none_or(|(_, coordinator_partition)| coordinator_partition == *partition)
+    };
     for (partitions, fault) in [
         (coverage.absent.clone(), "is not on these disks"),
-        (coverage.with(Weight::Damage), "is damaged"),
-        (coverage.with(Weight::Doubt), "may be behind"),
+        (coverage.with(Severity::Error), "is damaged"),
+        (coverage.with(Severity::Warning), "may be behind"),
     ] {
         let partitions: Vec<_> = partitions.iter().filter(|partition| counts(partition)).map(named).collect();
         if !partitions.is_empty() {
@@ -180,9 +189,11 @@ fn doubt_about_coordinator(cluster: &Cluster, coverage: &Coverage, home: Option<
         }
     }
     let Some(count) = coverage.partition_count else {
-        return Some(format!("no metadata shows that these copies of {TRANSACTIONS_TOPIC} are all there and in sync"));
+        return Some(format!(
+            "no metadata shows that these replicas of {TRANSACTIONS_TOPIC} are all there and in sync"
+        ));
     };
-    let (id, home) = home?;
-    let due = partition_for(id, count).filter(|due| *due != home)?;
-    Some(format!("partitions were added, and its transactional id now belongs in {}", named(&due)))
+    let (id, coordinator_partition) = coordinator_partition?;
+    let expected = partition_for(id, count).filter(|expected| *expected != coordinator_partition)?;
+    Some(format!("partitions were added, and its transactional id now belongs in {}", named(&expected)))
 }
