@@ -53,7 +53,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l strict -d 'Exit 
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l gate -d 'Exit 1 only if the next start would fail or do harm, a directory is absent, or an error leaves that unknown'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l all -d 'List every finding, however often its code repeats'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -s v -l verbose -d 'Name the threads and the CRC kernel on standard error'
-complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
@@ -62,7 +62,7 @@ json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l all -d 'List every anomaly, however often its code repeats'
-complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
@@ -77,7 +77,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l abandon -d 'Gi
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l broker-stopped -d 'Confirm that the broker is stopped. Needed where its lock cannot be seen: FUSE, or NFS without locking'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l all -d 'List every change and finding'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l full -d 'Scan every segment'
-complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
@@ -95,9 +95,9 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l broker-stopped 
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l all -d 'List every change and finding'
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l deep -d 'Also decompress and parse every record'
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l refetch -d 'Truncate a damaged log so that the broker refetches it. Use only if another broker is the current leader'
-complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l allow-data-loss -d 'Cut out what cannot be read, and keep the rest'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l allow-data-loss -d 'Remove what cannot be read, and keep the rest'
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l last-copy -d 'Salvage even though other replicas exist or may. Rebuild them from this one afterwards'
-complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l format -r -f -a "text\t''
 json\t''"
@@ -141,7 +141,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l records -d 'Show 
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l show-secrets -d 'Show passwords, SCRAM keys and tokens in the metadata log'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l control -d 'Records, with transaction markers and other control records among them'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l committed -d 'The records that a read_committed consumer gets, from the log start'
-complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l files -d 'Required. Segments, indexes and snapshots, told apart by their suffix' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l max-bytes -d 'Show only the batches that end within so many bytes of each segment' -r
@@ -168,7 +168,7 @@ json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l show-secrets -d 'Show passwords and token ids'
-complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l group -d 'Show only this group' -r
@@ -177,7 +177,7 @@ json\t''
 csv\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
-complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
@@ -185,7 +185,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l format -r
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
-complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l save -d 'Write one node\'s digest, which has no records and can be compared in its place' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
@@ -194,7 +194,7 @@ json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l all -d 'Also list the partitions that are the same, or on one node only'
-complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l direct -d 'Read past the page cache, leaving it as it was found'
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "check" -d 'Read everything, verify every CRC, cross-check the files and forecast the next start'

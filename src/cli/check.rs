@@ -3,7 +3,8 @@
 use clap::ValueEnum;
 
 use super::options::{Paths, Reading, Topics, look, parse_code};
-use super::{Status, print, progress};
+use super::output::{Status, print};
+use super::progress;
 use crate::check::report::Start;
 use crate::error::Result;
 use crate::facts::options::{Options, bytes_to_read};

@@ -6,7 +6,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::options::{Format, Reading, Topics, globs, look, warn_if_live};
-use super::{Status, print, progress};
+use super::output::{Status, print};
+use super::progress;
 use crate::compare::node::{self, NodeSummary};
 use crate::compare::{self, Comparison, Verdict, digest};
 use crate::error::{At, Error, Result};

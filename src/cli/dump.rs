@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use base64::Engine;
 use clap::Args;
 
-use super::Status;
 use super::options::{Format, Reading, say_live};
+use super::output::Status;
 use crate::error::{Error, Result};
 use crate::format::message::Secrets;
 use crate::format::{Offset, OffsetRange, Position, Timestamp};
@@ -103,7 +103,7 @@ impl Dump {
             (Some(_), _) => return Err(Error::new("--hex takes one file, because a position is a place in a file")),
         };
         let mut saw_damage = false;
-        super::print(|out| {
+        super::output::print(|out| {
             let (secrets, limit) = (Secrets::shown_if(self.show_secrets), self.limit.map_or(u64::MAX, NonZero::get));
             let mut printer = Printer::new(out, self.format == Format::Json, secrets, limit);
             let _ = inputs.iter().try_for_each(|input| match &excerpt {

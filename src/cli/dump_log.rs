@@ -51,7 +51,7 @@ fn run(name: &str, words: impl Iterator<Item = String>) -> Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     if options.has(Flag::Version) {
-        super::print(|out| writeln!(out, "{KAFKA_VERSION}"))?;
+        super::output::print(|out| writeln!(out, "{KAFKA_VERSION}"))?;
     } else {
         dump_log::run(&options)?;
     }

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::{Status, print};
+use super::output::{Status, print};
 use crate::error::{Error, Result};
 use crate::finding::Code;
 use crate::render::{self, SCHEMA_VERSION, explain};

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::{Args, ValueEnum};
 
 use super::options::{Paths, Reading};
-use super::{Status, print};
+use super::output::{Status, print};
 use crate::error::Result;
 use crate::finding::Severity;
 use crate::inspect::lag;

@@ -4,7 +4,7 @@ use clap::Args;
 use globset::Glob;
 
 use super::options::{self, Format, Paths, Reading};
-use super::{Status, print};
+use super::output::{Status, print};
 use crate::error::{Error, Result};
 use crate::facts::options::Extent;
 use crate::facts::partition::PartitionFacts;

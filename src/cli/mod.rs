@@ -10,6 +10,7 @@ mod groups;
 mod metadata;
 mod offsets;
 mod options;
+mod output;
 mod progress;
 mod recover;
 mod repair;
@@ -17,10 +18,10 @@ mod transactions;
 mod undo;
 mod writing;
 
-use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use output::Status;
 
 use crate::error::{Error, Result};
 
@@ -30,7 +31,7 @@ use crate::error::{Error, Result};
 #[command(after_help = "Examples:
   kafsck check /var/lib/kafka/data              What is wrong, and what will a start do?
   kafsck repair /var/lib/kafka/data             The plan. Nothing is written without --apply
-  kafsck dump --records data/orders-0           What a partition holds
+  kafsck dump --records data/orders-0           What a partition contains
   kafsck explain 'Record is corrupt'            What an error in the broker's log means
   kafsck help check                             A command's options and examples
 
@@ -57,19 +58,6 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// How a command that did its job ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
-    Success = 0,
-    Errors = 1,
-}
-
-impl Status {
-    fn errors_if(has_errors: bool) -> Self {
-        if has_errors { Self::Errors } else { Self::Success }
-    }
-}
-
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     if let Some(status) = dump_log::run_if_named() {
@@ -89,7 +77,7 @@ fn run(command: Command) -> Result<Status> {
     match command {
         Command::Check(args) => check::run(args),
         Command::Compare(args) => compare::run(args),
-        Command::Completions(args) => completions::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Offsets(args) => offsets::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Repair(args) => repair::run(args),
@@ -103,19 +91,5 @@ fn run(command: Command) -> Result<Status> {
     }
 }
 
-/// Lends standard output to `write`. A closed pipe is not an error, so the exit status stands.
-fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    print_after_change(None, write)
-}
-
-/// If the output cannot be written, standard error gets `changed`, which says what the command has changed.
-fn print_after_change(changed: Option<&str>, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    let Err(error) = write(&mut out).and_then(|()| out.flush()).map_err(Error::output) else { return Ok(()) };
-    match changed {
-        _ if error.is_closed_pipe() => changed.into_iter().for_each(options::say),
-        Some(changed) => return Err(Error::new(format!("{error}. {changed}"))),
-        None => return Err(error),
-    }
-    Ok(())
-}
+#[cfg(test)]
+mod tests;

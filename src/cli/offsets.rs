@@ -1,7 +1,7 @@
 //! `kafsck offsets`
 
 use super::options::{Format, Paths, Reading, Topics, look};
-use super::{Status, print};
+use super::output::{Status, print};
 use crate::error::Result;
 use crate::facts::options::{Extent, Options};
 use crate::finding::Severity;

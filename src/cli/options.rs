@@ -67,7 +67,7 @@ pub struct Reading {
     /// Read at most this much a second, such as 50MiB
     #[arg(long, value_name = "SIZE", value_parser = parse_rate)]
     pub rate_limit: Option<u64>,
-    /// Read past the page cache, leaving it as it was found
+    /// Bypass the page cache
     #[arg(long)]
     pub direct: bool,
 }
@@ -142,7 +142,7 @@ pub fn say_live(log_dir: &Path) {
     say(&format!("a broker is running on {}, so this view is moving", log_dir.display()));
 }
 
-/// `None` stands for everything.
+/// `None` means everything.
 pub fn globs(patterns: &[Glob]) -> Result<Option<GlobSet>> {
     (!patterns.is_empty()).then(|| GlobSet::new(patterns).map_err(Error::new)).transpose()
 }

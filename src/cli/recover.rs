@@ -1,7 +1,7 @@
 //! `kafsck recover`
 
-use super::Status;
 use super::options::Reading;
+use super::output::Status;
 use super::writing::Writing;
 use crate::error::{Error, Result};
 use crate::facts::options::{Extent, Options};

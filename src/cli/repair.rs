@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Status;
 use super::options::{Reading, parse_code};
+use super::output::Status;
 use super::writing::Writing;
 use crate::error::Result;
 use crate::facts::options::Options;
@@ -22,8 +22,8 @@ use crate::store::Store;
   kafsck repair d1 d2                                 Print the plan
   kafsck repair --apply d1 d2                         Make the fixes that lose nothing
   kafsck repair --apply --from-replica /mnt/b2 d1 d2  Copy lost batches from another broker's disk
-  kafsck repair --apply --refetch d1 d2               Another broker leads: cut, and let it refetch
-  kafsck repair --apply --allow-data-loss d1 d2       The only copy: keep every intact batch
+  kafsck repair --apply --refetch d1 d2               Another broker leads: truncate, and refetch
+  kafsck repair --apply --allow-data-loss d1 d2       The only replica: keep every intact batch
 
 Exit status: 0 if no error is found or left, 1 if some are, 2 if nothing could be done.")]
 pub struct Args {
@@ -41,7 +41,7 @@ pub struct Args {
     /// Truncate a damaged log so that the broker refetches it. Use only if another broker is the current leader
     #[arg(long)]
     refetch: bool,
-    /// Cut out what cannot be read, and keep the rest
+    /// Remove what cannot be read, and keep the rest
     #[arg(long)]
     allow_data_loss: bool,
     /// Salvage even though other replicas exist or may. Rebuild them from this one afterwards

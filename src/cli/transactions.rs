@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::options::{Format, Paths, Reading, Topics};
-use super::{Status, print};
+use super::output::{Status, print};
 use crate::error::Result;
 use crate::facts::options::Options;
 use crate::finding::Severity;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::options::{Format, Stopped};
-use super::{Status, print_after_change};
+use super::output::{Status, print_after_change};
 use crate::apply::undo::Undo;
 use crate::error::{Error, Result};
 use crate::render::{self, SCHEMA_VERSION};
@@ -22,7 +22,7 @@ use crate::words::counted;
 It changes nothing if any of the files has changed since. Undo several runs newest first.")]
 pub struct Args {
     journal: PathBuf,
-    /// Where the journal's log directories are now, in their first order
+    /// Where the journal's log directories are now, in their original order
     #[arg(value_name = "DIR")]
     dirs: Vec<PathBuf>,
     /// Undo even though the broker has run since, and the next start would lose records

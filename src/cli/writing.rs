@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::options::{Format, Paths, Reading, Stopped, Topics, look, say};
-use super::{Status, print_after_change, progress};
+use super::output::{Status, print_after_change};
+use super::progress;
 use crate::apply::interrupted::Ended;
 use crate::apply::session::Session;
 use crate::check::report::Report;

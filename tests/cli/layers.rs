@@ -12,7 +12,7 @@ fn sources(directory: &Path) -> Vec<PathBuf> {
 }
 
 /// Each layer, from the top, with its files' code outside tests.
-fn layers() -> Vec<(String, Vec<(PathBuf, String)>)> {
+pub fn layers() -> Vec<(String, Vec<(PathBuf, String)>)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let map = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
     let names: Vec<_> = map.lines().find(|line| line.starts_with("cli -> ")).unwrap().split(" -> ").collect();
@@ -62,4 +62,35 @@ fn nothing_below_apply_opens_a_file_for_writing() {
     {
         assert_eq!(writing.iter().find(|call| code.contains(**call)), None, "{}", path.display());
     }
+}
+
+/// The uses of `calls` outside the `allowed` layers. `File::` does not match `CleanShutdownFile::`.
+fn uses_outside(allowed: &[&str], calls: &[&str]) -> Vec<String> {
+    let mut found = Vec::new();
+    for (path, code) in layers().into_iter().filter(|(name, _)| !allowed.contains(&name.as_str())).flat_map(|it| it.1) {
+        let is_used = |call: &&&str| {
+            let starts_word = |at: usize| call.starts_with('.') || !code[..at].ends_with(char::is_alphanumeric);
+            code.match_indices(**call).any(|(at, _)| starts_word(at))
+        };
+        found.extend(calls.iter().filter(is_used).map(|call| format!("{}: {call}", path.display())));
+    }
+    found
+}
+
+#[test]
+fn only_sys_differs_by_operating_system() {
+    let calls =
+        ["os::unix", "os::linux", "os::fd", "rustix::", "libc::", "memmap2::", "target_os", "cfg(unix", "\"/proc"];
+    assert_eq!(uses_outside(&["sys"], &calls), [""; 0]);
+}
+
+/// `apply` inspects the files that it changes through their open descriptors.
+#[test]
+fn every_read_goes_through_the_store() {
+    let functions =
+        ["fs::read", "fs::metadata", "fs::symlink_metadata", "fs::canonicalize", "fs::exists", "File::open"];
+    let methods = [".symlink_metadata()", ".canonicalize()", ".read_dir()", ".read_link()"];
+    let tests = [".exists()", ".try_exists()", ".is_file()", ".is_dir()", ".is_symlink()"];
+    assert_eq!(uses_outside(&["store", "sys"], &[&functions[..], &methods, &tests].concat()), [""; 0]);
+    assert_eq!(uses_outside(&["store", "sys", "apply"], &[".metadata()"]), [""; 0]);
 }

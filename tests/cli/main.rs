@@ -11,6 +11,7 @@ mod fleets;
 mod forge;
 mod groups;
 mod habits;
+mod imports;
 mod layers;
 mod limits;
 mod metadata;
