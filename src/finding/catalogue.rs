@@ -83,29 +83,29 @@ impl Code {
 
 catalogue! {
     BatchUnreadable "batch-unreadable" Error
-        "Part of a segment holds no intact batch, and offsets are lost there."
-        "If it recovers the segment, it cuts the log there and deletes every later segment. Otherwise it notices nothing, and consumers and followers stop at the damage or skip the rest of the segment. It exits if it meets the damage while it replays producers or looks up an open transaction."
-        "Repair before any restart. `kafsck repair` heals one flipped bit. For more, it needs `--from-replica`, `--refetch` or `--allow-data-loss`."
+        "Part of a segment has no intact batch, and offsets are lost there."
+        "If it recovers the segment, it truncates the log there and deletes every later segment. Otherwise it notices nothing, and consumers and followers stop at the damage or skip the rest of the segment. It exits if it meets the damage while it replays producers or looks up an open transaction."
+        "Repair before any restart. `kafsck repair` corrects one flipped bit. For more, it needs `--from-replica`, `--refetch` or `--allow-data-loss`."
         ["Record is corrupt (stored crc", "smaller than minimum record overhead", "is less than the minimum record overhead", "Found invalid messages in log segment", "Corruption found in segment", "CorruptRecordException", "Invalid control record type for end transaction marker", "newLimit > capacity"];
     BatchHeaderWrong "batch-header-wrong" Error
         "A batch's offset, length, leader epoch or magic contradicts its neighbours. The CRC covers none of these, and the records are intact."
-        "A wrong length makes recovery cut the log. A wrong offset can stop the start, empty the segment, move the log end or make consumers skip records."
+        "A wrong length makes recovery truncate the log. A wrong offset can stop the start, empty the segment, move the log end or make consumers skip records."
         "`kafsck repair` writes the true value. Nothing is lost."
         ["Invalid magic found in record", "Found invalid offset during recovery", "Split operation is only permitted for segments with overflow", "caused truncation of conflicting entries", "Non-monotonic update of high watermark", "The last offset of appended transactions must increase sequentially", "because there is already a snapshot with epoch"];
     BatchPayloadInvalid "batch-payload-invalid" Error
         "A batch passes its CRC, but its records do not decompress or parse. `--deep` looks for this in every batch."
         "It notices nothing. Consumers stop at the batch, and the cleaner gives up on the partition."
-        "Every replica probably holds the same bytes. `kafsck repair --deep --allow-data-loss` cuts the batch out."
+        "Every replica probably has the same bytes. `kafsck repair --deep --allow-data-loss` removes the batch."
         ["Failed to decompress record stream", "Incorrect declared batch size", "Found invalid record structure"];
     StrayBytes "stray-bytes" Error
-        "Zeros, foreign bytes or repeated batches lie in a segment, and no offset is missing."
-        "Consumers stop there. Recovery cuts the log there. After a clean stop, zeros at the end of the active segment stop the start."
+        "Zeros, foreign bytes or repeated batches are in a segment, and no offset is missing."
+        "Consumers stop there. Recovery truncates the log there. After a clean stop, zeros at the end of the active segment stop the start."
         "`kafsck repair` removes the bytes."
         ["smaller than minimum record overhead", "is less than the minimum record overhead"];
     TornTail "torn-tail" Warning
         "After a crash, the log ends in a partly written batch, above the recovery point."
-        "It trims the tail."
-        "Nothing is needed. `kafsck recover` trims it offline."
+        "It truncates the tail."
+        "Nothing is needed. `kafsck recover` truncates it offline."
         ["Corruption found in segment"];
     TailLost "tail-lost" Error
         "The log ends below its recovery point, or the metadata log below a producer snapshot, and a second file agrees that it once reached further. Flushed records are gone."
@@ -118,39 +118,39 @@ catalogue! {
         "`kafsck repair` with `--from-replica`, `--refetch` or `--allow-data-loss`. If the topic was ever compacted, the gap is harmless."
         ["Non-consecutive offsets"];
     GapSalvaged "gap-salvaged" Note
-        "An earlier salvage cut records out here, and ended the gap with an empty batch."
-        "Consumers and followers pass over the gap."
+        "An earlier salvage removed records here, and ended the gap with an empty batch."
+        "Consumers and followers skip the gap."
         "Nothing is needed."
         [];
     SegmentMisnamed "segment-misnamed" Error
         "A segment's base offset is not the offset that its batches start at."
-        "Reads by offset go to the wrong segment. Recovering it stops the start if a batch lies below its name."
+        "Reads by offset go to the wrong segment. Recovering it stops the start if a batch lies below its base offset."
         "`kafsck repair` renames it."
         ["Split operation is only permitted for segments with overflow"];
     SegmentsOverlap "segments-overlap" Error
-        "Two segments hold the same offsets."
+        "Two segments contain the same offsets."
         "It notices nothing, and serves either copy depending on where a read starts."
         "Compare both with `kafsck dump`, and move the one that does not belong out of the directory."
         [];
     FileMisnamed "file-misnamed" Error
-        "A file ends like a segment's or a metadata snapshot's, but its name is no offset of 20 digits."
+        "A file ends like a segment's or a metadata snapshot's, but its name is not an offset of 20 digits."
         "It exits while loading the partition."
         "Move the file out of the partition directory."
         ["NumberFormatException: For input string", "StringIndexOutOfBoundsException: begin 0, end 20"];
     SwapTorn "swap-torn" Error
         "A `.log.swap` is damaged, and the segment that it would replace still exists."
-        "It puts the damaged file in place of the whole one, or exits if zeros follow its batches."
+        "It puts the damaged file in place of the valid one, or exits if zeros follow its batches."
         "`kafsck repair` removes the `.swap` files."
         ["from interrupted swap operation", ".log.swap"];
     SwapPending "swap-pending" Note
-        "Compaction stopped at its last step. The `.swap` files are whole, and may be the only copy."
+        "Compaction stopped at its last step. The `.swap` files are complete, and may be the only copy."
         "It finishes the swap."
         "Nothing is needed. Do not delete them."
         [];
     IndexWrong "index-wrong" Error
         "An `.index` entry contradicts the batches."
         "It notices nothing. Seeks land on later records, and in an active segment the log end can fall or the start can fail."
-        "`kafsck repair` rebuilds it. Deleting it makes the broker recover the segment, which cuts any damage there."
+        "`kafsck repair` rebuilds it. Deleting it makes the broker recover the segment, which truncates the log at any damage there."
         ["Corrupt index found", "Found a corrupted index file", "smaller than minimum record overhead"];
     TimeIndexWrong "timeindex-wrong" Error
         "A `.timeindex` is missing, contradicts the batches, or does not end with the segment's largest timestamp."
@@ -163,7 +163,7 @@ catalogue! {
         "`kafsck repair` rebuilds it."
         ["Unexpected aborted transaction version", "Last offset of aborted transaction"];
     IndexRebuildable "index-rebuildable" Warning
-        "An index is missing, padded, cut or wrong in a way that does no harm."
+        "An index is missing, padded, truncated or wrong in a way that does no harm."
         "It rebuilds the index, or reads it correctly as it is."
         "`kafsck repair` rebuilds it."
         ["Could not find offset index file corresponding to log file"];
@@ -185,10 +185,10 @@ catalogue! {
     TransactionOpen "transaction-open" Note
         "A transaction is open at the log end."
         "`read_committed` consumers and compaction wait at its first offset until it ends."
-        "Nothing, unless it hangs. `kafsck transactions` tells."
+        "Nothing, unless it hangs. `kafsck transactions` shows whether it does."
         [];
     TimestampInFuture "timestamp-in-future" Note
-        "A segment holds a timestamp more than a day later than the file's own last change."
+        "A segment has a timestamp more than a day later than the file's own last change."
         "Retention by time keeps that segment, and every later one, until the timestamp has aged."
         "Correct the producer's clock, and set `message.timestamp.after.max.ms`. `retention.bytes` or `kafka-delete-records` frees the space."
         ["contains future timestamp"];
@@ -205,16 +205,16 @@ catalogue! {
     EpochsDescend "epochs-descend" Warning
         "Several batches in a row have a lower leader epoch than earlier ones."
         "It drops the conflicting epoch entries."
-        "Hold it against another replica with `kafsck compare`."
+        "Compare it with another replica with `kafsck compare`."
         ["caused truncation of conflicting entries"];
     CheckpointMalformed "checkpoint-malformed" Error
         "The broker cannot parse an offset checkpoint or a `leader-epoch-checkpoint`."
         "A malformed line takes the log directory offline, and stops the broker if the metadata log is there. A bad number stops the start, hangs it, kills the cleaner or discards the file, depending on the file."
-        "`kafsck repair` rebuilds it. Deleting or emptying it can revive deleted records, or force a recovery that cuts the log."
+        "`kafsck repair` rebuilds it. Deleting or emptying it can revive deleted records, or force a recovery that truncates the log."
         ["Malformed line in checkpoint file", "Error while reading checkpoint file", "entries in checkpoint file", "Unrecognised version", "MalformedInputException", "NumberFormatException: For input string", "OutOfMemoryError: Java heap space", "Shutdown broker because all log dirs"];
     CheckpointOdd "checkpoint-odd" Warning
-        "A checkpoint parses, but no broker writes it so: it lacks its last newline or its count, repeats a key or has a negative offset."
-        "It takes the file as it reads."
+        "A checkpoint parses, but no broker writes it that way: it lacks its last newline or its count, repeats a key or has a negative offset."
+        "It uses the values as they are."
         "`kafsck repair` rewrites it."
         [];
     CheckpointBeyondEnd "checkpoint-beyond-end" Warning
@@ -223,12 +223,12 @@ catalogue! {
         "`kafsck repair` lowers it."
         ["which is larger than the log end offset"];
     LogStartLost "log-start-lost" Error
-        "The leader epochs show that records were deleted on request, but the log start checkpoint no longer says so."
+        "The leader epochs show that records were removed by DeleteRecords, but the log start checkpoint no longer says so."
         "It serves the deleted records again."
         "`kafsck repair` restores the entry. For a tiered partition the epoch file may be the one at fault, and both come from a replica."
         [];
     LogStartBehind "log-start-behind" Note
-        "Records were deleted on request shortly before a crash, and the log start checkpoint had not yet been written."
+        "Records were removed by DeleteRecords shortly before a crash, and the log start checkpoint had not yet been written."
         "It serves them again, unless it learns the log start from a leader."
         "Repeat the deletion after the start. For a tiered partition, first make sure that there was one: an epoch file that has lost entries looks the same."
         [];
@@ -240,12 +240,12 @@ catalogue! {
     CleanerEntryRepeated "cleaner-entry-repeated" Error
         "Two log directories have a cleaner offset for one partition."
         "The cleaner thread dies, and no topic is compacted any more."
-        "`kafsck repair` removes the entry where the partition is not."
+        "`kafsck repair` removes the entry from the log directory that does not have the partition."
         ["Duplicate key"];
     CleanMarkerFalse "clean-marker-false" Error
         "The directory has a clean shutdown file, but its active indexes are padded, as only a crash leaves them."
         "It skips recovery and takes the padding for entries. Retention then deletes young segments."
-        "`kafsck repair` removes the marker."
+        "`kafsck repair` removes the clean shutdown file."
         ["Trying to roll a new log segment with start offset"];
     CleanMarkerGarbled "clean-marker-garbled" Warning
         "The clean shutdown file is neither empty nor JSON."
@@ -253,13 +253,13 @@ catalogue! {
         "`kafsck repair` empties it."
         [];
     CleanMarkerAfterLoss "clean-marker-after-loss" Warning
-        "A replicated log has lost records, but the marker still says that the broker stopped cleanly."
-        "The controller can elect this replica as complete, and its healthy peers then cut their logs to match."
-        "`kafsck repair` empties the marker along with any fix."
+        "A replicated log has lost records, but the clean shutdown file still says that the broker stopped cleanly."
+        "The controller can elect this replica as complete, and the other replicas then truncate their logs to match."
+        "`kafsck repair` empties the clean shutdown file along with any fix."
         [];
     UncleanStop "unclean-stop" Note
         "The directory has no clean shutdown file."
-        "It recovers every partition from the segment that holds its recovery point."
+        "It recovers every partition from the segment that contains its recovery point."
         "Nothing is needed. `kafsck recover` does that work offline."
         ["Recovering unflushed segment", "no clean shutdown file was found"];
     TopicIdMalformed "topic-id-malformed" Error
@@ -273,34 +273,34 @@ catalogue! {
         "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide."
         ["marked stray and renamed", "does not have a topic ID", "InconsistentTopicIdException"];
     PartitionUnknown "partition-unknown" Warning
-        "The cluster's metadata has never heard of a directory's topic or partition."
+        "The cluster's metadata does not have a directory's topic or partition."
         "It renames the directory to `-stray`."
         "If the data matters, move the directory out of the log directory first."
         ["marked stray and renamed"];
     PartitionMissing "partition-missing" Error
-        "A partition that held records here has no directory."
+        "A partition that had records here has no directory."
         "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again. A file in the directory's place takes the log directory offline."
         "Restore the directory from a replica or a backup, or make sure that another broker leads."
         ["Error while creating log for"];
     PartitionRepeated "partition-repeated" Error
         "One partition has a directory in two log directories."
         "It exits."
-        "Hold them against each other with `kafsck compare`, and move the lesser out of its log directory."
+        "Compare them with `kafsck compare`, and move the one that ranks lower out of its log directory."
         ["Duplicate log directories"];
     ForeignDirectory "foreign-folder" Error
-        "A log directory holds a directory that is no partition, such as `lost+found`."
+        "A log directory contains a directory that is not a partition, such as `lost+found`."
         "It exits."
         "Move the directory out, or point `log.dirs` at a directory below the mount point."
         ["is not in the form of topic-partition"];
     Leftover "leftover" Note
         "Files or directories that the broker removes or ignores: `-delete`, `-future`, `-stray`, `.deleted`, `.cleaned`, `.tmp`, `.part`, undo journals, or files of other programs."
-        "It finishes with its own, and passes over the rest."
+        "It deletes or finishes its own, and ignores the rest."
         "Nothing is needed. A `-stray` directory stays until someone removes it."
         ["Loaded stray log"];
     IdentityMissing "identity-missing" Error
         "A log directory has no `meta.properties`."
         "Under KRaft it exits."
-        "Restore the file. Do not format a directory that holds data without knowing its cluster and node."
+        "Restore the file. Do not format a directory that has data without knowing its cluster and node."
         ["No `meta.properties` found", "No readable meta.properties files found"];
     IdentityMalformed "identity-malformed" Error
         "The broker cannot use a `meta.properties`."
@@ -323,29 +323,29 @@ catalogue! {
         "Among several voters, start this one after the others have a leader."
         ["which is smaller than last written epoch"];
     MetadataSnapshotDamaged "metadata-snapshot-damaged" Error
-        "A metadata snapshot or `bootstrap.checkpoint` is empty, cut or fails a CRC."
-        "It loads only the newest snapshot. It exits on a bad CRC, and takes a cut snapshot for a whole one."
-        "`kafsck repair` heals one flipped bit. Otherwise move the snapshot away if the log or an older snapshot covers it, or copy it from another controller."
+        "A metadata snapshot or `bootstrap.checkpoint` is empty, is truncated or fails a CRC."
+        "It loads only the newest snapshot. It exits on a bad CRC, and treats a truncated snapshot as complete."
+        "`kafsck repair` corrects one flipped bit. Otherwise move the snapshot away if the log or an older snapshot covers it, or copy it from another controller."
         ["Error loading metadata log record", "Got exception while starting SharedServer"];
     MetadataSnapshotMissing "metadata-snapshot-missing" Error
         "The metadata log starts above offset 0, and no snapshot reaches its start."
         "It exits."
-        "Copy a snapshot from another controller, or let the node fetch the metadata anew."
+        "Copy a snapshot from another controller, or let the node fetch the metadata again."
         ["Inconsistent snapshot state"];
     MetadataContradiction "metadata-contradiction" Error
         "A metadata record refers to something that the earlier records and the snapshot lack."
         "It exits while replaying the metadata."
-        "Let the node fetch the metadata anew from the rest of the quorum."
+        "Let the node fetch the metadata again from the rest of the quorum."
         ["Error loading metadata log record", "no such topic found"];
     FileUnreadable "file-unreadable" Error
-        "A file or some of its sectors could not be read. Its bytes may be whole."
+        "A file or some of its sectors could not be read. Its bytes may be valid."
         "If it cannot read them either, it takes the log directory offline."
-        "Run as the directory's owner. For a failing disk, copy it first with `ddrescue`. Repair never cuts what it could not read."
+        "Run as the directory's owner. For a failing disk, copy it first with `ddrescue`. Repair never removes what it could not read."
         ["Input/output error", "AccessDeniedException", "KafkaStorageException"];
     FileNotWritable "file-not-writable" Error
         "The owner of the log directory cannot write some files in it. Often the broker was once run as root."
         "It takes the log directory offline when it opens one of them."
-        "Give the files back to the directory's owner."
+        "Change the files' owner to the directory's."
         ["Permission denied", "AccessDeniedException"];
     LimitExceeded "limit-exceeded" Error
         "A file or a batch is beyond what kafsck or Kafka can read, so part of it was not checked."
@@ -354,7 +354,7 @@ catalogue! {
         ["is larger than the maximum allowed segment size"];
     SpoiledByGit "spoiled-by-git" Error
         "The directory looks like a fixture that git changed: segments ignored, line ends converted, or LFS pointers."
-        "It starts with the records gone, or cuts them."
+        "It starts with the records gone, or truncates the log at them."
         "Commit the original again, as an archive or with `* -text` in `.gitattributes` and `!*` in `.gitignore`."
         [];
     RepairUnfinished "repair-unfinished" Error
@@ -365,11 +365,11 @@ catalogue! {
     BrokerRunning "broker-running" Note
         "A broker holds the directory's lock, so the files change while they are read."
         "It is running."
-        "Nothing is needed. Only faults that show in several readings are reported."
+        "Nothing is needed. Only faults that show in several passes are reported."
         ["Failed to acquire lock on file .lock"];
     NotChecked "not-checked" Note
-        "Some checks could not be made, for want of a file or a directory."
-        "Nothing follows from it."
+        "Some checks could not be made, because a file or a directory was not given."
+        "It is not affected."
         "Give all of the node's directories, the metadata log's included."
         [];
 }

@@ -68,7 +68,7 @@ fn every_recording_is_healthy_and_counted_as_kafka_counts_it() {
 }
 
 #[test]
-fn every_case_is_named_once_and_as_gravely_as_the_broker_took_it() {
+fn every_case_is_reported_once_with_the_severity_of_what_the_broker_did() {
     cases::each(|case| {
         let report = report_on(case);
         let (found, has_error) = (brief(report), alarms(report).iter().any(|finding| finding["severity"] == "error"));
@@ -175,7 +175,7 @@ fn damage_is_found_in_every_kind_of_log() {
 }
 
 #[test]
-fn two_faults_are_both_named_and_the_graver_decides() {
+fn two_faults_are_both_named_and_the_worse_decides() {
     let node = cases::named("killed-flip-after-recovery-point").damaged();
     cases::named("swap-torn").apply(&node);
     let report = node.json("check d1 d2");
@@ -298,7 +298,7 @@ fn a_backup_of_the_metadata_does_not_take_the_nodes_place() {
 }
 
 #[test]
-fn records_that_were_deleted_on_request_are_no_loss() {
+fn records_removed_by_delete_records_are_not_a_loss() {
     let (node, log) =
         (Scratch::of("kafka-4.4.0-groups", "killed"), "d1/tally-counts-repartition-1/00000000000000000000.log");
     node.edit(log, |log| log.truncate(log.len() - 7));
@@ -362,7 +362,7 @@ fn settings_give_the_directories_and_must_agree_with_them() {
 }
 
 #[test]
-fn a_node_id_changed_everywhere_is_held_against_the_metadata() {
+fn a_node_id_changed_everywhere_is_compared_with_the_metadata() {
     let node = Scratch::of(ARCHIVE, "clean");
     for path in ["d1/meta.properties", "d2/meta.properties"] {
         node.write(path, String::from_utf8(node.read(path)).unwrap().replace("node.id=1", "node.id=7"));
@@ -373,7 +373,7 @@ fn a_node_id_changed_everywhere_is_held_against_the_metadata() {
 }
 
 #[test]
-fn topics_that_only_the_lost_metadata_knew_are_disowned() {
+fn topics_that_only_the_lost_metadata_knew_become_stray() {
     let case = cases::named("metadata-log-emptied");
     let report = report_on(&case);
     assert_eq!(brief(report), ["tail-lost d1/__cluster_metadata-0"]);
@@ -384,7 +384,7 @@ fn topics_that_only_the_lost_metadata_knew_are_disowned() {
 
 /// Kafka 4.4.0 keeps the directory, and never becomes its leader.
 #[test]
-fn a_folder_with_another_live_topics_id_is_not_served() {
+fn a_partition_with_another_live_topics_id_is_not_served() {
     let node = Scratch::of(ARCHIVE, "clean");
     node.write("d2/trimmed-0/partition.metadata", node.read("d2/payments-0/partition.metadata"));
     let report = node.json("check d1 d2");
@@ -421,7 +421,7 @@ fn options_decide_the_exit_status() {
 }
 
 #[test]
-fn the_verdict_owns_up_to_what_was_ignored() {
+fn the_verdict_counts_what_was_ignored() {
     let node = cases::named("killed-flip-after-recovery-point").damaged();
     let report = node.json("check d1 d2");
     let codes: Vec<_> = alarms(&report).iter().map(|finding| finding["code"].as_str().unwrap()).collect();

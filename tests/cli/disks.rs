@@ -27,7 +27,7 @@ const FILES: [&str; 11] = [
 
 /// A link to nowhere is also what a file looks like that vanishes between the listing and the opening.
 #[test]
-fn what_is_no_file_is_unreadable_and_the_rest_is_checked() {
+fn what_is_not_a_file_is_unreadable_and_the_rest_is_checked() {
     let trials: Vec<_> =
         FILES.iter().flat_map(|path| ["pipe", "device", "nowhere", "loop"].map(|kind| (*path, kind))).collect();
     each(
@@ -66,7 +66,7 @@ fn what_may_not_be_read_is_not_called_healthy() {
 }
 
 #[test]
-fn linked_directories_and_folders_are_followed_and_loops_are_not() {
+fn linked_log_and_partition_directories_are_followed_and_loops_are_not() {
     let node = Scratch::of(ARCHIVE, "clean");
     let before = node.json("check .");
     for (path, elsewhere) in [("d1/orders-0", "partition"), ("d2", "directory")] {
@@ -92,7 +92,7 @@ fn a_directory_is_found_at_any_depth_until_the_search_is_refused() {
 }
 
 #[test]
-fn a_dead_link_or_a_file_in_a_folders_place_is_a_missing_partition() {
+fn a_dead_link_or_a_file_in_a_directorys_place_is_a_missing_partition() {
     let node = Scratch::of(ARCHIVE, "clean");
     node.remove("d2/orders-2");
     symlink(node.outside("unmounted/orders-2"), node.path("d2/orders-2")).unwrap();

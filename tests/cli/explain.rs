@@ -122,7 +122,7 @@ fn finds_a_code_or_some_words_and_refuses_the_rest() {
 }
 
 #[test]
-fn the_manual_has_the_whole_catalogue() {
+fn the_manual_has_every_code() {
     let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md")).unwrap();
     assert!(page == explain(&["--format", "markdown"]), "run `kafsck explain --format markdown > docs/findings.md`");
 }

@@ -52,7 +52,7 @@ fn gate(node: &Scratch, data: &str) -> Ran {
 }
 
 #[test]
-fn the_gate_holds_only_a_start_that_would_fail_or_do_harm() {
+fn the_gate_blocks_only_a_start_that_would_fail_or_do_harm() {
     let verdicts = [
         ("killed-flip-after-recovery-point", 1, "DO NOT START"),
         ("log-start-missing", 1, "DO NOT START"),
@@ -87,7 +87,7 @@ fn the_gate_opens_for_a_new_volume_but_not_for_a_wrong_one() {
 }
 
 #[test]
-fn the_gate_holds_a_node_that_has_lost_a_directory() {
+fn the_gate_blocks_a_node_that_has_lost_a_directory() {
     for wiped in ["d1", "d2"] {
         let node = Scratch::of(cases::ARCHIVE, "clean");
         node.remove(wiped);
@@ -157,7 +157,7 @@ fn the_action_takes_its_inputs_as_text() {
 }
 
 #[test]
-fn the_hook_passes_sound_fixtures_and_fails_on_converted_line_ends() {
+fn the_hook_passes_valid_fixtures_and_fails_on_converted_line_ends() {
     let (node, hooks) = (Scratch::of("kafka-4.4.0-state", "clean"), yaml(".pre-commit-hooks.yaml"));
     fs::rename(node.path("d1"), node.path("fixtures")).unwrap();
     let words: Vec<_> = hooks[0]["entry"].as_str().unwrap().split(' ').chain(strings(&hooks[0]["args"])).collect();

@@ -29,7 +29,7 @@ fn widest(text: &str) -> usize {
 }
 
 #[test]
-fn the_tails_give_what_a_whole_reading_gives() {
+fn the_tails_give_what_a_full_scan_gives() {
     each_recording(|recording, node| {
         let (before, checked) = (node.tree(), node.json("check ."));
         let listed = node.run("offsets --format json .").exits(0).json();

@@ -46,7 +46,7 @@ fn every_killed_recording_ends_clean_and_can_be_undone() {
 }
 
 #[test]
-fn a_torn_tail_is_trimmed_where_the_broker_trims_it() {
+fn a_torn_tail_is_truncated_where_the_broker_truncates_it() {
     let node = cases::named("killed-torn-body").damaged();
     let report = node.json("recover --apply d1 d2");
     assert_eq!(row(&report, "d2/orders-2")["log_end_offset"], 1839);
@@ -95,7 +95,7 @@ fn flushed_segments_are_read_only_when_the_scan_is_widened() {
 }
 
 #[test]
-fn part_of_a_directory_earns_no_clean_marker() {
+fn part_of_a_directory_gets_no_clean_shutdown_file() {
     let node = Scratch::of(ARCHIVE, "killed");
     node.run("recover --apply --topic orders d1 d2").exits(0);
     assert!(!node.path("d2/.kafka_cleanshutdown").exists());

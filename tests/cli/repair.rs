@@ -29,7 +29,7 @@ const MANUAL: [&str; 13] = [
 ];
 
 #[test]
-fn every_case_is_mended_or_left_untouched_and_can_be_undone() {
+fn every_case_is_repaired_or_left_untouched_and_can_be_undone() {
     cases::each(|case| {
         let node = case.damaged();
         let (before, arguments, journal) = (node.tree(), case.arguments(), node.outside("journal"));
@@ -174,7 +174,7 @@ fn foreign_bytes_and_repeated_batches_go_without_consent() {
 }
 
 #[test]
-fn a_bit_in_a_large_batch_is_healed_only_with_consent() {
+fn a_bit_in_a_large_batch_is_corrected_only_with_consent() {
     let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d1/large-0/00000000000000000000.log");
     let original = node.read(log);
     node.edit(log, |log| log[500_000] ^= 8);
@@ -184,7 +184,7 @@ fn a_bit_in_a_large_batch_is_healed_only_with_consent() {
 }
 
 #[test]
-fn a_bit_in_a_metadata_snapshot_is_healed_at_stated_odds() {
+fn a_bit_in_a_metadata_snapshot_is_corrected_with_the_chance_of_error_stated() {
     let node = Scratch::of(ARCHIVE, "clean");
     let snapshot = node.list("d1/__cluster_metadata-0", ".checkpoint").pop().unwrap();
     let original = node.read(&snapshot);
@@ -194,7 +194,7 @@ fn a_bit_in_a_metadata_snapshot_is_healed_at_stated_odds() {
 }
 
 #[test]
-fn the_metadata_log_is_never_cut() {
+fn the_metadata_log_is_never_truncated() {
     let node = Scratch::of(ARCHIVE, "clean");
     node.overwrite("d1/__cluster_metadata-0/00000000000000000000.log", 9000, &[0; 600]);
     let before = node.read("d1/__cluster_metadata-0/00000000000000000000.log");
@@ -234,7 +234,7 @@ fn owners_modes_times_and_other_links_are_kept() {
 }
 
 #[test]
-fn a_held_lock_stops_every_writer() {
+fn a_locked_directory_stops_every_writer() {
     let node = cases::named("recovery-point-random").damaged();
     let (before, lock) = (node.tree(), node.open("d2/.lock"));
     rustix::fs::fcntl_lock(&lock, rustix::fs::FlockOperation::NonBlockingLockExclusive).unwrap();
@@ -245,7 +245,7 @@ fn a_held_lock_stops_every_writer() {
 }
 
 #[test]
-fn a_partition_folder_can_be_repaired_from_inside() {
+fn a_partition_directory_can_be_repaired_from_inside() {
     let node = cases::named("rolled-length-huge").damaged();
     node.command().current_dir(node.path(ORDERS)).args(["repair", "--apply", "."]).assert().success();
     assert_eq!(segments(&node, ORDERS).len(), 5);

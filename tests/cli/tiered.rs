@@ -27,7 +27,7 @@ fn a_tiered_partitions_epochs_and_log_start_are_not_guessed() {
 }
 
 #[test]
-fn epochs_that_omit_the_remote_segments_hold_the_start_and_the_recovery() {
+fn epochs_that_omit_the_remote_segments_block_the_start_and_the_recovery() {
     for (state, text) in
         [("killed", None), ("killed", Some("")), ("clean", Some("0\n0\n")), ("clean", Some("0\n1\n0 802\n"))]
     {

@@ -23,7 +23,7 @@ fn assert_refused(node: &Scratch, journal: &str, reason: &str) {
 }
 
 #[test]
-fn a_file_that_has_changed_since_stops_the_whole_undo() {
+fn a_file_that_has_changed_since_stops_all_of_the_undo() {
     let (node, journal) = salvaged();
     node.edit(ROLLED, |log| log[100] ^= 1);
     assert_refused(&node, &journal, "00000000000000000353.log: it has changed since");
