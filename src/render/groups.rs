@@ -92,7 +92,8 @@ pub fn json(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
 
 /// Like Kafka's own export, a file for one named group has no column for it.
 pub fn csv(out: &mut dyn Write, groups: &Groups, is_one_group: bool) -> io::Result<()> {
-    let mut rows = csv::Writer::from_writer(out);
+    // Some spreadsheets split at a semicolon. A field with the comment character gets quotes.
+    let mut rows = csv::WriterBuilder::new().comment(Some(b';')).from_writer(out);
     for offset in groups.offsets.iter().filter(|offset| fits_csv(offset, is_one_group)) {
         let fields = [&offset.group, &offset.topic, &offset.partition.to_string(), &offset.offset.to_string()];
         rows.write_record(&fields[usize::from(is_one_group)..]).map_err(|error| match error.into_kind() {

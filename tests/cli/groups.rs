@@ -99,10 +99,11 @@ fn old_formats_are_read_but_without_metadata_the_answer_is_partial() {
 #[test]
 fn a_groups_name_stays_text_in_csv_and_in_a_terminal() {
     let node = node();
-    let names = ["a,\"b\"", "=cmd()", "two\nlines\x1b[2J"];
+    let names = ["a,\"b\"", "=cmd()", "s;=cmd()", "two\nlines\x1b[2J"];
     forge::append(&node, LOG, Writer::Broker, &names.map(|name| offset_commit(name, "t", 0, Some(1))));
     let ran = node.run("groups d1 --format csv").exits(1);
-    assert_eq!(ran.stdout, "\"a,\"\"b\"\"\",t,0,1\nbilling,orders,0,21\nbilling,orders,1,13\nrelay,orders,1,7\n");
+    let recorded = "billing,orders,0,21\nbilling,orders,1,13\nrelay,orders,1,7\n";
+    assert_eq!(ran.stdout, format!("\"a,\"\"b\"\"\",t,0,1\n{recorded}\"s;=cmd()\",t,0,1\n"));
     assert_eq!(ran.stderr.lines().filter(|line| line.contains("Export it alone")).count(), 2);
     assert!(!(ran.stderr + &node.run("groups d1").stdout).contains('\x1b'));
     assert_eq!(node.run("groups d1 --group billing --format csv").exits(0).stdout, "orders,0,21\norders,1,13\n");
