@@ -20,6 +20,7 @@ mod offsets;
 mod readme;
 mod recover;
 mod repair;
+mod safe;
 mod salvage;
 mod saved;
 mod schema;

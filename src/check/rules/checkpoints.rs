@@ -72,7 +72,8 @@ pub fn check_entries(context: &mut RuleContext) {
         let message = format!("The {} of {name} is {offset}, beyond the log end, {end}.{gone}", kind.noun());
         // Without its entry, the cleaner starts over.
         let offset = (kind != CheckpointKind::Cleaner).then_some(end);
-        let finding = Finding::new(Code::CheckpointBeyondEnd, facts.checkpoint_path(kind), message);
+        let finding = Finding::new(Code::CheckpointBeyondEnd, facts.checkpoint_path(kind), message)
+            .related([facts.path().to_owned()]);
         let fix = Fix::SetEntry { kind, partition: name.clone(), offset, hides: None };
         context.report(finding.next_start(Consequence::CheckpointLowered).fix(fix));
     }

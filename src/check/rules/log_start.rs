@@ -21,6 +21,7 @@ pub fn check_beyond_end(context: &mut RuleContext) {
     let Some((start, end)) = beyond_end(facts) else { return };
     let message = format!("The log start offset of {} is {start}, beyond the log end, {end}.", facts.name().partition);
     let finding = Finding::new(Code::LogStartBeyondEnd, facts.checkpoint_path(KIND), message)
+        .related([facts.path().to_owned()])
         .next_start(Consequence::EverySegmentDeleted { discarded_records: context.load.discarded_records });
     // After a crash the entry may be true, and the tail that it deleted unflushed.
     let epochs_agree = facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == start);

@@ -4,6 +4,8 @@
 mod approve;
 mod records;
 mod start;
+#[cfg(test)]
+mod tests;
 mod transactions;
 mod view;
 
