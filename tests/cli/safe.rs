@@ -133,7 +133,8 @@ fn a_fix_that_lets_the_broker_start_is_judged_on_every_partition() {
     node.overwrite(&log(ORDERS, 1399), 20_000, &[0; 2000]);
     node.write("d1/orders-0/partition.metadata", "");
     let before = node.tree();
-    for selection in ["d1 d2", "--topic orders-0 d1 d2", "--only partition-metadata-malformed d1 d2", "d1"] {
+    let only = format!("--only {} d1 d2", crate::survivors::alarms(&node.json("check d1/orders-0"))[0]);
+    for selection in ["d1 d2", "--topic orders-0 d1 d2", &only, "d1"] {
         let said = node.run(&format!("repair --apply {selection}")).exits(1).stdout;
         assert!(said.contains("With this fixed, the next start would"), "{said}");
         assert!(node.tree() == before, "{selection}");
@@ -161,10 +162,11 @@ fn a_compacted_segment_that_was_emptied_or_deleted_is_a_loss() {
     let (directory, segment) = ("d2/accounts-0", log("d2/accounts-0", 1374));
     let emptied = |node: &Scratch| node.resize(&segment, 0);
     let deleted = |node: &Scratch| node.remove(&segment);
-    let deleted_with_indexes = |node: &Scratch| {
+    let deleted_above_cleaner_offset = |node: &Scratch| {
+        node.write("d2/cleaner-offset-checkpoint", "0\n1\naccounts 0 1374\n");
         [".log", ".index", ".timeindex"].iter().for_each(|suffix| node.remove(&segment.replace(".log", suffix)));
     };
-    for damage in [&emptied as &dyn Fn(&Scratch), &deleted, &deleted_with_indexes] {
+    for damage in [&emptied as &dyn Fn(&Scratch), &deleted, &deleted_above_cleaner_offset] {
         let node = Scratch::of(ARCHIVE, "killed");
         damage(&node);
         let files = node.list(directory, "");

@@ -59,10 +59,9 @@ fn records_are_not_hidden() {
 
 #[test]
 fn an_abort_is_not_forgotten() {
-    assert_refused("payments-0", ".txnindex that contradicts its markers", |store, action| {
-        let names = store.list(&at("payments-0")).unwrap().into_iter().map(|entry| PathBuf::from(entry.name));
-        let indexes = names.filter(|name| name.extension().is_some_and(|suffix| suffix == "txnindex"));
-        indexes.for_each(|name| action.remove(at("payments-0").join(name)));
+    assert_refused("payments-0", ".txnindex that contradicts its markers", |_, action| {
+        action.remove(at("payments-0/00000000000000000000.txnindex"));
+        action.write_in(Stage::Finish, at(".kafka_cleanshutdown"), Vec::new());
     });
 }
 
