@@ -3,7 +3,7 @@
 //! A broker deletes the clean shutdown file when it starts, writes a new one when it stops, appends to the metadata
 //! log, and rewrites the checkpoints. Contents and sizes are compared, so a moved or copied volume looks the same.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -46,8 +46,9 @@ pub fn since(journal: &Journal) -> Option<PathBuf> {
     journal.dirs.iter().zip(&journal.recorded).enumerate().find_map(|(number, (log_dir, recorded))| {
         let watched = Watched::new(log_dir, journal.steps.iter().filter(|step| step.dir == number));
         let Some(then) = &recorded.unchanged else { return watched.newer_than(&journal.path) };
-        let now = watched.read();
-        now.iter().zip(then).find(|(now, then)| now != then).map(|(now, _)| log_dir.join(&now.path))
+        let then: HashMap<_, _> = then.iter().map(|file| (&file.path, file.crc32c)).collect();
+        let has_changed = |now: &Unchanged| then.get(&now.path).is_some_and(|crc32c| *crc32c != now.crc32c);
+        watched.read().into_iter().find(has_changed).map(|now| log_dir.join(now.path))
     })
 }
 

@@ -15,10 +15,10 @@ pub fn is_set(log_dir: &Path) -> bool {
     Store::default().exists(&log_dir.join(UNFINISHED_REPAIR))
 }
 
-/// Where the journal was. `None` if the disk had no space to say.
+/// Where the journal was. `None` if the disk had no space to say, or a power cut has left zeros.
 pub fn journal_named_in(log_dir: &Path) -> Option<PathBuf> {
-    let path = PathBuf::from(os_string(&Store::default().read(&log_dir.join(UNFINISHED_REPAIR)).ok()?));
-    Some(path).filter(|path| path.is_absolute())
+    let bytes = Store::default().read(&log_dir.join(UNFINISHED_REPAIR)).ok()?;
+    Some(PathBuf::from(os_string(&bytes))).filter(|path| path.is_absolute() && !bytes.contains(&0))
 }
 
 pub fn set(writer: Writer, journal: &Journal, economy: Economy) -> Result<()> {

@@ -52,6 +52,14 @@ impl<'a> Writer<'a> {
         let mut prefix = path.file_name().unwrap_or_default().to_owned();
         prefix.push(".");
         let directory = or_here(path.parent().unwrap_or(path));
+        // A run that was killed here has left `FILE.XXXXXX.kafsck.tmp`, which may be what fills the disk.
+        for entry in Store::default().list(directory).unwrap_or_default() {
+            let rest = entry.name.as_encoded_bytes().strip_prefix(prefix.as_encoded_bytes());
+            let random = rest.and_then(|rest| rest.strip_suffix(TEMPORARY_SUFFIX.as_bytes()));
+            if random.is_some_and(|random| random.len() == 6 && random.iter().all(u8::is_ascii_alphanumeric)) {
+                self.remove(&directory.join(entry.name))?;
+            }
+        }
         let create =
             || tempfile::Builder::new().prefix(&prefix).suffix(TEMPORARY_SUFFIX).make_in(directory, write::create);
         let (file, name) = self.change(path, create)?.into_parts();

@@ -148,13 +148,13 @@ fn messages(files: &Files) -> BTreeSet<Vec<u8>> {
     seeds.into_values().collect()
 }
 
-/// The stored digest, two partitions at a time, and a journal.
+/// The stored digest, two partitions at a time, and a journal of each version.
 fn stored_files() -> BTreeSet<Vec<u8>> {
     let path = project().join("fixtures/version-1.digest");
     let node = digest::decode(&path, &fs::read(&path).unwrap()).unwrap();
     let pairs =
         node.replicas.windows(2).map(|pair| digest::encode(&NodeSummary { replicas: pair.to_vec(), ..node.clone() }));
-    pairs.chain([journal()]).collect()
+    pairs.chain([journal(), fs::read(project().join("fixtures/version-2.journal")).unwrap()]).collect()
 }
 
 /// Of one step, which replaces the last four bytes of a segment.

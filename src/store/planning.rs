@@ -203,3 +203,33 @@ impl Store {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn edits_that_could_not_be_applied_are_refused_and_leave_no_trace() {
+        let root = tempfile::TempDir::new().unwrap();
+        let path = |relative: &str| root.path().join(relative);
+        let write = |relative: &str| Edit::Write { path: path(relative), content: vec![1].into() };
+        let rename = |from: &str, to: &str| Edit::Rename { from: path(from), to: path(to) };
+        std::fs::create_dir(path("a-0")).unwrap();
+        ["a-0/one", "a-0/two"].iter().for_each(|file| std::fs::write(path(file), "old").unwrap());
+        let mut store = Store::default();
+        store.plan(Stage::Checkpoints, rename("a-0", "b-0")).unwrap();
+        for (stage, edit) in [
+            (Stage::Logs, write("b-0/one")),
+            (Stage::Logs, Edit::CreateDirectory(path("a-0"))),
+            (Stage::Finish, write("a-0/one")),
+            (Stage::Finish, rename("b-0/one", "b-0/two")),
+            (Stage::Finish, rename("b-0/none", "b-0/three")),
+            (Stage::Finish, Edit::RemoveDirectory(path("b-0"))),
+        ] {
+            assert!(store.plan_all(vec![(Stage::Finish, write("new")), (stage, edit.clone())]).is_err(), "{edit:?}");
+        }
+        let changes: Vec<_> = store.planned().changes().map(|change| (change.path.to_owned(), change.kind)).collect();
+        assert_eq!(changes, [(path("a-0"), None), (path("b-0"), Some(Kind::Directory))]);
+        assert_eq!(store.read(&path("b-0/two")).unwrap(), b"old");
+    }
+}

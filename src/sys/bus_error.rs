@@ -74,3 +74,27 @@ extern "C" fn on_bus_error(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void)
         libc::_exit(2);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::PathBuf;
+
+    use crate::sys::read::ReadOnlyFile;
+
+    /// It runs itself in a second process, which is the one that ends.
+    #[test]
+    fn a_mapped_file_that_shrinks_ends_the_process_with_a_message() {
+        if let Some(path) = std::env::var_os("KAFSCK_TEST_SHRINKS").map(PathBuf::from) {
+            let file = ReadOnlyFile::open(&path, false).unwrap();
+            let mapping = file.map(path.as_path().into(), 0..1 << 20).unwrap().show(0..1 << 20).unwrap();
+            std::fs::write(path, "").unwrap();
+            panic!("read {}", mapping.shown()[500_000]);
+        }
+        let file = tempfile::Builder::new().suffix("\x1b.log").tempfile().unwrap();
+        std::fs::write(&file, vec![1; 1 << 20]).unwrap();
+        let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = test.arg("a_mapped_file_that_shrinks").env("KAFSCK_TEST_SHRINKS", file.path()).output().unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("\\u{1b}.log: the file shrank"), "{output:?}");
+    }
+}

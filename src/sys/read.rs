@@ -85,3 +85,23 @@ fn direct_alignment_bytes(file: &File) -> usize {
     let stated = stat.stx_dio_offset_align.max(stat.stx_dio_mem_align);
     (if stated > 0 { stated } else { stat.stx_blksize } as usize).next_power_of_two().max(PAGE_BYTES)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn direct_reads_keep_to_any_alignment() {
+        let (file, bytes) = (tempfile::tempfile().unwrap(), Vec::from_iter((0..200_000u32).map(|at| (at % 251) as u8)));
+        file.write_all_at(&bytes, 0).unwrap();
+        let block_bytes = rustix::fs::fstat(&file).unwrap().st_blksize as usize;
+        assert!((PAGE_BYTES..=block_bytes.max(PAGE_BYTES)).contains(&direct_alignment_bytes(&file)));
+        let file = ReadOnlyFile { file, alignment_bytes: Some(64 << 10) };
+        for range in [0..10, 65_530..65_540, 70_000..200_000] {
+            let mut read = vec![0; range.len()];
+            file.read_exact_at(&mut read, range.start as u64).unwrap();
+            assert!(read == bytes[range]);
+        }
+        assert!(file.read_exact_at(&mut [0; 2], 199_999).is_err());
+    }
+}

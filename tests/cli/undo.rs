@@ -124,3 +124,19 @@ fn a_version_1_journal_opens() {
         assert!(node.read("d2/.kafka_cleanshutdown").starts_with(b"{\"version\":0,\"brokerEpoch\":"));
     }
 }
+
+/// The stored journal is of `repair --apply` on a misnamed segment, and on one with 4,096 zeros after its end.
+#[test]
+fn a_version_2_journal_opens() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    let (healthy, misnamed) = (node.read(ROLLED), node.read("d1/orders-0/00000000000000000695.log"));
+    ["d1", "d2"].iter().for_each(|dir| node.write(&format!("{dir}/.kafka_cleanshutdown"), ""));
+    fs::copy(fixture_path("version-2.journal"), node.outside("journal")).unwrap();
+    let undone = node.run("undo ../journal d1 d2");
+    if !rustix::process::geteuid().is_root() {
+        return assert!(undone.stderr.contains("belongs to user 0"));
+    }
+    undone.exits(0);
+    assert!(node.read(ROLLED) == [&healthy[..], &[0; 4096]].concat());
+    assert!(node.read("d1/orders-0/00000000000000000699.log") == misnamed);
+}

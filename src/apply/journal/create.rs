@@ -7,7 +7,7 @@ use tempfile::TempPath;
 use super::Journal;
 use super::header::{HEADER_BYTES, Header, Progress, VERSION};
 use super::manifest::{Manifest, RecordedDir};
-use crate::apply::step::{Action, Extent, Splice, Step, TEMPORARY_SUFFIX};
+use crate::apply::step::{Action, Extent, Splice, Step};
 use crate::apply::writer::{FileWrite, Writer};
 use crate::error::{At, Error, Result};
 use crate::format::Position;
@@ -52,7 +52,6 @@ impl<'a> Unnamed<'a> {
     ) -> Result<Self> {
         let directory = path.parent().unwrap_or(path);
         let home = Store::default().canonical(directory).at(directory)?;
-        remove_earlier_attempts(writer, path)?;
         let file = unless_disk_is_full(writer.create_temporary(path))?;
         let digest = Checksum::Castagnoli.digest();
         let mut payload = Payload { file, plan, pending: Vec::new(), end: HEADER_BYTES as u64, digest };
@@ -159,19 +158,4 @@ fn extend(extents: &mut Vec<Extent>, position: Option<Position>, size_bytes: u64
         Some(last) if last.position.map(|start| start + last.size_bytes) == position => last.size_bytes += size_bytes,
         _ => extents.push(Extent { position, size_bytes }),
     }
-}
-
-/// A run that is killed while it writes its journal leaves `FILE.XXXXXX.kafsck.tmp`, which may fill the disk.
-fn remove_earlier_attempts(writer: Writer, journal: &Path) -> Result<()> {
-    let (directory, name) = (journal.parent().unwrap_or(journal), journal.file_name().unwrap_or_default());
-    for entry in Store::default().list(directory).unwrap_or_default() {
-        let rest = entry.name.as_encoded_bytes().strip_prefix(name.as_encoded_bytes());
-        if let Some([b'.', random @ ..]) = rest.and_then(|rest| rest.strip_suffix(TEMPORARY_SUFFIX.as_bytes()))
-            && random.len() == 6
-            && random.iter().all(u8::is_ascii_alphanumeric)
-        {
-            writer.remove(&directory.join(entry.name))?;
-        }
-    }
-    Ok(())
 }

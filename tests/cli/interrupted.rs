@@ -1,0 +1,105 @@
+//! The ways out after a run was interrupted. `src/apply/tests/` interrupts at every step.
+
+use std::fs;
+
+use crate::cases::{self, ARCHIVE};
+use crate::support::{Scratch, brief, fixture_path};
+
+const SEGMENT: &str = "d2/orders-2/00000000000000000353.log";
+const MARK: &str = "d2/kafsck-unfinished";
+
+/// A repair that stopped just before it corrected the segment.
+fn interrupted(journal: &str) -> Scratch {
+    let node = cases::named("rolled-body-flip").damaged();
+    node.run(&format!("repair --apply --journal {journal} d1 d2")).exits(0);
+    node.run(&format!("undo {journal}")).exits(0);
+    node.write("d2/.kafka_cleanshutdown", "");
+    set_unfinished(&node, journal);
+    node
+}
+
+fn set_unfinished(node: &Scratch, journal: &str) {
+    node.overwrite(journal, 20, b"todo");
+    node.write(MARK, node.path(journal).canonicalize().unwrap().to_str().unwrap());
+}
+
+#[track_caller]
+fn assert_repaired(node: &Scratch, prefix: &str) {
+    assert!(node.read(&format!("{prefix}{SEGMENT}")) == Scratch::of(ARCHIVE, "clean").read(SEGMENT));
+    assert_eq!(brief(&node.json(&format!("check {prefix}d1 {prefix}d2"))), [""; 0]);
+}
+
+fn copy(node: &Scratch, to: &str) {
+    fs::create_dir(node.path(to)).unwrap();
+    assert!(
+        std::process::Command::new("cp")
+            .args(["-a", "d1", "d2", to])
+            .current_dir(&node.root)
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+#[test]
+fn a_copy_is_finished_without_reaching_into_the_original() {
+    for journal in ["d1/kafsck-1.journal", "journal"] {
+        let node = interrupted(journal);
+        copy(&node, "copy");
+        let damaged = node.read(SEGMENT);
+        assert!(node.run("repair --apply copy/d2 copy/d1").exits(0).stdout.starts_with("FINISHED"));
+        assert_repaired(&node, "copy/");
+        assert!(node.read(SEGMENT) == damaged && node.path(MARK).exists());
+        // A journal outside is shared, and now says that the run is done.
+        assert!(node.run("repair --apply d1 d2").exits(0).stdout.starts_with("FINISHED"));
+        assert_repaired(&node, "");
+    }
+}
+
+#[test]
+fn directories_are_recognised_under_other_names() {
+    let node = interrupted("d1/kafsck-1.journal");
+    [("d1", "b"), ("d2", "a")].iter().for_each(|(from, to)| fs::rename(node.path(from), node.path(to)).unwrap());
+    assert!(node.run("repair --apply a b").exits(0).stdout.contains("kafsck undo b/kafsck-1.journal"));
+    node.run("undo b/kafsck-1.journal a b").exits(0);
+    assert_eq!(node.run("check a b").status, 1);
+}
+
+#[test]
+fn after_the_broker_has_run_the_same_command_abandons_the_run_and_starts_afresh() {
+    let node = interrupted("journal");
+    node.remove("d2/.kafka_cleanshutdown");
+    assert!(node.run("undo journal").exits(2).stderr.contains("`kafsck repair --apply "));
+    let ran = node.run("repair --apply --journal journal d1 d2").exits(0);
+    assert!(ran.stderr.contains("was abandoned") && ran.stdout.contains("kafsck undo journal.2"), "{}", ran.stdout);
+    assert_repaired(&node, "");
+}
+
+#[test]
+fn a_lost_journal_is_given_or_the_run_is_abandoned() {
+    let node = interrupted("journal");
+    fs::rename(node.path("journal"), node.path("elsewhere")).unwrap();
+    copy(&node, "copy");
+    let said = node.run("repair --apply d1 d2").exits(2).stderr;
+    assert!(said.contains("--journal") && said.contains("--abandon"), "{said}");
+    node.run("repair --apply --abandon d1 d2").exits(0);
+    assert_repaired(&node, "");
+    assert!(node.run("repair --apply --journal elsewhere copy").exits(0).stdout.starts_with("FINISHED"));
+}
+
+/// The stored journal is of `repair --apply` on the case `rolled-zero-tail`.
+#[test]
+fn an_interrupted_version_1_run_is_finished() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.edit(SEGMENT, |log| log.extend([0; 4096]));
+    node.write("d2/.kafka_cleanshutdown.kafsck.tmp", "");
+    fs::copy(fixture_path("version-1.journal"), node.path("journal")).unwrap();
+    set_unfinished(&node, "journal");
+    let ran = node.run("repair --apply d1 d2");
+    if !rustix::process::geteuid().is_root() {
+        return assert!(ran.stderr.contains("belongs to user 0"));
+    }
+    assert!(ran.exits(0).stdout.starts_with("FINISHED"));
+    assert_repaired(&node, "");
+    assert!(node.list("d2", ".tmp").is_empty() && node.read("journal")[16..24] == *b"\0\0\0\x01done");
+}
