@@ -8,17 +8,16 @@ use super::method::Economy;
 use super::writer::Writer;
 use crate::error::{At, Result};
 use crate::format::names::UNFINISHED_REPAIR;
+use crate::scan::directory::journal_named_by;
 use crate::store::Store;
-use crate::sys::os_string;
 
 pub fn is_set(log_dir: &Path) -> bool {
     Store::default().exists(&log_dir.join(UNFINISHED_REPAIR))
 }
 
-/// Where the journal was. `None` if the disk had no space to say, or a power cut has left zeros.
+/// Where the journal was, if the mark says.
 pub fn journal_named_in(log_dir: &Path) -> Option<PathBuf> {
-    let bytes = Store::default().read(&log_dir.join(UNFINISHED_REPAIR)).ok()?;
-    Some(PathBuf::from(os_string(&bytes))).filter(|path| path.is_absolute() && !bytes.contains(&0))
+    journal_named_by(&Store::default().read(&log_dir.join(UNFINISHED_REPAIR)).ok()?)
 }
 
 pub fn set(writer: Writer, journal: &Journal, economy: Economy) -> Result<()> {

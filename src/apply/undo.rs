@@ -1,6 +1,6 @@
 //! Takes a run back.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::journal::{Direction, Journal, Progress};
@@ -10,6 +10,8 @@ use super::survey::{self, Obstacle, Remaining, State};
 use super::writer::Writer;
 use super::{activity, mark, preflight, relocate, series};
 use crate::error::{Error, Result};
+use crate::plan::gate::Approved;
+use crate::scan::discover::has_log_dir_files;
 use crate::store::Store;
 use crate::store::lock::OwnLocks;
 use crate::store::overlay::Overlay;
@@ -75,12 +77,20 @@ impl<'a> Undo<'a> {
         Ok(Self { changed_since: activity::since(&journal), session, journal, remaining, is_marked })
     }
 
-    #[allow(dead_code, reason = "the gate does not judge an undo yet")]
-    pub fn dirs(&self) -> &[PathBuf] {
-        &self.journal.dirs
+    /// The PATHs that cover its changes: each log directory, or the partition directories that are in none.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for (number, dir) in self.journal.dirs.iter().enumerate() {
+            if has_log_dir_files(&Store::default(), dir) {
+                paths.push(dir.clone());
+            } else {
+                let steps = self.journal.steps.iter().filter(|step| step.dir == number);
+                paths.extend(steps.filter_map(|step| Some(dir.join(step.path.parent()?))).collect::<BTreeSet<_>>());
+            }
+        }
+        paths
     }
 
-    #[allow(dead_code, reason = "the gate does not judge an undo yet")]
     pub fn locks(&self) -> OwnLocks {
         self.session.locks()
     }
@@ -91,7 +101,11 @@ impl<'a> Undo<'a> {
     }
 
     /// Gives the number of files that were put back.
-    pub fn apply(&mut self) -> Result<usize> {
+    pub fn apply(&mut self, _: &Approved) -> Result<usize> {
+        self.run()
+    }
+
+    pub(super) fn run(&mut self) -> Result<usize> {
         let (writer, tasks) = (self.session.writer, &self.remaining.tasks);
         let due = tasks.iter().filter(|task| matches!(task.state, State::NotBegun | State::Torn));
         let count = due.map(|task| (task.step.dir, &task.step.path)).collect::<HashSet<_>>().len();

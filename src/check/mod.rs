@@ -25,7 +25,7 @@ pub fn check(store: &Store, nodes: &[Node], options: &Options) -> Report {
     Report::join(nodes.iter().map(|node| {
         let facts = NodeFacts::read(store, node, options);
         let report = report(&facts, options);
-        let report = if facts.is_live() { confirmed(store, &facts, options, report) } else { report };
+        let report = if facts.may_be_live() { confirmed(store, &facts, options, report) } else { report };
         // Freeing thousands of summaries need not delay the report.
         rayon::spawn(move || drop(facts));
         report

@@ -6,11 +6,20 @@ use serde_json::json;
 
 use super::options::{Format, Stopped};
 use super::output::{Status, print_after_change};
+use super::progress;
 use crate::apply::undo::Undo;
 use crate::error::{Error, Result};
+use crate::facts::options::{Extent, Options, bytes_to_read};
+use crate::format::Offset;
+use crate::plan::assessment::first_changed_offsets;
+use crate::plan::gate;
+use crate::render::text::inert;
 use crate::render::{self, SCHEMA_VERSION};
 use crate::scan::discover::split_list;
-use crate::sys::threads;
+use crate::state::nodes;
+use crate::store::Store;
+use crate::store::overlay::Overlay;
+use crate::sys::{bus_error, threads};
 use crate::words::counted;
 
 /// Put back the bytes, names, owners, modes and times from before a recover or a repair
@@ -25,7 +34,7 @@ pub struct Args {
     /// Where the journal's log directories are now, in their original order
     #[arg(value_name = "DIR")]
     dirs: Vec<PathBuf>,
-    /// Undo even though the broker has run since, and the next start would lose records
+    /// Undo even if the broker has run since, and the undo would lose records or harm the next start
     #[arg(long)]
     allow_data_loss: bool,
     #[command(flatten)]
@@ -38,16 +47,44 @@ pub fn run(args: Args) -> Result<Status> {
     threads::start(None);
     let dirs: Vec<_> = args.dirs.iter().flat_map(|dir| split_list(dir)).collect();
     let mut undo = Undo::plan(&args.journal, &dirs, args.stopped.broker_stopped)?;
-    if let Some(path) = undo.changed_since.as_ref().filter(|_| !undo.overlay().is_empty() && !args.allow_data_loss) {
-        let advice = "To undo it all the same, add --allow-data-loss. Nothing was changed";
-        return Err(Error::at(path, format!("it has changed since, so the broker may rely on the run. {advice}")));
-    }
-    let restored = undo.apply()?;
-    let changed = format!("The undo is done, and has put back {}", counted(restored, "file"));
-    print_after_change(Some(&*changed).filter(|_| restored > 0), |out| match args.format {
-        Format::Text if restored == 0 => writeln!(out, "Every file is already as it was."),
-        Format::Text => writeln!(out, "UNDONE: {} put back.", counted(restored, "file")),
-        Format::Json => render::json(out, &json!({"schema_version": SCHEMA_VERSION, "restored_files": restored})),
+    let (store, paths) = (Store::default().with_locks(undo.locks()), undo.paths());
+    let changed_nodes = match undo.changed_since {
+        Some(_) if !args.allow_data_loss => nodes::find(&store, &paths, None)?,
+        _ => Vec::new(),
+    };
+    let approved =
+        gate::undo::approve(&store, &changed_nodes, undo.overlay(), args.allow_data_loss).map_err(|harm| {
+            let message = format!(
+                "it has changed since the run, so a broker or a later run has written here. The undo would {harm}. \
+             To undo all the same, add --allow-data-loss. Nothing was changed"
+            );
+            Error::at(undo.changed_since.as_ref().unwrap_or(&args.journal), message)
+        })?;
+    let restored = undo.apply(&approved)?;
+
+    let note = (restored > 0).then(|| format!("The undo is done, and has put back {}", counted(restored, "file")));
+    note.iter().for_each(|note| bus_error::add_note(format!("kafsck: {note}\n")));
+    let verdict = verdict(&store, &paths, approved.overlay());
+    print_after_change(note.as_deref(), |out| match args.format {
+        Format::Text if restored == 0 => writeln!(out, "Every file is already as it was. Now: {}", inert(&verdict)),
+        Format::Text => writeln!(out, "UNDONE: {} put back. Now: {}", counted(restored, "file"), inert(&verdict)),
+        Format::Json => render::json(
+            out,
+            &json!({"schema_version": SCHEMA_VERSION, "restored_files": restored, "verdict": verdict}),
+        ),
     })?;
     Ok(Status::Success)
+}
+
+/// It reads what the next start would read, and what the undo has changed.
+fn verdict(store: &Store, paths: &[PathBuf], undone: &Overlay) -> String {
+    let options =
+        Options { extent: Extent::Recovery(Offset::MAX), reread: first_changed_offsets(undone), ..Options::default() };
+    match nodes::find(store, paths, None) {
+        Ok(nodes) => {
+            let check = || render::verdict::of(&crate::check::check(store, &nodes, &options));
+            progress::showing(store, "Checking", || bytes_to_read(store, &nodes, &options), check)
+        }
+        Err(error) => format!("The next start is not forecast: {error}"),
+    }
 }

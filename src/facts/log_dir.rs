@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::assignment::past_end;
 use super::partition::PartitionFacts;
-use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName};
+use crate::format::names::{CheckpointKind, LOCK, PartitionDirKind, PartitionDirName};
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::Node;
 use crate::scan::stored::Owners;
@@ -80,16 +80,21 @@ fn emptied_of(scan: &LogDirScan) -> Option<usize> {
     Some(directories.filter(|name| past_end(scan, name).is_some()).count()).filter(|count| *count > 0)
 }
 
-/// The broker is taken to run as the directory's owner, in the directory's group.
+/// The mode bits of `file` that apply to the broker. It is taken to run as the log directory's owner, in its group.
+pub fn rights(log_dir: Access, file: Access) -> u32 {
+    0o7 & match () {
+        _ if file.uid == log_dir.uid => file.mode >> 6,
+        _ if file.gid == log_dir.gid => file.mode >> 3,
+        _ => file.mode,
+    }
+}
+
 fn unwritable(scan: &LogDirScan, partitions: &[PartitionFacts]) -> Option<Unwritable> {
     let own = scan.access.filter(|own| own.uid != 0 && own.mode & 0o200 != 0)?;
-    let rights = |file: &Access| match () {
-        _ if file.uid == own.uid => file.mode >> 6,
-        _ if file.gid == own.gid => file.mode >> 3,
-        _ => file.mode,
-    };
+    let rights = |file: &Access| rights(own, *file);
     let mut owners = Owners::default();
     partitions.iter().for_each(|partition| owners.absorb(partition.scan.owners.clone()));
+    owners.note(&scan.dir.path.join(LOCK), scan.lock_access);
     // Checkpoints are replaced by renaming, so reading them is enough.
     let checkpoints = scan.owners.0.iter().filter(|(access, _)| rights(access) & 0o4 == 0);
     let denied: Vec<_> = owners.0.iter().filter(|(access, _)| rights(access) & 0o6 != 0o6).chain(checkpoints).collect();

@@ -21,6 +21,7 @@ use crate::scan::node::each_partition_dir;
 use crate::scan::partition::PartitionScan;
 use crate::state::image::Image;
 use crate::store::Store;
+use crate::store::lock::LockState;
 
 pub struct NodeFacts {
     pub given: Node,
@@ -74,6 +75,11 @@ impl NodeFacts {
 
     pub fn is_live(&self) -> bool {
         self.log_dirs.iter().any(|log_dir| log_dir.scan.is_live)
+    }
+
+    /// A lock is taken, or cannot be tested.
+    pub fn may_be_live(&self) -> bool {
+        self.log_dirs.iter().any(|log_dir| log_dir.scan.lock != LockState::Free)
     }
 
     /// A node that has never run has no metadata log yet, and no partition either.

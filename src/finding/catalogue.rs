@@ -345,7 +345,7 @@ catalogue! {
     FileNotWritable "file-not-writable" Error
         "The owner of the log directory cannot write some files in it. Often the broker was once run as root."
         "It takes the log directory offline when it opens one of them."
-        "Change the files' owner to the directory's."
+        "`repair`, run as root, gives the files back to the directory's owner."
         ["Permission denied", "AccessDeniedException"];
     LimitExceeded "limit-exceeded" Error
         "A file or a batch is beyond what kafsck or Kafka can read, so part of it was not checked."
@@ -360,7 +360,7 @@ catalogue! {
     RepairUnfinished "repair-unfinished" Error
         "A `repair`, `recover` or `undo` was interrupted."
         "It loads the half-changed files."
-        "Run the same command again, or `kafsck undo` with the journal."
+        "`repair --apply` finishes it, or abandons it if the broker has run since. `undo` takes it back."
         [];
     BrokerRunning "broker-running" Note
         "A broker holds the directory's lock, so the files change while they are read."

@@ -1,5 +1,7 @@
 //! What `repair` can do about a finding. Each variant has its file in `plan/actions/`.
 
+use std::path::PathBuf;
+
 use crate::format::names::{CheckpointKind, TopicPartition};
 use crate::format::{Offset, OffsetRange};
 use crate::scan::metadata_snapshot::Correction;
@@ -39,6 +41,10 @@ pub enum Fix {
         partition: TopicPartition,
         offset: Option<Offset>,
         hides: Option<OffsetRange>,
+    },
+    /// Give the files that the broker could not use to the log directory's owner.
+    CorrectOwners {
+        log_dir: PathBuf,
     },
     EmptyCleanShutdownFile,
     RemoveCleanShutdownFile,

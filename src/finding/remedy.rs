@@ -37,8 +37,11 @@ pub enum Remedy {
     RejoinQuorum(PathBuf),
     StartAfterOtherVoters,
     SetMetadataLogDir,
-    /// With the journal, if it is known.
-    FinishOrUndo(Option<PathBuf>),
+    /// With the journal.
+    FinishOrUndo(PathBuf),
+    /// With where the journal was, if that is known.
+    GiveJournalOrAbandon(Option<PathBuf>),
+    ConfirmBrokerStopped,
     ChangeOwner {
         log_dir: PathBuf,
         uid: u32,

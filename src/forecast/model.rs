@@ -33,6 +33,7 @@ pub enum Reason {
     FailsAt(PathBuf),
     UnknownEffect(PathBuf),
     BrokerRunning,
+    LockUnknown,
     ZooKeeper,
     NoMetadataLog,
     LogDirsNotGiven,
@@ -183,6 +184,7 @@ fn outcome(node: &NodeFacts, failures: &[Failure]) -> (Outcome, Option<Reason>) 
     }
     let unknown = [
         (node.is_live(), Reason::BrokerRunning),
+        (node.may_be_live(), Reason::LockUnknown),
         (!node.metadata.is_kraft, Reason::ZooKeeper),
         (node.given.metadata_log().is_none(), Reason::NoMetadataLog),
         (node.lacks_log_dirs, Reason::LogDirsNotGiven),

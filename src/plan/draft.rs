@@ -34,7 +34,7 @@ impl Draft {
             all.absorb(action);
         }
         let changes = all.edits.iter().filter(|(_, edit)| !matches!(edit, Edit::Sync(_)));
-        self.changed.extend(changes.filter_map(|(_, edit)| edit.path().parent()).map(Path::to_owned));
+        self.changed.extend(changes.flat_map(|(_, edit)| edit.path().ancestors().take(2)).map(Path::to_owned));
         self.steps.extend(all.steps);
         self.store.plan_all(all.edits)?;
         let mut checkpoints = BTreeMap::new();

@@ -143,8 +143,13 @@ impl Planner<'_> {
             outside_partitions.entry(owner.parent().unwrap_or(owner)).or_default().push(owner);
         }
         let stoppers = self.before.forecast.effects().filter(|(_, effect)| *effect != Effect::Unknown);
-        let unblocking: Vec<_> =
-            stoppers.flat_map(|(path, _)| path.ancestors().take(2)).filter_map(|path| draft.owners.get(path)).collect();
+        let unwritable =
+            self.before.facts.log_dirs.iter().filter_map(|log_dir| Some(&*log_dir.unwritable.as_ref()?.first));
+        let unblocking: Vec<_> = stoppers
+            .flat_map(|(path, _)| path.ancestors().take(2))
+            .chain(unwritable)
+            .filter_map(|path| draft.owners.get(path))
+            .collect();
         let (mut has_blamed_unblocking, skipped_before) = (false, skips.len());
         for Violation { blame, reason } in &violations {
             let owners = match blame {

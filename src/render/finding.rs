@@ -195,16 +195,23 @@ pub fn remedy(finding: &Finding) -> String {
         SetMetadataLogDir => {
             "Set metadata.log.dir to the directory that holds it. Without that, the first of log.dirs counts".into()
         }
-        FinishOrUndo(Some(journal)) => {
-            format!("Run the same command again to finish it, or `kafsck undo {}`", shell_path(journal))
-        }
-        FinishOrUndo(None) => {
-            "Run the same command again to finish it, or undo its journal, by default the newest kafsck-N.journal"
-                .into()
-        }
+        FinishOrUndo(journal) => format!(
+            "`kafsck repair --apply {dirs}` finishes it, or abandons it if the broker has run since. To take it back \
+             instead: `kafsck undo {} {dirs}`",
+            shell_path(journal)
+        ),
+        GiveJournalOrAbandon(journal) => format!(
+            "Its journal {}. If you have it, add --journal FILE to this command, which finishes the run if it can, and \
+             otherwise abandons it: `kafsck repair --apply --abandon {dirs}`",
+            journal.as_ref().map_or("is not named".to_owned(), |path| format!("is no longer at {}", path.display()))
+        ),
+        ConfirmBrokerStopped => "Make sure that no broker is running on it".into(),
         ChangeOwner { log_dir, uid, gid } => {
             let dir = shell_path(log_dir);
-            format!("`chown -R {uid}:{gid} {dir}`, then `find {dir} ! -name '*.checkpoint' -exec chmod u+rw {{}} +`")
+            format!(
+                "As root, `kafsck repair {dirs}`. Or by hand: `chown -R {uid}:{gid} {dir}`, then \
+                 `find {dir} ! -name '*.checkpoint' -exec chmod u+rw {{}} +`"
+            )
         }
     }
 }

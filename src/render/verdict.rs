@@ -57,6 +57,7 @@ pub fn reason(reason: &Reason) -> String {
         Reason::FailsAt(path) => format!("of {}", path.display()),
         Reason::UnknownEffect(path) => format!("the effect of {} is not known", path.display()),
         Reason::BrokerRunning => "the broker is running".into(),
+        Reason::LockUnknown => "the lock cannot be tested, so the broker may be running".into(),
         Reason::ZooKeeper => "only KRaft brokers are modelled".into(),
         Reason::NoMetadataLog => "the node's metadata log was not given".into(),
         Reason::LogDirsNotGiven => "only some of the node's log directories were given".into(),

@@ -1,5 +1,7 @@
 //! The files at the top of one log directory.
 
+use std::path::PathBuf;
+
 use super::metadata_snapshot::{self, SnapshotFault};
 use super::stored::{Owners, Stored};
 use crate::format::checkpoint::{self, Checkpoint, Offsets};
@@ -10,6 +12,7 @@ use crate::scan::discover::LogDir;
 use crate::store::Store;
 use crate::store::lock::LockState;
 use crate::store::source::Access;
+use crate::sys::os_string;
 
 #[derive(Clone, Debug)]
 pub struct LogDirScan {
@@ -17,16 +20,27 @@ pub struct LogDirScan {
     checkpoints: [Stored<Checkpoint<Offsets>>; 4],
     pub clean_shutdown_file: Stored<CleanShutdownFile>,
     pub bootstrap: Stored<Option<SnapshotFault>>,
-    /// The journal of a repair that has not finished.
-    pub unfinished_repair: Stored<String>,
-    #[allow(dead_code, reason = "no rule reads it yet")]
+    /// The mark of a run that has not finished, with the journal that it names.
+    pub unfinished_repair: Stored<Option<NamedJournal>>,
     pub lock: LockState,
+    pub lock_access: Option<Access>,
     /// The lock is known to be taken.
     pub is_live: bool,
     pub access: Option<Access>,
     /// The same for all log directories on one disk.
     pub device: Option<u64>,
     pub owners: Owners,
+}
+
+#[derive(Clone, Debug)]
+pub struct NamedJournal {
+    pub path: PathBuf,
+    pub exists: bool,
+}
+
+/// The path in `kafsck-unfinished`. `None` if the disk had no space for it, or a power cut has left zeros.
+pub fn journal_named_by(mark: &[u8]) -> Option<PathBuf> {
+    Some(PathBuf::from(os_string(mark))).filter(|path| path.is_absolute() && !mark.contains(&0))
 }
 
 impl LogDirScan {
@@ -36,9 +50,11 @@ impl LogDirScan {
         let checkpoints = CheckpointKind::ALL.map(|kind| {
             owners.parse(store, &path(kind.file_name()), dir.has(kind.file_name()), checkpoint::parse_offsets)
         });
-        // The broker needs no right to write these.
+        // A broker starts without the right to read these.
         let mut unnoted = Owners::default();
-        let text = |file: &[u8]| String::from_utf8_lossy(file).into_owned();
+        let journal =
+            |mark: &[u8]| journal_named_by(mark).map(|path| NamedJournal { exists: store.is_file(&path), path });
+        owners.note(&path(names::META_PROPERTIES), store.access(&path(names::META_PROPERTIES)));
         let lock = store.lock_state(&dir.path);
         Self {
             dir: dir.clone(),
@@ -56,11 +72,12 @@ impl LogDirScan {
                 store,
                 &path(names::UNFINISHED_REPAIR),
                 dir.has(names::UNFINISHED_REPAIR),
-                text,
+                journal,
             ),
             is_live: lock == LockState::Locked,
             lock,
-            access: store.directory_access(&dir.path),
+            lock_access: store.access(&path(names::LOCK)),
+            access: store.access(&dir.path),
             device: store.device(&dir.path),
             owners,
         }

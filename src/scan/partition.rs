@@ -78,7 +78,7 @@ impl PartitionScan {
             Err(cause) => (PartitionDir::empty(at), Some(cause.into())),
         };
         let mut owners = Owners::default();
-        owners.note(&partition_dir.path, store.directory_access(&partition_dir.path));
+        owners.note(&partition_dir.path, store.access(&partition_dir.path));
         let path = |name: &str| partition_dir.path.join(name);
         let epochs =
             owners.parse(store, &path(names::EPOCHS), partition_dir.has(FileName::Epochs), checkpoint::parse_epochs);

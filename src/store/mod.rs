@@ -1,7 +1,6 @@
 //! The one way to list, stat and read files, as they are or as a plan would leave them. Nothing here changes a file.
 
 pub mod content;
-#[allow(dead_code, reason = "the planner does not make every kind of edit yet")]
 pub mod edit;
 mod limit;
 pub mod lock;
@@ -44,7 +43,6 @@ pub struct Entry {
     pub is_link: bool,
 }
 
-#[allow(dead_code, reason = "some callers still go round the store")]
 impl Store {
     pub fn new(pacing: Pacing) -> Self {
         Self { pacing: Arc::new(pacing), ..Self::default() }
@@ -138,9 +136,14 @@ impl Store {
         self.stat(path, |stat| stat.size_bytes, |item| item.content.size_bytes())
     }
 
-    /// `None` if it cannot be read, and for what a plan creates, which takes after the files beside it.
-    pub fn directory_access(&self, directory: &Path) -> Option<Access> {
-        self.access(directory)
+    /// Whether it is a symbolic link, or a file with a second hard link.
+    pub fn is_link(&self, path: &Path) -> bool {
+        let on_disk = match self.overlay.locate(path) {
+            Location::Disk(path) => Stat::of_name(&path).ok().flatten(),
+            Location::Planned(item) => item.origin.as_ref().and_then(|origin| Stat::of_name(origin).ok()?),
+            Location::Absent => None,
+        };
+        on_disk.is_some_and(|stat| stat.kind == Kind::Other || (stat.kind == Kind::File && stat.links > 1))
     }
 
     /// `None` if it cannot be read, and for what a plan creates, which takes after the files beside it.

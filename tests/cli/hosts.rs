@@ -127,7 +127,11 @@ fn a_fuse_mount_needs_a_flag_and_gets_its_syncs() {
 fn a_lock_that_cannot_be_tested_is_not_taken_for_free() {
     let node = Scratch::of(ARCHIVE, "clean");
     symlink(".lock", node.path("d2/.lock")).unwrap();
-    assert!(node.run("check d1 d2").stderr.contains("the lock of d2 cannot be tested"));
+    assert!(node.run("offsets d1 d2").stderr.contains("the lock of d2 cannot be tested"));
+    let report = node.json("check d1 d2");
+    assert!(
+        report["forecast"]["outcome"] == "unknown" && report["verdict"].as_str().unwrap().contains("may be running")
+    );
     assert!(node.run("repair --apply d1 d2").exits(2).stderr.contains("Nothing was changed"));
 }
 
@@ -211,7 +215,7 @@ fn a_directory_that_cannot_be_written_is_refused_before_the_first_write() {
     node.set_mode("d2/orders-2", 0o555);
     node.run_unprivileged("--version").exits(0);
     let before = node.tree();
-    let said = node.run_unprivileged("repair --apply d1 d2").exits(2).stderr;
+    let said = node.run_unprivileged("repair --apply d2/orders-2").exits(2).stderr;
     assert!(said.contains("orders-2: Permission denied") && node.tree() == before, "{said}");
     node.set_mode("d2/orders-2", 0o755);
 }
@@ -269,4 +273,45 @@ fn with_no_room_for_a_thread_every_command_runs_on_one() {
         node.command().env("RUST_MIN_STACK", (1u64 << 60).to_string()).args(command.split(' ')).assert().success();
     }
     assert!(node.read(SEGMENT) == before);
+}
+
+#[test]
+fn root_gives_files_back_to_the_owner_but_not_through_a_link() {
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("skipped: this needs root");
+    }
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.write("d2/.lock", "");
+    tool(&node, &["chown", "-R", "1000:1000", "."]);
+    let healthy = node.tree();
+    for paths in [&["d2/.lock"][..], &["d2/orders-2"], &["-R", "d2/orders-2", "d1/orders-0"]] {
+        tool(&node, &[&["chown", "0:0"], paths].concat());
+        let before = node.tree();
+        assert_eq!(node.json("check d1 d2")["findings"][0]["code"], "file-not-writable");
+        node.run("repair --apply --journal ../journal d1 d2").exits(0);
+        assert!(node.tree() == healthy, "{paths:?}");
+        node.run("undo ../journal").exits(0);
+        assert!(node.tree() == before, "{paths:?}");
+        node.remove("../journal");
+        tool(&node, &["chown", "-R", "1000:1000", "."]);
+    }
+    let outside = node.outside("outside");
+    fs::rename(node.path(INDEX), &outside).unwrap();
+    chown(&outside, Some(0), Some(0)).unwrap();
+    for link in [&["ln"][..], &["ln", "-s"]] {
+        tool(&node, &[link, &[&outside, INDEX]].concat());
+        assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("is a symbolic or hard link"));
+        assert_eq!(fs::metadata(&outside).unwrap().uid(), 0);
+        node.remove(INDEX);
+    }
+}
+
+#[test]
+fn owners_are_not_corrected_where_the_start_would_then_discard_records() {
+    let node = cases::named("killed-flip-after-recovery-point").damaged();
+    node.set_mode("d1/orders-0/partition.metadata", 0o444);
+    node.set_mode("d2/orders-2/partition.metadata", 0o444);
+    let said = node.run_unprivileged("repair --apply --only file-not-writable d1 d2").exits(1).stdout;
+    assert!(said.contains("the next start would discard"), "{said}");
+    node.run_unprivileged("repair --apply d1 d2").exits(0);
 }

@@ -103,3 +103,25 @@ fn an_interrupted_version_1_run_is_finished() {
     assert_repaired(&node, "");
     assert!(node.list("d2", ".tmp").is_empty() && node.read("journal")[16..24] == *b"\0\0\0\x01done");
 }
+
+#[test]
+fn the_first_command_that_check_names_ends_the_run() {
+    let mishaps: [fn(&Scratch); 4] = [
+        |_| {},
+        |node| node.remove("d1/kafsck-1.journal"),
+        |node| node.write(MARK, ""),
+        |node| node.remove("d2/.kafka_cleanshutdown"),
+    ];
+    for mishap in mishaps {
+        let node = interrupted("d1/kafsck-1.journal");
+        mishap(&node);
+        copy(&node, "moved");
+        node.remove("d1");
+        let report = node.json("check moved");
+        let finding = report["findings"].as_array().unwrap().iter().find(|it| it["code"] == "repair-unfinished");
+        let commands: Vec<_> = finding.unwrap()["remedy"].as_str().unwrap().split('`').skip(1).step_by(2).collect();
+        assert!(commands[1..].iter().all(|undo| *undo == "kafsck undo moved/d1/kafsck-1.journal moved/d1 moved/d2"));
+        node.run(commands[0].strip_prefix("kafsck ").unwrap()).exits(0);
+        assert_repaired(&node, "moved/");
+    }
+}

@@ -140,3 +140,31 @@ fn a_version_2_journal_opens() {
     assert!(node.read(ROLLED) == [&healthy[..], &[0; 4096]].concat());
     assert!(node.read("d1/orders-0/00000000000000000699.log") == misnamed);
 }
+
+#[test]
+fn it_prints_the_verdict_for_the_next_start() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.remove("d1/orders-0/partition.metadata");
+    node.run("repair --apply d1 d2").exits(0);
+    let said = node.run("undo d1/kafsck-1.journal").exits(0).stdout;
+    assert!(said.starts_with("UNDONE: 1 file put back. Now: DO NOT START THIS BROKER"), "{said}");
+}
+
+/// The killed recording is the clean one after a restart and more writes.
+#[test]
+fn after_the_broker_has_run_only_a_harmless_undo_needs_no_consent() {
+    let index = "d1/orders-0/00000000000000000344.index";
+    for (path, is_harmless) in [("d1/orders-0/partition.metadata", false), (index, true)] {
+        let (node, later) = (Scratch::of(ARCHIVE, "clean"), Scratch::of(ARCHIVE, "killed"));
+        node.remove(path);
+        node.run("repair --apply d1 d2").exits(0);
+        let timeindex = "d1/orders-0/00000000000000000344.timeindex";
+        [path, timeindex, "d1/kafsck-1.journal"].iter().for_each(|path| later.write(path, node.read(path)));
+        if !is_harmless {
+            assert_refused(&later, "d1/kafsck-1.journal d1 d2", "The undo would make the next start discard");
+        }
+        let consent = if is_harmless { "" } else { " --allow-data-loss" };
+        later.run(&format!("undo d1/kafsck-1.journal d1 d2{consent}")).exits(0);
+        assert!(!later.path(path).exists());
+    }
+}

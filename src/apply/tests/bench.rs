@@ -169,7 +169,7 @@ impl Bench {
         }
         let mut undo = Undo::plan_with(Writer { hook: Some(hook) }, &self.journal(), &[self.dir()], false)?;
         assert_eq!(undo.changed_since, None);
-        undo.apply().map(drop)
+        undo.run().map(drop)
     }
 
     /// The log directory without any journal.

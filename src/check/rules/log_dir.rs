@@ -9,6 +9,7 @@ use crate::facts::log_dir::LogDirFacts;
 use crate::finding::{Code, Consequence, Finding, Remedy};
 use crate::format::names::{self, CheckpointKind, FileName, PartitionDirKind, Stage};
 use crate::store::Kind;
+use crate::store::lock::LockState;
 use crate::words;
 
 pub fn check(context: &mut NodeContext) {
@@ -16,6 +17,11 @@ pub fn check(context: &mut NodeContext) {
         if log_dir.scan.is_live {
             let message = "A broker is running on it, so its files change while they are read.";
             context.report(Finding::new(Code::BrokerRunning, log_dir.path(), message).for_every_partition());
+        }
+        if let LockState::Unknown(reason) = &log_dir.scan.lock {
+            let message = format!("Its lock cannot be tested, so a broker may be running on it: {reason}.");
+            let finding = Finding::new(Code::NotChecked, log_dir.path(), message).for_every_partition();
+            context.report(finding.remedy(Remedy::ConfirmBrokerStopped));
         }
         if log_dir.scan.dir.is_complete {
             foreign_directories(context, log_dir);

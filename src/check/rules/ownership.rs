@@ -1,7 +1,7 @@
 //! Whether the broker may write its files. It is taken to run as the log directory's owner.
 
 use crate::check::context::NodeContext;
-use crate::finding::{Code, Consequence, Finding, Remedy};
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy};
 use crate::words::counted;
 
 pub fn check(context: &mut NodeContext) {
@@ -17,7 +17,8 @@ pub fn check(context: &mut NodeContext) {
             access.uid, access.gid, access.mode, own.uid,
         );
         let remedy = Remedy::ChangeOwner { log_dir: log_dir.path().to_owned(), uid: own.uid, gid: own.gid };
+        let fix = Fix::CorrectOwners { log_dir: log_dir.path().to_owned() };
         let finding = Finding::new(Code::FileNotWritable, &unwritable.first, message);
-        context.report(finding.next_start(Consequence::OfflineIfRunAsOwner).remedy(remedy));
+        context.report(finding.next_start(Consequence::OfflineIfRunAsOwner).remedy(remedy).fix(fix));
     }
 }

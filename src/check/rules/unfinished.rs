@@ -1,14 +1,28 @@
 //! A `repair`, `recover` or `undo` that was interrupted.
 
+use std::path::Path;
+
 use crate::check::context::NodeContext;
 use crate::finding::{Code, Finding, Remedy};
 use crate::format::names::UNFINISHED_REPAIR;
 
 pub fn check(context: &mut NodeContext) {
-    for log_dir in context.node.log_dirs.iter().filter(|log_dir| !log_dir.scan.unfinished_repair.is_absent()) {
-        let journal = log_dir.scan.unfinished_repair.get().filter(|journal| !journal.is_empty()).map(Into::into);
+    let node = context.node;
+    // The volume may have been moved or copied, with the journal on it.
+    let in_log_dir = |journal: &Path| {
+        let name = journal.file_name()?;
+        let dir = node.given.dirs.iter().find(|dir| dir.others.iter().any(|entry| entry.name == name))?;
+        Some(dir.path.join(name))
+    };
+    for log_dir in node.log_dirs.iter().filter(|log_dir| !log_dir.scan.unfinished_repair.is_absent()) {
+        let remedy = match log_dir.scan.unfinished_repair.get().and_then(Option::as_ref) {
+            Some(journal) => match in_log_dir(&journal.path).or(journal.exists.then(|| journal.path.clone())) {
+                Some(path) => Remedy::FinishOrUndo(path),
+                None => Remedy::GiveJournalOrAbandon(Some(journal.path.clone())),
+            },
+            None => Remedy::GiveJournalOrAbandon(None),
+        };
         let (path, message) = (log_dir.path().join(UNFINISHED_REPAIR), "A change by kafsck was interrupted here.");
-        let finding = Finding::new(Code::RepairUnfinished, path, message).for_every_partition();
-        context.report(finding.remedy(Remedy::FinishOrUndo(journal)));
+        context.report(Finding::new(Code::RepairUnfinished, path, message).for_every_partition().remedy(remedy));
     }
 }

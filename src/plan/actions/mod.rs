@@ -9,6 +9,7 @@ mod indexes;
 mod log;
 mod metadata_snapshot;
 mod overlap;
+mod ownership;
 mod producer_snapshot;
 pub mod recovery;
 mod rename_segments;
@@ -37,7 +38,7 @@ pub enum Order {
 
 pub fn order(fix: &Fix) -> Order {
     match fix {
-        Fix::RemoveSwap | Fix::RemoveCleanShutdownFile => Order::Swaps,
+        Fix::CorrectOwners { .. } | Fix::RemoveSwap | Fix::RemoveCleanShutdownFile => Order::Swaps,
         Fix::RenameSegments => Order::SegmentNames,
         Fix::RemoveOverlap { .. } => Order::Overlaps,
         Fix::RepairLog | Fix::CorrectSnapshot(_) => Order::Batches,
@@ -72,6 +73,7 @@ pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, R
         Fix::SetEntry { kind, partition, offset, hides } => {
             Ok(entry::set(context, &finding.path, (*kind, partition, *offset), hides.clone()))
         }
+        Fix::CorrectOwners { log_dir } => ownership::correct(context, log_dir),
         Fix::EmptyCleanShutdownFile => Ok(clean_shutdown::empty(&finding.path)),
         Fix::RemoveCleanShutdownFile => Ok(clean_shutdown::remove(&finding.path)),
     }

@@ -91,7 +91,12 @@ fn weigh(
 }
 
 /// Compares each partition with itself, as if the start reached it both times.
-fn in_partitions(before: &Assessment, after: &Assessment, overlay: &Overlay, steps: &[Step]) -> Vec<(PathBuf, Harm)> {
+pub(super) fn in_partitions(
+    before: &Assessment,
+    after: &Assessment,
+    overlay: &Overlay,
+    steps: &[Step],
+) -> Vec<(PathBuf, Harm)> {
     let mut steps_of: HashMap<&Path, Vec<&Step>> = HashMap::new();
     steps.iter().for_each(|step| steps_of.entry(&step.owner).or_default().push(step));
     let now: HashMap<_, _> = View::all(after).map(|view| (view.facts.path(), view)).collect();
@@ -114,14 +119,17 @@ fn in_partitions(before: &Assessment, after: &Assessment, overlay: &Overlay, ste
 
 /// A plan that lets a failing node start affects all of its partitions, and one that lets a log directory come
 /// online all of that directory's.
-fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)> {
+pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)> {
     let fails = |node: &Assessment| node.forecast.effects().any(|(_, effect)| effect.is_fatal());
     if fails(after) {
         return Vec::new();
     }
     let (node, lets_node_start) = (&after.facts, fails(before));
     let is_unblocked = |log_dir: &Path| {
-        let is_offline = |node: &Assessment| node.forecast.offline_dirs.iter().any(|offline| offline == log_dir);
+        let is_offline = |node: &Assessment| {
+            node.forecast.offline_dirs.iter().any(|offline| offline == log_dir)
+                || node.facts.log_dirs.iter().any(|facts| facts.path() == log_dir && facts.unwritable.is_some())
+        };
         (lets_node_start || is_offline(before)) && !is_offline(after)
     };
     let in_partition =

@@ -7,6 +7,7 @@ mod start;
 #[cfg(test)]
 mod tests;
 mod transactions;
+pub mod undo;
 mod view;
 
 pub use approve::{Approved, approve};
