@@ -101,7 +101,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l direct -d 'Bypa
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l format -r -f -a "text\t''
 json\t''"
-complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l allow-data-loss -d 'Undo even though the broker has run since, and the next start would lose records'
+complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l allow-data-loss -d 'Undo even if the broker has run since, and the undo would lose records or harm the next start'
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l broker-stopped -d 'Confirm that the broker is stopped. Needed where its lock cannot be seen: FUSE, or NFS without locking'
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand explain" -l format -r -f -a "text\t''

@@ -88,7 +88,14 @@ fn targets<'a>(journal: &Journal, tasks: &'a [Task]) -> Result<Vec<Target<'a>>> 
 }
 
 fn ensure_rights(targets: &[Target], disks: &BTreeMap<u64, &Path>) -> Result<()> {
-    targets.par_iter().map(Target::ensure_rights).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
+    let sets_access = targets.iter().filter(|target| matches!(target.action, Action::SetAccess { .. }));
+    let corrected: BTreeSet<_> = sets_access.map(|target| &target.path).collect();
+    targets
+        .par_iter()
+        .map(|target| target.ensure_rights(corrected.contains(&target.directory)))
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect::<Result<()>>()?;
     // Root cannot give files away everywhere: not on NFS with root_squash, nor to a user that its namespace lacks.
     let owners = targets.iter().filter_map(|target| Some((target.directory_stat.id.device, target.new_access()?)));
     let owners: BTreeSet<_> = owners.map(|(device, access)| (device, Access { mode: 0, ..access })).collect();
@@ -117,7 +124,8 @@ impl Target<'_> {
         matches!((self.action, &self.file), (Action::Write(change), Some(file)) if is_in_place(change, &self.path, file, economy))
     }
 
-    fn ensure_rights(&self) -> Result<()> {
+    /// `directory_changes_mode`: the run itself sets the rights to its directory.
+    fn ensure_rights(&self, directory_changes_mode: bool) -> Result<()> {
         let refuse = |reason: String| Err(Error::at(&self.path, reason));
         let owners = self.file.map(|file| file.access).into_iter().chain(self.new_access());
         if let Some(other) = owners.map(|access| access.uid).find(|uid| !user::is_root() && *uid != user::id()) {
@@ -135,7 +143,9 @@ impl Target<'_> {
             }
             return Ok(());
         }
-        user::ensure_writable(&self.directory).at(&self.directory)?;
+        if !directory_changes_mode {
+            user::ensure_writable(&self.directory).at(&self.directory)?;
+        }
         match (self.action, self.file) {
             (Action::Write(FileChange { after: Some(_), .. }), Some(file))
                 if self.copy_would_change_group(file.access) =>

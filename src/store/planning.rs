@@ -28,8 +28,11 @@ impl Store {
     pub fn plan_all(&mut self, edits: Vec<(Stage, Edit)>) -> io::Result<()> {
         let before = self.overlay.clone();
         let look = |(_, edit): &(Stage, Edit)| match self.overlay.locate(edit.path()) {
-            Location::Disk(path) if !matches!(edit, Edit::Sync(_)) && !before.expected_files.contains_key(&*path) => {
-                Some((path.to_path_buf(), self.look_at(&path).ok()?))
+            Location::Disk(path)
+                if !matches!(edit, Edit::Sync(_) | Edit::SetAccess { .. })
+                    && !before.expected_files.contains_key(&*path) =>
+            {
+                Some((path.to_path_buf(), Stat::of_name(&path).ok()?.map(|stat| self.with_checksum(&path, stat))))
             }
             _ => None,
         };
@@ -60,6 +63,11 @@ impl Store {
         }
         let mut name = self.name(stage, path)?;
         let kind = name.item.as_ref().map(|item| item.kind);
+        if let Some(origin) = name.item.as_ref().and_then(|item| item.origin.as_deref())
+            && !matches!(edit, Edit::SetAccess { .. })
+        {
+            self.expect_bytes(origin);
+        }
         match edit {
             Edit::Write { content, .. } => {
                 if kind.is_none() {
@@ -126,7 +134,9 @@ impl Store {
         let Location::Disk(origin) = self.overlay.locate(path) else { return Ok(Name::default()) };
         let origin = origin.into_owned();
         if !self.overlay.expected_files.contains_key(&origin) {
-            self.overlay.expected_files.insert_mut(origin.clone(), self.look_at(&origin)?);
+            self.overlay
+                .expected_files
+                .insert_mut(origin.clone(), Stat::of_name(&origin)?.map(|stat| Expected { stat, checksum: None }));
         }
         let item = self.overlay.expected_files[&origin].as_ref().map(|Expected { stat, .. }| Item {
             kind: stat.kind,
@@ -137,14 +147,20 @@ impl Store {
         Ok(Name { existed: item.is_some(), item, ..Name::default() })
     }
 
-    fn look_at(&self, path: &Path) -> io::Result<Option<Expected>> {
-        Ok(Stat::of_name(path)?.map(|stat| {
-            // Opening and closing one of our own lock files would release the lock.
-            let checksum = (stat.kind == Kind::File && !self.own_locks.contains(stat.id))
-                .then(|| self.expected_checksum(path, 0..stat.size_bytes))
-                .flatten();
-            Expected { stat, checksum }
-        }))
+    /// Notes the checksum of a file on disk whose bytes or name an edit changes.
+    fn expect_bytes(&mut self, origin: &Path) {
+        let lacking = self.overlay.expected_file(origin).filter(|file| file.checksum.is_none());
+        if let Some(file) =
+            lacking.map(|file| self.with_checksum(origin, file.stat)).filter(|file| file.checksum.is_some())
+        {
+            self.overlay.expected_files.insert_mut(origin.to_owned(), Some(file));
+        }
+    }
+
+    fn with_checksum(&self, path: &Path, stat: Stat) -> Expected {
+        // Opening and closing one of our own lock files would release the lock.
+        let is_read = stat.kind == Kind::File && !self.own_locks.contains(stat.id);
+        Expected { stat, checksum: is_read.then(|| self.expected_checksum(path, 0..stat.size_bytes)).flatten() }
     }
 
     /// Only a plan that is made under the lock can be applied, so no other pays for checksums.

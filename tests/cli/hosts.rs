@@ -217,7 +217,8 @@ fn a_directory_that_cannot_be_written_is_refused_before_the_first_write() {
     let before = node.tree();
     let said = node.run_unprivileged("repair --apply d2/orders-2").exits(2).stderr;
     assert!(said.contains("orders-2: Permission denied") && node.tree() == before, "{said}");
-    node.set_mode("d2/orders-2", 0o755);
+    // Given the log directory, the plan corrects the mode first.
+    node.run_unprivileged("repair --apply d1 d2").exits(0);
 }
 
 #[test]
