@@ -157,6 +157,12 @@ impl Header {
         wrong.map(|(name, (was, is))| format!("{name} {was} instead of {is}")).collect::<Vec<_>>().join(" and ")
     }
 
+    /// The same batch, with each bit of its stored offset flipped in turn. A legacy wrapper stores its last offset.
+    pub fn with_one_offset_bit_flipped(&self) -> impl Iterator<Item = Self> {
+        let stored = if self.is_legacy() { self.last_offset } else { self.base_offset };
+        (0..64).map(move |bit| self.moved_to(Offset(stored.0 ^ (1 << bit)) - (stored - self.base_offset)))
+    }
+
     /// The same batch, starting at another offset.
     pub fn moved_to(&self, base_offset: Offset) -> Self {
         let last_offset = base_offset.wrapping_add(self.last_offset_delta().into());

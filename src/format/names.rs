@@ -18,6 +18,7 @@ pub const UNFINISHED_REPAIR: &str = "kafsck-unfinished";
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+pub const REMOTE_METADATA_TOPIC: &str = "__remote_log_metadata";
 pub const SHARE_STATE_TOPIC: &str = "__share_group_state";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

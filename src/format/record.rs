@@ -105,10 +105,19 @@ pub fn measure_wrapper(header: &Header, batch: &[u8], decompressor: &mut Decompr
 
 /// A magic 2 record at the batch's base offset and time, without headers.
 pub fn encode(key: &[u8], value: &[u8]) -> Vec<u8> {
+    encode_nullable(key, Some(value))
+}
+
+/// The same, with a null value.
+pub fn encode_tombstone(key: &[u8]) -> Vec<u8> {
+    encode_nullable(key, None)
+}
+
+fn encode_nullable(key: &[u8], value: Option<&[u8]>) -> Vec<u8> {
     let mut body = vec![0, 0, 0];
-    for bytes in [key, value] {
-        put_varint(&mut body, bytes.len() as i64);
-        body.extend_from_slice(bytes);
+    for bytes in [Some(key), value] {
+        put_varint(&mut body, bytes.map_or(-1, |bytes| bytes.len() as i64));
+        body.extend_from_slice(bytes.unwrap_or_default());
     }
     body.push(0);
     let mut record = Vec::new();

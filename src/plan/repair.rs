@@ -12,6 +12,7 @@ use super::consent::Consent;
 use super::planner::{Plan, Planner, Round, Skips};
 use crate::facts::options::Options;
 use crate::finding::{Code, Effect, Finding, Fix};
+use crate::format::names::TRANSACTIONS_TOPIC;
 use crate::scan::given::Node;
 use crate::store::Store;
 
@@ -56,6 +57,13 @@ impl Selection<'_> {
         // Partitions repair their logs side by side. All else waits for that, and for every earlier order.
         let due = by_owner.values().filter_map(|fixes| first_order(fixes)).min().max(Some(Order::LogHead));
         by_owner.retain(|_, fixes| first_order(fixes) <= due);
+        // Salvage asks `__transaction_state` how transactions ended, so that topic is repaired before it is asked.
+        let is_asked = |owner: &Path| {
+            partitions.get(owner).is_some_and(|facts| facts.name().partition.topic == TRANSACTIONS_TOPIC)
+        };
+        if by_owner.iter().any(|(owner, fixes)| is_asked(owner) && first_order(fixes) <= Some(Order::LogHead)) {
+            by_owner.retain(|owner, _| is_asked(owner));
+        }
         let act = |(owner, mut fixes): (&Path, Vec<(&Finding, &Fix)>)| {
             let first = first_order(&fixes);
             fixes.retain(|(_, fix)| Some(actions::order(fix)) == first);

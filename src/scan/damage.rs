@@ -1,4 +1,4 @@
-//! A stretch of a segment that holds no usable batch.
+//! A stretch of a segment that contains no usable batch.
 
 use std::fmt;
 use std::ops::Range;
@@ -43,7 +43,7 @@ pub enum Cause {
     Impossible,
     /// The disk did not give these bytes. They may be valid.
     Unread(String),
-    /// The search for the next batch reached its limit. These bytes may hold intact batches.
+    /// The search for the next batch reached its limit. These bytes may contain intact batches.
     NotSearched,
 }
 
@@ -67,7 +67,7 @@ impl Damage {
         header.is_framed() && header.has_sane_offsets() && header.has_sane_contents() && continues && !is_foreign
     }
 
-    /// The offsets that may have lain here. `end_offset` stands in where no batch follows.
+    /// The offsets that may have lain here. `end_offset` is used where no batch follows.
     pub fn lost_offsets(&self, end_offset: Option<Offset>) -> Option<OffsetRange> {
         let claimed_end = self.header_fits().then(|| self.claimed.next_offset());
         let (first, end) = (self.expected_offset?, self.resumes_at.or(end_offset).or(claimed_end)?);
@@ -97,7 +97,7 @@ impl fmt::Display for Damage {
         let (size, position) = (counted(self.size_bytes(), "byte"), grouped(self.range.start));
         match (&self.cause, self.flipped_bit, &self.zeros) {
             (Cause::Unread(reason), ..) => write!(out, "{size} at position {position} cannot be read: {reason}"),
-            (Cause::NotSearched, ..) => write!(out, "{size} at position {position} hold too much damage to search"),
+            (Cause::NotSearched, ..) => write!(out, "{size} at position {position} contain too much damage to search"),
             (Cause::Zeros, ..) => write!(out, "{size} at position {position} are zeros"),
             (_, Some((at, _)), _) => write!(
                 out,
@@ -111,7 +111,7 @@ impl fmt::Display for Damage {
                 grouped(zeros.start)
             ),
             (Cause::BadCrc, ..) => {
-                write!(out, "The batch at position {position} fails its CRC, and {size} hold nothing intact")
+                write!(out, "The batch at position {position} fails its CRC, and {size} contain nothing intact")
             }
             (Cause::Cut, ..) => write!(out, "The file ends {size} into the batch at position {position}"),
             (Cause::Noise, ..) => write!(out, "{size} at position {position} are no batch"),

@@ -60,7 +60,8 @@ impl Walker<'_> {
         }
         // Compaction or damage left room on both sides.
         let room = expected..=following - span;
-        let mut unflipped = one_bit_from(header).map(|moved| moved.base_offset).filter(|offset| room.contains(offset));
+        let mut unflipped =
+            header.with_one_offset_bit_flipped().map(|moved| moved.base_offset).filter(|offset| room.contains(offset));
         match (unflipped.next(), unflipped.next()) {
             _ if let Some(indexed) =
                 self.indexed_offset(position).map(|last| last + 1 - span).filter(|base| base == room.end()) =>
@@ -143,8 +144,9 @@ impl Walker<'_> {
         let Some(after) = self.first_offset_at(follower_position + follower.size_bytes()) else { return false };
         // Each side on which the corrected batch would leave no gap is evidence.
         let best_fit = |batch: &Header, room: OffsetRange| {
-            let corrected =
-                one_bit_from(batch).filter(|moved| room.start <= moved.base_offset && moved.next_offset() <= room.end);
+            let corrected = batch
+                .with_one_offset_bit_flipped()
+                .filter(|moved| room.start <= moved.base_offset && moved.next_offset() <= room.end);
             corrected
                 .map(|moved| u8::from(moved.base_offset == room.start) + u8::from(moved.next_offset() == room.end))
                 .max()
@@ -229,10 +231,4 @@ impl Walker<'_> {
             _ => before.or(after).unwrap_or(claimed),
         }
     }
-}
-
-/// The batch at each offset that one flipped bit would turn into its own. A legacy wrapper stores its last offset.
-fn one_bit_from(header: &Header) -> impl Iterator<Item = Header> {
-    let stored = if header.is_legacy() { header.last_offset } else { header.base_offset };
-    (0..64).map(move |bit| header.moved_to(Offset(stored.0 ^ (1 << bit)) - (stored - header.base_offset)))
 }

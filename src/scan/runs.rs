@@ -257,13 +257,17 @@ impl Walker<'_> {
         let is_active = self.hints.next_base_offset.is_none();
         let last_end = self.hints.past_ends.iter().max().filter(|end| is_active && **end > expected);
         let has_gaps = run.headers.iter().any(Header::shows_compaction) || first + run.offset_count != next;
-        let lost_too_many =
-            first - expected > (run.start - damage_start) as i64 && !has_gaps && (is_active || run.headers.len() > 2);
+        let is_dense = !has_gaps && (is_active || run.headers.len() > 2);
+        let lost_too_many = is_dense && first - expected > (run.start - damage_start) as i64;
+        // Records vary in size, but seldom by this much.
+        let lost_many =
+            (first - expected) / 8 > (run.start - damage_start) as i64 * run.offset_count / run.size_bytes() as i64;
         // Only in the active segment is a gap unlikely to be the cleaner's.
         weigh([
             (by_index, STRONG),
             (last_end.is_some_and(|end| first >= *end), STRONG),
-            (lost_too_many, if is_active { STRONG } else { WEAK }),
+            (lost_too_many && is_active, WEAK),
+            (lost_many && is_dense, WEAK),
         ])
     }
 

@@ -8,7 +8,7 @@ use crate::format::index::OffsetEntry;
 const MOST_TRIES: usize = 8;
 
 impl Walker<'_> {
-    /// Moves to a batch at or before the one that holds `offset`, or to the start.
+    /// Moves to a batch at or before the one that contains `offset`, or to the start.
     pub fn seek(&mut self, offset: Offset) {
         self.cursor = Cursor::start(&self.hints);
         let Some(base_offset) = self.hints.base_offset else { return };

@@ -201,7 +201,7 @@ impl<'a> Walker<'a> {
             placed.map_err(|cause| self.skip_intact(position, &intact, cause))
         });
         match placed {
-            // Zeros that stand in for a bad sector are no wrong field, and must not be corrected.
+            // The zeros that a bad sector reads as are no wrong field, and must not be corrected.
             Ok(header)
                 if !is_as_stored(&header, &stored)
                     && self.unread_in(position..position + MAGIC_AT as u64 + 1).is_some() =>

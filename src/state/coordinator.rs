@@ -1,6 +1,6 @@
 //! What the transaction coordinators knew, from `__transaction_state`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 
 use super::compacted::{self, LoadedPartition, Loader};
@@ -66,24 +66,34 @@ pub struct TransactionRecord {
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    /// There are records, and their partition is undamaged and has no gap since the first of them.
+    /// There are records, and their partition is undamaged, so the last of them is the latest.
+    pub is_complete: bool,
+    /// Nor has compaction left a gap since the first of them.
     pub is_contiguous: bool,
     /// Oldest first.
     pub records: Vec<TransactionRecord>,
 }
 
-/// Every record of one producer that compaction has left.
-pub fn history(store: &Store, partition_dirs: &[&PartitionPath], producer_id: i64) -> History {
-    let mut history = History::default();
-    let new_loader = || EveryRecord { producer_id, records: Vec::new() };
+/// For each of `producer_ids`, every record that compaction has left.
+pub fn histories(
+    store: &Store,
+    partition_dirs: &[&PartitionPath],
+    producer_ids: &HashSet<i64>,
+) -> HashMap<i64, History> {
+    let mut histories: HashMap<_, _> = producer_ids.iter().map(|id| (*id, History::default())).collect();
+    let new_loader = || EveryRecord { producer_ids, records: Vec::new() };
     for (loaded, loader) in compacted::read(store, partition_dirs, TRANSACTIONS_TOPIC, new_loader) {
-        if let Some(first) = loader.records.first() {
-            let is_complete = loaded.caveats.is_complete() && loaded.gapless_from <= first.offset;
-            history.is_contiguous = is_complete && history.records.is_empty();
-            history.records.extend(loader.records);
+        let mut seen_here = HashSet::new();
+        for record in loader.records {
+            let history = histories.entry(record.producer_id).or_default();
+            if seen_here.insert(record.producer_id) {
+                history.is_complete = loaded.caveats.is_complete() && history.records.is_empty();
+                history.is_contiguous = history.is_complete && loaded.gapless_from <= record.offset;
+            }
+            history.records.push(record);
         }
     }
-    history
+    histories
 }
 
 /// For each partition, the transactional ids that any of `producer_ids` ever had, each with its last
@@ -104,15 +114,15 @@ pub struct Latest {
     pub records_by_id: BTreeMap<String, Option<TransactionRecord>>,
 }
 
-struct EveryRecord {
-    producer_id: i64,
+struct EveryRecord<'a> {
+    producer_ids: &'a HashSet<i64>,
     records: Vec<TransactionRecord>,
 }
 
-impl Loader for EveryRecord {
+impl Loader for EveryRecord<'_> {
     fn replay(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
         with_decoded(header, record, |id, value| {
-            let value = value.filter(|value| value.producer_id == self.producer_id);
+            let value = value.filter(|value| self.producer_ids.contains(&value.producer_id));
             self.records.extend(value.map(|value| TransactionRecord::new(record.offset, id, value)));
         })
     }

@@ -7,5 +7,6 @@ pub mod coordinator;
 mod effects;
 pub mod groups;
 pub mod image;
+pub mod membership;
 pub mod nodes;
 pub mod replay;

@@ -24,6 +24,7 @@ mod recover;
 mod repair;
 mod safe;
 mod salvage;
+mod salvage_state;
 mod saved;
 mod schema;
 mod support;

@@ -157,10 +157,7 @@ fn a_lost_commit_marker_needs_a_witness() {
     let visible = committed(&Scratch::of(ARCHIVE, "clean"), PAYMENTS);
     let (node, original) = damaged(true);
     assert!(
-        node.run("repair --apply --allow-data-loss d1 d2")
-            .exits(0)
-            .stdout
-            .contains("on the word of __transaction_state")
+        node.run("repair --apply --allow-data-loss d1 d2").exits(0).stdout.contains("according to __transaction_state")
     );
     assert!(committed(&node, PAYMENTS) == visible);
     let replacement = batches(&node, PAYMENTS).into_iter().find(|batch| offsets(batch) == offsets(&original)).unwrap();
@@ -336,7 +333,7 @@ fn a_second_replica_gives_what_the_first_lacks() {
 fn a_compacted_log_is_copied_whole() {
     let node = Scratch::of(CLUSTER, "clean");
     punch_middle_third(&node, &segments(&node, "n1/d1/accounts-0")[0]);
-    assert!(node.run("repair --apply --from-replica n2 n1").exits(0).stdout.contains("Replace the whole log"));
+    assert!(node.run("repair --apply --from-replica n2 n1").exits(0).stdout.contains("Replace the entire log"));
     assert!(batches(&node, "n1/d1/accounts-0") == batches(&node, "n2/d1/accounts-0"));
     node.run("check --strict --deep n1").exits(0);
 }

@@ -97,6 +97,11 @@ impl<'a> Batch<'a> {
         !self.is_control() && self.record_count() > 0
     }
 
+    /// One record with a null value, such as salvage may write for a coordinator.
+    pub fn is_lone_tombstone(&self) -> bool {
+        self.field(57, 4) == Some(1) && self.producer_id().is_none() && self.bytes.ends_with(&[1, 0])
+    }
+
     /// Whether the key and the value of its last record have a marker's lengths and type.
     pub fn parses_as_marker(&self) -> bool {
         matches!(self.bytes[self.bytes.len() - 13..], [8, _, _, 0, 0 | 1, 12, ..])

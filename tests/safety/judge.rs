@@ -183,7 +183,8 @@ impl<'a> View<'a> {
         let Some(log) = node.log(directory) else { return Self { intact, ..Self::default() } };
         let kept = found_in(originals, log.start, log.segments.iter().map(|segment| &*segment.log));
         let [all, committed] = [false, true].map(|read_committed| log.consume(read_committed));
-        let data = |batches: &[Batch], are_original: bool| {
+        let tombstones = all.batches.iter().filter(|batch| directory.contains("/__") && batch.is_lone_tombstone());
+        let data = |batches: &[Batch], are_original: bool| -> Batches {
             let chosen =
                 batches.iter().filter(|batch| batch.has_data() && is_original(originals, batch) == are_original);
             chosen.map(Batch::last_offset).collect()
@@ -194,7 +195,7 @@ impl<'a> View<'a> {
             intact,
             served: data(&all.batches, true),
             served_committed: data(&committed.batches, true),
-            false_batches: data(&all.batches, false),
+            false_batches: &data(&all.batches, false) - &tombstones.map(Batch::last_offset).collect(),
             stopped_at: all.stopped_at,
         }
     }
@@ -282,7 +283,9 @@ impl PartitionStep<'_> {
             "1: deleted records are served from offset {}",
             log.start
         );
-        if let Some(earlier) = before.log.filter(|earlier| earlier.end <= truth.end) {
+        // Its consumer needs a record at the last offset, and nothing stores its offsets.
+        let may_shrink = self.step.is_salvage && self.name().starts_with("__remote_log_metadata");
+        if let Some(earlier) = before.log.filter(|earlier| earlier.end <= truth.end && !may_shrink) {
             let last_intact = before.intact.last().map_or(0, |last| last + 1);
             let is_flushed = self.step.recording.node.checkpoint(RECOVERY_POINTS, self.directory) >= Some(earlier.end);
             let known_end =

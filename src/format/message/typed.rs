@@ -203,6 +203,9 @@ messages! {
         offset: Offset, leader_epoch: LeaderEpoch, metadata: &'a str, commit_timestamp: Timestamp, topic_id: Uuid,
     }
     GroupMetadataValue<'a> { protocol_type: &'a str, members: Vec<GroupMember<'a>> }
+    ConsumerGroupCurrentMemberAssignmentValue {
+        assigned_partitions: Vec<AssignedTopic>, partitions_pending_revocation: Vec<AssignedTopic>,
+    }
     TransactionLogKey<'a> { transactional_id: &'a str }
     TransactionLogValue<'a> {
         producer_id: i64, previous_producer_id: i64, producer_epoch: i16, transaction_timeout_ms: i32,
@@ -238,6 +241,7 @@ structs! {
     Voter<'a> { voter_id: i32, voter_directory_id: Uuid, endpoints: Vec<Endpoint<'a>> }
     QuotaEntityPart<'a> { entity_type: &'a str, entity_name: Option<&'a str> }
     GroupMember<'a> { subscription: &'a [u8], assignment: &'a [u8] }
+    AssignedTopic { topic_id: Uuid, partitions: Vec<i32> }
     TransactionTopic<'a> { topic: &'a str, partition_ids: Vec<i32> }
     RemoteLogSegmentId<'a> { topic_id_partition: TopicIdPartition<'a>, id: Uuid }
     TopicIdPartition<'a> { name: &'a str, id: Uuid, partition: i32 }

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
+use super::log::CoordinatorCache;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::plan::action::Reason;
 use crate::plan::consent::Consent;
-use crate::state::groups::Committed;
+
 use crate::store::Store;
 
 pub struct Context<'a> {
@@ -27,8 +27,7 @@ pub struct Context<'a> {
 pub struct Shared {
     /// The partitions in which a second sign agreed with a high watermark beyond the log end, before any was trimmed away.
     pub proven_tails: HashSet<PathBuf>,
-    /// Read at the first salvage.
-    pub committed: OnceLock<Committed>,
+    pub coordinators: CoordinatorCache,
 }
 
 impl Shared {
@@ -36,7 +35,7 @@ impl Shared {
         let is_proven =
             |facts: &&PartitionFacts| facts.losses.committed_tail.as_ref().is_some_and(|tail| tail.is_proven);
         let proven_tails = node.partitions.iter().filter(is_proven).map(|facts| facts.path().to_owned()).collect();
-        Self { proven_tails, committed: OnceLock::new() }
+        Self { proven_tails, coordinators: CoordinatorCache::default() }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Chooses among the ways to repair a log.
 
+use super::coordinators::Coordinators;
 use super::markers::Evidence;
 use super::source_replica::SourceReplica;
 use super::{correct, refetch, salvage};
@@ -7,11 +8,10 @@ use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
 use crate::format::checkpoint::encode_epochs;
-use crate::format::names::{self, PartitionDirKind};
+use crate::format::names;
 use crate::plan::action::{Action, Grade, Reason, Step};
 use crate::plan::actions::context::Context;
-use crate::scan::discover::PartitionPath;
-use crate::state::groups;
+
 use crate::words;
 
 pub fn repair(context: &Context) -> Result<Action, Reason> {
@@ -33,20 +33,8 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
     let lost =
         words::some_of(losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(&loss.offsets)));
     ensure_last_replica(context, facts, if lost.is_empty() { "bytes that may be records" } else { &lost }, &refusals)?;
-    let logs_of = |topic: &str| -> Vec<&PartitionPath> {
-        let is_live_in_topic =
-            |at: &&PartitionPath| at.name.partition.topic == topic && at.name.kind == PartitionDirKind::Live;
-        context.node.given.partition_dirs().filter(is_live_in_topic).collect()
-    };
-    let committed = context.shared.committed.get_or_init(|| groups::committed(store, &logs_of(names::OFFSETS_TOPIC)));
-    let evidence = Evidence::gather(
-        store,
-        facts,
-        &context.node.metadata,
-        logs_of(names::TRANSACTIONS_TOPIC),
-        &context.consent.outcomes,
-    );
-    salvage::salvage(&evidence, losses, &committed.offsets)
+    let coordinators = Coordinators { store, node: context.node, cache: &context.shared.coordinators };
+    salvage::salvage(&Evidence::gather(facts, coordinators, &context.consent.outcomes), losses)
 }
 
 pub fn repair_head(context: &Context) -> Result<Action, Reason> {

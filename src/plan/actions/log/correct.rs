@@ -110,7 +110,7 @@ fn correction_of(
     Ok(Some(((damage.range.clone(), Content::default()), Step::safe(path, description))))
 }
 
-/// Whether every stale batch also stands in its proper place.
+/// Whether every stale batch is also in its proper place.
 fn repeats_the_log(store: &Store, facts: &PartitionFacts, segment: &Segment, damage: &Damage) -> Result<bool, Reason> {
     let path = facts.path_of(segment, Part::Log);
     let source = store.open(&path).map_err(|cause| cannot_read(&path, &cause))?;

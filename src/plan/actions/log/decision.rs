@@ -30,18 +30,19 @@ pub enum Decision {
 
 impl Question<'_> {
     pub fn put_to(&self, history: &History) -> Option<Decision> {
-        if self.bumps_epoch { self.by_epoch(&history.records) } else { self.by_time(history) }
+        if self.bumps_epoch { self.by_epoch(history) } else { self.by_time(history) }
     }
 
     /// The first decision under the next epoch is this one's. A later one has its own epoch.
-    fn by_epoch(&self, records: &[TransactionRecord]) -> Option<Decision> {
+    fn by_epoch(&self, history: &History) -> Option<Decision> {
         let next_epoch = self.epoch.checked_add(1)?;
-        let first = records.iter().find(|record| record.producer_epoch == next_epoch && outcome_of(record).is_some());
+        let first =
+            history.records.iter().find(|record| record.producer_epoch == next_epoch && outcome_of(record).is_some());
         first
             .filter(|record| record.partitions.is_empty() || record.partitions.contains(self.partition))
             .and_then(outcome_of)
             .map(Decision::Made)
-            .or(self.pending(records))
+            .or(self.pending(history))
     }
 
     /// Under transactions v1 only the times tell one transaction of an epoch from the next.
@@ -62,7 +63,7 @@ impl Question<'_> {
         };
         let candidates: Vec<_> = records.iter().filter(could_be_it).collect();
         let outcomes: Vec<_> = candidates.iter().copied().filter_map(outcome_of).collect();
-        let Some(outcome) = outcomes.first() else { return self.pending(records) };
+        let Some(outcome) = outcomes.first() else { return self.pending(history) };
         let is_the_first = self.one_machine && self.previous_marker_at.is_some();
         // Candidates that agree speak for this one only if its own decision is among them.
         let was_decided = self.next_marker_at.is_some() || candidates.last().copied().and_then(outcome_of).is_some();
@@ -76,9 +77,9 @@ impl Question<'_> {
         (is_the_first || (was_decided && reaches_it && all_agree)).then_some(Decision::Made(*outcome))
     }
 
-    /// Another replica of the coordinator's log may have gone further than this one.
-    fn pending(&self, records: &[TransactionRecord]) -> Option<Decision> {
-        let last = records.last().filter(|_| self.one_machine)?;
+    /// Another replica of the coordinator's log may have gone further than this one, and so may a damaged one.
+    fn pending(&self, history: &History) -> Option<Decision> {
+        let last = history.records.last().filter(|_| self.one_machine && history.is_complete)?;
         (last.status == Status::Ongoing
             && last.producer_epoch == self.epoch
             && last.partitions.contains(self.partition))
@@ -117,7 +118,11 @@ mod tests {
             client_transaction_version: 0,
         };
         let earlier = [(Status::Empty, -1), (Status::Ongoing, 1000), (Status::PrepareCommit, 1000)];
-        let history = History { is_contiguous: true, records: earlier.iter().chain(later).map(record).collect() };
+        let history = History {
+            is_complete: true,
+            is_contiguous: true,
+            records: earlier.iter().chain(later).map(record).collect(),
+        };
         Question {
             partition: &partition,
             epoch: 0,

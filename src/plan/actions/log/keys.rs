@@ -21,7 +21,7 @@ struct Update {
     is_tombstone: bool,
 }
 
-/// How many keys have a value in `ours` that `theirs` neither holds nor supersedes.
+/// How many keys have a value in `ours` that `theirs` neither has nor supersedes.
 pub fn only_in(store: &Store, ours: &PartitionFacts, theirs: &PartitionDir) -> Result<usize> {
     let (hasher, mut latest) = (RandomState::new(), HashMap::new());
     each_update(store, &ours.scan.partition_dir, &hasher, |update| {

@@ -1,11 +1,12 @@
 //! Decides, for each transaction that was open where batches were lost, whether its marker was
 //! among them and what it said. A lost abort exposes records, and a lost commit hides them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::coordinators::Coordinators;
 use super::decision::{Decision, Question};
 use crate::facts::loss::Loss;
-use crate::facts::metadata::Metadata;
+
 use crate::facts::partition::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::control::{Marker, Outcome};
@@ -15,9 +16,9 @@ use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, OffsetRange, Timestamp};
 use crate::plan::action::Reason;
 use crate::plan::consent::Outcomes;
-use crate::scan::discover::PartitionPath;
-use crate::state::coordinator::{History, TransactionRecord, history};
-use crate::store::Store;
+
+use crate::state::coordinator::{History, TransactionRecord};
+
 use crate::words;
 
 /// By producer, in the log's order.
@@ -42,12 +43,12 @@ pub struct ReplacementMarker {
 
 /// What the partition's other files, the coordinator and the operator say.
 pub struct Evidence<'a> {
-    pub store: &'a Store,
     pub facts: &'a PartitionFacts,
-    pub metadata: &'a Metadata,
-    pub coordinator_logs: Vec<&'a PartitionPath>,
-    pub given: &'a Outcomes,
-    pub aborted: Vec<AbortedTxn>,
+    pub coordinators: Coordinators<'a>,
+    given: &'a Outcomes,
+    /// The `.txnindex` entries by producer, in the order of their markers. No checksum guards them.
+    aborted: HashMap<i64, Vec<AbortedTxn>>,
+    abort_offsets: HashSet<Offset>,
     pub snapshots: Vec<(Offset, Vec<ProducerEntry>)>,
 }
 
@@ -57,7 +58,10 @@ struct Doubt<'a> {
     open: Event,
     /// The marker before the transaction, unless a loss lies between.
     previous: Option<Event>,
+    /// The offset of the producer's latest marker that is known, whatever lies between.
+    last_marker: Option<Offset>,
     later: &'a [Event],
+    losses: &'a [OffsetRange],
     history: &'a History,
     bumps_epoch: bool,
 }
@@ -74,14 +78,8 @@ impl Event {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn gather(
-        store: &'a Store,
-        facts: &'a PartitionFacts,
-        metadata: &'a Metadata,
-        coordinator_logs: Vec<&'a PartitionPath>,
-        given: &'a Outcomes,
-    ) -> Self {
-        let partition_dir = &facts.scan.partition_dir;
+    pub fn gather(facts: &'a PartitionFacts, coordinators: Coordinators<'a>, given: &'a Outcomes) -> Self {
+        let (store, partition_dir) = (coordinators.store, &facts.scan.partition_dir);
         let orphans = partition_dir
             .orphans
             .iter()
@@ -93,9 +91,13 @@ impl<'a> Evidence<'a> {
             .map(|files| partition_dir.path_of(files, Part::TxnIndex))
             .chain(orphans)
             .filter_map(|path| store.read(&path).ok());
-        let aborted = indexes
-            .flat_map(|index| AbortedTxn::parse_all(&index).filter(|entry| entry.version == 0).collect::<Vec<_>>())
-            .collect();
+        let mut aborted: HashMap<i64, Vec<AbortedTxn>> = HashMap::new();
+        for index in indexes {
+            for entry in AbortedTxn::parse_all(&index).filter(|entry| entry.version == 0) {
+                aborted.entry(entry.producer_id).or_default().push(entry);
+            }
+        }
+        aborted.values_mut().for_each(|entries| entries.sort_by_key(|entry| entry.last_offset));
         let read = |offset: &Offset| {
             Some((
                 *offset,
@@ -104,20 +106,19 @@ impl<'a> Evidence<'a> {
             ))
         };
         Self {
-            store,
             facts,
-            metadata,
-            coordinator_logs,
+            coordinators,
             given,
+            abort_offsets: aborted.values().flatten().map(|entry| entry.last_offset).collect(),
             aborted,
             snapshots: partition_dir.producer_snapshots.iter().filter_map(read).collect(),
         }
     }
 
-    /// The markers that must stand in for lost ones, by offset.
+    /// The markers that must replace lost ones, by offset.
     pub fn replacement_markers(
         &self,
-        events: &Events,
+        mut events: Events,
         losses: &[Loss],
     ) -> Result<BTreeMap<Offset, ReplacementMarker>, Reason> {
         let mut replacement_markers = BTreeMap::new();
@@ -129,10 +130,43 @@ impl<'a> Evidence<'a> {
                     .is_none_or(|batch| batch.is_control() || batch.count <= 1 && batch.size_bytes() == 78)
         };
         let losses: Vec<_> = losses.iter().filter(could_hold_marker).map(|loss| loss.offsets.clone()).collect();
-        for (producer_id, events) in events {
+        self.add_earlier_transactions(&mut events, &losses);
+        for (producer_id, events) in &events {
             self.follow(*producer_id, events, &losses, &mut replacement_markers)?;
         }
         Ok(replacement_markers)
+    }
+
+    /// A transaction can begin before the first segment, in a remote or a deleted one. Only the other files show it.
+    fn add_earlier_transactions(&self, events: &mut Events, losses: &[OffsetRange]) {
+        let first_local = self.facts.scan.first_offset().unwrap_or_default();
+        let is_earlier = |first: Offset| (Offset::ZERO..first_local).contains(&first);
+        let mut add = |producer_id: i64, first: Event| {
+            let own = events.entry(producer_id).or_default();
+            if own.first().is_none_or(|known| !is_earlier(known.offset)) {
+                own.insert(0, first);
+            }
+        };
+        let entries =
+            self.snapshots.iter().filter(|(offset, _)| *offset >= first_local).flat_map(|(_, entries)| entries);
+        for entry in entries.filter(|entry| is_earlier(entry.open_transaction_from)) {
+            let (offset, epoch, timestamp) = (entry.open_transaction_from, entry.epoch, entry.timestamp);
+            add(entry.producer_id, Event { offset, epoch, timestamp, marker: None });
+        }
+        for (producer_id, entries) in self.aborted.iter().filter(|_| self.facts.may_be_tiered()) {
+            let lost = entries.iter().find(|entry| is_earlier(entry.first_offset) && is_in(losses, entry.last_offset));
+            let own = events.get(producer_id).map_or(&[][..], Vec::as_slice);
+            let precedes_markers = |entry: &&AbortedTxn| {
+                own.iter().all(|event| event.marker.is_none() || event.offset > entry.last_offset)
+            };
+            if let Some(entry) =
+                lost.filter(precedes_markers).filter(|_| own.first().is_none_or(|known| !is_earlier(known.offset)))
+            {
+                // The lowest epoch fences nobody.
+                let first = Event { offset: entry.first_offset, epoch: 0, timestamp: Timestamp::NONE, marker: None };
+                events.entry(*producer_id).or_default().insert(0, first);
+            }
+        }
     }
 
     fn follow(
@@ -142,16 +176,17 @@ impl<'a> Evidence<'a> {
         losses: &[OffsetRange],
         replacement_markers: &mut BTreeMap<Offset, ReplacementMarker>,
     ) -> Result<(), Reason> {
-        let history = std::cell::LazyCell::new(|| history(self.store, &self.coordinator_logs, producer_id));
+        let history = std::cell::LazyCell::new(|| self.coordinators.history(producer_id));
         let styles = commit_styles(events, losses);
         // One answer cannot stand for several transactions.
         let mut unaddressed = self.given.get(&(producer_id, None)).copied();
-        let (mut open, mut previous, mut coordinator_epoch) = (None, None, 0);
+        let (mut open, mut previous, mut coordinator_epoch, mut last_marker) = (None, None, 0, None);
         for (rank, event) in events.iter().enumerate() {
             match event.marker {
                 Some(marker) => (open, previous, coordinator_epoch) = (None, Some(*event), marker.coordinator_epoch),
                 None => open = open.or(Some(*event)),
             }
+            last_marker = event.marker.map(|_| event.offset).or(last_marker);
             let later = &events[rank + 1..];
             let after = &losses[losses.partition_point(|loss| loss.start < event.offset)..];
             for loss in after.iter().take_while(|loss| later.first().is_none_or(|next| loss.start < next.offset)) {
@@ -166,7 +201,9 @@ impl<'a> Evidence<'a> {
                     producer_id,
                     open: first,
                     previous,
+                    last_marker,
                     later,
+                    losses,
                     history: &history,
                     bumps_epoch: bumps_at(&styles, first.epoch) || recorded == Some(true),
                 };
@@ -175,10 +212,8 @@ impl<'a> Evidence<'a> {
                 let verdict = self.judge(&doubt, loss).or_else(|| Some(Verdict::Ended(given()?, None, "--outcome")));
                 let verdict = verdict.ok_or_else(|| self.ask(&doubt, loss))?;
                 let Verdict::Ended(outcome, known_offset, source) = verdict else { continue };
-                let is_free = |offset: &Offset| {
-                    !replacement_markers.contains_key(offset)
-                        && self.aborted.iter().all(|entry| entry.last_offset != *offset)
-                };
+                let is_free =
+                    |offset: &Offset| !replacement_markers.contains_key(offset) && !self.abort_offsets.contains(offset);
                 let offset = known_offset
                     .or_else(|| (loss.start.0..loss.end.0).rev().map(Offset).find(is_free))
                     .ok_or_else(|| self.ask(&doubt, loss))?;
@@ -193,34 +228,24 @@ impl<'a> Evidence<'a> {
                         source,
                     },
                 );
-                (open, previous) = (None, None);
+                (open, previous, last_marker) = (None, None, Some(offset));
             }
         }
         Ok(())
     }
 
     fn judge(&self, doubt: &Doubt, loss: &OffsetRange) -> Option<Verdict> {
-        let covers = |entry: &&AbortedTxn| {
-            entry.producer_id == doubt.producer_id
-                && (entry.first_offset..entry.last_offset).contains(&doubt.open.offset)
-        };
-        match self.aborted.iter().find(covers).map(|entry| entry.last_offset) {
+        match self.indexed_abort(doubt) {
             Some(marker) if loss.contains(&marker) => {
                 return Some(Verdict::Ended(Outcome::Abort, Some(marker), "the .txnindex"));
             }
             Some(marker) if marker >= loss.end => return Some(Verdict::GoesOn),
             _ => {}
         }
-        let is_still_open = |entry: &ProducerEntry| {
-            entry.producer_id == doubt.producer_id
-                && (Offset::ZERO..=doubt.open.offset).contains(&entry.open_transaction_from)
-        };
-        let outlives_loss =
-            self.snapshots.iter().any(|(offset, entries)| *offset >= loss.end && entries.iter().any(is_still_open));
         let continues = |next: &Event| {
             doubt.bumps_epoch && Some(next.epoch) == doubt.open.epoch.checked_add(next.marker.is_some().into())
         };
-        if outlives_loss || doubt.later.first().is_some_and(continues) {
+        if self.is_open_in_snapshot(doubt, loss.end) || doubt.later.first().is_some_and(continues) {
             return Some(Verdict::GoesOn);
         }
         let question = Question {
@@ -229,12 +254,45 @@ impl<'a> Evidence<'a> {
             bumps_epoch: doubt.bumps_epoch,
             previous_marker_at: doubt.previous.map(|marker| marker.timestamp),
             next_marker_at: doubt.later.iter().find(|event| event.marker.is_some()).map(|marker| marker.timestamp),
-            one_machine: self.facts.replicas.is_sole()
-                && self.coordinator_logs.iter().all(|log| self.metadata.replicas(&log.name.partition).is_sole()),
+            one_machine: self.facts.replicas.is_sole() && self.coordinators.are_sole_replicas(),
         };
         question.put_to(doubt.history).map(|decision| match decision {
             Decision::Pending => Verdict::GoesOn,
             Decision::Made(outcome) => Verdict::Ended(outcome, None, "__transaction_state"),
+        })
+    }
+
+    /// Whether a transaction from `first` is the one in doubt. A loss or the cleaner may have taken its first batches.
+    fn is_same_transaction(&self, doubt: &Doubt, first: Offset) -> bool {
+        let may_lack_batches = doubt.previous.is_none() || self.facts.may_be_compacted;
+        first == doubt.open.offset
+            || (may_lack_batches && first.is_set() && first < doubt.open.offset && Some(first) > doubt.last_marker)
+    }
+
+    /// The offset at which the `.txnindex` aborts the transaction, if the log agrees: the marker is there, or was lost there.
+    fn indexed_abort(&self, doubt: &Doubt) -> Option<Offset> {
+        let entries = self.aborted.get(&doubt.producer_id)?;
+        let entry = entries.get(entries.partition_point(|entry| entry.last_offset <= doubt.open.offset))?;
+        let is_confirmed = match doubt.later.iter().find_map(|event| Some((event.offset, event.marker?.outcome))) {
+            Some((offset, outcome)) if offset <= entry.last_offset => {
+                (offset, outcome) == (entry.last_offset, Outcome::Abort)
+            }
+            _ => is_in(doubt.losses, entry.last_offset),
+        };
+        (is_confirmed && self.is_same_transaction(doubt, entry.first_offset)).then_some(entry.last_offset)
+    }
+
+    /// Whether the first producer snapshot at or after `offset` still has it open.
+    fn is_open_in_snapshot(&self, doubt: &Doubt, offset: Offset) -> bool {
+        let Some((taken_at, entries)) = self.snapshots.get(self.snapshots.partition_point(|(at, _)| *at < offset))
+        else {
+            return false;
+        };
+        // Under a wrong name, an older snapshot lacks the producer's later batches.
+        let mut passed = doubt.later.iter().take_while(|event| event.offset < *taken_at);
+        entries.iter().find(|entry| entry.producer_id == doubt.producer_id).is_some_and(|entry| {
+            self.is_same_transaction(doubt, entry.open_transaction_from)
+                && passed.all(|event| event.offset <= entry.last_offset)
         })
     }
 
@@ -247,16 +305,20 @@ impl<'a> Evidence<'a> {
     }
 }
 
+fn is_in(losses: &[OffsetRange], offset: Offset) -> bool {
+    losses.get(losses.partition_point(|loss| loss.end <= offset)).is_some_and(|loss| loss.contains(&offset))
+}
+
 /// For each commit with no loss before its marker: its epoch, and whether the marker has the next.
 fn commit_styles(events: &[Event], losses: &[OffsetRange]) -> Vec<(i16, bool)> {
-    let is_whole_commit = |[data, end]: &&[Event; 2]| {
+    let is_complete_commit = |[data, end]: &&[Event; 2]| {
         let next_loss = losses.get(losses.partition_point(|loss| loss.start < data.offset));
         data.marker.is_none()
             && end.marker.is_some_and(|marker| marker.outcome == Outcome::Commit)
             && next_loss.is_none_or(|loss| loss.start >= end.offset)
     };
     let style = |[data, end]: &[Event; 2]| (data.epoch, data.epoch.checked_add(1) == Some(end.epoch));
-    events.array_windows().filter(is_whole_commit).map(style).collect()
+    events.array_windows().filter(is_complete_commit).map(style).collect()
 }
 
 /// Only transactions v2 commits under a new epoch. A producer keeps its id when the cluster changes

@@ -2,8 +2,10 @@
 //! another replica, refetches or salvages.
 
 mod choose;
+mod coordinators;
 mod correct;
 mod decision;
+mod gap;
 mod keys;
 mod markers;
 mod refetch;
@@ -12,4 +14,5 @@ mod salvage;
 mod source_replica;
 
 pub use choose::{epochs_from_replica, log_start_from_replica, log_start_of_replica, repair, repair_head};
+pub use coordinators::CoordinatorCache;
 pub use correct::{flip_back, trim};

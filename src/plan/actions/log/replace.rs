@@ -28,7 +28,7 @@ pub fn losses(
     splice_all(action, store, facts, by_segment(losses, replacements))
 }
 
-/// The same, for replacements that hold no record. Kafka takes the file's time for the largest timestamp of a segment
+/// The same, for replacements that contain no record. Kafka takes the file's time for the largest timestamp of a segment
 /// without one, sends lookups by time there, and answers that no record is so late. So such a segment joins a neighbour.
 pub fn losses_without_records(
     action: &mut Action,

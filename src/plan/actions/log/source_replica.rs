@@ -151,8 +151,9 @@ impl<'a> SourceReplica<'a> {
 
     fn replacement(&self, action: &mut Action, loss: &Loss) -> Result<Content, Reason> {
         if loss.offsets.is_empty() {
-            return Err("The damage holds batches that no offset accounts for, so a replica cannot stand in for them."
-                .to_owned());
+            return Err(
+                "The damage contains batches that no offset accounts for, so a replica cannot replace them.".to_owned()
+            );
         }
         let theirs = self.proven(loss.offsets.clone(), loss.sole_batch())?;
         action.say(
@@ -208,7 +209,7 @@ impl<'a> SourceReplica<'a> {
         Ok(theirs)
     }
 
-    /// Two compacted copies cannot be spliced: one may have dropped a tombstone that the other needs.
+    /// Two compacted replicas cannot be spliced: one may have dropped a tombstone that the other needs.
     fn copy_whole(&self) -> Result<Action, Reason> {
         let (theirs, ours) = (self.scan(), &self.facts.scan);
         let has_loss = |segment: &crate::scan::segment::Segment| {
@@ -218,7 +219,7 @@ impl<'a> SourceReplica<'a> {
             || theirs.end_offset() < self.facts.losses.flushed_end.or(ours.end_offset())
         {
             return Err(format!(
-                "A compacted log is copied whole, and {} is damaged or behind.",
+                "A compacted log is copied completely, and {} is damaged or behind.",
                 self.at.path.display()
             ));
         }
@@ -252,8 +253,10 @@ impl<'a> SourceReplica<'a> {
         }
         action.write(ours.partition_dir.path.join(names::EPOCHS), encode_epochs(theirs.epoch_entries()));
         action.set_entry(self.facts.checkpoint_path(CheckpointKind::Cleaner), &self.at.name.partition, None);
-        let description =
-            format!("Replace the whole log with {}, since compacted copies cannot be spliced.", self.at.path.display());
+        let description = format!(
+            "Replace the entire log with {}, since compacted replicas cannot be spliced.",
+            self.at.path.display()
+        );
         let step = match keys::only_in(self.store, self.facts, &self.partition_dir)
             .map_err(|error| format!("{error}."))?
         {

@@ -1,0 +1,138 @@
+//! Salvage keeps what transactions and coordinators depend on.
+
+use crate::cases::ARCHIVE;
+use crate::forge::{self, Record, Writer};
+use crate::support::{Scratch, batch_ranges};
+use crate::survivors::{batches, committed, is_marker, offsets, segments};
+
+const SALVAGE: &str = "repair --apply --allow-data-loss --last-copy .";
+const TIERED: &str = "kafka-4.4.0-tiered";
+const OFFSETS: &str = "d2/__consumer_offsets-0";
+
+/// Zeroes the inside of a segment's last batch, and gives that batch's offsets.
+fn spoil_last_batch(node: &Scratch, segment: &str) -> [i64; 2] {
+    let log = node.read(segment);
+    let last = offsets(&log[batch_ranges(&log).pop().unwrap()]);
+    forge::spoil(node, segment, last[0]);
+    last
+}
+
+#[test]
+fn a_txnindex_entry_that_the_log_contradicts_proves_nothing() {
+    let (directory, segment) = ("d2/payments-0", "d2/payments-0/00000000000000000335");
+    let visible = committed(&Scratch::of(ARCHIVE, "killed"), directory);
+    // Each bit moves the first entry's marker out of the hole, to where no marker is.
+    for (byte, mask) in [(20, 4), (24, 2), (25, 128)] {
+        let node = Scratch::of(ARCHIVE, "killed");
+        node.overwrite(&format!("{segment}.log"), 0, &[0; 4096]);
+        node.edit(&format!("{segment}.txnindex"), |index| index[byte] ^= mask);
+        node.run(SALVAGE).exits(0);
+        assert!(committed(&node, directory).keys().all(|offset| visible.contains_key(offset)), "byte {byte}");
+    }
+}
+
+#[test]
+fn the_lost_abort_of_a_transaction_in_a_remote_segment_is_replaced() {
+    let segment = "d1/archive-txn-0/00000000000000000790";
+    for keeps_snapshots in [true, false] {
+        let node = Scratch::of(TIERED, "clean");
+        let entry = node.read(&format!("{segment}.txnindex"))[..26].to_vec();
+        assert_eq!(entry[10..], [781i64.to_be_bytes(), 798i64.to_be_bytes()].concat());
+        node.overwrite(&format!("{segment}.log"), 0, &[0; 589]);
+        if !keeps_snapshots {
+            node.remove(&format!("{segment}.snapshot"));
+        }
+        node.run(SALVAGE).exits(0);
+        let marker = batches(&node, "d1/archive-txn-0").into_iter().find(|batch| offsets(batch) == [798, 798]).unwrap();
+        assert!(is_marker(&marker) && marker[69] == 0 && marker[43..51] == entry[2..10]);
+        assert_eq!(node.read(&format!("{segment}.txnindex"))[..26], entry);
+    }
+}
+
+#[test]
+fn the_transaction_log_is_corrected_before_it_is_asked() {
+    let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d2/payments-0/00000000000000000335.log");
+    let (visible, bytes) = (committed(&node, "d2/payments-0"), node.read(log));
+    let commit = batch_ranges(&bytes).into_iter().find(|at| is_marker(&bytes[at.clone()]) && bytes[at.start + 69] == 1);
+    node.overwrite(log, commit.unwrap().start + 61, &[0; 17]);
+    node.edit("d1/__transaction_state-0/00000000000000000000.log", |log| {
+        batch_ranges(log).into_iter().step_by(2).for_each(|batch| log[batch.end - 5] ^= 1);
+    });
+    node.run(SALVAGE).exits(0);
+    assert!(committed(&node, "d2/payments-0") == visible);
+}
+
+/// A record of the consumer group `team`, by the type of its key.
+fn group_record(key_type: u8, member: Option<&str>, value: Option<&[u8]>) -> Record {
+    let key = [vec![0, key_type], forge::string("team"), member.map(forge::string).unwrap_or_default()].concat();
+    (Some(key), value.map(<[u8]>::to_vec))
+}
+
+/// The member owns partition 0 of one topic, or nothing.
+fn assignment(member: &str, owns: bool) -> Record {
+    let topics = if owns { [&[2][..], &[7; 16], &[2, 0, 0, 0, 0, 0]].concat() } else { vec![1] };
+    group_record(8, Some(member), Some(&[&[0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0][..], &topics, &[1, 0]].concat()))
+}
+
+/// Appends three batches, loses the second, and tells whether salvage makes the coordinator forget the group.
+fn forgets_group(written: [&[Record]; 3]) -> bool {
+    let (node, log) = (Scratch::of(ARCHIVE, "clean"), format!("{OFFSETS}/00000000000000000000.log"));
+    let commits = node.json("groups .")["offsets"].clone();
+    written.iter().for_each(|records| forge::append(&node, &log, Writer::Broker, records));
+    let lost = offsets(batches(&node, OFFSETS).iter().nth_back(1).unwrap());
+    forge::spoil(&node, &log, lost[0]);
+    let said = node.run(SALVAGE).exits(0).stdout;
+    assert!(commits.is_array() && node.json("groups .")["offsets"] == commits);
+    let tombstone = [&[16, 0, 2, 0, 4][..], b"team", &[1, 0]].concat();
+    let written = batches(&node, OFFSETS).into_iter().find(|batch| batch.ends_with(&tombstone));
+    assert_eq!(written.is_some(), said.contains("forget the earlier members of group team"), "{said}");
+    written.is_some_and(|batch| (lost[0]..=lost[1]).contains(&offsets(&batch)[0]))
+}
+
+#[test]
+fn the_group_coordinator_can_load_what_is_left() {
+    let join = [group_record(5, Some("a"), Some(b"")), group_record(7, Some("a"), Some(b"")), assignment("a", true)];
+    let leave = [8, 7, 5].map(|key_type| group_record(key_type, Some("a"), None));
+    let delete = [6, 3].map(|key_type| group_record(key_type, None, None));
+    let classic = |value| [group_record(2, None, value)];
+    assert!(forgets_group([&join, &leave, &delete]), "deleted, though it seems to have a member");
+    assert!(forgets_group([&join, &[assignment("a", false)], &[assignment("b", true)]]), "two owners of a partition");
+    assert!(forgets_group([&classic(Some(b"")), &classic(None), &join]), "two protocols");
+    assert!(!forgets_group([&join, &[assignment("a", false)], &leave]), "it loads as it is");
+}
+
+#[test]
+fn only_from_kafka_4_may_an_empty_batch_end_the_transaction_log() {
+    for (archive, record_count) in [("kafka-2.8.2-upgraded", 1), ("kafka-3.9.2", 1), (ARCHIVE, 0)] {
+        let node = Scratch::of(archive, "clean");
+        let directories = node.list("d1", "").into_iter().filter(|path| path.contains("__transaction_state"));
+        let directory = directories.max_by_key(|directory| batches(&node, directory).len()).unwrap();
+        let lost = spoil_last_batch(&node, &segments(&node, &directory).pop().unwrap());
+        node.run(SALVAGE).exits(0);
+        let last = batches(&node, &directory).pop().unwrap();
+        assert_eq!((offsets(&last)[1], last[60]), (lost[1], record_count), "{archive}");
+        assert_eq!(last.ends_with(b"kafsck-salvage\x01\0"), record_count == 1);
+    }
+}
+
+#[test]
+fn the_remote_log_metadata_ends_with_a_record() {
+    let (node, directory) = (Scratch::of(TIERED, "clean"), "d1/__remote_log_metadata-0");
+    let mut kept = batches(&node, directory);
+    kept.pop();
+    let lost = spoil_last_batch(&node, &segments(&node, directory).pop().unwrap());
+    assert_eq!(node.json(SALVAGE)["plan"]["actions"][0]["lost"]["offsets"], serde_json::json!(lost));
+    assert!(batches(&node, directory) == kept);
+    node.run("check --strict .").exits(0);
+}
+
+#[test]
+fn a_compacted_batch_whose_offset_is_in_doubt_keeps_its_records() {
+    let (node, directory) = (Scratch::of(ARCHIVE, "killed"), "d2/accounts-0");
+    let bodies = || Vec::from_iter(batches(&node, directory).into_iter().map(|batch| batch[8..].to_vec()));
+    let originals = bodies();
+    // Offset 680 becomes 681, where the next batch starts. Offset 673 would explain that too.
+    node.edit(&segments(&node, directory)[0], |log| log[5294] ^= 1);
+    assert!(node.run(SALVAGE).exits(0).stdout.contains("from offset 681 to 680"));
+    assert!(bodies() == originals);
+}
