@@ -28,9 +28,9 @@ pub fn of(facts: &PartitionFacts) -> impl Iterator<Item = (LossCause, OffsetRang
         let recovery_point = facts.entry(CheckpointKind::RecoveryPoint);
         Some((LossCause::Unread, segment.files.base_offset..segment.files.next_base_offset.or(recovery_point)?))
     });
-    let committed_tail = losses.committed_tail.iter().filter(|tail| tail.is_proven).map(|tail| tail.offsets.clone());
+    let unflushed_tail = losses.unflushed_tail.iter().filter(|tail| tail.is_proven).map(|tail| tail.offsets.clone());
     let metadata_tail = facts.scan.end_offset().zip(losses.metadata_end).map(|(end, past_end)| end..past_end);
-    let at_the_ends = losses.head.clone().into_iter().chain(committed_tail).chain(metadata_tail);
+    let at_the_ends = losses.head.clone().into_iter().chain(unflushed_tail).chain(metadata_tail);
     let all = inside.chain(unopened).chain(at_the_ends.map(|offsets| (LossCause::Missing, offsets)));
     all.filter(|(_, offsets)| offsets.start.is_set() && !offsets.is_empty())
 }

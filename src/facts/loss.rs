@@ -23,8 +23,8 @@ pub struct Losses {
     pub flushed_end: Option<Offset>,
     /// The same for the metadata log, which no checkpoint lists.
     pub metadata_end: Option<Offset>,
-    /// Records that a crash took before they were flushed, though the high watermark had passed them.
-    pub committed_tail: Option<CommittedTail>,
+    /// Records that a crash took before they were flushed, though a file shows that the log had them.
+    pub unflushed_tail: Option<UnflushedTail>,
     /// It has no segment, though its indexes or its recovery point show that it had records.
     pub has_no_segments: bool,
     /// Indexes whose `.log` is gone, and not by retention.
@@ -56,10 +56,18 @@ pub enum LossCause {
 }
 
 #[derive(Clone, Debug)]
-pub struct CommittedTail {
+pub struct UnflushedTail {
     pub offsets: OffsetRange,
-    /// Torn bytes or another file agree with the high watermark.
+    pub sign: TailSign,
+    /// Torn bytes or another file agree.
     pub is_proven: bool,
+}
+
+/// The file that lies beyond the log end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TailSign {
+    HighWatermark,
+    ProducerSnapshot,
 }
 
 /// The facts that the losses follow from.
@@ -80,6 +88,10 @@ impl Losses {
         self.inside.iter().filter(|loss| loss.cause == LossCause::Missing)
     }
 
+    pub fn tail_shown_by(&self, sign: TailSign) -> Option<&UnflushedTail> {
+        self.unflushed_tail.as_ref().filter(|tail| tail.sign == sign)
+    }
+
     pub fn in_segment(&self, number: usize) -> &[Loss] {
         let from = &self.inside[self.inside.partition_point(|loss| loss.segment < number)..];
         &from[..from.partition_point(|loss| loss.segment == number)]
@@ -87,20 +99,21 @@ impl Losses {
 
     /// Every range of offsets that is known to be lost.
     pub fn offsets(&self) -> impl Iterator<Item = OffsetRange> {
-        let committed = self.committed_tail.iter().filter(|tail| tail.is_proven).map(|tail| &tail.offsets);
+        let committed = self.unflushed_tail.iter().filter(|tail| tail.is_proven).map(|tail| &tail.offsets);
         let all = self.head.iter().chain(self.inside.iter().map(|loss| &loss.offsets)).chain(committed);
         all.filter(|offsets| !offsets.is_empty()).cloned()
     }
 }
 
-impl CommittedTail {
+impl UnflushedTail {
     pub fn sentence(&self) -> String {
         let (certainty, offsets) =
             (if self.is_proven { "are" } else { "may be" }, crate::words::offsets(&self.offsets));
-        format!(
-            "The high watermark is {}, so the committed records at {offsets} {certainty} gone from this disk.",
-            self.offsets.end
-        )
+        let (sign, records) = match self.sign {
+            TailSign::HighWatermark => ("The high watermark is", "committed records"),
+            TailSign::ProducerSnapshot => ("A producer snapshot was taken at", "records"),
+        };
+        format!("{sign} {}, so the {records} at {offsets} {certainty} gone from this disk.", self.offsets.end)
     }
 }
 
@@ -129,7 +142,7 @@ impl Evidence<'_> {
         if self.segments.iter().any(|segment| segment.has_swapped_name) {
             return Losses { inside: self.damaged(None), orphans, ..Losses::default() };
         }
-        let (flushed_end, committed_tail) = self.past_end().unwrap_or_default();
+        let (flushed_end, unflushed_tail) = self.past_end().unwrap_or_default();
         let mut inside = self.damaged(flushed_end);
         let is_in_use = matches!(partition_dir.name.kind, PartitionDirKind::Live | PartitionDirKind::Future);
         if is_in_use {
@@ -156,7 +169,7 @@ impl Evidence<'_> {
             has_no_segments,
             flushed_end,
             metadata_end: self.metadata_end(),
-            committed_tail,
+            unflushed_tail,
             orphans,
         }
     }
@@ -265,9 +278,9 @@ impl Evidence<'_> {
             .then_some(from..first)
     }
 
-    /// Where flushed records reached, or else which committed ones a crash took. One value alone beyond the
+    /// Where flushed records reached, or else which ones a crash took. One value alone beyond the
     /// log end may itself be the damage, so two must agree.
-    fn past_end(&self) -> Option<(Option<Offset>, Option<CommittedTail>)> {
+    fn past_end(&self) -> Option<(Option<Offset>, Option<UnflushedTail>)> {
         let (scan, end) = (self.scan, self.scan.end_offset()?);
         let last = scan.segments.last().filter(|_| scan.partition_dir.name.is_checkpointed())?;
         let beyond =
@@ -283,15 +296,29 @@ impl Evidence<'_> {
             .any(|index| index.get().is_some_and(|index| index.last_offset >= Some(end)));
         let has_orphans = scan.partition_dir.orphans.iter().any(|(offset, _)| *offset >= end);
         let values = [recovery_point, high_watermark, snapshot, claimed];
-        let has_traces = torn.is_some() || is_torn || is_indexed || has_orphans;
+        let has_later_epoch =
+            scan.epoch_entries().last().is_some_and(|entry| beyond(Some(entry.start_offset)).is_some());
+        let snapshots =
+            scan.producer_state.snapshots.iter().filter(|it| it.parses() && beyond(Some(it.offset)).is_some());
+        let has_traces =
+            torn.is_some() || is_torn || is_indexed || has_orphans || has_later_epoch || snapshots.count() > 1;
         let is_proven = values.iter().flatten().count() + usize::from(has_traces) >= 2;
         let was_flushed =
             recovery_point.is_some() || (self.was_closed && self.entry(CheckpointKind::RecoveryPoint) != Some(end));
-        if was_flushed && !is_torn {
-            return Some((values.into_iter().flatten().max().filter(|_| is_proven), None));
+        if was_flushed && !is_torn && is_proven {
+            return Some((values.into_iter().flatten().max(), None));
         }
-        let committed = high_watermark.filter(|_| !self.was_closed && (is_torn || torn.is_none()));
-        Some((None, committed.map(|high_watermark| CommittedTail { offsets: end..high_watermark, is_proven })))
+        let is_end_confirmed = self.was_closed
+            && [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark]
+                .map(|kind| self.entry(kind))
+                .contains(&Some(end));
+        let signs = [
+            (TailSign::HighWatermark, high_watermark.filter(|_| !self.was_closed && (is_torn || !was_flushed))),
+            (TailSign::ProducerSnapshot, snapshot.filter(|_| !is_end_confirmed)),
+        ];
+        let tail =
+            |(sign, past_end): (_, Option<Offset>)| Some(UnflushedTail { offsets: end..past_end?, sign, is_proven });
+        Some((None, signs.into_iter().find_map(tail).filter(|_| is_torn || torn.is_none())))
     }
 
     /// The broker removes producer snapshots when it truncates, so one beyond the end shows a loss.

@@ -25,8 +25,11 @@ struct Selection<'a> {
 
 pub fn plan(store: &Store, node: &Node, options: &Options, consent: &Consent) -> Plan {
     let (mut read, mut before) = (options.clone(), Assessment::read(store, node, options));
-    // A fix that lets the broker start affects every partition, whatever `--topic` selects.
-    if before.facts.is_narrowed && before.forecast.effects().any(|(_, effect)| effect != Effect::Unknown) {
+    // A fix that lets the broker start, or makes it recover, affects every partition, whatever `--topic` selects.
+    let fails = before.forecast.effects().any(|(_, effect)| effect != Effect::Unknown);
+    let adds_recovery =
+        before.report.findings().iter().any(|finding| finding.fix == Some(Fix::RemoveCleanShutdownFile));
+    if before.facts.is_narrowed && (fails || adds_recovery) {
         read.topics = None;
         before = Assessment::read(store, node, &read);
     }
@@ -70,7 +73,15 @@ impl Selection<'_> {
             fixes.dedup_by(|(_, a), (_, b)| a == b && actions::ignores_finding(a));
             let partition = partitions.get(owner).copied();
             let is_narrowed = self.options.topics.is_some();
-            let context = Context { store, node: &now.facts, partition, consent: self.consent, is_narrowed, shared };
+            let context = Context {
+                store,
+                node: &now.facts,
+                findings: now.report.findings(),
+                partition,
+                consent: self.consent,
+                is_narrowed,
+                shared,
+            };
             let mut all = Action::default();
             let outcome = fixes
                 .into_iter()

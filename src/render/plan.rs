@@ -43,10 +43,9 @@ impl Outcome<'_> {
         let lost = plan.approved.steps().iter().filter_map(|step| step.lost.as_ref());
         let already_lost: i64 = lost.map(|lost| lost.offsets.end - lost.offsets.start).sum();
         let cost = match (count(Grade::Lossy), count(Grade::Refetch)) {
-            (0, 0) if already_lost > 0 => format!(
-                "which remove no intact record, but accept the loss of {}",
-                counted(already_lost, "committed offset")
-            ),
+            (0, 0) if already_lost > 0 => {
+                format!("which remove no intact record, but accept the loss of {}", counted(already_lost, "offset"))
+            }
             (0, 0) => "none of which loses a record".to_owned(),
             (lossy, 0) => format!("{lossy} of them lossy"),
             (0, refetched) => format!("{refetched} of them lossy unless another broker leads"),

@@ -271,3 +271,46 @@ fn an_empty_batch_never_raises_the_largest_timestamp() {
         }
     }
 }
+
+#[test]
+fn a_false_clean_shutdown_file_is_judged_on_every_partition() {
+    let node = Scratch::of(ARCHIVE, "killed");
+    node.write("d2/.kafka_cleanshutdown", "");
+    node.overwrite(&log("d2/payments-0", 1017), 21_000, &[0; 100]);
+    for selection in ["--topic orders-2 d1 d2", "d2/orders-2"] {
+        assert_eq!(node.json(&format!("repair --apply {selection}"))["plan"]["files"], json!([]), "{selection}");
+        assert!(node.path("d2/.kafka_cleanshutdown").exists(), "{selection}");
+    }
+}
+
+#[test]
+fn a_partition_with_a_fault_left_gets_no_recovery_point() {
+    let node = Scratch::of(ARCHIVE, "killed");
+    node.remove(&log("d2/payments-0", 672));
+    node.remove(&log("d2/payments-0", 0).replace(".log", ".txnindex"));
+    node.remove(&log(ORDERS, 0).replace(".log", ".timeindex"));
+    node.write("d2/recovery-point-offset-checkpoint", "garbage\n");
+    node.run("repair --apply d1 d2").exits(1);
+    let file = text(&node, "d2/recovery-point-offset-checkpoint");
+    assert!(!file.contains("payments 0") && file.contains("orders 2 1856\n"), "{file}");
+}
+
+#[test]
+fn producer_snapshots_beyond_the_end_show_a_loss_where_the_checkpoints_are_gone() {
+    let without_tail = |state| {
+        let node = Scratch::of(ARCHIVE, state);
+        let is_later = |path: &&String| path.as_str() >= "d1/orders-0/00000000000000001045" && path.contains("/0");
+        let files = node.list("d1/orders-0", "");
+        files.iter().filter(is_later).filter(|path| !path.ends_with(".snapshot")).for_each(|path| node.remove(path));
+        node.write("d1/recovery-point-offset-checkpoint", "");
+        node.write("d1/replication-offset-checkpoint", "");
+        node
+    };
+    let report = without_tail("clean").run("repair --apply --format json d1 d2").exits(1).json();
+    assert_eq!(brief(&report), ["tail-lost d1/orders-0"]);
+    for command in ["repair", "recover"] {
+        let report = without_tail("killed").json(&format!("{command} d1 d2"));
+        let lost: Vec<_> = actions(&report).iter().filter_map(|action| action["lost"].get("offsets")).collect();
+        assert_eq!((lost.len(), &lost[0][0]), (1, &json!(1045)), "{command}");
+    }
+}

@@ -89,7 +89,7 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
     let finding = |code, message: String| Finding::new(code, &path, message).offsets(lost.clone());
     // A tail that the loader throws on, instead of truncating it, is more than the trace of a crash.
     if facts.segments[number].is_torn_tail(segment, damage) && !context.exits_at(&path) {
-        let committed = facts.losses.committed_tail.as_ref().filter(|tail| tail.is_proven);
+        let committed = facts.losses.unflushed_tail.as_ref().filter(|tail| tail.is_proven);
         let is_preallocated = damage.cause == Cause::Zeros && facts.config.preallocates(segment.size_bytes);
         if facts.log_dir.is_live || (is_preallocated && committed.is_none()) {
             return None;

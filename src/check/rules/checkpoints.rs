@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::check::context::{NodeContext, RuleContext};
+use crate::facts::loss::TailSign;
 use crate::finding::{Code, Consequence, Finding, Fix};
 use crate::format::names::{CheckpointKind, PartitionDirKind};
 use crate::scan::stored::Stored;
@@ -67,7 +68,8 @@ pub fn check_entries(context: &mut RuleContext) {
     for kind in [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark, CheckpointKind::Cleaner] {
         let Some(offset) = facts.log_dir.loaded(kind, facts.name()).filter(|offset| *offset > end) else { continue };
         let name = &facts.name().partition;
-        let gone = facts.losses.committed_tail.as_ref().filter(|_| kind == CheckpointKind::HighWatermark);
+        let gone =
+            facts.losses.tail_shown_by(TailSign::HighWatermark).filter(|_| kind == CheckpointKind::HighWatermark);
         let gone = gone.map_or(String::new(), |tail| format!(" {} {}", tail.sentence(), facts.replicas.sentence()));
         let message = format!("The {} of {name} is {offset}, beyond the log end, {end}.{gone}", kind.noun());
         // Without its entry, the cleaner starts over.

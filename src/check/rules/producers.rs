@@ -1,6 +1,7 @@
 //! Producer snapshots, and the transactions that are open at the log end.
 
 use crate::check::context::RuleContext;
+use crate::facts::loss::TailSign;
 
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy, SmallFile};
 use crate::format::names::Part;
@@ -60,9 +61,18 @@ fn check_snapshot(context: &mut RuleContext, snapshot: &Snapshot, has_losses: bo
                 .fix(rewrite())
         }
         _ if let Some(end) = facts.scan.end_offset().filter(|end| snapshot.offset > *end && !has_losses) => {
-            Finding::new(Code::ProducerSnapshotUnusable, path(), format!("It is named beyond the log end, {end}."))
-                .next_start(Consequence::ProducerSnapshotDeleted)
-                .fix(Fix::SnapshotAtEnd)
+            let gone = facts
+                .losses
+                .tail_shown_by(TailSign::ProducerSnapshot)
+                .filter(|tail| tail.offsets.end == snapshot.offset);
+            let gone = gone.map_or(String::new(), |tail| format!(" {}", tail.sentence()));
+            Finding::new(
+                Code::ProducerSnapshotUnusable,
+                path(),
+                format!("It is named beyond the log end, {end}.{gone}"),
+            )
+            .next_start(Consequence::ProducerSnapshotDeleted)
+            .fix(Fix::SnapshotAtEnd)
         }
         (_, Some(disagreement)) if !has_losses => {
             Finding::new(Code::ProducerStateWrong, path(), format!("In it, {disagreement}."))

@@ -1,5 +1,6 @@
 //! Rebuilds an offset checkpoint: every entry that still parses is kept, and the logs give the rest.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::context::Context;
@@ -21,6 +22,8 @@ pub fn rebuild(context: &Context, path: &Path, kind: CheckpointKind) -> Result<A
     let mut entries = log_dir.scan.checkpoint(kind).get().map(|file| file.entries.clone()).unwrap_or_default();
     let is_topic = |topic: &str| topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     entries.retain(|name, offset| offset.is_set() && is_topic(&name.topic));
+    let alarms = context.findings.iter().filter(|finding| finding.is_alarm());
+    let faulty: HashSet<_> = alarms.filter_map(|finding| finding.partition_dir.as_deref()).collect();
     let (mut action, mut derived, mut cautions) = (Action::default(), 0, Vec::new());
     for facts in context.node.partitions_in(log_dir).iter().filter(|facts| facts.name().is_checkpointed()) {
         let name = &facts.name().partition;
@@ -28,13 +31,13 @@ pub fn rebuild(context: &Context, path: &Path, kind: CheckpointKind) -> Result<A
         let offset = match kind {
             CheckpointKind::LogStart => log_start(context, facts, kept, &mut action, &mut cautions)?,
             _ if kept.is_some() || facts.scan.has_unknown_bytes() => kept,
-            // A recovery point at the short end would vouch for it, and the lost offsets would be issued again.
-            CheckpointKind::RecoveryPoint if facts.losses.flushed_end.is_some() => None,
+            // Without an entry, the broker goes on recovering all of it.
+            CheckpointKind::RecoveryPoint if faulty.contains(facts.path()) => None,
             CheckpointKind::RecoveryPoint => {
                 if !facts.shutdown.was_closed() {
                     sync_from(&mut action, facts, Offset::ZERO);
                 }
-                verified_end(facts)
+                facts.scan.end_offset()
             }
             CheckpointKind::HighWatermark if facts.replicas.is_sole() => facts.scan.end_offset(),
             CheckpointKind::HighWatermark => {
@@ -94,10 +97,4 @@ fn log_start(
         ));
     }
     Ok(start)
-}
-
-/// The end of what was read and found valid.
-fn verified_end(facts: &PartitionFacts) -> Option<Offset> {
-    let faulty = facts.scan.segments.iter().find(|segment| !segment.summary.faults.is_empty());
-    faulty.map(|segment| segment.files.base_offset).or(facts.scan.end_offset())
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::log::CoordinatorCache;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
+use crate::finding::Finding;
 use crate::plan::action::Reason;
 use crate::plan::consent::Consent;
 
@@ -15,6 +16,8 @@ pub struct Context<'a> {
     /// With the plan so far as its overlay.
     pub store: &'a Store,
     pub node: &'a NodeFacts,
+    /// What is still wrong with it.
+    pub findings: &'a [Finding],
     /// `None` for a file outside the partition directories.
     pub partition: Option<&'a PartitionFacts>,
     pub consent: &'a Consent,
@@ -25,7 +28,7 @@ pub struct Context<'a> {
 
 /// What holds for all rounds of one plan.
 pub struct Shared {
-    /// The partitions in which a second sign agreed with a high watermark beyond the log end, before any was trimmed away.
+    /// The partitions in which a second sign showed a lost tail, before any was trimmed away.
     pub proven_tails: HashSet<PathBuf>,
     pub coordinators: CoordinatorCache,
 }
@@ -33,7 +36,7 @@ pub struct Shared {
 impl Shared {
     pub fn new(node: &NodeFacts) -> Self {
         let is_proven =
-            |facts: &&PartitionFacts| facts.losses.committed_tail.as_ref().is_some_and(|tail| tail.is_proven);
+            |facts: &&PartitionFacts| facts.losses.unflushed_tail.as_ref().is_some_and(|tail| tail.is_proven);
         let proven_tails = node.partitions.iter().filter(is_proven).map(|facts| facts.path().to_owned()).collect();
         Self { proven_tails, coordinators: CoordinatorCache::default() }
     }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::context::{Context, Shared};
-use crate::facts::loss::CommittedTail;
-use crate::facts::partition::PartitionFacts;
+use super::context::Context;
+use super::lost_tail;
+use crate::facts::loss::TailSign;
 use crate::format::names::{CheckpointKind, TopicPartition};
 use crate::format::{Offset, OffsetRange};
 use crate::plan::action::{Action, Grade, Step};
@@ -20,26 +20,16 @@ pub fn set(
         Some(offset) => format!("Set the {} of {partition} to {offset}", kind.noun()),
         None => format!("Remove the entry of {partition}"),
     };
-    let lost_tail = context.partition.filter(|_| kind == CheckpointKind::HighWatermark);
+    let lowered = context.partition.filter(|_| kind == CheckpointKind::HighWatermark);
     let step = match hides {
         Some(hidden) => Step::new(Grade::Lossy, path, format!("{change}, which hides {}.", words::offsets(&hidden)))
             .losing(hidden.clone())
             .giving_up(hidden),
-        None => lost_tail
-            .and_then(|facts| lowering_high_watermark(facts, context.shared))
+        None => lowered
+            .and_then(|facts| lost_tail::state(facts, TailSign::HighWatermark, context.shared))
             .unwrap_or_else(|| Step::safe(path, format!("{change}."))),
     };
     let mut action = Action::of(step);
     action.set_entry(path.to_owned(), partition, offset);
     action
-}
-
-/// After a crash, the high watermark may be the only sign that committed records are gone. So the step says it.
-pub fn lowering_high_watermark(facts: &PartitionFacts, shared: &Shared) -> Option<Step> {
-    let offsets = facts.losses.committed_tail.as_ref()?.offsets.clone();
-    let description =
-        format!("Lower the high watermark of {} to the log end, {}.", facts.name().partition, offsets.start);
-    let tail = CommittedTail { offsets: offsets.clone(), is_proven: shared.proven_tails.contains(facts.path()) };
-    let step = Step::safe(facts.checkpoint_path(CheckpointKind::HighWatermark), description);
-    Some(step.losing(offsets).caution(format!("{} {}", tail.sentence(), facts.replicas.sentence())))
 }

@@ -7,6 +7,7 @@ mod context;
 mod entry;
 mod indexes;
 mod log;
+mod lost_tail;
 mod metadata_snapshot;
 mod overlap;
 mod ownership;
@@ -20,6 +21,7 @@ pub use context::{Context, Shared};
 
 use super::action::{Action, Reason};
 use crate::finding::{Finding, Fix, SmallFile};
+use crate::format::names::CheckpointKind;
 
 /// Each kind of file follows from the kinds before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +34,8 @@ pub enum Order {
     LogHead,
     /// Indexes, snapshots, epochs and checkpoints.
     Derived,
+    /// A recovery point keeps the broker from rebuilding the files below it, so they must be right by now.
+    RecoveryPoints,
     /// Only now is it known whether the broker has lost records.
     CleanShutdownFile,
 }
@@ -43,6 +47,7 @@ pub fn order(fix: &Fix) -> Order {
         Fix::RemoveOverlap { .. } => Order::Overlaps,
         Fix::RepairLog | Fix::CorrectSnapshot(_) => Order::Batches,
         Fix::RepairLogHead => Order::LogHead,
+        Fix::RebuildCheckpoint(CheckpointKind::RecoveryPoint) => Order::RecoveryPoints,
         Fix::RebuildIndexes { .. }
         | Fix::Write(..)
         | Fix::Remove
@@ -68,7 +73,7 @@ pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, R
         Fix::RebuildIndexes { segment } => indexes::rebuild(context.store, context.partition()?, *segment),
         Fix::Write(file, bytes) => Ok(small_file::write(&finding.path, *file, bytes)),
         Fix::Remove | Fix::RemoveSwap => Ok(small_file::remove(finding)),
-        Fix::SnapshotAtEnd => Ok(producer_snapshot::replace(context.partition()?, &finding.path)),
+        Fix::SnapshotAtEnd => Ok(producer_snapshot::replace(context.partition()?, &finding.path, context.shared)),
         Fix::RebuildCheckpoint(kind) => checkpoint::rebuild(context, &finding.path, *kind),
         Fix::SetEntry { kind, partition, offset, hides } => {
             Ok(entry::set(context, &finding.path, (*kind, partition, *offset), hides.clone()))

@@ -2,16 +2,20 @@
 
 use std::path::Path;
 
+use super::context::Shared;
+use super::lost_tail;
+use crate::facts::loss::TailSign;
 use crate::facts::partition::PartitionFacts;
 use crate::format::names::Part;
 use crate::format::producer_snapshot;
 use crate::plan::action::{Action, Step};
 
 /// `faulty` is a snapshot to remove, or the partition directory if there is none.
-pub fn replace(facts: &PartitionFacts, faulty: &Path) -> Action {
+pub fn replace(facts: &PartitionFacts, faulty: &Path, shared: &Shared) -> Action {
     let mut action = Action::default();
     if faulty != facts.path() {
-        action.say(Step::safe(faulty, "Remove it."));
+        let with_loss = lost_tail::state(facts, TailSign::ProducerSnapshot, shared).filter(|step| step.path == faulty);
+        action.say(with_loss.unwrap_or_else(|| Step::safe(faulty, "Remove it.")));
         action.remove(faulty);
     }
     if write_at_end(&mut action, facts) {

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::context::Shared;
 use super::segment_files::{sync_from, write_indexes};
-use super::{entry, indexes, log, producer_snapshot};
+use super::{indexes, log, lost_tail, producer_snapshot};
+use crate::facts::loss::TailSign;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Finding, Fix};
 use crate::forecast::load::Load;
@@ -33,6 +34,7 @@ pub fn partition(
     }
     rebuild_indexes(&mut action, store, facts, load, findings)?;
     rewrite_snapshots(&mut action, facts);
+    action.steps.extend(lost_tail::state(facts, TailSign::ProducerSnapshot, shared));
     if facts.log_dir.has_clean_shutdown_file() {
         if findings.iter().any(|finding| finding.fix == Some(Fix::SnapshotAtEnd)) {
             producer_snapshot::write_at_end(&mut action, facts);
@@ -53,7 +55,7 @@ pub fn partition(
             action.set_entry(facts.checkpoint_path(CheckpointKind::RecoveryPoint), &facts.name().partition, Some(end));
         }
         if facts.log_dir.loaded(CheckpointKind::HighWatermark, facts.name()).is_some() {
-            action.steps.extend(entry::lowering_high_watermark(facts, shared));
+            action.steps.extend(lost_tail::state(facts, TailSign::HighWatermark, shared));
             action.lower_entry(facts, CheckpointKind::HighWatermark, end);
         }
     }

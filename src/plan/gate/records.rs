@@ -52,7 +52,7 @@ fn erased_losses(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     let mut erased = set(before.facts.losses.offsets());
     let stated = steps.iter().filter_map(|step| Some(step.lost.as_ref()?.offsets.clone()));
     let still_shown =
-        after.facts.losses.offsets().chain(after.facts.losses.committed_tail.iter().map(|tail| tail.offsets.clone()));
+        after.facts.losses.offsets().chain(after.facts.losses.unflushed_tail.iter().map(|tail| tail.offsets.clone()));
     remove(&mut erased, stated.chain(still_shown));
     remove(
         &mut erased,

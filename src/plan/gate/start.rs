@@ -24,9 +24,12 @@ pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(
             !facts.name().is_checkpointed()
                 || (facts.shutdown.was_closed() && facts.scan.segments.iter().all(|segment| !segment.has_holes()))
         });
-        let was_read = new.scan.dir.is_complete
-            && new.partitions.len() == new.scan.dir.partition_dirs.len()
-            && after.facts.unread_partition(new).is_none();
+        let was_given = new.scan.dir.is_complete && new.partitions.len() == new.scan.dir.partition_dirs.len();
+        let was_read = was_given && after.facts.unread_partition(new).is_none();
+        if old.scan.has_clean_shutdown_file() && !new.scan.has_clean_shutdown_file() && !was_given {
+            let harm = "recover partitions that were not given, with unknown effect".to_owned();
+            harms.push((new.path().join(CLEAN_SHUTDOWN_FILE), Harm::AtNextStart(harm)));
+        }
         let harm = match (claims_every_record(&old.scan), claims_every_record(&new.scan)) {
             _ if is_newly_closed && !(was_read && is_recovered) => {
                 "make the broker skip the recovery of a partition that needs it"

@@ -29,10 +29,7 @@ fn trusted_index(before: View, after: View) -> Option<String> {
         let is_faulty = before.facts.scan.producer_state.txn_index_faults.contains_key(&base_offset);
         is_trusted(before, base_offset) && is_faulty && !had_holes
     };
-    // Beside a gap, a true index looks wrong.
-    let has_gaps =
-        after.facts.losses.missing().next().is_some() || after.facts.segments.iter().any(|it| it.has_swapped_name);
-    let faults = after.facts.scan.producer_state.txn_index_faults.keys().filter(|_| !has_gaps);
+    let faults = after.facts.scan.producer_state.txn_index_faults.keys();
     let wrong = faults.copied().find(|base_offset| is_trusted(after, *base_offset) && !was_wrong(*base_offset))?;
     Some(format!("leave segment {wrong} with a .txnindex that contradicts its markers"))
 }

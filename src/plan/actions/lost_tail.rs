@@ -1,0 +1,23 @@
+//! A file beyond the log end may be the only sign that records are gone. The step that changes it says so.
+
+use super::context::Shared;
+use crate::facts::loss::{TailSign, UnflushedTail};
+use crate::facts::partition::PartitionFacts;
+use crate::format::names::{CheckpointKind, Part};
+use crate::plan::action::Step;
+
+pub fn state(facts: &PartitionFacts, sign: TailSign, shared: &Shared) -> Option<Step> {
+    let offsets = facts.losses.tail_shown_by(sign)?.offsets.clone();
+    let step = match sign {
+        TailSign::HighWatermark => Step::safe(
+            facts.checkpoint_path(CheckpointKind::HighWatermark),
+            format!("Lower the high watermark of {} to the log end, {}.", facts.name().partition, offsets.start),
+        ),
+        TailSign::ProducerSnapshot => Step::safe(
+            facts.scan.partition_dir.numbered(offsets.end, Part::ProducerSnapshot),
+            format!("Remove it, since the log ends at {}.", offsets.start),
+        ),
+    };
+    let tail = UnflushedTail { offsets: offsets.clone(), sign, is_proven: shared.proven_tails.contains(facts.path()) };
+    Some(step.losing(offsets).caution(format!("{} {}", tail.sentence(), facts.replicas.sentence())))
+}
