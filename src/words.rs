@@ -24,7 +24,9 @@ pub fn counted(count: impl Display, noun: &str) -> String {
     match noun {
         _ if count == "1" => format!("1 {noun}"),
         _ if noun.ends_with("ch") || noun.ends_with('x') => format!("{count} {noun}es"),
-        _ if let Some(stem) = noun.strip_suffix('y') => format!("{count} {stem}ies"),
+        _ if let Some(stem) = noun.strip_suffix('y').filter(|stem| !stem.ends_with('e')) => {
+            format!("{count} {stem}ies")
+        }
         _ => format!("{count} {noun}s"),
     }
 }

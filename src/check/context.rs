@@ -90,6 +90,7 @@ impl RuleContext<'_> {
             }
             Fact::Unknown(Unknown::MetadataLogNotGiven) => Remedy::GiveMetadataLog,
             replicas if replicas.is_sole() => Remedy::RestoreOrSalvage,
+            replicas if replicas.is_next_leader() => Remedy::RestoreBeforeStart,
             _ => Remedy::RefetchOrRestore(facts.name().partition.clone()),
         };
         Finding { message: format!("{} {}", finding.message, facts.replicas.sentence()), ..finding }.remedy(remedy)

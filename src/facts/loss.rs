@@ -19,6 +19,8 @@ pub struct Losses {
     pub inside: Vec<Loss>,
     /// Offsets below the first segment that no retention deleted.
     pub head: Option<OffsetRange>,
+    /// The same after a crash, where retention may have deleted them just before it.
+    pub doubtful_head: Option<OffsetRange>,
     /// Where the log once ended, if that is beyond its intact batches and the records between were flushed.
     pub flushed_end: Option<Offset>,
     /// The same for the metadata log, which no checkpoint lists.
@@ -158,7 +160,11 @@ impl Evidence<'_> {
             ));
         }
         inside.sort_by_key(|loss| (loss.segment, loss.range.start, loss.range.end));
-        let head = self.head(&orphans).filter(|_| is_in_use && partition_dir.only_file.is_none());
+        let before_first = self.head().filter(|_| is_in_use && partition_dir.only_file.is_none());
+        let has_orphans = |head: &OffsetRange| orphans.iter().any(|(offset, _)| *offset < head.end);
+        // A follower that started over at the leader's log start offset was given that leader's older epochs.
+        let head = before_first.clone().filter(|head| has_orphans(head) || (self.was_closed && self.is_in_metadata));
+        let doubtful_head = before_first.filter(|_| head.is_none() && self.is_in_metadata);
         let had_records =
             self.entry(CheckpointKind::RecoveryPoint) > self.entry(CheckpointKind::LogStart).max(Some(Offset::ZERO));
         let has_no_segments =
@@ -166,6 +172,7 @@ impl Evidence<'_> {
         Losses {
             inside,
             head,
+            doubtful_head,
             has_no_segments,
             flushed_end,
             metadata_end: self.metadata_end(),
@@ -268,13 +275,11 @@ impl Evidence<'_> {
     }
 
     /// Retention trims the epoch file as it deletes, so an earlier first entry shows that something else deleted.
-    fn head(&self, orphans: &[(Offset, Part)]) -> Option<OffsetRange> {
+    fn head(&self) -> Option<OffsetRange> {
         let (first, entry) = (self.scan.first_offset()?, self.scan.epoch_entries().first()?);
         let from = entry.start_offset.max(self.entry(CheckpointKind::LogStart).unwrap_or_default());
         let is_misnamed = self.scan.is_complete() && self.segments[0].true_base_offset.is_some();
-        // A follower that started over at the leader's log start offset was given that leader's older epochs.
-        let is_sure = orphans.iter().any(|(offset, _)| *offset < first) || (self.was_closed && self.is_in_metadata);
-        (from < first && is_sure && !is_misnamed && !self.is_tiered && !self.scan.partition_dir.name.is_metadata_log())
+        (from < first && !is_misnamed && !self.is_tiered && !self.scan.partition_dir.name.is_metadata_log())
             .then_some(from..first)
     }
 
@@ -291,11 +296,13 @@ impl Evidence<'_> {
         let torn = last.final_damage();
         let claimed = beyond(torn.filter(|damage| damage.header_fits()).map(|damage| damage.claimed.next_offset()));
         let is_torn = self.segments.iter().rev().take(2).any(|segment| segment.has_torn_tail);
-        let is_indexed = [&last.offset_index, &last.time_index]
-            .iter()
-            .any(|index| index.get().is_some_and(|index| index.last_offset >= Some(end)));
+        let indexed = [&last.offset_index, &last.time_index].iter().filter_map(|index| index.get()?.last_offset).max();
+        let is_indexed = indexed >= Some(end);
         let has_orphans = scan.partition_dir.orphans.iter().any(|(offset, _)| *offset >= end);
-        let values = [recovery_point, high_watermark, snapshot, claimed];
+        // An index is the weakest sign. It counts only where it points into the damaged bytes, and no other file speaks.
+        let others = [recovery_point, high_watermark, snapshot, claimed];
+        let indexed = beyond(indexed.filter(|_| torn.is_some() && others == [None; 4]).map(|last| last + 1));
+        let values = [recovery_point, high_watermark, snapshot, claimed.or(indexed)];
         let has_later_epoch =
             scan.epoch_entries().last().is_some_and(|entry| beyond(Some(entry.start_offset)).is_some());
         let snapshots =

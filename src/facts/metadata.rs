@@ -39,6 +39,8 @@ pub struct Replicas {
     pub out_of_sync: Vec<i32>,
     /// Those out of sync that are eligible leaders, and so have every committed record.
     pub eligible: Vec<i32>,
+    /// None of them is in sync or eligible, so the controller waits to elect this broker.
+    pub await_this_broker: bool,
 }
 
 impl Metadata {
@@ -77,7 +79,13 @@ impl Metadata {
                 let others = partition.replicas.iter().filter(|id| **id != node_id);
                 let (in_sync, out_of_sync): (_, Vec<_>) = others.partition(|id| partition.isr.contains(id));
                 let eligible = out_of_sync.iter().copied().filter(|id| partition.eligible_leaders.contains(id));
-                Replicas { in_sync, eligible: eligible.collect(), out_of_sync }
+                let eligible: Vec<_> = eligible.collect();
+                let candidates = [&partition.isr, &partition.eligible_leaders, &partition.last_known_eligible_leaders];
+                let await_this_broker = in_sync.is_empty()
+                    && eligible.is_empty()
+                    && !out_of_sync.is_empty()
+                    && candidates.iter().any(|brokers| brokers.contains(&node_id));
+                Replicas { in_sync, eligible, out_of_sync, await_this_broker }
             })
         })
     }
@@ -130,10 +138,22 @@ impl Fact<Replicas> {
         self.known().is_some_and(|others| others.in_sync.is_empty() && others.out_of_sync.is_empty())
     }
 
+    /// Whether this broker will lead, and its followers truncate their logs to match it.
+    pub fn is_next_leader(&self) -> bool {
+        self.known().is_some_and(|others| others.await_this_broker)
+    }
+
     pub fn sentence(&self) -> String {
         let (state, brokers) = match self {
             Self::Unknown(reason) => return format!("Whether other replicas exist is not known: {reason}."),
             _ if self.is_sole() => return "This is the only replica.".to_owned(),
+            Self::Known(others) if others.await_this_broker => {
+                return format!(
+                    "No other replica was in sync or eligible at shutdown. So this broker will lead, unless another was \
+                     elected uncleanly, and broker {} will truncate to match it.",
+                    words::some_of(&others.out_of_sync)
+                );
+            }
             Self::Known(others) if !others.in_sync.is_empty() => ("In sync at shutdown", &others.in_sync),
             Self::Known(others) if !others.eligible.is_empty() => {
                 ("Eligible to lead at shutdown, with every committed record", &others.eligible)

@@ -208,13 +208,20 @@ impl Shutdown {
 fn tiered(scan: &PartitionScan, log_dir: &LogDirScan, config: &TopicConfig, shutdown: Shutdown) -> Fact<bool> {
     let (name, first_local) = (&scan.partition_dir.name, scan.first_offset().unwrap_or_default());
     let first_epoch = scan.epoch_entries().first();
+    let is_entry_below = log_dir.stored(CheckpointKind::LogStart, name).is_some_and(|start| start < first_local);
     // After a crash, the entry of any partition can trail retention.
-    let starts_below = log_dir.stored(CheckpointKind::LogStart, name).is_some_and(|start| start < first_local)
-        && (shutdown == Shutdown::Clean || first_epoch.is_none());
+    let starts_below = is_entry_below && (shutdown == Shutdown::Clean || first_epoch.is_none());
     match config.remote_storage {
         Fact::Known(_) => config.remote_storage,
-        _ if name.is_metadata_log() || !log_dir.dir.has(names::REMOTE_INDEX_CACHE) || first_local == Offset::ZERO => {
-            Fact::Known(false)
+        _ if name.is_metadata_log() || first_local == Offset::ZERO => Fact::Known(false),
+        // Only the node's first log directory has the cache, but a tiered partition always has an entry.
+        unknown if !log_dir.dir.has(names::REMOTE_INDEX_CACHE) => {
+            let is_entry_lost = unknown == Fact::Unknown(Unknown::MetadataLogNotGiven)
+                && log_dir
+                    .checkpoint(CheckpointKind::LogStart)
+                    .get()
+                    .is_some_and(|file| file.is_blank || file.rejection.is_some());
+            if is_entry_below || is_entry_lost { unknown } else { Fact::Known(false) }
         }
         _ if starts_below || first_epoch.is_some_and(|first| first.start_offset < first_local) => Fact::Known(true),
         unknown => unknown,

@@ -15,6 +15,8 @@ pub enum Remedy {
     /// The lost records have no other replica.
     RestoreOrSalvage,
     RefetchOrRestore(TopicPartition),
+    /// Other replicas may have the lost records, but this one will lead.
+    RestoreBeforeStart,
     /// Only the metadata log tells whether there are other replicas.
     GiveMetadataLog,
     RemoveBatch,

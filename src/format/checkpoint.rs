@@ -71,6 +71,12 @@ pub fn encode_offsets(entries: &Offsets) -> Vec<u8> {
     encode(entries.iter().map(|(name, offset)| format!("{} {} {offset}", name.topic, name.partition)))
 }
 
+/// As the broker does when the log start offset rises.
+pub fn start_epochs_at(entries: &mut Vec<EpochEntry>, start: Offset) {
+    entries.drain(..entries.partition_point(|entry| entry.start_offset <= start).saturating_sub(1));
+    entries.iter_mut().take(1).for_each(|entry| entry.start_offset = start);
+}
+
 pub fn encode_epochs(entries: &[EpochEntry]) -> Vec<u8> {
     encode(entries.iter().map(|entry| format!("{} {}", entry.epoch, entry.start_offset)))
 }

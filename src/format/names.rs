@@ -133,6 +133,11 @@ impl Part {
         [".log", ".index", ".timeindex", ".txnindex", ".snapshot"][self as usize]
     }
 
+    /// Whether a path has this part's suffix.
+    pub fn names(self, path: &std::path::Path) -> bool {
+        path.as_os_str().as_encoded_bytes().ends_with(self.suffix().as_bytes())
+    }
+
     pub fn file_name(self, offset: Offset) -> String {
         format!("{offset:020}{}", self.suffix())
     }

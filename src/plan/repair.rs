@@ -12,7 +12,7 @@ use super::consent::Consent;
 use super::planner::{Plan, Planner, Round, Skips};
 use crate::facts::options::Options;
 use crate::finding::{Code, Effect, Finding, Fix};
-use crate::format::names::TRANSACTIONS_TOPIC;
+use crate::format::names::{Part, TRANSACTIONS_TOPIC};
 use crate::scan::given::Node;
 use crate::store::Store;
 
@@ -45,12 +45,19 @@ impl Selection<'_> {
     fn next_round(&self, store: &Store, now: &Assessment, skips: &Skips, shared: &Shared) -> Round {
         let partitions: HashMap<_, _> = now.facts.partitions.iter().map(|facts| (facts.path(), facts)).collect();
         let mut by_owner: BTreeMap<&Path, Vec<(&Finding, &Fix)>> = BTreeMap::new();
+        // The files that derive from a changed log change with it, whatever `--only` selects.
+        let changes = store.planned().changes().filter(|change| change.changes_content && Part::Log.names(change.path));
+        let changed_logs: HashSet<_> = changes.filter_map(|change| change.path.parent()).collect();
+        let follows_log = |finding: &Finding| {
+            finding.fix.as_ref().is_some_and(actions::is_part_of_recovery)
+                && finding.partition_dir.as_deref().is_some_and(|path| changed_logs.contains(path))
+        };
         for finding in now.report.findings() {
             let owner = finding.partition_dir.as_deref().unwrap_or(&finding.path);
             // The fix of a note hides records.
             let is_wanted = (finding.is_alarm() || self.consent.allow_data_loss)
                 && !skips.contains_key(owner)
-                && !self.unselected.contains(&(finding.code, finding.path()))
+                && (!self.unselected.contains(&(finding.code, finding.path())) || follows_log(finding))
                 && partitions.get(owner).is_none_or(|facts| self.options.covers_name(&facts.name().partition));
             if let Some(fix) = finding.fix.as_ref().filter(|_| is_wanted) {
                 by_owner.entry(owner).or_default().push((finding, fix));
@@ -83,9 +90,8 @@ impl Selection<'_> {
                 shared,
             };
             let mut all = Action::default();
-            let outcome = fixes
-                .into_iter()
-                .try_for_each(|(finding, fix)| actions::take(&context, finding, fix).map(|it| all.absorb(it)));
+            let take = |(finding, fix)| actions::take(&context, finding, fix).map(|action| all.absorb(action));
+            let outcome = context.ensure_repairable().and_then(|()| fixes.into_iter().try_for_each(take));
             (owner.to_owned(), outcome.map(|()| all))
         };
         by_owner.into_par_iter().map(act).collect()

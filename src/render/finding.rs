@@ -136,6 +136,7 @@ pub fn remedy(finding: &Finding) -> String {
                 "If another broker is its leader, `kafsck repair --refetch {topic} {dirs}`. Otherwise use {LAST_RESORT}"
             )
         }
+        RestoreBeforeStart => format!("Before this broker starts, run `kafsck repair {dirs}` with {LAST_RESORT}"),
         GiveMetadataLog => {
             format!(
                 "Check all of the node's directories, the metadata log's included. If that log is lost, use {LAST_RESORT}"

@@ -314,3 +314,54 @@ fn producer_snapshots_beyond_the_end_show_a_loss_where_the_checkpoints_are_gone(
         assert_eq!((lost.len(), &lost[0][0]), (1, &json!(1045)), "{command}");
     }
 }
+
+#[test]
+fn the_only_replica_that_can_be_elected_is_not_refetched() {
+    let node = Scratch::of("kafka-4.4.0-cluster", "clean");
+    node.overwrite(&log("n3/d1/orders-0", 0), 4096, &[0; 200]);
+    let original = batches(&node, "n1/d1/orders-0");
+    let said = node.run("repair --apply --refetch n3").exits(1).stdout;
+    assert!(said.contains("broker 1, 2 will truncate to match it"), "{said}");
+    node.run("repair --apply --from-replica n1 n3").exits(0);
+    assert!(batches(&node, "n3/d1/orders-0") == original);
+}
+
+#[test]
+fn aborts_stay_indexed_when_only_an_overlap_is_repaired() {
+    let (node, directory) = (Scratch::of(ARCHIVE, "clean"), "d2/payments-0");
+    let later = [335, 672].map(|base_offset| node.read(&log(directory, base_offset))).concat();
+    let aborts = || node.list(directory, ".txnindex").iter().map(|path| node.read(path).len()).sum::<usize>();
+    let before = aborts();
+    node.edit(&log(directory, 0), |log| log.extend(later));
+    node.json("repair --apply --only segments-overlap d1 d2");
+    assert_eq!((aborts(), brief(&node.json("check d1 d2"))), (before, vec![]));
+}
+
+#[test]
+fn an_overlap_with_a_flipped_bit_in_it_is_removed() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    let (original, mut later) = (batches(&node, ORDERS), node.read(&log(ORDERS, 692)));
+    later[100] ^= 2;
+    node.edit(&log(ORDERS, 353), |log| log.extend(&later[..batch_ranges(&later)[2].end]));
+    assert_lossless(&node, ORDERS, &original);
+}
+
+#[test]
+fn zeros_that_an_index_points_into_are_a_loss() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    for path in ["recovery-point-offset-checkpoint", "replication-offset-checkpoint"] {
+        node.remove(&format!("d1/{path}"));
+    }
+    node.remove(&log("d1/orders-0", 1616).replace(".log", ".snapshot"));
+    node.edit(&log("d1/orders-0", 1386), |log| log.fill(0));
+    assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("It has lost offsets 1386-"));
+}
+
+#[test]
+fn recover_states_a_first_segment_that_may_have_been_lost() {
+    let node = Scratch::of(ARCHIVE, "killed");
+    [".log", ".index", ".timeindex"].iter().for_each(|suffix| node.remove(&log(ORDERS, 0).replace(".log", suffix)));
+    let report = node.run("recover --apply --format json d1 d2").exits(0).json();
+    let lost: Vec<_> = actions(&report).iter().filter_map(|action| action["lost"].get("offsets")).collect();
+    assert_eq!((lost, &report["plan"]["untouched"]), (vec![&json!([0, 352])], &json!([])));
+}

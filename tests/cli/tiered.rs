@@ -83,3 +83,14 @@ fn epochs_that_start_late_are_not_taken_for_a_deletion() {
         assert_eq!(node.json("offsets d1")["partitions"], replica.json("offsets d1")["partitions"]);
     }
 }
+
+#[test]
+fn epochs_are_not_guessed_in_a_log_directory_without_the_remote_index_cache() {
+    let node = Scratch::of(TIERED, "clean");
+    for directory in ["remote-log-index-cache", "__cluster_metadata-0"] {
+        std::fs::remove_dir_all(node.path(&format!("d1/{directory}"))).unwrap();
+    }
+    node.remove(EPOCHS);
+    node.run("repair --apply d1");
+    assert!(!node.path(EPOCHS).exists());
+}

@@ -35,11 +35,10 @@ pub fn write_empty(log_dir: &LogDirFacts) -> Action {
 /// A broker can start in the middle of a repair, so the file is empty while any `.log` changes. If nothing was
 /// lost, it gets its broker epoch back at the end.
 pub fn around_changed_logs(store: &Store, node: &NodeFacts, steps: &[Step]) -> Vec<(PathBuf, Action)> {
-    let is_log = |path: &Path| path.as_os_str().as_encoded_bytes().ends_with(Part::Log.suffix().as_bytes());
     let guard = |log_dir: &LogDirFacts| {
         let mut changes = node.partitions_in(log_dir).iter().flat_map(|facts| store.planned().changes_in(facts.path()));
         let own_steps = || steps.iter().filter(|step| step.owner.parent() == Some(log_dir.path()));
-        let is_affected = changes.any(|change| change.changes_content && is_log(change.path))
+        let is_affected = changes.any(|change| change.changes_content && Part::Log.names(change.path))
             || own_steps().any(Step::leaves_replica_short);
         let path = is_affected.then(|| log_dir.path().join(CLEAN_SHUTDOWN_FILE))?;
         let stored = store.read(&path).ok().filter(|file| !file.is_empty())?;

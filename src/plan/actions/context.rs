@@ -47,7 +47,7 @@ impl<'a> Context<'a> {
         self.partition.ok_or_else(|| "Give its partition directory or its log directory.".to_owned())
     }
 
-    pub(super) fn ensure_repairable(&self) -> Result<(), Reason> {
+    pub fn ensure_repairable(&self) -> Result<(), Reason> {
         Err(match self.partition {
             _ if self.node.has_several_metadata_logs() => {
                 "These directories hold two metadata logs, and a fix could go by the wrong one. Give one node at a time, or move the other log out."

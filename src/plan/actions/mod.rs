@@ -61,7 +61,6 @@ pub fn order(fix: &Fix) -> Order {
 }
 
 pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, Reason> {
-    context.ensure_repairable()?;
     match fix {
         Fix::RenameSegments => rename_segments::rename(context.store, context.partition()?),
         Fix::RemoveOverlap { later_segment } => overlap::remove(context.store, context.partition()?, *later_segment),

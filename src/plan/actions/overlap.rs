@@ -1,16 +1,22 @@
 //! Ends the overlap of two segments, where both hold the very same batches.
 
+use super::log;
 use super::segment_files::{remove_segment, splice_log};
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
 use crate::format::names::Part;
-use crate::plan::action::{Action, Reason, Step, cannot_read};
+use crate::plan::action::{Action, Grade, Reason, Step, cannot_read};
 use crate::scan::walker::{Batch, Hints, Item, Walker};
 use crate::store::Store;
 use crate::store::content::Content;
 use crate::words;
 
 pub fn remove(store: &Store, facts: &PartitionFacts, later_base_offset: Offset) -> Result<Action, Reason> {
+    // Batches can be compared only once they are intact.
+    let corrected = log::correct(store, facts, Grade::Safe)?;
+    if !corrected.is_empty() {
+        return Ok(corrected);
+    }
     // One at a time, since each changes the next segment's neighbour.
     let first =
         facts.segments.iter().enumerate().find_map(|(number, derived)| Some((number, derived.overlap.clone()?)));

@@ -9,7 +9,7 @@ use crate::facts::loss::TailSign;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Finding, Fix};
 use crate::forecast::load::Load;
-use crate::format::checkpoint::{EpochEntry, encode_epochs};
+use crate::format::checkpoint::{EpochEntry, encode_epochs, start_epochs_at};
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::txn_index::AbortedTxn;
 use crate::plan::action::{Action, Reason, Step, content_of};
@@ -47,7 +47,7 @@ pub fn partition(
     producer_snapshot::write_at_end(&mut action, facts);
     let directory = &facts.scan.partition_dir;
     directory.orphans.iter().for_each(|(offset, part)| action.remove(directory.numbered(*offset, *part)));
-    add_later_epochs(&mut action, facts);
+    update_epochs(&mut action, facts);
     let recovery_point = facts.entry(CheckpointKind::RecoveryPoint);
     if let Some(end) = facts.scan.end_offset().filter(|_| facts.name().is_checkpointed()) {
         if recovery_point != Some(end) {
@@ -104,7 +104,7 @@ fn rewrite_snapshots(action: &mut Action, facts: &PartitionFacts) {
 }
 
 /// Recovery adds an entry for each batch whose epoch is above the file's last.
-fn add_later_epochs(action: &mut Action, facts: &PartitionFacts) {
+fn update_epochs(action: &mut Action, facts: &PartitionFacts) {
     let stored = facts.scan.epochs.get().map_or(&[][..], |file| &file.entries);
     let (mut entries, log_start) = (stored.to_vec(), facts.log_start.offset.unwrap_or_default());
     for run in facts.scan.epoch_runs().filter(|run| run.epoch.is_set() && run.last_offset >= log_start) {
@@ -112,6 +112,14 @@ fn add_later_epochs(action: &mut Action, facts: &PartitionFacts) {
             while entries.pop_if(|last| last.start_offset >= run.first_offset).is_some() {}
             entries.push(EpochEntry { epoch: run.epoch, start_offset: run.first_offset.max(log_start) });
         }
+    }
+    // Beside a clean shutdown file, the earlier entries would claim a loss for certain.
+    if let Some(offsets) = &facts.losses.doubtful_head {
+        start_epochs_at(&mut entries, offsets.end);
+        let description = format!("Start the leader epochs at the first segment, {}.", offsets.end);
+        let caution = "Retention deleted the earlier segments just before the crash, or else they were lost.";
+        let step = Step::safe(facts.path().join(names::EPOCHS), description);
+        action.say(step.losing(offsets.clone()).caution(caution.to_owned()));
     }
     if entries != stored && facts.is_in_use() {
         action.write(facts.path().join(names::EPOCHS), encode_epochs(&entries));

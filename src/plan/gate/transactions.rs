@@ -24,10 +24,12 @@ fn trusted_index(before: View, after: View) -> Option<String> {
         let number = segments.binary_search_by_key(&base_offset, |segment| segment.files.base_offset);
         number.is_ok_and(|number| !view.load.segments[number].is_recovered) && !view.fails()
     };
-    let had_holes = before.facts.scan.segments.iter().any(|segment| segment.has_holes());
+    // The broker collects aborts from later segments too, so one that goes may take another's entries with it.
+    let is_comparable = before.facts.scan.segments.iter().all(|segment| !segment.has_holes())
+        && before.facts.scan.segments.len() <= after.facts.scan.segments.len();
     let was_wrong = |base_offset: Offset| {
         let is_faulty = before.facts.scan.producer_state.txn_index_faults.contains_key(&base_offset);
-        is_trusted(before, base_offset) && is_faulty && !had_holes
+        is_trusted(before, base_offset) && is_faulty && is_comparable
     };
     let faults = after.facts.scan.producer_state.txn_index_faults.keys();
     let wrong = faults.copied().find(|base_offset| is_trusted(after, *base_offset) && !was_wrong(*base_offset))?;

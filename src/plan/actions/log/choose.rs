@@ -7,7 +7,7 @@ use super::{correct, refetch, salvage};
 use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
-use crate::format::checkpoint::encode_epochs;
+use crate::format::checkpoint::{encode_epochs, start_epochs_at};
 use crate::format::names;
 use crate::plan::action::{Action, Grade, Reason, Step};
 use crate::plan::actions::context::Context;
@@ -49,8 +49,7 @@ pub fn repair_head(context: &Context) -> Result<Action, Reason> {
     let step = Step::new(Grade::Lossy, facts.path(), format!("Accept that the log starts at offset {first}."));
     let mut action = Action::of(step.losing(offsets.clone()));
     let mut entries = facts.scan.epoch_entries().to_vec();
-    entries.drain(..entries.partition_point(|entry| entry.start_offset <= first).saturating_sub(1));
-    entries.iter_mut().take(1).for_each(|entry| entry.start_offset = first);
+    start_epochs_at(&mut entries, first);
     action.write(facts.path().join(names::EPOCHS), encode_epochs(&entries));
     let orphans = directory.orphans.iter().filter(|(offset, _)| *offset < first);
     orphans.for_each(|(offset, part)| action.remove(directory.numbered(*offset, *part)));
@@ -84,7 +83,9 @@ fn from_other_replicas(
             Err(reason) => refusals.push(reason),
         }
     }
-    if consent.refetch && facts.name().is_checkpointed() {
+    if consent.refetch && facts.replicas.is_next_leader() && !consent.allow_data_loss {
+        refusals.push("--refetch needs --allow-data-loss here, and another broker that leads already.".to_owned());
+    } else if consent.refetch && facts.name().is_checkpointed() {
         match refetch::refetch(store, facts, first_loss) {
             Ok(action) => return Ok(action),
             Err(reason) => refusals.push(reason),
@@ -102,7 +103,11 @@ fn ensure_last_replica(
 ) -> Result<(), Reason> {
     let consent = context.consent;
     let is_last = facts.replicas.is_sole() || consent.last_copy || !facts.is_in_use();
-    let refetch = if consent.refetch { "" } else { "--refetch if another broker is its leader, or " };
+    let refetch = if consent.refetch || facts.replicas.is_next_leader() {
+        ""
+    } else {
+        "--refetch if another broker is its leader, or "
+    };
     let replica = if consent.replicas.is_empty() { "--from-replica DIR" } else { "another replica" };
     let advice = match (consent.allow_data_loss, is_last) {
         (true, true) => return Ok(()),

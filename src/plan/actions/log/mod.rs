@@ -15,4 +15,4 @@ mod source_replica;
 
 pub use choose::{epochs_from_replica, log_start_from_replica, log_start_of_replica, repair, repair_head};
 pub use coordinators::CoordinatorCache;
-pub use correct::{flip_back, trim};
+pub use correct::{correct, flip_back, trim};
