@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::Fact;
 use super::metadata::{Metadata, Replicas};
-use crate::format::Offset;
 use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName, TopicPartition};
 use crate::format::uuid::Uuid;
+use crate::format::{LeaderEpoch, Offset};
 use crate::scan::directory::LogDirScan;
 use crate::scan::partition::PartitionScan;
 use crate::scan::stored::Stored;
@@ -25,6 +25,8 @@ pub struct Assignment {
     /// The directory has the id of another topic that is assigned here. The broker keeps it, and does not serve it.
     pub has_other_topics_id: bool,
     pub topic_was_deleted: bool,
+    /// Of the partition whose topic id the directory has.
+    pub leader_epoch: Option<LeaderEpoch>,
 }
 
 /// A partition that is assigned to the node, and has no directory.
@@ -57,6 +59,7 @@ impl Assignment {
             topic_id: named_id.filter(|_| name.is_checkpointed() && named.and_then(is_here) == Some(true)),
             is_stray,
             has_other_topics_id: !is_stray && stored_id.zip(named_id).is_some_and(|(stored, named)| stored != named),
+            leader_epoch: stored_id.and_then(partition_of).map(|partition| partition.leader_epoch),
             topic_was_deleted: stored_id.is_some_and(|id| image.removed_topics.contains(&id)),
         }
     }

@@ -1,7 +1,8 @@
 //! The log start offset, and what the leader epochs say about it. The broker raises the two together.
 
-use crate::format::Offset;
+use crate::format::checkpoint::epoch_at;
 use crate::format::names::{CheckpointKind, PartitionDirKind};
+use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
 use crate::scan::partition::PartitionScan;
 use crate::scan::summary::EpochRun;
@@ -34,11 +35,47 @@ pub enum Entry {
     Final,
 }
 
+/// The first batch whose epoch is not the one that the epoch file gives.
+#[derive(Clone, Copy, Debug)]
+pub struct Disagreement {
+    pub offset: Offset,
+    pub listed: LeaderEpoch,
+    pub in_batch: LeaderEpoch,
+}
+
 impl LogStart {
+    /// What the checkpoint deletes and the epoch file does not. The broker writes the epoch file first.
+    pub fn above_epochs(&self) -> Option<OffsetRange> {
+        Some(self.in_epochs?..self.offset?).filter(|offsets| !offsets.is_empty())
+    }
+
     /// The records below this were removed by DeleteRecords, whatever the broker will load.
     pub fn deleted_below(&self) -> Option<Offset> {
         self.in_epochs.max(self.credible_entry)
     }
+}
+
+/// One run for each epoch that the broker would keep an entry for. A descent drops the epochs
+/// above it, and a legacy batch all that came before.
+pub fn ascending_runs(scan: &PartitionScan) -> Vec<EpochRun> {
+    let mut runs: Vec<EpochRun> = Vec::new();
+    for run in scan.epoch_runs() {
+        while runs.pop_if(|earlier| earlier.epoch > run.epoch).is_some() {}
+        match runs.last_mut() {
+            Some(last) if last.epoch == run.epoch => last.last_offset = run.last_offset,
+            _ => runs.extend((run.epoch.is_set()).then_some(*run)),
+        }
+    }
+    runs
+}
+
+pub(super) fn disagreement(scan: &PartitionScan) -> Option<Disagreement> {
+    let runs = ascending_runs(scan);
+    let mut ends = runs.iter().flat_map(|run| run.batch_ends().map(|offset| (offset, run.epoch)));
+    ends.find_map(|(offset, in_batch)| {
+        let listed = epoch_at(scan.epoch_entries(), offset).filter(|listed| *listed != in_batch)?;
+        Some(Disagreement { offset, listed, in_batch })
+    })
 }
 
 pub(super) fn log_start(
@@ -46,6 +83,7 @@ pub(super) fn log_start(
     log_dir: &LogDirScan,
     is_tiered: bool,
     stopped_cleanly: bool,
+    are_epochs_wrong: bool,
 ) -> LogStart {
     let (name, first_local) = (&scan.partition_dir.name, scan.first_offset());
     let is_one_file = scan.partition_dir.only_file.is_some();
@@ -77,7 +115,7 @@ pub(super) fn log_start(
         },
         has_valid_checkpoint,
         offset: offset.filter(|_| !is_one_file),
-        in_epochs: deleted_in_epochs(scan).filter(|_| name.is_checkpointed() && !is_tiered),
+        in_epochs: deleted_in_epochs(scan).filter(|_| name.is_checkpointed() && !is_tiered && !are_epochs_wrong),
         credible_entry: stored.filter(|entry| entry.is_set()).filter(is_credible),
         late_epochs: late_epochs.filter(|_| !is_one_file),
         lacks_remote_epochs: is_tiered

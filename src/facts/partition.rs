@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::assignment::Assignment;
-use super::epochs::{self, LogStart};
+use super::epochs::{self, Disagreement, LogStart};
 use super::loss::Losses;
 use super::metadata::{Metadata, Replicas, TopicConfig};
 use super::options::Options;
 use super::segments::{self, SegmentFacts};
 use super::{Fact, Unknown};
-use crate::format::Offset;
 use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, PartitionDirName};
+use crate::format::{LeaderEpoch, Offset};
 use crate::scan::directory::LogDirScan;
 use crate::scan::discover::PartitionPath;
 use crate::scan::index_check::IndexState;
@@ -37,6 +37,7 @@ pub struct PartitionFacts {
     /// Compaction at any time in the past explains gaps.
     pub may_be_compacted: bool,
     pub log_start: LogStart,
+    pub epoch_disagreement: Option<Disagreement>,
     /// One for each segment that was read.
     pub segments: Vec<SegmentFacts>,
     pub losses: Losses,
@@ -84,7 +85,8 @@ impl PartitionFacts {
                 || scan.segments.iter().any(|segment| segment.summary.shows_compaction));
         let (was_closed, stopped_cleanly) = (shutdown.was_closed(), shutdown == Shutdown::Clean);
         let is_tiered = tiered == Fact::Known(true);
-        let log_start = epochs::log_start(&scan, &log_dir, is_tiered, stopped_cleanly);
+        let epoch_disagreement = epochs::disagreement(&scan);
+        let log_start = epochs::log_start(&scan, &log_dir, is_tiered, stopped_cleanly, epoch_disagreement.is_some());
         let segments = segments::derive(&scan, &log_dir, was_closed, may_be_compacted);
         let evidence = super::loss::Evidence {
             scan: &scan,
@@ -110,6 +112,7 @@ impl PartitionFacts {
             tiered,
             may_be_compacted,
             log_start,
+            epoch_disagreement,
             segments,
         }
     }
@@ -157,6 +160,12 @@ impl PartitionFacts {
     pub fn segment(&self, base_offset: Offset) -> Option<&Segment> {
         let segments = &self.scan.segments;
         segments.binary_search_by_key(&base_offset, |segment| segment.files.base_offset).ok().map(|at| &segments[at])
+    }
+
+    /// The last batch's leader epoch and the partition's in the metadata, if the batch's is higher.
+    pub fn epoch_above_metadata(&self) -> Option<(LeaderEpoch, LeaderEpoch)> {
+        let (in_batch, current) = (self.scan.epoch_runs().next_back()?.epoch, self.assignment.known()?.leader_epoch?);
+        (in_batch > current).then_some((in_batch, current))
     }
 
     /// Oldest first.

@@ -237,6 +237,11 @@ catalogue! {
         "It deletes every segment."
         "`kafsck repair` corrects the entry."
         ["Deleting all segments because logEndOffset"];
+    LogStartRaised "log-start-raised" Error
+        "A log start offset lies above the one that the partition's leader epochs show. One of the two files is damaged."
+        "It hides the records between the two, and deletes the segments below the higher one."
+        "Compare both files with another replica's, and correct the wrong one."
+        [];
     CleanerEntryRepeated "cleaner-entry-repeated" Error
         "Two log directories have a cleaner offset for one partition."
         "The cleaner thread dies, and no topic is compacted any more."

@@ -25,6 +25,7 @@ pub enum Remedy {
     ConfirmLogStart,
     LogStartFromReplica,
     EpochsFromReplica,
+    CopyEpochs,
     CompareSegments([PathBuf; 2]),
     CompareSwap,
     ComparePartitions([PathBuf; 2]),

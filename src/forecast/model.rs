@@ -45,6 +45,7 @@ pub enum Reason {
 pub enum Harm {
     DeletesRemoteSegments,
     ReissuesOffsets,
+    HidesRecords,
     RevivesOrDeletesRemoteRecords,
 }
 
@@ -149,6 +150,7 @@ pub fn other_harms(facts: &PartitionFacts, load: &Load) -> impl Iterator<Item = 
     [
         (log_start.lacks_remote_epochs && epochs_load).then_some(Harm::DeletesRemoteSegments),
         partition::reissues_offsets(facts, load).then_some(Harm::ReissuesOffsets),
+        log_start.above_epochs().map(|_| Harm::HidesRecords),
         (log_start.late_epochs.is_some() && !log_start.lacks_remote_epochs && log_start.entry == Entry::Final)
             .then_some(Harm::RevivesOrDeletesRemoteRecords),
     ]
@@ -202,6 +204,7 @@ impl std::fmt::Display for Harm {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str(match self {
             Self::DeletesRemoteSegments => "delete remote segments",
+            Self::HidesRecords => "hide records that the leader epochs show as not deleted",
             Self::ReissuesOffsets => "issue a sole replica's lost offsets again",
             Self::RevivesOrDeletesRemoteRecords => "revive or delete a tiered partition's remote records",
         })

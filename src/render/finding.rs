@@ -146,6 +146,9 @@ pub fn remedy(finding: &Finding) -> String {
         RestoreFirstSegments => {
             format!("Put the segments back. If they were deleted on purpose, `kafsck repair --allow-data-loss {dirs}`")
         }
+        CopyEpochs => format!(
+            "Copy this file from another replica, or write it by hand. `kafsck repair {dirs}` then corrects the batch"
+        ),
         KeepDeleted => format!("`kafsck repair --allow-data-loss {dirs}` keeps them deleted"),
         ConfirmLogStart => {
             "If DeleteRecords removed the records up to there, the start does the right thing. Otherwise take \

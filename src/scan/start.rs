@@ -61,7 +61,8 @@ impl Start {
                     return from_segment(0);
                 }
                 let opened = flushed.iter().position(|files| is_recovered_when_opened(store, directory, files));
-                let wanted = base_of(opened.unwrap_or(flushed.len()));
+                let swapped = directory.swaps.iter().map(|swap| directory.segment_holding(swap.base_offset));
+                let wanted = base_of(swapped.chain(opened).fold(flushed.len(), usize::min));
                 let Some((snapshot, producers)) = newest_snapshot(store, directory, wanted) else {
                     return from_segment(0);
                 };

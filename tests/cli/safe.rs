@@ -221,7 +221,8 @@ fn recover_converges_in_one_run() {
 #[test]
 fn recover_reads_what_the_start_would_read() {
     let first = log("d1/orders-1", 0);
-    let damages: [&dyn Fn(&Scratch); 4] = [
+    let damages: [&dyn Fn(&Scratch); 5] = [
+        &|node| node.write(&format!("{}.swap", log("d2/accounts-0", 0)), ""),
         &|node| {
             node.remove(&first.replace(".log", ".index"));
             node.edit(&first, |log| log[5000] ^= 1);
@@ -234,6 +235,8 @@ fn recover_reads_what_the_start_would_read() {
         let node = Scratch::of(ARCHIVE, "killed");
         damage(&node);
         node.run("check --gate d1 d2").exits(1);
+        let discarded = |command| node.json(&format!("{command} d1 d2"))["forecast"]["discarded_records"].clone();
+        assert_eq!(discarded("recover"), discarded("check"), "damage {number}");
         let recovered = node.run("recover --apply d1 d2").status;
         assert_eq!(recovered, node.run("check --gate d1 d2").status, "damage {number}");
     }
@@ -364,4 +367,37 @@ fn recover_states_a_first_segment_that_may_have_been_lost() {
     let report = node.run("recover --apply --format json d1 d2").exits(0).json();
     let lost: Vec<_> = actions(&report).iter().filter_map(|action| action["lost"].get("offsets")).collect();
     assert_eq!((lost, &report["plan"]["untouched"]), (vec![&json!([0, 352])], &json!([])));
+}
+
+#[test]
+fn an_epoch_file_that_the_batches_contradict_hides_no_record() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.write("d2/log-start-offset-checkpoint", "junk\n");
+    node.write(&format!("{ORDERS}/leader-epoch-checkpoint"), "0\n1\n0 300\n");
+    node.run("repair --apply d1 d2").exits(0);
+    assert_eq!(text(&node, "d2/log-start-offset-checkpoint"), "0\n1\ntrimmed 0 555\n");
+}
+
+#[test]
+fn a_log_start_offset_above_the_leader_epochs_is_an_error() {
+    let (node, file) = (Scratch::of(ARCHIVE, "clean"), "d2/log-start-offset-checkpoint");
+    node.write(file, text(&node, file).replace("555", "755"));
+    let report = node.run("check --gate --format json d1 d2").exits(1).json();
+    assert_eq!(brief(&report), [format!("log-start-raised {file}")]);
+}
+
+#[test]
+fn an_epoch_that_no_leader_had_is_not_written_to_the_epoch_file() {
+    let (node, epochs) = (Scratch::of("kafka-4.4.0-cluster", "clean"), "n2/d1/orders-0/leader-epoch-checkpoint");
+    let original = batches(&node, "n2/d1/orders-0");
+    node.edit(&log("n2/d1/orders-0", 256), |log| {
+        let position = batch_ranges(log).pop().unwrap().start;
+        log[position + 13] ^= 1;
+    });
+    node.remove(epochs);
+    assert!(node.run("repair --apply n2").stdout.contains("Copy this file from another replica"));
+    assert!(!node.path(epochs).exists());
+    node.write(epochs, node.read(&epochs.replace("n2", "n1")));
+    node.run("repair --apply n2").exits(0);
+    assert!(batches(&node, "n2/d1/orders-0") == original);
 }

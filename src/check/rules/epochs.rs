@@ -1,11 +1,12 @@
 //! `leader-epoch-checkpoint` compared with the epochs in the batches.
 
 use crate::check::context::RuleContext;
+use crate::facts::epochs::{Disagreement, ascending_runs};
 
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy, SmallFile, Symptom};
 use crate::format::LeaderEpoch;
-use crate::format::checkpoint::{EpochEntry, encode_epochs, epoch_at};
+use crate::format::checkpoint::{EpochEntry, encode_epochs};
 use crate::format::names::{self, PartitionDirKind};
 use crate::scan::stored::Stored;
 use crate::scan::summary::EpochRun;
@@ -43,6 +44,11 @@ pub fn check(context: &mut RuleContext) {
     // A rebuild would leave out the remote epochs.
     context.report(if facts.may_be_tiered() {
         finding.fix(Fix::EpochsFromReplica).remedy(Remedy::EpochsFromReplica)
+    } else if let Some((in_batch, current)) = facts.epoch_above_metadata() {
+        // No CRC covers a batch's epoch. A follower that lists one which no leader had never rejoins the ISR.
+        let message =
+            format!("{} A batch has epoch {in_batch}, but the metadata only reaches {current}.", finding.message);
+        Finding { message, ..finding }.remedy(Remedy::CopyEpochs)
     } else if facts.scan.is_complete() && !facts.scan.has_unknown_bytes() {
         finding.fix(Fix::Write(SmallFile::Epochs, encode_epochs(&rebuilt(facts))))
     } else {
@@ -53,7 +59,7 @@ pub fn check(context: &mut RuleContext) {
 /// Entries for the batches' epochs, and every old entry that agrees with them: those know epochs
 /// and starts that compaction has removed.
 fn rebuilt(facts: &PartitionFacts) -> Vec<EpochEntry> {
-    let runs = ascending_runs(facts);
+    let runs = ascending_runs(&facts.scan);
     let (log_start, log_end) =
         (facts.log_start.offset.unwrap_or_default(), facts.scan.end_offset().unwrap_or_default());
     let agrees = |entry: &&EpochEntry| {
@@ -78,33 +84,16 @@ fn rebuilt(facts: &PartitionFacts) -> Vec<EpochEntry> {
     entries
 }
 
-/// One run for each epoch that the broker would keep an entry for. A descent drops the epochs
-/// above it, and a legacy batch all that came before.
-fn ascending_runs(facts: &PartitionFacts) -> Vec<EpochRun> {
-    let mut runs: Vec<EpochRun> = Vec::new();
-    for run in facts.scan.epoch_runs() {
-        while runs.pop_if(|earlier| earlier.epoch > run.epoch).is_some() {}
-        match runs.last_mut() {
-            Some(last) if last.epoch == run.epoch => last.last_offset = run.last_offset,
-            _ => runs.extend((run.epoch.is_set()).then_some(*run)),
-        }
-    }
-    runs
-}
-
 fn disagreement(facts: &PartitionFacts) -> Option<String> {
     let entries = facts.scan.epoch_entries();
-    let runs = ascending_runs(facts);
+    let runs = ascending_runs(&facts.scan);
     let last = runs.last().filter(|last| Some(last.last_offset) >= facts.log_start.offset)?;
     if entries.is_empty() && facts.name().kind == PartitionDirKind::Live {
         let state = if facts.scan.epochs.is_absent() { "It is missing" } else { "It lists no epoch" };
         return Some(format!("{state}, though the batches reach epoch {}.", last.epoch));
     }
-    let mut ends = runs.iter().flat_map(|run| run.batch_ends().map(|offset| (offset, run.epoch)));
-    ends.find_map(|(offset, epoch)| {
-        let listed = epoch_at(entries, offset).filter(|listed| *listed != epoch)?;
-        Some(format!("It gives epoch {listed} for offset {offset}, but that batch has epoch {epoch}."))
-    })
+    let Disagreement { offset, listed, in_batch } = facts.epoch_disagreement?;
+    Some(format!("It gives epoch {listed} for offset {offset}, but that batch has epoch {in_batch}."))
 }
 
 fn check_order(context: &mut RuleContext) {

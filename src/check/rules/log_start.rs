@@ -12,8 +12,24 @@ const KIND: CheckpointKind = CheckpointKind::LogStart;
 pub fn check(context: &mut RuleContext) {
     match beyond_end(context.facts) {
         Some(_) => check_beyond_end(context),
-        None => check_below_epochs(context),
+        None => {
+            check_above_epochs(context);
+            check_below_epochs(context);
+        }
     }
+}
+
+/// Nothing tells which of the two files is damaged.
+fn check_above_epochs(context: &mut RuleContext) {
+    let facts = context.facts;
+    let Some(hidden) = facts.log_start.above_epochs() else { return };
+    let (name, entry) = (&facts.name().partition, hidden.end);
+    let message =
+        format!("The log start offset of {name} is {entry}, but its leader epochs start at {}.", hidden.start);
+    let finding = Finding::new(Code::LogStartRaised, facts.checkpoint_path(KIND), message)
+        .offsets(hidden)
+        .related([facts.path().join(names::EPOCHS)]);
+    context.report(finding.next_start(Consequence::LogStartsAt(entry)).remedy(Remedy::ConfirmLogStart));
 }
 
 pub fn check_beyond_end(context: &mut RuleContext) {
