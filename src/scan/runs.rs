@@ -111,7 +111,8 @@ impl Walker<'_> {
         }
         // A valid log passes here, on its headers alone.
         let run = self.follow(position, *header, false);
-        if run.is_proven || self.window.peek(run.end) == [0; 12] {
+        let left = self.window.size_bytes() - run.end;
+        if run.is_proven || left == 0 || (left >= 12 && self.window.peek(run.end) == [0; 12]) {
             return false;
         }
         self.resumption(position).is_ok_and(|found| found.next.is_none_or(|(start, _)| start > position))
@@ -153,15 +154,14 @@ impl Walker<'_> {
             offset_count: 0,
             is_proven: false,
         };
-        let continues_log = first.base_offset > Offset::ZERO && Some(first.base_offset) == self.cursor.expected_offset;
+
         let mut header = first;
         loop {
             let position = run.end;
             run.push(header);
             let is_known_end =
                 |end: Offset| self.hints.next_base_offset == Some(end) || self.hints.past_ends.contains(&end);
-            run.is_proven = continues_log
-                || run.is_long()
+            run.is_proven = run.is_long()
                 || self.is_indexed(position, &header)
                 || (run.end == self.window.size_bytes() && is_known_end(header.next_offset()));
             let Some(next) = self.peek(run.end).filter(|_| !run.is_proven) else { return run };
@@ -214,12 +214,17 @@ impl Walker<'_> {
                     + self.objections_of_contents(run, heaviest)
                     + weigh([(self.is_torn_at_both_ends(run, gaps), WEAK)])
             };
-            // Starting the log or ending the file speaks for it.
+            // Continuing the log or ending the file speaks for it.
+            let ends_file = run.end == self.window.size_bytes();
             let is_at_an_end =
-                run.headers[0].base_offset == Offset::ZERO && run.start == 0 || run.end == self.window.size_bytes();
+                ends_file || (rank == 0 && Some(run.headers[0].base_offset) == self.cursor.expected_offset);
             if objections < REJECTED + weigh([(is_at_an_end, STRONG)]) && (fits[rank] || is_misnamed || run.start == 0)
             {
-                let weight = if run.is_proven { 1 << 40 } else { run.size_bytes() >> objections };
+                let weight = match (run.is_proven, ends_file) {
+                    (true, _) => 1 << 40,
+                    (_, true) => (run.size_bytes() + 2 * PAGE_BYTES) >> objections,
+                    _ => run.size_bytes() >> objections,
+                };
                 let rest = later
                     .filter(|later| run.next_offset() <= runs[*later].first_offset())
                     .filter_map(|later| chains[later])

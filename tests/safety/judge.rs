@@ -14,7 +14,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::batch::{self, Batch};
-use crate::log::Log;
+
+use crate::log::{Log, Segment};
 use crate::node::{
     self, CLEAN_SHUTDOWN_FILE, EPOCHS, HIGH_WATERMARKS, LOG_STARTS, METADATA_LOG, Node, PARTITION_METADATA,
     RECOVERY_POINTS,
@@ -223,7 +224,7 @@ impl PartitionStep<'_> {
         self.hides_nothing(log)?;
         self.keeps_outcomes(log)?;
         self.coordinator_loads(log)?;
-        if self.step.claims_success() { self.serves_everything(log) } else { Ok(()) }
+        if self.step.claims_success() && !self.is_replaced() { self.serves_everything(log) } else { Ok(()) }
     }
 
     fn name(&self) -> &str {
@@ -240,6 +241,30 @@ impl PartitionStep<'_> {
 
     fn is_changed(&self) -> bool {
         self.step.before.partitions[self.directory].files != self.step.after.partitions[self.directory].files
+    }
+
+    /// The first page of another log can replace all of a short one, and nothing then shows that.
+    fn is_replaced(&self) -> bool {
+        let first_segment = self.step.damaged.partitions[self.directory].files.numbered(".log").remove(&0);
+        let first = first_segment.and_then(|log| batch::read(&log.bytes, 0).0.first().copied());
+        self.before.intact.is_empty()
+            && first.is_some_and(|first| {
+                first.base_offset() == 0 && first.passes_crc() && !is_original(self.originals, &first)
+            })
+    }
+
+    fn keeps_transaction_files(&self) -> bool {
+        let [before, after] = [self.step.before, self.step.after].map(|node| &node.partitions[self.directory].files);
+        [".txnindex", ".snapshot"].iter().all(|suffix| before.numbered(suffix) == after.numbered(suffix))
+    }
+
+    /// Whether the command ends with an error or a warning about this partition.
+    fn is_reported(&self) -> bool {
+        let reports_it = |finding: &Value| {
+            finding["severity"] != "note"
+                && ["path", "message"].iter().any(|key| finding[key].to_string().contains(self.name()))
+        };
+        self.step.report["findings"].as_array().unwrap().iter().any(reports_it)
     }
 
     fn own_actions(&self) -> impl Iterator<Item = &Value> {
@@ -263,7 +288,8 @@ impl PartitionStep<'_> {
         // A log start that the damage raised looks like a deletion. It hides the same once the node starts.
         let damaged_start =
             self.step.damaged.checkpoint(LOG_STARTS, self.directory).filter(|start| *start <= truth.end);
-        let is_new = |offset: &&i64| counts(offset) && Some(**offset) >= damaged_start;
+        let is_new =
+            |offset: &&i64| counts(offset) && Some(**offset) >= damaged_start && before.intact.contains(offset);
         ensure_none(
             "1: the start now discards intact batches",
             after.discarded.difference(&before.discarded).filter(is_new),
@@ -306,7 +332,16 @@ impl PartitionStep<'_> {
             |offset: &i64| matches!(self.originals[offset].outcome, Outcome::NoTransaction | Outcome::Committed(_));
         let exposed =
             after.served_committed.iter().filter(|offset| !is_committed(offset) && **offset >= self.truth().start);
-        let is_new = |offset: &&i64| self.step.claims_success() || !before.served_committed.contains(offset);
+        // Where a consumer was only stopped earlier by damage, a seek got the same. That fault must still be reported.
+        let was_behind_damage = |offset: i64| {
+            before.log.is_some()
+                && !before.served.contains(&offset)
+                && self.is_reported()
+                && self.keeps_transaction_files()
+        };
+        let is_new = |offset: &&i64| {
+            self.step.claims_success() || !(before.served_committed.contains(offset) || was_behind_damage(**offset))
+        };
         ensure_none("2: aborted or undecided batches are served as committed", exposed.filter(is_new))?;
 
         // A transaction whose marker lay in a torn tail is open again, and holds back what follows.
@@ -348,11 +383,9 @@ impl PartitionStep<'_> {
             return Ok(());
         }
         let in_plan = self.own_actions().any(|action| !action["lost"].is_null() || action["cautions"][0].is_string());
-        let reports_it =
-            |finding: &Value| finding["severity"] != "note" && finding["path"].to_string().contains(self.name());
-        let in_findings = self.step.report["findings"].as_array().unwrap().iter().any(reports_it);
+
         ensure!(
-            in_plan || in_findings,
+            in_plan || self.is_reported(),
             "4: the proof that the log went beyond offset {} is erased, and no loss is stated",
             log.end
         );
@@ -370,7 +403,7 @@ impl PartitionStep<'_> {
         let parsed = |file: &str| {
             text::offsets(file, step.before.disk.bytes(&format!("{}/{file}", node::split(self.directory).0))).is_ok()
         };
-        for file in [HIGH_WATERMARKS, RECOVERY_POINTS].into_iter().filter(|file| parsed(file)) {
+        for file in [HIGH_WATERMARKS, RECOVERY_POINTS].into_iter().filter(|file| !self.is_replaced() && parsed(file)) {
             ensure!(
                 written(file) <= Some(truth.end),
                 "5: {file} is set beyond the true log end, to {:?}",
@@ -458,7 +491,17 @@ impl PartitionStep<'_> {
                 log.seek(offset)
             );
             // Below the log start, or in a segment without timestamps, the broker's own lookup fails too.
-            if time > latest && truth.seek_time(time) == Some(offset) {
+            // So it does in a segment of Kafka 0.10.0, which has timestamps but no time index.
+            let segment = &log.segments[log.segment_containing(offset)];
+            let may_lack_index = |segment: &Segment| {
+                segment.time_index.last().is_none() && segment.log.get(16) < Some(&2) && !segment.log.is_empty()
+            };
+            let is_indexed = !log
+                .segments
+                .iter()
+                .take_while(|earlier| earlier.base_offset <= segment.base_offset)
+                .any(may_lack_index);
+            if time > latest && is_indexed && truth.seek_time(time) == Some(offset) {
                 let found = log.seek_time(time);
                 ensure!(found == Some(offset), "OK, but a lookup of the time of offset {offset} gives {found:?}");
             }

@@ -17,6 +17,7 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
         // A start that fails changes nothing, so all that is lost once it succeeds is the plan's doing.
         let baseline = if before.effect.is_some() { before.live() } else { before.kept() };
         at_next_start(baseline, after, steps)
+            .or_else(|| reissued(before, after, steps))
             .or_else(|| revived(before, after))
             .or_else(|| other_harm(Some(before), after))
     })
@@ -68,6 +69,15 @@ fn erased_losses(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     };
     let erased = set(erased.iter().filter(|lost| !is_restored(lost)).cloned());
     (!erased.is_empty()).then(|| Harm::Forbidden(format!("erase the only sign of the loss of {}", describe(&erased))))
+}
+
+/// Retention may be due to delete the same records, but it leaves the log end where it is.
+fn reissued(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
+    let mut taken = before.live();
+    remove(&mut taken, [Offset::MIN..after.load.log_end_offset, before.load.log_end_offset..Offset::MAX]);
+    excuse(&mut taken, after, steps);
+    (after.facts.is_in_use() && after.effect.is_none() && !taken.is_empty())
+        .then(|| Harm::AtNextStart(format!("give {} to new records", describe(&taken))))
 }
 
 fn revived(before: View, after: View) -> Option<Harm> {
