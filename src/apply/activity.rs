@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::identity::listing_digest;
-use super::journal::Journal;
 use super::journal::manifest::{RecordedDir, Unchanged};
+use super::journal::{Journal, Progress};
 use super::step::Step;
 use crate::format::crc::crc32c;
 use crate::format::identity::MetaProperties;
-use crate::format::names::{self, CheckpointKind, Part};
-use crate::store::Store;
-use crate::sys::stat::Stat;
+use crate::format::names::{self, CheckpointKind, Part, PartitionDirName};
+use crate::store::{Entry, Store};
+use crate::sys::stat::{FileTime, Stat};
 
 /// The files and partition directories to watch in one log directory.
 struct Watched<'a> {
@@ -45,11 +45,27 @@ pub fn directory_id(log_dir: &Path) -> Option<String> {
 pub fn since(journal: &Journal) -> Option<PathBuf> {
     journal.dirs.iter().zip(&journal.recorded).enumerate().find_map(|(number, (log_dir, recorded))| {
         let watched = Watched::new(log_dir, journal.steps.iter().filter(|step| step.dir == number));
-        let Some(then) = &recorded.unchanged else { return watched.newer_than(&journal.path) };
+        let Some(then) = &recorded.unchanged else { return watched.newer_than(time_of_run(journal)?) };
         let then: HashMap<_, _> = then.iter().map(|file| (&file.path, file.crc32c)).collect();
         let has_changed = |now: &Unchanged| then.get(&now.path).is_some_and(|crc32c| *crc32c != now.crc32c);
         watched.read().into_iter().find(has_changed).map(|now| log_dir.join(now.path))
     })
+}
+
+/// Whether the checkpoints that the run leaves alone are the same in `log_dir`.
+pub fn has_same_checkpoints(recorded: &RecordedDir, log_dir: &Path) -> bool {
+    let is_checkpoint = |file: &&Unchanged| CheckpointKind::of(&file.path.to_string_lossy()).is_some();
+    let mut checkpoints = recorded.unchanged.iter().flatten().filter(is_checkpoint);
+    checkpoints
+        .all(|file| Store::default().read(&log_dir.join(&file.path)).ok().map(|bytes| crc32c(&bytes)) == file.crc32c)
+}
+
+/// A journal that was copied has a later time than its run, so the files that the run wrote count too.
+fn time_of_run(journal: &Journal) -> Option<FileTime> {
+    let takes_clock = |step: &&Step| step.action.written().is_some_and(|(_, after)| after.metadata.modified.is_none());
+    let time = |path: &Path| Some(Stat::of(path).ok()?.modified);
+    let written = journal.steps.iter().filter(takes_clock).filter(|_| journal.progress == Progress::Applied);
+    written.filter_map(|step| time(&step.path_in(&journal.dirs))).chain(time(&journal.path)).min()
 }
 
 impl<'a> Watched<'a> {
@@ -61,6 +77,12 @@ impl<'a> Watched<'a> {
         for step in steps {
             paths.extend(step.path.parent().filter(|parent| !parent.as_os_str().is_empty()).map(Path::to_owned));
             changed.extend(step.names().filter(|_| step.changes_contents()));
+        }
+        // The clean shutdown file speaks for every partition.
+        if changed.contains(Path::new(names::CLEAN_SHUTDOWN_FILE)) {
+            let entries = Store::default().list(log_dir).unwrap_or_default().into_iter();
+            let is_partition = |entry: &Entry| PartitionDirName::parse(&entry.name.to_string_lossy()).is_some();
+            paths.extend(entries.filter(is_partition).map(|entry| entry.name.into()));
         }
         Self { log_dir, paths: paths.into_iter().filter(|path| !changed.contains(path.as_path())).collect(), changed }
     }
@@ -79,8 +101,7 @@ impl<'a> Watched<'a> {
     }
 
     /// A version 1 journal has no checksums of these, so their times have to tell.
-    fn newer_than(&self, journal: &Path) -> Option<PathBuf> {
-        let written = Stat::of(journal).ok()?.modified;
+    fn newer_than(&self, written: FileTime) -> Option<PathBuf> {
         let files = |relative: &PathBuf| match Store::default().list(&self.log_dir.join(relative)) {
             Ok(entries) => {
                 let segments = entries.into_iter().filter(|entry| self.is_unchanged_segment(relative, &entry.name));

@@ -5,14 +5,15 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use super::neighbours;
 use crate::error::{At, Error, Result};
 use crate::format::names::{LOCK, Part};
 use crate::scan::discover::has_log_dir_files;
 use crate::store::Store;
 use crate::store::lock::OwnLocks;
 use crate::sys::lock::{is_open_for_writing, try_lock};
+use crate::sys::mount;
 use crate::sys::stat::{FileId, Stat};
-use crate::sys::{mount, write};
 
 const ADVICE: &str = "Make sure that the broker is stopped, and add --broker-stopped";
 
@@ -54,7 +55,7 @@ impl Locks {
         }
         if is_new {
             // If this process dies, the broker must still be able to open what it leaves.
-            let _ = write::set_owner(&file, directory.access);
+            neighbours::give_to_broker(&file, log_dir, |mode| mode | 0o600);
             self.created.push(path.clone());
         }
         self.files.push(file);
@@ -80,10 +81,10 @@ impl Locks {
         if store.device(&real) != store.device(named_parent) {
             self.ensure_locks_are_shared(&real)?;
         }
-        if is_in_log_dir || has_log_dir_files(&store, named_parent) {
+        if is_in_log_dir {
             return Ok(());
         }
-        // Its log directory is elsewhere, and reaches it through a link or a mount. Or it is a copy.
+        // Some log directory may reach it through a link or a mount: also the original of a copy that kept the link.
         let names = store.list(&real).unwrap_or_default().into_iter().map(|entry| entry.name);
         let mut segments = names.filter(|name| name.as_encoded_bytes().ends_with(Part::Log.suffix().as_bytes()));
         if let Some(name) = segments.find(|name| is_open_for_writing(&real.join(name))) {
@@ -92,7 +93,7 @@ impl Locks {
                 "a broker or another program has it open for writing. Stop it first",
             ));
         }
-        if mount::is_mount_point(&real) && !self.broker_is_stopped {
+        if mount::is_mount_point(&real) && !has_log_dir_files(&store, named_parent) && !self.broker_is_stopped {
             return Err(Error::at(
                 partition_dir,
                 format!("it is mounted without its log directory, so its lock cannot be seen. {ADVICE}"),

@@ -18,11 +18,14 @@ pub enum Economy {
     NoBlockToSpare,
 }
 
+pub fn is_segment(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    matches!(FileName::parse(&name), FileName::Numbered { part: Part::Log, .. })
+}
+
 /// `file` is what has that path now.
 pub fn is_in_place(change: &FileChange, path: &Path, file: &Stat, economy: Economy) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_segment = matches!(FileName::parse(&name), FileName::Numbered { part: Part::Log, .. });
-    let is_wanted = is_segment || economy >= Economy::InPlace || !user::may_set_group(file.access.gid);
+    let is_wanted = is_segment(path) || economy >= Economy::InPlace || !user::may_set_group(file.access.gid);
     // A second hard link may be someone's backup.
     is_wanted && change.fits_in_place() && file.links == 1 && (user::is_root() || file.access.mode & 0o200 != 0)
 }

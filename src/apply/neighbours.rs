@@ -1,5 +1,6 @@
 //! Who owns a new file or directory, and who may use it: the same users as for Kafka's own beside it.
 
+use std::fs::File;
 use std::path::Path;
 
 use super::step::Metadata;
@@ -7,7 +8,7 @@ use crate::format::names::{self, CheckpointKind, FileName, PartitionDirName};
 use crate::store::{Entry, Kind, Store};
 use crate::sys::attributes::{self, Attribute};
 use crate::sys::stat::Access;
-use crate::sys::user;
+use crate::sys::{user, write};
 
 /// `planned` shows the end of the plan, so that a new file follows a change of owner.
 pub fn metadata(planned: &Store, directory: &Path, kind: Kind) -> Metadata {
@@ -28,6 +29,14 @@ pub fn metadata(planned: &Store, directory: &Path, kind: Kind) -> Metadata {
     };
     let mode = if kind == Kind::Directory { parent.mode } else { 0o644 };
     Metadata { access: as_allowed(Access { mode, ..parent }), modified: None, attributes: None }
+}
+
+/// Gives one of kafsck's own files to the user that the broker runs as, as far as this user may. That is not always the
+/// log directory's owner. `mode` gets the mode of the broker's files.
+pub fn give_to_broker(file: &File, log_dir: &Path, mode: impl Fn(u32) -> u32) {
+    let theirs = metadata(&Store::default(), log_dir, Kind::File).access;
+    let uid = if user::is_root() { theirs.uid } else { user::id() };
+    let _ = write::set_metadata(file, Access { uid, gid: theirs.gid, mode: mode(theirs.mode) }, None, None);
 }
 
 /// In a directory that a group may write, the broker need not be its owner, nor that of every file.

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::journal::Journal;
+use super::mark;
 use super::method::{Economy, is_in_place};
-use super::step::{Action, FileChange, Origin};
+use super::step::{Action, Origin};
 use super::survey::{State, Task};
 use crate::error::{At, Error, Result};
 use crate::format::names::UNFINISHED_REPAIR;
@@ -34,6 +35,8 @@ struct Target<'a> {
     action: &'a Action,
     path: PathBuf,
     file: Option<Stat>,
+    /// An earlier task writes it too, and may free the blocks that it has now.
+    is_rewritten: bool,
     /// The nearest directory above it that exists.
     directory: PathBuf,
     directory_stat: Stat,
@@ -69,6 +72,7 @@ pub fn check(journal: &Journal, tasks: &[Task], new: Option<NewJournal>) -> Resu
 /// Follows the earlier renames back to where each task's file is now.
 fn targets<'a>(journal: &Journal, tasks: &'a [Task]) -> Result<Vec<Target<'a>>> {
     let (mut renamed, mut paths) = (HashMap::<PathBuf, PathBuf>::new(), Vec::new());
+    let mut written = BTreeSet::new();
     for Task { step, .. } in tasks.iter().filter(|task| task.state != State::Done && task.step.changes_anything()) {
         let path = step.path_in(&journal.dirs);
         let in_renamed_directory = || Some(renamed.get(path.parent()?)?.join(path.file_name()?));
@@ -76,13 +80,14 @@ fn targets<'a>(journal: &Journal, tasks: &'a [Task]) -> Result<Vec<Target<'a>>> 
         if let Action::Rename { to, .. } = &step.action {
             renamed.insert(journal.dirs[step.dir].join(to), now.clone());
         }
-        paths.push((&step.action, now));
+        let is_rewritten = step.changes_contents() && !written.insert(now.clone());
+        paths.push((&step.action, now, is_rewritten));
     }
-    let target = |(action, path): (&'a Action, PathBuf)| {
+    let target = |(action, path, is_rewritten): (&'a Action, PathBuf, bool)| {
         let existing =
             path.ancestors().skip(1).find_map(|directory| Some((directory.to_owned(), Stat::of(directory).ok()?)));
         let (directory, directory_stat) = existing.ok_or_else(|| Error::at(&path, "its directory has gone"))?;
-        Ok(Target { action, file: Stat::of_name(&path).at(&path)?, path, directory, directory_stat })
+        Ok(Target { action, is_rewritten, file: Stat::of_name(&path).at(&path)?, path, directory, directory_stat })
     };
     paths.into_par_iter().map(target).collect()
 }
@@ -113,7 +118,7 @@ fn ensure_rights(targets: &[Target], disks: &BTreeMap<u64, &Path>) -> Result<()>
 impl Target<'_> {
     fn new_access(&self) -> Option<Access> {
         match self.action {
-            Action::Write(FileChange { after: Some(after), .. }) => Some(after.metadata.access),
+            action if let Some((_, after)) = action.written() => Some(after.metadata.access),
             Action::CreateDirectory(metadata) => Some(metadata.access),
             Action::SetAccess { after, .. } => Some(*after),
             _ => None,
@@ -147,14 +152,9 @@ impl Target<'_> {
             user::ensure_writable(&self.directory).at(&self.directory)?;
         }
         match (self.action, self.file) {
-            (Action::Write(FileChange { after: Some(_), .. }), Some(file))
-                if self.copy_would_change_group(file.access) =>
-            {
-                refuse(format!(
-                    "its group, {}, would be lost. Run as a member of that group or as root",
-                    file.access.gid
-                ))
-            }
+            (action, Some(file)) if action.written().is_some() && self.copy_would_change_group(file.access) => refuse(
+                format!("its group, {}, would be lost. Run as a member of that group or as root", file.access.gid),
+            ),
             _ => Ok(()),
         }
     }
@@ -177,7 +177,7 @@ impl Target<'_> {
             _ => return (0, false),
         };
         let in_place = self.is_in_place(economy);
-        let old = self.file.filter(|_| in_place && !space.is_copy_on_write);
+        let old = self.file.filter(|_| in_place && !space.is_copy_on_write && !self.is_rewritten);
         let sparse =
             old.filter(|old| old.allocated_bytes < old.size_bytes).and_then(|_| Store::default().open(&self.path).ok());
         let is_allocated = |block: &u64| {
@@ -256,7 +256,10 @@ impl Disk<'_> {
         let is_unmarked =
             |dir: &&Path| store.device(dir) == Some(self.device) && !store.exists(&dir.join(UNFINISHED_REPAIR));
         let marks = self.journal.changed_dirs().filter(is_unmarked).count() as u64;
-        need.inodes += marks;
+        let blockers = mark::missing_blockers(self.journal, economy);
+        let blockers = blockers.iter().filter(|path| store.device(path) == Some(self.device)).count() as u64;
+        need.bytes += blockers * self.space.block_bytes;
+        need.inodes += marks + blockers;
         need.bytes += if economy == Economy::NoBlockToSpare { 0 } else { marks * self.space.block_bytes };
         need
     }

@@ -7,11 +7,11 @@ use rayon::prelude::*;
 
 use super::journal::create::NewStep;
 use super::journal::manifest::is_allowed;
+use super::method::is_segment;
 use super::schedule::{self, Change, Scheduled};
 use super::step::{Action, FileChange, FileState, Metadata, Splice, Step};
 use super::{identity, neighbours, splice};
 use crate::error::{At, Error, Result};
-use crate::format::names::{FileName, Part};
 use crate::store::content::{Content, Piece};
 use crate::store::overlay::{Expected, Item, Overlay};
 use crate::store::source::Source;
@@ -44,8 +44,7 @@ pub fn steps(dirs: &[LogDirPath], plan: &Overlay) -> Result<Vec<NewStep>> {
     ranks.dedup();
     let step =
         |scheduled: &Scheduled| preparation.step(ranks.partition_point(|rank| *rank < scheduled.rank), scheduled);
-    let steps: Vec<_> = schedule.par_iter().map(step).collect();
-    let steps = steps.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
+    let steps = schedule.par_iter().map(step).filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
     Ok(if steps.iter().any(|new| new.step.changes_anything()) { steps } else { Vec::new() })
 }
 
@@ -80,7 +79,7 @@ impl Preparation<'_> {
         let (action, splices) = match change {
             Change::Sync => (Action::Sync, Vec::new()),
             Change::Replace(None, None) => return Ok(None),
-            Change::Replace(before, after) => self.replace(path, before.as_ref(), after.as_ref())?,
+            Change::Replace(before, after) => self.replace(path, before.as_deref(), after.as_deref())?,
             Change::Rename(to, earlier) => {
                 let (to_dir, to) = self.locate(to)?;
                 if to_dir != dir {
@@ -124,7 +123,10 @@ impl Preparation<'_> {
                     identity::crc32c_of(&Source::of(old_content.clone(), Default::default()), kept).at(path)?;
                 let state = |content: &Content, metadata| FileState { size_bytes: content.size_bytes(), metadata };
                 let (before, after) = (old.map(|old| state(old_content, old)), new.map(|new| state(new_content, new)));
-                return Ok((Action::Write(FileChange { before, after, kept_crc32c, splices: Vec::new() }), splices));
+                return Ok((
+                    Action::Write(Box::new(FileChange { before, after, kept_crc32c, splices: Vec::new() })),
+                    splices,
+                ));
             }
         };
         Ok((action, Vec::new()))
@@ -140,9 +142,8 @@ impl Preparation<'_> {
     }
 
     fn metadata_after(&self, path: &Path, item: &Item, old: Option<&Metadata>) -> Metadata {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
         // Retention falls back on a segment's modification time.
-        let keeps_time = matches!(FileName::parse(&name), FileName::Numbered { part: Part::Log, .. });
+        let keeps_time = is_segment(path);
         match (old, item.access) {
             (Some(old), access) => Metadata {
                 access: access.unwrap_or(old.access),

@@ -2,19 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use super::activity::directory_id;
+use super::activity::{directory_id, has_same_checkpoints};
 use super::journal::Journal;
 use super::mark;
 use crate::error::{At, Error, Result};
 use crate::format::names::META_PROPERTIES;
+use crate::scan::discover::has_log_dir_files;
 use crate::store::Store;
 
 /// For an undo. Without any directories, it refuses to reach out of a copy into the original.
 pub fn as_named(journal: &mut Journal, named: &[PathBuf]) -> Result<()> {
     let store = Store::default();
     let home = store.canonical(journal.path.parent().unwrap_or(&journal.path)).at(&journal.path)?;
-    let is_in_a_copy =
-        journal.lies_in_first_dir && store.exists(&home.join(META_PROPERTIES)) && !journal.dirs.contains(&home);
+    let has_its_files =
+        || has_log_dir_files(&store, &home) || journal.steps.iter().any(|step| store.exists(&home.join(&step.path)));
+    let is_in_a_copy = journal.lies_in_log_dir && !journal.dirs.contains(&home) && has_its_files();
     let dirs = match named {
         [] if is_in_a_copy => Vec::new(),
         [] => journal.dirs.iter().filter(|dir| store.is_directory(dir)).cloned().collect(),
@@ -33,6 +35,7 @@ pub fn among(journal: &mut Journal, dirs: &[PathBuf], trusts_order: bool) -> std
     let ids: Vec<_> = dirs.iter().map(|dir| directory_id(dir)).collect();
     let mut pairs = Vec::new();
     for (number, recorded) in journal.recorded.iter().enumerate() {
+        let has_steps = journal.steps.iter().any(|step| step.dir == number);
         for (rank, dir) in dirs.iter().enumerate() {
             let has_same_id = recorded.id.as_ref().zip(ids[rank].as_ref()).map(|(then, now)| then == now);
             let has_same_rank = rank == number && dirs.len() == journal.recorded.len();
@@ -42,13 +45,16 @@ pub fn among(journal: &mut Journal, dirs: &[PathBuf], trusts_order: bool) -> std
             if (has_same_id == Some(true) || has_same_rank || has_same_name)
                 && (has_same_id != Some(false) || is_changed_by_run())
             {
+                let has_its_mark = mark::is_set(dir) == has_steps;
                 let likeness = [
                     has_same_id == Some(true),
                     trusts_order && has_same_rank,
-                    *dir == recorded.path && mark::is_set(dir),
+                    *dir == recorded.path && has_its_mark,
                     has_same_name,
-                    mark::is_set(dir),
+                    has_its_mark,
                     *dir == recorded.path,
+                    has_same_checkpoints(recorded, dir),
+                    has_same_rank,
                 ];
                 pairs.push((std::cmp::Reverse(likeness), number, dir));
             }
@@ -66,6 +72,7 @@ pub fn among(journal: &mut Journal, dirs: &[PathBuf], trusts_order: bool) -> std
     if !missing.is_empty() {
         return Err(missing);
     }
+    journal.is_relocated = found.iter().zip(&journal.recorded).any(|(now, then)| *now != Some(&then.path));
     journal.steps.iter_mut().for_each(|step| step.dir = found[..step.dir].iter().flatten().count());
     let recorded = std::mem::take(&mut journal.recorded).into_iter().zip(found);
     (journal.recorded, journal.dirs) = recorded.filter_map(|(recorded, dir)| Some((recorded, dir?.clone()))).unzip();

@@ -41,17 +41,13 @@ pub fn run(
     let (under_way, finished) = direction.progress();
     let mut has_changed_files = false;
     let ran = writer.in_parallel(tasks.len(), || {
-        mark::set(writer, journal, economy)?;
         journal.record(writer, under_way)?;
+        mark::set(writer, journal, economy)?;
         let run = Run { writer, journal, economy };
         for phase in tasks.chunk_by(|a, b| a.step.phase == b.step.phase) {
             let has_copy = run.write_copies(phase)?;
             has_changed_files = true;
-            phase
-                .par_iter()
-                .zip(has_copy)
-                .with_max_len(1)
-                .try_for_each(|(task, has_copy)| run.commit(task, has_copy))?;
+            phase.par_iter().zip(has_copy).try_for_each(|(task, has_copy)| run.commit(task, has_copy))?;
             let names =
                 phase.iter().flat_map(|Task { step, .. }| step.names().map(|name| journal.dirs[step.dir].join(name)));
             writer.sync_parents(names)?;
@@ -75,7 +71,7 @@ impl Run<'_> {
     /// Writes each new file beside the old one, unless it is changed in place. Tells which have a copy.
     fn write_copies(self, phase: &[Task]) -> Result<Vec<bool>> {
         let write = |Task { step, state }: &Task| {
-            let Action::Write(change @ FileChange { after: Some(after), .. }) = &step.action else { return Ok(false) };
+            let Some((change, after)) = step.action.written() else { return Ok(false) };
             let path = step.path_in(&self.journal.dirs);
             let old = Stat::of_name(&path).at(&path)?;
             if *state == State::Done || old.is_some_and(|old| is_in_place(change, &path, &old, self.economy)) {
@@ -83,7 +79,7 @@ impl Run<'_> {
             }
             self.write_copy(step, change, after).map(|()| true)
         };
-        let written: Result<_> = phase.par_iter().with_max_len(1).map(write).collect();
+        let written: Result<_> = phase.par_iter().map(write).collect();
         // They may be what has filled the disk.
         written.inspect_err(|_| drop(remove_copies(self.writer, self.journal)))
     }
@@ -106,7 +102,7 @@ impl Run<'_> {
         match &step.action {
             _ if *state == State::Done => Ok(()),
             _ if has_copy => writer.rename(&self.journal.copy_path(step), &path),
-            Action::Write(change @ FileChange { after: Some(after), .. }) => match writer.open(&path)? {
+            action if let Some((change, after)) = action.written() => match writer.open(&path)? {
                 Some(file) => self.write_in_place(&file, &path, change, after),
                 // It has got a second hard link in the last moment.
                 None => self

@@ -18,7 +18,7 @@ pub struct Scheduled {
 
 pub enum Change {
     /// What the name stands for, before and after.
-    Replace(Option<Item>, Option<Item>),
+    Replace(Option<Box<Item>>, Option<Box<Item>>),
     /// With the files as they are just before.
     Rename(PathBuf, Box<Store>),
     Sync,
@@ -26,10 +26,10 @@ pub enum Change {
 
 /// The changes of one stage so far.
 #[derive(Default)]
-struct StageSchedule {
+struct StageSchedule<'a> {
     changes: Vec<Scheduled>,
     /// The last change that uses each path.
-    last: BTreeMap<PathBuf, usize>,
+    last: BTreeMap<&'a Path, usize>,
 }
 
 /// In the order of their ranks.
@@ -40,21 +40,27 @@ pub fn of(plan: &Overlay) -> Result<Vec<Scheduled>> {
     for edits in edits.chunk_by(|a, b| a.0 == b.0) {
         let mut schedule = StageSchedule::default();
         for (stage, edit) in edits {
-            let path = edit.path();
-            let earlier = matches!(edit, Edit::Rename { .. }).then(|| Box::new(store.clone()));
-            let before = if matches!(edit, Edit::Sync(_)) { None } else { store.item(path).map_err(Error::new)? };
-            store.plan(*stage, edit.clone()).map_err(Error::new)?;
-            let change = match (edit, earlier) {
-                (Edit::Sync(_), _) => Change::Sync,
-                (Edit::Rename { to, .. }, Some(earlier)) => Change::Rename(to.clone(), earlier),
-                _ => Change::Replace(before, store.item(path).map_err(Error::new)?),
+            let change = match edit {
+                Edit::Sync(_) => Change::Sync,
+                _ => play(&mut store, *stage, edit).map_err(Error::new)?,
             };
-            schedule.add(*stage, path, change);
+            schedule.add(*stage, edit, change);
         }
         all.append(&mut schedule.changes);
     }
     all.sort_by_key(|scheduled| scheduled.rank);
     Ok(all)
+}
+
+fn play(store: &mut Store, stage: Stage, edit: &Edit) -> std::io::Result<Change> {
+    let rename = if let Edit::Rename { to, .. } = edit {
+        Some(Change::Rename(to.clone(), Box::new(store.clone())))
+    } else {
+        None
+    };
+    let before = store.item(edit.path())?.map(Box::new);
+    store.plan(stage, edit.clone())?;
+    rename.map_or_else(|| Ok(Change::Replace(before, store.item(edit.path())?.map(Box::new))), Ok)
 }
 
 impl Change {
@@ -67,8 +73,9 @@ impl Change {
     }
 }
 
-impl StageSchedule {
-    fn add(&mut self, stage: Stage, path: &Path, change: Change) {
+impl<'a> StageSchedule<'a> {
+    fn add(&mut self, stage: Stage, edit: &'a Edit, change: Change) {
+        let path = edit.path();
         let own = self.last.get(path).copied();
         let is_last = own.is_some() && own == self.related(path, false).max();
         if let Some(last) = own.filter(|_| is_last && change.is_of_one_file()).map(|own| &mut self.changes[own].change)
@@ -82,8 +89,8 @@ impl StageSchedule {
             }
             return;
         }
-        let to = if let Change::Rename(to, _) = &change { Some(to.clone()) } else { None };
-        let paths: Vec<_> = [path.to_owned()].into_iter().chain(to).collect();
+        let to = if let Edit::Rename { to, .. } = edit { Some(to.as_path()) } else { None };
+        let paths: Vec<_> = [path].into_iter().chain(to).collect();
         let related = paths.iter().flat_map(|path| self.related(path, !change.is_of_one_file()));
         let level = related.map(|number| self.changes[number].rank.1 + 1).max().unwrap_or(0);
         self.last.extend(paths.into_iter().map(|path| (path, self.changes.len())));
@@ -91,9 +98,9 @@ impl StageSchedule {
     }
 
     /// The last changes to `path`, to its directory, and if asked to what is in it.
-    fn related<'a>(&'a self, path: &'a Path, with_children: bool) -> impl Iterator<Item = usize> {
+    fn related(&self, path: &'a Path, with_children: bool) -> impl Iterator<Item = usize> {
         let above = path.ancestors().take(2).filter_map(|path| self.last.get(path));
-        let below = with_children.then(|| self.last.range(path.to_owned()..)).into_iter().flatten();
+        let below = with_children.then(|| self.last.range(path..)).into_iter().flatten();
         let below = below.take_while(move |(child, _)| child.starts_with(path)).map(|(_, number)| number);
         let changes_something = move |number: &usize| {
             let scheduled = &self.changes[*number];

@@ -8,7 +8,6 @@ use super::journal::{Journal, Progress};
 use crate::error::{Error, Result};
 use crate::format::names::{self, FileName};
 use crate::store::Store;
-use crate::words::shell_path;
 
 /// A file, since a directory there would stop the broker.
 pub fn next(dir: &Path) -> PathBuf {
@@ -46,21 +45,27 @@ pub fn ensure_usable(path: &Path) -> Result<()> {
 /// A later run relied on what this one repaired, even where it wrote other files.
 pub fn ensure_newest(journal: &Journal) -> Result<()> {
     let own = journal.path.file_name().and_then(|name| number_of(name.to_str()?));
-    let Some((dir, own)) = journal.path.parent().zip(own).filter(|_| journal.progress == Progress::Applied) else {
+    let Some((dir, own)) = journal.path.parent().zip(own).filter(|_| journal.progress != Progress::Undone) else {
         return Ok(());
     };
     let directories = changed_directories(journal);
+    // The clean shutdown file speaks for every partition.
+    let restores_claim = journal.steps.iter().any(|step| step.path == Path::new(names::CLEAN_SHUTDOWN_FILE));
     let builds_on_it = |number: &u64| {
         Journal::open(&path_of(dir, *number)).is_ok_and(|later| {
-            later.progress != Progress::Undone && !changed_directories(&later).is_disjoint(&directories)
+            later.progress == Progress::Applied
+                && changed_directories(&later).iter().any(|changed| {
+                    directories.contains(changed)
+                        || (restores_claim && changed.parent().is_some_and(|dir| directories.contains(dir)))
+                })
         })
     };
     match numbers(dir).filter(|number| *number > own).filter(builds_on_it).max() {
         Some(later) => Err(Error::at(
             &journal.path,
             format!(
-                "a later run changed the same directories. Nothing was changed. First: kafsck undo {}",
-                shell_path(&path_of(dir, later))
+                "a later run changed the same directories. Nothing was changed. First: {}",
+                journal.undo_command(&path_of(dir, later))
             ),
         )),
         None => Ok(()),

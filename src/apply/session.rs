@@ -14,11 +14,12 @@ use super::survey::{State, Task};
 use super::writer::Writer;
 use super::{activity, mark, series};
 use crate::error::{At, Error, Result};
+use crate::plan::action::{Grade, Step};
 use crate::plan::gate::Approved;
 use crate::store::lock::OwnLocks;
 use crate::store::overlay::Overlay;
 use crate::store::{Store, or_here};
-use crate::words::shell_path;
+use crate::words::{self, shell_path};
 
 /// Holds the broker's lock on some log directories, for as long as it lives.
 pub struct Session<'a> {
@@ -51,16 +52,27 @@ impl Session<'_> {
 
     /// Journals a plan, and then makes its changes. Gives the journal, or `None` if no file had to change.
     pub fn apply(&self, plan: &Approved, journal: Option<&Path>) -> Result<Option<PathBuf>> {
-        self.make_edits(plan.overlay(), journal)
+        let describe = |step: &Step| {
+            let lost =
+                step.lost.as_ref().map_or(String::new(), |lost| format!(" Lost: {}.", words::offsets(&lost.offsets)));
+            format!("{}: {}{lost}", step.path.display(), step.description)
+        };
+        let losses = plan.steps().iter().filter(|step| step.grade != Grade::Safe || step.lost.is_some()).map(describe);
+        self.make_edits(plan.overlay(), losses.collect(), journal)
     }
 
-    pub(super) fn make_edits(&self, plan: &Overlay, journal: Option<&Path>) -> Result<Option<PathBuf>> {
+    pub(super) fn make_edits(
+        &self,
+        plan: &Overlay,
+        losses: Vec<String>,
+        journal: Option<&Path>,
+    ) -> Result<Option<PathBuf>> {
         let path = match journal {
             Some(path) if self.follows_interruption => series::first_free(path),
             Some(path) => path.to_owned(),
             None => series::next(self.dirs.first().map_or(Path::new(""), |dir| &dir.typed)),
         };
-        let Some((mut journal, tasks, economy)) = self.write_journal(plan, &path).map_err(unchanged)? else {
+        let Some((mut journal, tasks, economy)) = self.write_journal(plan, losses, &path).map_err(unchanged)? else {
             return Ok(None);
         };
         match run(self.writer, &mut journal, Direction::Apply, &tasks, economy) {
@@ -83,7 +95,12 @@ impl Session<'_> {
         self.dirs.iter().map(|dir| shell_path(or_here(&dir.typed))).collect::<Vec<_>>().join(" ")
     }
 
-    fn write_journal(&self, plan: &Overlay, path: &Path) -> Result<Option<(Journal, Vec<Task>, Economy)>> {
+    fn write_journal(
+        &self,
+        plan: &Overlay,
+        losses: Vec<String>,
+        path: &Path,
+    ) -> Result<Option<(Journal, Vec<Task>, Economy)>> {
         let steps = prepare::steps(&self.dirs, plan)?;
         if steps.is_empty() {
             return Ok(None);
@@ -101,7 +118,7 @@ impl Session<'_> {
             activity::record(&dir.real, steps.iter().map(|new| &new.step).filter(move |step| step.dir == number))
         };
         let recorded = self.dirs.iter().enumerate().map(record).collect();
-        let unnamed = Unnamed::write(self.writer, path, recorded, steps, plan)?;
+        let unnamed = Unnamed::write(self.writer, path, recorded, steps, plan, losses)?;
         let tasks: Vec<_> =
             unnamed.journal.steps.iter().map(|step| Task { step: step.clone(), state: State::NotBegun }).collect();
         let new = NewJournal { size_bytes: unnamed.size_bytes, is_written: unnamed.file.is_ok() };
@@ -123,7 +140,7 @@ pub(super) fn unchanged(error: Error) -> Error {
 }
 
 pub(super) fn interrupted(error: &Error, journal: &Journal) -> Error {
-    let undo = format!("kafsck undo {}", shell_path(&journal.path));
+    let undo = journal.undo_command(&journal.path);
     Error::new(format!(
         "{error}. The run is unfinished. Run the same command again to finish it, or `{undo}` to take it back"
     ))

@@ -30,7 +30,7 @@ pub struct Step {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
-    Write(FileChange),
+    Write(Box<FileChange>),
     Rename {
         #[serde(with = "path_text")]
         to: PathBuf,
@@ -105,6 +105,14 @@ pub enum Origin {
     Zeros,
 }
 
+impl Action {
+    /// The change and the file's new state, if it writes a file and does not remove it.
+    pub fn written(&self) -> Option<(&FileChange, &FileState)> {
+        let Self::Write(change) = self else { return None };
+        Some((change, change.after.as_ref()?))
+    }
+}
+
 impl Step {
     pub fn path_in(&self, dirs: &[PathBuf]) -> PathBuf {
         dirs[self.dir].join(&self.path)
@@ -129,7 +137,7 @@ impl Step {
     pub fn reversed(&self) -> Option<Self> {
         let mut path = self.path.clone();
         let action = match self.action.clone() {
-            Action::Write(change) => Action::Write(change.reversed()),
+            Action::Write(change) => Action::Write(Box::new(change.reversed())),
             Action::Rename { to, identity } => Action::Rename { to: std::mem::replace(&mut path, to), identity },
             Action::CreateDirectory(metadata) => Action::RemoveDirectory(metadata),
             Action::RemoveDirectory(metadata) => Action::CreateDirectory(metadata),

@@ -222,13 +222,13 @@ impl Survey<'_> {
         for step in steps {
             let path = step.path_in(&self.journal.dirs);
             let (edit, access) = match &step.action {
-                Action::Write(FileChange { after: None, .. }) => (Some(Edit::Remove(path.clone())), None),
-                Action::Write(change @ FileChange { after: Some(after), .. }) => {
+                action if let Some((change, after)) = action.written() => {
                     let old =
                         if change.before.is_some() { store.content(&path).at(&path)? } else { Content::default() };
                     let content = change.result(&old, &self.journal.path);
                     (Some(Edit::Write { path: path.clone(), content }), Some(after.metadata.access))
                 }
+                Action::Write(_) => (Some(Edit::Remove(path.clone())), None),
                 Action::Rename { to, .. } => {
                     (Some(Edit::Rename { from: path.clone(), to: self.journal.dirs[step.dir].join(to) }), None)
                 }

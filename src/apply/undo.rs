@@ -40,18 +40,13 @@ impl<'a> Undo<'a> {
         broker_is_stopped: bool,
     ) -> Result<Self> {
         let mut journal = Journal::open(journal)?;
-        series::ensure_newest(&journal)?;
         relocate::as_named(&mut journal, dirs)?;
+        series::ensure_newest(&journal)?;
         let mut session = Session::lock(journal.dirs.iter().map(PathBuf::as_path), [], broker_is_stopped)?;
         session.writer = writer;
         session.cover(&journal)?;
         let way_on = format!("`kafsck repair --apply {}` ends it", session.command_paths());
-        let own_name =
-            Store::default().canonical(&journal.path).ok().and_then(|path| Some(path.file_name()?.to_owned()));
-        let is_anothers = |dir: &&Path| {
-            !journal.progress.is_unfinished()
-                && mark::journal_named_in(dir).is_some_and(|named| named.file_name() != own_name.as_deref())
-        };
+        let is_anothers = |dir: &&Path| mark::journal_named_in(dir).is_some() && !mark::fits(dir, &journal);
         if let Some(dir) = journal.changed_dirs().find(is_anothers) {
             return Err(unchanged(Error::at(
                 dir,
@@ -62,14 +57,18 @@ impl<'a> Undo<'a> {
         if is_marked {
             remove_copies(session.writer, &journal)?;
         }
-        let remaining = survey::remaining(&journal, Direction::Undo, is_marked || journal.progress.is_unfinished());
+        let is_finished = matches!(journal.progress, Progress::Applied | Progress::Undone);
+        let remaining = survey::remaining(&journal, Direction::Undo, is_marked || !is_finished);
         let remaining = remaining.map_err(|obstacle| match obstacle {
             Obstacle::Unreadable(error) => unchanged(error),
             Obstacle::Changed(path) => {
                 let advice = if is_marked {
                     format!("The run cannot be undone any more: {way_on}")
+                } else if journal.progress == Progress::Abandoned {
+                    "The run was abandoned, and cannot be undone any more".to_owned()
                 } else {
-                    "Undo any later run first".to_owned()
+                    "If the broker has run since, the run cannot be undone. If kafsck has, undo that run first"
+                        .to_owned()
                 };
                 unchanged(Error::at(&path, format!("it has changed since the journal was written. {advice}")))
             }

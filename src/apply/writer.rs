@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use tempfile::TempPath;
 
+use super::neighbours;
 use super::step::{Metadata, TEMPORARY_SUFFIX};
 use crate::error::{Error, Result};
 use crate::format::Position;
 use crate::format::names::LOCK;
 use crate::store::content::Content;
 use crate::store::{Kind, Store, or_here};
-use crate::sys::stat::{Access, Stat};
+use crate::sys::stat::Stat;
 use crate::sys::{threads, write};
 
 /// A sync mostly waits, and a file system commits all that are waiting at once.
@@ -123,7 +124,7 @@ impl<'a> Writer<'a> {
     /// Syncs the directory of each path, once.
     pub fn sync_parents(self, paths: impl IntoIterator<Item = PathBuf>) -> Result<()> {
         let parents: BTreeSet<_> = paths.into_iter().filter_map(|path| path.parent().map(Path::to_owned)).collect();
-        Vec::from_iter(parents).par_iter().with_max_len(1).try_for_each(|parent| self.sync(parent))
+        Vec::from_iter(parents).par_iter().try_for_each(|parent| self.sync(parent))
     }
 
     /// Runs `work` with enough threads for `count` syncs.
@@ -165,12 +166,8 @@ impl FileWrite<'_> {
         self.writer.change(&self.path, || write::set_metadata(&self.file, *access, *modified, attributes.as_deref()))
     }
 
-    /// Gives one of kafsck's own files to the owner of its directory, if this user may.
-    pub fn give_to_directory_owner(&self, mode: u32) {
-        if let Ok(directory) = Stat::of(self.path.parent().unwrap_or(&self.path)) {
-            let uid = if crate::sys::user::is_root() { directory.access.uid } else { crate::sys::user::id() };
-            let _ = write::set_metadata(&self.file, Access { uid, mode, ..directory.access }, None, None);
-        }
+    pub fn give_to_broker(&self, mode: u32) {
+        neighbours::give_to_broker(&self.file, self.path.parent().unwrap_or(&self.path), |_| mode);
     }
 
     /// Through the descriptor that wrote, since only that one is sure to be told of a failure.

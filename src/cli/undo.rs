@@ -20,7 +20,7 @@ use crate::state::nodes;
 use crate::store::Store;
 use crate::store::overlay::Overlay;
 use crate::sys::{bus_error, threads};
-use crate::words::counted;
+use crate::words::{self, counted};
 
 /// Put back the bytes, names, owners, modes and times from before a recover or a repair
 #[derive(clap::Args)]
@@ -67,7 +67,16 @@ pub fn run(args: Args) -> Result<Status> {
     let verdict = verdict(&store, &paths, approved.overlay());
     print_after_change(note.as_deref(), |out| match args.format {
         Format::Text if restored == 0 => writeln!(out, "Every file is already as it was. Now: {}", inert(&verdict)),
-        Format::Text => writeln!(out, "UNDONE: {} put back. Now: {}", counted(restored, "file"), inert(&verdict)),
+        Format::Text => {
+            let dirs = words::some_of(paths.iter().map(|path| path.display()));
+            writeln!(
+                out,
+                "UNDONE: {} put back in {}. Now: {}",
+                counted(restored, "file"),
+                inert(&dirs),
+                inert(&verdict)
+            )
+        }
         Format::Json => render::json(
             out,
             &json!({"schema_version": SCHEMA_VERSION, "restored_files": restored, "verdict": verdict}),

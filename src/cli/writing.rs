@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::options::{Format, Paths, Reading, Stopped, Topics, look, say};
 use super::output::{Status, print_after_change};
 use super::progress;
-use crate::apply::interrupted::Ended;
+use crate::apply::interrupted::{Ended, Finished};
 use crate::apply::session::Session;
 use crate::check::report::Report;
 use crate::error::{Error, Result};
@@ -56,13 +56,14 @@ impl Writing {
         let store = reading.store();
         let mut session = self.apply.then(|| self.lock(&store)).transpose()?;
         let ended = session.as_mut().map(|session| session.end_interrupted_runs(self.journal.as_deref(), self.abandon));
-        let resumed = report_ends(ended.transpose()?.unwrap_or_default());
+        let (resumed, earlier_losses) = report_ends(ended.transpose()?.unwrap_or_default());
         let with_note = |note: &Option<String>, error: Error| match note {
             Some(note) => Error::new(format!("{error}. {note}")),
             None => error,
         };
-        let note =
-            resumed.as_deref().map(|journal| format!("The interrupted run was finished first. {}", way_back(journal)));
+        let note = resumed
+            .as_ref()
+            .map(|run| format!("The interrupted run was finished first. To take it back: {}", run.undo_command));
         let applied =
             self.plan_and_apply(store, session.as_ref(), options, plan).map_err(|error| with_note(&note, error))?;
 
@@ -73,7 +74,8 @@ impl Writing {
         let Applied { plan, journal, .. } = applied;
         let outcome = Outcome {
             plan: &plan,
-            resumed: resumed.as_deref(),
+            resumed: resumed.as_ref().map(|run| (run.journal.as_path(), run.undo_command.as_str())),
+            earlier_losses: &earlier_losses,
             applied: self.apply.then_some((journal, after.as_ref().unwrap_or(&plan.before))),
         };
         print_after_change(note.as_deref(), |out| match self.format {
@@ -138,18 +140,20 @@ struct Applied {
     journal: Option<PathBuf>,
 }
 
-/// Says what the report has no place for. Gives the journal of the last run that was finished.
-fn report_ends(ended: Vec<Ended>) -> Option<PathBuf> {
-    let mut finished = None;
+/// Says what the report has no place for. Gives the last run that was finished, and what the runs gave up.
+fn report_ends(ended: Vec<Ended>) -> (Option<Finished>, Vec<String>) {
+    let (mut finished, mut all_losses) = (None, Vec::new());
     for end in ended {
         match end {
-            Ended::Finished(journal) => {
-                if let Some(earlier) = finished.replace(journal) {
-                    say(&format!("an interrupted run was finished. {}", way_back(&earlier)));
+            Ended::Finished(run) => {
+                all_losses.extend(run.losses.clone());
+                if let Some(earlier) = finished.replace(run) {
+                    say(&format!("an interrupted run was finished. To take it back: {}", earlier.undo_command));
                 }
             }
             Ended::Undone(journal) => say(&format!("the interrupted undo of {} was finished", journal.display())),
-            Ended::Abandoned { changed, stranded } => {
+            Ended::Abandoned { changed, stranded, losses } => {
+                all_losses.extend(losses);
                 let cause =
                     changed.map_or(String::new(), |path| format!(", because {} has changed since", path.display()));
                 say(&format!(
@@ -164,7 +168,8 @@ fn report_ends(ended: Vec<Ended>) -> Option<PathBuf> {
             }
         }
     }
-    finished
+    all_losses.iter().for_each(|loss| say(&format!("the interrupted run's plan had this change: {loss}")));
+    (finished, all_losses)
 }
 
 /// What the user must learn even if the report is lost.

@@ -14,6 +14,8 @@ pub const PARTITION_METADATA: &str = "partition.metadata";
 pub const QUORUM_STATE: &str = "quorum-state";
 /// Written by kafsck: present in a log directory from a repair's first change to its last.
 pub const UNFINISHED_REPAIR: &str = "kafsck-unfinished";
+/// Also kafsck's: an empty directory, present while segments change. A broker exits at a directory that is no partition's.
+pub const DO_NOT_START: &str = "kafsck-unfinished-do-not-start";
 
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";

@@ -103,6 +103,20 @@ impl Action {
         }
     }
 
+    /// `apply` replaces no symbolic link, since it would cut the file that the link leads to off from the log.
+    pub(super) fn unless_linked(self, store: &Store) -> Result<Self, Reason> {
+        let edited = self.edits.iter().filter(|(_, edit)| !matches!(edit, Edit::Sync(_))).map(|(_, edit)| edit.path());
+        let link =
+            edited.chain(self.entries.iter().map(|(path, ..)| path.as_path())).find(|path| store.is_special(path));
+        match link {
+            Some(link) => Err(format!(
+                "{} is a symbolic link. Put the file itself in its place, and run this again.",
+                link.display()
+            )),
+            None => Ok(self),
+        }
+    }
+
     pub fn absorb(&mut self, other: Self) {
         self.steps.extend(other.steps);
         self.edits.extend(other.edits);

@@ -105,7 +105,7 @@ impl Planner<'_> {
             let is_last = round.is_empty();
             let (mut actions, mut must_restart) = (Vec::new(), false);
             for (owner, outcome) in round {
-                match outcome {
+                match outcome.and_then(|action| action.unless_linked(&draft.store)) {
                     Ok(action) if rounds < MOST_ROUNDS && !action.is_empty() => actions.push((owner, action)),
                     outcome => {
                         must_restart |= draft.owners.contains(&owner);

@@ -21,8 +21,10 @@ const MOST_CAUTIONS: usize = 5;
 
 pub struct Outcome<'a> {
     pub plan: &'a Plan,
-    /// The journal of an interrupted run that was finished first.
-    pub resumed: Option<&'a Path>,
+    /// The journal of an interrupted run that was finished first, and the command that undoes it.
+    pub resumed: Option<(&'a Path, &'a str)>,
+    /// What the plans of interrupted runs gave up. They never printed their own reports.
+    pub earlier_losses: &'a [String],
     /// With `--apply`: the journal, if anything changed, and the check that followed.
     pub applied: Option<(Option<PathBuf>, &'a Report)>,
 }
@@ -56,6 +58,10 @@ impl Outcome<'_> {
             String::new()
         } else {
             format!(" {} left untouched.", words::grouped(plan.skipped.len()))
+        };
+        let skipped = match self.earlier_losses {
+            [] => skipped,
+            losses => format!(" The interrupted run's plan could lose records: {}{skipped}", losses.join(" ")),
         };
         match (&self.applied, plan.approved.steps().is_empty()) {
             (Some((Some(_), after)), _) => format!("APPLIED: {changes}.{skipped} Now: {}", verdict::of(after)),
@@ -108,7 +114,10 @@ pub fn text(out: &mut dyn Write, outcome: &Outcome, look: Look) -> io::Result<()
         writeln!(out, "\nAfter the plan: {}", inert(&verdict::of(after)))?;
     }
     report::findings(out, &left, look)?;
-    for journal in outcome.resumed.into_iter().chain(outcome.journal()) {
+    if let Some((_, command)) = outcome.resumed {
+        writeln!(out, "\nTo take it back: {command}")?;
+    }
+    if let Some(journal) = outcome.journal() {
         writeln!(out, "\nTo take it back: kafsck undo {}", shell_path(journal))?;
     }
     Ok(())
@@ -138,7 +147,10 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         .map(|change| serde_json::json!({"path": change.path.to_string_lossy(), "size_bytes": change.size_bytes}));
     let plan = JsonPlan {
         applied: outcome.journal().is_some(),
-        journal: outcome.journal().or(outcome.resumed).map(|path| path.to_string_lossy().into_owned()),
+        journal: outcome
+            .journal()
+            .or(outcome.resumed.map(|(journal, _)| journal))
+            .map(|path| path.to_string_lossy().into_owned()),
         actions: plan.approved.steps(),
         untouched: &plan.skipped,
         files: files.collect(),

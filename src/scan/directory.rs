@@ -1,9 +1,8 @@
 //! The files at the top of one log directory.
 
-use std::path::PathBuf;
-
 use super::metadata_snapshot::{self, SnapshotFault};
 use super::stored::{Owners, Stored};
+use super::unfinished::NamedJournal;
 use crate::format::checkpoint::{self, Checkpoint, Offsets};
 use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, CheckpointKind, PartitionDirName};
@@ -12,7 +11,6 @@ use crate::scan::discover::LogDir;
 use crate::store::Store;
 use crate::store::lock::LockState;
 use crate::store::source::Access;
-use crate::sys::os_string;
 
 #[derive(Clone, Debug)]
 pub struct LogDirScan {
@@ -32,17 +30,6 @@ pub struct LogDirScan {
     pub owners: Owners,
 }
 
-#[derive(Clone, Debug)]
-pub struct NamedJournal {
-    pub path: PathBuf,
-    pub exists: bool,
-}
-
-/// The path in `kafsck-unfinished`. `None` if the disk had no space for it, or a power cut has left zeros.
-pub fn journal_named_by(mark: &[u8]) -> Option<PathBuf> {
-    Some(PathBuf::from(os_string(mark))).filter(|path| path.is_absolute() && !mark.contains(&0))
-}
-
 impl LogDirScan {
     pub fn read(store: &Store, dir: &LogDir) -> Self {
         let mut owners = Owners::default();
@@ -52,8 +39,7 @@ impl LogDirScan {
         });
         // A broker starts without the right to read these.
         let mut unnoted = Owners::default();
-        let journal =
-            |mark: &[u8]| journal_named_by(mark).map(|path| NamedJournal { exists: store.is_file(&path), path });
+        let journal = |text: &[u8]| NamedJournal::parse(store, text);
         owners.note(&path(names::META_PROPERTIES), store.access(&path(names::META_PROPERTIES)));
         let lock = store.lock_state(&dir.path);
         Self {

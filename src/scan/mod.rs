@@ -24,4 +24,5 @@ pub mod stored;
 pub mod summary;
 #[cfg(test)]
 mod tests;
+pub mod unfinished;
 pub mod walker;

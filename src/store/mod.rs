@@ -138,12 +138,12 @@ impl Store {
 
     /// Whether it is a symbolic link, or a file with a second hard link.
     pub fn is_link(&self, path: &Path) -> bool {
-        let on_disk = match self.overlay.locate(path) {
-            Location::Disk(path) => Stat::of_name(&path).ok().flatten(),
-            Location::Planned(item) => item.origin.as_ref().and_then(|origin| Stat::of_name(origin).ok()?),
-            Location::Absent => None,
-        };
-        on_disk.is_some_and(|stat| stat.kind == Kind::Other || (stat.kind == Kind::File && stat.links > 1))
+        self.on_disk(path).is_some_and(|stat| stat.kind == Kind::Other || (stat.kind == Kind::File && stat.links > 1))
+    }
+
+    /// Whether it is a symbolic link, a pipe or a device.
+    pub fn is_special(&self, path: &Path) -> bool {
+        self.on_disk(path).is_some_and(|stat| stat.kind == Kind::Other)
     }
 
     /// `None` if it cannot be read, and for what a plan creates, which takes after the files beside it.
@@ -169,6 +169,14 @@ impl Store {
     /// Whether another process, such as a broker, has locked a log directory.
     pub fn lock_state(&self, log_dir: &Path) -> LockState {
         self.own_locks.state_of(log_dir)
+    }
+
+    fn on_disk(&self, path: &Path) -> Option<Stat> {
+        match self.overlay.locate(path) {
+            Location::Disk(path) => Stat::of_name(&path).ok()?,
+            Location::Planned(item) => Stat::of_name(item.origin.as_ref()?).ok()?,
+            Location::Absent => None,
+        }
     }
 
     fn open_on_disk(&self, path: &Path) -> io::Result<Source> {

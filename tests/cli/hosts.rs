@@ -101,6 +101,9 @@ fn a_partition_outside_its_log_directory_is_not_changed_while_a_segment_is_open(
     symlink("../other-disk/orders-2", node.path("d2/orders-2")).unwrap();
     let segment = node.open(SEGMENT);
     assert!(node.run("repair --apply other-disk/orders-2").exits(2).stderr.contains("has it open for writing"));
+    // A copy of the log directory keeps the link.
+    tool(&node, &["cp", "-a", "d2", "copy"]);
+    assert!(node.run("repair --apply copy").exits(2).stderr.contains("has it open for writing"));
     drop(segment);
     let script =
         "mkdir -p view/orders-2; mount --bind other-disk/orders-2 view/orders-2; ! $K repair --apply view/orders-2";
@@ -315,4 +318,25 @@ fn owners_are_not_corrected_where_the_start_would_then_discard_records() {
     let said = node.run_unprivileged("repair --apply --only file-not-writable d1 d2").exits(1).stdout;
     assert!(said.contains("the next start would discard"), "{said}");
     node.run_unprivileged("repair --apply d1 d2").exits(0);
+}
+
+#[test]
+fn the_journal_belongs_to_the_owner_of_the_files_where_root_owns_the_directory() {
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("skipped: this needs root");
+    }
+    let node = damaged();
+    tool(&node, &["chown", "-R", "1000:1000", "."]);
+    tool(&node, &["chown", "0", "d1", "d2"]);
+    node.run("repair --apply d1 d2").exits(0);
+    assert_eq!(node.path("d1/kafsck-1.journal").metadata().unwrap().uid(), 1000);
+}
+
+#[test]
+fn a_segment_that_is_a_link_is_left_untouched_and_the_rest_is_repaired() {
+    let node = damaged();
+    fs::rename(node.path(SEGMENT), node.outside("segment")).unwrap();
+    symlink(node.outside("segment"), node.path(SEGMENT)).unwrap();
+    assert!(node.run("repair d1 d2").stdout.contains("353.log is a symbolic link"));
+    assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("1 left untouched"));
 }

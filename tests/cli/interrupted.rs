@@ -20,7 +20,9 @@ fn interrupted(journal: &str) -> Scratch {
 
 fn set_unfinished(node: &Scratch, journal: &str) {
     node.overwrite(journal, 20, b"todo");
-    node.write(MARK, node.path(journal).canonicalize().unwrap().to_str().unwrap());
+    let id = u32::from_be_bytes(node.read(journal)[44..48].try_into().unwrap());
+    let place = if journal.starts_with("d1/") { "in" } else { "out" };
+    node.write(MARK, format!("{id:08x} {place} {}", node.path(journal).canonicalize().unwrap().display()));
 }
 
 #[track_caller]
@@ -60,8 +62,8 @@ fn a_copy_is_finished_without_reaching_into_the_original() {
 fn directories_are_recognised_under_other_names() {
     let node = interrupted("d1/kafsck-1.journal");
     [("d1", "b"), ("d2", "a")].iter().for_each(|(from, to)| fs::rename(node.path(from), node.path(to)).unwrap());
-    assert!(node.run("repair --apply a b").exits(0).stdout.contains("kafsck undo b/kafsck-1.journal"));
-    node.run("undo b/kafsck-1.journal a b").exits(0);
+    let said = node.run("repair --apply a b").exits(0).stdout;
+    node.run(said.split_once("To take it back: kafsck ").unwrap().1.trim_end()).exits(0);
     assert_eq!(node.run("check a b").status, 1);
 }
 
@@ -94,7 +96,8 @@ fn an_interrupted_version_1_run_is_finished() {
     node.edit(SEGMENT, |log| log.extend([0; 4096]));
     node.write("d2/.kafka_cleanshutdown.kafsck.tmp", "");
     fs::copy(fixture_path("version-1.journal"), node.path("journal")).unwrap();
-    set_unfinished(&node, "journal");
+    node.overwrite("journal", 20, b"todo");
+    node.write(MARK, node.path("journal").to_str().unwrap());
     let ran = node.run("repair --apply d1 d2");
     if !rustix::process::geteuid().is_root() {
         return assert!(ran.stderr.contains("belongs to user 0"));
@@ -124,4 +127,58 @@ fn the_first_command_that_check_names_ends_the_run() {
         node.run(commands[0].strip_prefix("kafsck ").unwrap()).exits(0);
         assert_repaired(&node, "moved/");
     }
+}
+
+#[test]
+fn the_run_that_finishes_a_lossy_one_states_the_loss() {
+    let node = cases::named("rolled-zero-hole").damaged();
+    node.run("repair --apply --allow-data-loss --journal journal d1 d2").exits(0);
+    set_unfinished(&node, "journal");
+    fs::create_dir(node.path("d2/kafsck-unfinished-do-not-start")).unwrap();
+    let report = node.json("check d1 d2");
+    assert!(report["forecast"]["outcome"] == "fails" && brief(&report) == [format!("repair-unfinished {MARK}")]);
+    let verdict = node.json("repair --apply d1 d2")["verdict"].as_str().unwrap().to_owned();
+    assert!(
+        verdict.starts_with("FINISHED") && verdict.contains("Lost: offsets ") && verdict.contains("Now: OK"),
+        "{verdict}"
+    );
+}
+
+#[test]
+fn another_runs_journal_of_the_same_name_is_not_taken() {
+    let node = interrupted("kafsck-1.journal");
+    fs::copy(fixture_path("version-2.journal"), node.path("d1/kafsck-1.journal")).unwrap();
+    node.remove("kafsck-1.journal");
+    assert!(!node.run("check d1 d2").stdout.contains("kafsck undo"));
+    assert!(node.run("undo d1/kafsck-1.journal d1 d2").exits(2).stderr.contains("another run was interrupted"));
+    assert!(node.run("repair --apply d1 d2").exits(2).stderr.contains("not found"));
+    node.write(MARK, "");
+    assert!(node.run("repair --apply d1 d2").exits(2).stderr.contains("not found"));
+}
+
+#[test]
+fn an_abandoned_journal_says_so() {
+    let node = interrupted("d1/kafsck-1.journal");
+    node.remove("d2/.kafka_cleanshutdown");
+    node.run("repair --apply --journal journal d1 d2").exits(0);
+    assert!(node.run("undo d1/kafsck-1.journal").exits(2).stderr.contains("was abandoned"));
+}
+
+#[test]
+fn a_journal_in_any_directory_of_a_copy_does_not_reach_into_the_original() {
+    let node = cases::named("rolled-body-flip").damaged();
+    node.run("repair --apply --journal d2/journal d1 d2").exits(0);
+    copy(&node, "copy");
+    assert!(node.run("undo copy/d2/journal").exits(2).stderr.contains("Name the directories"));
+}
+
+#[test]
+fn a_run_that_left_no_mark_is_not_taken_up() {
+    let node = cases::named("rolled-zero-hole").damaged();
+    let before = node.read(SEGMENT);
+    node.run("repair --apply --allow-data-loss --journal journal d1 d2").exits(0);
+    node.run("undo journal").exits(0);
+    node.overwrite("journal", 20, b"todo");
+    node.run("repair --apply --journal journal d1 d2").exits(1);
+    assert!(node.read(SEGMENT) == before);
 }

@@ -44,6 +44,15 @@ fn runs_are_undone_newest_first() {
 }
 
 #[test]
+fn a_clean_shutdown_file_is_not_restored_under_a_later_run() {
+    let node = cases::named("rolled-zero-hole").damaged();
+    node.run("repair --apply --allow-data-loss d1 d2").exits(0);
+    node.remove(&node.list("d2/payments-0", ".index")[0]);
+    node.run("repair --apply d1 d2").exits(0);
+    assert_refused(&node, "d1/kafsck-1.journal", "First: kafsck undo d1/kafsck-2.journal");
+}
+
+#[test]
 fn a_damaged_journal_is_refused() {
     let (node, journal) = salvaged();
     let whole = fs::read(&journal).unwrap();
@@ -147,7 +156,7 @@ fn it_prints_the_verdict_for_the_next_start() {
     node.remove("d1/orders-0/partition.metadata");
     node.run("repair --apply d1 d2").exits(0);
     let said = node.run("undo d1/kafsck-1.journal").exits(0).stdout;
-    assert!(said.starts_with("UNDONE: 1 file put back. Now: DO NOT START THIS BROKER"), "{said}");
+    assert!(said.starts_with("UNDONE: 1 file put back in ") && said.contains("d2. Now: DO NOT START THIS"), "{said}");
 }
 
 /// The killed recording is the clean one after a restart and more writes.

@@ -49,6 +49,7 @@ impl<'a> Unnamed<'a> {
         dirs: Vec<RecordedDir>,
         new_steps: Vec<NewStep>,
         plan: &Overlay,
+        losses: Vec<String>,
     ) -> Result<Self> {
         let directory = path.parent().unwrap_or(path);
         let home = Store::default().canonical(directory).at(directory)?;
@@ -58,7 +59,7 @@ impl<'a> Unnamed<'a> {
         let steps = new_steps.into_iter().map(|step| payload.store_step(step)).collect::<Result<_>>()?;
         payload.flush()?;
         let is_in_log_dir = dirs.iter().any(|dir| dir.path == home);
-        let manifest = Manifest { lies_in_first_dir: dirs[0].path == home, dirs, steps };
+        let manifest = Manifest { lies_in_log_dir: is_in_log_dir, losses, dirs, steps };
         let json = serde_json::to_vec(&manifest).map_err(Error::new)?;
         let header = Header {
             version: VERSION,
@@ -74,7 +75,7 @@ impl<'a> Unnamed<'a> {
             file.write_at(&header.encode(), 0)?;
             if is_in_log_dir {
                 // It holds records, so it stays private, but it belongs to whoever owns them.
-                file.give_to_directory_owner(0o600);
+                file.give_to_broker(0o600);
             }
             file.sync()
         })?;

@@ -19,6 +19,7 @@ pub enum Progress {
     Applied,
     Undoing,
     Undone,
+    Abandoned,
 }
 
 pub struct Header {
@@ -41,6 +42,7 @@ impl Progress {
             Self::Applied => b"done",
             Self::Undoing => b"back",
             Self::Undone => b"gone",
+            Self::Abandoned => b"left",
         }
     }
 }
@@ -58,10 +60,11 @@ impl Header {
             )));
         }
         let word = reader.array::<4>()?;
-        let progress = [Progress::Applying, Progress::Applied, Progress::Undoing, Progress::Undone]
-            .into_iter()
-            .find(|progress| *progress.word() == word)
-            .ok_or_else(|| damaged("its progress is unknown"))?;
+        let progress =
+            [Progress::Applying, Progress::Applied, Progress::Undoing, Progress::Undone, Progress::Abandoned]
+                .into_iter()
+                .find(|progress| *progress.word() == word)
+                .ok_or_else(|| damaged("its progress is unknown"))?;
         let (position, manifest_bytes) = (reader.i64()?, reader.i64()? as u64);
         if position < HEADER_BYTES as i64 || manifest_bytes > MANIFEST_LIMIT_BYTES {
             return Err(damaged("its size is not what its header says"));

@@ -17,7 +17,10 @@ const FILE_LIMIT_BYTES: u64 = 1 << 40;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub dirs: Vec<RecordedDir>,
-    pub lies_in_first_dir: bool,
+    pub lies_in_log_dir: bool,
+    /// A sentence for each change that gives records up. A run that is interrupted never prints its own report.
+    #[serde(default)]
+    pub losses: Vec<String>,
     pub steps: Vec<Step>,
 }
 
@@ -66,9 +69,10 @@ pub fn outside() -> Malformed {
 pub fn is_allowed(step: &Step) -> bool {
     let is_lock = step.path == Path::new(names::LOCK);
     let (modes, names_are_fine) = match &step.action {
-        Action::Write(FileChange { before, after, .. }) => {
-            (before.iter().chain(after).map(|file| file.metadata.access.mode).max(), is_kafkas_file(&step.path))
-        }
+        Action::Write(change) => (
+            change.before.iter().chain(&change.after).map(|file| file.metadata.access.mode).max(),
+            is_kafkas_file(&step.path),
+        ),
         Action::Rename { identity: Identity::File { .. }, .. } => (None, step.names().all(is_kafkas_file)),
         Action::Rename { .. } => (None, step.names().all(is_kafkas_directory)),
         Action::CreateDirectory(metadata) | Action::RemoveDirectory(metadata) => {

@@ -18,6 +18,7 @@ use crate::store::source::Source;
 use crate::store::window::Window;
 use crate::sys::attributes;
 use crate::sys::stat::Stat;
+use crate::words::shell_path;
 pub use header::Progress;
 use header::{Header, damaged};
 use manifest::{Manifest, RecordedDir};
@@ -37,8 +38,14 @@ pub struct Journal {
     pub recorded: Vec<RecordedDir>,
     /// Where they are now.
     pub dirs: Vec<PathBuf>,
-    /// The journal was written into the first of them.
-    pub lies_in_first_dir: bool,
+    /// The journal was written into one of them.
+    pub lies_in_log_dir: bool,
+    /// They are not where they were, so a command must name them.
+    pub is_relocated: bool,
+    /// The CRC of its manifest.
+    pub id: u32,
+    /// A sentence for each change that gives records up.
+    pub losses: Vec<String>,
     /// Follows a file's name to give that of its new copy.
     copy_suffix: String,
 }
@@ -91,6 +98,12 @@ impl Journal {
         path.into()
     }
 
+    /// The command that undoes the journal at `path` in this journal's directories.
+    pub fn undo_command(&self, path: &Path) -> String {
+        let dirs = self.dirs.iter().filter(|_| self.is_relocated).map(PathBuf::as_path);
+        format!("kafsck undo {}", [path].into_iter().chain(dirs).map(shell_path).collect::<Vec<_>>().join(" "))
+    }
+
     /// Rewrites the progress in the header, and syncs it.
     pub fn record(&mut self, writer: Writer, progress: Progress) -> Result<()> {
         let path = Store::default().canonical(&self.path).at(&self.path)?;
@@ -114,7 +127,10 @@ impl Journal {
             steps: manifest.steps,
             dirs: manifest.dirs.iter().map(|dir| dir.path.clone()).collect(),
             recorded: manifest.dirs,
-            lies_in_first_dir: manifest.lies_in_first_dir,
+            lies_in_log_dir: manifest.lies_in_log_dir,
+            is_relocated: false,
+            id: header.manifest_crc32c,
+            losses: manifest.losses,
             copy_suffix: tag + TEMPORARY_SUFFIX,
         }
     }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::header::damaged;
 use super::manifest::{Manifest, RecordedDir, outside};
+use crate::apply::method::is_segment;
 use crate::apply::step::{Action, Extent, FileChange, FileState, Identity, Metadata, Splice, Step, path_text};
 use crate::format::Malformed;
 use crate::sys::stat::{Access, FileTime};
@@ -43,8 +44,13 @@ pub fn parse(json: &[u8]) -> Result<Manifest, Malformed> {
     let old: OldManifest = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
     let mut steps = old.steps.into_iter().map(convert).collect::<Result<Vec<_>, _>>()?;
     steps.sort_by_key(|step| step.phase);
+    let changed = steps.iter().filter(|step| matches!(step.action, Action::Write(_)) && is_segment(&step.path));
+    let unknown = |step: &Step| {
+        format!("{}: release 0.1 did not record whether this change removes records.", step.path.display())
+    };
+    let losses = changed.map(unknown).collect();
     let dirs = old.dirs.into_iter().map(|Name(path)| RecordedDir { path, id: None, unchanged: None }).collect();
-    Ok(Manifest { dirs, lies_in_first_dir: old.lies_in_first_dir, steps })
+    Ok(Manifest { dirs, lies_in_log_dir: old.lies_in_first_dir, losses, steps })
 }
 
 /// A step with two names was a rename.
@@ -61,9 +67,12 @@ fn convert(old: OldStep) -> Result<Step, Malformed> {
             to: directory.join(after.name),
             identity: Identity::File { size_bytes: before.size_bytes, crc32c: kept_crc32c },
         },
-        (before, after) => {
-            Action::Write(FileChange { before: before.map(state), after: after.map(state), kept_crc32c, splices })
-        }
+        (before, after) => Action::Write(Box::new(FileChange {
+            before: before.map(state),
+            after: after.map(state),
+            kept_crc32c,
+            splices,
+        })),
     };
     Ok(Step { phase: phase.into(), dir, path, action })
 }

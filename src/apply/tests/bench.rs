@@ -159,7 +159,9 @@ impl Bench {
     pub fn apply(&self, hook: Hook) -> Result<()> {
         let (mut session, journal) = (self.session(hook), self.keeps_journal_outside.then(|| self.journal()));
         session.end_interrupted_runs(journal.as_deref(), false)?;
-        session.make_edits(&self.plan(&Store::default().with_locks(session.locks())), journal.as_deref()).map(drop)
+        session
+            .make_edits(&self.plan(&Store::default().with_locks(session.locks())), Vec::new(), journal.as_deref())
+            .map(drop)
     }
 
     pub fn undo(&self, hook: Hook) -> Result<()> {

@@ -78,6 +78,10 @@ impl Disk {
                     (Inode { bytes: Some(bytes), ..written.clone() }, Entries::new())
                 }
                 (_, Some(written), _) => written.clone(),
+                // Its name was synced, it never was, and it is gone by now.
+                (None, None, _) if self.open[&number].metadata().unwrap().is_dir() => {
+                    (Inode { bytes: None, mode: 0o40700, modified: SystemTime::UNIX_EPOCH }, Entries::new())
+                }
                 (None, None, _) => (
                     Inode { bytes: Some(Vec::new()), mode: 0o100600, modified: SystemTime::UNIX_EPOCH },
                     Entries::new(),

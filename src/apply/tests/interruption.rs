@@ -13,7 +13,7 @@ use super::bench::{Bench, no_mishap};
 use super::disk::{Disk, Tree, lay_out};
 use crate::apply::writer::{Hook, Operation};
 use crate::error::Result;
-use crate::format::names::UNFINISHED_REPAIR;
+use crate::format::names::{DO_NOT_START, UNFINISHED_REPAIR};
 
 /// The usual test runs one case in this many.
 const SAMPLE: u64 = 64;
@@ -151,6 +151,13 @@ fn matrix(new: fn() -> Bench, one_in: u64) {
         lay_out(bench.root(), &start);
         each_case(&mut bench, Bench::apply, one_in, |bench, synced, way, case| {
             let is_noticed = bench.path(UNFINISHED_REPAIR).exists();
+            let segments = |mut tree: Tree| {
+                tree.retain(|path, _| path.extension().is_some_and(|extension| extension == "log"));
+                tree
+            };
+            let is_untouched_or_done =
+                [&before, &after].iter().any(|end| segments(bench.data()) == segments((*end).clone()));
+            assert!(is_untouched_or_done || bench.path(DO_NOT_START).is_dir(), "{case}: a broker could start");
             assert!(
                 is_noticed || bench.data() == before || bench.data_without_clock() == after,
                 "{case}: a check would not know"

@@ -78,7 +78,7 @@ fn a_file_or_a_source_that_changes_after_the_plan_stops_the_run() {
         store.plan(Stage::Logs, Edit::Write { path: bench.path(FIRST), content }).unwrap();
         bench.edit(changed, |log| log[5500] ^= 1);
         let before = bench.data();
-        let error = session.make_edits(store.planned(), Some(&bench.journal())).unwrap_err().to_string();
+        let error = session.make_edits(store.planned(), Vec::new(), Some(&bench.journal())).unwrap_err().to_string();
         assert!(error.contains(&format!("{changed}: it has changed since the plan")), "{error}");
         assert!(bench.data() == before && fs::read_dir(bench.root()).unwrap().count() == 1);
     }

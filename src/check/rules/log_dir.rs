@@ -36,6 +36,8 @@ fn foreign_directories(context: &mut NodeContext, log_dir: &LogDirFacts) {
         let path = log_dir.path().join(&entry.name);
         let cause = match entry.name.to_str() {
             _ if context.forecast.effect_of(&path).is_none() => continue,
+            // The rule for an unfinished run explains it.
+            Some(names::DO_NOT_START) => continue,
             Some("lost+found") => " The log directory is the root of a filesystem.",
             Some(".git" | ".idea" | ".vscode" | "__MACOSX") => " An editor, an archiver or git put it here.",
             _ if entry.is_link => " It is a link to a directory.",

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::context::Shared;
-use super::segment_files::{sync_from, write_indexes};
+use super::segment_files::{sync_from, write_or_sync};
 use super::{indexes, log, lost_tail, producer_snapshot};
 use crate::facts::loss::TailSign;
 use crate::facts::partition::PartitionFacts;
@@ -76,7 +76,10 @@ fn rebuild_indexes(
         let base_offset = segment.files.base_offset;
         let txn_fault = facts.scan.producer_state.txn_index_faults.get(&base_offset);
         match &segment.rebuilt {
-            Some(rebuilt) => write_indexes(action, facts, segment, rebuilt.clone()),
+            Some(rebuilt) => {
+                write_or_sync(action, store, facts.path_of(segment, Part::OffsetIndex), &rebuilt.offset_index);
+                write_or_sync(action, store, facts.path_of(segment, Part::TimeIndex), &rebuilt.time_index);
+            }
             // The broker would have recovered the segment for its `.txnindex`, and so rebuilt the others too.
             None if faulty.contains(&base_offset) || (outcome.is_recovered && txn_fault.is_some()) => {
                 action.edits.extend(indexes::rebuild(store, facts, base_offset)?.edits)

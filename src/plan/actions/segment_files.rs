@@ -1,6 +1,7 @@
 //! Edits to a segment's files, which several actions share.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use crate::facts::partition::PartitionFacts;
 use crate::format::index::{Builder, Rebuilt};
@@ -32,6 +33,17 @@ pub fn indexes_for(store: &Store, facts: &PartitionFacts, base_offset: Offset, l
 pub fn write_indexes(action: &mut Action, facts: &PartitionFacts, segment: &Segment, rebuilt: Rebuilt) {
     action.write(facts.path_of(segment, Part::OffsetIndex), rebuilt.offset_index);
     action.write(facts.path_of(segment, Part::TimeIndex), rebuilt.time_index);
+}
+
+/// Most of the indexes that a recovery rebuilds come out as they were, and a plan with thousands of them should not
+/// carry each as a change.
+pub fn write_or_sync(action: &mut Action, store: &Store, path: PathBuf, bytes: &[u8]) {
+    let stored = store.open(&path).ok().filter(|file| file.size_bytes() == bytes.len() as u64);
+    if stored.is_some_and(|file| file.read_whole().is_ok_and(|stored| stored == bytes)) {
+        action.add(Stage::Logs, Edit::Sync(path));
+    } else {
+        action.write(path, bytes.to_vec());
+    }
 }
 
 /// Replaces ranges of a `.log`. The old indexes would send readers to the wrong batches.
