@@ -37,6 +37,10 @@ impl Error {
         self.cause == Some(io::ErrorKind::BrokenPipe)
     }
 
+    pub(crate) fn is_denied(&self) -> bool {
+        matches!(self.cause, Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem))
+    }
+
     pub(crate) fn is_out_of_space(&self) -> bool {
         matches!(self.cause, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
     }

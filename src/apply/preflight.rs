@@ -144,7 +144,8 @@ impl Target<'_> {
             let is_behind_link =
                 Stat::of_name(&self.directory).at(&self.directory)?.is_some_and(|own| own.kind == Kind::Other);
             if is_behind_link || self.file.is_some_and(|file| file.kind == Kind::Other || is_linked(file)) {
-                return refuse("its owner and mode are not changed through a symbolic or hard link".to_owned());
+                return refuse("its owner and mode are not changed through a symbolic or hard link. Remove the other link, or put a \
+                     copy of the file in its place".to_owned());
             }
             return Ok(());
         }

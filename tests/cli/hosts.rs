@@ -62,9 +62,13 @@ fn a_full_disk_is_refused_before_the_first_write_or_the_run_finishes() {
         said.contains("free, and needs") && said.contains("--journal FILE") && said.contains("Nothing was"),
         "{said}"
     );
+    // The clean shutdown file is emptied and written again, and the block that this frees may not come back.
     for free_kib in [0, 4, 8, 12, 16] {
         let said = on_a_small_disk(&node, &format!("fill {free_kib}"), outside).unwrap();
-        assert!(said == "finished\n" || (free_kib == 0 && said.contains("free, and needs")), "{free_kib}: {said}");
+        assert!(
+            if free_kib == 0 { said.contains("free, and needs") } else { said == "finished\n" },
+            "{free_kib}: {said}"
+        );
         let squeeze = format!("$K {outside} >/dev/null; fill {free_kib}");
         let said = on_a_small_disk(&node, &squeeze, "undo ../journal").unwrap();
         assert!(said == "finished\n" || (free_kib < 8 && said.contains("free, and needs")), "{free_kib}: {said}");

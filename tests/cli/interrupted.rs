@@ -182,3 +182,24 @@ fn a_run_that_left_no_mark_is_not_taken_up() {
     node.run("repair --apply --journal journal d1 d2").exits(1);
     assert!(node.read(SEGMENT) == before);
 }
+
+#[test]
+fn directories_of_one_name_and_without_ids_are_told_apart() {
+    let node = cases::named("rolled-body-flip").damaged();
+    node.edit("d1/recovery-point-offset-checkpoint", |file| file.extend(b"garbage\n"));
+    for dir in ["d1", "d2"] {
+        node.edit(&format!("{dir}/meta.properties"), |file| {
+            *file = String::from_utf8_lossy(file).replace("directory.id", "#").into_bytes()
+        });
+        fs::rename(node.path(dir), node.path("kafka")).unwrap();
+        fs::create_dir(node.path(dir)).unwrap();
+        fs::rename(node.path("kafka"), node.path(dir).join("kafka")).unwrap();
+    }
+    node.run("repair --apply --journal journal d1/kafka,d2/kafka");
+    node.overwrite("journal", 20, b"todo");
+    for (from, to) in [("d1", "b"), ("d2", "a")] {
+        fs::rename(node.path(from), node.path(to)).unwrap();
+        node.write(&format!("{to}/kafka/kafsck-unfinished"), "");
+    }
+    assert!(node.run("repair --apply --journal journal a/kafka,b/kafka").stdout.starts_with("FINISHED"));
+}

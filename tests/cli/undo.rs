@@ -177,3 +177,24 @@ fn after_the_broker_has_run_only_a_harmless_undo_needs_no_consent() {
         assert!(!later.path(path).exists());
     }
 }
+
+#[test]
+fn a_version_1_journal_that_was_copied_after_the_broker_ran_goes_through_the_gate() {
+    let (node, day) = (Scratch::of(ARCHIVE, "clean"), std::time::Duration::from_secs(86_400));
+    let stopped = node.path("d2/.kafka_cleanshutdown").metadata().unwrap().modified().unwrap();
+    node.write("d2/.kafka_cleanshutdown", "");
+    fs::copy(fixture_path("version-1.journal"), node.path("journal")).unwrap();
+    for (path, days) in [("d2/.kafka_cleanshutdown", 1), ("d2/replication-offset-checkpoint", 2), ("journal", 3)] {
+        node.open(path).set_modified(stopped + day * days).unwrap();
+    }
+    assert_refused(&node, "journal d1 d2", "replication-offset-checkpoint: it has changed since the run");
+}
+
+#[test]
+fn a_journal_that_cannot_be_written_gets_advice() {
+    let (node, journal) = (cases::named("rolled-body-flip").damaged(), "journal");
+    node.run_unprivileged("repair --apply --journal journal d1 d2").exits(0);
+    node.set_mode(journal, 0o400);
+    let said = node.run_unprivileged(&format!("undo {journal}")).exits(2).stderr;
+    assert!(said.contains("Nothing was changed") && said.contains("give a copy"), "{said}");
+}

@@ -63,7 +63,7 @@ impl Direction {
 impl Journal {
     /// Verifies both checksums, and that every step stays within the journal's directories.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::read(path, &Store::default().open(path).at(path)?)
+        Self::read(path, &Store::default().open(path).map_err(|cause| with_advice(Error::io(path, cause)))?)
     }
 
     pub fn read(path: &Path, source: &Source) -> Result<Self> {
@@ -107,7 +107,7 @@ impl Journal {
     /// Rewrites the progress in the header, and syncs it.
     pub fn record(&mut self, writer: Writer, progress: Progress) -> Result<()> {
         let path = Store::default().canonical(&self.path).at(&self.path)?;
-        let file = match writer.open(&path)? {
+        let file = match writer.open(&path).map_err(with_advice)? {
             Some(file) => file,
             None => {
                 detach(writer, &path)?;
@@ -134,6 +134,13 @@ impl Journal {
             copy_suffix: tag + TEMPORARY_SUFFIX,
         }
     }
+}
+
+fn with_advice(error: Error) -> Error {
+    if !error.is_denied() {
+        return error;
+    }
+    Error::new(format!("{error}. Run as the journal's owner, or give a copy of it that can be written"))
 }
 
 /// Replaces a journal by a copy, so that a backup with a hard link to it does not change.
