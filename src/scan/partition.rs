@@ -116,6 +116,8 @@ impl PartitionScan {
         let (mut segments, met): (Vec<_>, Vec<_>) =
             partition_dir.segments.par_iter().enumerate().skip(first).with_max_len(1).map(scan).unzip();
         met.into_iter().for_each(|met| owners.absorb(met));
+        // A plan keeps two scans of each of many thousand partitions.
+        segments.shrink_to_fit();
 
         let log_start_offset = options
             .log_start_offset
