@@ -261,11 +261,17 @@ impl Evidence<'_> {
             let was_rolled_at = |offset: Offset| {
                 offset > segment.files.base_offset && partition_dir.producer_snapshots.binary_search(&offset).is_ok()
             };
+            // The cleaner keeps a marker for as long as its transaction has records.
+            let state = &self.scan.producer_state;
+            let next_snapshot = state.snapshots.get(state.snapshots.partition_point(|it| it.offset <= gap.start));
+            let lacks_marker = state.open_before_gap.contains(&segment.files.base_offset)
+                && next_snapshot.is_some_and(|snapshot| snapshot.disagreement.is_some());
             let is_certain = self.is_sole_after_clean_shutdown && cleaner_offset.is_some();
             let offsets = match first_orphan.filter(|(offset, _)| gap.contains(offset)) {
                 _ if indexes_beyond == 2 || (indexes_beyond == 1 && (dirty.is_some() || segment.size_bytes == 0)) => {
                     gap
                 }
+                _ if lacks_marker => gap,
                 Some(_) => gap,
                 None => dirty.filter(|dirty| is_certain || was_rolled_at(dirty.start))?,
             };

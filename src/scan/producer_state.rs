@@ -30,6 +30,8 @@ pub struct ProducerState {
     /// By segment name.
     pub txn_index_faults: BTreeMap<Offset, TxnIndexFault>,
     pub open: Vec<OpenTransaction>,
+    /// The segments after which offsets are skipped while a transaction is open, so that its marker may be gone.
+    pub open_before_gap: BTreeSet<Offset>,
     /// A snapshot at the log end, if it was asked for.
     pub at_end: Vec<ProducerEntry>,
     /// The aborted transactions, if that was asked for. Past a hole they are the `.txnindex` entries as stored.
@@ -113,6 +115,12 @@ impl ProducerState {
                 pass_snapshots(&mut replay, snapshots_passed);
                 replay.meet_delta(producer_delta);
                 aborts.append(&mut replay.state.aborts);
+            }
+            let has_data = |open: &OpenTransaction| replay.open_with_data.contains(&open.producer_id);
+            if segment.files.next_base_offset > Some(segment.end_offset())
+                && replay.state.open_transactions().iter().any(has_data)
+            {
+                replay.producer_state.open_before_gap.insert(segment.files.base_offset);
             }
             let aborted = replay.meet_txn_index(segment, &aborts);
             if keep_end_state {

@@ -401,3 +401,25 @@ fn an_epoch_that_no_leader_had_is_not_written_to_the_epoch_file() {
     node.run("repair --apply n2").exits(0);
     assert!(batches(&node, "n2/d1/orders-0") == original);
 }
+
+#[test]
+fn a_marker_that_a_compacted_log_lost_is_not_blamed_on_the_producer_snapshot() {
+    let (node, directory) = (Scratch::of("kafka-2.8.2-upgraded", "clean"), "d1/mixed-compacted-0");
+    node.resize(&log(directory, 298), 2615);
+    let before = node.tree();
+    for command in ["recover --full", "repair"] {
+        let report = node.run(&format!("{command} --apply --format json d1")).exits(1).json();
+        assert_eq!(brief(&report), [format!("offsets-missing {}", log(directory, 298))]);
+    }
+    assert!(node.tree() == before);
+}
+
+#[test]
+fn a_broker_is_not_let_start_on_a_transaction_whose_marker_is_lost() {
+    let node = Scratch::of("kafka-4.4.0-tiered", "clean");
+    node.remove(&log("d1/archive-txn-0", 1056));
+    node.write("d1/recovery-point-offset-checkpoint", "junk\n");
+    let said = node.run("repair --apply d1").exits(1).stdout;
+    assert!(said.contains("serve a transaction whose marker may be lost"), "{said}");
+    assert_eq!(text(&node, "d1/recovery-point-offset-checkpoint"), "junk\n");
+}

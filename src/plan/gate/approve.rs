@@ -132,8 +132,12 @@ pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(Pa
         };
         (lets_node_start || is_offline(before)) && !is_offline(after)
     };
-    let in_partition =
-        |view: View| Some((view.facts.path().to_owned(), records::once_loaded(view).or_else(|| unknown(view))?));
+    let in_partition = |view: View| {
+        Some((
+            view.facts.path().to_owned(),
+            records::once_loaded(view).or_else(|| transactions::once_loaded(view)).or_else(|| unknown(view))?,
+        ))
+    };
     let mut harms: Vec<_> =
         View::all(after).filter(|view| is_unblocked(&view.facts.log_dir.dir.path)).filter_map(in_partition).collect();
     // Files that belong to no node have no start to forecast.

@@ -17,6 +17,17 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     Some(Harm::Forbidden(changed))
 }
 
+/// A partition that the start did not load before the plan. Without its marker, a transaction takes the outcome of
+/// its producer's next one.
+pub fn once_loaded(after: View) -> Option<Harm> {
+    let segments = &after.facts.scan.segments;
+    let open = &after.facts.scan.producer_state.open_before_gap;
+    let gap = after.facts.losses.missing().find(|gap| open.contains(&segments[gap.segment].files.base_offset))?;
+    let offsets = crate::words::offsets(&gap.offsets);
+    (after.facts.is_in_use() && !after.fails())
+        .then(|| Harm::AtNextStart(format!("serve a transaction whose marker may be lost with {offsets}")))
+}
+
 /// `read_committed` consumers follow the `.txnindex`, unless the start rebuilds it.
 fn trusted_index(before: View, after: View) -> Option<String> {
     let is_trusted = |view: View, base_offset: Offset| {
