@@ -12,7 +12,7 @@ pub struct LogStart {
     /// As the broker will load it.
     pub offset: Option<Offset>,
     pub entry: Entry,
-    /// The checkpoint is as a broker writes it, so its word counts against the epoch file's.
+    /// The checkpoint is as a broker writes it, so it outweighs the epoch file.
     pub has_valid_checkpoint: bool,
     /// What DeleteRecords left in the epoch file.
     pub in_epochs: Option<Offset>,

@@ -25,7 +25,7 @@ pub struct Load {
     pub recovery_bytes: u64,
     pub log_start_offset: Offset,
     pub log_end_offset: Offset,
-    /// Intact records that are cut, deleted or put out of reach.
+    /// Intact records that are truncated, deleted or put out of reach.
     pub discarded_records: u64,
     pub is_readable: bool,
 }
@@ -96,7 +96,7 @@ impl Load {
     }
 
     fn recover_unflushed(&mut self, facts: &PartitionFacts) {
-        // The metadata log is recovered whole at every start.
+        // The metadata log is recovered in full at every start.
         if (facts.log_dir.has_clean_shutdown_file() && !facts.name().is_metadata_log())
             || facts.name().kind == PartitionDirKind::Delete
         {
@@ -106,7 +106,7 @@ impl Load {
         let segments = &facts.scan.segments;
         let first = segments.partition_point(|segment| segment.files.base_offset <= recovery_point).saturating_sub(1);
         for number in first..segments.len() {
-            // One that was cut while it was opened is valid by now.
+            // One that was truncated while it was opened is valid by now.
             if !self.segments[number].is_recovered && self.recover(facts, number) {
                 self.segments[number + 1..].iter_mut().for_each(|later| later.deletion = Some(Deletion::AfterCut));
                 return;
@@ -114,7 +114,7 @@ impl Load {
         }
     }
 
-    /// Whether it cuts anything.
+    /// Whether it truncates anything.
     fn recover(&mut self, facts: &PartitionFacts, number: usize) -> bool {
         let segment = &facts.scan.segments[number];
         self.recovery_bytes += segment.size_bytes;
@@ -279,7 +279,7 @@ impl Load {
                     .iter()
                     .find(|fault| fault.position() >= position)
                     .map_or(segment.summary.records, |fault| fault.records_before),
-                // The log end fell without a cut, so new records take these offsets.
+                // The log end fell without a truncation, so new records take these offsets.
                 _ if segment.files.next_base_offset.is_none() && self.failure.is_none() => {
                     segment.summary.records.saturating_sub((segment.end_offset() - self.log_end_offset).max(0) as u64)
                 }

@@ -44,7 +44,7 @@ pub fn text(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> 
     };
     writeln!(out, "\n# committed and flushed   = committed, unflushed   + flushed, uncommitted   . neither")?;
     writeln!(out, "A signed number is the distance from LEO. - and ? are not recorded.")?;
-    let held = format!(
+    let totals = format!(
         "Total: {}, {}; {} offsets,",
         counted(report.partitions.len(), "partition"),
         words::size(report.partitions.iter().map(|row| row.size_bytes).sum()),
@@ -52,7 +52,7 @@ pub fn text(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> 
     );
     let behind =
         format!("{} unflushed, {} uncommitted", total(|row| row.recovery_point), total(|row| row.high_watermark));
-    writeln!(out, "{held}{}{behind}", if held.len() + behind.len() < WIDTH { " " } else { "\n  " })
+    writeln!(out, "{totals}{}{behind}", if totals.len() + behind.len() < WIDTH { " " } else { "\n  " })
 }
 
 /// What a cell says of an offset. Each takes less room than the one before.

@@ -106,7 +106,7 @@ impl fmt::Display for Damage {
             ),
             (Cause::BadCrc | Cause::Noise, _, Some(zeros)) => write!(
                 out,
-                "{} at position {} spoil {size} from position {position}",
+                "{} at position {} make {size} unreadable from position {position}",
                 counted(zeros.end - zeros.start, "zero byte"),
                 grouped(zeros.start)
             ),

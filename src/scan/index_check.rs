@@ -1,4 +1,4 @@
-//! Holds a segment's `.index` and `.timeindex` against its batches as they pass. It asks only what
+//! Compares a segment's `.index` and `.timeindex` with its batches as they pass. It asks only what
 //! every Kafka release guarantees, and never compares with a rebuild.
 
 use std::io;

@@ -1,4 +1,4 @@
-//! What a stretch of batches does to producers and their transactions. Trails of neighbouring
+//! What a stretch of batches does to producers and their transactions. The deltas of neighbouring
 //! stretches join, so the stretches can be read in parallel.
 
 use std::collections::BTreeMap;
@@ -63,8 +63,8 @@ pub struct OpenTransaction {
     pub last_timestamp: Timestamp,
 }
 
-/// Data batches on their way to a trail. Only a producer's latest counts, so each waits in a slot,
-/// and most are overwritten there without a lookup in the trail.
+/// Data batches on their way to a delta. Only a producer's latest counts, so each waits in a slot,
+/// and most are overwritten there without a lookup in the delta.
 pub struct Waiting<'a> {
     slots: [Option<(i64, &'a [u8; HEADER_BYTES])>; SLOTS],
 }

@@ -1,5 +1,5 @@
-//! Replays a partition's producers from its first batch to its last, and on the way holds each
-//! `.txnindex` and each producer snapshot against that replay.
+//! Replays a partition's producers from its first batch to its last, and on the way compares each
+//! `.txnindex` and each producer snapshot with that replay.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -80,7 +80,7 @@ impl ProducerState {
     pub fn newest_snapshot(&self) -> Option<Offset> {
         self.snapshots.iter().rfind(|snapshot| snapshot.parses()).map(|snapshot| snapshot.offset)
     }
-    /// Consumes the segments' trails. `read_snapshot` is called once for each of `snapshot_offsets`.
+    /// Consumes the segments' deltas. `read_snapshot` is called once for each of `snapshot_offsets`.
     pub fn of(
         segments: &mut [Segment],
         snapshot_offsets: &[Offset],

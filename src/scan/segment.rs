@@ -58,7 +58,7 @@ pub struct Segment {
 
 #[derive(Clone, Debug, Default)]
 pub struct TxnIndex {
-    /// Dropped once the ledger has judged them.
+    /// Dropped once they were compared with the markers.
     pub entries: Vec<AbortedTxn>,
     pub is_cut: bool,
     /// The loader stops at the first entry that it dislikes.
@@ -215,7 +215,7 @@ impl Segment {
         }
     }
 
-    /// Reads again only what is faulty: a sound segment loads as it is.
+    /// Reads again only what is faulty: a valid segment loads as it is.
     fn broker_view(&self, open: &OpenSegment, offset_index: &RawIndex, options: Options) -> BrokerView {
         let (base_offset, end_offset) = (self.files.base_offset, self.end_offset());
         let in_range = self.summary.first.is_none_or(|first| first.last_offset >= base_offset)
