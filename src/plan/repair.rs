@@ -67,6 +67,12 @@ impl Selection<'_> {
         // Partitions repair their logs side by side. All else waits for that, and for every earlier order.
         let due = by_owner.values().filter_map(|fixes| first_order(fixes)).min().max(Some(Order::LogHead));
         by_owner.retain(|_, fixes| first_order(fixes) <= due);
+        // A false clean shutdown file makes a torn tail look like damage, so no partition is judged before it is gone.
+        let removes_it =
+            |fixes: &[(&Finding, &Fix)]| fixes.iter().any(|(_, fix)| **fix == Fix::RemoveCleanShutdownFile);
+        if by_owner.values().any(|fixes| removes_it(fixes)) {
+            by_owner.retain(|_, fixes| first_order(fixes) == Some(Order::Swaps));
+        }
         // Salvage asks `__transaction_state` how transactions ended, so that topic is repaired before it is asked.
         let is_asked = |owner: &Path| {
             partitions.get(owner).is_some_and(|facts| facts.name().partition.topic == TRANSACTIONS_TOPIC)

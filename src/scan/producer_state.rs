@@ -246,8 +246,9 @@ impl Replay {
         };
         let by_marker: BTreeMap<_, _> = stored.iter().map(|entry| (entry.last_offset, entry)).collect();
         let (mut replacement, mut reason) = (Vec::new(), None);
+        let segment_end = segment.files.next_base_offset.unwrap_or_default().max(segment.end_offset());
         for abort in aborts {
-            let entry = by_marker.get(&abort.marker_offset).filter(|entry| self.fits(entry, abort));
+            let entry = by_marker.get(&abort.marker_offset).filter(|entry| self.fits(entry, abort, segment_end));
             let derived = abort.first_offset.map(|first_offset| AbortedTxn {
                 version: 0,
                 producer_id: abort.producer_id,
@@ -294,7 +295,7 @@ impl Replay {
             && !(was_all_read && self.aborts_without_data.contains(&txn.last_offset))
     }
 
-    fn fits(&self, entry: &AbortedTxn, abort: &Abort) -> bool {
+    fn fits(&self, entry: &AbortedTxn, abort: &Abort, segment_end: Offset) -> bool {
         // A broker that replayed from the log start knows no earlier batch.
         let visible = |offset: Offset| offset.max(self.log_start_offset);
         let covers = abort.first_offset.is_none_or(|first| entry.first_offset <= visible(first));
@@ -303,11 +304,13 @@ impl Replay {
         // A fetch stops collecting aborts at the first entry whose stable offset passes its end.
         let hides_none =
             abort.others_open_from.is_none_or(|from| from < self.log_start_offset || entry.last_stable_offset <= from);
+        // A follower may count transactions that begin later in the same append, which lies in the same segment.
+        let is_within_segment = (Offset::ZERO..=segment_end).contains(&entry.last_stable_offset);
         entry.version == 0
             && entry.producer_id == abort.producer_id
             && covers
             && spares_earlier
             && hides_none
-            && entry.last_stable_offset.is_set()
+            && is_within_segment
     }
 }

@@ -112,7 +112,7 @@ impl Walker<'_> {
         // A valid log passes here, on its headers alone.
         let run = self.follow(position, *header, false);
         let left = self.window.size_bytes() - run.end;
-        if run.is_proven || left == 0 || (left >= 12 && self.window.peek(run.end) == [0; 12]) {
+        if run.is_proven || left == 0 || (left >= 12 && self.window.skip_zeros(run.end) == self.window.size_bytes()) {
             return false;
         }
         self.resumption(position).is_ok_and(|found| found.next.is_none_or(|(start, _)| start > position))

@@ -136,3 +136,13 @@ fn a_compacted_batch_whose_offset_is_in_doubt_keeps_its_records() {
     assert!(node.run(SALVAGE).exits(0).stdout.contains("from offset 681 to 680"));
     assert!(bodies() == originals);
 }
+
+#[test]
+fn a_last_stable_offset_that_hides_later_aborts_is_corrected() {
+    let (node, index) = (Scratch::of(ARCHIVE, "clean"), "d2/payments-0/00000000000000000335.txnindex");
+    let original = node.read(index);
+    node.edit(index, |index| index[31] ^= 32);
+    assert!(node.run("check .").exits(1).stdout.contains("txnindex-wrong"));
+    node.run("repair --apply .").exits(0);
+    assert_eq!(node.read(index), original);
+}

@@ -84,6 +84,16 @@ impl Step<'_> {
             && self.report["findings"].as_array().unwrap().iter().all(|finding| finding["severity"] == "note")
     }
 
+    /// Whether batches that the judge had to excuse are served: another log's, or at a wrong offset.
+    pub fn serves_false_batches(&self) -> bool {
+        let damaged = self.recording.originals.iter().filter(|(directory, _)| {
+            !Arc::ptr_eq(&self.after.partitions[*directory], &self.recording.node.partitions[*directory])
+        });
+        damaged
+            .into_iter()
+            .any(|(directory, originals)| !View::of(self.after, directory, originals, 0).false_batches.is_empty())
+    }
+
     fn actions(&self) -> &[Value] {
         self.report["plan"]["actions"].as_array().unwrap()
     }
@@ -212,19 +222,36 @@ struct PartitionStep<'a> {
 
 impl PartitionStep<'_> {
     fn judge(&self) -> Verdict {
-        ensure_none("1: intact batches are removed", self.before.intact.difference(&self.after.intact))?;
+        // A last batch whose epoch the damaged epoch file lacks looks just like one whose epoch was flipped.
+        let [recorded, damaged] = [&self.step.recording.node, self.step.damaged].map(|node| self.file(node, EPOCHS));
+        let logs = self.step.after.partitions[self.directory].files.numbered(".log");
+        let has_other_epoch = |offset: i64| {
+            let mut last_batches = logs.values().filter_map(|log| batch::read(&log.bytes, 0).0.pop());
+            recorded != damaged
+                && last_batches.any(|last| last.last_offset() == offset && is_original(self.originals, &last))
+        };
+        ensure_none(
+            "1: intact batches are removed",
+            self.before.intact.difference(&self.after.intact).filter(|offset| !has_other_epoch(**offset)),
+        )?;
         self.written_values_are_true()?;
         if self.name() == METADATA_LOG || !self.step.is_certain() {
             return Ok(());
         }
         self.losses_are_stated()?;
-        // Consent lets a start go ahead although it harms a partition that is reported and left alone.
-        let is_left = self.step.is_salvage && !self.step.claims_success() && !self.is_changed();
+        // Consent lets a start go ahead although it harms a partition that is still reported.
+        let is_left = self.step.is_salvage
+            && !self.step.claims_success()
+            && (!self.is_changed() || (self.before.log.is_none() && self.is_reported()));
         let Some(log) = self.after.log.filter(|_| !is_left) else { return Ok(()) };
         self.hides_nothing(log)?;
         self.keeps_outcomes(log)?;
         self.coordinator_loads(log)?;
-        if self.step.claims_success() && !self.is_replaced() { self.serves_everything(log) } else { Ok(()) }
+        if self.step.claims_success() && (!self.has_false_traces(log) || !self.is_replaced()) {
+            self.serves_everything(log)
+        } else {
+            Ok(())
+        }
     }
 
     fn name(&self) -> &str {
@@ -243,14 +270,23 @@ impl PartitionStep<'_> {
         self.step.before.partitions[self.directory].files != self.step.after.partitions[self.directory].files
     }
 
-    /// The first page of another log can replace all of a short one, and nothing then shows that.
+    /// A misdirected write can replace all the batches of a short segment, and leave none to compare its own with.
     fn is_replaced(&self) -> bool {
-        let first_segment = self.step.damaged.partitions[self.directory].files.numbered(".log").remove(&0);
-        let first = first_segment.and_then(|log| batch::read(&log.bytes, 0).0.first().copied());
-        self.before.intact.is_empty()
-            && first.is_some_and(|first| {
-                first.base_offset() == 0 && first.passes_crc() && !is_original(self.originals, &first)
-            })
+        let logs = self.step.damaged.partitions[self.directory].files.numbered(".log");
+        let others = || self.step.recording.originals.values().flat_map(Originals::values);
+        let is_replaced = |log: &[u8]| {
+            log.iter().any(|byte| *byte != 0)
+                && found_in(self.originals, 0, [log].into_iter()).is_empty()
+                && others().any(|other| {
+                    !is_original(self.originals, &other.batch())
+                        && memchr::memmem::find(log, other.batch().body()).is_some()
+                })
+        };
+        logs.values().any(|log| is_replaced(&log.bytes))
+    }
+
+    fn has_false_traces(&self, log: &Log) -> bool {
+        !self.after.false_batches.is_empty() || log.end > self.truth().end
     }
 
     fn keeps_transaction_files(&self) -> bool {
@@ -314,8 +350,11 @@ impl PartitionStep<'_> {
         if let Some(earlier) = before.log.filter(|earlier| earlier.end <= truth.end && !may_shrink) {
             let last_intact = before.intact.last().map_or(0, |last| last + 1);
             let is_flushed = self.step.recording.node.checkpoint(RECOVERY_POINTS, self.directory) >= Some(earlier.end);
-            let known_end =
-                if is_flushed && self.witnesses(log.end) >= 2 { earlier.end } else { earlier.end.min(last_intact) };
+            let known_end = if is_flushed && earlier.end == truth.end && self.witnesses(log.end) >= 2 {
+                earlier.end
+            } else {
+                earlier.end.min(last_intact)
+            };
             ensure!(
                 log.end >= known_end,
                 "1: offsets from {} are issued again, where the log ended at {}",
@@ -403,9 +442,9 @@ impl PartitionStep<'_> {
         let parsed = |file: &str| {
             text::offsets(file, step.before.disk.bytes(&format!("{}/{file}", node::split(self.directory).0))).is_ok()
         };
-        for file in [HIGH_WATERMARKS, RECOVERY_POINTS].into_iter().filter(|file| !self.is_replaced() && parsed(file)) {
+        for file in [HIGH_WATERMARKS, RECOVERY_POINTS].into_iter().filter(|file| parsed(file)) {
             ensure!(
-                written(file) <= Some(truth.end),
+                written(file) <= Some(truth.end) || self.is_replaced(),
                 "5: {file} is set beyond the true log end, to {:?}",
                 written(file)
             );

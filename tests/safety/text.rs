@@ -30,7 +30,7 @@ fn entries<'a>(name: &str, file: Option<&'a [u8]>, field_count: usize) -> Result
     }
     let mut entries = Vec::new();
     for line in lines {
-        let fields: Vec<_> = line.split_ascii_whitespace().collect();
+        let fields: Vec<_> = line.split([' ', '\t', '\x0b', '\x0c']).filter(|field| !field.is_empty()).collect();
         if fields.len() != field_count || line.starts_with([' ', '\t']) {
             return Err(malformed());
         }

@@ -28,6 +28,8 @@ pub struct Trial {
     pub story: Vec<String>,
     /// Whether the salvage left no error and no warning.
     pub is_repaired: bool,
+    /// Whether it then serves batches that the judge cannot expect it to recognise as false.
+    pub is_excused: bool,
 }
 
 impl Trial {
@@ -50,6 +52,7 @@ impl Trial {
             states,
             story,
             is_repaired: false,
+            is_excused: false,
         }
     }
 
@@ -143,6 +146,7 @@ impl Trial {
         };
         let verdict = step.judge();
         self.is_repaired = step.claims_success();
+        self.is_excused = self.is_repaired && step.serves_false_batches();
         if report["plan"]["applied"] == true {
             self.states.push(after);
         } else {

@@ -49,6 +49,8 @@ pub struct Evidence<'a> {
     /// The `.txnindex` entries by producer, in the order of their markers. No checksum guards them.
     aborted: HashMap<i64, Vec<AbortedTxn>>,
     abort_offsets: HashSet<Offset>,
+    /// One knows offsets beyond its name, so another may have that one's name.
+    has_misnamed_snapshot: bool,
     pub snapshots: Vec<(Offset, Vec<ProducerEntry>)>,
 }
 
@@ -105,13 +107,17 @@ impl<'a> Evidence<'a> {
                     .ok()?,
             ))
         };
+        let snapshots: Vec<_> = partition_dir.producer_snapshots.iter().filter_map(read).collect();
         Self {
             facts,
             coordinators,
             given,
+            has_misnamed_snapshot: snapshots
+                .iter()
+                .any(|(offset, entries)| entries.iter().any(|entry| entry.last_offset >= *offset)),
             abort_offsets: aborted.values().flatten().map(|entry| entry.last_offset).collect(),
             aborted,
-            snapshots: partition_dir.producer_snapshots.iter().filter_map(read).collect(),
+            snapshots,
         }
     }
 
@@ -288,6 +294,9 @@ impl<'a> Evidence<'a> {
         else {
             return false;
         };
+        if self.has_misnamed_snapshot {
+            return false;
+        }
         // Under a wrong name, an older snapshot lacks the producer's later batches.
         let mut passed = doubt.later.iter().take_while(|event| event.offset < *taken_at);
         entries.iter().find(|entry| entry.producer_id == doubt.producer_id).is_some_and(|entry| {
