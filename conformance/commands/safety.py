@@ -59,4 +59,5 @@ def serves_as_expected(node: Path, summary: Json, work: Path) -> None:
         for coordinator in ("groups", "transactions"):
             need("error" not in seen[coordinator], f"the coordinator of {coordinator} fails: {seen[coordinator]}")
         for name, found in seen["partitions"].items():
-            need(not any("error" in key for key in found), f"{name}: {found}")
+            # A transaction that is open from a lost offset looks like a stuck consumer.
+            need(not any("error" in key and key != "committed_error" for key in found), f"{name}: {found}")

@@ -5,12 +5,12 @@ use std::ops::Range;
 use super::damage::{Cause, Damage};
 use super::runs::{Candidate, OverBudget, Resumption};
 use super::walker::{Walker, load};
-use crate::format::Position;
 use crate::format::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT, SMALLEST_BYTES};
 use crate::format::bytes::{Reader, put_varint};
 use crate::format::codec::Codec;
 use crate::format::crc::Flip;
 use crate::format::record;
+use crate::format::{Offset, Position};
 
 /// How far before the next intact batch one with a destroyed frame is looked for.
 const FRAMELESS_REACH_BYTES: u64 = 4 << 20;
@@ -50,7 +50,7 @@ impl Walker<'_> {
             .frameless_batch(position, end)
             .filter(|(start, _)| !skips_foreign_batches || self.peek(*start).is_none());
         damage.range.end = frameless.map_or(end, |(start, _)| start);
-        damage.resumes_at = next.map(|(at, header)| self.measured(at, header).base_offset);
+        damage.resumes_at = next.map(|(at, header)| self.first_offset_after_damage(at, header));
         if let Some((_, header)) = frameless {
             let following = damage.resumes_at.or(self.hints.next_base_offset);
             damage.resumes_at = following.map(|offset| offset - 1 - i64::from(header.last_offset_delta()));
@@ -70,6 +70,17 @@ impl Walker<'_> {
             Cause::Noise
         };
         damage
+    }
+
+    /// A flipped bit in that batch's offset must not make the loss before it look larger.
+    fn first_offset_after_damage(&mut self, position: Position, header: Header) -> Offset {
+        let header = self.measured(position, header);
+        let end = position + header.size_bytes();
+        let following = self.peek(end).map(|next| self.measured(end, next).base_offset);
+        let latest = following.map(|offset| offset - 1 - i64::from(header.last_offset_delta()));
+        latest
+            .filter(|latest| Some(*latest) >= self.cursor.expected_offset)
+            .map_or(header.base_offset, |latest| latest.min(header.base_offset))
     }
 
     /// An intact batch that cannot stand here is damage, with any stale ones that follow it.

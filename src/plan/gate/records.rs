@@ -74,6 +74,7 @@ fn erased_losses(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
 /// Retention may be due to delete the same records, but it leaves the log end where it is.
 fn reissued(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     let mut taken = before.live();
+    taken.extend(set(after.facts.losses.flushed_end.map(|end| Offset::MIN..end)));
     remove(&mut taken, [Offset::MIN..after.load.log_end_offset, before.load.log_end_offset..Offset::MAX]);
     excuse(&mut taken, after, steps);
     (after.facts.is_in_use() && after.effect.is_none() && !taken.is_empty())

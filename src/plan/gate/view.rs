@@ -77,9 +77,14 @@ impl<'a> View<'a> {
             return Offsets::new();
         }
         let mut kept = self.live();
-        for (segment, outcome) in facts.scan.segments.iter().zip(&load.segments) {
+        for (number, (segment, outcome)) in facts.scan.segments.iter().zip(&load.segments).enumerate() {
             let first = segment.summary.first.map_or(segment.files.base_offset, |first| first.base_offset);
-            let from = outcome.deletion.map(|_| first).or(outcome.cut.map(|(_, offset)| offset.max(first)));
+            // After another log's batches, the offset at which the broker truncates is none of this log's.
+            let first_cut = |(position, offset): (_, Offset)| {
+                let later_loss = facts.losses.in_segment(number).iter().find(|loss| loss.range.end > position);
+                later_loss.map_or(offset, |loss| offset.min(loss.offsets.end)).max(first)
+            };
+            let from = outcome.deletion.map(|_| first).or(outcome.cut.map(first_cut));
             remove(&mut kept, from.map(|from| from..segment.end_offset()));
         }
         let torn_swaps = facts.scan.partition_dir.swaps.iter().filter(|swap| swap.is_torn);
