@@ -292,10 +292,13 @@ impl Walker<'_> {
         let format = |header: &Header| {
             (header.magic, header.has_log_append_time(), header.is_transactional(), header.producer_id >= 0)
         };
+        let most = |objects: &dyn Fn(&Header) -> bool| {
+            2 * run.headers.iter().filter(|header| objects(header)).count() > run.headers.len()
+        };
         let all = |objects: &dyn Fn(&Header) -> bool| run.headers.iter().all(objects);
         weigh([
-            (all(&against_file), STRONG),
-            (all(&against_neighbours), STRONG),
+            (most(&against_file), STRONG),
+            (most(&against_neighbours), STRONG),
             (
                 later.is_some_and(|later| {
                     later.max_timestamp.is_set() && all(&|header| header.max_timestamp > later.max_timestamp)

@@ -49,7 +49,7 @@ pub struct Evidence<'a> {
     /// The `.txnindex` entries by producer, in the order of their markers. No checksum guards them.
     aborted: HashMap<i64, Vec<AbortedTxn>>,
     abort_offsets: HashSet<Offset>,
-    /// One knows offsets beyond its name, so another may have that one's name.
+    /// Some snapshots have each other's names.
     has_misnamed_snapshot: bool,
     pub snapshots: Vec<(Offset, Vec<ProducerEntry>)>,
 }
@@ -112,9 +112,7 @@ impl<'a> Evidence<'a> {
             facts,
             coordinators,
             given,
-            has_misnamed_snapshot: snapshots
-                .iter()
-                .any(|(offset, entries)| entries.iter().any(|entry| entry.last_offset >= *offset)),
+            has_misnamed_snapshot: are_out_of_order(&snapshots),
             abort_offsets: aborted.values().flatten().map(|entry| entry.last_offset).collect(),
             aborted,
             snapshots,
@@ -312,6 +310,16 @@ impl<'a> Evidence<'a> {
              Find out from the application, and add --outcome {id}@{first}=commit or --outcome {id}@{first}=abort."
         )
     }
+}
+
+/// Whether a snapshot knows offsets beyond its name, or a later producer epoch than the next one does.
+fn are_out_of_order(snapshots: &[(Offset, Vec<ProducerEntry>)]) -> bool {
+    let mut epochs = HashMap::new();
+    snapshots.iter().any(|(offset, entries)| {
+        entries.iter().any(|entry| {
+            entry.last_offset >= *offset || epochs.insert(entry.producer_id, entry.epoch) > Some(entry.epoch)
+        })
+    })
 }
 
 fn is_in(losses: &[OffsetRange], offset: Offset) -> bool {
