@@ -384,3 +384,22 @@ fn a_diverged_or_foreign_source_replica_is_refused() {
     assert!(node.run("repair --apply --from-replica n3 n2").exits(1).stdout.contains("topic id"));
     assert!(node.read(&log) == damaged);
 }
+
+#[test]
+fn a_compacted_source_replica_with_an_emptied_segment_is_not_copied() {
+    let (node, segment) = (Scratch::of(CLUSTER, "clean"), "d1/accounts-0/00000000000000000374.log");
+    node.edit(&format!("n3/{segment}"), |log| log.fill(0));
+    node.resize(&format!("n2/{segment}"), 0);
+    node.run("repair --apply --from-replica n2 --from-replica n1 n3").exits(0);
+    assert!(batches(&node, "n3/d1/accounts-0") == batches(&node, "n1/d1/accounts-0"));
+}
+
+#[test]
+fn an_emptied_last_segment_joins_the_one_before_it() {
+    // By itself it would have no timestamp, and lookups by time would end there.
+    let (node, directory) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
+    let (end, mut logs) = (end_offset(&node, directory), segments(&node, directory));
+    node.resize(&logs.pop().unwrap(), 0);
+    node.run("repair --apply --allow-data-loss d1 d2").exits(0);
+    assert_eq!((end_offset(&node, directory), segments(&node, directory)), (end, logs));
+}

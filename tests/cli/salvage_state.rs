@@ -146,3 +146,17 @@ fn a_last_stable_offset_that_hides_later_aborts_is_corrected() {
     node.run("repair --apply .").exits(0);
     assert_eq!(node.read(index), original);
 }
+
+#[test]
+fn one_flipped_bit_in_the_txnindex_changes_no_outcome() {
+    let (directory, segment) = ("d2/payments-0", "d2/payments-0/00000000000000000335");
+    let visible = committed(&Scratch::of(ARCHIVE, "clean"), directory);
+    // An abort marker with its entry's last offset, and a commit marker with the next entry's first offset.
+    for (marker, byte, mask) in [(5126, 58, 2), (4453, 51, 64)] {
+        let node = Scratch::of(ARCHIVE, "clean");
+        node.overwrite(&format!("{segment}.log"), marker, &[0; 78]);
+        node.edit(&format!("{segment}.txnindex"), |index| index[byte] ^= mask);
+        node.run(SALVAGE).exits(0);
+        assert!(committed(&node, directory) == visible, "the marker at position {marker}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Tells a compacted copy that was cleaned further from one that has lost records, by its keys.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 
@@ -21,19 +21,26 @@ struct Update {
     is_tombstone: bool,
 }
 
-/// How many keys have a value in `ours` that `theirs` neither has nor supersedes.
+/// How many keys have a value in `ours` that `theirs` neither has nor supersedes, or a tombstone whose
+/// older value `theirs` would bring back.
 pub fn only_in(store: &Store, ours: &PartitionFacts, theirs: &PartitionDir) -> Result<usize> {
     let (hasher, mut latest) = (RandomState::new(), HashMap::new());
     each_update(store, &ours.scan.partition_dir, &hasher, |update| {
         let known = latest.entry(update.key_hash).or_insert(update);
         *known = std::cmp::max_by_key(*known, update, |update| update.offset);
     })?;
+    let mut with_older_value = HashSet::new();
     each_update(store, theirs, &hasher, |update| {
         if latest.get(&update.key_hash).is_some_and(|own| own.offset <= update.offset) {
             latest.remove(&update.key_hash);
+        } else if update.is_tombstone {
+            with_older_value.remove(&update.key_hash);
+        } else if latest.contains_key(&update.key_hash) {
+            with_older_value.insert(update.key_hash);
         }
     })?;
-    Ok(latest.values().filter(|own| !own.is_tombstone && Some(own.offset) >= ours.log_start.offset).count())
+    let differs = |own: &Update| !own.is_tombstone || with_older_value.contains(&own.key_hash);
+    Ok(latest.values().filter(|own| differs(own) && Some(own.offset) >= ours.log_start.offset).count())
 }
 
 /// A transaction's records come at its commit.

@@ -38,13 +38,17 @@ pub fn losses_without_records(
     replacements: Vec<Content>,
 ) -> Result<(), Reason> {
     let (segments, mut splices) = (&facts.scan.segments, by_segment(losses, replacements));
-    let has_records = |segment: &Segment| segment.summary.records > 0 || segment.files.next_base_offset.is_none();
+    let has_records = |segment: &Segment| segment.summary.records > 0;
     let fit_in_one = |first: &Segment, last: &Segment| {
         let end = last.files.next_base_offset.or(facts.losses.flushed_end).unwrap_or(last.end_offset());
         end - first.files.base_offset <= i32::MAX.into() && !first.files.is_swap() && !last.files.is_swap()
     };
     let (mut host, mut leading) = (None, Content::default());
-    let first_host = segments.iter().position(has_records).filter(|first| fit_in_one(&segments[0], &segments[*first]));
+    let first_host = segments
+        .iter()
+        .position(has_records)
+        .or(segments.len().checked_sub(1))
+        .filter(|first| fit_in_one(&segments[0], &segments[*first]));
     let has_lost_head = first_host.is_some_and(|first| splices.range(..first).next().is_some());
     for (number, segment) in segments.iter().enumerate() {
         let joins_next = has_lost_head && Some(number) < first_host;

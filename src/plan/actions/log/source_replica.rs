@@ -7,6 +7,8 @@ use std::path::Path;
 use super::keys;
 use super::replace;
 use crate::facts::loss::Loss;
+use crate::facts::node::NodeFacts;
+use crate::facts::options::Options;
 use crate::facts::partition::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::checkpoint::{encode_epochs, epoch_at};
@@ -31,6 +33,7 @@ use crate::words;
 pub struct SourceReplica<'a> {
     store: &'a Store,
     facts: &'a PartitionFacts,
+    node: &'a Node,
     at: &'a PartitionPath,
     partition_dir: PartitionDir,
     directory: LogDirScan,
@@ -61,10 +64,12 @@ impl<'a> SourceReplica<'a> {
                 && at.name.kind == PartitionDirKind::Live
                 && store.canonical(&at.path).ok() != own
         };
-        let dirs = replicas.iter().flat_map(|node| &node.dirs);
+        let dirs = replicas.iter().flat_map(|node| node.dirs.iter().map(move |dir| (node, dir)));
         let mut refusals = Vec::new();
-        for (dir, at) in dirs.filter_map(|dir| Some((dir, dir.partition_dirs.iter().find(is_replica)?))) {
-            match Self::open(store, dir, at, facts).and_then(|source_replica| question(&source_replica)) {
+        for (node, dir, at) in
+            dirs.filter_map(|(node, dir)| Some((node, dir, dir.partition_dirs.iter().find(is_replica)?)))
+        {
+            match Self::open(store, node, dir, at, facts).and_then(|source_replica| question(&source_replica)) {
                 Ok(answer) => return Ok(answer),
                 Err(reason) => refusals.push(reason),
             }
@@ -78,7 +83,13 @@ impl<'a> SourceReplica<'a> {
         })
     }
 
-    fn open(store: &'a Store, dir: &LogDir, at: &'a PartitionPath, facts: &'a PartitionFacts) -> Result<Self, Reason> {
+    fn open(
+        store: &'a Store,
+        node: &'a Node,
+        dir: &LogDir,
+        at: &'a PartitionPath,
+        facts: &'a PartitionFacts,
+    ) -> Result<Self, Reason> {
         let topic_id = store
             .read(&at.path.join(names::PARTITION_METADATA))
             .ok()
@@ -95,7 +106,17 @@ impl<'a> SourceReplica<'a> {
         }
         let partition_dir =
             PartitionDir::read(store, at).map_err(|cause| crate::plan::action::cannot_read(&at.path, &cause))?;
-        Ok(Self { store, facts, at, partition_dir, directory })
+        Ok(Self { store, facts, node, at, partition_dir, directory })
+    }
+
+    /// As `check` would find on its node. In a compacted log, only the other files show a missing segment.
+    fn has_lost_records(&self) -> bool {
+        let mut node = self.node.clone();
+        for dir in &mut node.dirs {
+            dir.partition_dirs.retain(|at| at.path == self.at.path || at.name.is_metadata_log());
+        }
+        let node = NodeFacts::read(self.store, &node, &Options::default());
+        node.partitions.iter().any(|facts| facts.path() == self.at.path && facts.losses.offsets().next().is_some())
     }
 
     pub fn log_start_offset(&self) -> Option<Offset> {
@@ -109,14 +130,14 @@ impl<'a> SourceReplica<'a> {
             Ok(replacements) => {
                 replace::losses(&mut action, self.store, self.facts, losses, replacements).map(|()| action)
             }
-            Err(_) if self.facts.may_be_compacted => self.copy_whole(),
+            Err(_) if self.facts.may_be_compacted => self.copy_completely(),
             Err(reason) => Err(reason),
         }
     }
 
     pub fn restore_head(&self, offsets: OffsetRange) -> Result<Action, Reason> {
         if self.facts.may_be_compacted {
-            return self.copy_whole();
+            return self.copy_completely();
         }
         let mut action = Action::default();
         // The log start may lie inside a batch.
@@ -210,12 +231,13 @@ impl<'a> SourceReplica<'a> {
     }
 
     /// Two compacted replicas cannot be spliced: one may have dropped a tombstone that the other needs.
-    fn copy_whole(&self) -> Result<Action, Reason> {
+    fn copy_completely(&self) -> Result<Action, Reason> {
         let (theirs, ours) = (self.scan(), &self.facts.scan);
         let has_loss = |segment: &crate::scan::segment::Segment| {
             segment.failure.is_some() || !segment.summary.faults.is_empty() || !segment.summary.salvaged.is_empty()
         };
         if theirs.segments.iter().any(has_loss)
+            || self.has_lost_records()
             || theirs.end_offset() < self.facts.losses.flushed_end.or(ours.end_offset())
         {
             return Err(format!(
