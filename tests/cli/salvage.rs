@@ -403,3 +403,14 @@ fn an_emptied_last_segment_joins_the_one_before_it() {
     node.run("repair --apply --allow-data-loss d1 d2").exits(0);
     assert_eq!((end_offset(&node, directory), segments(&node, directory)), (end, logs));
 }
+
+#[test]
+fn records_that_a_start_would_hide_are_not_left_for_it_to_truncate() {
+    let node = Scratch::of(ARCHIVE, "killed");
+    node.write("d2/.kafka_cleanshutdown", "");
+    // The broker reads a length beyond the end of the file there, and takes that for the log end.
+    node.overwrite(&segments(&node, PAYMENTS).pop().unwrap(), 16384, &[b'x'; 4096]);
+    let before = node.tree();
+    assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("would discard intact records"));
+    assert!(node.tree() == before);
+}

@@ -17,6 +17,7 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
         // A start that fails changes nothing, so all that is lost once it succeeds is the plan's doing.
         let baseline = if before.effect.is_some() { before.live() } else { before.kept() };
         at_next_start(baseline, after, steps)
+            .or_else(|| destroyed(before, after, steps))
             .or_else(|| reissued(before, after, steps))
             .or_else(|| revived(before, after))
             .or_else(|| other_harm(Some(before), after))
@@ -71,10 +72,19 @@ fn erased_losses(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     (!erased.is_empty()).then(|| Harm::Forbidden(format!("erase the only sign of the loss of {}", describe(&erased))))
 }
 
+/// Records that the start would have hidden anyway must not be truncated instead.
+fn destroyed(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
+    let mut destroyed = before.kept_on_disk();
+    remove(&mut destroyed, after.kept_on_disk());
+    excuse(&mut destroyed, after, steps);
+    (after.facts.is_in_use() && after.effect.is_none() && !destroyed.is_empty())
+        .then(|| Harm::AtNextStart(format!("discard intact records, at {}", describe(&destroyed))))
+}
+
 /// Retention may be due to delete the same records, but it leaves the log end where it is.
 fn reissued(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     let mut taken = before.live();
-    taken.extend(set(after.facts.losses.flushed_end.map(|end| Offset::MIN..end)));
+    taken.extend(set(after.facts.losses.inside.iter().map(|loss| loss.offsets.clone())));
     remove(&mut taken, [Offset::MIN..after.load.log_end_offset, before.load.log_end_offset..Offset::MAX]);
     excuse(&mut taken, after, steps);
     (after.facts.is_in_use() && after.effect.is_none() && !taken.is_empty())

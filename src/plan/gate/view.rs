@@ -72,6 +72,13 @@ impl<'a> View<'a> {
 
     /// The live offsets that the log still has after a start that loads it.
     pub fn kept(&self) -> Offsets {
+        let mut kept = self.kept_on_disk();
+        remove(&mut kept, [Offset::MIN..self.load.log_start_offset, self.load.log_end_offset..Offset::MAX]);
+        kept
+    }
+
+    /// The same, with those that the start only hides. A later repair can still bring them back.
+    pub fn kept_on_disk(&self) -> Offsets {
         let (facts, load) = (self.facts, self.load);
         if facts.assignment_at_start.known().is_some_and(|it| it.is_stray || it.has_other_topics_id) {
             return Offsets::new();
@@ -92,7 +99,7 @@ impl<'a> View<'a> {
             &mut kept,
             torn_swaps.filter_map(|swap| Some(swap.end_offset..facts.segment(swap.base_offset)?.end_offset())),
         );
-        remove(&mut kept, [Offset::MIN..load.log_start_offset, load.log_end_offset..Offset::MAX]);
+
         kept
     }
 
