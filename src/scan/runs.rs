@@ -220,7 +220,9 @@ impl Walker<'_> {
                 ends_file || (rank == 0 && Some(run.headers[0].base_offset) == self.cursor.expected_offset);
             if objections < REJECTED + weigh([(is_at_an_end, STRONG)]) && (fits[rank] || is_misnamed || run.start == 0)
             {
-                let weight = match (run.is_proven, ends_file) {
+                // Zeros that end within a lone batch's offset lower it, so that batch must not displace others.
+                let may_be_lowered = run.headers.len() == 1 && self.window.peek(run.start.saturating_sub(8)) == [0; 8];
+                let weight = match (run.is_proven, ends_file && !may_be_lowered) {
                     (true, _) => 1 << 40,
                     (_, true) => (run.size_bytes() + 2 * PAGE_BYTES) >> objections,
                     _ => run.size_bytes() >> objections,

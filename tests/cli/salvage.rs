@@ -414,3 +414,12 @@ fn records_that_a_start_would_hide_are_not_left_for_it_to_truncate() {
     assert!(node.run("repair --apply d1 d2").exits(1).stdout.contains("would discard intact records"));
     assert!(node.tree() == before);
 }
+
+#[test]
+fn a_last_batch_whose_offset_a_hole_lowered_displaces_no_earlier_one() {
+    let (node, directory) = (Scratch::of(CLUSTER, "lagging"), "n2/d1/accounts-0");
+    let originals = batches(&node, directory);
+    node.overwrite(&segments(&node, directory)[0], 512, &[0; 512]);
+    node.run("repair --apply --allow-data-loss --last-copy n2").exits(0);
+    assert!(batches(&node, directory).starts_with(&originals[..3]));
+}
