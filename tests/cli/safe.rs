@@ -289,13 +289,13 @@ fn a_false_clean_shutdown_file_is_judged_on_every_partition() {
 #[test]
 fn a_partition_with_a_fault_left_gets_no_recovery_point() {
     let node = Scratch::of(ARCHIVE, "killed");
-    node.remove(&log("d2/payments-0", 672));
+    node.remove(&log(ORDERS, 692));
     node.remove(&log("d2/payments-0", 0).replace(".log", ".txnindex"));
     node.remove(&log(ORDERS, 0).replace(".log", ".timeindex"));
     node.write("d2/recovery-point-offset-checkpoint", "garbage\n");
     node.run("repair --apply d1 d2").exits(1);
     let file = text(&node, "d2/recovery-point-offset-checkpoint");
-    assert!(!file.contains("payments 0") && file.contains("orders 2 1856\n"), "{file}");
+    assert!(!file.contains("orders 2") && file.contains("payments 0 1331\n"), "{file}");
 }
 
 #[test]
