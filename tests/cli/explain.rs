@@ -53,6 +53,9 @@ const DEEDS: &[Deed] = &[
     }),
     ("remote-epochs-lost", "kafka-4.4.0-tiered", "clean", |node| node.remove("d1/archive-0/leader-epoch-checkpoint")),
     ("log-start-behind", ARCHIVE, "killed", |node| node.write("d2/log-start-offset-checkpoint", "0\n0\n")),
+    ("log-start-raised", ARCHIVE, "clean", |node| {
+        node.write("d2/log-start-offset-checkpoint", "0\n1\ntrimmed 0 755\n")
+    }),
     ("clean-marker-after-loss", "kafka-4.4.0-cluster", "clean", |node| {
         node.overwrite("n1/d1/orders-0/00000000000000000000.log", 1024, &[0; 512]);
     }),
