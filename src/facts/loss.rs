@@ -313,8 +313,18 @@ impl Evidence<'_> {
             scan.epoch_entries().last().is_some_and(|entry| beyond(Some(entry.start_offset)).is_some());
         let snapshots =
             scan.producer_state.snapshots.iter().filter(|it| it.parses() && beyond(Some(it.offset)).is_some());
-        let has_traces =
-            torn.is_some() || is_torn || is_indexed || has_orphans || has_later_epoch || snapshots.count() > 1;
+        // Even a damaged snapshot has a name.
+        let is_named = [recovery_point, high_watermark]
+            .iter()
+            .flatten()
+            .any(|offset| scan.partition_dir.producer_snapshots.contains(offset));
+        let has_traces = is_named
+            || torn.is_some()
+            || is_torn
+            || is_indexed
+            || has_orphans
+            || has_later_epoch
+            || snapshots.count() > 1;
         let is_proven = values.iter().flatten().count() + usize::from(has_traces) >= 2;
         let was_flushed =
             recovery_point.is_some() || (self.was_closed && self.entry(CheckpointKind::RecoveryPoint) != Some(end));

@@ -106,7 +106,11 @@ impl Walker<'_> {
             Some(expected) => header.base_offset > expected && self.offsets_fit(header),
             None => false,
         };
-        if !is_possible || !header.has_sane_offsets() {
+        // A batch whose length was corrected is not among the runs, so they cannot judge it.
+        if !is_possible
+            || !header.has_sane_offsets()
+            || self.peek(position).is_none_or(|stored| stored.length != header.length)
+        {
             return false;
         }
         // A valid log passes here, on its headers alone.
@@ -205,14 +209,17 @@ impl Walker<'_> {
                     rank.checked_sub(1).map_or(damage_start, |earlier| runs[earlier].end),
                     runs.get(rank + 1).map_or(self.window.size_bytes(), |next| next.start),
                 ];
+                let (is_torn, page) = (self.is_torn_at_both_ends(run, gaps), run.start - run.start % PAGE_BYTES);
+                let fills_one_page = gaps[0] <= page && (run.end..=gaps[1]).contains(&(page + PAGE_BYTES));
                 let of_name = if fits[rank] {
-                    self.objections_of_other_files(damage_start, run)
+                    self.objections_of_other_files(damage_start, run, heaviest)
                 } else {
                     weigh([(!is_misnamed, STRONG)])
                 };
                 of_name
                     + self.objections_of_contents(run, heaviest)
-                    + weigh([(self.is_torn_at_both_ends(run, gaps), WEAK)])
+                    + weigh([(self.has_no_room(damage_start, run, heaviest), REJECTED)])
+                    + weigh([(is_torn, WEAK), (is_torn && fills_one_page, WEAK)])
             };
             // Continuing the log or ending the file speaks for it.
             let ends_file = run.end == self.window.size_bytes();
@@ -227,10 +234,8 @@ impl Walker<'_> {
                     (_, true) => (run.size_bytes() + 2 * PAGE_BYTES) >> objections,
                     _ => run.size_bytes() >> objections,
                 };
-                let rest = later
-                    .filter(|later| run.next_offset() <= runs[*later].first_offset())
-                    .filter_map(|later| chains[later])
-                    .max();
+                let rest =
+                    later.filter(|later| self.can_precede(run, &runs[*later])).filter_map(|later| chains[later]).max();
                 chains[rank] = Some(rest.map_or((weight, rank), |(more, last)| (weight + more, last)));
             }
         }
@@ -240,12 +245,33 @@ impl Walker<'_> {
             .max_by_key(|rank| chains[*rank].map(|(weight, _)| weight))
     }
 
-    /// How much the index, the log's past ends and the size of the damage speak against the run's offsets.
-    fn objections_of_other_files(&self, damage_start: Position, run: &Run) -> usize {
-        let (first, next) = (run.first_offset(), run.next_offset());
-        let (Some(base_offset), Some(expected)) = (self.hints.base_offset, self.cursor.expected_offset) else {
-            return 0;
+    /// Where one producer's sequences rise as much as the offsets, no other producer wrote in between.
+    fn has_no_room(&self, damage_start: Position, run: &Run, later: Option<&Run>) -> bool {
+        let (Some(before), Some(after)) = (self.peek(damage_start), later.map(|later| &later.headers[0])) else {
+            return false;
         };
+        (before.producer_id, before.producer_epoch) == (after.producer_id, after.producer_epoch)
+            && before.base_sequence >= 0
+            && Some(before.base_offset) == self.cursor.expected_offset
+            && before.base_offset + (i64::from(after.base_sequence) - i64::from(before.base_sequence))
+                == after.base_offset
+            && run.headers.iter().all(|header| header.producer_id != after.producer_id)
+    }
+
+    /// The torn batch that ends a run may claim both bytes and offsets of a later run. Then they are of two logs.
+    fn can_precede(&self, run: &Run, later: &Run) -> bool {
+        let overlaps = |torn: Header| {
+            torn.base_offset == run.next_offset()
+                && torn.has_sane_contents()
+                && run.end + torn.size_bytes() > later.start
+                && torn.next_offset() > later.first_offset()
+        };
+        run.next_offset() <= later.first_offset()
+            && !self.peek(run.end).filter(|_| run.end < later.start).is_some_and(overlaps)
+    }
+
+    fn contradicts_index(&self, base_offset: Offset, run: &Run) -> bool {
+        let next = run.next_offset();
         let entries = self.hints.offset_index.as_chunks().0;
         let before = entries.partition_point(|entry| i64::from(OffsetEntry::parse(entry).position) < run.start as i64);
         let contradicts = |entry: OffsetEntry| match u64::try_from(entry.position) {
@@ -259,7 +285,18 @@ impl Walker<'_> {
                 .all(|start| start != position),
             Ok(_) => entry.offset(base_offset) < next,
         };
-        let by_index = entries[before.saturating_sub(1)..].iter().take(2).map(OffsetEntry::parse).any(contradicts);
+        entries[before.saturating_sub(1)..].iter().take(2).map(OffsetEntry::parse).any(contradicts)
+    }
+
+    /// How much the index, the log's past ends and the size of the damage speak against the run's offsets.
+    fn objections_of_other_files(&self, damage_start: Position, run: &Run, later: Option<&Run>) -> usize {
+        let (first, next) = (run.first_offset(), run.next_offset());
+        let (Some(base_offset), Some(expected)) = (self.hints.base_offset, self.cursor.expected_offset) else {
+            return 0;
+        };
+        // An index that contradicts a proven run too is another segment's.
+        let is_own_index = later.is_none_or(|later| !later.is_proven || !self.contradicts_index(base_offset, later));
+        let by_index = is_own_index && self.contradicts_index(base_offset, run);
 
         let is_active = self.hints.next_base_offset.is_none();
         let last_end = self.hints.past_ends.iter().max().filter(|end| is_active && **end > expected);
@@ -272,6 +309,7 @@ impl Walker<'_> {
         // Only in the active segment is a gap unlikely to be the cleaner's.
         weigh([
             (by_index, STRONG),
+            (first < base_offset && !run.headers[0].is_wrapper(), STRONG),
             (last_end.is_some_and(|end| first >= *end), STRONG),
             (lost_too_many && is_active, WEAK),
             (lost_many && is_dense, WEAK),

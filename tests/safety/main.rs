@@ -20,13 +20,16 @@ use rayon::prelude::*;
 
 use trial::Trial;
 
+/// After the range come seeds with a rare kind of damage.
+const SAMPLE: &str = "0..56,2744,3017,3087,3475,3615,3768,3978,4501,4511,4820,4844";
+
 /// Such as `0..5000`, or `17,40..50`.
 fn seeds() -> Vec<u64> {
     let range = |text: &str| {
         let number = |text: &str| text.parse::<u64>().expect("SAFETY_SEEDS is like 17,40..50");
         text.split_once("..").map_or_else(|| number(text)..number(text) + 1, |(from, to)| number(from)..number(to))
     };
-    env::var("SAFETY_SEEDS").as_deref().unwrap_or("0..56").split(',').flat_map(range).collect()
+    env::var("SAFETY_SEEDS").as_deref().unwrap_or(SAMPLE).split(',').flat_map(range).collect()
 }
 
 #[test]

@@ -65,6 +65,13 @@ pub fn check_entries(context: &mut RuleContext) {
     if facts.losses.flushed_end.is_some() || facts.scan.segments.last().is_some_and(|last| last.ends_in_damage()) {
         return;
     }
+    // After a crash, the entries are the witnesses of a log start offset beyond the end.
+    if !facts.shutdown.was_closed()
+        && facts.log_dir.loaded(CheckpointKind::LogStart, facts.name()) > Some(end)
+        && facts.entry(CheckpointKind::HighWatermark) >= facts.entry(CheckpointKind::LogStart)
+    {
+        return;
+    }
     for kind in [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark, CheckpointKind::Cleaner] {
         let Some(offset) = facts.log_dir.loaded(kind, facts.name()).filter(|offset| *offset > end) else { continue };
         let name = &facts.name().partition;

@@ -41,7 +41,8 @@ pub fn check_beyond_end(context: &mut RuleContext) {
         .next_start(Consequence::EverySegmentDeleted { discarded_records: context.load.discarded_records });
     // After a crash the entry may be true, and the tail that it deleted unflushed.
     let epochs_agree = facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == start);
-    let can_tell = (facts.shutdown.was_closed() || !epochs_agree) && !facts.is_tiered() && facts.scan.is_complete();
+    let is_confirmed = epochs_agree || facts.entry(CheckpointKind::HighWatermark) >= Some(start);
+    let can_tell = (facts.shutdown.was_closed() || !is_confirmed) && !facts.is_tiered() && facts.scan.is_complete();
     context.report(if can_tell {
         finding.fix(set_entry(facts, facts.log_start.in_epochs, None))
     } else {
