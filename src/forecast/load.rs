@@ -7,7 +7,7 @@ use crate::finding::Effect;
 use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
 use crate::format::{Offset, Position};
 use crate::scan::broker_view::{LoadError, LoadErrorKind, Recovery};
-use crate::scan::segment::{ANCIENT, Segment, TxnIndexError};
+use crate::scan::segment::{ANCIENT, BrokerView, Segment, TxnIndexError};
 use crate::scan::summary::{Fault, FaultKind};
 
 /// A file at which the start throws, or at which the model ends.
@@ -177,8 +177,9 @@ impl Load {
         let loaded = snapshots.iter().rfind(|snapshot| snapshot.parses() && snapshot.offset <= limit);
         let from = loaded.map_or(Offset::ZERO, |snapshot| snapshot.offset).max(self.log_start_offset);
         if from < self.log_end_offset {
-            self.read_unrecovered(facts, |load_error| match load_error.kind {
+            self.read_unrecovered(facts, |view, load_error| match load_error.kind {
                 LoadErrorKind::IndexEntry => load_error.offsets.contains(&from),
+                _ if view.overrun_offset.is_some_and(|stop| (from..load_error.offsets.start).contains(&stop)) => false,
                 _ => load_error.offsets.end > from,
             });
         }
@@ -190,7 +191,7 @@ impl Load {
         let is_known = !producer_state.snapshots.is_empty() || !facts.log_dir.has_clean_shutdown_file();
         let first = producer_state.open.first().map(|open| open.first_offset.max(self.log_start_offset));
         if let Some(first) = first.filter(|first| is_known && *first < self.log_end_offset) {
-            self.read_unrecovered(facts, |load_error| {
+            self.read_unrecovered(facts, |_, load_error| {
                 matches!(load_error.kind, LoadErrorKind::Length | LoadErrorKind::IndexEntry)
                     && load_error.offsets.contains(&first)
             });
@@ -228,12 +229,12 @@ impl Load {
         }
     }
 
-    fn read_unrecovered(&mut self, facts: &PartitionFacts, is_met: impl Fn(&LoadError) -> bool) {
+    fn read_unrecovered(&mut self, facts: &PartitionFacts, is_met: impl Fn(&BrokerView, &LoadError) -> bool) {
         let segments = facts.scan.segments.iter().zip(&self.segments);
         let met = segments
             .filter(|(_, outcome)| !outcome.is_recovered && outcome.deletion.is_none())
             .flat_map(|(segment, _)| segment.broker.load_errors.iter().map(move |load_error| (segment, load_error)))
-            .filter(|(_, load_error)| is_met(load_error))
+            .filter(|(segment, load_error)| is_met(&segment.broker, load_error))
             .min_by_key(|(_, load_error)| load_error.kind == LoadErrorKind::Attributes);
         if let Some((segment, load_error)) = met {
             let (effect, part) = match load_error.kind {

@@ -121,6 +121,10 @@ impl Walker<'_> {
         Some(LoadError { offsets: first_offset..end.unwrap_or(Offset::MAX), kind })
     }
 
+    pub fn overruns(&mut self, fault: &Fault) -> bool {
+        matches!(self.broker_header(fault.position()), Ok(None))
+    }
+
     pub fn broker_index_errors(&self, base_offset: Offset) -> impl Iterator<Item = LoadError> {
         let index = self.hints.offset_index;
         let entries = || OffsetEntry::parse_all(index);

@@ -60,9 +60,11 @@ impl Damage {
     /// Whether the first header continues the log, so that its fields are probably true.
     pub fn header_fits(&self) -> bool {
         let header = &self.claimed;
+        // A wrapper stores its last offset. Even compressed, each of its messages takes some bytes.
+        let has_room = |offset| (1..header.size_bytes() as i64 / 2).contains(&(header.base_offset - offset));
         let continues = self
             .expected_offset
-            .is_some_and(|offset| header.base_offset == offset || header.is_wrapper() && header.base_offset > offset);
+            .is_some_and(|offset| header.base_offset == offset || header.is_wrapper() && has_room(offset));
         let is_foreign = self.cause == Cause::Foreign && self.range.start == 0;
         header.is_framed() && header.has_sane_offsets() && header.has_sane_contents() && continues && !is_foreign
     }

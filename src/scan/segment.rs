@@ -79,6 +79,8 @@ pub struct BrokerView {
     /// If this is the active segment and is not recovered.
     pub end_offset: Result<Offset, BadLength>,
     pub load_errors: Vec<LoadError>,
+    /// The first batch whose length runs past the file. A read ends there quietly, and meets no later fault.
+    pub overrun_offset: Option<Offset>,
 }
 
 impl Segment {
@@ -157,6 +159,7 @@ impl Segment {
                 recovery: Recovery::Unknown,
                 end_offset: Ok(files.base_offset),
                 load_errors: Vec::new(),
+                overrun_offset: None,
             },
             spoiled_by_git: None,
         }
@@ -222,13 +225,16 @@ impl Segment {
             && end_offset - 1 - base_offset <= i32::MAX.into();
         let is_valid = self.summary.faults.is_empty() && in_range;
         let recovery = Recovery::Keeps { position: self.size_bytes, end_offset };
-        let mut view = BrokerView { recovery, end_offset: Ok(end_offset), load_errors: Vec::new() };
+        let mut view =
+            BrokerView { recovery, end_offset: Ok(end_offset), load_errors: Vec::new(), overrun_offset: None };
         if self.has_unread_bytes() {
             return BrokerView { recovery: Recovery::Unknown, ..view };
         }
         if !is_valid {
             view.recovery = open.walker().broker_recovery(base_offset, options.index_interval_bytes);
             let (mut walker, faults) = (open.walker(), self.summary.faults.iter().take(MOST_LOAD_ERRORS));
+            view.overrun_offset =
+                faults.clone().find(|fault| walker.overruns(fault)).and_then(|fault| fault.first_offset());
             view.load_errors = faults.filter_map(|fault| walker.broker_load_error(fault)).collect();
         }
         let index_misleads = self.offset_index.get().is_some_and(|index| index.mismatch.is_some());
