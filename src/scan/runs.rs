@@ -211,6 +211,8 @@ impl Walker<'_> {
                 ];
                 let (is_torn, page) = (self.is_torn_at_both_ends(run, gaps), run.start - run.start % PAGE_BYTES);
                 let fills_one_page = gaps[0] <= page && (run.end..=gaps[1]).contains(&(page + PAGE_BYTES));
+                // A page of this log between two foreign ones has the same shape, so the run after it must be certain.
+                let is_misdirected = is_torn && fills_one_page && heaviest.is_some_and(|later| later.is_proven);
                 let of_name = if fits[rank] {
                     self.objections_of_other_files(damage_start, run, heaviest)
                 } else {
@@ -219,7 +221,7 @@ impl Walker<'_> {
                 of_name
                     + self.objections_of_contents(run, heaviest)
                     + weigh([(self.has_no_room(damage_start, run, heaviest), REJECTED)])
-                    + weigh([(is_torn, WEAK), (is_torn && fills_one_page, WEAK)])
+                    + weigh([(is_torn, WEAK), (is_misdirected, WEAK)])
             };
             // Continuing the log or ending the file speaks for it.
             let ends_file = run.end == self.window.size_bytes();

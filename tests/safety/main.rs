@@ -21,7 +21,7 @@ use rayon::prelude::*;
 use trial::Trial;
 
 /// After the range come seeds with a rare kind of damage.
-const SAMPLE: &str = "0..56,2744,3017,3087,3097,3475,3615,3768,3978,4136,4380,4501,4511,4820,4844";
+const SAMPLE: &str = "0..56,347,2744,3017,3087,3097,3475,3615,3768,3978,4136,4380,4501,4511,4820,4844";
 
 /// Such as `0..5000`, or `17,40..50`.
 fn seeds() -> Vec<u64> {
