@@ -28,8 +28,8 @@ pub enum Change {
 #[derive(Default)]
 struct StageSchedule<'a> {
     changes: Vec<Scheduled>,
-    /// The last change that uses each path.
-    last: BTreeMap<&'a Path, usize>,
+    /// The last change that uses each path. Bytes compare many times faster than a path's components.
+    last: BTreeMap<&'a [u8], usize>,
 }
 
 /// In the order of their ranks.
@@ -63,6 +63,10 @@ fn play(store: &mut Store, stage: Stage, edit: &Edit) -> std::io::Result<Change>
     rename.map_or_else(|| Ok(Change::Replace(before, store.item(edit.path())?.map(Box::new))), Ok)
 }
 
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_encoded_bytes()
+}
+
 impl Change {
     fn is_of_one_file(&self) -> bool {
         match self {
@@ -76,7 +80,7 @@ impl Change {
 impl<'a> StageSchedule<'a> {
     fn add(&mut self, stage: Stage, edit: &'a Edit, change: Change) {
         let path = edit.path();
-        let own = self.last.get(path).copied();
+        let own = self.last.get(bytes(path)).copied();
         let is_last = own.is_some() && own == self.related(path, false).max();
         if let Some(last) = own.filter(|_| is_last && change.is_of_one_file()).map(|own| &mut self.changes[own].change)
             && last.is_of_one_file()
@@ -93,15 +97,16 @@ impl<'a> StageSchedule<'a> {
         let paths: Vec<_> = [path].into_iter().chain(to).collect();
         let related = paths.iter().flat_map(|path| self.related(path, !change.is_of_one_file()));
         let level = related.map(|number| self.changes[number].rank.1 + 1).max().unwrap_or(0);
-        self.last.extend(paths.into_iter().map(|path| (path, self.changes.len())));
+        self.last.extend(paths.into_iter().map(|path| (bytes(path), self.changes.len())));
         self.changes.push(Scheduled { rank: (stage, level), path: path.to_owned(), change });
     }
 
     /// The last changes to `path`, to its directory, and if asked to what is in it.
     fn related(&self, path: &'a Path, with_children: bool) -> impl Iterator<Item = usize> {
-        let above = path.ancestors().take(2).filter_map(|path| self.last.get(path));
-        let below = with_children.then(|| self.last.range(path..)).into_iter().flatten();
-        let below = below.take_while(move |(child, _)| child.starts_with(path)).map(|(_, number)| number);
+        let above = path.ancestors().take(2).filter_map(|path| self.last.get(bytes(path)));
+        let with_prefix = with_children.then(|| self.last.range(bytes(path)..)).into_iter().flatten();
+        let suffixes = with_prefix.map_while(move |(other, number)| Some((other.strip_prefix(bytes(path))?, number)));
+        let below = suffixes.filter(|(suffix, _)| suffix.starts_with(b"/")).map(|(_, number)| number);
         let changes_something = move |number: &usize| {
             let scheduled = &self.changes[*number];
             scheduled.path == path || with_children || !matches!(scheduled.change, Change::Sync)
