@@ -12,7 +12,7 @@ from conformance.probe import start_broker
 from conformance.trials import Json, Trial, need, run_trials, same
 
 # The others need ZooKeeper, two more nodes, a remote tier, or settings that this release refuses.
-STARTABLE = ("kafka-4.4.0",  "kafka-4.4.0-state", "kafka-4.4.0-groups")
+STARTABLE = ("kafka-4.4.0", "kafka-4.4.0-state", "kafka-4.4.0-groups")
 # Over a third of the seeds give a result that can be started.
 SEEDS_PER_RESULT = 4
 # A broker changes these as it starts: their retention is short.
