@@ -132,6 +132,8 @@ def never_cuts_its_peer(kafsck: Kafsck, work: Path) -> None:
         client.await_in_sync("orders", [1, 2])
         need(batches(peer) == healthy, f"broker 2 has {len(batches(peer))} of its {len(healthy)} batches")
         same(client.read("orders"), orders, "orders once both are back")
+        # A follower's high watermark may trail, and below min.insync.replicas it cannot advance once that broker leads.
+        client.configure("orders", {"min.insync.replicas": "1"})
         cluster.hand_over(1, "orders")
         same(client.read("orders"), orders, "orders on the repaired replica")
 
