@@ -2,7 +2,7 @@
 
 use super::options::Reading;
 use super::output::Status;
-use super::writing::Writing;
+use super::writing::{FinalCheck, Writing};
 use crate::error::{Error, Result};
 use crate::facts::options::{Extent, Options};
 use crate::format::Offset;
@@ -37,6 +37,8 @@ pub fn run(args: Args) -> Result<Status> {
     args.writing.run(
         &args.reading,
         Options { extent: Extent::Recovery(from), ..Options::default() },
+        // A third reading would cost a third of the speed.
+        FinalCheck::PlannedFiles,
         |store, nodes, options| {
             if args.from.is_some()
                 && nodes

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::options::{Reading, parse_code};
 use super::output::Status;
-use super::writing::Writing;
+use super::writing::{FinalCheck, Writing};
 use crate::error::Result;
 use crate::facts::options::Options;
 use crate::finding::Code;
@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<Status> {
         only: args.only,
     };
     let options = Options { deep: args.deep, ..Options::default() };
-    args.writing.run(&args.reading, options, |store, nodes, options| {
+    args.writing.run(&args.reading, options, FinalCheck::Disk, |store, nodes, options| {
         Ok(Plan::join(nodes.iter().map(|node| plan(store, node, options, &consent))))
     })
 }

@@ -9,12 +9,12 @@ use crate::apply::interrupted::{Ended, Finished};
 use crate::apply::session::Session;
 use crate::check::report::Report;
 use crate::error::{Error, Result};
-use crate::facts::options::{Extent, Options, bytes_to_read};
+use crate::facts::options::{Options, bytes_to_read};
 use crate::finding::Severity;
 use crate::plan::Plan;
 use crate::plan::action::Grade;
 use crate::plan::assessment::first_changed_offsets;
-use crate::render::plan::{self as render, Outcome};
+use crate::render::plan::{self as render, Interrupted, Outcome};
 use crate::render::text::inert;
 use crate::scan::given::Node;
 use crate::state::nodes;
@@ -46,17 +46,33 @@ pub struct Writing {
     format: Format,
 }
 
+/// Where the report after a change comes from.
+#[derive(Clone, Copy)]
+pub enum FinalCheck {
+    /// The disk is read again.
+    Disk,
+    /// The gate's check of the planned files, which have the same bytes.
+    PlannedFiles,
+}
+
 impl Writing {
     pub fn run(
         &self,
         reading: &Reading,
         options: Options,
+        final_check: FinalCheck,
         plan: impl Fn(&Store, &[Node], &Options) -> Result<Plan>,
     ) -> Result<Status> {
         let store = reading.store();
         let mut session = self.apply.then(|| self.lock(&store)).transpose()?;
         let ended = session.as_mut().map(|session| session.end_interrupted_runs(self.journal.as_deref(), self.abandon));
-        let (resumed, earlier_losses) = report_ends(ended.transpose()?.unwrap_or_default());
+        let ended = ended.transpose()?.unwrap_or_default();
+        let unfinished = ended.iter().rev().find_map(|end| match end {
+            Ended::Finished(_) => None,
+            Ended::Undone(_) => Some(Interrupted::Undone),
+            Ended::Abandoned { .. } => Some(Interrupted::Abandoned),
+        });
+        let (resumed, earlier_losses) = report_ends(ended);
         let with_note = |note: &Option<String>, error: Error| match note {
             Some(note) => Error::new(format!("{error}. {note}")),
             None => error,
@@ -69,12 +85,16 @@ impl Writing {
 
         let note = applied.journal.as_deref().map(|journal| summary(&applied.plan, journal)).or(note);
         note.iter().for_each(|note| bus_error::add_note(format!("kafsck: {}\n", inert(note))));
-        let after = applied.journal.as_ref().map(|_| self.check_again(&applied)).transpose();
-        let after = after.map_err(|error| with_note(&note, error))?;
+        let after = applied.journal.as_ref().map(|_| match final_check {
+            FinalCheck::Disk => self.check_again(&applied),
+            FinalCheck::PlannedFiles => Ok(applied.plan.foreseen.clone()),
+        });
+        let after = after.transpose().map_err(|error| with_note(&note, error))?;
         let Applied { plan, journal, .. } = applied;
         let outcome = Outcome {
             plan: &plan,
             resumed: resumed.as_ref().map(|run| (run.journal.as_path(), run.undo_command.as_str())),
+            unfinished,
             earlier_losses: &earlier_losses,
             applied: self.apply.then_some((journal, after.as_ref().unwrap_or(&plan.before))),
         };
@@ -120,10 +140,6 @@ impl Writing {
     }
 
     fn check_again(&self, Applied { store, options, plan, .. }: &Applied) -> Result<Report> {
-        // The gate has just checked these very bytes. A third reading would cost `recover` a third of its speed.
-        if matches!(options.extent, Extent::Recovery(_)) {
-            return Ok(plan.foreseen.clone());
-        }
         let options =
             Options { for_plan: false, reread: first_changed_offsets(plan.approved.overlay()), ..options.clone() };
         let nodes = self.find(store)?;

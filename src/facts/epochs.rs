@@ -35,6 +35,15 @@ pub enum Entry {
     Final,
 }
 
+/// A log start offset that the broker will load, and that lies beyond the log end.
+#[derive(Clone, Copy, Debug)]
+pub struct StartBeyondEnd {
+    pub start: Offset,
+    pub end: Offset,
+    /// The leader epochs start there, or the high watermark is at least as high. One value alone proves nothing.
+    pub is_confirmed: bool,
+}
+
 /// The first batch whose epoch is not the one that the epoch file gives.
 #[derive(Clone, Copy, Debug)]
 pub struct Disagreement {
@@ -125,6 +134,19 @@ pub(super) fn log_start(
             && Some(stored.unwrap_or_default()) < first_local
             && (first_epoch.is_none() || starts_locally),
     }
+}
+
+/// `flushed_end` is where the log once ended, if its tail is lost.
+pub(super) fn start_beyond_end(
+    scan: &PartitionScan,
+    log_dir: &LogDirScan,
+    flushed_end: Option<Offset>,
+) -> Option<StartBeyondEnd> {
+    let name = &scan.partition_dir.name;
+    let (start, end) = (log_dir.loaded(CheckpointKind::LogStart, name)?, scan.end_offset()?);
+    let is_confirmed = scan.epoch_entries().first().is_some_and(|first| first.start_offset == start)
+        || log_dir.stored(CheckpointKind::HighWatermark, name) >= Some(start);
+    (start > flushed_end.unwrap_or(end)).then_some(StartBeyondEnd { start, end, is_confirmed })
 }
 
 /// An upgrade leaves a first entry where the epoch changes, and a broker that rebuilds the file leaves one at a

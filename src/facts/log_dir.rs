@@ -65,6 +65,11 @@ impl LogDirFacts {
         &self.scan.dir.path
     }
 
+    /// Whether the log directory itself was a PATH, and `--topic` left none of its partitions out.
+    pub fn is_given_in_full(&self) -> bool {
+        self.scan.dir.is_complete && self.partitions.len() == self.scan.dir.partition_dirs.len()
+    }
+
     /// As a copy may be. Owners and modes then say nothing of the broker's own disk.
     pub fn is_read_only(&self) -> bool {
         self.scan.access.is_some_and(|own| own.uid != 0 && own.mode & 0o200 == 0)

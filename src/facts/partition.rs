@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::assignment::Assignment;
-use super::epochs::{self, Disagreement, LogStart};
+use super::epochs::{self, Disagreement, LogStart, StartBeyondEnd};
 use super::loss::Losses;
 use super::metadata::{Metadata, Replicas, TopicConfig};
 use super::options::Options;
@@ -166,6 +166,10 @@ impl PartitionFacts {
     pub fn epoch_above_metadata(&self) -> Option<(LeaderEpoch, LeaderEpoch)> {
         let (in_batch, current) = (self.scan.epoch_runs().next_back()?.epoch, self.assignment.known()?.leader_epoch?);
         (in_batch > current).then_some((in_batch, current))
+    }
+
+    pub fn start_beyond_end(&self) -> Option<StartBeyondEnd> {
+        epochs::start_beyond_end(&self.scan, &self.log_dir, self.losses.flushed_end)
     }
 
     /// Oldest first.

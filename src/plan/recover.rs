@@ -100,10 +100,9 @@ fn describe(round: &mut Round, log_dir: &LogDirFacts, partitions: &[PartitionFac
 /// The clean shutdown file speaks for every partition of the log directory, so each must have been read.
 fn close(node: &NodeFacts, log_dir: &LogDirFacts) -> Option<Result<Action, Reason>> {
     let dir = &log_dir.scan.dir;
-    let holds_data = dir.partition_dirs.iter().any(|at| !at.name.is_metadata_log())
+    let has_data = dir.partition_dirs.iter().any(|at| !at.name.is_metadata_log())
         || dir.has(CheckpointKind::RecoveryPoint.file_name());
-    let was_given = dir.is_complete && log_dir.partitions.len() == dir.partition_dirs.len();
-    (holds_data && was_given).then(|| match node.unread_partition(log_dir) {
+    (has_data && log_dir.is_given_in_full()).then(|| match node.unread_partition(log_dir) {
         Some(path) => Err(format!("It is not written, because {} could not be read.", path.display())),
         None => Ok(clean_shutdown::write_empty(log_dir)),
     })

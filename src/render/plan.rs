@@ -23,10 +23,19 @@ pub struct Outcome<'a> {
     pub plan: &'a Plan,
     /// The journal of an interrupted run that was finished first, and the command that undoes it.
     pub resumed: Option<(&'a Path, &'a str)>,
+    /// An interrupted run that ended in another way.
+    pub unfinished: Option<Interrupted>,
     /// What the plans of interrupted runs gave up. They never printed their own reports.
     pub earlier_losses: &'a [String],
     /// With `--apply`: the journal, if anything changed, and the check that followed.
     pub applied: Option<(Option<PathBuf>, &'a Report)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Interrupted {
+    /// It was an undo, which was completed.
+    Undone,
+    Abandoned,
 }
 
 impl Outcome<'_> {
@@ -68,6 +77,13 @@ impl Outcome<'_> {
             (None, false) => format!("PLAN: {changes}.{skipped} Nothing was changed: add --apply."),
             _ if self.resumed.is_some() => {
                 format!("FINISHED the interrupted run.{skipped} Now: {}", verdict::of(self.report()))
+            }
+            _ if let Some(run) = self.unfinished => {
+                let end = match run {
+                    Interrupted::Undone => "FINISHED the interrupted undo.",
+                    Interrupted::Abandoned => "ABANDONED the interrupted run. What it had changed stays.",
+                };
+                format!("{end}{skipped} Now: {}", verdict::of(self.report()))
             }
             _ => format!("{}{skipped} Nothing was changed.", verdict::of(self.report())),
         }

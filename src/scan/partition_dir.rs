@@ -28,6 +28,11 @@ impl SegmentFiles {
         self.stages[part as usize].is_some()
     }
 
+    /// The `.log`, and each index that exists.
+    pub fn parts(&self) -> impl Iterator<Item = Part> {
+        [Part::Log].into_iter().chain(Part::INDEXES).filter(|part| self.has(*part))
+    }
+
     pub fn is_swap(&self) -> bool {
         self.stages.contains(&Some(Stage::Swap))
     }

@@ -78,6 +78,14 @@ fn after_the_broker_has_run_the_same_command_abandons_the_run_and_starts_afresh(
 }
 
 #[test]
+fn the_verdict_names_an_abandoned_run_when_nothing_else_is_planned() {
+    let node = interrupted("journal");
+    node.remove("journal");
+    let said = node.run("repair --apply --abandon --only cleaner-entry-repeated d1 d2").stdout;
+    assert!(said.starts_with("ABANDONED the interrupted run.") && !said.contains("Nothing was changed"), "{said}");
+}
+
+#[test]
 fn a_lost_journal_is_given_or_the_run_is_abandoned() {
     let node = interrupted("journal");
     fs::rename(node.path("journal"), node.path("elsewhere")).unwrap();

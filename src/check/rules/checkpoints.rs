@@ -66,10 +66,7 @@ pub fn check_entries(context: &mut RuleContext) {
         return;
     }
     // After a crash, the entries are the witnesses of a log start offset beyond the end.
-    if !facts.shutdown.was_closed()
-        && facts.log_dir.loaded(CheckpointKind::LogStart, facts.name()) > Some(end)
-        && facts.entry(CheckpointKind::HighWatermark) >= facts.entry(CheckpointKind::LogStart)
-    {
+    if !facts.shutdown.was_closed() && facts.start_beyond_end().is_some_and(|start| start.is_confirmed) {
         return;
     }
     for kind in [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark, CheckpointKind::Cleaner] {

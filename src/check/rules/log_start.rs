@@ -1,7 +1,7 @@
 //! The log start offset compared with the log end and with the leader epochs.
 
 use crate::check::context::RuleContext;
-use crate::facts::epochs::Entry;
+use crate::facts::epochs::{Entry, StartBeyondEnd};
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy};
 use crate::format::names::{self, CheckpointKind};
@@ -10,7 +10,7 @@ use crate::format::{Offset, OffsetRange};
 const KIND: CheckpointKind = CheckpointKind::LogStart;
 
 pub fn check(context: &mut RuleContext) {
-    match beyond_end(context.facts) {
+    match context.facts.start_beyond_end() {
         Some(_) => check_beyond_end(context),
         None => {
             check_above_epochs(context);
@@ -34,26 +34,18 @@ fn check_above_epochs(context: &mut RuleContext) {
 
 pub fn check_beyond_end(context: &mut RuleContext) {
     let facts = context.facts;
-    let Some((start, end)) = beyond_end(facts) else { return };
+    let Some(StartBeyondEnd { start, end, is_confirmed }) = facts.start_beyond_end() else { return };
     let message = format!("The log start offset of {} is {start}, beyond the log end, {end}.", facts.name().partition);
     let finding = Finding::new(Code::LogStartBeyondEnd, facts.checkpoint_path(KIND), message)
         .related([facts.path().to_owned()])
         .next_start(Consequence::EverySegmentDeleted { discarded_records: context.load.discarded_records });
     // After a crash the entry may be true, and the tail that it deleted unflushed.
-    let epochs_agree = facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == start);
-    let is_confirmed = epochs_agree || facts.entry(CheckpointKind::HighWatermark) >= Some(start);
     let can_tell = (facts.shutdown.was_closed() || !is_confirmed) && !facts.is_tiered() && facts.scan.is_complete();
     context.report(if can_tell {
         finding.fix(set_entry(facts, facts.log_start.in_epochs, None))
     } else {
         finding.remedy(Remedy::ConfirmLogStart)
     });
-}
-
-/// The entry, and the log end.
-fn beyond_end(facts: &PartitionFacts) -> Option<(Offset, Offset)> {
-    let (start, end) = (facts.log_dir.loaded(KIND, facts.name())?, facts.scan.end_offset()?);
-    (start > facts.losses.flushed_end.unwrap_or(end)).then_some((start, end))
 }
 
 fn check_below_epochs(context: &mut RuleContext) {

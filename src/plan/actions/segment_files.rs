@@ -79,8 +79,7 @@ pub fn create_segment(action: &mut Action, store: &Store, facts: &PartitionFacts
 }
 
 pub fn remove_segment(action: &mut Action, facts: &PartitionFacts, segment: &Segment) {
-    let parts = [Part::Log].into_iter().chain(Part::INDEXES).filter(|part| segment.files.has(*part));
-    parts.for_each(|part| action.remove(facts.path_of(segment, part)));
+    segment.files.parts().for_each(|part| action.remove(facts.path_of(segment, part)));
     let (partition_dir, span) =
         (&facts.scan.partition_dir, segment.files.base_offset..segment.files.next_base_offset.unwrap_or(Offset::MAX));
     let replaced = partition_dir.replaced.iter().filter(|(offset, _)| span.contains(offset));
@@ -90,10 +89,8 @@ pub fn remove_segment(action: &mut Action, facts: &PartitionFacts, segment: &Seg
 /// Flushes what a killed broker may have left in the page cache, before a recovery point vouches for it.
 pub fn sync_from(action: &mut Action, facts: &PartitionFacts, offset: Offset) {
     let directory = &facts.scan.partition_dir;
-    let parts = [Part::Log, Part::OffsetIndex, Part::TimeIndex, Part::TxnIndex];
     let segments = directory.segments[directory.segment_holding(offset)..].iter();
-    let of_segments = segments
-        .flat_map(|files| parts.iter().filter(|part| files.has(**part)).map(|part| directory.path_of(files, *part)));
+    let of_segments = segments.flat_map(|files| files.parts().map(|part| directory.path_of(files, part)));
     let snapshots = directory.producer_snapshots.iter().filter(|snapshot| **snapshot >= offset);
     let epochs = (!facts.scan.epochs.is_absent()).then(|| facts.path().join(names::EPOCHS));
     let paths =

@@ -143,9 +143,7 @@ pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(Pa
     // Files that belong to no node have no start to forecast.
     let unblocked = node.log_dirs.iter().filter(|log_dir| is_unblocked(log_dir.path()) && node.given.id().is_some());
     for log_dir in unblocked {
-        let is_partly_read =
-            !log_dir.scan.dir.is_complete || log_dir.partitions.len() < log_dir.scan.dir.partition_dirs.len();
-        if is_partly_read || (lets_node_start && (node.lacks_log_dirs || node.lacks_metadata_log())) {
+        if !log_dir.is_given_in_full() || (lets_node_start && (node.lacks_log_dirs || node.lacks_metadata_log())) {
             let harm = "load partitions that were not given or not read, with unknown effect".to_owned();
             harms.push((log_dir.path().to_owned(), Harm::AtNextStart(harm)));
             break;

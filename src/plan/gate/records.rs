@@ -29,7 +29,16 @@ pub fn once_loaded(after: View) -> Option<Harm> {
     let is_unwanted = after.facts.assignment_at_start.known().is_some_and(|it| it.is_stray)
         && !crate::forecast::partition::becomes_stray_by_mistake(after.facts);
     let is_unserved = after.facts.assignment_at_start.known().is_some_and(|it| it.has_other_topics_id);
-    at_next_start(after.live(), after, &[]).filter(|_| !is_unwanted && !is_unserved).or_else(|| other_harm(None, after))
+    at_next_start(after.live(), after, &[])
+        .filter(|_| !is_unwanted && !is_unserved)
+        .or_else(|| other_harm(None, after))
+        .or_else(|| swapped_names(after))
+}
+
+/// A read by offset goes to the segment with that name, and so misses the records.
+fn swapped_names(after: View) -> Option<Harm> {
+    (after.facts.segments.iter().any(|segment| segment.has_swapped_name) && after.facts.is_in_use() && !after.fails())
+        .then(|| Harm::AtNextStart("load segments under each other's names and indexes".to_owned()))
 }
 
 fn at_next_start(mut baseline: Offsets, after: View, steps: &[&Step]) -> Option<Harm> {
@@ -92,7 +101,7 @@ fn reissued(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
 }
 
 fn revived(before: View, after: View) -> Option<Harm> {
-    let deleted_below = before.facts.log_start.deleted_below().filter(|start| !before.is_beyond_end(*start))?;
+    let deleted_below = before.deleted_below()?;
     let returning = after.load.log_start_offset..deleted_below.min(before.load.log_start_offset);
     (after.facts.is_in_use() && !returning.is_empty() && after.intact().overlaps(&returning))
         .then(|| Harm::AtNextStart(format!("serve the deleted {} again", crate::words::offsets(&returning))))

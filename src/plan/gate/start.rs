@@ -24,7 +24,7 @@ pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(
             !facts.name().is_checkpointed()
                 || (facts.shutdown.was_closed() && facts.scan.segments.iter().all(|segment| !segment.has_holes()))
         });
-        let was_given = new.scan.dir.is_complete && new.partitions.len() == new.scan.dir.partition_dirs.len();
+        let was_given = new.is_given_in_full();
         let was_read = was_given && after.facts.unread_partition(new).is_none();
         if old.scan.has_clean_shutdown_file() && !new.scan.has_clean_shutdown_file() && !was_given {
             let harm = "recover partitions that were not given, with unknown effect".to_owned();

@@ -20,10 +20,6 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
 /// A partition that the start did not load before the plan. Without its marker, a transaction takes the outcome of
 /// its producer's next one.
 pub fn once_loaded(after: View) -> Option<Harm> {
-    if after.facts.segments.iter().any(|segment| segment.has_swapped_name) && after.facts.is_in_use() && !after.fails()
-    {
-        return Some(Harm::AtNextStart("load segments under each other's names and indexes".to_owned()));
-    }
     let segments = &after.facts.scan.segments;
     let open = &after.facts.scan.producer_state.open_before_gap;
     let gap = after.facts.losses.missing().find(|gap| open.contains(&segments[gap.segment].files.base_offset))?;

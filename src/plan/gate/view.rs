@@ -65,8 +65,7 @@ impl<'a> View<'a> {
     /// The intact offsets that no deletion has removed.
     pub fn live(&self) -> Offsets {
         let mut live = self.intact();
-        let deleted_below = self.facts.log_start.deleted_below().filter(|start| !self.is_beyond_end(*start));
-        remove(&mut live, deleted_below.map(|start| Offset::MIN..start));
+        remove(&mut live, self.deleted_below().map(|start| Offset::MIN..start));
         live
     }
 
@@ -108,10 +107,10 @@ impl<'a> View<'a> {
         self.effect.is_some_and(|effect| effect != Effect::Unknown)
     }
 
-    /// A value outside the log proves nothing, unless the leader epochs give the same.
-    pub fn is_beyond_end(&self, start: Offset) -> bool {
-        let epochs_agree = self.facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == start);
-        Some(start) > self.facts.losses.flushed_end.or(self.facts.scan.end_offset()) && !epochs_agree
+    /// The records below this were removed by DeleteRecords. A value outside the log needs another file's confirmation.
+    pub fn deleted_below(&self) -> Option<Offset> {
+        let is_credible = self.facts.start_beyond_end().is_none_or(|start| start.is_confirmed);
+        self.facts.log_start.deleted_below().filter(|_| is_credible)
     }
 }
 

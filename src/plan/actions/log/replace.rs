@@ -72,7 +72,7 @@ pub fn losses_without_records(
         let (directory, base_offset) = (&facts.scan.partition_dir, segments[0].files.base_offset);
         let own = [(0..0, leading)].into_iter().chain(splices.remove(&number).unwrap_or_default());
         let log = content_of(store, &facts.path_of(segment, Part::Log))?.spliced(own);
-        for part in [Part::Log].into_iter().chain(Part::INDEXES).filter(|part| segment.files.has(*part)) {
+        for part in segment.files.parts() {
             action.add(
                 Stage::Logs,
                 Edit::Rename { from: facts.path_of(segment, part), to: directory.numbered(base_offset, part) },
