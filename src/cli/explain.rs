@@ -1,12 +1,11 @@
 //! `kafsck explain`
 
 use clap::ValueEnum;
-use serde_json::json;
 
 use super::output::{Status, print};
 use crate::error::{Error, Result};
-use crate::finding::Code;
-use crate::render::{self, SCHEMA_VERSION, explain};
+use crate::finding::{Code, known_errors};
+use crate::render::{self, explain};
 
 /// Describe a finding, by its code or by the broker's own error text
 #[derive(clap::Args)]
@@ -30,7 +29,7 @@ enum Format {
 
 pub fn run(args: Args) -> Result<Status> {
     let text = args.words.join(" ");
-    let codes = if text.is_empty() { Code::ALL.to_vec() } else { Code::search(&text) };
+    let codes = if text.is_empty() { Code::ALL.to_vec() } else { known_errors::search(&text) };
     if codes.is_empty() {
         return Err(Error::new(format!(
             "no finding matches {text:?}. Try fewer words, or `kafsck explain` for the list"
@@ -40,10 +39,7 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Text if text.is_empty() => explain::list(out),
         Format::Text => explain::entries(out, &codes),
         Format::Markdown => explain::markdown(out, &codes),
-        Format::Json => render::json(
-            out,
-            &json!({"schema_version": SCHEMA_VERSION, "codes": codes.iter().map(|code| code.entry()).collect::<Vec<_>>()}),
-        ),
+        Format::Json => render::json(out, &explain::to_json(&codes)),
     })?;
     Ok(Status::Success)
 }

@@ -1,4 +1,5 @@
 //! Every finding's stable code, with what it means, what the broker does, and the fix.
+//! What Kafka logs about each is in `known_errors.rs`.
 
 use std::fmt;
 
@@ -28,12 +29,10 @@ pub struct Entry {
     pub meaning: &'static str,
     pub broker: &'static str,
     pub fix: &'static str,
-    /// Fragments of what Kafka logs about it.
-    pub broker_says: &'static [&'static str],
 }
 
 macro_rules! catalogue {
-    ($($name:ident $code:literal $severity:ident $meaning:literal $broker:literal $fix:literal [$($says:literal),*];)*) => {
+    ($($name:ident $code:literal $severity:ident $meaning:literal $broker:literal $fix:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Code { $($name),* }
 
@@ -44,7 +43,6 @@ macro_rules! catalogue {
                 match self {
                     $(Self::$name => &Entry {
                         code: $code, severity: Severity::$severity, meaning: $meaning, broker: $broker, fix: $fix,
-                        broker_says: &[$($says),*],
                     }),*
                 }
             }
@@ -56,325 +54,243 @@ impl Code {
     pub fn parse(code: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|known| known.entry().code == code)
     }
-
-    /// The codes that `text` names: a code, a line of the broker's log, or some words.
-    pub fn search(text: &str) -> Vec<Self> {
-        let text = text.trim().to_lowercase();
-        let having = |test: &dyn Fn(&Entry) -> bool| {
-            Self::ALL.iter().copied().filter(|code| test(code.entry())).collect::<Vec<_>>()
-        };
-        let quotes = |entry: &Entry| {
-            entry
-                .broker_says
-                .iter()
-                .map(|said| said.to_lowercase())
-                .any(|said| text.contains(&said) || said.contains(&text))
-        };
-        let mentions = |entry: &Entry| {
-            let all = [&[entry.code, entry.meaning, entry.broker], entry.broker_says].concat().join(" ").to_lowercase();
-            text.split_whitespace().all(|word| all.contains(word))
-        };
-        [having(&|entry| entry.code == text), having(&quotes), having(&mentions)]
-            .into_iter()
-            .find(|found| !found.is_empty())
-            .unwrap_or_default()
-    }
 }
 
 catalogue! {
     BatchUnreadable "batch-unreadable" Error
         "Part of a segment has no intact batch, and offsets are lost there."
         "If it recovers the segment, it truncates the log there and deletes every later segment. Otherwise it notices nothing, and consumers and followers stop at the damage or skip the rest of the segment. It exits if it meets the damage while it replays producers or looks up an open transaction."
-        "Repair before any restart. `kafsck repair` corrects one flipped bit. For more, it needs `--from-replica`, `--refetch` or `--allow-data-loss`."
-        ["Record is corrupt (stored crc", "smaller than minimum record overhead", "is less than the minimum record overhead", "Found invalid messages in log segment", "Corruption found in segment", "CorruptRecordException", "Invalid control record type for end transaction marker", "newLimit > capacity"];
+        "Repair before any restart. `kafsck repair` corrects one flipped bit. For more, it needs `--from-replica`, `--refetch` or `--allow-data-loss`.";
     BatchHeaderWrong "batch-header-wrong" Error
         "A batch's offset, length, leader epoch or magic contradicts its neighbours. The CRC covers none of these, and the records are intact."
         "A wrong length makes recovery truncate the log. A wrong offset can stop the start, empty the segment, move the log end or make consumers skip records."
-        "`kafsck repair` writes the true value. Nothing is lost."
-        ["Invalid magic found in record", "Found invalid offset during recovery", "Split operation is only permitted for segments with overflow", "caused truncation of conflicting entries", "Non-monotonic update of high watermark", "The last offset of appended transactions must increase sequentially", "because there is already a snapshot with epoch"];
+        "`kafsck repair` writes the true value. Nothing is lost.";
     BatchPayloadInvalid "batch-payload-invalid" Error
         "A batch passes its CRC, but its records do not decompress or parse. `--deep` looks for this in every batch."
         "It notices nothing. Consumers stop at the batch, and the cleaner gives up on the partition."
-        "Every replica probably has the same bytes. `kafsck repair --deep --allow-data-loss` removes the batch."
-        ["Failed to decompress record stream", "Incorrect declared batch size", "Found invalid record structure"];
+        "Every replica probably has the same bytes. `kafsck repair --deep --allow-data-loss` removes the batch.";
     StrayBytes "stray-bytes" Error
         "Zeros, foreign bytes or repeated batches are in a segment, and no offset is missing."
         "Consumers stop there. Recovery truncates the log there. After a clean stop, zeros at the end of the active segment stop the start."
-        "`kafsck repair` removes the bytes."
-        ["smaller than minimum record overhead", "is less than the minimum record overhead"];
+        "`kafsck repair` removes the bytes.";
     TornTail "torn-tail" Warning
         "After a crash, the log ends in a partly written batch, above the recovery point."
         "It truncates the tail."
-        "Nothing is needed. `kafsck recover` truncates it offline."
-        ["Corruption found in segment"];
+        "Nothing is needed. `kafsck recover` truncates it offline.";
     TailLost "tail-lost" Error
         "The log ends below its recovery point, or the metadata log below a producer snapshot, and a second file agrees that it once reached further. Flushed records are gone."
         "It starts with the shorter log, and issues the lost offsets again."
-        "`kafsck repair` with `--from-replica`, `--refetch` or `--allow-data-loss`."
-        ["Out of order sequence number", "is out of range for partition"];
+        "`kafsck repair` with `--from-replica`, `--refetch` or `--allow-data-loss`.";
     OffsetsMissing "offsets-missing" Error
         "Offsets are skipped in a log that shows no sign of compaction. Usually a segment was deleted."
         "It notices nothing, and consumers skip the offsets."
-        "`kafsck repair` with `--from-replica`, `--refetch` or `--allow-data-loss`. If the topic was ever compacted, the gap is harmless."
-        ["Non-consecutive offsets"];
+        "`kafsck repair` with `--from-replica`, `--refetch` or `--allow-data-loss`. If the topic was ever compacted, the gap is harmless.";
     GapSalvaged "gap-salvaged" Note
         "An earlier salvage removed records here, and ended the gap with an empty batch."
         "Consumers and followers skip the gap."
-        "Nothing is needed."
-        [];
+        "Nothing is needed.";
     SegmentMisnamed "segment-misnamed" Error
         "A segment's base offset is not the offset that its batches start at."
         "Reads by offset go to the wrong segment. Recovering it stops the start if a batch lies below its base offset."
-        "`kafsck repair` renames it."
-        ["Split operation is only permitted for segments with overflow"];
+        "`kafsck repair` renames it.";
     SegmentsOverlap "segments-overlap" Error
         "Two segments contain the same offsets."
         "It notices nothing, and serves either copy depending on where a read starts."
-        "Compare both with `kafsck dump`, and move the one that does not belong out of the directory."
-        [];
+        "Compare both with `kafsck dump`, and move the one that does not belong out of the directory.";
     FileMisnamed "file-misnamed" Error
         "A file ends like a segment's or a metadata snapshot's, but its name is not an offset of 20 digits."
         "It exits while loading the partition."
-        "Move the file out of the partition directory."
-        ["NumberFormatException: For input string", "StringIndexOutOfBoundsException: begin 0, end 20"];
+        "Move the file out of the partition directory.";
     SwapTorn "swap-torn" Error
         "A `.log.swap` is damaged, and the segment that it would replace still exists."
         "It puts the damaged file in place of the valid one, or exits if zeros follow its batches."
-        "`kafsck repair` removes the `.swap` files."
-        ["from interrupted swap operation", ".log.swap"];
+        "`kafsck repair` removes the `.swap` files.";
     SwapPending "swap-pending" Note
         "Compaction stopped at its last step. The `.swap` files are complete, and may be the only copy."
         "It finishes the swap."
-        "Nothing is needed. Do not delete them."
-        [];
+        "Nothing is needed. Do not delete them.";
     IndexWrong "index-wrong" Error
         "An `.index` entry contradicts the batches."
         "It notices nothing. Seeks land on later records, and in an active segment the log end can fall or the start can fail."
-        "`kafsck repair` rebuilds it. Deleting it makes the broker recover the segment, which truncates the log at any damage there."
-        ["Corrupt index found", "Found a corrupted index file", "smaller than minimum record overhead"];
+        "`kafsck repair` rebuilds it. Deleting it makes the broker recover the segment, which truncates the log at any damage there.";
     TimeIndexWrong "timeindex-wrong" Error
         "A `.timeindex` is missing, contradicts the batches, or does not end with the segment's largest timestamp."
         "Lookups by time skip records. Retention trusts the last entry, so zeros there make it delete young data."
-        "`kafsck repair` rebuilds it."
-        ["Corrupt time index found", "Attempt to append a timestamp"];
+        "`kafsck repair` rebuilds it.";
     TxnIndexWrong "txnindex-wrong" Error
         "A `.txnindex` does not list exactly the segment's aborted transactions."
         "`read_committed` consumers get aborted records, or miss committed ones. An unknown version stops the start."
-        "`kafsck repair` rebuilds it."
-        ["Unexpected aborted transaction version", "Last offset of aborted transaction"];
+        "`kafsck repair` rebuilds it.";
     IndexRebuildable "index-rebuildable" Warning
         "An index is missing, padded, truncated or wrong in a way that does no harm."
         "It rebuilds the index, or reads it correctly as it is."
-        "`kafsck repair` rebuilds it."
-        ["Could not find offset index file corresponding to log file"];
+        "`kafsck repair` rebuilds it.";
     IndexOrphaned "index-orphaned" Warning
         "An index has no `.log`."
         "It deletes the index."
-        "`kafsck repair` removes it."
-        ["Found an orphaned index file"];
+        "`kafsck repair` removes it.";
     ProducerSnapshotUnusable "producer-snapshot-unusable" Warning
         "A producer snapshot is damaged, or is named for an offset beyond the log end."
         "It deletes the snapshot, and replays the log from an older one."
-        "`kafsck repair` rebuilds it."
-        ["Failed to load producer snapshot", "Snapshot is corrupt (CRC is no longer valid)"];
+        "`kafsck repair` rebuilds it.";
     ProducerStateWrong "producer-state-wrong" Error
         "A producer snapshot contradicts the batches, or none records a transaction that is open after a clean stop."
         "It trusts the snapshot. `read_committed` consumers get undecided records or stall, and producers can be refused."
-        "`kafsck repair` rebuilds it."
-        ["OutOfOrderSequenceException"];
+        "`kafsck repair` rebuilds it.";
     TransactionOpen "transaction-open" Note
         "A transaction is open at the log end."
         "`read_committed` consumers and compaction wait at its first offset until it ends."
-        "Nothing, unless it hangs. `kafsck transactions` shows whether it does."
-        [];
+        "Nothing, unless it hangs. `kafsck transactions` shows whether it does.";
     TimestampInFuture "timestamp-in-future" Note
         "A segment has a timestamp more than a day later than the file's own last change."
         "Retention by time keeps that segment, and every later one, until the timestamp has aged."
-        "Correct the producer's clock, and set `message.timestamp.after.max.ms`. `retention.bytes` or `kafka-delete-records` frees the space."
-        ["contains future timestamp"];
+        "Correct the producer's clock, and set `message.timestamp.after.max.ms`. `retention.bytes` or `kafka-delete-records` frees the space.";
     EpochsWrong "epochs-wrong" Warning
         "`leader-epoch-checkpoint` is missing or empty, or contradicts the batches."
         "A sole replica is unharmed. Among several, truncation after a leader change can stop at the wrong offset."
-        "`kafsck repair` rebuilds it. A tiered partition needs a replica's file."
-        [];
+        "`kafsck repair` rebuilds it. A tiered partition needs a replica's file.";
     RemoteEpochsLost "remote-epochs-lost" Error
         "A tiered partition's `leader-epoch-checkpoint` is missing, empty, or covers only the local segments."
         "Once it leads, it deletes the remote segments of every earlier epoch."
-        "`kafsck repair --from-replica DIR` takes a replica's file. Without one, write it from the remote log metadata."
-        ["due to leader-epoch-cache truncation"];
+        "`kafsck repair --from-replica DIR` takes a replica's file. Without one, write it from the remote log metadata.";
     EpochsDescend "epochs-descend" Warning
         "Several batches in a row have a lower leader epoch than earlier ones."
         "It drops the conflicting epoch entries."
-        "Compare it with another replica with `kafsck compare`."
-        ["caused truncation of conflicting entries"];
+        "Compare it with another replica with `kafsck compare`.";
     CheckpointMalformed "checkpoint-malformed" Error
         "The broker cannot parse an offset checkpoint or a `leader-epoch-checkpoint`."
         "A malformed line takes the log directory offline, and stops the broker if the metadata log is there. A bad number stops the start, hangs it, kills the cleaner or discards the file, depending on the file."
-        "`kafsck repair` rebuilds it. Deleting or emptying it can revive deleted records, or force a recovery that truncates the log."
-        ["Malformed line in checkpoint file", "Error while reading checkpoint file", "entries in checkpoint file", "Unrecognised version", "MalformedInputException", "NumberFormatException: For input string", "OutOfMemoryError: Java heap space", "Shutdown broker because all log dirs"];
+        "`kafsck repair` rebuilds it. Deleting or emptying it can revive deleted records, or force a recovery that truncates the log.";
     CheckpointOdd "checkpoint-odd" Warning
         "A checkpoint parses, but no broker writes it that way: it lacks its last newline or its count, repeats a key or has a negative offset."
         "It uses the values as they are."
-        "`kafsck repair` rewrites it."
-        [];
+        "`kafsck repair` rewrites it.";
     CheckpointBeyondEnd "checkpoint-beyond-end" Warning
         "A recovery point, high watermark or cleaner offset lies beyond the log end, and nothing else suggests lost records."
         "It lowers the value. After a crash, too high a recovery point leaves unflushed segments unchecked."
-        "`kafsck repair` lowers it."
-        ["which is larger than the log end offset"];
+        "`kafsck repair` lowers it.";
     LogStartLost "log-start-lost" Error
         "The leader epochs show that records were removed by DeleteRecords, but the log start checkpoint no longer says so."
         "It serves the deleted records again."
-        "`kafsck repair` restores the entry. For a tiered partition the epoch file may be the one at fault, and both come from a replica."
-        [];
+        "`kafsck repair` restores the entry. For a tiered partition the epoch file may be the one at fault, and both come from a replica.";
     LogStartBehind "log-start-behind" Note
         "Records were removed by DeleteRecords shortly before a crash, and the log start checkpoint had not yet been written."
         "It serves them again, unless it learns the log start from a leader."
-        "Repeat the deletion after the start. For a tiered partition, first make sure that there was one: an epoch file that has lost entries looks the same."
-        [];
+        "Repeat the deletion after the start. For a tiered partition, first make sure that there was one: an epoch file that has lost entries looks the same.";
     LogStartBeyondEnd "log-start-beyond-end" Error
         "A log start offset lies beyond the log end."
         "It deletes every segment."
-        "`kafsck repair` corrects the entry."
-        ["Deleting all segments because logEndOffset"];
+        "`kafsck repair` corrects the entry.";
     LogStartRaised "log-start-raised" Error
         "A log start offset lies above the one that the partition's leader epochs show. One of the two files is damaged."
         "It hides the records between the two, and deletes the segments below the higher one."
-        "Compare both files with another replica's, and correct the wrong one."
-        [];
+        "Compare both files with another replica's, and correct the wrong one.";
     CleanerEntryRepeated "cleaner-entry-repeated" Error
         "Two log directories have a cleaner offset for one partition."
         "The cleaner thread dies, and no topic is compacted any more."
-        "`kafsck repair` removes the entry from the log directory that does not have the partition."
-        ["Duplicate key"];
+        "`kafsck repair` removes the entry from the log directory that does not have the partition.";
     CleanMarkerFalse "clean-marker-false" Error
         "The directory has a clean shutdown file, but its active indexes are padded, as only a crash leaves them."
         "It skips recovery and takes the padding for entries. Retention then deletes young segments."
-        "`kafsck repair` removes the clean shutdown file."
-        ["Trying to roll a new log segment with start offset"];
+        "`kafsck repair` removes the clean shutdown file.";
     CleanMarkerGarbled "clean-marker-garbled" Warning
         "The clean shutdown file is neither empty nor JSON."
         "It skips recovery, and tells the controller that the stop was unclean."
-        "`kafsck repair` empties it."
-        [];
+        "`kafsck repair` empties it.";
     CleanMarkerAfterLoss "clean-marker-after-loss" Warning
         "A replicated log has lost records, but the clean shutdown file still says that the broker stopped cleanly."
         "The controller can elect this replica as complete, and the other replicas then truncate their logs to match."
-        "`kafsck repair` empties the clean shutdown file along with any fix."
-        [];
+        "`kafsck repair` empties the clean shutdown file along with any fix.";
     UncleanStop "unclean-stop" Note
         "The directory has no clean shutdown file."
         "It recovers every partition from the segment that contains its recovery point."
-        "Nothing is needed. `kafsck recover` does that work offline."
-        ["Recovering unflushed segment", "no clean shutdown file was found"];
+        "Nothing is needed. `kafsck recover` does that work offline.";
     TopicIdMalformed "topic-id-malformed" Error
         "The broker cannot parse a `partition.metadata`."
         "It exits, or takes the log directory offline."
-        "`kafsck repair` rewrites it from the metadata log."
-        ["Malformed line in partition metadata file", "Error while reading partition metadata file", "because \"this.text\" is null"];
+        "`kafsck repair` rewrites it from the metadata log.";
     TopicIdWrong "topic-id-wrong" Error
         "A `partition.metadata` is missing, or names another topic id than the cluster's metadata."
         "It renames the directory to `-stray`, and starts the partition empty."
-        "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide."
-        ["marked stray and renamed", "does not have a topic ID", "InconsistentTopicIdException"];
+        "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide.";
     PartitionUnknown "partition-unknown" Warning
         "The cluster's metadata does not have a directory's topic or partition."
         "It renames the directory to `-stray`."
-        "If the data matters, move the directory out of the log directory first."
-        ["marked stray and renamed"];
+        "If the data matters, move the directory out of the log directory first.";
     PartitionMissing "partition-missing" Error
         "A partition that had records here has no directory."
         "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again. A file in the directory's place takes the log directory offline."
-        "Restore the directory from a replica or a backup, or make sure that another broker leads."
-        ["Error while creating log for"];
+        "Restore the directory from a replica or a backup, or make sure that another broker leads.";
     PartitionRepeated "partition-repeated" Error
         "One partition has a directory in two log directories."
         "It exits."
-        "Compare them with `kafsck compare`, and move the one that ranks lower out of its log directory."
-        ["Duplicate log directories"];
+        "Compare them with `kafsck compare`, and move the one that ranks lower out of its log directory.";
     ForeignDirectory "foreign-folder" Error
         "A log directory contains a directory that is not a partition, such as `lost+found`."
         "It exits."
-        "Move the directory out, or point `log.dirs` at a directory below the mount point."
-        ["is not in the form of topic-partition"];
+        "Move the directory out, or point `log.dirs` at a directory below the mount point.";
     Leftover "leftover" Note
         "Files or directories that the broker removes or ignores: `-delete`, `-future`, `-stray`, `.deleted`, `.cleaned`, `.tmp`, `.part`, undo journals, or files of other programs."
         "It deletes or finishes its own, and ignores the rest."
-        "Nothing is needed. A `-stray` directory stays until someone removes it."
-        ["Loaded stray log"];
+        "Nothing is needed. A `-stray` directory stays until someone removes it.";
     IdentityMissing "identity-missing" Error
         "A log directory has no `meta.properties`."
         "Under KRaft it exits."
-        "Restore the file. Do not format a directory that has data without knowing its cluster and node."
-        ["No `meta.properties` found", "No readable meta.properties files found"];
+        "Restore the file. Do not format a directory that has data without knowing its cluster and node.";
     IdentityMalformed "identity-malformed" Error
         "The broker cannot use a `meta.properties`."
         "It exits, or takes the log directory offline."
-        "Correct the file, with the cluster and node ids of the node's other directories."
-        ["Error while reading meta.properties file", "node ID not found in", "cluster.id was not specified"];
+        "Correct the file, with the cluster and node ids of the node's other directories.";
     IdentityConflict "identity-conflict" Error
         "The node's directories, or its settings, disagree on the cluster id, the node id or the place of the metadata log, or share a directory id."
         "It exits."
-        "Find out which volume is mounted in the wrong place before editing anything."
-        ["Invalid cluster.id in", "doesn't match previous node id", "Duplicate directory ID", "InconsistentClusterIdException", "Found unexpected metadata location in data directory"];
+        "Find out which volume is mounted in the wrong place before editing anything.";
     QuorumStateMalformed "quorum-state-malformed" Error
         "The broker cannot parse `quorum-state`."
         "It exits."
-        "An observer or a sole voter can do without the file. Any other voter could then vote twice, so first let the rest of the quorum elect a leader."
-        ["Error while reading the Quorum status", "File ended prematurely"];
+        "An observer or a sole voter can do without the file. Any other voter could then vote twice, so first let the rest of the quorum elect a leader.";
     QuorumStateBehind "quorum-state-behind" Warning
         "`quorum-state` is missing, or has a lower epoch than the metadata log."
         "It goes on from the log's epoch, and has forgotten its vote."
-        "Among several voters, start this one after the others have a leader."
-        ["which is smaller than last written epoch"];
+        "Among several voters, start this one after the others have a leader.";
     MetadataSnapshotDamaged "metadata-snapshot-damaged" Error
         "A metadata snapshot or `bootstrap.checkpoint` is empty, is truncated or fails a CRC."
         "It loads only the newest snapshot. It exits on a bad CRC, and treats a truncated snapshot as complete."
-        "`kafsck repair` corrects one flipped bit. Otherwise move the snapshot away if the log or an older snapshot covers it, or copy it from another controller."
-        ["Error loading metadata log record", "Got exception while starting SharedServer"];
+        "`kafsck repair` corrects one flipped bit. Otherwise move the snapshot away if the log or an older snapshot covers it, or copy it from another controller.";
     MetadataSnapshotMissing "metadata-snapshot-missing" Error
         "The metadata log starts above offset 0, and no snapshot reaches its start."
         "It exits."
-        "Copy a snapshot from another controller, or let the node fetch the metadata again."
-        ["Inconsistent snapshot state"];
+        "Copy a snapshot from another controller, or let the node fetch the metadata again.";
     MetadataContradiction "metadata-contradiction" Error
         "A metadata record refers to something that the earlier records and the snapshot lack."
         "It exits while replaying the metadata."
-        "Let the node fetch the metadata again from the rest of the quorum."
-        ["Error loading metadata log record", "no such topic found"];
+        "Let the node fetch the metadata again from the rest of the quorum.";
     FileUnreadable "file-unreadable" Error
         "A file or some of its sectors could not be read. Its bytes may be valid."
         "If it cannot read them either, it takes the log directory offline."
-        "Run as the directory's owner. For a failing disk, copy it first with `ddrescue`. Repair never removes what it could not read."
-        ["Input/output error", "AccessDeniedException", "KafkaStorageException"];
+        "Run as the directory's owner. For a failing disk, copy it first with `ddrescue`. Repair never removes what it could not read.";
     FileNotWritable "file-not-writable" Error
         "The owner of the log directory cannot write some files in it. Often the broker was once run as root."
         "It takes the log directory offline when it opens one of them."
-        "`repair`, run as root, gives the files back to the directory's owner."
-        ["Permission denied", "AccessDeniedException"];
+        "`repair`, run as root, gives the files back to the directory's owner.";
     LimitExceeded "limit-exceeded" Error
         "A file or a batch is beyond what kafsck or Kafka can read, so part of it was not checked."
         "It cannot open a segment of 2 GiB or more. The other limits are far above what a broker writes."
-        "Look at the file by other means. It is probably not what its name says."
-        ["is larger than the maximum allowed segment size"];
+        "Look at the file by other means. It is probably not what its name says.";
     SpoiledByGit "spoiled-by-git" Error
         "The directory looks like a fixture that git changed: segments ignored, line ends converted, or LFS pointers."
         "It starts with the records gone, or truncates the log at them."
-        "Commit the original again, as an archive or with `* -text` in `.gitattributes` and `!*` in `.gitignore`."
-        [];
+        "Commit the original again, as an archive or with `* -text` in `.gitattributes` and `!*` in `.gitignore`.";
     RepairUnfinished "repair-unfinished" Error
         "A `repair`, `recover` or `undo` was interrupted."
         "It loads the half-changed files."
-        "`repair --apply` finishes it, or abandons it if the broker has run since. `undo` takes it back."
-        [];
+        "`repair --apply` finishes it, or abandons it if the broker has run since. `undo` takes it back.";
     BrokerRunning "broker-running" Note
         "A broker holds the directory's lock, so the files change while they are read."
         "It is running."
-        "Nothing is needed. Only faults that show in several passes are reported."
-        ["Failed to acquire lock on file .lock"];
+        "Nothing is needed. Only faults that show in several passes are reported.";
     NotChecked "not-checked" Note
         "Some checks could not be made, because a file or a directory was not given."
         "It is not affected."
-        "Give all of the node's directories, the metadata log's included."
-        [];
+        "Give all of the node's directories, the metadata log's included.";
 }

@@ -4,6 +4,7 @@
 pub mod catalogue;
 mod consequence;
 mod fix;
+pub mod known_errors;
 mod remedy;
 
 use std::ops::Range;

@@ -2,8 +2,12 @@
 
 use std::io::{self, Write};
 
+use serde_json::{Value, json};
+
+use super::SCHEMA_VERSION;
 use super::text::table;
 use crate::finding::Code;
+use crate::finding::known_errors::texts_of;
 
 pub fn list(out: &mut dyn Write) -> io::Result<()> {
     let first_sentence = |text: &str| text.split_inclusive(". ").next().unwrap_or(text).trim_end().to_owned();
@@ -15,16 +19,26 @@ pub fn list(out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn entries(out: &mut dyn Write, codes: &[Code]) -> io::Result<()> {
-    for (rank, entry) in codes.iter().map(|code| code.entry()).enumerate() {
+    for (rank, &code) in codes.iter().enumerate() {
+        let entry = code.entry();
         let gap = if rank == 0 { "" } else { "\n" };
         writeln!(
             out,
             "{gap}{}[{}]\n  {}\n  The broker: {}\n  Fix: {}",
             entry.severity, entry.code, entry.meaning, entry.broker, entry.fix
         )?;
-        entry.broker_says.iter().try_for_each(|said| writeln!(out, "  Kafka logs: {said}"))?;
+        texts_of(code).try_for_each(|said| writeln!(out, "  Kafka logs: {said}"))?;
     }
     Ok(())
+}
+
+pub fn to_json(codes: &[Code]) -> Value {
+    let describe = |&code: &Code| {
+        let mut entry = json!(code.entry());
+        entry["broker_says"] = texts_of(code).collect();
+        entry
+    };
+    json!({"schema_version": SCHEMA_VERSION, "codes": Value::from_iter(codes.iter().map(describe))})
 }
 
 pub fn markdown(out: &mut dyn Write, codes: &[Code]) -> io::Result<()> {
@@ -35,14 +49,15 @@ pub fn markdown(out: &mut dyn Write, codes: &[Code]) -> io::Result<()> {
         "| error | The broker will refuse, lose, hide, revive or misserve data; or bytes are damaged; or something could not be read |"
     )?;
     writeln!(out, "| warning | Abnormal, but the broker copes without harm |\n| note | Normal, and worth knowing |")?;
-    for entry in codes.iter().map(|code| code.entry()) {
+    for &code in codes {
+        let entry = code.entry();
         writeln!(
             out,
             "\n## {}\n\n**{}.** {}\n\n- The broker: {}\n- Fix: {}",
             entry.code, entry.severity, entry.meaning, entry.broker, entry.fix
         )?;
-        if !entry.broker_says.is_empty() {
-            let quoted: Vec<_> = entry.broker_says.iter().map(|said| format!("`{}`", said.replace('`', ""))).collect();
+        let quoted: Vec<_> = texts_of(code).map(|said| format!("`{}`", said.replace('`', ""))).collect();
+        if !quoted.is_empty() {
             writeln!(out, "- Kafka logs: {}", quoted.join(", "))?;
         }
     }
