@@ -15,8 +15,10 @@ pub mod message;
 pub mod names;
 pub mod prefetch;
 pub mod producer_snapshot;
+mod properties;
 pub mod quorum_state;
 pub mod record;
+pub mod settings;
 #[cfg(test)]
 pub mod tests;
 pub mod txn_index;

@@ -1,6 +1,7 @@
 //! The one segment walker, and the parallel pass that turns files into small summaries.
 
 pub mod broker_view;
+pub mod configured;
 pub mod damage;
 pub mod directory;
 pub mod discover;

@@ -10,6 +10,7 @@ use crate::error::{At, Error, Result};
 use crate::format::identity::ServerConfig;
 use crate::format::names::PartitionDirKind;
 use crate::format::uuid::Uuid;
+use crate::scan::configured::configured_dirs;
 use crate::scan::discover::{LogDir, PartitionPath, discover, split_list};
 use crate::scan::given::Node;
 use crate::scan::partition_dir::PartitionDir;
@@ -26,12 +27,7 @@ pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<V
         dirs.extend(discover(store, path)?);
     }
     if let Some((file, config)) = config.as_ref().filter(|_| paths.is_empty()) {
-        for path in config.metadata_log_dir.iter().chain(&config.log_dirs).map(Path::new) {
-            let advice = |cause| {
-                Error::at(path, format!("{cause}. {} names it. For a copy, give its PATHs too", file.display()))
-            };
-            dirs.push(LogDir::read(store, path).map_err(advice)?);
-        }
+        dirs = configured_dirs(store, file, config)?;
     }
     let dirs = without_repeats(store, dirs);
     if dirs.is_empty() {

@@ -13,6 +13,7 @@ fn settings_read_alike_however_they_were_saved() {
         b"node.id=1\rlog.dirs=d1,d2",
         b"\xef\xbb\xbf# Z\xc3\xbcrich\n\n! Z\xfcrich\n  node.id = 1 \n\tlog.dirs : d1 , d2 ,\t\n\n",
         b"node.id 1\nlog.dirs=d\\u0031,\\\r\n    d2\n",
+        b"# from C:\\users\\me\nssl.key.password=\\ud83d\\ude00\nnode.id=1\nlog.dirs=d1,d2\\",
         b"log.dir=d9\nlog.dirs=d8\nlog.dirs=d1,d2\nbroker.id=1\n",
     ] {
         node.write("server.properties", saved);
@@ -23,6 +24,7 @@ fn settings_read_alike_however_they_were_saved() {
         (b"\xff\xfel\0o\0g\0", "UTF-16"),
         (b"node.id=\"1\"\nlog.dirs=d1,d2\n", "node.id is"),
         (b"#log.dirs=d1,d2\n", "neither log.dirs nor log.dir"),
+        (b"log.dirs=${env:DIRS}\n", "placeholder"),
         (b"log.dirs=d1,d2 # two disks\n", "d2 # two disks"),
     ] {
         node.write("server.properties", saved);

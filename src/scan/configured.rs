@@ -1,0 +1,32 @@
+//! The log directories that `server.properties` names.
+
+use std::path::Path;
+
+use super::discover::LogDir;
+use crate::error::{Error, Result};
+use crate::format::settings::{DEFAULT_LOG_DIR, ServerConfig};
+use crate::store::Store;
+
+/// For `--config` without a PATH.
+pub fn configured_dirs(store: &Store, file: &Path, config: &ServerConfig) -> Result<Vec<LogDir>> {
+    let names_directories = |key: &&&str| key.contains("log.dir");
+    let unset = match config.hidden.iter().find(names_directories) {
+        Some(key) => format!("has a byte order mark or a no-break space at {key}, which hides it from the broker"),
+        None => "sets neither log.dirs nor log.dir".to_owned(),
+    };
+    let Some(paths) = config.directories() else {
+        let reason =
+            config.placeholders.iter().find(names_directories).map(|key| format!("has a placeholder in {key}"));
+        return Err(Error::at(file, format!("it {}. Give the log directories as PATHs too", reason.unwrap_or(unset))));
+    };
+    let read = |path: &str| {
+        let source = if config.log_dirs.is_empty() && path == DEFAULT_LOG_DIR {
+            format!("It is Kafka's default, and {} {unset}", file.display())
+        } else {
+            format!("{} names it", file.display())
+        };
+        let advice = |cause| Error::at(Path::new(path), format!("{cause}. {source}. For a copy, give its PATHs too"));
+        LogDir::read(store, Path::new(path)).map_err(advice)
+    };
+    paths.into_iter().map(read).collect()
+}
