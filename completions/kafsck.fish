@@ -51,6 +51,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l rate-limit -d 'R
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l deep -d 'Also decompress and parse every record'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l strict -d 'Exit 1 on warnings too'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l gate -d 'Exit 1 only if the next start would fail or do harm, a directory is absent, or an error leaves that unknown'
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l allow-empty -d 'With --gate, exit 0 if no PATH has a file yet, as before a node\'s first start'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l all -d 'List every finding, however often its code repeats'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -s v -l verbose -d 'Name the threads and the CRC kernel on standard error'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l direct -d 'Bypass the page cache'

@@ -21,6 +21,12 @@ spec:
                 labelSelector:
                   matchLabels:
                     statefulset.kubernetes.io/pod-name: kafka-0
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    strimzi.io/pod-name: kafka-0
       containers:
         - name: kafsck
           image: kafsck:0.1.0
@@ -31,7 +37,7 @@ spec:
               kafsck compare --save /scratch/node.digest --rate-limit 100MiB "$@"
               base64 /scratch/node.digest | sed 's/^/digest: /'
             - digest
-          # One node's folder, or its volumes as a comma-separated list.
+          # One node's directory, or its volumes as a comma-separated list.
           args: [/var/lib/kafka/data]
           volumeMounts:
             - name: data
@@ -40,7 +46,7 @@ spec:
             - name: scratch
               mountPath: /scratch
           securityContext:
-            # The broker's user. No fsGroup: it would change the owners of the files.
+            # The broker's user, which is 1001 under Strimzi. No fsGroup: it would change the owners of the files.
             runAsUser: 1000
             runAsNonRoot: true
             readOnlyRootFilesystem: true

@@ -60,13 +60,26 @@ pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
-/// One word of a suggested command, safe to paste into bash or zsh.
+/// One word of a suggested command, which any POSIX shell reads back. It has no control character and no backtick.
 pub fn shell_word(word: impl AsRef<std::ffi::OsStr>) -> String {
     let bytes = word.as_ref().as_encoded_bytes();
-    if !bytes.is_empty() && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-+.,/:=@".contains(byte)) {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+.,/:=@".contains(byte);
+    // zsh expands a word that starts with `=`.
+    if bytes.first().is_some_and(|first| *first != b'=') && bytes.iter().all(is_plain) {
         return bytes.escape_ascii().to_string();
     }
-    format!("$'{}'", bytes.escape_ascii().to_string().replace('`', "\\x60").replace('!', "\\x21"))
+    let is_visible = |letter: char| letter.is_alphanumeric() || (matches!(letter, ' '..='~') && letter != '`');
+    if let Some(text) = str::from_utf8(bytes).ok().filter(|text| text.chars().all(is_visible)) {
+        return format!("'{}'", text.replace('\'', r"'\''"));
+    }
+    // A command substitution drops its last newlines. The third character of IFS is one.
+    let newlines = bytes.iter().rev().take_while(|byte| **byte == b'\n').count();
+    let spell = |(at, byte): (usize, &u8)| match byte {
+        _ if is_plain(byte) && (at, *byte) != (0, b'-') => char::from(*byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    let spelled: String = bytes[..bytes.len() - newlines].iter().enumerate().map(spell).collect();
+    format!("\"$(printf '{spelled}'){}\"", "${IFS#??}".repeat(newlines))
 }
 
 /// A path as one word of a suggested command, which no program takes for an option.
@@ -98,10 +111,15 @@ mod tests {
 
     #[test]
     fn a_shell_reads_back_any_word() {
-        for word in ["d1/orders-0", "a b", "it's", "$(id)`id`!x", "line\nbreak\x1b[2J", "Zürich", "\\", ""] {
-            let script = format!("printf %s {}", shell_word(word));
-            let output = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
-            assert_eq!(output.stdout, word.as_bytes());
+        let texts = ["d1/orders-0", "a b", "it's", "$(id)`id`!x", "line\nbreak\x1b[2J", "Zürich", "\\", "", "=ls", "~"];
+        let words = texts.map(str::as_bytes).into_iter().chain([&b"-\xff%s\\n7"[..], b"ends\n\n", b"\n"]);
+        for (word, shell) in words.flat_map(|word| [(word, "sh"), (word, "bash")]) {
+            let quoted = shell_word(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(word));
+            assert!(!quoted.contains(char::is_control) && !quoted.contains('`') && !quoted.contains("$'"), "{quoted}");
+            let script = format!("printf '%s|' {quoted}");
+            let output = std::process::Command::new(shell).args(["-c", &script]).output().unwrap();
+            assert_eq!(output.stdout, [word, b"|"].concat(), "{shell}: {quoted}");
         }
+        assert_eq!([shell_word("my data"), shell_word("Zürich")], ["'my data'", "'Zürich'"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::options::{Paths, Reading, Topics, look, parse_code};
+use super::options::{Paths, Reading, Topics, look, parse_code, say};
 use super::output::{Status, print};
 use super::progress;
 use crate::check::report::Start;
@@ -11,6 +11,8 @@ use crate::facts::options::{Options, bytes_to_read};
 use crate::finding::{Code, Severity};
 use crate::format::crc;
 use crate::render::{self, report};
+use crate::scan::empty::is_empty_volume;
+use crate::store::Store;
 use crate::words;
 
 /// Read everything, verify every CRC, cross-check the files and forecast the next start
@@ -34,6 +36,9 @@ pub struct Args {
     /// Exit 1 only if the next start would fail or do harm, a directory is absent, or an error leaves that unknown
     #[arg(long, conflicts_with_all = ["strict", "patterns"])]
     gate: bool,
+    /// With --gate, exit 0 if no PATH has a file yet, as before a node's first start
+    #[arg(long, requires = "gate")]
+    allow_empty: bool,
     /// Leave out the findings with this code
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code)]
     ignore: Vec<Code>,
@@ -59,8 +64,16 @@ enum Format {
     Github,
 }
 
-pub fn run(args: Args) -> Result<Status> {
-    let (store, nodes) = args.paths.open(args.reading.store())?;
+pub fn run(mut args: Args) -> Result<Status> {
+    let store = args.reading.store();
+    if args.gate && !args.paths.paths.is_empty() {
+        leave_out_empty_volumes(&store, &mut args);
+        if args.paths.paths.is_empty() {
+            say("nothing is stored yet, so the broker may start");
+            return Ok(Status::errors_if(false));
+        }
+    }
+    let (store, nodes) = args.paths.open(store)?;
     let options = Options { deep: args.deep, topics: args.topics.resolve(&nodes)?, ..Options::default() };
     let total = || bytes_to_read(&store, &nodes, &options);
     let report = progress::showing(&store, "Checking", total, || crate::check::check(&store, &nodes, &options))
@@ -86,4 +99,14 @@ pub fn run(args: Args) -> Result<Status> {
         None if args.strict => !report.is_sound(),
         None => report.has(Severity::Error),
     }))
+}
+
+/// A node's new volume is empty. If it replaces one, the other directories show that one is missing.
+fn leave_out_empty_volumes(store: &Store, args: &mut Args) {
+    let (empty, used): (Vec<_>, Vec<_>) =
+        args.paths.paths.iter().cloned().partition(|path| is_empty_volume(store, path));
+    if args.allow_empty || !used.is_empty() {
+        empty.iter().for_each(|path| say(&format!("{} has no file, and is taken as a new volume", path.display())));
+        args.paths.paths = used;
+    }
 }

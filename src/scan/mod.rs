@@ -5,6 +5,7 @@ pub mod configured;
 pub mod damage;
 pub mod directory;
 pub mod discover;
+pub mod empty;
 pub mod given;
 pub mod index_check;
 pub mod log;

@@ -117,7 +117,12 @@ fn names_of_any_bytes_stay_text() {
         brief(&report)[..2],
         ["foreign-folder d1/\u{fffd}\x1b[2J\n$(id)", "file-misnamed d2/orders-2/\u{fffd}\x07.log"]
     );
-    assert!(report["findings"][0]["remedy"].as_str().unwrap().contains(r"mv $'d1/\xff\x1b[2J\n$(id)' "));
+    assert!(
+        report["findings"][0]["remedy"]
+            .as_str()
+            .unwrap()
+            .contains(r#"mv "$(printf 'd1/\377\033\1332J\012\044\050id\051')" "#)
+    );
     for command in ["check", "check --format github", "offsets"] {
         let text = node.run(&format!("{command} d1 d2")).stdout;
         assert!(

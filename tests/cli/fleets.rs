@@ -83,7 +83,39 @@ fn the_gate_opens_for_a_new_volume_but_not_for_a_wrong_one() {
     }
     node.write("volume/notes.txt", "");
     gate(&node, "volume").exits(2);
-    gate(&node, "unmounted").exits(1);
+    gate(&node, "unmounted").exits(2);
+    node.remove("volume/notes.txt");
+    assert!(node.run("check --gate volume").exits(2).stderr.contains("no Kafka files"));
+}
+
+#[test]
+fn an_empty_volume_beside_the_others_blocks_only_if_it_replaces_one() {
+    let node = Scratch::of(cases::ARCHIVE, "clean");
+    fs::create_dir_all(node.path("new/lost+found")).unwrap();
+    let gate_with = |args: &[&str]| {
+        let mut container = yaml("deploy/gate.yaml")["spec"]["template"]["spec"]["initContainers"][0].clone();
+        container["args"] = args.into();
+        run_container(&node, &container, ".")
+    };
+    assert!(gate_with(&["d1", "d2", "new"]).exits(0).stderr.contains("new has no file"));
+    assert!(gate_with(&["d1", "new"]).exits(1).stderr.contains("--ignore not-checked"));
+    gate_with(&["--ignore", "not-checked", "d1", "new"]).exits(0);
+}
+
+#[test]
+fn the_image_for_strimzi_runs_the_start_script_only_past_the_gate() {
+    let dockerfile = text("deploy/strimzi.Dockerfile").replace("/var/lib/kafka/", "");
+    let entry_point = dockerfile.lines().find_map(|line| line.strip_prefix("ENTRYPOINT ")).unwrap();
+    let mut words: Vec<String> = serde_json::from_str(entry_point).unwrap();
+    words.extend(["echo", "the start script ran"].map(str::to_owned));
+    let node = Scratch::of(cases::ARCHIVE, "clean");
+    let starts = |options: &str| run(&node, &words, &[("KAFSCK_OPTIONS", options)]).stdout.contains("script ran");
+    (0..3).for_each(|volume| fs::create_dir_all(node.path(&format!("data-{volume}/lost+found"))).unwrap());
+    assert!(starts(""));
+    fs::rename(node.path("d1"), node.path("data-0/kafka-log1")).unwrap();
+    assert!(!starts("") && starts("--ignore not-checked"));
+    fs::rename(node.path("d2"), node.path("data-1/kafka-log1")).unwrap();
+    assert!(starts(""));
 }
 
 #[test]
@@ -176,7 +208,7 @@ fn the_image_the_release_and_the_manual_build_the_same_binary() {
     for name in [".github/workflows/release.yml", "docs/kubernetes.md"] {
         assert!(text(name).contains(build), "{name}");
     }
-    for name in ["deploy/gate.yaml", "deploy/digest-job.yaml", "docs/kubernetes.md"] {
-        assert!(text(name).contains(concat!("kafsck:", env!("CARGO_PKG_VERSION"))), "{name}");
+    for name in ["gate.yaml", "digest-job.yaml", "pod.yaml", "strimzi.Dockerfile", "../docs/kubernetes.md"] {
+        assert!(text(&format!("deploy/{name}")).contains(concat!("kafsck:", env!("CARGO_PKG_VERSION"))), "{name}");
     }
 }
