@@ -1,6 +1,6 @@
 //! Decompression, in every framing that producers send, up to a limit.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::sync::{Mutex, PoisonError};
 
 use twox_hash::XxHash32;
@@ -105,10 +105,21 @@ impl Decompressor {
     }
 }
 
+/// Java ignores the bytes after a member, unless they start with a valid header and are longer than a header and a trailer.
 fn gzip(payload: &[u8], plain: &mut Vec<u8>, limit: usize) -> Result<(), PayloadError> {
-    let mut stream = flate2::bufread::MultiGzDecoder::new(payload).take(limit as u64 + 1);
-    stream.read_to_end(plain).map_err(Malformed::new)?;
-    Ok(())
+    const HEADER_AND_TRAILER_BYTES: usize = 18;
+    let mut member = flate2::bufread::GzDecoder::new(payload);
+    loop {
+        member.by_ref().take((limit + 1 - plain.len()) as u64).read_to_end(plain).map_err(Malformed::new)?;
+        let rest = member.into_inner();
+        if plain.len() > limit || rest.len() <= HEADER_AND_TRAILER_BYTES {
+            return Ok(());
+        }
+        member = flate2::bufread::GzDecoder::new(rest);
+        if member.header().is_none() {
+            return Ok(());
+        }
+    }
 }
 
 /// Java wraps raw blocks in xerial framing; librdkafka and sarama send one bare block.
@@ -126,7 +137,8 @@ fn snappy(reader: &mut Reader, plain: &mut Vec<u8>, limit: usize) -> Result<(), 
     if !reader.rest().starts_with(XERIAL) {
         return block(reader.rest());
     }
-    while !reader.is_empty() {
+    // Java ignores final bytes that are too few for a block's length.
+    while reader.rest().len() >= size_of::<i32>() {
         if reader.rest().starts_with(XERIAL) {
             reader.take(XERIAL.len() + 8)?;
         } else {
@@ -138,7 +150,7 @@ fn snappy(reader: &mut Reader, plain: &mut Vec<u8>, limit: usize) -> Result<(), 
 }
 
 /// Kafka's reading of the frame: no linked blocks, block checksums verified but not the content's,
-/// and under magic 0 a header checksum that is wrong by design.
+/// and under magic 0 a header checksum that is wrong by design. Whatever follows the frame is ignored.
 fn lz4(reader: &mut Reader, magic: i8, plain: &mut Vec<u8>, limit: usize) -> Result<(), PayloadError> {
     let refuse = |reason: &str| Err(Malformed::new(reason).into());
     let payload = reader.rest();
@@ -159,7 +171,11 @@ fn lz4(reader: &mut Reader, magic: i8, plain: &mut Vec<u8>, limit: usize) -> Res
         let word = u32::from_le_bytes(reader.array()?);
         let block = reader.take((word & 0x7fff_ffff) as usize)?;
         if block.is_empty() {
+            reader.take(if flags & 0x04 == 0 { 0 } else { 4 })?;
             break;
+        }
+        if block.len() > block_limit {
+            return refuse("a block is larger than the frame's header allows");
         }
         if flags & 0x10 != 0 && u32::from_le_bytes(reader.array()?) != XxHash32::oneshot(0, block) {
             return refuse("wrong block checksum");
@@ -184,6 +200,88 @@ fn zstd(context: &mut DCtx, payload: &[u8], plain: &mut Vec<u8>, limit: usize) -
     match context.decompress(plain, payload) {
         Ok(_) => Ok(()),
         Err(NO_ROOM) => Err(PayloadError::TooLarge),
-        Err(code) => Err(Malformed::new(zstd_safe::get_error_name(code)).into()),
+        Err(code) => {
+            zstd_streamed(payload, plain, limit).ok_or_else(|| Malformed::new(zstd_safe::get_error_name(code)).into())
+        }
+    }
+}
+
+/// After a complete frame, Java accepts an incomplete one, but no other bytes.
+#[cold]
+fn zstd_streamed(payload: &[u8], plain: &mut Vec<u8>, limit: usize) -> Option<()> {
+    zstd_safe::find_frame_compressed_size(payload).ok()?;
+    plain.clear();
+    match zstd::Decoder::with_buffer(payload).ok()?.take(limit as u64 + 1).read_to_end(plain) {
+        Err(error) if error.kind() != ErrorKind::UnexpectedEof => None,
+        _ => Some(()),
+    }
+}
+
+/// Which bytes may follow compressed records. The readers of Kafka 3.6.2 and 4.4.0 gave these answers.
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::{Codec, Decompressor};
+
+    const PLAIN: &[u8] = b"three records";
+    const XERIAL: &[u8] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
+
+    fn reads(codec: Codec, parts: &[&[u8]]) -> bool {
+        Decompressor::default().with_plain(codec, 2, &parts.concat(), |plain| Ok(plain == PLAIN)) == Ok(true)
+    }
+
+    fn gzip(plain: &[u8]) -> Vec<u8> {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(plain).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    #[test]
+    fn gzip_ignores_all_but_another_member() {
+        let (member, empty) = (gzip(PLAIN), gzip(b""));
+        for padding in [&[0][..], &[0; 18], &[0; 19], &[0x55; 20_000], &empty, &empty[..10]] {
+            assert!(reads(Codec::Gzip, &[&member, padding]), "{}", padding.len());
+        }
+        assert!(reads(Codec::Gzip, &[&gzip(&PLAIN[..5]), &gzip(&PLAIN[5..]), &[0; 30]]));
+        assert!(!reads(Codec::Gzip, &[&member, &gzip(b"x")]));
+        assert!(!reads(Codec::Gzip, &[&member, &empty[..10], &[0xff; 30]]));
+        assert!(!reads(Codec::Gzip, &[&member[..member.len() - 1]]));
+    }
+
+    #[test]
+    fn snappy_ignores_less_than_a_length_and_only_in_xerial_framing() {
+        let block = snap::raw::Encoder::new().compress_vec(PLAIN).unwrap();
+        let framed = [XERIAL, &(block.len() as i32).to_be_bytes(), &block].concat();
+        for padding in [&[0][..], &[0x55; 3], XERIAL] {
+            assert!(reads(Codec::Snappy, &[&framed, padding]));
+        }
+        for padding in [&[0; 4][..], &[0x55; 16], &XERIAL[..4], &XERIAL[..15]] {
+            assert!(!reads(Codec::Snappy, &[&framed, padding]));
+        }
+        assert!(reads(Codec::Snappy, &[&block]) && !reads(Codec::Snappy, &[&block, &[0]]));
+        assert!(!reads(Codec::Snappy, &[&framed[..framed.len() - 1]]));
+    }
+
+    #[test]
+    fn lz4_ignores_everything_after_a_complete_frame() {
+        let blocks = [&(PLAIN.len() as u32 | 1 << 31).to_le_bytes(), PLAIN, &[0; 4]].concat();
+        let (plain, with_checksum) = (b"\x04\x22\x4d\x18\x60\x40\x82", b"\x04\x22\x4d\x18\x64\x40\xa7");
+        assert!(reads(Codec::Lz4, &[plain, &blocks, &[0x55; 40]]));
+        assert!(!reads(Codec::Lz4, &[plain, &blocks[..blocks.len() - 1]]));
+        assert!(reads(Codec::Lz4, &[with_checksum, &blocks, &[0; 4]]));
+        assert!(!reads(Codec::Lz4, &[with_checksum, &blocks, &[0; 3]]));
+    }
+
+    #[test]
+    fn zstd_ignores_only_the_start_of_another_frame() {
+        let frame = zstd::encode_all(PLAIN, 1).unwrap();
+        for padding in [&frame[..1], &frame[..4], &frame[..6], b"\x50\x2a\x4d\x18\x02\0\0\0\xaa"] {
+            assert!(reads(Codec::Zstd, &[&frame, padding]), "{padding:?}");
+        }
+        for padding in [&[0][..], &[0; 16], &[0x55; 2]] {
+            assert!(!reads(Codec::Zstd, &[&frame, padding]), "{padding:?}");
+        }
+        assert!(!reads(Codec::Zstd, &[&frame[..frame.len() - 1]]));
     }
 }

@@ -1,6 +1,6 @@
 //! The records inside a batch, of any magic.
 
-use super::batch::{HEADER_BYTES, Header, MAGIC_AT};
+use super::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT};
 use super::bytes::{Reader, put_varint};
 use super::codec::{Codec, Decompressor, PayloadError};
 use super::{Malformed, Offset, Timestamp, prefetch};
@@ -219,6 +219,11 @@ fn inner_messages(
     Reader::decode(plain, DECOMPRESSED, |reader| {
         while !reader.is_empty() {
             let inner = Header::parse(reader.rest());
+            // Kafka ignores an incomplete last message.
+            let left = reader.rest().len() as u64;
+            if left < FRAME_BYTES || (inner.length >= 14 && left < inner.size_bytes()) {
+                return reader.take(left as usize).map(drop);
+            }
             if !inner.is_framed() || !inner.is_legacy() || inner.is_wrapper() {
                 return Err(Malformed::fixed("a wrapper contains something other than uncompressed legacy messages"));
             }
