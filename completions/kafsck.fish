@@ -31,7 +31,7 @@ complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "offsets" -d 'Show log
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "recover" -d 'Do the broker\'s recovery after a crash, offline and in parallel, never discarding an intact batch'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
-complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "explain" -d 'Describe a finding, by its code or by the broker\'s own error text'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "explain" -d 'Describe a finding, by its code or by the error that a broker or a client logged'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump" -d 'Show any file that Kafka writes, or all of a partition'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
@@ -105,6 +105,7 @@ json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l allow-data-loss -d 'Undo even if the broker has run since, and the undo would lose records or harm the next start'
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -l broker-stopped -d 'Confirm that the broker is stopped. Needed where its lock cannot be seen: FUSE, or NFS without locking'
 complete -c kafsck -n "__fish_kafsck_using_subcommand undo" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand explain" -l log -d 'Name each known error in this log, or with - in standard input. No line is quoted' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand explain" -l format -r -f -a "text\t''
 json\t''
 markdown\t''"
@@ -203,7 +204,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "recover" -d 'Do the broker\'s recovery after a crash, offline and in parallel, never discarding an intact batch'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "explain" -d 'Describe a finding, by its code or by the broker\'s own error text'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "explain" -d 'Describe a finding, by its code or by the error that a broker or a client logged'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump" -d 'Show any file that Kafka writes, or all of a partition'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'

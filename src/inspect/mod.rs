@@ -1,6 +1,7 @@
 //! What the commands that only read show: batches and records, consumer lag and open transactions.
 
 mod batches;
+pub mod broker_log;
 mod committed;
 mod excerpt;
 pub mod findings;

@@ -14,6 +14,7 @@ mod habits;
 mod hosts;
 mod imports;
 mod interrupted;
+mod known_errors;
 mod layers;
 mod limits;
 mod metadata;
