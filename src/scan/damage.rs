@@ -47,6 +47,15 @@ pub enum Cause {
     NotSearched,
 }
 
+/// Batches that pass their CRCs, where the files do not decide whether they are this log's or another's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Undecided {
+    pub range: Range<Position>,
+    pub offsets: OffsetRange,
+    /// The position of other batches that exclude them, and are no more certain. `None` if other files contradict them.
+    pub rival: Option<Position>,
+}
+
 impl Damage {
     pub fn size_bytes(&self) -> u64 {
         self.range.end - self.range.start
@@ -66,7 +75,14 @@ impl Damage {
             .expected_offset
             .is_some_and(|offset| header.base_offset == offset || header.is_wrapper() && has_room(offset));
         let is_foreign = self.cause == Cause::Foreign && self.range.start == 0;
-        header.is_framed() && header.has_sane_offsets() && header.has_sane_contents() && continues && !is_foreign
+        // Damage that begins inside the header spares its offset and its length.
+        let has_own_fields = header.is_legacy() || self.flipped_bit.is_some() || has_written_body(header);
+        header.is_framed()
+            && header.has_sane_offsets()
+            && header.has_sane_contents()
+            && has_own_fields
+            && continues
+            && !is_foreign
     }
 
     /// The offsets that may have lain here. `end_offset` is used where no batch follows.
@@ -91,6 +107,15 @@ impl Damage {
         let was_written = name.is_metadata_log() && self.cause == Cause::BadCrc && self.zeros.is_none();
         is_unfinished && is_last && !was_flushed && !was_written
     }
+}
+
+/// Whether the fields under a magic 2 CRC look written, and not like zeros, noise or text.
+pub(super) fn has_written_body(header: &Header) -> bool {
+    header.crc != 0
+        && header.attributes < 128
+        && header.has_sane_contents()
+        && header.producer_id >= -1
+        && (-1..1 << 48).contains(&header.max_timestamp.0)
 }
 
 /// One sentence, without its full stop.

@@ -3,10 +3,13 @@
 
 use super::damage::Cause;
 use super::walker::Walker;
-use crate::format::batch::Header;
+use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::checkpoint::epoch_at;
 use crate::format::index::OffsetEntry;
 use crate::format::{LeaderEpoch, Offset, OffsetRange, Position};
+
+/// How many wrong offsets in a row are corrected from the batch after them.
+const MOST_FLIPPED_OFFSETS: usize = 1024;
 
 impl Walker<'_> {
     /// The header with its true offset and epoch, or why the batch cannot stand here.
@@ -23,6 +26,9 @@ impl Walker<'_> {
 
     fn true_base_offset(&mut self, position: Position, header: &Header, is_frame_lost: bool) -> Result<Offset, Cause> {
         let claimed = header.base_offset;
+        if let Some(offset) = self.offset_before_zeros(position, header).filter(|_| self.cursor.after_damage) {
+            return Ok(offset);
+        }
         let expected = match self.cursor.expected_offset {
             Some(expected) if expected != claimed || is_frame_lost => expected,
             _ if header.has_sane_offsets() => return Ok(claimed),
@@ -30,6 +36,9 @@ impl Walker<'_> {
         };
         let span = i64::from(header.last_offset_delta()) + 1;
         let end = position + header.size_bytes();
+        if !is_frame_lost && self.starts_flipped_offsets(position, header, expected) {
+            return Ok(expected);
+        }
         // A first batch below the segment's base offset may mean that the name is wrong.
         let ascends = header.has_sane_offsets() && !is_frame_lost && (claimed > expected || position == 0);
         let Some(following) = self.first_offset_at(end) else {
@@ -72,6 +81,50 @@ impl Walker<'_> {
             (Some(only), None) => Ok(only),
             _ => Err(Cause::Misplaced),
         }
+    }
+
+    /// Zeros that end within a batch's header clear the high bytes of its offset, and what is left may still fit.
+    /// Gives the offset that it had, if what follows shows one.
+    pub(super) fn offset_before_zeros(&mut self, position: Position, header: &Header) -> Option<Offset> {
+        if position < 8 || self.window.peek(position - 8) != [0; 8] || header.is_legacy() || header.shows_compaction() {
+            return None;
+        }
+        let end = position + header.size_bytes();
+        let last_end = self.hints.past_ends.iter().copied().max().filter(|_| end == self.window.size_bytes());
+        let offset = self.first_offset_at(end).or(last_end)? - (i64::from(header.last_offset_delta()) + 1);
+        let is_cleared = (0..8).any(|bytes| offset.0 & ((1 << (8 * bytes)) - 1) == header.base_offset.0);
+        // The next batch's own offset may be wrong, so the one after it must not disagree.
+        let is_confirmed = self.peek(end).is_none_or(|next| {
+            self.first_offset_at(end + next.size_bytes()).is_none_or(|after| after >= next.next_offset())
+        });
+        (offset > header.base_offset && is_cleared && is_confirmed && self.offsets_fit(&header.moved_to(offset)))
+            .then_some(offset)
+    }
+
+    /// Whether this batch and the next few each have one flipped bit in their offsets. The first batch after them
+    /// proves it, by starting exactly where they would end. Where compaction left a gap, it starts later.
+    fn starts_flipped_offsets(&mut self, mut position: Position, header: &Header, mut expected: Offset) -> bool {
+        let mut header = *header;
+        for count in 1..=MOST_FLIPPED_OFFSETS {
+            if header.is_legacy() || (header.base_offset.0 ^ expected.0).count_ones() != 1 {
+                return false;
+            }
+            (position, expected) = (position + header.size_bytes(), header.moved_to(expected).next_offset());
+            if position == self.window.size_bytes() {
+                let end = self.hints.next_base_offset.or(self.hints.past_ends.iter().copied().max());
+                return count > 1 && end == Some(expected);
+            }
+            let next = Header::parse(&self.window.peek::<HEADER_BYTES>(position));
+            // Two that agree with each other are what follows any gap, so a valid log stops here.
+            if !self.is_complete(position, &next) || next.base_offset == header.last_offset.wrapping_add(1) {
+                return false;
+            }
+            if next.base_offset == expected {
+                return true;
+            }
+            header = next;
+        }
+        false
     }
 
     /// With no batch after it, only the other files can tell a gap from a wrong offset.

@@ -29,6 +29,8 @@ pub struct ProducerState {
     pub snapshots: Vec<Snapshot>,
     /// By segment name.
     pub txn_index_faults: BTreeMap<Offset, TxnIndexFault>,
+    /// Past damage, the segments whose `.txnindex` may fail to hide aborted records. A lost marker could explain that too.
+    pub doubtful_txn_indexes: BTreeSet<Offset>,
     pub open: Vec<OpenTransaction>,
     /// The segments after which offsets are skipped while a transaction is open, so that its marker may be gone.
     pub open_before_gap: BTreeSet<Offset>,
@@ -264,6 +266,10 @@ impl Replay {
                 ));
             }
             replacement.extend(entry.map(|entry| **entry).or(derived));
+        }
+        let is_impossible = |entry: &AbortedTxn| entry.first_offset >= entry.last_offset;
+        if self.has_met_hole && (reason.is_some() || is_cut || stored.iter().any(is_impossible)) {
+            self.producer_state.doubtful_txn_indexes.insert(segment.files.base_offset);
         }
         let is_kept = |entry: &AbortedTxn| {
             replacement

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::damage::{Cause, Damage};
+use super::damage::{Cause, Damage, has_written_body};
 use super::runs::{Candidate, OverBudget, Resumption};
 use super::walker::{Walker, load};
 use crate::format::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT, SMALLEST_BYTES};
@@ -74,6 +74,9 @@ impl Walker<'_> {
 
     /// A flipped bit in that batch's offset must not make the loss before it look larger.
     fn first_offset_after_damage(&mut self, position: Position, header: Header) -> Offset {
+        if let Some(offset) = self.offset_before_zeros(position, &header) {
+            return offset;
+        }
         let header = self.measured(position, header);
         let end = position + header.size_bytes();
         let following = self.peek(end).map(|next| self.measured(end, next).base_offset);
@@ -150,6 +153,29 @@ impl Walker<'_> {
             start += 1;
         }
         None
+    }
+
+    /// The batches in `damage` that one flipped bit explains: each with that bit, and its size in bytes. The walk
+    /// reports adjoining corrupt batches as one damage, and locates only the first one's bit.
+    pub fn flipped_bits(&mut self, damage: &Damage) -> Vec<((Position, u8), u64)> {
+        let (mut position, mut header) = (damage.range.start, damage.claimed);
+        let mut flips = Vec::from_iter(damage.flipped_bit.map(|bit| (bit, header.size_bytes())));
+        if damage.cause != Cause::BadCrc || (flips.is_empty() && !damage.header_fits()) {
+            return flips;
+        }
+        loop {
+            position += header.size_bytes();
+            let next = Header::parse(&self.window.peek::<HEADER_BYTES>(position));
+            // The flipped bit may lie in the field that gives a batch's last offset.
+            let ascends = next.has_sane_offsets()
+                && next.base_offset > header.base_offset
+                && damage.resumes_at.or(self.hints.next_base_offset).is_none_or(|limit| next.base_offset < limit);
+            if !self.is_complete(position, &next) || position + next.size_bytes() > damage.range.end || !ascends {
+                return flips;
+            }
+            flips.extend(self.flipped_bit(position, &next, damage.range.end).map(|bit| (bit, next.size_bytes())));
+            header = next;
+        }
     }
 
     fn flipped_bit(&mut self, position: Position, header: &Header, next_batch: Position) -> Option<(Position, u8)> {
@@ -276,13 +302,4 @@ impl Walker<'_> {
         // One byte would match by chance too often.
         (varint.len() > 1 && before.ends_with(&varint)) || before.ends_with(&(size_bytes as u32).to_be_bytes())
     }
-}
-
-/// Whether the fields under a magic 2 CRC look written, and not like zeros, noise or text.
-fn has_written_body(header: &Header) -> bool {
-    header.crc != 0
-        && header.attributes < 128
-        && header.has_sane_contents()
-        && header.producer_id >= -1
-        && (-1..1 << 48).contains(&header.max_timestamp.0)
 }

@@ -1,8 +1,9 @@
 //! Chooses the intact batches with which a log goes on after damage. A matching CRC is not enough: a
 //! misdirected write leaves another log's batches, and a record's value can itself be a batch.
 
+use super::damage::Undecided;
 use super::walker::Walker;
-use crate::format::batch::Header;
+use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::checkpoint::epoch_at;
 use crate::format::index::OffsetEntry;
 use crate::format::{Offset, Position};
@@ -19,6 +20,8 @@ const STRONG: usize = 2;
 const WEAK: usize = 1;
 /// Any one source may itself be damaged, so a run is rejected only if two object.
 const REJECTED: usize = 2 * STRONG;
+/// A run with so many objections is read, but salvage does not rely on it.
+const DOUBTED: usize = STRONG + WEAK;
 
 pub(super) struct OverBudget;
 
@@ -45,9 +48,28 @@ struct Run {
     is_proven: bool,
 }
 
+/// A sequence of runs whose offsets ascend. Runs are given by their ranks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Chain {
+    weight: u64,
+    last: usize,
+    second: Option<usize>,
+    /// To its first run.
+    objections: usize,
+}
+
 impl Run {
     fn push(&mut self, header: Header) {
-        self.implied_starts.push(header.base_offset - self.offset_count);
+        let own = header.base_offset - self.offset_count;
+        // A median outvotes one wrong offset, but not two in a row.
+        let is_flipped = |start: Offset| {
+            ((start + self.offset_count).0 ^ header.base_offset.0).count_ones() == 1
+                && header.base_offset != self.last().next_offset()
+        };
+        self.implied_starts.push(match self.implied_starts[..] {
+            [.., earlier, latest] if earlier == latest && is_flipped(latest) => latest,
+            _ => own,
+        });
         self.offset_count += i64::from(header.last_offset_delta()) + 1;
         self.end += header.size_bytes();
         self.headers.push(header);
@@ -197,11 +219,11 @@ impl Walker<'_> {
         let fits: Vec<_> = runs.iter().map(|run| run.headers.iter().any(|header| self.offsets_fit(header))).collect();
         let is_misnamed =
             runs.iter().zip(&fits).any(|(run, fits)| !fits && (run.is_proven || run.end == self.window.size_bytes()));
-        // For each run, the weight of the best chain that it starts, and that chain's last run.
-        let mut chains: Vec<Option<(u64, usize)>> = vec![None; runs.len()];
+        // For each run that is not rejected, the best chain that it starts.
+        let mut chains: Vec<Option<Chain>> = vec![None; runs.len()];
         for (rank, run) in runs.iter().enumerate().rev() {
             let later = (rank + 1..runs.len()).filter(|later| fits[*later] == fits[rank]);
-            let heaviest = later.clone().filter_map(|later| chains[later]).max().map(|(_, last)| &runs[last]);
+            let heaviest = later.clone().filter_map(|later| chains[later]).max().map(|chain| &runs[chain.last]);
             let objections = if run.is_proven {
                 0
             } else {
@@ -236,15 +258,19 @@ impl Walker<'_> {
                     (_, true) => (run.size_bytes() + 2 * PAGE_BYTES) >> objections,
                     _ => run.size_bytes() >> objections,
                 };
-                let rest =
-                    later.filter(|later| self.can_precede(run, &runs[*later])).filter_map(|later| chains[later]).max();
-                chains[rank] = Some(rest.map_or((weight, rank), |(more, last)| (weight + more, last)));
+                let followers = later.filter(|later| self.can_precede(run, &runs[*later]));
+                chains[rank] = Some(match followers.filter_map(|later| Some((chains[later]?, later))).max() {
+                    Some((rest, second)) => {
+                        Chain { weight: weight + rest.weight, last: rest.last, second: Some(second), objections }
+                    }
+                    None => Chain { weight, last: rank, second: None, objections },
+                });
             }
         }
-        (0..runs.len())
-            .rev()
-            .filter(|rank| chains[*rank].is_some())
-            .max_by_key(|rank| chains[*rank].map(|(weight, _)| weight))
+        let best = (0..runs.len()).rev().max_by_key(|rank| chains[*rank].map(|chain| chain.weight))?;
+        chains[best]?;
+        self.undecided = self.undecided.take().or_else(|| undecided(runs, &chains, best));
+        Some(best)
     }
 
     /// Where one producer's sequences rise as much as the offsets, no other producer wrote in between.
@@ -290,6 +316,18 @@ impl Walker<'_> {
         entries[before.saturating_sub(1)..].iter().take(2).map(OffsetEntry::parse).any(contradicts)
     }
 
+    /// A log ends only between two batches. The torn batch after the run counts too, if it continues the run.
+    fn spans_a_past_end(&self, run: &Run) -> bool {
+        let torn = Header::parse(&self.window.peek::<HEADER_BYTES>(run.end));
+        let continues = torn.is_framed() && torn.has_sane_contents() && torn.base_offset == run.next_offset();
+        let spans = |header: &Header| {
+            let inside = header.base_offset + 1..=header.last_offset;
+            !header.is_legacy() && self.hints.past_ends.iter().any(|end| inside.contains(end))
+        };
+        let is_in_step = run.implied_starts.iter().all(|start| *start == run.implied_starts[0]);
+        is_in_step && run.headers.iter().chain(continues.then_some(&torn)).any(spans)
+    }
+
     /// How much the index, the log's past ends and the size of the damage speak against the run's offsets.
     fn objections_of_other_files(&self, damage_start: Position, run: &Run, later: Option<&Run>) -> usize {
         let (first, next) = (run.first_offset(), run.next_offset());
@@ -311,6 +349,7 @@ impl Walker<'_> {
         // Only in the active segment is a gap unlikely to be the cleaner's.
         weigh([
             (by_index, STRONG),
+            (self.spans_a_past_end(run), STRONG),
             (first < base_offset && !run.headers[0].is_wrapper(), STRONG),
             (last_end.is_some_and(|end| first >= *end), STRONG),
             (lost_too_many && is_active, WEAK),
@@ -361,6 +400,20 @@ impl Walker<'_> {
             && self.long_zeros(from..run.start).is_none()
             && self.long_zeros(run.end..to.min(run.end + PAGE_BYTES)).is_none()
     }
+}
+
+/// A reader needs some answer, so the heaviest chain is always taken. But weight is no proof.
+fn undecided(runs: &[Run], chains: &[Option<Chain>], best: usize) -> Option<Undecided> {
+    let chain = chains[best]?;
+    let members: Vec<_> = std::iter::successors(Some(best), |rank| chains[*rank]?.second).collect();
+    let is_displaced =
+        |rank: &usize| !members.contains(rank) && chains[*rank].is_some_and(|it| it.objections < DOUBTED);
+    let (run, rival) = match (0..runs.len()).find(is_displaced).filter(|_| !runs[chain.last].is_proven) {
+        Some(displaced) => (&runs[displaced], Some(runs[best].start)),
+        None if chain.objections >= DOUBTED => (&runs[best], None),
+        None => return None,
+    };
+    Some(Undecided { range: run.start..run.end, offsets: run.first_offset()..run.next_offset(), rival })
 }
 
 fn weigh<const N: usize>(objections: [(bool, usize); N]) -> usize {

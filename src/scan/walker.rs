@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::damage::{Cause, Damage};
+use super::damage::{Cause, Damage, Undecided};
 use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use crate::format::checkpoint::EpochEntry;
 use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
@@ -84,6 +84,7 @@ pub struct Walker<'a> {
     pub(super) decompressor: Decompressor,
     /// How many more bytes may be read in vain while searching for batches.
     pub(super) search_budget_bytes: u64,
+    pub(super) undecided: Option<Undecided>,
 }
 
 impl Iterator for Walker<'_> {
@@ -106,7 +107,14 @@ impl<'a> Walker<'a> {
 
     pub fn resume(source: &'a Source, hints: Hints<'a>, cursor: Cursor) -> Self {
         let search_budget_bytes = (1 << 30) + 8 * source.size_bytes().min(1 << 31);
-        Self { window: Window::new(source), hints, cursor, decompressor: Decompressor::default(), search_budget_bytes }
+        Self {
+            window: Window::new(source),
+            hints,
+            cursor,
+            decompressor: Decompressor::default(),
+            search_budget_bytes,
+            undecided: None,
+        }
     }
 
     #[inline(always)]
@@ -125,6 +133,11 @@ impl<'a> Walker<'a> {
 
     pub fn unread(&self) -> &[Unread] {
         self.window.unread()
+    }
+
+    /// The first batches so far that had to be accepted or skipped without enough evidence.
+    pub fn undecided(&self) -> Option<&Undecided> {
+        self.undecided.as_ref()
     }
 
     /// Calls `visit` with each record. It must not itself read the records of another batch.

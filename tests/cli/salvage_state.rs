@@ -160,3 +160,51 @@ fn one_flipped_bit_in_the_txnindex_changes_no_outcome() {
         assert!(committed(&node, directory) == visible, "the marker at position {marker}");
     }
 }
+
+#[test]
+fn any_number_of_batches_in_a_row_get_their_flipped_bits_back() {
+    let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d1/__transaction_state-0/00000000000000000000.log");
+    let original = node.read(log);
+    let ranges = batch_ranges(&original);
+    assert!(ranges.len() > 200);
+    node.edit(log, |log| ranges[10..200].iter().for_each(|batch| log[batch.end - 5] ^= 1));
+    node.run("repair --apply .").exits(0);
+    assert!(node.read(log) == original);
+}
+
+#[test]
+fn any_number_of_batches_in_a_row_get_their_offsets_back() {
+    let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d1/__transaction_state-0/00000000000000000000.log");
+    let original = node.read(log);
+    let ranges = batch_ranges(&original);
+    node.edit(log, |log| ranges[10..100].iter().zip(0..).for_each(|(batch, n)| log[batch.start + 3] ^= 1 << (n % 8)));
+    node.run("repair --apply .").exits(0);
+    assert!(node.read(log) == original);
+}
+
+#[test]
+fn a_flipped_bit_is_corrected_behind_a_batch_that_is_lost() {
+    let (node, directory) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2");
+    let (log, originals) = (&segments(&node, directory)[0], batches(&node, directory));
+    node.edit(log, |log| {
+        let ranges = batch_ranges(log);
+        log[ranges[3].end - 9..ranges[3].end - 1].fill(0xff);
+        log[ranges[4].end - 5] ^= 1;
+    });
+    node.run(SALVAGE).exits(0);
+    assert!(batches(&node, directory)[4..] == originals[4..]);
+}
+
+#[test]
+fn salvage_does_not_guess_whose_batches_it_has_found() {
+    let node = Scratch::of("kafka-4.4.0-state", "clean");
+    let log = "d1/__transaction_state-0/00000000000000000000.log";
+    let size = node.read(log).len();
+    node.write(log, &node.read("d1/orders-0/00000000000000000000.log")[..size]);
+    let damaged = node.read(log);
+    let said = node.run(SALVAGE).exits(1).stdout;
+    assert!(said.contains("483 bytes at position 0") && said.contains("may be another partition's"), "{said}");
+    assert!(node.read(log) == damaged);
+    node.overwrite(log, 0, &[0; 483]);
+    node.run(SALVAGE).exits(0);
+}

@@ -231,9 +231,14 @@ impl PartitionStep<'_> {
         let [recorded, damaged] = [&self.step.recording.node, self.step.damaged].map(|node| self.file(node, EPOCHS));
         let logs = self.step.after.partitions[self.directory].files.numbered(".log");
         let has_other_epoch = |offset: i64| {
-            let mut last_batches = logs.values().filter_map(|log| batch::read(&log.bytes, 0).0.pop());
-            recorded != damaged
-                && last_batches.any(|last| last.last_offset() == offset && is_original(self.originals, &last))
+            let last_with_records = |log| batch::read(log, 0).0.into_iter().rfind(|batch| batch.record_count() > 0);
+            let is_one_bit_off = |last: Batch| {
+                let epochs = last.leader_epoch().zip(self.originals[&offset].batch().leader_epoch());
+                last.last_offset() == offset
+                    && is_original(self.originals, &last)
+                    && epochs.is_some_and(|(now, truly)| (now ^ truly).count_ones() == 1)
+            };
+            recorded != damaged && logs.values().filter_map(|log| last_with_records(&log.bytes)).any(is_one_bit_off)
         };
         ensure_none(
             "1: intact batches are removed",

@@ -47,10 +47,21 @@ impl<'a> Context<'a> {
         self.partition.ok_or_else(|| "Give its partition directory or its log directory.".to_owned())
     }
 
+    /// Only `--only` lets a fix come before the repair of the log.
+    pub fn ensure_no_loss(&self) -> Result<(), Reason> {
+        match self.partition()?.losses.inside.first() {
+            None => Ok(()),
+            Some(loss) => Err(format!(
+                "Its epoch file and producer snapshots are written from the batches, and those from offset {} are damaged or missing. Repair the log first, or leave out --only.",
+                loss.offsets.start
+            )),
+        }
+    }
+
     pub fn ensure_repairable(&self) -> Result<(), Reason> {
         Err(match self.partition {
             _ if self.node.has_several_metadata_logs() => {
-                "These directories hold two metadata logs, and a fix could go by the wrong one. Give one node at a time, or move the other log out."
+                "These directories contain two metadata logs, and a fix could go by the wrong one. Give one node at a time, or move the other log out."
             }
             Some(facts) if facts.is_one_file() => "One file alone cannot be repaired. Give its partition directory or its log directory.",
             Some(facts) if facts.scan.has_unknown_bytes() => {

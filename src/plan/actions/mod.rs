@@ -20,7 +20,7 @@ mod small_file;
 pub use context::{Context, Shared};
 
 use super::action::{Action, Reason};
-use crate::finding::{Finding, Fix, SmallFile};
+use crate::finding::{Code, Finding, Fix, SmallFile};
 use crate::format::names::CheckpointKind;
 
 /// Each kind of file follows from the kinds before it.
@@ -61,6 +61,9 @@ pub fn order(fix: &Fix) -> Order {
 }
 
 pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, Reason> {
+    if writes_evidence(finding, fix) {
+        context.ensure_no_loss()?;
+    }
     match fix {
         Fix::RenameSegments => rename_segments::rename(context.store, context.partition()?),
         Fix::RemoveOverlap { later_segment } => overlap::remove(context.store, context.partition()?, *later_segment),
@@ -80,6 +83,16 @@ pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, R
         Fix::CorrectOwners { log_dir } => ownership::correct(context, log_dir),
         Fix::EmptyCleanShutdownFile => Ok(clean_shutdown::empty(&finding.path)),
         Fix::RemoveCleanShutdownFile => Ok(clean_shutdown::remove(&finding.path)),
+    }
+}
+
+/// Whether the fix derives a file from the batches which a later salvage would trust against them.
+fn writes_evidence(finding: &Finding, fix: &Fix) -> bool {
+    match fix {
+        Fix::SnapshotAtEnd | Fix::Write(SmallFile::ProducerSnapshot, _) => true,
+        // One that the broker cannot read is no evidence, and stops the start.
+        Fix::Write(SmallFile::Epochs, _) => finding.code == Code::EpochsWrong,
+        _ => false,
     }
 }
 

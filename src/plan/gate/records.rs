@@ -4,6 +4,8 @@ use super::view::{Harm, Offsets, View, describe, remove, set};
 use crate::forecast::other_harms;
 use crate::format::Offset;
 use crate::plan::action::Step;
+use crate::scan::damage::Cause;
+use crate::scan::summary::{Fault, FaultKind};
 
 /// `steps` are the partition's own.
 pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
@@ -20,6 +22,7 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
             .or_else(|| destroyed(before, after, steps))
             .or_else(|| reissued(before, after, steps))
             .or_else(|| revived(before, after))
+            .or_else(|| false_batches(before, after))
             .or_else(|| other_harm(Some(before), after))
     })
 }
@@ -105,6 +108,22 @@ fn revived(before: View, after: View) -> Option<Harm> {
     let returning = after.load.log_start_offset..deleted_below.min(before.load.log_start_offset);
     (after.facts.is_in_use() && !returning.is_empty() && after.intact().overlaps(&returning))
         .then(|| Harm::AtNextStart(format!("serve the deleted {} again", crate::words::offsets(&returning))))
+}
+
+/// A fix that lets consumers reach a segment must not lead them to batches that are not this log's as they stand.
+fn false_batches(before: View, after: View) -> Option<Harm> {
+    let is_out_of_reach =
+        |view: View| view.is_unserved() || view.facts.segments.iter().any(|segment| segment.true_base_offset.is_some());
+    let is_false = |fault: &Fault| match &fault.kind {
+        FaultKind::Header { stored, header, .. } => stored.last_offset != header.last_offset,
+        FaultKind::Damage(damage) => matches!(damage.cause, Cause::Foreign | Cause::Stale | Cause::Misplaced),
+        FaultKind::Payload { .. } => false,
+    };
+    let segment = after.facts.scan.segments.iter().find(|segment| segment.summary.faults.iter().any(is_false))?;
+    let base_offset = segment.files.base_offset;
+    (is_out_of_reach(before) && !is_out_of_reach(after) && after.facts.is_in_use() && !after.fails()).then(|| {
+        Harm::AtNextStart(format!("serve batches of another log, or at wrong offsets, from segment {base_offset}"))
+    })
 }
 
 fn other_harm(before: Option<View>, after: View) -> Option<Harm> {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::view::{Harm, View, set};
+use crate::facts::loss::{Loss, LossCause};
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, OffsetRange};
 use crate::plan::action::Step;
@@ -17,24 +18,41 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     Some(Harm::Forbidden(changed))
 }
 
-/// A partition that the start did not load before the plan. Without its marker, a transaction takes the outcome of
-/// its producer's next one.
+/// For a partition that the start did not load before the plan.
 pub fn once_loaded(after: View) -> Option<Harm> {
-    let segments = &after.facts.scan.segments;
-    let open = &after.facts.scan.producer_state.open_before_gap;
-    let gap = after.facts.losses.missing().find(|gap| open.contains(&segments[gap.segment].files.base_offset))?;
-    let offsets = crate::words::offsets(&gap.offsets);
-    (after.facts.is_in_use() && !after.fails())
-        .then(|| Harm::AtNextStart(format!("serve a transaction whose marker may be lost with {offsets}")))
+    if !after.facts.is_in_use() || after.fails() {
+        return None;
+    }
+    lost_marker(after).or_else(|| wrong_index(after)).map(Harm::AtNextStart)
+}
+
+/// Without its marker, a transaction takes the outcome of its producer's next one. A loss at the end of a segment
+/// may include later segments, and their `.txnindex` files with them.
+fn lost_marker(view: View) -> Option<String> {
+    let scan = &view.facts.scan;
+    let may_have_marker = |loss: &&Loss| {
+        let segment = &scan.segments[loss.segment];
+        (loss.cause == LossCause::Missing || loss.range.end == segment.size_bytes)
+            && scan.producer_state.open_before_gap.contains(&segment.files.base_offset)
+    };
+    let loss = view.facts.losses.inside.iter().find(may_have_marker)?;
+    Some(format!("serve a transaction whose marker may be lost with {}", crate::words::offsets(&loss.offsets)))
+}
+
+fn wrong_index(view: View) -> Option<String> {
+    let state = &view.facts.scan.producer_state;
+    let mut suspects = state.txn_index_faults.keys().chain(&state.doubtful_txn_indexes);
+    let wrong = suspects.find(|base_offset| is_trusted(view, **base_offset))?;
+    Some(format!("use a .txnindex that contradicts the markers of segment {wrong}"))
 }
 
 /// `read_committed` consumers follow the `.txnindex`, unless the start rebuilds it.
+fn is_trusted(view: View, base_offset: Offset) -> bool {
+    let number = view.facts.scan.segments.binary_search_by_key(&base_offset, |segment| segment.files.base_offset);
+    number.is_ok_and(|number| !view.load.segments[number].is_recovered) && !view.fails()
+}
+
 fn trusted_index(before: View, after: View) -> Option<String> {
-    let is_trusted = |view: View, base_offset: Offset| {
-        let segments = &view.facts.scan.segments;
-        let number = segments.binary_search_by_key(&base_offset, |segment| segment.files.base_offset);
-        number.is_ok_and(|number| !view.load.segments[number].is_recovered) && !view.fails()
-    };
     // The broker collects aborts from later segments too, so one that goes may take another's entries with it.
     let is_comparable = before.facts.scan.segments.iter().all(|segment| !segment.has_holes())
         && before.facts.scan.segments.len() <= after.facts.scan.segments.len();

@@ -79,7 +79,7 @@ impl<'a> View<'a> {
     /// The same, with those that the start only hides. A later repair can still bring them back.
     pub fn kept_on_disk(&self) -> Offsets {
         let (facts, load) = (self.facts, self.load);
-        if facts.assignment_at_start.known().is_some_and(|it| it.is_stray || it.has_other_topics_id) {
+        if self.is_unserved() {
             return Offsets::new();
         }
         let mut kept = self.live();
@@ -100,6 +100,11 @@ impl<'a> View<'a> {
         );
 
         kept
+    }
+
+    /// Whether the start takes the directory for another topic's, or for one that this broker does not have.
+    pub fn is_unserved(&self) -> bool {
+        self.facts.assignment_at_start.known().is_some_and(|it| it.is_stray || it.has_other_topics_id)
     }
 
     /// Whether loading it throws, so that the start changes none of its records.

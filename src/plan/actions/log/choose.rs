@@ -3,7 +3,7 @@
 use super::coordinators::Coordinators;
 use super::markers::Evidence;
 use super::source_replica::SourceReplica;
-use super::{correct, refetch, salvage};
+use super::{correct, refetch, salvage, undecided};
 use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
@@ -33,6 +33,7 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
     let lost =
         words::some_of(losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(&loss.offsets)));
     ensure_last_replica(context, facts, if lost.is_empty() { "bytes that may be records" } else { &lost }, &refusals)?;
+    undecided::ensure_decided(store, facts)?;
     let coordinators = Coordinators { store, node: context.node, cache: &context.shared.coordinators };
     salvage::salvage(&Evidence::gather(facts, coordinators, &context.consent.outcomes), losses)
 }

@@ -8,7 +8,8 @@ use crate::facts::partition::PartitionFacts;
 use crate::facts::segments::SegmentFacts;
 use crate::format::Position;
 use crate::format::batch::{HEADER_BYTES, Header};
-use crate::format::names::Part;
+use crate::format::checkpoint::{EpochEntry, encode_epochs};
+use crate::format::names::{self, Part};
 use crate::plan::action::{Action, Reason, bytes_at, cannot_read, overwriting};
 use crate::plan::action::{Grade, Step};
 use crate::plan::actions::segment_files::splice_log;
@@ -16,7 +17,7 @@ use crate::scan::damage::{Cause, Damage};
 use crate::scan::log::Log;
 use crate::scan::segment::Segment;
 use crate::scan::summary::{Fault, FaultKind};
-use crate::scan::walker::Item;
+use crate::scan::walker::{Hints, Item, Walker};
 use crate::store::Store;
 use crate::store::content::Content;
 use crate::words::{self, counted, grouped};
@@ -25,19 +26,27 @@ use crate::words::{self, counted, grouped};
 const SAFE_ODDS: u64 = 10_000;
 /// Of one segment's corrections, so many are described one by one.
 const MOST_DESCRIBED: usize = 20;
+/// Every election raises the leader epoch, also where no record follows, but seldom by more than this.
+const LARGEST_EPOCH_STEP: i32 = 64;
 
 type Correction = ((Range<Position>, Content), Step);
 
 /// Every correction up to `worst`. They come first, since one can turn a neighbour's loss into none.
 pub fn correct(store: &Store, facts: &PartitionFacts, worst: Grade) -> Result<Action, Reason> {
+    if let Some(action) = facts.scan.segments.iter().find_map(|segment| add_missing_epoch(facts, segment)) {
+        return Ok(action);
+    }
     let mut action = Action::default();
     for (segment, derived) in facts.scan.segments.iter().zip(&facts.segments) {
         let mut corrections = Vec::new();
         for fault in &segment.summary.faults {
-            corrections.extend(
-                correction_of(store, facts, (segment, derived), fault)?.filter(|(_, step)| step.grade >= worst),
-            );
+            let flips = flips_in(store, facts, segment, fault)?;
+            if flips.is_empty() {
+                corrections.extend(correction_of(store, facts, (segment, derived), fault)?);
+            }
+            corrections.extend(flips);
         }
+        corrections.retain(|(_, step)| step.grade >= worst);
         // The metadata log is never truncated, not even at a torn tail.
         corrections
             .retain(|((range, new), _)| !facts.name().is_metadata_log() || range.end - range.start == new.size_bytes());
@@ -59,6 +68,36 @@ pub fn correct(store: &Store, facts: &PartitionFacts, worst: Grade) -> Result<Ac
     Ok(action)
 }
 
+/// A batch that no other follows has only the epoch file against its epoch, and that file may lack its latest
+/// entries. The file is taken to be wrong if later segments have that epoch too, or if no flipped bit explains it.
+fn add_missing_epoch(facts: &PartitionFacts, segment: &Segment) -> Option<Action> {
+    let (entries, end) = (facts.scan.epoch_entries(), segment.end_offset());
+    let (stored, listed) = segment.summary.faults.iter().rev().find_map(|fault| match &fault.kind {
+        FaultKind::Header { stored, header, .. } if stored.differs_only_in_epoch(header) => {
+            (header.next_offset() == end).then_some((stored, header.leader_epoch))
+        }
+        _ => None,
+    })?;
+    let (epoch, last) = (stored.leader_epoch, entries.last()?);
+    let is_possible = match facts.assignment.known().and_then(|assignment| assignment.leader_epoch) {
+        Some(current) => epoch <= current,
+        None => epoch.0 <= listed.0.saturating_add(LARGEST_EPOCH_STEP),
+    };
+    let is_likelier = match facts.scan.epoch_runs().find(|run| run.first_offset >= end) {
+        Some(later) => later.epoch >= epoch,
+        None => (epoch.0 ^ listed.0).count_ones() > 1,
+    };
+    if !(last.epoch == listed && listed < epoch && last.start_offset < stored.base_offset && is_possible && is_likelier)
+    {
+        return None;
+    }
+    let (path, start_offset) = (facts.path().join(names::EPOCHS), stored.base_offset);
+    let description = format!("Add epoch {epoch}, which the batch at offset {start_offset} has and this file lacks.");
+    let mut action = Action::of(Step::safe(&path, description));
+    action.write(path, encode_epochs(&[entries, &[EpochEntry { epoch, start_offset }]].concat()));
+    Some(action)
+}
+
 pub fn trim(facts: &PartitionFacts, segment: &Segment, damage: &Damage) -> Correction {
     let what = if damage.cause == Cause::Zeros { "of zeros" } else { "that a crash left unfinished" };
     let description = format!(
@@ -67,6 +106,24 @@ pub fn trim(facts: &PartitionFacts, segment: &Segment, damage: &Damage) -> Corre
         segment.end_offset()
     );
     ((damage.range.clone(), Content::default()), Step::safe(facts.path_of(segment, Part::Log), description))
+}
+
+/// All at once, so that the number of rounds does not grow with the number of batches.
+fn flips_in(
+    store: &Store,
+    facts: &PartitionFacts,
+    segment: &Segment,
+    fault: &Fault,
+) -> Result<Vec<Correction>, Reason> {
+    let Some(damage) = fault.damage().filter(|damage| damage.flipped_bit.is_some() || damage.cause == Cause::BadCrc)
+    else {
+        return Ok(Vec::new());
+    };
+    let path = facts.path_of(segment, Part::Log);
+    let source = store.open(&path).map_err(|cause| cannot_read(&path, &cause))?;
+    let hints = Hints { next_base_offset: segment.files.next_base_offset, ..Hints::default() };
+    let flips = Walker::new(&source, hints).flipped_bits(damage);
+    flips.into_iter().map(|(bit, batch_bytes)| flip_back(store, &path, bit, batch_bytes)).collect()
 }
 
 fn correction_of(
@@ -87,9 +144,6 @@ fn correction_of(
         FaultKind::Payload { .. } => return Ok(None),
         FaultKind::Damage(damage) => damage,
     };
-    if let Some((at, mask)) = damage.flipped_bit {
-        return flip_back(store, &path, (at, mask), damage.claimed.size_bytes()).map(Some);
-    }
     if derived.is_torn_tail(segment, damage) {
         return Ok(Some(trim(facts, segment, damage)));
     }

@@ -12,6 +12,7 @@ mod refetch;
 mod replace;
 mod salvage;
 mod source_replica;
+mod undecided;
 
 pub use choose::{epochs_from_replica, log_start_from_replica, log_start_of_replica, repair, repair_head};
 pub use coordinators::CoordinatorCache;

@@ -7,13 +7,13 @@ use std::ops::ControlFlow;
 use super::gap::{Gap, Replacement};
 use super::markers::{Event, Events, Evidence};
 use super::replace;
-use crate::facts::loss::Loss;
+use crate::facts::loss::{Loss, LossCause};
 use crate::facts::partition::PartitionFacts;
-use crate::format::batch::Header;
+use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::checkpoint::encode_epochs;
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::{Offset, Timestamp};
-use crate::plan::action::{Action, Grade, Lost, Reason, Step, overwriting};
+use crate::plan::action::{Action, Grade, Lost, Reason, Step, bytes_at, overwriting};
 use crate::plan::actions::segment_files::{remove_segment, splice_log};
 use crate::scan::damage::Cause;
 use crate::scan::log::Log;
@@ -40,6 +40,9 @@ pub fn salvage(evidence: &Evidence, losses: &[Loss]) -> Result<Action, Reason> {
         return Err("A gap ends with a batch of magic 2, and nothing here shows Kafka 0.11 or later, which can read one. Use --from-replica or --refetch, or export what is intact with `kafsck dump`.".to_owned());
     }
     let mut action = keep_misplaced_batches(evidence, losses)?;
+    if action.is_empty() {
+        action = close_false_gap(evidence, losses)?;
+    }
     if !action.is_empty() {
         return Ok(action);
     }
@@ -116,6 +119,37 @@ fn keep_misplaced_batches(evidence: &Evidence, losses: &[Loss]) -> Result<Action
             splice_log(&mut action, evidence.coordinators.store, facts, segment, splices)?;
         }
     }
+    Ok(action)
+}
+
+/// No later batch shows that the last one's offset is wrong, so it looks as if offsets were missing before it. In a
+/// log without compaction, one flipped bit explains that better, unless another file confirms the offset.
+fn close_false_gap(evidence: &Evidence, losses: &[Loss]) -> Result<Action, Reason> {
+    let (store, facts) = (evidence.coordinators.store, evidence.facts);
+    let is_in_last_segment = |loss: &&Loss| loss.segment + 1 == facts.scan.segments.len() && loss.range.start > 0;
+    let is_one_bit = |loss: &&Loss| (loss.offsets.start.0 ^ loss.offsets.end.0).count_ones() == 1;
+    let missing = losses.iter().rfind(|loss| loss.cause == LossCause::Missing);
+    let Some(gap) = missing.filter(is_in_last_segment).filter(is_one_bit) else { return Ok(Action::default()) };
+    let (segment, position) = (&facts.scan.segments[gap.segment], gap.range.start);
+    let path = facts.path_of(segment, Part::Log);
+    let head = bytes_at(store, &path, position..segment.size_bytes.min(position + HEADER_BYTES as u64))?;
+    let stored = Header::parse(&head);
+    let moved = stored.moved_to(gap.offsets.start);
+    let past_ends = [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(|kind| facts.entry(kind));
+    let is_confirmed = past_ends.contains(&Some(stored.next_offset()))
+        || facts.scan.partition_dir.producer_snapshots.contains(&stored.next_offset());
+    if stored.is_wrapper() || stored.next_offset() != segment.end_offset() || is_confirmed {
+        return Ok(Action::default());
+    }
+    let description = format!(
+        "Move the last batch, at position {}, from offset {} to {}. One flipped bit explains the gap before it, though no other file confirms that.",
+        grouped(position),
+        stored.base_offset,
+        moved.base_offset
+    );
+    let step = Step::new(Grade::Lossy, path, description);
+    let mut action = Action::of(step.giving_up(gap.offsets.start..stored.next_offset()));
+    splice_log(&mut action, store, facts, segment, vec![overwriting(position, moved.fields_outside_crc())])?;
     Ok(action)
 }
 
