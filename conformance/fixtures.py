@@ -15,10 +15,10 @@ CASES_FILE = DIRECTORY / f"cases-{kafka.RELEASE}.json"
 STARTED_FILE = DIRECTORY / f"started-{kafka.RELEASE}.json"
 
 
-def unpack(state: str, to: Path) -> Path:
-    """Makes `to` a fresh copy of one state of the main recording: a directory that contains d1 and d2."""
+def unpack(state: str, to: Path, recording: str = f"kafka-{kafka.RELEASE}") -> Path:
+    """Makes `to` a fresh copy of one state of a recording: a directory that contains its log directories."""
     to.mkdir(parents=True)
-    archive = DIRECTORY / f"kafka-{kafka.RELEASE}.tar.zst"
+    archive = DIRECTORY / f"{recording}.tar.zst"
     subprocess.run(["tar", "-xf", archive, "-C", to, "--strip-components=1", state], check=True)
     return to
 

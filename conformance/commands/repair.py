@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from conformance import fixtures
+from conformance import fixtures, internal_topics
 from conformance.cases import CASES
 from conformance.damage.batch import Batch
 from conformance.damage.edits import read_tree
@@ -46,6 +46,7 @@ CRASH_TAILS = ("killed-torn-*", "false-clean-marker-torn-tail")
 def trials(kafsck: Kafsck) -> Trials:
     for case in CASES.values():
         yield case.name, partial(repairs, kafsck, case)
+    yield from internal_topics.trials(kafsck)
 
 
 def repairs(kafsck: Kafsck, case: Case, work: Path) -> None:
