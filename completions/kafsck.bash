@@ -121,7 +121,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__check)
-            opts="-v -h --config --deep --strict --gate --allow-empty --ignore --topic --all --verbose --format --threads --rate-limit --direct --help"
+            opts="-v -h --config --deep --strict --gate --allow-empty --ignore --topic --kafka --all --verbose --format --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -136,6 +136,10 @@ _kafsck() {
                     return 0
                     ;;
                 --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kafka)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -645,7 +649,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__recover)
-            opts="-h --config --apply --journal --abandon --broker-stopped --topic --all --format --from --full --threads --rate-limit --direct --help"
+            opts="-h --config --apply --journal --abandon --broker-stopped --topic --kafka --all --format --from --full --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -660,6 +664,10 @@ _kafsck() {
                     return 0
                     ;;
                 --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kafka)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -687,7 +695,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__repair)
-            opts="-h --config --apply --journal --abandon --broker-stopped --topic --all --format --deep --only --from-replica --refetch --allow-data-loss --last-copy --outcome --threads --rate-limit --direct --help"
+            opts="-h --config --apply --journal --abandon --broker-stopped --topic --kafka --all --format --deep --only --from-replica --refetch --allow-data-loss --last-copy --outcome --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -702,6 +710,10 @@ _kafsck() {
                     return 0
                     ;;
                 --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kafka)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

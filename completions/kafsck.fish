@@ -43,6 +43,7 @@ complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "help" -d 'Print this 
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l ignore -d 'Leave out the findings with this code' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l format -r -f -a "text\t''
 json\t''
 github\t'Annotations for GitHub Actions'"
@@ -68,6 +69,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -s h -l help -d '
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l format -r -f -a "text\t''
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l from -d 'Scan one partition from this offset, if that is below its recovery point' -r
@@ -83,6 +85,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -s h -l help -d '
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l format -r -f -a "text\t''
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l only -d 'Fix only the findings with this code' -r

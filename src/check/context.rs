@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::facts::metadata_at_start::Standing;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::{Fact, Unknown};
-use crate::finding::{Code, Consequence, Effect, Finding, Remedy};
+use crate::finding::{Code, Consequence, Effect, Finding, Remedy, Severity, Symptom};
 use crate::forecast::Forecast;
 use crate::forecast::load::Load;
 use crate::format::names::PartitionDirKind;
@@ -52,11 +53,35 @@ impl<'a> NodeContext<'a> {
     }
 
     fn complete(&self, finding: Finding) -> Option<Finding> {
-        let finding = Finding { log_dirs: Some(self.log_dirs.clone()), ..finding };
+        let finding = self.in_metadata_log(Finding { log_dirs: Some(self.log_dirs.clone()), ..finding });
         if self.is_tail_only {
             return finding.is_alarm().then(|| finding.next_start(None).remedy(Remedy::CheckEverything));
         }
-        Some(finding)
+        Some(if finding.harm().is_some() { finding.severity_of(Severity::Error) } else { finding })
+    }
+
+    /// What the metadata log loses matters only as far as the node does not fetch it again.
+    fn in_metadata_log(&self, finding: Finding) -> Finding {
+        use Consequence::*;
+        let log = self.node.given.metadata_log().map(|log| &log.path);
+        if log.is_none() || finding.partition_dir.as_ref() != log || !finding.is_alarm() {
+            return finding;
+        }
+        let is_lost = matches!(
+            finding.consequence,
+            Some(Truncated { .. } | DeletedAfterTruncation | Refetched { .. } | MetadataForgotten)
+        );
+        match self.node.metadata_at_start.standing {
+            _ if !self.forecast.profile.loads_metadata_log => finding.fetched_again().next_start(DirectoryUnused),
+            Standing::FetchedAgain if is_lost => finding.fetched_again(),
+            Standing::DependsOnVoters if finding.consequence == Some(MetadataForgotten) => {
+                finding.next_start(DependsOnVoters)
+            }
+            _ if finding.consequence == Some(Consequence::unnoticed(Symptom::ConsumersSkip)) => {
+                finding.next_start(MetadataGapSkipped)
+            }
+            _ => finding,
+        }
     }
 }
 
@@ -69,12 +94,36 @@ impl RuleContext<'_> {
             Some(effect) if is_alarm => Some(Consequence::Start(effect)),
             _ if is_unused && facts.name().kind == PartitionDirKind::Delete => Some(Consequence::DirectoryDeleted),
             _ if is_unused => Some(Consequence::DirectoryUnused),
-            _ => finding.consequence.clone(),
+            _ => finding.consequence.clone().map(|consequence| self.for_this_replica(consequence)),
         };
         let remedy =
             if is_unused { Remedy::MoveOutUnusedPartition(facts.path().to_owned()) } else { finding.remedy.clone() };
         self.findings
             .extend(self.node.complete(finding.next_start(consequence).remedy(remedy).in_partition(facts.path())));
+    }
+
+    fn for_this_replica(&self, consequence: Consequence) -> Consequence {
+        use {Consequence::*, Symptom::*};
+        match consequence {
+            Unnoticed(Some(ConsumersStop(_) | ConsumersMisread(_) | ConsumersSkip))
+                if self.facts.config.is_coordinators =>
+            {
+                CoordinatorLosesState
+            }
+            Truncated { discarded_records: records @ 1.., .. } | LogEndFalls { discarded_records: records, .. }
+                if self.load.is_refetched =>
+            {
+                Refetched { records }
+            }
+            BecomesStray { is_created_again: true, .. } if self.load.is_refetched => {
+                Refetched { records: self.facts.scan.records() }
+            }
+            other => other,
+        }
+    }
+
+    pub fn is_kraft(&self) -> bool {
+        self.node.node.next_start.is_kraft()
     }
 
     pub fn exits_at(&self, path: &Path) -> bool {

@@ -9,10 +9,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::facts::metadata::Metadata;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::{Extent, Options};
 use crate::finding::{Code, Finding};
-use crate::forecast::{Forecast, Release};
+use crate::forecast::Forecast;
 use crate::scan::given::Node;
 use crate::store::Store;
 use report::Report;
@@ -22,8 +23,8 @@ const CONFIRMATIONS: u32 = 3;
 const PAUSE: Duration = Duration::from_millis(150);
 
 pub fn check(store: &Store, nodes: &[Node], options: &Options) -> Report {
-    Report::join(nodes.iter().map(|node| {
-        let facts = NodeFacts::read(store, node, options);
+    Report::join(nodes.iter().zip(Metadata::read_all(store, nodes)).map(|(node, metadata)| {
+        let facts = NodeFacts::with(store, node, metadata, options);
         let report = report(&facts, options);
         let report = if facts.may_be_live() { confirmed(store, &facts, options, report) } else { report };
         // Freeing thousands of summaries need not delay the report.
@@ -34,7 +35,7 @@ pub fn check(store: &Store, nodes: &[Node], options: &Options) -> Report {
 
 /// It reads no file. Tails are too little for a forecast, so their report has only the faults in offsets.
 fn report(node: &NodeFacts, options: &Options) -> Report {
-    let forecast = Arc::new(Forecast::of(node, &Release::KAFKA_4_4));
+    let forecast = Arc::new(Forecast::of(node));
     match options.extent {
         Extent::Tail => Report::of(node, rules::in_tails(node, &forecast), None),
         _ => report_with(node, forecast),

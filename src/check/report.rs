@@ -125,16 +125,19 @@ impl Report {
         }
     }
 
-    /// The first node whose start would fail, or lose, revive or take offline any data. A harm that no error
-    /// accounts for is the price of a crash, or was accepted with `--ignore`.
+    /// The first node whose start would fail or do harm. A harm that no error accounts for any more was accepted with `--ignore`.
     pub(crate) fn node_in_danger(&self) -> Option<&NodeForecast> {
         self.nodes.iter().find(|node| {
-            let is_its_error = |finding: &Finding| {
-                finding.severity == Severity::Error && node.dirs.iter().any(|dir| finding.path.starts_with(dir))
-            };
+            let is_accepted =
+                self.ignored > 0 && self.findings_of(node).all(|finding| finding.severity != Severity::Error);
             node.forecast.outcome == Outcome::Fails
-                || (node.forecast.is_harmful() && self.findings.iter().any(is_its_error))
+                || (node.forecast.is_harmful() && !is_accepted)
+                || self.findings_of(node).any(|finding| finding.harm().is_some())
         })
+    }
+
+    pub(crate) fn findings_of<'a>(&'a self, node: &'a NodeForecast) -> impl Iterator<Item = &'a Finding> {
+        self.findings.iter().filter(|finding| node.dirs.iter().any(|dir| finding.path.starts_with(dir)))
     }
 
     /// Where the start is not forecast, any error blocks it.

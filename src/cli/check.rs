@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::options::{Paths, Reading, Topics, look, parse_code, say};
+use super::options::{Kafka, Paths, Reading, Topics, look, parse_code, say};
 use super::output::{Status, print};
 use super::progress;
 use crate::check::report::Start;
@@ -20,6 +20,7 @@ use crate::words;
 #[command(after_help = "Examples:
   kafsck check /var/lib/kafka/data                   Is it safe to start this broker?
   kafsck check --config /etc/kafka/server.properties
+  kafsck check --kafka 4.4 d1 d2                     Is it safe to start it on this release?
   kafsck check --deep --topic 'orders*' d1 d2        Also parse these topics' records
   kafsck check --strict --format github fixtures/    Validate test fixtures in CI
 
@@ -44,6 +45,8 @@ pub struct Args {
     ignore: Vec<Code>,
     #[command(flatten)]
     topics: Topics,
+    #[command(flatten)]
+    kafka: Kafka,
     /// List every finding, however often its code repeats
     #[arg(long)]
     all: bool,
@@ -74,7 +77,12 @@ pub fn run(mut args: Args) -> Result<Status> {
         }
     }
     let (store, nodes) = args.paths.open(store)?;
-    let options = Options { deep: args.deep, topics: args.topics.resolve(&nodes)?, ..Options::default() };
+    let options = Options {
+        deep: args.deep,
+        kafka: args.kafka.releases,
+        topics: args.topics.resolve(&nodes)?,
+        ..Options::default()
+    };
     let total = || bytes_to_read(&store, &nodes, &options);
     let report = progress::showing(&store, "Checking", total, || crate::check::check(&store, &nodes, &options))
         .ignoring(&args.ignore);

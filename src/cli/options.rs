@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::facts::options::Options;
 use crate::finding::Code;
 use crate::format::Offset;
+use crate::format::release::Releases;
 use crate::render::report::Look;
 use crate::render::text::inert;
 use crate::scan::discover::LogDir;
@@ -47,6 +48,14 @@ pub struct Topics {
     /// Only the topics, or partitions such as orders-0, that match
     #[arg(long = "topic", value_name = "GLOB")]
     pub patterns: Vec<Glob>,
+}
+
+/// Which release to forecast.
+#[derive(Args)]
+pub struct Kafka {
+    /// The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]
+    #[arg(long = "kafka", value_name = "VERSION")]
+    pub releases: Option<Releases>,
 }
 
 /// What the user knows of the broker.

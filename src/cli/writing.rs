@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::options::{Format, Paths, Reading, Stopped, Topics, look, say};
+use super::options::{Format, Kafka, Paths, Reading, Stopped, Topics, look, say};
 use super::output::{Status, print_after_change};
 use super::progress;
 use crate::apply::interrupted::{Ended, Finished};
@@ -39,6 +39,8 @@ pub struct Writing {
     stopped: Stopped,
     #[command(flatten)]
     topics: Topics,
+    #[command(flatten)]
+    kafka: Kafka,
     /// List every change and finding
     #[arg(long)]
     all: bool,
@@ -128,7 +130,8 @@ impl Writing {
             Some(session) => (store.with_locks(session.locks()), self.find(&store)?),
             None => self.paths.open(store)?,
         };
-        let options = Options { topics: self.topics.resolve(&nodes)?, for_plan: true, ..options };
+        let options =
+            Options { topics: self.topics.resolve(&nodes)?, kafka: self.kafka.releases, for_plan: true, ..options };
         let plan = progress::showing(
             &store,
             "Reading",

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::Fact;
 use super::metadata::{Metadata, Replicas};
+use super::{Fact, Unknown};
 use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset};
@@ -25,6 +25,12 @@ pub struct Assignment {
     /// The directory has the id of another topic that is assigned here. The broker keeps it, and does not serve it.
     pub has_other_topics_id: bool,
     pub topic_was_deleted: bool,
+    /// The metadata has a partition with the directory's topic id.
+    pub has_known_id: bool,
+    /// It assigns that partition to this broker.
+    pub is_replica: bool,
+    /// And to the log directory in which it lies.
+    pub is_in_its_log_dir: bool,
     /// Of the partition whose topic id the directory has.
     pub leader_epoch: Option<LeaderEpoch>,
 }
@@ -43,15 +49,17 @@ pub struct Absent {
 }
 
 impl Assignment {
-    pub(super) fn of(scan: &PartitionScan, image: &Image, node_id: Option<i32>) -> Self {
+    pub(super) fn of(scan: &PartitionScan, log_dir: &LogDirScan, image: &Image, node_id: Option<i32>) -> Self {
         let name = &scan.partition_dir.name;
         let partition_of = |id: Uuid| image.topics.get(&id)?.partitions.get(&name.partition.partition);
         let is_here = |partition: &Partition| node_id.map(|id| partition.replicas.contains(&id));
         let (named_id, stored_id) = (image.topic_id(&name.partition.topic), scan.known_topic_id());
-        let named = named_id.and_then(partition_of);
+        let (named, stored) = (named_id.and_then(partition_of), stored_id.and_then(partition_of));
+        let rank = stored.and_then(|partition| partition.replicas.iter().position(|id| Some(*id) == node_id));
+        let assigned_dir = stored.zip(rank).and_then(|(partition, rank)| partition.directories.get(rank));
         let is_stray = name.is_checkpointed()
             && match &scan.topic_id {
-                Stored::Read(Ok(id)) => partition_of(*id).is_none_or(|partition| is_here(partition) == Some(false)),
+                Stored::Read(Ok(_)) => stored.is_none_or(|partition| is_here(partition) == Some(false)),
                 other => other.is_absent(),
             };
         Self {
@@ -59,7 +67,11 @@ impl Assignment {
             topic_id: named_id.filter(|_| name.is_checkpointed() && named.and_then(is_here) == Some(true)),
             is_stray,
             has_other_topics_id: !is_stray && stored_id.zip(named_id).is_some_and(|(stored, named)| stored != named),
-            leader_epoch: stored_id.and_then(partition_of).map(|partition| partition.leader_epoch),
+            has_known_id: stored.is_some(),
+            is_replica: rank.is_some(),
+            is_in_its_log_dir: assigned_dir
+                .is_some_and(|id| log_dir.dir.meta().is_some_and(|meta| meta.directory_id == Some(*id))),
+            leader_epoch: stored.map(|partition| partition.leader_epoch),
             topic_was_deleted: stored_id.is_some_and(|id| image.removed_topics.contains(&id)),
         }
     }
@@ -84,17 +96,42 @@ pub(super) fn absent(log_dirs: &[&LogDirScan], metadata: &Metadata, image: &Imag
                 log_dir.dir.meta().is_some_and(|meta| meta.directory_id.as_ref() == partition.directories.get(rank))
             };
             let home = log_dirs.iter().position(lists_it).or(log_dirs.iter().position(is_assigned)).unwrap_or(0);
-            let text = name.partition.to_string();
-            absent.push(Absent {
-                log_dir: home,
-                replicas: metadata.replicas(&name.partition),
-                past_end: past_end(log_dirs[home], &name),
-                in_the_way: log_dirs[home].dir.others.iter().find(|entry| entry.name == *text).cloned(),
-                name: name.partition,
-            });
+            let replicas = metadata.replicas(&name.partition);
+            absent.push(Absent::new(name, home, log_dirs[home], replicas));
         }
     }
     absent
+}
+
+/// Without KRaft metadata, only the checkpoints tell. A clean shutdown leaves in them just the partitions that it closed.
+pub(super) fn absent_from_checkpoints(log_dirs: &[&LogDirScan]) -> Vec<Absent> {
+    let directories = log_dirs.iter().flat_map(|log_dir| &log_dir.dir.partition_dirs);
+    let present: HashSet<_> = directories.filter(|at| at.name.is_checkpointed()).map(|at| &at.name.partition).collect();
+    let mut absent = Vec::new();
+    for (number, log_dir) in log_dirs.iter().enumerate().filter(|(_, log_dir)| log_dir.has_clean_shutdown_file()) {
+        let listed =
+            log_dir.checkpoint(CheckpointKind::RecoveryPoint).get().into_iter().flat_map(|file| file.entries.keys());
+        for partition in listed.filter(|partition| !present.contains(partition)) {
+            let name = PartitionDirName { partition: partition.clone(), kind: PartitionDirKind::Live };
+            if log_dir.stored(CheckpointKind::HighWatermark, &name).is_some() {
+                absent.push(Absent::new(name, number, log_dir, Fact::Unknown(Unknown::NoKraftMetadata)));
+            }
+        }
+    }
+    absent
+}
+
+impl Absent {
+    fn new(name: PartitionDirName, number: usize, log_dir: &LogDirScan, replicas: Fact<Replicas>) -> Self {
+        let text = name.partition.to_string();
+        Self {
+            log_dir: number,
+            replicas,
+            past_end: past_end(log_dir, &name),
+            in_the_way: log_dir.dir.others.iter().find(|entry| entry.name == *text).cloned(),
+            name: name.partition,
+        }
+    }
 }
 
 /// The offset that a partition's checkpoints show it to have reached, if it had any record.

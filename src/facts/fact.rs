@@ -14,6 +14,8 @@ pub enum Unknown {
     /// A ZooKeeper broker, or files that belong to no node.
     NoKraftMetadata,
     MetadataIncomplete,
+    /// The other voters may have more.
+    MetadataBehind,
     NotInMetadata,
     NoNodeId,
     NotRead,
@@ -49,6 +51,7 @@ impl fmt::Display for Unknown {
             Self::MetadataLogNotGiven => "the node's metadata log was not given",
             Self::NoKraftMetadata => "there is no KRaft metadata here",
             Self::MetadataIncomplete => "the metadata log cannot be replayed to its end",
+            Self::MetadataBehind => "this node's metadata is behind its logs",
             Self::NotInMetadata => "the metadata has no such partition",
             Self::NoNodeId => "no meta.properties gives the node id",
             Self::NotRead => "not all of the log was read",

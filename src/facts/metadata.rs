@@ -1,9 +1,16 @@
 //! What a node's metadata log and its settings say about a topic or a partition.
 
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::release::Run;
+use super::voters::{self, Elected, Member, Role};
 use super::{Fact, Unknown};
 use crate::format::identity::ServerConfig;
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
 use crate::format::names::{self, TopicPartition};
+use crate::format::release::Mode;
 use crate::scan::given::Node;
 use crate::scan::partition_dir::PartitionDir;
 use crate::state::image::Image;
@@ -15,13 +22,19 @@ pub struct Metadata {
     /// `None` without a metadata log.
     pub replay: Option<Replay>,
     pub node_id: Option<i32>,
-    pub is_kraft: bool,
+    pub last_run: Run,
+    pub voters: Option<Vec<i32>>,
+    pub role: Option<Role>,
+    /// Known only where all the voters were given.
+    pub elected: Option<Arc<Elected>>,
     settings: ServerConfig,
 }
 
 /// A topic's configuration, with the broker's defaults where the topic sets nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct TopicConfig {
+    /// A coordinator loads its state from it.
+    pub is_coordinators: bool,
     pub compacts: bool,
     /// Retention deletes segments by their age.
     pub expires: bool,
@@ -41,28 +54,62 @@ pub struct Replicas {
     pub eligible: Vec<i32>,
     /// None of them is in sync or eligible, so the controller waits to elect this broker.
     pub await_this_broker: bool,
+    /// This broker is in sync or eligible itself.
+    pub may_elect_this_broker: bool,
 }
 
 impl Metadata {
     pub fn read(store: &Store, node: &Node) -> Self {
         let log = node.metadata_log().filter(|at| at.only_file.is_none());
-        Self::of(node, log.and_then(|at| PartitionDir::read(store, at).ok()).map(|log| replay(store, &log, None)))
+        Self::of(
+            store,
+            node,
+            log.and_then(|at| PartitionDir::read(store, at).ok()).map(|log| replay(store, &log, None)),
+        )
     }
 
-    pub fn of(node: &Node, replay: Option<Replay>) -> Self {
-        let has_kraft_identity = node.dirs.iter().any(|dir| dir.meta().is_some_and(|meta| meta.is_kraft()));
+    /// Each node's, with what the voters among them would elect.
+    pub fn read_all(store: &Store, nodes: &[Node]) -> Vec<Self> {
+        let mut all: Vec<_> = nodes.par_iter().map(|node| Self::read(store, node)).collect();
+        if nodes.len() > 1 {
+            let members = nodes.iter().zip(&all);
+            let elected = voters::elect(members.map(|(node, it)| Member {
+                node,
+                voters: it.voters.as_deref(),
+                replay: it.replay.as_ref(),
+            }));
+            for (node, metadata) in nodes.iter().zip(&mut all) {
+                metadata.elected = node.cluster_id().and_then(|id| elected.get(id)).cloned();
+            }
+        }
+        all
+    }
+
+    pub(super) fn read_again(&self, store: &Store, node: &Node) -> Self {
+        Self { elected: self.elected.clone(), ..Self::read(store, node) }
+    }
+
+    pub fn of(store: &Store, node: &Node, replay: Option<Replay>) -> Self {
+        let voters = voters::ids(store, node, replay.as_ref());
         Self {
-            replay,
             node_id: node.id(),
-            is_kraft: node.metadata_log().is_some() || has_kraft_identity,
+            last_run: Run::last(store, node, replay.as_ref()),
+            role: Role::of(node, voters.as_deref()),
+            voters,
+            elected: None,
+            replay,
             settings: node.config.as_ref().map(|(_, config)| config.clone()).unwrap_or_default(),
         }
     }
 
     /// The metadata as far as it could be replayed.
     pub fn image(&self) -> Fact<&Image> {
-        let reason = if self.is_kraft { Unknown::MetadataLogNotGiven } else { Unknown::NoKraftMetadata };
-        Fact::or_unknown(self.replay.as_ref().map(|replay| &replay.image), reason)
+        let image = self.replay.as_ref().map(|replay| &replay.image);
+        match self.last_run.mode {
+            Some(Mode::Kraft) => Fact::or_unknown(image, Unknown::MetadataLogNotGiven),
+            // The controller copies the topics only once every broker is ready to migrate.
+            _ => Fact::or_unknown(image.filter(|image| !image.topics.is_empty()), Unknown::NoKraftMetadata),
+        }
     }
 
     /// A replay that stopped early may have missed a reassignment.
@@ -81,11 +128,10 @@ impl Metadata {
                 let eligible = out_of_sync.iter().copied().filter(|id| partition.eligible_leaders.contains(id));
                 let eligible: Vec<_> = eligible.collect();
                 let candidates = [&partition.isr, &partition.eligible_leaders, &partition.last_known_eligible_leaders];
-                let await_this_broker = in_sync.is_empty()
-                    && eligible.is_empty()
-                    && !out_of_sync.is_empty()
-                    && candidates.iter().any(|brokers| brokers.contains(&node_id));
-                Replicas { in_sync, eligible, out_of_sync, await_this_broker }
+                let may_elect_this_broker = candidates.iter().any(|brokers| brokers.contains(&node_id));
+                let await_this_broker =
+                    in_sync.is_empty() && eligible.is_empty() && !out_of_sync.is_empty() && may_elect_this_broker;
+                Replicas { in_sync, eligible, out_of_sync, await_this_broker, may_elect_this_broker }
             })
         })
     }
@@ -106,6 +152,7 @@ impl Metadata {
         let known_topic =
             self.image().and_then(|image| Fact::or_unknown(image.topic_id(topic), Unknown::NotInMetadata));
         TopicConfig {
+            is_coordinators,
             compacts: !is_metadata_log && (is_coordinators || policy.contains("compact")),
             expires: !is_unlimited && !is_coordinators && policy.contains("delete"),
             remote_storage: known_topic.map(|_| flag("remote.storage.enable", "") == Some(true)),
@@ -141,6 +188,13 @@ impl Fact<Replicas> {
     /// Whether this broker will lead, and its followers truncate their logs to match it.
     pub fn is_next_leader(&self) -> bool {
         self.known().is_some_and(|others| others.await_this_broker)
+    }
+
+    /// Whether another broker has every committed record, and this one cannot lead before it has caught up.
+    pub fn is_follower(&self) -> bool {
+        self.known().is_some_and(|others| {
+            !others.may_elect_this_broker && (!others.in_sync.is_empty() || !others.eligible.is_empty())
+        })
     }
 
     pub fn sentence(&self) -> String {

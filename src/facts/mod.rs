@@ -8,10 +8,13 @@ pub mod identity;
 pub mod log_dir;
 pub mod loss;
 pub mod metadata;
+pub mod metadata_at_start;
 pub mod node;
 pub mod options;
 pub mod partition;
 pub mod quorum;
+pub mod release;
 pub mod segments;
+pub mod voters;
 
 pub use fact::{Fact, Unknown};

@@ -6,14 +6,16 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::Fact;
 use super::assignment::{self, Absent};
 use super::identity::Identity;
 use super::log_dir::LogDirFacts;
 use super::metadata::Metadata;
+use super::metadata_at_start::{Choice, MetadataAtStart};
 use super::options::Options;
 use super::partition::PartitionFacts;
 use super::quorum::Quorum;
+use super::release::{Run, Unsupported};
+use super::{Fact, Unknown};
 use crate::scan::directory::LogDirScan;
 use crate::scan::discover::LogDir;
 use crate::scan::given::Node;
@@ -35,8 +37,10 @@ pub struct NodeFacts {
     /// By the complete metadata, and by the metadata as the next start will have it.
     pub absent: Vec<Absent>,
     pub absent_at_start: Vec<Absent>,
-    /// The numbers of two directories of one partition, the later second.
-    pub repeated: Vec<[usize; 2]>,
+    pub metadata_at_start: MetadataAtStart,
+    pub next_start: Run,
+    /// With the file that shows it.
+    pub unsupported: Option<(PathBuf, Unsupported)>,
     /// The settings name, or the broker registered, a log directory that was not given in full.
     pub lacks_log_dirs: bool,
     /// Some partitions were left out on request.
@@ -45,7 +49,11 @@ pub struct NodeFacts {
 
 impl NodeFacts {
     pub fn read(store: &Store, node: &Node, options: &Options) -> Self {
-        Self::derive(store, node.clone(), Arc::new(Metadata::read(store, node)), options, |_| None)
+        Self::with(store, node, Metadata::read(store, node), options)
+    }
+
+    pub fn with(store: &Store, node: &Node, metadata: Metadata, options: &Options) -> Self {
+        Self::derive(store, node.clone(), Arc::new(metadata), options, |_| None)
     }
 
     /// Reads the log directories again, and of the partitions only those that `has_changed`.
@@ -57,7 +65,7 @@ impl NodeFacts {
         };
         let node = Node { dirs: self.given.dirs.iter().map(relist).collect(), ..self.given.clone() };
         let is_stale = node.metadata_log().is_some_and(|log| has_changed(&log.path));
-        let metadata = if is_stale { Arc::new(Metadata::read(store, &node)) } else { self.metadata.clone() };
+        let metadata = if is_stale { Arc::new(self.metadata.read_again(store, &node)) } else { self.metadata.clone() };
         let earlier: HashMap<_, _> = self.partitions.iter().map(|facts| (facts.path(), &facts.scan)).collect();
         Self::derive(store, node, metadata, options, |path| {
             earlier.get(path).filter(|_| !has_changed(path)).copied().cloned()
@@ -84,7 +92,10 @@ impl NodeFacts {
 
     /// A node that has never run has no metadata log yet, and no partition either.
     pub fn lacks_metadata_log(&self) -> bool {
-        self.metadata.is_kraft && self.metadata.replay.is_none() && self.given.partition_dirs().next().is_some()
+        self.next_start.is_kraft()
+            && self.metadata.replay.is_none()
+            && !self.metadata_at_start.is_known
+            && self.given.partition_dirs().next().is_some()
     }
 
     /// A partition of this log directory that could not be read in full, or that had records and is not there.
@@ -121,7 +132,12 @@ impl NodeFacts {
         let metadata_log =
             given.metadata_log().and_then(|at| scans.iter().flatten().find(|scan| scan.partition_dir.path == at.path));
         let quorum = metadata_log.map(|log| Quorum::of(store, log, &metadata));
-        let at_start = quorum.as_ref().map_or(metadata.complete_image(), |quorum| quorum.image_at_start(&metadata));
+        let (next_start, lacks_log_dirs) =
+            (metadata.last_run.next(&given, options.kafka), lacks_log_dirs(&given, &metadata));
+        let is_named_in_full =
+            !lacks_log_dirs && given.config.as_ref().is_some_and(|(_, it)| it.directories().is_some());
+        let choice = Choice::of(&metadata, quorum.as_ref(), &next_start, is_named_in_full);
+        let at_start = choice.image;
         let (mut partitions, mut numbers) = (Vec::new(), Vec::new());
         for (log_dir, scans) in log_dirs.iter().zip(scans) {
             numbers.push(partitions.len()..partitions.len() + scans.len());
@@ -129,17 +145,21 @@ impl NodeFacts {
             partitions.par_extend(scans.into_par_iter().map(derive));
         }
 
-        let lacks_log_dirs = lacks_log_dirs(&given, &metadata);
+        let metadata_at_start = choice.compare(&mut partitions, &metadata, &log_dirs);
         let all: Vec<_> = log_dirs.iter().map(Arc::as_ref).collect();
         let absent = |image: Fact<&Image>| match image {
             Fact::Known(image) if !lacks_log_dirs => assignment::absent(&all, &metadata, image),
+            Fact::Unknown(Unknown::NoKraftMetadata) if !lacks_log_dirs && next_start.mode.is_some() => {
+                assignment::absent_from_checkpoints(&all)
+            }
             _ => Vec::new(),
         };
         let (absent, absent_at_start) = (absent(metadata.complete_image()), absent(at_start));
         let log_dir_facts = |(scan, numbers)| LogDirFacts::of(scan, numbers, &given, &partitions);
         let log_dirs = log_dirs.into_iter().zip(numbers).map(log_dir_facts).collect();
         let is_narrowed = !given.partition_dirs().all(|at| options.covers(at));
-        let (identity, repeated) = (Identity::of(&given, &metadata), repeated(&partitions));
+        let identity = Identity::of(&given, &metadata);
+        let unsupported = Unsupported::of(&given, &next_start, metadata.image().known().copied());
         Self {
             given,
             metadata,
@@ -149,21 +169,13 @@ impl NodeFacts {
             quorum,
             absent,
             absent_at_start,
-            repeated,
+            metadata_at_start,
+            next_start,
+            unsupported,
             lacks_log_dirs,
             is_narrowed,
         }
     }
-}
-
-/// A stray copy does not count: the broker renames it first.
-fn repeated(partitions: &[PartitionFacts]) -> Vec<[usize; 2]> {
-    let is_loaded =
-        |facts: &PartitionFacts| facts.is_in_use() && facts.assignment.known().is_none_or(|it| !it.is_stray);
-    let mut seen = HashMap::new();
-    let loaded = partitions.iter().enumerate().filter(|(_, facts)| is_loaded(facts));
-    let pairs = loaded.filter_map(|(number, facts)| Some([seen.insert(facts.name(), number)?, number]));
-    pairs.filter(|[one, other]| partitions[*one].path() != partitions[*other].path()).collect()
 }
 
 fn lacks_log_dirs(node: &Node, metadata: &Metadata) -> bool {

@@ -8,6 +8,7 @@ use globset::GlobSet;
 use super::metadata::TopicConfig;
 use crate::format::Offset;
 use crate::format::names::{CheckpointKind, Part, PartitionDirKind, TopicPartition};
+use crate::format::release::Releases;
 use crate::scan::directory::LogDirScan;
 use crate::scan::discover::PartitionPath;
 use crate::scan::given::Node;
@@ -22,6 +23,8 @@ pub struct Options {
     /// Topics, or partitions as `topic-N`. `None` stands for all.
     pub topics: Option<GlobSet>,
     pub extent: Extent,
+    /// The release that is to start, if it is not the one that last ran.
+    pub kafka: Option<Releases>,
     /// Keep what a plan needs to write producer snapshots and to compare transactions.
     pub for_plan: bool,
     /// By partition directory: an offset that a bounded scan must reach back to.

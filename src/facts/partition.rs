@@ -99,7 +99,7 @@ impl PartitionFacts {
             is_in_metadata: config.is_known(),
             is_sole_after_clean_shutdown: stopped_cleanly && replicas.is_sole(),
         };
-        let assignment = |image| Assignment::of(&scan, image, metadata.node_id);
+        let assignment = |image| Assignment::of(&scan, &log_dir, image, metadata.node_id);
         Self {
             losses: evidence.losses(),
             assignment: metadata.complete_image().map(assignment),
@@ -164,7 +164,11 @@ impl PartitionFacts {
 
     /// The last batch's leader epoch and the partition's in the metadata, if the batch's is higher.
     pub fn epoch_above_metadata(&self) -> Option<(LeaderEpoch, LeaderEpoch)> {
-        let (in_batch, current) = (self.scan.epoch_runs().next_back()?.epoch, self.assignment.known()?.leader_epoch?);
+        self.epoch_above(self.assignment.known()?)
+    }
+
+    pub(super) fn epoch_above(&self, assignment: &Assignment) -> Option<(LeaderEpoch, LeaderEpoch)> {
+        let (in_batch, current) = (self.scan.epoch_runs().next_back()?.epoch, assignment.leader_epoch?);
         (in_batch > current).then_some((in_batch, current))
     }
 

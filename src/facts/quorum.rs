@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::metadata::Metadata;
-use super::{Fact, Unknown};
+
 use crate::format::names::SnapshotId;
 use crate::format::{Offset, java};
 use crate::scan::broker_view::Recovery;
@@ -13,8 +13,6 @@ use crate::state::replay::{Replay, replay_like_broker};
 use crate::store::Store;
 
 pub struct Quorum {
-    /// No other node holds the metadata.
-    pub is_sole_voter: bool,
     /// The log starts above offset 0, and no snapshot reaches that far.
     pub lacks_snapshot: bool,
     /// The first record that Kafka's replay would throw on.
@@ -38,8 +36,7 @@ impl Quorum {
         let (directory, first_offset) = (&log.partition_dir, log.first_offset().unwrap_or_default());
         let damaged_replay = damaged_replay(store, log, metadata);
         let replay = damaged_replay.as_ref().or(metadata.replay.as_ref()).filter(|_| !log.has_unread_bytes());
-        let listed = log.quorum_state.get().and_then(|state| state.as_ref().ok()?.voters.as_ref());
-        let voters = metadata.image().known().and_then(|image| image.voters.as_ref()).or(listed);
+
         let is_spare = |id: &&SnapshotId| {
             metadata.replay.as_ref().is_some_and(|replay| {
                 replay.snapshot > Some(**id) || (replay.is_complete && replay.snapshot != Some(**id))
@@ -47,7 +44,6 @@ impl Quorum {
         };
         let misnamed = directory.others.iter().filter(|(name, _)| is_misnamed_snapshot(&name.to_string_lossy()));
         Self {
-            is_sole_voter: voters.zip(metadata.node_id).is_some_and(|(voters, id)| *voters == [id]),
             lacks_snapshot: directory.only_file.is_none()
                 && first_offset > directory.metadata_snapshots.last().map_or(Offset::ZERO, |newest| newest.end_offset),
             contradiction: replay.and_then(|replay| {
@@ -62,15 +58,9 @@ impl Quorum {
         }
     }
 
-    /// The metadata that the start compares the partitions with. With other voters, what a truncation removes
-    /// comes back from them, so a damaged copy tells nothing.
-    pub(super) fn image_at_start<'a>(&'a self, metadata: &'a Metadata) -> Fact<&'a Image> {
-        match &self.damaged_replay {
-            Some(damaged) => {
-                Fact::or_unknown(self.is_sole_voter.then_some(&damaged.image), Unknown::MetadataIncomplete)
-            }
-            None => metadata.complete_image(),
-        }
+    /// The metadata as the broker will load it, where damage makes that differ from the complete one.
+    pub(super) fn damaged_image(&self) -> Option<&Image> {
+        self.damaged_replay.as_ref().map(|replay| &replay.image)
     }
 }
 

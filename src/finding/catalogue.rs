@@ -213,10 +213,38 @@ catalogue! {
         "A `partition.metadata` is missing, or names another topic id than the cluster's metadata."
         "It renames the directory to `-stray`, and starts the partition empty."
         "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide.";
-    PartitionUnknown "partition-unknown" Warning
-        "The cluster's metadata does not have a directory's topic or partition."
-        "It renames the directory to `-stray`."
-        "If the data matters, move the directory out of the log directory first.";
+    PartitionUnknown "partition-unknown" Error
+        "The cluster's metadata does not have a directory's topic or partition, and records no deletion of it. It is a warning if the directory is empty or other voters may know better, and a note on a node that fetches the metadata again."
+        "It renames the directory to `-stray`. Kafka 3.0 to 3.6 delete it."
+        "If the metadata is older than it should be, restore it first. Otherwise move the directory out of the log directory.";
+    PartitionRenamed "partition-renamed" Error
+        "A `-stray` or `-delete` directory has records, and the metadata does not explain it by a deletion or a reassignment."
+        "It serves neither. It keeps a `-stray` directory, and deletes a `-delete` directory."
+        "Copy the directory elsewhere. Once the metadata has its topic id again, give it back its name while the broker is stopped.";
+    PartitionMoved "partition-moved" Warning
+        "A partition directory is in one log directory, and its checkpoint entries are in another."
+        "It loads the partition without them. Records removed by DeleteRecords reappear, and compaction starts over."
+        "Move the directory back, and move it with `kafka-reassign-partitions.sh` instead.";
+    FutureLogBehind "future-log-behind" Error
+        "The metadata assigns a partition to the log directory of its `-future` copy, which lacks records of the current log."
+        "From 3.7.1, it puts the copy in place of the current log, and deletes that."
+        "Move the `-future` directory out of its log directory.";
+    MetadataEmpty "metadata-empty" Error
+        "The node has partitions with records, and its KRaft metadata has no topic. The metadata volume was formatted anew, or a ZooKeeper broker was given KRaft settings. It is a note on a node that is no voter."
+        "Unless other voters have the topics, it renames every partition directory to `-stray`. Kafka 3.0 to 3.6 delete them."
+        "Do not start it. Mount or restore the metadata log, or put the ZooKeeper settings back.";
+    LeaderEpochAhead "leader-epoch-ahead" Error
+        "A partition's batches have a higher leader epoch than the metadata. The metadata is older than the log, or the log is from another cluster."
+        "It appends batches with a lower epoch. Consumers that committed an offset with the higher one can stall."
+        "Restore the newer metadata. Otherwise reset the offsets of the partition's groups after the start, and give it no follower until its epoch has passed the old one.";
+    ProducerIdAhead "producer-id-ahead" Error
+        "The logs have a producer id that the metadata has yet to allocate. The metadata is older than the logs, or they are from another cluster."
+        "The controller gives that id to a new producer, whose writes are then refused or dropped as duplicates."
+        "Restore the newer metadata. Otherwise keep idempotent and transactional producers away until `producer.id.expiration.ms` has passed.";
+    ReleaseUnsupported "release-unsupported" Error
+        "The release that `--kafka` names lacks the node's mode, or does not support the cluster's `metadata.version`."
+        "It exits."
+        "Start the release that last ran. For 4.0, first migrate to KRaft on 3.9, and raise `metadata.version` to 3.3 or later.";
     PartitionMissing "partition-missing" Error
         "A partition that had records here has no directory."
         "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again. A file in the directory's place takes the log directory offline."

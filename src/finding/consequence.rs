@@ -64,9 +64,31 @@ pub enum Consequence {
     },
     TakenAsCleanShutdown,
     ElectedWithoutRecords,
-    RenamedToStray {
+    /// It is deleted, or renamed to `-stray`.
+    BecomesStray {
+        is_deleted: bool,
         is_created_again: bool,
     },
+    AllBecomeStray {
+        are_deleted: bool,
+    },
+    /// A follower drops these records, and its leader has them.
+    Refetched {
+        records: u64,
+    },
+    FutureReplacesLog {
+        discarded_records: u64,
+    },
+    WantedDirectoryDeleted,
+    CheckpointsLeftBehind,
+    /// A directory without a topic id is kept, and gets that of its name.
+    TopicIdWritten,
+    CoordinatorLosesState,
+    LeaderEpochFalls,
+    ProducerIdsReissued,
+    MetadataGapSkipped,
+    MetadataFetchedAgain,
+    DependsOnVoters,
     NotServed,
     StartsEmpty,
     DirectoryDeleted,
@@ -91,6 +113,8 @@ pub enum Consequence {
 pub enum Symptom {
     Harmless,
     ConsumersStop(Offset),
+    /// Intact records are read at wrong offsets, or not at all.
+    ConsumersMisread(Offset),
     ConsumersSkip,
     WrongEpochReplicated,
     WrongTruncation,
@@ -115,6 +139,7 @@ impl Consequence {
         match self {
             Self::Start(effect) => Some(*effect),
             Self::OnlyControllersRead
+            | Self::DependsOnVoters
             | Self::DependsOnNodeId { .. }
             | Self::OfflineIfRunAsOwner
             | Self::LogDirsNotGiven => Some(Effect::Unknown),

@@ -4,6 +4,7 @@
 pub mod catalogue;
 mod consequence;
 mod fix;
+mod harm;
 pub mod known_errors;
 mod remedy;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use catalogue::{Code, Severity};
 pub use consequence::{Consequence, Effect, Symptom};
 pub use fix::{Fix, SmallFile};
+pub use harm::Harm;
 pub use remedy::Remedy;
 
 use crate::format::{OffsetRange, Position};
@@ -98,6 +100,20 @@ impl Finding {
     /// What it does to the start as a whole.
     pub(crate) fn effect(&self) -> Option<Effect> {
         self.consequence.as_ref()?.effect()
+    }
+
+    /// The lasting harm that the start does about it. A note does none.
+    pub(crate) fn harm(&self) -> Option<Harm> {
+        Harm::of(self.consequence.as_ref().filter(|_| self.is_alarm())?)
+    }
+
+    pub(crate) fn severity_of(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    /// For metadata that the node replaces with the quorum's.
+    pub(crate) fn fetched_again(self) -> Self {
+        self.severity_of(Severity::Note).next_start(Consequence::MetadataFetchedAgain).remedy(Remedy::Nothing)
     }
 
     pub(crate) fn related(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {

@@ -39,6 +39,11 @@ pub enum Remedy {
     /// With the metadata log's directory.
     RejoinQuorum(PathBuf),
     StartAfterOtherVoters,
+    GiveVoters,
+    RestoreMetadata,
+    MigrateFirst,
+    /// To this path.
+    RenameBack(PathBuf),
     SetMetadataLogDir,
     /// With the journal.
     FinishOrUndo(PathBuf),

@@ -3,18 +3,13 @@
 
 use super::load::Load;
 use super::model::Forecast;
-use super::partition::becomes_stray_by_mistake;
+pub use super::replica::claims_every_record;
 use crate::facts::Fact;
 use crate::facts::metadata::Replicas;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
-use crate::format::identity::CleanShutdownFile;
-use crate::format::names::TopicPartition;
-use crate::scan::directory::LogDirScan;
 
-pub fn claims_every_record(log_dir: &LogDirScan) -> bool {
-    matches!(log_dir.clean_shutdown_file.get(), Some(CleanShutdownFile::BrokerEpoch(_)))
-}
+use crate::format::names::TopicPartition;
 
 /// A partition of that log directory that may have other replicas and lacks records, though the broker claims to have them all.
 pub fn overrated_replica<'a>(
@@ -22,7 +17,8 @@ pub fn overrated_replica<'a>(
     forecast: &Forecast,
     log_dir: usize,
 ) -> Option<(&'a TopicPartition, &'a Fact<Replicas>)> {
-    let facts = Some(&node.log_dirs[log_dir]).filter(|facts| claims_every_record(&facts.scan))?;
+    let facts = Some(&node.log_dirs[log_dir])
+        .filter(|facts| forecast.profile.has_eligible_leaders && claims_every_record(&facts.scan))?;
     let present = node.partitions_in(facts).iter().zip(&forecast.loads[facts.partitions.clone()]);
     let short = present
         .filter(|(facts, load)| lacks_records(facts, load))
@@ -39,8 +35,9 @@ pub fn lacks_records(facts: &PartitionFacts, load: &Load) -> bool {
     let is_emptied = facts.losses.has_no_segments && facts.replicas.known().is_some();
     let has_lost = facts.losses.offsets().next().is_some();
     // Where damaged metadata is the cause, its repair keeps the directory.
-    let loses_directory =
-        becomes_stray_by_mistake(facts) && facts.assignment.known().is_some() && facts.scan.size_bytes() > 0;
+    let loses_directory = load.stray.is_some_and(|stray| stray.is_mistake && stray.is_created_again)
+        && facts.assignment.known().is_some()
+        && facts.scan.size_bytes() > 0;
     facts.name().is_checkpointed()
         && (has_lost || is_emptied || load.discarded_records > 0 || loses_directory || is_unserved)
 }

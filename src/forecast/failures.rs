@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 
 use super::load::{Failure, Load};
-use super::release::Release;
+use super::profile::{Profile, StrayRule};
+use super::stray;
 use crate::facts::identity::Problem;
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::quorum::Quorum;
+use crate::facts::voters::Role;
 use crate::finding::Effect;
 use crate::format::java::Exception;
-use crate::format::names::{self, CheckpointKind, FileName, Part};
+use crate::format::names::{self, CheckpointKind, FileName, Part, PartitionDirKind};
 use crate::format::uuid::Uuid;
 use crate::scan::metadata_snapshot;
 use crate::scan::segment::SEGMENT_LIMIT_BYTES;
@@ -19,26 +21,32 @@ use crate::scan::stored::Stored;
 use crate::store::Kind;
 
 struct Failures<'a> {
-    release: &'a Release,
+    profile: &'a Profile,
     found: Vec<Failure>,
 }
 
-pub(super) fn of_partition(facts: &PartitionFacts, load: &Load, release: &Release) -> Vec<Failure> {
-    let mut failures = Failures { release, found: Vec::from_iter(load.failure.clone()) };
+pub(super) fn of_partition(facts: &PartitionFacts, load: &Load, profile: &Profile) -> Vec<Failure> {
+    if facts.name().is_metadata_log() && !profile.loads_metadata_log {
+        return Vec::new();
+    }
+    let mut failures = Failures { profile, found: Vec::from_iter(load.failure.clone()) };
+    failures.directory(facts);
     failures.segments(facts);
     failures.small_files(facts);
     failures.found
 }
 
 /// Those that belong to no one partition's loading.
-pub(super) fn of_node(node: &NodeFacts, release: &Release) -> Vec<Failure> {
-    let mut failures = Failures { release, found: Vec::new() };
+pub(super) fn of_node(node: &NodeFacts, repeated: &[[usize; 2]], profile: &Profile) -> Vec<Failure> {
+    let mut failures = Failures { profile, found: Vec::new() };
+    node.unsupported.iter().for_each(|(path, _)| failures.add(Effect::Exits, path));
     failures.identity(node);
     node.log_dirs.iter().for_each(|log_dir| failures.checkpoints(log_dir));
-    failures.assignment(node);
+    repeated.iter().for_each(|[_, later]| failures.add(Effect::Exits, node.partitions[*later].path()));
+    failures.absent(node);
     node.log_dirs.iter().for_each(|log_dir| failures.log_dir(log_dir));
-    if let Some((log, quorum)) = node.metadata_log().zip(node.quorum.as_ref()) {
-        failures.quorum(log, quorum);
+    if let Some((log, quorum)) = node.metadata_log().zip(node.quorum.as_ref()).filter(|_| profile.loads_metadata_log) {
+        failures.quorum(log, quorum, node.metadata.role == Some(Role::SoleVoter));
     }
     failures.found
 }
@@ -52,6 +60,15 @@ impl Failures<'_> {
     fn unknown_if(&mut self, is_unread: bool, path: impl FnOnce() -> PathBuf) {
         if is_unread {
             self.add(Effect::Unknown, path());
+        }
+    }
+
+    fn directory(&mut self, facts: &PartitionFacts) {
+        if facts.name().kind == PartitionDirKind::Stray && !self.profile.knows_stray_suffix {
+            self.add(Effect::Exits, facts.path());
+        }
+        if stray::rule_for(facts, self.profile) == StrayRule::Fatal {
+            self.add(Effect::Exits, facts.path().join(names::PARTITION_METADATA));
         }
     }
 
@@ -98,7 +115,7 @@ impl Failures<'_> {
         };
         for (exception, name) in [(of_epochs, names::EPOCHS), (of_topic_id, names::PARTITION_METADATA)] {
             if let Some(exception) = exception {
-                self.add(self.release.effect_in_partition(exception), directory.path.join(name));
+                self.add(self.profile.effect_in_partition(exception), directory.path.join(name));
             }
         }
     }
@@ -106,9 +123,8 @@ impl Failures<'_> {
     fn identity(&mut self, node: &NodeFacts) {
         for (number, problem) in &node.identity.problems {
             let effect = match problem {
-                // A ZooKeeper broker writes the file.
-                Problem::Missing if !node.metadata.is_kraft => continue,
-                Problem::Rejected(rejection) => self.release.effect_in_log_dir(rejection.exception),
+                Problem::Missing if !self.profile.needs_meta_properties => continue,
+                Problem::Rejected(rejection) => self.profile.effect_in_log_dir(rejection.exception),
                 Problem::RegisteredTo(_) => Effect::Unknown,
                 _ => Effect::Exits,
             };
@@ -139,8 +155,7 @@ impl Failures<'_> {
         }
     }
 
-    fn assignment(&mut self, node: &NodeFacts) {
-        node.repeated.iter().for_each(|[_, later]| self.add(Effect::Exits, node.partitions[*later].path()));
+    fn absent(&mut self, node: &NodeFacts) {
         for absent in node.absent.iter().filter(|_| !node.is_narrowed) {
             // The broker fails to create the directory. A link may lead somewhere on the broker's own machine.
             let Some(entry) = &absent.in_the_way else { continue };
@@ -157,7 +172,7 @@ impl Failures<'_> {
         self.unknown_if(!matches!(scan.bootstrap, Stored::Absent | Stored::Read(None)), path(names::BOOTSTRAP));
         if scan.dir.is_complete && !log_dir.is_for_metadata_only {
             for entry in scan.dir.others.iter().filter(|entry| entry.kind == Kind::Directory) {
-                if self.release.ignored_directories.iter().all(|ignored| entry.name != *ignored) {
+                if entry.name != names::REMOTE_INDEX_CACHE || !self.profile.ignores_remote_index_cache {
                     self.add(Effect::Exits, log_dir.path().join(&entry.name));
                 }
             }
@@ -167,10 +182,10 @@ impl Failures<'_> {
         }
     }
 
-    fn quorum(&mut self, log: &PartitionFacts, quorum: &Quorum) {
+    fn quorum(&mut self, log: &PartitionFacts, quorum: &Quorum, is_sole_voter: bool) {
         let before = self.found.len();
         let throws = quorum.contradiction.as_ref().map(|contradiction| {
-            if contradiction.stops_brokers || quorum.is_sole_voter { Effect::Exits } else { Effect::Unknown }
+            if contradiction.stops_brokers || is_sole_voter { Effect::Exits } else { Effect::Unknown }
         });
         // Only the newest snapshot is loaded.
         if let Some((id, file)) = log.scan.metadata_snapshots.last() {
@@ -182,7 +197,7 @@ impl Failures<'_> {
             };
             effect.into_iter().for_each(|effect| self.add(effect, log.scan.partition_dir.metadata_snapshot_path(*id)));
         }
-        if quorum.lacks_snapshot && self.release.needs_metadata_snapshot {
+        if quorum.lacks_snapshot && self.profile.needs_metadata_snapshot {
             self.add(Effect::Exits, log.path());
         } else if let Some(effect) = throws.filter(|_| self.found.len() == before && !log.is_one_file()) {
             self.add(effect, log.path());

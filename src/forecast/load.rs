@@ -2,8 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::profile::Profile;
+use super::replica;
+use super::stray::Stray;
+use crate::facts::metadata_at_start::Standing;
 use crate::facts::partition::PartitionFacts;
-use crate::finding::Effect;
+use crate::finding::{Effect, Harm};
 use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
 use crate::format::{Offset, Position};
 use crate::scan::broker_view::{LoadError, LoadErrorKind, Recovery};
@@ -28,6 +32,11 @@ pub struct Load {
     /// Intact records that are truncated, deleted or put out of reach.
     pub discarded_records: u64,
     pub is_readable: bool,
+    pub stray: Option<Stray>,
+    /// Whatever it lacks after the start, it fetches again from a leader.
+    pub is_refetched: bool,
+    /// What follows from the flushed records that its end lacks.
+    pub harm_of_lost_end: Option<Harm>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,7 +55,7 @@ pub enum Deletion {
 }
 
 impl Load {
-    pub(super) fn of(facts: &PartitionFacts, is_sole_voter: bool) -> Self {
+    pub(super) fn of(facts: &PartitionFacts, profile: &Profile, standing: Standing) -> Self {
         let mut load = Self { segments: vec![SegmentOutcome::default(); facts.scan.segments.len()], ..Self::default() };
         load.finish_swaps(facts);
         load.open_segments(facts);
@@ -54,9 +63,10 @@ impl Load {
         load.find_ends(facts);
         load.replay_producers(facts);
         load.find_first_unstable(facts);
-        load.replay_metadata(facts, is_sole_voter);
+        load.replay_metadata(facts, standing == Standing::Final);
         load.expire(facts);
         load.count_losses(facts);
+        load.meet_cluster(facts, profile, standing);
         load
     }
 
@@ -224,8 +234,31 @@ impl Load {
                 self.fail(effect, facts, segment, Part::Log);
             }
         }
-        if let Some(gap) = facts.losses.missing().find(|gap| gap.offsets.end > snapshot_end) {
-            self.fail(Effect::Unknown, facts, &facts.scan.segments[gap.segment], Part::Log);
+    }
+
+    /// A follower fetches from its log end, and never what it lacks before that.
+    fn loses_only_its_end(&self) -> bool {
+        let mut kept = self.segments.iter().rev().skip_while(|outcome| outcome.deletion.is_some()).skip(1);
+        kept.all(|outcome| outcome.cut.is_none() && outcome.deletion.is_none())
+            && self.segments.iter().all(|outcome| outcome.deletion != Some(Deletion::Retention))
+    }
+
+    fn meet_cluster(&mut self, facts: &PartitionFacts, profile: &Profile, standing: Standing) {
+        self.stray = Stray::of(facts, profile);
+        self.is_refetched = match facts.name().is_metadata_log() {
+            true => standing == Standing::FetchedAgain,
+            // The leader may have cleaned away a tombstone that a truncation removes here.
+            false => {
+                facts.replicas.is_follower()
+                    && (self.stray.is_some() || (!facts.may_be_compacted && self.loses_only_its_end()))
+            }
+        };
+        let past_end = match facts.scan.partition_dir.segments[..] {
+            [] => facts.entry(CheckpointKind::RecoveryPoint).filter(|_| facts.scan.failure.is_none()),
+            _ => facts.losses.flushed_end,
+        };
+        if past_end > Some(self.log_end_offset) && facts.name().is_checkpointed() && self.stray.is_none() {
+            self.harm_of_lost_end = replica::harm_of_lost_end(&facts.replicas, &facts.log_dir, profile);
         }
     }
 

@@ -1,12 +1,14 @@
 //! What the broker will do at its next start: a model of Kafka's loader, from facts and a release's rules.
 //! It reads no file.
 
+pub mod directory;
 pub mod election;
 mod failures;
 pub mod load;
 mod model;
 pub mod partition;
-mod release;
+mod profile;
+pub mod replica;
+mod stray;
 
-pub use model::{Forecast, Harm, Outcome, Reason, other_harms};
-pub use release::Release;
+pub use model::{Forecast, Outcome, Reason, other_harms};

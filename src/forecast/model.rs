@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::directory::{self, Promotion};
 use super::failures;
 use super::load::{Failure, Load};
-use super::partition::{self, PartitionForecast};
-use super::release::Release;
+use super::partition::PartitionForecast;
+use super::profile::Profile;
+use super::replica;
 use crate::facts::epochs::Entry;
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
-use crate::finding::Effect;
+use crate::facts::release::Run;
+use crate::finding::{Effect, Harm};
 use crate::format::names::PartitionDirKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -34,19 +37,12 @@ pub enum Reason {
     UnknownEffect(PathBuf),
     BrokerRunning,
     LockUnknown,
-    ZooKeeper,
+    /// No `meta.properties` shows whose files these are.
+    NoNode,
     NoMetadataLog,
+    DependsOnVoters,
     LogDirsNotGiven,
     PartitionsNotRead,
-}
-
-/// What a start destroys that no partition's record counts show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Harm {
-    DeletesRemoteSegments,
-    ReissuesOffsets,
-    HidesRecords,
-    RevivesOrDeletesRemoteRecords,
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +53,12 @@ pub struct Forecast {
     /// The live partitions, and those that the start creates.
     pub partitions: Vec<PartitionForecast>,
     pub other_harms: BTreeSet<Harm>,
-    pub release: &'static Release,
+    /// The release and mode that it is for, and their rules.
+    pub run: Run,
+    pub profile: Profile,
+    /// The numbers of two directories of one partition, the later second.
+    pub repeated: Vec<[usize; 2]>,
+    pub promotions: Vec<Promotion>,
     /// One for each of the node's partitions.
     pub loads: Vec<Load>,
     /// For each of them, the worst effect of a file in it.
@@ -66,37 +67,25 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    pub fn of(node: &NodeFacts, release: &'static Release) -> Self {
-        let is_sole_voter = node.quorum.as_ref().is_some_and(|quorum| quorum.is_sole_voter);
+    pub fn of(node: &NodeFacts) -> Self {
+        let profile = Profile::of(&node.next_start);
         let load_partition = |facts: &PartitionFacts| {
-            let load = Load::of(facts, is_sole_voter);
-            let failures = failures::of_partition(facts, &load, release);
+            let load = Load::of(facts, &profile, node.metadata_at_start.standing);
+            let failures = failures::of_partition(facts, &load, &profile);
             (load, failures)
         };
         let (loads, failures): (Vec<_>, Vec<_>) = node.partitions.par_iter().map(load_partition).unzip();
         let partition_effects = failures.iter().map(|own| own.iter().map(|failure| failure.effect).min()).collect();
-        let mut failures: Vec<_> = failures.into_iter().flatten().chain(failures::of_node(node, release)).collect();
-        let offline = take_offline(node, &mut failures);
+        let repeated = directory::repeated(node, &profile);
+        let mut failures: Vec<_> =
+            failures.into_iter().flatten().chain(failures::of_node(node, &repeated, &profile)).collect();
+        let offline = take_offline(node, &profile, &mut failures);
         let (outcome, reason) = outcome(node, &failures);
 
-        let is_offline = |facts: &PartitionFacts| offline.contains(&facts.log_dir.dir.path);
-        let live = node.partitions.iter().zip(&loads).filter(|(facts, _)| facts.name().kind == PartitionDirKind::Live);
-        let created = node.absent_at_start.iter().map(|absent| {
-            let path = node.log_dirs[absent.log_dir].path().join(absent.name.to_string());
-            PartitionForecast::empty(path, &absent.replicas)
-        });
-        let partitions =
-            live.map(|(facts, load)| PartitionForecast::of(facts, load, is_offline(facts))).chain(created).collect();
-        let is_emptied = |log_dir: usize| node.log_dirs[log_dir].emptied_of.is_some();
-        let recreates_sole_replica = !node.is_narrowed
-            && node.absent.iter().any(|absent| {
-                absent.past_end.is_some()
-                    && absent.replicas.is_sole()
-                    && absent.in_the_way.is_none()
-                    && !is_emptied(absent.log_dir)
-            });
+        let promotions = directory::promotions(node, &loads, &profile);
+        let partitions = partitions(node, &loads, &promotions, &offline);
         let of_partitions = node.partitions.iter().zip(&loads).flat_map(|(facts, load)| other_harms(facts, load));
-        let other_harms = of_partitions.chain(recreates_sole_replica.then_some(Harm::ReissuesOffsets)).collect();
+        let other_harms = of_partitions.chain(harms_of_absent(node, &profile)).collect();
         failures.sort_by_key(|failure| std::cmp::Reverse(failure.effect));
         let effects = failures.into_iter().map(|failure| (failure.path, failure.effect)).collect();
         Self {
@@ -105,7 +94,10 @@ impl Forecast {
             offline_dirs: offline,
             partitions,
             other_harms,
-            release,
+            run: node.next_start,
+            profile,
+            repeated,
+            promotions,
             loads,
             partition_effects,
             effects,
@@ -134,12 +126,59 @@ impl Forecast {
         self.partitions.iter().map(|partition| partition.revived_offsets).sum()
     }
 
+    /// The discarded records that no leader gives back.
+    pub fn lost_records(&self) -> u64 {
+        self.partitions.iter().filter(|it| !it.is_refetched).map(|it| it.discarded_records).sum()
+    }
+
+    /// The revived offsets that no leader deletes again.
+    pub fn exposed_offsets(&self) -> u64 {
+        self.partitions.iter().filter(|it| !it.learns_log_start).map(|it| it.revived_offsets).sum()
+    }
+
     /// Whether the start loses or revives records, or takes a log directory offline.
     pub fn is_harmful(&self) -> bool {
-        self.discarded_records() + self.revived_offsets() > 0
+        self.lost_records() + self.exposed_offsets() > 0
             || !self.offline_dirs.is_empty()
             || !self.other_harms.is_empty()
     }
+}
+
+fn partitions(
+    node: &NodeFacts,
+    loads: &[Load],
+    promotions: &[Promotion],
+    offline: &[PathBuf],
+) -> Vec<PartitionForecast> {
+    let replacing: HashMap<_, _> = promotions.iter().filter_map(|it| Some((it.current?, it))).collect();
+    let live = node.partitions.iter().enumerate().filter(|(_, facts)| facts.name().kind == PartitionDirKind::Live);
+    let live = live.map(|(number, facts)| {
+        let forecast = PartitionForecast::of(facts, &loads[number], offline.contains(&facts.log_dir.dir.path));
+        match replacing.get(&number) {
+            Some(promotion) => forecast.replaced_by(&loads[promotion.future], promotion.discarded_records),
+            None => forecast,
+        }
+    });
+    let promoted: HashMap<_, _> =
+        promotions.iter().map(|it| (&node.partitions[it.future].name().partition, it.future)).collect();
+    let created = node.absent_at_start.iter().map(|absent| {
+        let path = node.log_dirs[absent.log_dir].path().join(absent.name.to_string());
+        let empty = PartitionForecast::empty(path, &absent.replicas);
+        match promoted.get(&absent.name) {
+            Some(future) => empty.replaced_by(&loads[*future], 0),
+            None => empty,
+        }
+    });
+    live.chain(created).collect()
+}
+
+/// Of the partitions that had records, and that the start creates again.
+fn harms_of_absent<'a>(node: &'a NodeFacts, profile: &'a Profile) -> impl Iterator<Item = Harm> + 'a {
+    let lost = node
+        .absent
+        .iter()
+        .filter(|absent| absent.past_end.is_some() && absent.in_the_way.is_none() && !node.is_narrowed);
+    lost.filter_map(|absent| replica::harm_of_lost_end(&absent.replicas, &node.log_dirs[absent.log_dir].scan, profile))
 }
 
 pub fn other_harms(facts: &PartitionFacts, load: &Load) -> impl Iterator<Item = Harm> + use<> {
@@ -149,7 +188,7 @@ pub fn other_harms(facts: &PartitionFacts, load: &Load) -> impl Iterator<Item = 
         facts.scan.epochs.get().is_none_or(|file| file.rejection.is_none()) && facts.scan.epochs.failure().is_none();
     [
         (log_start.lacks_remote_epochs && epochs_load).then_some(Harm::DeletesRemoteSegments),
-        partition::reissues_offsets(facts, load).then_some(Harm::ReissuesOffsets),
+        load.harm_of_lost_end,
         log_start.above_epochs().map(|_| Harm::HidesRecords),
         (log_start.late_epochs.is_some() && !log_start.lacks_remote_epochs && log_start.entry == Entry::Final)
             .then_some(Harm::RevivesOrDeletesRemoteRecords),
@@ -159,17 +198,19 @@ pub fn other_harms(facts: &PartitionFacts, load: &Load) -> impl Iterator<Item = 
 }
 
 /// The log directories that go offline. A failure becomes fatal where the broker cannot do without its directory.
-fn take_offline(node: &NodeFacts, failures: &mut [Failure]) -> Vec<PathBuf> {
+fn take_offline(node: &NodeFacts, profile: &Profile, failures: &mut [Failure]) -> Vec<PathBuf> {
     // Directly, or in one of its partition directories.
     let lies_in = |path: &Path, log_dir: &LogDirFacts| path.ancestors().take(3).any(|above| above == log_dir.path());
     let fails = |log_dir: &&LogDirFacts| {
         failures.iter().any(|failure| failure.effect == Effect::Offline && lies_in(&failure.path, log_dir))
     };
     let (offline, online): (Vec<_>, Vec<_>) = node.log_dirs.iter().partition(fails);
-    let sees_all = !node.lacks_log_dirs && node.given.metadata_log().is_some();
+    let sees_all = !node.lacks_log_dirs && !node.lacks_metadata_log() && node.next_start.mode.is_some();
     let none_is_left = sees_all && online.iter().all(|log_dir| !log_dir.has_checkpoints);
-    let needed: Vec<_> =
-        offline.iter().filter(|log_dir| none_is_left || log_dir.scan.dir.metadata_log().is_some()).collect();
+    let needed: Vec<_> = offline
+        .iter()
+        .filter(|log_dir| none_is_left || (profile.needs_metadata_dir && log_dir.scan.dir.metadata_log().is_some()))
+        .collect();
     for failure in failures.iter_mut().filter(|failure| failure.effect == Effect::Offline) {
         if needed.iter().any(|log_dir| lies_in(&failure.path, log_dir)) {
             failure.effect = Effect::OfflineAndExits;
@@ -181,32 +222,24 @@ fn take_offline(node: &NodeFacts, failures: &mut [Failure]) -> Vec<PathBuf> {
 fn outcome(node: &NodeFacts, failures: &[Failure]) -> (Outcome, Option<Reason>) {
     let first =
         |wanted: fn(Effect) -> bool| failures.iter().find(|failure| wanted(failure.effect)).map(|it| it.path.clone());
-    if let Some(path) = first(Effect::is_fatal).filter(|_| node.metadata.is_kraft) {
+    if let Some(path) = first(Effect::is_fatal).filter(|_| node.next_start.mode.is_some()) {
         return (Outcome::Fails, Some(Reason::FailsAt(path)));
     }
     let unknown = [
         (node.is_live(), Reason::BrokerRunning),
         (node.may_be_live(), Reason::LockUnknown),
-        (!node.metadata.is_kraft, Reason::ZooKeeper),
-        (node.given.metadata_log().is_none(), Reason::NoMetadataLog),
+        (node.next_start.mode.is_none(), Reason::NoNode),
+        (node.lacks_metadata_log(), Reason::NoMetadataLog),
         (node.lacks_log_dirs, Reason::LogDirsNotGiven),
         (node.is_narrowed, Reason::PartitionsNotRead),
+        (
+            node.metadata_at_start.depends_on_voters() && node.given.partition_dirs().next().is_some(),
+            Reason::DependsOnVoters,
+        ),
     ];
     let reason = unknown.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
     match reason.or_else(|| first(|effect| effect == Effect::Unknown).map(Reason::UnknownEffect)) {
         Some(reason) => (Outcome::Unknown, Some(reason)),
         None => (Outcome::Starts, None),
-    }
-}
-
-/// To follow "it would".
-impl std::fmt::Display for Harm {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str(match self {
-            Self::DeletesRemoteSegments => "delete remote segments",
-            Self::HidesRecords => "hide records that the leader epochs show as not deleted",
-            Self::ReissuesOffsets => "issue a sole replica's lost offsets again",
-            Self::RevivesOrDeletesRemoteRecords => "revive or delete a tiered partition's remote records",
-        })
     }
 }

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::load::Load;
 use crate::facts::Fact;
+use crate::facts::epochs::Entry;
 use crate::facts::metadata::Replicas;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
-use crate::format::names::CheckpointKind;
 use crate::words::lossy_path;
 
 #[derive(Clone, Debug, Serialize)]
@@ -26,21 +26,27 @@ pub struct PartitionForecast {
     pub recovery_bytes: u64,
     pub only_copy: Option<bool>,
     pub others_in_sync: Option<Vec<i32>>,
+    /// A leader gives back the discarded records.
+    #[serde(skip)]
+    pub is_refetched: bool,
+    /// A leader gives back the log start offset.
+    #[serde(skip)]
+    pub learns_log_start: bool,
 }
 
 impl PartitionForecast {
     pub(super) fn of(facts: &PartitionFacts, load: &Load, is_offline: bool) -> Self {
-        let empty = Self::empty(facts.path().to_owned(), &facts.replicas);
+        let empty = Self { is_refetched: load.is_refetched, ..Self::empty(facts.path().to_owned(), &facts.replicas) };
         let unserved = Self { log_start_offset: None, log_end_offset: None, readable: false, ..empty.clone() };
-        match facts.assignment_at_start.known() {
+        match load.stray {
             _ if is_offline || facts.scan.failure.is_some() => unserved,
-            Some(assignment) if assignment.is_stray => {
-                let discarded_records = if becomes_stray_by_mistake(facts) { facts.scan.records() } else { 0 };
-                let is_created_again = assignment.topic_id.is_some();
-                Self { becomes_stray: true, discarded_records, ..if is_created_again { empty } else { unserved } }
+            Some(stray) => {
+                let discarded_records = if stray.is_mistake { facts.scan.records() } else { 0 };
+                Self { becomes_stray: true, discarded_records, ..if stray.is_created_again { empty } else { unserved } }
             }
-            Some(assignment) if assignment.has_other_topics_id => unserved,
-            _ => Self {
+            None if facts.assignment_at_start.known().is_some_and(|it| it.has_other_topics_id) => unserved,
+            None => Self {
+                learns_log_start: learns_log_start(facts),
                 log_start_offset: Some(load.log_start_offset),
                 log_end_offset: Some(load.log_end_offset),
                 readable: load.is_readable && !facts.scan.has_unknown_bytes(),
@@ -50,6 +56,12 @@ impl PartitionForecast {
                 ..empty
             },
         }
+    }
+
+    /// A `-future` log has taken the place of this one.
+    pub(super) fn replaced_by(self, future: &Load, discarded_records: u64) -> Self {
+        let (log_start_offset, log_end_offset) = (Some(future.log_start_offset), Some(future.log_end_offset));
+        Self { log_start_offset, log_end_offset, readable: future.is_readable, discarded_records, ..self }
     }
 
     pub(super) fn empty(path: PathBuf, replicas: &Fact<Replicas>) -> Self {
@@ -64,30 +76,19 @@ impl PartitionForecast {
             recovery_bytes: 0,
             only_copy: replicas.known().map(|_| replicas.is_sole()),
             others_in_sync: replicas.known().map(|others| others.in_sync.clone()),
+            is_refetched: false,
+            learns_log_start: false,
         }
     }
 }
 
-/// Whether the start renames a directory to `-stray` whose records are still wanted. A topic that was deleted,
-/// moved away or never here is no loss.
-pub fn becomes_stray_by_mistake(facts: &PartitionFacts) -> bool {
-    facts.assignment_at_start.known().is_some_and(|at_start| {
-        let is_wanted = at_start.topic_id.is_some() || facts.assignment.known().is_none_or(|truly| !truly.is_stray);
-        at_start.is_stray && is_wanted && !at_start.topic_was_deleted
-    })
+/// Whether a crash came between a deletion and its checkpoint, on a replica that is not known to lead next.
+pub fn learns_log_start(facts: &PartitionFacts) -> bool {
+    facts.log_start.entry == Entry::MayTrail && !facts.replicas.is_sole() && !facts.replicas.is_next_leader()
 }
 
 /// How many deleted offsets the start serves again.
 pub fn revived_offsets(facts: &PartitionFacts, load: &Load) -> u64 {
     let deleted_below = facts.log_start.deleted_below();
     deleted_below.map_or(0, |start| (start - load.log_start_offset).max(0) as u64)
-}
-
-/// Whether the next append of a sole replica takes an offset that a flushed record had.
-pub fn reissues_offsets(facts: &PartitionFacts, load: &Load) -> bool {
-    let past_end = match facts.scan.partition_dir.segments[..] {
-        [] => facts.entry(CheckpointKind::RecoveryPoint).filter(|_| facts.scan.failure.is_none()),
-        _ => facts.losses.flushed_end,
-    };
-    past_end > Some(load.log_end_offset) && facts.replicas.is_sole() && facts.is_in_use()
 }

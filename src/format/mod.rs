@@ -18,6 +18,7 @@ pub mod producer_snapshot;
 mod properties;
 pub mod quorum_state;
 pub mod record;
+pub mod release;
 pub mod settings;
 #[cfg(test)]
 pub mod tests;

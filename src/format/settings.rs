@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::properties::{self, Property};
+use super::release::Mode;
 use super::{Malformed, java};
 
 /// Where a broker keeps its logs if it sets neither `log.dirs` nor `log.dir`.
@@ -44,15 +45,6 @@ pub enum Roles {
     Combined,
 }
 
-/// Where the settings have the node keep the cluster's metadata.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConfiguredMode {
-    ZooKeeper,
-    /// A ZooKeeper broker that also follows a KRaft quorum.
-    Migrating,
-    Kraft,
-}
-
 #[allow(dead_code)]
 impl Roles {
     pub fn has_broker(self) -> bool {
@@ -79,12 +71,12 @@ impl ServerConfig {
     }
 
     /// `None` if the file does not tell, as where the broker's command line adds settings.
-    pub fn mode(&self) -> Option<ConfiguredMode> {
+    pub fn mode(&self) -> Option<Mode> {
         match self.roles {
-            Some(_) => Some(ConfiguredMode::Kraft),
-            None if self.placeholders.contains(&"process.roles") => Some(ConfiguredMode::Kraft),
-            None if self.is_migration_enabled => Some(ConfiguredMode::Migrating),
-            None => self.has_zookeeper_connect.then_some(ConfiguredMode::ZooKeeper),
+            Some(_) => Some(Mode::Kraft),
+            None if self.placeholders.contains(&"process.roles") => Some(Mode::Kraft),
+            None if self.is_migration_enabled => Some(Mode::Migrating),
+            None => self.has_zookeeper_connect.then_some(Mode::ZooKeeper),
         }
     }
 
@@ -218,9 +210,9 @@ mod tests {
     #[test]
     fn the_mode_follows_the_roles_and_then_zookeeper() {
         let migration = "zookeeper.connect=zk:2181\nzookeeper.metadata.migration.enable=TRUE\n";
-        assert_eq!(parse("process.roles=\nzookeeper.connect=zk:2181").mode(), Some(ConfiguredMode::ZooKeeper));
-        assert_eq!(parse(migration).mode(), Some(ConfiguredMode::Migrating));
-        assert_eq!(parse(&format!("{migration}process.roles=controller")).mode(), Some(ConfiguredMode::Kraft));
+        assert_eq!(parse("process.roles=\nzookeeper.connect=zk:2181").mode(), Some(Mode::ZooKeeper));
+        assert_eq!(parse(migration).mode(), Some(Mode::Migrating));
+        assert_eq!(parse(&format!("{migration}process.roles=controller")).mode(), Some(Mode::Kraft));
         assert_eq!(parse("log.dirs=d1").mode(), None);
         assert_eq!(parse("process.roles = controller , broker ").roles, Some(Roles::Combined));
     }

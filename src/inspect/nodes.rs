@@ -90,8 +90,8 @@ impl<'a> GivenNodes<'a> {
             }
         }
         let (metadata_log, metadata) = match most_recent(store, &metadata_logs, until)? {
-            Some((node, log, replay)) => (Some(log), Metadata::of(node, Some(replay))),
-            None => (None, Metadata::of(nodes.first().ok_or_else(|| Error::new("no PATH was given"))?, None)),
+            Some((node, log, replay)) => (Some(log), Metadata::of(store, node, Some(replay))),
+            None => (None, Metadata::of(store, nodes.first().ok_or_else(|| Error::new("no PATH was given"))?, None)),
         };
         let log_dirs = dirs().map(|(_, dir)| Arc::new(LogDirScan::read(store, dir))).collect();
         Ok(Self { store, cluster_id: ids.first().copied(), metadata_log, metadata, log_dirs, replicas })

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::check::report::Report;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::Options;
-use crate::forecast::{Forecast, Release};
+use crate::forecast::Forecast;
 use crate::format::Offset;
 use crate::format::names::FileName;
 use crate::scan::given::Node;
@@ -32,7 +32,7 @@ impl Assessment {
     }
 
     fn of(facts: NodeFacts) -> Self {
-        let forecast = Arc::new(Forecast::of(&facts, &Release::KAFKA_4_4));
+        let forecast = Arc::new(Forecast::of(&facts));
         Self { report: crate::check::report_with(&facts, forecast.clone()), facts, forecast }
     }
 }

@@ -73,10 +73,22 @@ pub fn next_start(consequence: &Consequence) -> String {
         ),
         TakenAsCleanShutdown => "taken as a clean shutdown.".into(),
         ElectedWithoutRecords => "this replica can be elected, and its peers then truncate their logs to match.".into(),
-        RenamedToStray { is_created_again: true } => {
-            "the directory is renamed to -stray, and the partition starts empty.".into()
-        }
-        RenamedToStray { is_created_again: false } => "the directory is renamed to -stray.".into(),
+        BecomesStray { is_deleted, is_created_again } => {
+    let then = if *is_created_again { ", and the partition starts empty" } else { "" };
+    format!("the directory is {}{then}.", stray_outcome(*is_deleted))
+}
+AllBecomeStray { are_deleted } => format!("every one of them is {}.", stray_outcome(*are_deleted)),
+Refetched { records } => format!("this follower drops {}, and fetches all that it lacks from its leader.", counted(records, "intact record")),
+FutureReplacesLog { discarded_records } => format!("it replaces the current log{}.", discarding(discarded_records)),
+WantedDirectoryDeleted => "the directory is deleted, and the partition starts empty.".into(),
+CheckpointsLeftBehind => "it is loaded where it is, without its high watermark, recovery point, cleaner offset or log start offset.".into(),
+TopicIdWritten => "the directory is kept, and gets the id of today's topic of that name.".into(),
+CoordinatorLosesState => "the coordinator cannot load all of this partition, so committed offsets or transactions are lost.".into(),
+LeaderEpochFalls => "new batches get a lower epoch than old ones. Consumers that committed an old one can stall, and replicas can be truncated at the wrong offset.".into(),
+ProducerIdsReissued => "a new producer can get an id that the logs already have. Its writes are then refused, or dropped as duplicates.".into(),
+MetadataGapSkipped => "the metadata is replayed without these records.".into(),
+MetadataFetchedAgain => "this node is no voter, so it fetches the metadata again from the quorum.".into(),
+DependsOnVoters => "it depends on the other voters. If a majority has what this node lacks, the node fetches it from them.".into(),
         NotServed => "the partition is not served.".into(),
         StartsEmpty => "the broker creates empty logs in their place.".into(),
         DirectoryDeleted => "the directory is deleted.".into(),
@@ -95,10 +107,17 @@ pub fn next_start(consequence: &Consequence) -> String {
     }
 }
 
+fn stray_outcome(is_deleted: bool) -> &'static str {
+    if is_deleted { "deleted, as Kafka does up to 3.6" } else { "renamed to -stray" }
+}
+
 fn symptom(symptom: Symptom) -> String {
     match symptom {
         Symptom::Harmless => "It does no harm.".into(),
         Symptom::ConsumersStop(offset) => format!("Consumers and followers stop or skip at offset {offset}."),
+        Symptom::ConsumersMisread(offset) => {
+            format!("From offset {offset}, consumers can skip intact records or stop.")
+        }
         Symptom::ConsumersSkip => "Consumers skip them.".into(),
         Symptom::WrongEpochReplicated => "Followers copy the wrong epoch.".into(),
         Symptom::WrongTruncation => "After a leader change, replicas can be truncated at the wrong offset.".into(),
@@ -196,7 +215,11 @@ pub fn remedy(finding: &Finding) -> String {
         StartAfterOtherVoters => {
             "A voter could vote twice in one epoch. Start it only after the other voters have a leader".into()
         }
-        SetMetadataLogDir => {
+        GiveVoters => "Check this node together with all the voters' directories. If this node is no voter, give its --config".into(),
+RestoreMetadata => "Do not start any node. Mount the volume that has the metadata log, or restore that log from a backup. If a majority of the voters is up and has the topics, this node fetches them".into(),
+MigrateFirst => "Put the ZooKeeper settings back, on Kafka 3.9 or earlier. Then follow Kafka's migration from ZooKeeper to KRaft".into(),
+RenameBack(path) => format!("Before the start: `mv -T {} {}`", shell_path(&finding.path), shell_path(path)),
+SetMetadataLogDir => {
             "Set metadata.log.dir to the directory that holds it. Without that, the first of log.dirs counts".into()
         }
         FinishOrUndo(journal) => format!(

@@ -11,10 +11,12 @@ use serde::Serialize;
 use super::text::inert;
 use super::{SCHEMA_VERSION, finding as wording, verdict as verdicts};
 use crate::check::report::{Report, Row};
+use crate::facts::release::{Run, Source};
 use crate::finding::Finding;
 use crate::finding::Severity;
 use crate::forecast::partition::PartitionForecast;
 use crate::forecast::{Forecast, Outcome};
+use crate::format::release::Mode;
 use crate::words::{self, counted};
 
 /// Of one code, in the text report.
@@ -42,6 +44,8 @@ struct JsonNode<'a> {
     node_id: Option<i32>,
     dirs: Vec<Cow<'a, str>>,
     outcome: Outcome,
+    #[serde(flatten)]
+    run: JsonRun,
 }
 
 #[derive(Serialize)]
@@ -52,8 +56,23 @@ struct JsonForecast<'a> {
     recovery_bytes: u64,
     discarded_records: u64,
     revived_offsets: u64,
-    verified_on: &'a [&'a str],
+    #[serde(flatten)]
+    run: JsonRun,
+    verified_on: Vec<String>,
     partitions: &'a [PartitionForecast],
+}
+
+#[derive(Serialize)]
+struct JsonRun {
+    release: Option<String>,
+    release_source: Source,
+    mode: Option<Mode>,
+}
+
+impl JsonRun {
+    fn of(run: &Run) -> Self {
+        Self { release: run.mode.map(|_| run.releases.to_string()), release_source: run.source, mode: run.mode }
+    }
 }
 
 impl<'a> JsonForecast<'a> {
@@ -65,7 +84,8 @@ impl<'a> JsonForecast<'a> {
             recovery_bytes: forecast.recovery_bytes(),
             discarded_records: forecast.discarded_records(),
             revived_offsets: forecast.revived_offsets(),
-            verified_on: forecast.release.verified_on,
+            run: JsonRun::of(&forecast.run),
+            verified_on: forecast.profile.verified_on().map(|release| release.to_string()).collect(),
             partitions: &forecast.partitions,
         }
     }
@@ -80,7 +100,12 @@ impl<'a> Json<'a> {
         let nodes = report
             .nodes
             .iter()
-            .map(|node| JsonNode { node_id: node.node_id, dirs: as_text(&node.dirs), outcome: node.forecast.outcome })
+            .map(|node| JsonNode {
+                node_id: node.node_id,
+                dirs: as_text(&node.dirs),
+                outcome: node.forecast.outcome,
+                run: JsonRun::of(&node.forecast.run),
+            })
             .collect();
         Self {
             schema_version: SCHEMA_VERSION,
@@ -110,9 +135,11 @@ pub fn text(out: &mut dyn Write, report: &Report, deep: bool, look: Look) -> io:
     let sum = |count: fn(&Row) -> Option<u64>| report.partitions.iter().filter_map(count).sum::<u64>();
     let (batches, records) = (counted(sum(|row| row.batches), "batch"), counted(sum(|row| row.records), "record"));
     let depth = if deep { "Their records were parsed." } else { "--deep also parses the records." };
+    writeln!(out)?;
+    verdicts::releases(report).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
     writeln!(
         out,
-        "\nVerified the CRCs of {batches} ({records}, {}). {depth}",
+        "Verified the CRCs of {batches} ({records}, {}). {depth}",
         words::size(sum(|row| Some(row.size_bytes)))
     )
 }

@@ -1,10 +1,12 @@
 //! The first line of a report: what to do, and why.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use crate::check::report::Report;
-use crate::finding::{Code, Severity};
-use crate::forecast::{Forecast, Harm, Outcome, Reason};
+use crate::check::report::{NodeForecast, Report};
+use crate::facts::release::{Run, Source};
+use crate::finding::{Code, Finding, Harm, Severity};
+use crate::forecast::{Outcome, Reason};
+use crate::format::release::{Mode, Release};
 use crate::words::{self, counted, grouped};
 
 pub fn of(report: &Report) -> String {
@@ -32,24 +34,68 @@ pub fn of(report: &Report) -> String {
             (Outcome::Fails, Some(why)) => {
                 format!("{broker} WILL NOT START: it would fail because {}. {extent}", reason(why))
             }
-            _ => format!("DO NOT START {broker}: it would {}. {extent}", harms(&node.forecast)),
+            _ => format!("DO NOT START {broker}: it would {}. {extent}", harms(report, node)),
         };
     }
-    let next_start = match report.forecast() {
-        Some(Forecast { reason: Some(why), .. }) => format!(" The next start is not forecast: {}.", reason(why)),
-        Some(forecast) if report.ignored > 0 && forecast.is_harmful() => {
-            format!(" The broker would start, and {}.", harms(forecast))
-        }
-        Some(_) if !errors.is_empty() => " The broker would start, and leave that as it is.".to_owned(),
-        Some(_) => " The broker would start.".to_owned(),
+    let state = match errors.len() {
+        1.. if is_unread => "UNREADABLE",
+        1.. => "DAMAGED",
+        // Only files were checked, and no broker.
+        0 if report.nodes.iter().all(|node| node.forecast.run.mode.is_none()) => "VALID",
+        0 if report.nodes.iter().any(|node| node.forecast.outcome == Outcome::Unknown) => "UNKNOWN",
+        0 if report.nodes.iter().any(|node| node.forecast.is_harmful()) => "IGNORED",
+        0 => "OK",
+    };
+    format!("{state}: {extent}{}", next_start(report, !errors.is_empty()))
+}
+
+/// For a report in which no node is in danger.
+fn next_start(report: &Report, has_errors: bool) -> String {
+    if let Some((node, why)) = report.nodes.iter().find_map(|node| Some((node, node.forecast.reason.as_ref()?))) {
+        let whose = if report.nodes.len() > 1 { format!(" on {}", node.dirs[0].display()) } else { String::new() };
+        return format!(" The next start{whose} is not forecast: {}.", reason(why));
+    }
+    let (brokers, fetch) = match report.nodes.len() {
+        0 => return String::new(),
+        1 => ("The broker".to_owned(), "its"),
+        count => (format!("All {} nodes", grouped(count)), "their"),
+    };
+    let refetched: u64 = report.nodes.iter().map(|node| node.forecast.discarded_records()).sum();
+    let then = match report.nodes.iter().find(|node| node.forecast.is_harmful()) {
+        Some(node) => format!(", and {}", harms(report, node)),
+        None if refetched > 0 => format!(", and fetch {} again from {fetch} leaders", counted(refetched, "record")),
+        None if has_errors => ", and leave that as it is".to_owned(),
         None => String::new(),
     };
-    let state = match errors.len() {
-        0 => "OK",
-        _ if is_unread => "UNREADABLE",
-        _ => "DAMAGED",
-    };
-    format!("{state}: {extent}{next_start}")
+    format!(" {brokers} would start{then}.")
+}
+
+/// A sentence for each node: the release and mode that its forecast is for.
+pub fn releases(report: &Report) -> impl Iterator<Item = String> {
+    report.nodes.iter().filter_map(|node| {
+        let Run { mode, releases, source } = node.forecast.run;
+        let mode = match mode? {
+            Mode::ZooKeeper => "under ZooKeeper",
+            Mode::Migrating => "while it migrates from ZooKeeper to KRaft",
+            Mode::Kraft => "in KRaft mode",
+        };
+        let source = match source {
+            Source::Option => "as --kafka says",
+            Source::Registration => "as the node's registration shows. --kafka names another",
+            Source::Files => "as far as the files show. --kafka names the release",
+        };
+        let rules = match () {
+            _ if !releases.are_from(Release::OLDEST) => {
+                format!(" Before {0}, the rules of {0} are applied.", Release::OLDEST.minor_release())
+            }
+            _ if releases.latest > Release::NEWEST => {
+                format!(" After {0}, the rules of {0} are applied.", Release::NEWEST)
+            }
+            _ => String::new(),
+        };
+        let whose = if report.nodes.len() > 1 { format!(" for {}", node.dirs[0].display()) } else { String::new() };
+        Some(format!("The forecast{whose} assumes Kafka {releases} {mode}, {source}.{rules}"))
+    })
 }
 
 pub fn reason(reason: &Reason) -> String {
@@ -58,7 +104,8 @@ pub fn reason(reason: &Reason) -> String {
         Reason::UnknownEffect(path) => format!("the effect of {} is not known", path.display()),
         Reason::BrokerRunning => "the broker is running".into(),
         Reason::LockUnknown => "the lock cannot be tested, so the broker may be running".into(),
-        Reason::ZooKeeper => "only KRaft brokers are modelled".into(),
+        Reason::NoNode => "no meta.properties shows whose files these are".into(),
+        Reason::DependsOnVoters => "it depends on the other voters".into(),
         Reason::NoMetadataLog => "the node's metadata log was not given".into(),
         Reason::LogDirsNotGiven => "only some of the node's log directories were given".into(),
         Reason::PartitionsNotRead => "only some partitions were read".into(),
@@ -66,17 +113,25 @@ pub fn reason(reason: &Reason) -> String {
 }
 
 /// What the start would destroy or undo, to follow "it would".
-fn harms(forecast: &Forecast) -> String {
-    let (discarded, revived) = (forecast.discarded_records(), forecast.revived_offsets());
-    let strays = forecast.partitions.iter().filter(|it| it.becomes_stray && it.discarded_records > 0).count();
+fn harms(report: &Report, node: &NodeForecast) -> String {
+    let forecast = &node.forecast;
+    let (discarded, revived) = (forecast.lost_records(), forecast.exposed_offsets());
+    let strays = forecast.loads.iter().filter_map(|load| load.stray.filter(|it| it.is_mistake && !load.is_refetched));
+    let (are_deleted, strays) = (strays.clone().any(|stray| stray.is_deleted), strays.count());
     let offline = words::some_of(forecast.offline_dirs.iter().map(|dir| dir.display()));
     let counts = [
         (discarded > 0).then(|| format!("discard {}", counted(discarded, "intact record"))),
-        (strays > 0).then(|| format!("rename {} to -stray", counted(strays, "partition"))),
+        (strays > 0 && are_deleted).then(|| format!("delete {}", counted(strays, "partition"))),
+        (strays > 0 && !are_deleted).then(|| format!("rename {} to -stray", counted(strays, "partition"))),
         (revived > 0).then(|| format!("serve {} again", counted(revived, "deleted record"))),
         (!offline.is_empty()).then(|| format!("take {offline} offline")),
     ];
-    let others = forecast.other_harms.iter().map(Harm::to_string);
+    let is_counted = |harm: &Harm| {
+        (*harm == Harm::DiscardsRecords && discarded > 0) || (*harm == Harm::ServesDeletedRecords && revived > 0)
+    };
+    let of_findings = report.findings_of(node).filter_map(Finding::harm).filter(|harm| !is_counted(harm));
+    let others: BTreeSet<_> = of_findings.chain(forecast.other_harms.iter().copied()).collect();
+    let others = others.iter().map(Harm::to_string);
     counts.into_iter().flatten().chain(others).collect::<Vec<_>>().join(" and ")
 }
 

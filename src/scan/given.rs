@@ -22,6 +22,10 @@ impl Node {
         self.dirs.iter().find_map(LogDir::metadata_log)
     }
 
+    pub fn cluster_id(&self) -> Option<&str> {
+        self.dirs.iter().find_map(|dir| dir.meta()?.cluster_id.as_deref())
+    }
+
     /// The id in the first readable `meta.properties`.
     pub fn id(&self) -> Option<i32> {
         self.dirs.iter().find_map(|dir| dir.meta()?.node_id)

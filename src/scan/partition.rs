@@ -206,6 +206,12 @@ impl PartitionScan {
         self.segments.iter().map(|segment| segment.summary.records).sum()
     }
 
+    /// Those at or above `offset`. In the segment that contains it, each offset is taken for a record.
+    pub fn records_from(&self, offset: Offset) -> u64 {
+        let in_segment = |segment: &Segment| segment.summary.records.min((segment.end_offset() - offset).max(0) as u64);
+        self.segments.iter().map(in_segment).sum()
+    }
+
     pub fn epoch_runs(&self) -> impl DoubleEndedIterator<Item = &EpochRun> {
         self.segments.iter().flat_map(|segment| &segment.summary.epochs)
     }

@@ -32,6 +32,7 @@ pub struct ProducerState {
     /// Past damage, the segments whose `.txnindex` may fail to hide aborted records. A lost marker could explain that too.
     pub doubtful_txn_indexes: BTreeSet<Offset>,
     pub open: Vec<OpenTransaction>,
+    pub highest_id: Option<i64>,
     /// The segments after which offsets are skipped while a transaction is open, so that its marker may be gone.
     pub open_before_gap: BTreeSet<Offset>,
     /// A snapshot at the log end, if it was asked for.
@@ -131,7 +132,8 @@ impl ProducerState {
         }
         pass_snapshots(&mut replay, snapshot_offsets.len());
         let at_end = if keep_end_state { replay.state.to_snapshot() } else { Vec::new() };
-        Self { open: replay.state.open_transactions(), at_end, ..replay.producer_state }
+        let highest_id = replay.state.producers.keys().max().copied();
+        Self { open: replay.state.open_transactions(), highest_id, at_end, ..replay.producer_state }
     }
 }
 

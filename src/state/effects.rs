@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::image::{
-    Acl, Broker, Controller, DelegationToken, Endpoint, Image, Partition, TOPIC_RESOURCE, Topic, Voter,
+    Acl, Broker, Controller, DelegationToken, Endpoint, Image, METADATA_VERSION, Partition, TOPIC_RESOURCE, Topic,
+    Voter,
 };
 use crate::format::LeaderEpoch;
 use crate::format::message::Message;
@@ -71,8 +72,12 @@ impl Image {
             self.broker(id, epoch)?.is_fenced = false;
         } else if let Some(record) = BrokerRegistrationChangeRecord::of(message) {
             self.change_broker(record)?;
-        } else if let Some(RegisterControllerRecord { controller_id, end_points }) = Named::of(message) {
-            self.controllers.insert(controller_id, Controller { endpoints: endpoints(&end_points) });
+        } else if let Some(RegisterControllerRecord { controller_id, end_points, features }) = Named::of(message) {
+            let controller = Controller {
+                endpoints: endpoints(&end_points),
+                highest_metadata_version: highest_metadata_version(&features),
+            };
+            self.controllers.insert(controller_id, controller);
         } else if let Some(UnregisterControllerRecord { controller_id }) = Named::of(message) {
             let is_unknown = self.controllers.remove(&controller_id).is_none();
             refused_by_controllers_if(is_unknown, || format!("controller {controller_id} is not registered"))?;
@@ -212,6 +217,8 @@ impl Image {
             endpoints: endpoints(&record.end_points),
             log_dirs: record.log_dirs,
             cordoned_log_dirs: record.cordoned_log_dirs.unwrap_or_default(),
+            is_migrating: record.is_migrating_zk_broker,
+            highest_metadata_version: highest_metadata_version(&record.features),
         };
         self.brokers.insert(record.broker_id, broker);
     }
@@ -263,6 +270,10 @@ fn is_leader_recovering(recovery_state: i8, was_recovering: bool) -> Applied<boo
         state @ (0 | 1) => Ok(state == 1),
         state => Err(refused(format!("{state} is not a leader recovery state"))),
     }
+}
+
+fn highest_metadata_version(features: &[SupportedFeature]) -> Option<i16> {
+    features.iter().find(|feature| feature.name == METADATA_VERSION).map(|feature| feature.max_supported_version)
 }
 
 fn unknown_topic(id: Uuid) -> Refusal {

@@ -31,6 +31,7 @@ pub struct Image {
     pub next_producer_id: Option<i64>,
 }
 
+pub(super) const METADATA_VERSION: &str = "metadata.version";
 pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
 
@@ -73,11 +74,19 @@ pub struct Broker {
     pub endpoints: Vec<Endpoint>,
     pub log_dirs: Vec<Uuid>,
     pub cordoned_log_dirs: Vec<Uuid>,
+    /// It still runs under ZooKeeper.
+    #[serde(skip)]
+    pub is_migrating: bool,
+    /// Of those that its binary supports.
+    #[serde(skip)]
+    pub highest_metadata_version: Option<i16>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Controller {
     pub endpoints: Vec<Endpoint>,
+    #[serde(skip)]
+    pub highest_metadata_version: Option<i16>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -112,6 +121,11 @@ pub struct DelegationToken {
 }
 
 impl Image {
+    /// The level that the cluster has finalized. Before 3.3 there was none.
+    pub fn metadata_version(&self) -> Option<i16> {
+        self.features.get(METADATA_VERSION).copied()
+    }
+
     pub fn topic_id(&self, name: &str) -> Option<Uuid> {
         self.topic_ids.get(name).copied()
     }

@@ -35,6 +35,8 @@ pub struct Replay {
     pub contradicts_brokers: bool,
     /// The snapshot that the image began with.
     pub snapshot: Option<SnapshotId>,
+    /// That is the one at offset 0, and it has metadata records, as `kafka-storage format` writes it from 4.4.
+    pub has_bootstrap_snapshot: bool,
     /// Snapshots that were tried, and are damaged or incomplete.
     pub damaged_snapshots: Vec<SnapshotId>,
     /// Of the last record, or of the snapshot.
@@ -44,6 +46,13 @@ pub struct Replay {
     /// Where a transaction begins that has not ended by `end_offset`. Its records are not in the image.
     pub open_transaction: Option<Offset>,
     pub caveats: Caveats,
+}
+
+impl Replay {
+    /// Whether it saw every record that the cluster ever had.
+    pub fn starts_at_zero(&self) -> bool {
+        self.snapshot.is_none_or(|id| id.end_offset == Offset::ZERO)
+    }
 }
 
 /// The newest valid snapshot, then the log below `until`, up to the first gap.
@@ -70,9 +79,9 @@ pub fn replay(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>
     replayer.follow_log(until)
 }
 
-/// As Kafka starts: the newest snapshot as far as it can be read, and never an older one.
+/// As Kafka starts: the newest snapshot as far as it can be read, and never an older one. Then the log, across any gap.
 pub fn replay_like_broker(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>) -> Replay {
-    let mut replayer = Replayer::new(store, partition_dir);
+    let mut replayer = Replayer { crosses_gaps: true, ..Replayer::new(store, partition_dir) };
     if let Some(id) = newest_first(partition_dir, until).next()
         && let Err(reason) = replayer.load(id)
     {
@@ -99,6 +108,7 @@ struct Replayer<'a> {
     /// The values of the open transaction's records.
     pending: Vec<(Offset, Vec<u8>)>,
     is_in_snapshot: bool,
+    crosses_gaps: bool,
     /// Types and versions that have been reported.
     unknown: Vec<Undecoded>,
 }
@@ -106,7 +116,15 @@ struct Replayer<'a> {
 impl<'a> Replayer<'a> {
     fn new(store: &'a Store, partition_dir: &'a PartitionDir) -> Self {
         let replay = Replay { is_complete: true, ..Replay::default() };
-        Self { store, partition_dir, replay, pending: Vec::new(), is_in_snapshot: false, unknown: Vec::new() }
+        Self {
+            store,
+            partition_dir,
+            replay,
+            pending: Vec::new(),
+            is_in_snapshot: false,
+            crosses_gaps: false,
+            unknown: Vec::new(),
+        }
     }
 
     fn load(&mut self, id: SnapshotId) -> Result<(), String> {
@@ -116,7 +134,9 @@ impl<'a> Replayer<'a> {
         let source = self.store.open(&path).map_err(|cause| format!("It cannot be read: {cause}"))?;
         let read = metadata_snapshot::read(&source, |batch, record| {
             // The records that `kafka-storage format` leaves at offset 0 count once the first leader logs them.
-            if batch.header.is_control() || id.end_offset > Offset::ZERO { self.take(batch, record) } else { Ok(()) }
+            let is_bootstrap = !batch.header.is_control() && id.end_offset == Offset::ZERO;
+            self.replay.has_bootstrap_snapshot |= is_bootstrap;
+            if is_bootstrap { Ok(()) } else { self.take(batch, record) }
         });
         read.map_err(|fault| fault.reason)
     }
@@ -160,12 +180,13 @@ impl<'a> Replayer<'a> {
         let end_offset = self.replay.end_offset;
         let reason = match item {
             Item::Batch(batch) if batch.header.next_offset() <= end_offset => return Continue(()),
-            Item::Batch(batch) if batch.header.base_offset > end_offset => {
-                self.report_gap(path, batch.header.base_offset);
+            Item::Batch(batch) if batch.header.count == 0 => {
+                self.contradict(batch.header.base_offset, "batch", refused("it has no record"));
+                self.report_gap(path, batch.header.next_offset());
                 return Break(());
             }
-            Item::Batch(batch) if batch.header.ends_salvaged_gap() => {
-                self.report_gap(path, batch.header.next_offset());
+            Item::Batch(batch) if batch.header.base_offset > end_offset && !self.crosses_gaps => {
+                self.report_gap(path, batch.header.base_offset);
                 return Break(());
             }
             Item::Batch(batch) => match self.take_batch(walker, &batch, until) {

@@ -309,7 +309,7 @@ fn records_removed_by_delete_records_are_not_a_loss() {
 fn an_abort_whose_batches_were_compacted_away_needs_no_index_entry() {
     let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_kafsck"));
     let checked = command.args(["check", "--strict", "--deep"]).arg(fixture_path("cleaned-abort/accounts-0")).assert();
-    assert!(checked.success().get_output().stdout.starts_with(b"OK: No fault in 1 partition"));
+    assert!(checked.success().get_output().stdout.starts_with(b"VALID: No fault in 1 partition"));
 }
 
 #[test]

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::cases::{self, ARCHIVE};
 use crate::check::report_on;
 use crate::support::{Scratch, alarms, batch, batch_ranges, each};
+use crate::verdict;
 
 const ORDERS: &str = "d2/orders-2/00000000000000000353.log";
 
@@ -79,6 +80,13 @@ const DEEDS: &[Deed] = &[
         fcntl_lock(&lock, FlockOperation::LockExclusive).unwrap();
         std::mem::forget(lock);
     }),
+    ("metadata-empty", ARCHIVE, "clean", |node| verdict::format_metadata(node, "d1")),
+    ("leader-epoch-ahead", ARCHIVE, "clean", verdict::adopt_foreign_log),
+    ("producer-id-ahead", ARCHIVE, "killed", verdict::append_unallocated_producer),
+    ("future-log-behind", "kafka-4.4.0-groups", "clean", verdict::assign_future_log),
+    ("partition-moved", ARCHIVE, "clean", verdict::move_by_hand),
+    ("partition-renamed", ARCHIVE, "clean", verdict::rename_to_stray),
+    ("release-unsupported", ARCHIVE, "clean", |_| {}),
     ("not-checked", ARCHIVE, "clean", |node| node.remove("d1")),
 ];
 
@@ -88,7 +96,8 @@ fn every_code_has_a_case_that_raises_it() {
     let raise = |(code, archive, state, deed): &Deed| {
         let node = Scratch::of(archive, state);
         deed(&node);
-        let words = "check --format json .";
+        let words =
+            if *code == "release-unsupported" { "check --format json --kafka 3.9 ." } else { "check --format json ." };
         let report = if code.starts_with("file-") { node.run_unprivileged(words) } else { node.run(words) }.json();
         let found = codes(report["findings"].as_array().unwrap());
         assert!(found.contains(*code), "only {found:?}");

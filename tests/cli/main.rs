@@ -33,3 +33,4 @@ mod survivors;
 mod tiered;
 mod transactions;
 mod undo;
+mod verdict;

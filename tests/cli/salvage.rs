@@ -247,6 +247,7 @@ fn emptying_a_log_takes_the_sources_of_a_pending_swap_too() {
     assert!(said.contains("needs all of the node's directories"), "{said}");
     // Under ZooKeeper, nothing on the disk tells whether other copies exist.
     node.write("d2/meta.properties", "version=0\nbroker.id=1\n");
+    node.write("d2/.kafka_cleanshutdown", "");
     node.run("repair --apply --refetch --topic=orders-2 d2").exits(0);
     assert_eq!((segments(&node, directory), batches(&node, directory).len()), (logs[..1].to_vec(), 0));
 }

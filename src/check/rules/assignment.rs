@@ -20,7 +20,7 @@ pub fn check_topic_id(context: &mut RuleContext) {
         Some(id) => finding.fix(Fix::Write(SmallFile::TopicId, encode_topic_id(id))),
         None => finding.remedy(Remedy::CopyTopicId),
     };
-    let starts_empty = Consequence::RenamedToStray { is_created_again: true };
+    let stray = context.load.stray.map(Consequence::from);
     let finding = match (&facts.scan.topic_id, true_id) {
         (Stored::Unreadable(failure), _) => Finding::unreadable(path(), failure),
         (Stored::Read(Err(rejection)), _) => {
@@ -35,22 +35,21 @@ pub fn check_topic_id(context: &mut RuleContext) {
         (Stored::Absent, _) if facts.scan.size_bytes() == 0 && facts.scan.first_offset() <= Some(Offset::ZERO) => {
             return;
         }
+        // Under ZooKeeper, a partition gets the file only once the controller gives it an id.
+        (Stored::Absent, _) if !context.is_kraft() => return,
         (Stored::Absent, Some(_)) => {
-            rewrite(Finding::new(Code::TopicIdWrong, path(), "It is missing.").next_start(starts_empty))
+            let consequence = stray.unwrap_or(Consequence::TopicIdWritten);
+            rewrite(Finding::new(Code::TopicIdWrong, path(), "It is missing.").next_start(consequence))
         }
         _ if assignment.is_some_and(|it| it.topic_was_deleted) => return,
         (Stored::Read(Ok(id)), Some(true_id)) if *id != true_id => {
             let message = format!("It names topic id {id}, but the cluster's {} has {true_id}.", name.partition.topic);
-            let is_kept = assignment.is_some_and(|it| it.has_other_topics_id);
+
             Finding::new(Code::TopicIdWrong, path(), message)
-                .next_start(if is_kept { Consequence::NotServed } else { starts_empty })
+                .next_start(stray.unwrap_or(Consequence::NotServed))
                 .remedy(Remedy::WriteTopicId(true_id))
         }
-        _ if assignment.is_some_and(|it| it.is_stray && !it.exists) => {
-            let message = format!("The cluster's metadata has no partition {}.", name.partition);
-            let finding = Finding::new(Code::PartitionUnknown, facts.path(), message);
-            return context.report(finding.next_start(Consequence::RenamedToStray { is_created_again: false }));
-        }
+
         _ => return,
     };
     context.report(finding.related([facts.path().to_owned()]));
@@ -58,7 +57,8 @@ pub fn check_topic_id(context: &mut RuleContext) {
 
 pub fn check_node(context: &mut NodeContext) {
     let node = context.node;
-    for [other, path] in node.repeated.iter().map(|pair| pair.map(|number| node.partitions[number].path())) {
+    for [other, path] in context.forecast.repeated.iter().map(|pair| pair.map(|number| node.partitions[number].path()))
+    {
         let finding =
             Finding::new(Code::PartitionRepeated, path, format!("{} is the same partition.", other.display()));
         let remedy = Remedy::ComparePartitions([other.to_owned(), path.to_owned()]);
@@ -90,9 +90,9 @@ fn check_absent(context: &mut NodeContext) {
                 (Some(entry), _) if entry.kind == Kind::Other && entry.is_link => {
                     missing("It is a link to nowhere. Is the volume mounted?")
                 }
-                (Some(_), _) => missing("The metadata puts it on this broker, but this is no directory."),
+                (Some(_), _) => missing("This broker is a replica of it, but this is no directory."),
                 (None, Some(end)) => missing(&format!(
-                    "The metadata puts it on this broker, and the checkpoints show that it reached offset {end}. {}",
+                    "This broker is a replica of it, and the checkpoints show that it reached offset {end}. {}",
                     absent.replicas.sentence()
                 ))
                 .next_start(Consequence::StartsEmpty),

@@ -157,6 +157,7 @@ fn consequence(context: &RuleContext, number: usize, fault: &Fault) -> Consequen
         (.., FaultKind::Header { stored, header, .. }) if stored.differs_only_in_epoch(header) => {
             Consequence::unnoticed(Symptom::WrongEpochReplicated)
         }
+        (.., FaultKind::Header { header, .. }) => Consequence::unnoticed(Symptom::ConsumersMisread(header.base_offset)),
         _ => Consequence::unnoticed(Symptom::ConsumersStop(fault.first_offset().unwrap_or(segment.files.base_offset))),
     }
 }

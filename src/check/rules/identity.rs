@@ -17,7 +17,7 @@ pub fn check(context: &mut NodeContext) {
         let file_of = |dir: &LogDir| dir.path.join(META_PROPERTIES);
         let conflict = |message: String| Finding::new(Code::IdentityConflict, file_of(dir), message);
         context.report(match problem {
-            Problem::Missing if node.metadata.is_kraft => {
+            Problem::Missing if context.forecast.profile.needs_meta_properties => {
                 let contents = match dir.partition_dirs[..] {
                     [] => "and the directory holds no partition: is the volume mounted?",
                     _ => "though the directory holds partitions.",

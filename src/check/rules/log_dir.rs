@@ -69,9 +69,8 @@ fn leftovers(context: &mut NodeContext, log_dir: &LogDirFacts) {
     let mut paths: Vec<PathBuf> = files.map(|entry| log_dir.path().join(&entry.name)).collect();
     for directory in context.node.partitions_in(log_dir).iter().map(|facts| &facts.scan.partition_dir) {
         let left = directory.others.iter().filter(|(_, name)| is_left(name));
-        match directory.name.kind {
-            PartitionDirKind::Live => paths.extend(left.map(|(name, _)| directory.path.join(name))),
-            _ => paths.push(directory.path.clone()),
+        if directory.name.kind == PartitionDirKind::Live {
+            paths.extend(left.map(|(name, _)| directory.path.join(name)));
         }
     }
     if !paths.is_empty() {
@@ -86,7 +85,8 @@ fn not_checked(context: &mut NodeContext) {
     let node = context.node;
     let Some(first) = node.given.dirs.first().filter(|dir| dir.is_complete) else { return };
     let message = match node.metadata.complete_image() {
-        Fact::Unknown(Unknown::NoKraftMetadata) => return,
+        Fact::Unknown(Unknown::NoKraftMetadata) if !node.lacks_log_dirs => return,
+        _ if node.metadata_at_start.is_empty => return,
         Fact::Unknown(reason) => format!("Partitions were not checked against the KRaft metadata: {reason}."),
         _ if node.lacks_log_dirs => {
             "The broker has log directories that were not given, so missing partitions were not looked for.".to_owned()

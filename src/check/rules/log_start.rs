@@ -3,7 +3,8 @@
 use crate::check::context::RuleContext;
 use crate::facts::epochs::{Entry, StartBeyondEnd};
 use crate::facts::partition::PartitionFacts;
-use crate::finding::{Code, Consequence, Finding, Fix, Remedy};
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Severity};
+use crate::forecast::partition::learns_log_start;
 use crate::format::names::{self, CheckpointKind};
 use crate::format::{Offset, OffsetRange};
 
@@ -80,6 +81,7 @@ fn check_below_epochs(context: &mut RuleContext) {
         }
         None => {
             let finding = finding.next_start(Consequence::DeletedRecordsReturn(Some(revived.clone())));
+            let finding = if learns_log_start(facts) { finding } else { finding.severity_of(Severity::Error) };
             if log_start.has_valid_checkpoint {
                 finding.fix(set_entry(facts, Some(revived.end), Some(revived))).remedy(Remedy::KeepDeleted)
             } else {

@@ -4,12 +4,14 @@ mod assignment;
 mod batches;
 mod checkpoints;
 mod clean_shutdown;
+mod directories;
 mod epochs;
 mod identity;
 mod indexes;
 mod log_dir;
 mod log_start;
 mod losses;
+mod metadata;
 mod ownership;
 mod producers;
 mod quorum;
@@ -39,6 +41,8 @@ const ABOUT_A_NODE: &[fn(&mut NodeContext)] = &[
     checkpoints::check_files,
     checkpoints::check_cleaner_entries,
     assignment::check_node,
+    metadata::check,
+    directories::check,
     clean_shutdown::check,
     unfinished::check,
     log_dir::check,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::check::context::NodeContext;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::quorum::Quorum;
+use crate::facts::voters::Role;
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy};
 use crate::format::names;
 use crate::scan::metadata_snapshot::SnapshotFault;
@@ -21,16 +22,22 @@ pub fn check(context: &mut NodeContext) {
         let message = "The broker takes it for a metadata snapshot, but its name is no offset and epoch.";
         Finding::new(Code::FileMisnamed, path, message).remedy(Remedy::MoveOut(path.clone()))
     });
-    let findings =
-        vote(log, quorum).into_iter().chain(snapshots(context, log, quorum)).chain(replay(context, log, quorum));
+    let findings = vote(log, context.node.metadata.role)
+        .into_iter()
+        .chain(snapshots(context, log, quorum))
+        .chain(replay(context, log, quorum));
     findings.chain(misnamed).for_each(|finding| context.report(finding.in_partition(log.path())));
 }
 
-fn vote(log: &PartitionFacts, quorum: &Quorum) -> Option<Finding> {
+fn vote(log: &PartitionFacts, role: Option<Role>) -> Option<Finding> {
     let path = log.path().join(names::QUORUM_STATE);
     let logged = log.scan.epoch_runs().next_back().map(|run| run.epoch);
     let behind = |message: String| {
-        let remedy = if quorum.is_sole_voter { Remedy::Nothing } else { Remedy::StartAfterOtherVoters };
+        let remedy = if matches!(role, Some(Role::SoleVoter | Role::Observer)) {
+            Remedy::Nothing
+        } else {
+            Remedy::StartAfterOtherVoters
+        };
         Finding::new(Code::QuorumStateBehind, &path, message).next_start(Consequence::VoteForgotten).remedy(remedy)
     };
     match &log.scan.quorum_state {

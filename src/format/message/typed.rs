@@ -173,6 +173,7 @@ messages! {
     RegisterBrokerRecord<'a> {
         broker_id: i32, broker_epoch: i64, end_points: Vec<Endpoint<'a>>, rack: Option<&'a str>, fenced: bool,
         in_controlled_shutdown: bool, log_dirs: Vec<Uuid>, cordoned_log_dirs: Option<Vec<Uuid>>,
+        is_migrating_zk_broker: bool, features: Vec<SupportedFeature<'a>>,
     }
     UnregisterBrokerRecord { broker_id: i32, broker_epoch: i64 }
     FenceBrokerRecord { id: i32, epoch: i64 }
@@ -181,7 +182,9 @@ messages! {
         broker_id: i32, broker_epoch: i64, fenced: i8, in_controlled_shutdown: i8, log_dirs: Vec<Uuid>,
         cordoned_log_dirs: Option<Vec<Uuid>>,
     }
-    RegisterControllerRecord<'a> { controller_id: i32, end_points: Vec<Endpoint<'a>> }
+    RegisterControllerRecord<'a> {
+        controller_id: i32, end_points: Vec<Endpoint<'a>>, features: Vec<SupportedFeature<'a>>,
+    }
     UnregisterControllerRecord { controller_id: i32 }
     FeatureLevelRecord<'a> { name: &'a str, feature_level: i16 }
     ConfigRecord<'a> { resource_type: i8, resource_name: &'a str, name: &'a str, value: Option<&'a str> }
@@ -239,6 +242,7 @@ messages! {
 structs! {
     Endpoint<'a> { name: &'a str, host: &'a str, port: i32 }
     Voter<'a> { voter_id: i32, voter_directory_id: Uuid, endpoints: Vec<Endpoint<'a>> }
+    SupportedFeature<'a> { name: &'a str, max_supported_version: i16 }
     QuotaEntityPart<'a> { entity_type: &'a str, entity_name: Option<&'a str> }
     GroupMember<'a> { subscription: &'a [u8], assignment: &'a [u8] }
     AssignedTopic { topic_id: Uuid, partitions: Vec<i32> }

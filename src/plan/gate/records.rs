@@ -29,8 +29,7 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
 
 /// For a partition that the start did not reach before the plan.
 pub fn once_loaded(after: View) -> Option<Harm> {
-    let is_unwanted = after.facts.assignment_at_start.known().is_some_and(|it| it.is_stray)
-        && !crate::forecast::partition::becomes_stray_by_mistake(after.facts);
+    let is_unwanted = after.load.stray.is_some_and(|stray| !stray.is_mistake);
     let is_unserved = after.facts.assignment_at_start.known().is_some_and(|it| it.has_other_topics_id);
     at_next_start(after.live(), after, &[])
         .filter(|_| !is_unwanted && !is_unserved)

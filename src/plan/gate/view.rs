@@ -104,7 +104,7 @@ impl<'a> View<'a> {
 
     /// Whether the start takes the directory for another topic's, or for one that this broker does not have.
     pub fn is_unserved(&self) -> bool {
-        self.facts.assignment_at_start.known().is_some_and(|it| it.is_stray || it.has_other_topics_id)
+        self.load.stray.is_some() || self.facts.assignment_at_start.known().is_some_and(|it| it.has_other_topics_id)
     }
 
     /// Whether loading it throws, so that the start changes none of its records.

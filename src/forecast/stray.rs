@@ -1,0 +1,46 @@
+//! What the start does to a partition directory that the metadata does not assign to this broker.
+
+use super::profile::{Profile, StrayRule};
+use crate::facts::partition::PartitionFacts;
+use crate::finding::Consequence;
+
+/// One that the start takes out of service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stray {
+    /// Otherwise it is renamed to `-stray`.
+    pub is_deleted: bool,
+    /// Its records are still wanted: the metadata records neither the topic's deletion nor a reassignment.
+    pub is_mistake: bool,
+    /// A partition of its name is assigned here, and starts empty.
+    pub is_created_again: bool,
+}
+
+/// The rule that applies to this directory. `Kept` if it is no stray, or if that is not known.
+pub(super) fn rule_for(facts: &PartitionFacts, profile: &Profile) -> StrayRule {
+    match facts.assignment_at_start.known() {
+        Some(assignment) if assignment.is_stray && facts.scan.topic_id.is_absent() => profile.without_topic_id,
+        Some(assignment) if assignment.is_stray => profile.stray,
+        _ => StrayRule::Kept,
+    }
+}
+
+impl Stray {
+    pub(super) fn of(facts: &PartitionFacts, profile: &Profile) -> Option<Self> {
+        let (at_start, rule) = (facts.assignment_at_start.known()?, rule_for(facts, profile));
+        // A truncated metadata log can end before the partition was assigned here.
+        let was_reassigned = at_start.has_known_id
+            && at_start.topic_id.is_none()
+            && facts.assignment.known().is_some_and(|truly| truly.is_stray);
+        matches!(rule, StrayRule::Renamed | StrayRule::Deleted).then_some(Self {
+            is_deleted: rule == StrayRule::Deleted,
+            is_mistake: !at_start.topic_was_deleted && !was_reassigned,
+            is_created_again: at_start.topic_id.is_some(),
+        })
+    }
+}
+
+impl From<Stray> for Consequence {
+    fn from(stray: Stray) -> Self {
+        Self::BecomesStray { is_deleted: stray.is_deleted, is_created_again: stray.is_created_again }
+    }
+}
