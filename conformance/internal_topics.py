@@ -83,7 +83,9 @@ def record_transactions(node: Path, home: Path) -> None:
         load = ["--topic", "payments", "--num-records", 5, "--record-size", 10, "--throughput", -1]
         producer = ["--transactional-id", "ledger", "--transaction-duration-ms", 60_000]
         properties = ["--producer-props", f"bootstrap.servers={server.address}"]
-        kafka.output_of("org.apache.kafka.tools.ProducerPerformance", *load, *producer, *properties, release=OLD_RELEASE)
+        kafka.output_of(
+            "org.apache.kafka.tools.ProducerPerformance", *load, *producer, *properties, release=OLD_RELEASE
+        )
         server.stop()
 
 

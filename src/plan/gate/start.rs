@@ -1,6 +1,7 @@
 //! A plan leaves the start no worse: it stops no broker, and takes no complete replica out of an election.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use super::view::Harm;
 use crate::facts::partition::Shutdown;
@@ -47,19 +48,25 @@ pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(
 /// A partition that already failed may fail at another of its files: one throw hides the next.
 fn new_failures(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)> {
     let is_failure = |effect: &Effect| *effect != Effect::Unknown;
-    let owner_of = |path: &std::path::Path| {
+    let owner_of = |path: &Path| {
         let is_in_log_dir = after.facts.log_dirs.iter().any(|log_dir| path.parent() == Some(log_dir.path()));
         path.parent().filter(|_| !is_in_log_dir).unwrap_or(path).to_owned()
     };
-    let failed: std::collections::HashSet<_> =
+    let failed: HashSet<_> =
         before.forecast.effects().filter(|(_, effect)| is_failure(effect)).map(|(path, _)| owner_of(path)).collect();
-    let mut new: Vec<_> = after
-        .forecast
-        .effects()
-        .filter(|(path, effect)| is_failure(effect) && !failed.contains(&owner_of(path)))
-        .collect();
+    // A throw that only takes the log directory offline may have hidden one that stops the broker.
+    let go_offline = |node: &Assessment| -> HashSet<_> {
+        let offline = node.forecast.effects().filter(|(_, effect)| *effect == Effect::Offline);
+        offline.map(|(path, _)| owner_of(path)).collect()
+    };
+    let uncovered = &go_offline(before) - &go_offline(after);
+    let is_new = |(path, effect): &(&Path, Effect)| {
+        let owner = owner_of(path);
+        (is_failure(effect) && !failed.contains(&owner)) || (effect.is_fatal() && uncovered.contains(&owner))
+    };
+    let mut new: Vec<_> = after.forecast.effects().filter(is_new).collect();
     new.sort();
-    let describe = |(path, _): (&std::path::Path, _)| {
+    let describe = |(path, _): (&Path, _)| {
         (owner_of(path), Harm::Forbidden(format!("make the next start fail at {}", path.display())))
     };
     new.into_iter().map(describe).collect()

@@ -8,6 +8,7 @@ mod decision;
 mod gap;
 mod keys;
 mod markers;
+mod move_batches;
 mod refetch;
 mod replace;
 mod salvage;

@@ -6,16 +6,15 @@ use std::ops::ControlFlow;
 
 use super::gap::{Gap, Replacement};
 use super::markers::{Event, Events, Evidence};
-use super::replace;
-use crate::facts::loss::{Loss, LossCause};
+use super::{move_batches, replace};
+use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
-use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::batch::Header;
 use crate::format::checkpoint::encode_epochs;
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::{Offset, Timestamp};
-use crate::plan::action::{Action, Grade, Lost, Reason, Step, bytes_at, overwriting};
+use crate::plan::action::{Action, Grade, Lost, Reason, Step};
 use crate::plan::actions::segment_files::{remove_segment, splice_log};
-use crate::scan::damage::Cause;
 use crate::scan::log::Log;
 use crate::scan::walker::Item;
 use crate::state::membership::Memberships;
@@ -39,10 +38,7 @@ pub fn salvage(evidence: &Evidence, losses: &[Loss]) -> Result<Action, Reason> {
     if !facts.knows_batches() && losses.iter().any(|loss| !loss.offsets.is_empty()) {
         return Err("A gap ends with a batch of magic 2, and nothing here shows Kafka 0.11 or later, which can read one. Use --from-replica or --refetch, or export what is intact with `kafsck dump`.".to_owned());
     }
-    let mut action = keep_misplaced_batches(evidence, losses)?;
-    if action.is_empty() {
-        action = close_false_gap(evidence, losses)?;
-    }
+    let mut action = move_batches::doubtful_offsets(evidence.coordinators.store, facts)?;
     if !action.is_empty() {
         return Ok(action);
     }
@@ -78,79 +74,6 @@ fn cautions(facts: &PartitionFacts) -> impl Iterator<Item = String> {
     let is_remote_metadata = facts.name().partition.topic == names::REMOTE_METADATA_TOPIC;
     let all = [(facts.may_be_compacted, revives), (is_remote_metadata, remote), (!facts.replicas.is_sole(), others)];
     all.into_iter().filter(|(applies, _)| *applies).map(|(_, caution)| caution.to_owned())
-}
-
-/// Between two gaps that compaction left, several offsets can be one flipped bit away from a wrong one. Any of
-/// them keeps the batch's records, in their order.
-fn keep_misplaced_batches(evidence: &Evidence, losses: &[Loss]) -> Result<Action, Reason> {
-    let (facts, mut action) = (evidence.facts, Action::default());
-    for (number, segment) in facts.scan.segments.iter().enumerate().filter(|_| facts.may_be_compacted) {
-        let mut splices = Vec::new();
-        for damage in segment
-            .summary
-            .faults
-            .iter()
-            .filter_map(|fault| fault.damage())
-            .filter(|damage| damage.cause == Cause::Misplaced)
-        {
-            let own = losses
-                .get(losses.partition_point(|loss| (loss.segment, loss.range.start) < (number, damage.range.start)));
-            let Some(loss) = own.filter(|loss| loss.range == damage.range && !damage.claimed.is_wrapper()) else {
-                continue;
-            };
-            let fits =
-                |moved: &Header| loss.offsets.start <= moved.base_offset && moved.next_offset() <= loss.offsets.end;
-            let Some(moved) =
-                damage.claimed.with_one_offset_bit_flipped().filter(fits).max_by_key(|moved| moved.base_offset)
-            else {
-                continue;
-            };
-            let description = format!(
-                "Move the batch at position {} from offset {} to {}. Its records are kept, but its true offset may be another of {}.",
-                grouped(damage.range.start),
-                damage.claimed.base_offset,
-                moved.base_offset,
-                words::offsets(&loss.offsets)
-            );
-            action.say(Step::new(Grade::Lossy, facts.path_of(segment, Part::Log), description));
-            splices.push(overwriting(damage.range.start, moved.fields_outside_crc()));
-        }
-        if !splices.is_empty() {
-            splice_log(&mut action, evidence.coordinators.store, facts, segment, splices)?;
-        }
-    }
-    Ok(action)
-}
-
-/// No later batch shows that the last one's offset is wrong, so it looks as if offsets were missing before it. In a
-/// log without compaction, one flipped bit explains that better, unless another file confirms the offset.
-fn close_false_gap(evidence: &Evidence, losses: &[Loss]) -> Result<Action, Reason> {
-    let (store, facts) = (evidence.coordinators.store, evidence.facts);
-    let is_in_last_segment = |loss: &&Loss| loss.segment + 1 == facts.scan.segments.len() && loss.range.start > 0;
-    let is_one_bit = |loss: &&Loss| (loss.offsets.start.0 ^ loss.offsets.end.0).count_ones() == 1;
-    let missing = losses.iter().rfind(|loss| loss.cause == LossCause::Missing);
-    let Some(gap) = missing.filter(is_in_last_segment).filter(is_one_bit) else { return Ok(Action::default()) };
-    let (segment, position) = (&facts.scan.segments[gap.segment], gap.range.start);
-    let path = facts.path_of(segment, Part::Log);
-    let head = bytes_at(store, &path, position..segment.size_bytes.min(position + HEADER_BYTES as u64))?;
-    let stored = Header::parse(&head);
-    let moved = stored.moved_to(gap.offsets.start);
-    let past_ends = [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(|kind| facts.entry(kind));
-    let is_confirmed = past_ends.contains(&Some(stored.next_offset()))
-        || facts.scan.partition_dir.producer_snapshots.contains(&stored.next_offset());
-    if stored.is_wrapper() || stored.next_offset() != segment.end_offset() || is_confirmed {
-        return Ok(Action::default());
-    }
-    let description = format!(
-        "Move the last batch, at position {}, from offset {} to {}. One flipped bit explains the gap before it, though no other file confirms that.",
-        grouped(position),
-        stored.base_offset,
-        moved.base_offset
-    );
-    let step = Step::new(Grade::Lossy, path, description);
-    let mut action = Action::of(step.giving_up(gap.offsets.start..stored.next_offset()));
-    splice_log(&mut action, store, facts, segment, vec![overwriting(position, moved.fields_outside_crc())])?;
-    Ok(action)
 }
 
 /// The records without which a coordinator could not load what is left of its topic.
