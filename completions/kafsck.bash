@@ -121,7 +121,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__check)
-            opts="-v -h --config --deep --strict --gate --allow-empty --ignore --topic --kafka --all --verbose --format --threads --rate-limit --direct --help"
+            opts="-v -h --config --deep --strict --gate --allow-empty --ignore --topic --kafka --broker-user --all --verbose --format --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -140,6 +140,10 @@ _kafsck() {
                     return 0
                     ;;
                 --kafka)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --broker-user)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -649,7 +653,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__recover)
-            opts="-h --config --apply --journal --abandon --broker-stopped --topic --kafka --all --format --from --full --threads --rate-limit --direct --help"
+            opts="-h --config --apply --journal --abandon --broker-stopped --topic --kafka --broker-user --all --format --from --full --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -668,6 +672,10 @@ _kafsck() {
                     return 0
                     ;;
                 --kafka)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --broker-user)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -695,7 +703,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__repair)
-            opts="-h --config --apply --journal --abandon --broker-stopped --topic --kafka --all --format --deep --only --from-replica --refetch --allow-data-loss --last-copy --outcome --threads --rate-limit --direct --help"
+            opts="-h --config --apply --journal --abandon --broker-stopped --topic --kafka --broker-user --all --format --deep --only --from-replica --refetch --allow-data-loss --last-copy --outcome --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -714,6 +722,10 @@ _kafsck() {
                     return 0
                     ;;
                 --kafka)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --broker-user)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -44,6 +44,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l config -d 'Take 
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l ignore -d 'Leave out the findings with this code' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l broker-user -d 'The user that the broker runs as: NAME, UID or UID:GID,GID [default: the log directory\'s owner]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l format -r -f -a "text\t''
 json\t''
 github\t'Annotations for GitHub Actions'"
@@ -70,6 +71,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l config -d 'Tak
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l broker-user -d 'The user that the broker runs as: NAME, UID or UID:GID,GID [default: the log directory\'s owner]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l format -r -f -a "text\t''
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l from -d 'Scan one partition from this offset, if that is below its recovery point' -r
@@ -86,6 +88,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l config -d 'Take
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l broker-user -d 'The user that the broker runs as: NAME, UID or UID:GID,GID [default: the log directory\'s owner]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l format -r -f -a "text\t''
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l only -d 'Fix only the findings with this code' -r

@@ -11,7 +11,8 @@ use crate::finding::{Code, Consequence, Finding, Severity};
 use crate::forecast::{Forecast, Outcome};
 use crate::format::Offset;
 use crate::format::names::CheckpointKind;
-use crate::scan::discover::PartitionPath;
+use crate::format::uuid::Uuid;
+use crate::scan::discover::{LogDir, PartitionPath};
 use crate::scan::given::Node;
 use crate::words::lossy_path;
 
@@ -21,6 +22,7 @@ pub struct Report {
     findings: Vec<Finding>,
     pub(crate) partitions: Vec<Row>,
     pub(crate) nodes: Vec<NodeForecast>,
+    pub(crate) log_dirs: Vec<LogDirIds>,
     /// Flushed segments that a bounded scan left out.
     pub(crate) unread_segments: usize,
     /// Errors and warnings that were left out on request.
@@ -45,10 +47,22 @@ pub struct Row {
     pub size_bytes: u64,
 }
 
+/// What a log directory's `meta.properties` says. The ids are `None` without a valid one.
+#[derive(Clone, Debug, Serialize)]
+pub struct LogDirIds {
+    #[serde(serialize_with = "lossy_path")]
+    pub path: PathBuf,
+    pub cluster_id: Option<String>,
+    pub node_id: Option<i32>,
+    pub directory_id: Option<Uuid>,
+}
+
 /// The forecast for one node whose log directories were given in full.
 #[derive(Clone, Debug)]
 pub struct NodeForecast {
     pub dirs: Vec<PathBuf>,
+    /// Its `server.properties`.
+    pub settings: Option<PathBuf>,
     pub node_id: Option<i32>,
     pub forecast: Arc<Forecast>,
 }
@@ -86,11 +100,13 @@ impl Report {
         let partitions = node.partitions.iter().map(|facts| Row::of(facts, forecast.is_some())).collect();
         let nodes = forecast.filter(|_| dirs.iter().all(|dir| dir.is_complete)).map(|forecast| NodeForecast {
             dirs: dirs.iter().map(|dir| dir.path.clone()).collect(),
+            settings: node.given.config.as_ref().map(|(file, _)| file.clone()),
             node_id: node.given.id(),
             forecast,
         });
         let unread_segments = node.partitions.iter().map(unread).sum();
-        Self::join([Self { findings, partitions, nodes: Vec::from_iter(nodes), unread_segments, ignored: 0 }])
+        let log_dirs = dirs.iter().filter(|dir| dir.is_complete).map(LogDirIds::of).collect();
+        Self::join([Self { findings, partitions, log_dirs, nodes: Vec::from_iter(nodes), unread_segments, ignored: 0 }])
     }
 
     pub(crate) fn join(parts: impl IntoIterator<Item = Self>) -> Self {
@@ -99,6 +115,7 @@ impl Report {
             all.partitions.extend(part.partitions);
             all.findings.extend(part.findings);
             all.nodes.extend(part.nodes);
+            all.log_dirs.extend(part.log_dirs);
             all.unread_segments += part.unread_segments;
         }
         let weight = |finding: &Finding| (finding.severity, finding.effect().is_none());
@@ -137,7 +154,9 @@ impl Report {
     }
 
     pub(crate) fn findings_of<'a>(&'a self, node: &'a NodeForecast) -> impl Iterator<Item = &'a Finding> {
-        self.findings.iter().filter(|finding| node.dirs.iter().any(|dir| finding.path.starts_with(dir)))
+        self.findings
+            .iter()
+            .filter(|finding| node.dirs.iter().chain(&node.settings).any(|path| finding.path.starts_with(path)))
     }
 
     /// Where the start is not forecast, any error blocks it.
@@ -150,6 +169,17 @@ impl Report {
             Start::Blocked
         } else {
             Start::Allowed
+        }
+    }
+}
+
+impl LogDirIds {
+    fn of(dir: &LogDir) -> Self {
+        Self {
+            path: dir.path.clone(),
+            cluster_id: dir.meta().and_then(|meta| meta.cluster_id.clone()),
+            node_id: dir.meta().and_then(|meta| meta.node_id),
+            directory_id: dir.meta().and_then(|meta| meta.directory_id),
         }
     }
 }
@@ -185,9 +215,10 @@ fn is_asked_about(node: &Node, finding: &Finding) -> bool {
         Some(file) => names(at.path.join(file)),
         None => finding.partition_dir.as_ref() == Some(&at.path) || finding.qualifies_every_partition,
     };
+    let is_about_settings = node.config.as_ref().is_some_and(|(file, _)| finding.path == *file);
     node.dirs.iter().any(|dir| {
         if dir.is_complete {
-            return finding.path.starts_with(&dir.path);
+            return is_about_settings || finding.path.starts_with(&dir.path);
         }
         dir.named_files.iter().any(|file| names(dir.path.join(file))) || dir.partition_dirs.iter().any(is_about)
     })

@@ -2,12 +2,12 @@
 
 use clap::ValueEnum;
 
-use super::options::{Kafka, Paths, Reading, Topics, look, parse_code, say};
+use super::options::{BrokerUser, Kafka, Paths, Reading, Topics, look, parse_code, say};
 use super::output::{Status, print};
 use super::progress;
 use crate::check::report::Start;
 use crate::error::Result;
-use crate::facts::options::{Options, bytes_to_read};
+use crate::facts::options::{Options, Purpose, bytes_to_read};
 use crate::finding::{Code, Severity};
 use crate::format::crc;
 use crate::render::{self, report};
@@ -47,6 +47,8 @@ pub struct Args {
     topics: Topics,
     #[command(flatten)]
     kafka: Kafka,
+    #[command(flatten)]
+    broker: BrokerUser,
     /// List every finding, however often its code repeats
     #[arg(long)]
     all: bool,
@@ -80,6 +82,8 @@ pub fn run(mut args: Args) -> Result<Status> {
     let options = Options {
         deep: args.deep,
         kafka: args.kafka.releases,
+        purpose: if args.gate { Purpose::Gate } else { Purpose::Report },
+        broker_user: args.broker.user,
         topics: args.topics.resolve(&nodes)?,
         ..Options::default()
     };

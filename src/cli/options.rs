@@ -23,6 +23,7 @@ use crate::store::Store;
 use crate::store::lock::LockState;
 use crate::store::source::Pacing;
 use crate::sys::threads;
+use crate::sys::user::User;
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -56,6 +57,14 @@ pub struct Kafka {
     /// The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]
     #[arg(long = "kafka", value_name = "VERSION")]
     pub releases: Option<Releases>,
+}
+
+/// Who must be able to use the files.
+#[derive(Args)]
+pub struct BrokerUser {
+    /// The user that the broker runs as: NAME, UID or UID:GID,GID [default: the log directory's owner]
+    #[arg(long = "broker-user", value_name = "USER")]
+    pub user: Option<User>,
 }
 
 /// What the user knows of the broker.

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::options::{Format, Kafka, Paths, Reading, Stopped, Topics, look, say};
+use super::options::{BrokerUser, Format, Kafka, Paths, Reading, Stopped, Topics, look, say};
 use super::output::{Status, print_after_change};
 use super::progress;
 use crate::apply::interrupted::{Ended, Finished};
 use crate::apply::session::Session;
 use crate::check::report::Report;
 use crate::error::{Error, Result};
-use crate::facts::options::{Options, bytes_to_read};
+use crate::facts::options::{Options, Purpose, bytes_to_read};
 use crate::finding::Severity;
 use crate::plan::Plan;
 use crate::plan::action::Grade;
@@ -41,6 +41,8 @@ pub struct Writing {
     topics: Topics,
     #[command(flatten)]
     kafka: Kafka,
+    #[command(flatten)]
+    broker: BrokerUser,
     /// List every change and finding
     #[arg(long)]
     all: bool,
@@ -130,8 +132,14 @@ impl Writing {
             Some(session) => (store.with_locks(session.locks()), self.find(&store)?),
             None => self.paths.open(store)?,
         };
-        let options =
-            Options { topics: self.topics.resolve(&nodes)?, kafka: self.kafka.releases, for_plan: true, ..options };
+        let options = Options {
+            topics: self.topics.resolve(&nodes)?,
+            kafka: self.kafka.releases,
+            purpose: Purpose::Repair,
+            broker_user: self.broker.user.clone(),
+            for_plan: true,
+            ..options
+        };
         let plan = progress::showing(
             &store,
             "Reading",

@@ -25,8 +25,11 @@ pub enum Problem {
     /// Its cluster id or node id is not that of the log directory with this number.
     OtherIds(usize),
     SameDirectoryId(usize),
-    /// The settings give this node id.
-    OtherNodeIdInSettings(i32),
+    /// The settings give this node id. The metadata may have the directory on another node too.
+    OtherNodeIdInSettings {
+        id: i32,
+        registered: Option<i32>,
+    },
     /// The metadata has the directory on this node. An edit that made every file agree on a new id leaves only that sign.
     RegisteredTo(i32),
 }
@@ -45,10 +48,14 @@ impl Identity {
         let mut known: Vec<_> = node.dirs.iter().enumerate().filter_map(|(at, dir)| Some((at, dir.meta()?))).collect();
         known.sort_by_key(|(number, _)| node.dirs[*number].metadata_log().is_none());
         let conflicts = conflicts(node, &known);
-        if conflicts.is_empty() {
-            problems.extend(known.iter().find_map(|(number, meta)| Some((*number, other_owner(metadata, meta)?))));
+        let registered = known.iter().find_map(|(number, meta)| Some((*number, other_owner(metadata, meta)?)));
+        match (&conflicts[..], registered) {
+            ([], Some((number, owner))) => problems.push((number, Problem::RegisteredTo(owner))),
+            ([(number, Problem::OtherNodeIdInSettings { id, .. })], Some((_, owner))) => {
+                problems.push((*number, Problem::OtherNodeIdInSettings { id: *id, registered: Some(owner) }))
+            }
+            _ => problems.extend(conflicts),
         }
-        problems.extend(conflicts);
         let reference = known.first().map(|(number, _)| *number);
         Self { reference, problems, expected_metadata_dir: expected_metadata_dir(node) }
     }
@@ -68,24 +75,25 @@ fn conflicts(node: &Node, known: &[(usize, &MetaProperties)]) -> Vec<(usize, Pro
         } else if let Some((other, _)) = known[..rank].iter().find(has_same_id) {
             Problem::SameDirectoryId(*other)
         } else {
-            Problem::OtherNodeIdInSettings(configured.filter(|_| rank == 0 && differ(&configured, &meta.node_id))?)
+            let id = configured.filter(|_| rank == 0 && differ(&configured, &meta.node_id))?;
+            Problem::OtherNodeIdInSettings { id, registered: None }
         };
         Some((*number, problem))
     };
     known.iter().enumerate().filter_map(conflict).collect()
 }
 
-fn other_owner(metadata: &Metadata, meta: &MetaProperties) -> Option<Problem> {
+fn other_owner(metadata: &Metadata, meta: &MetaProperties) -> Option<i32> {
     let (node_id, directory_id) = (meta.node_id?, meta.directory_id?);
     let brokers = metadata.image().known().copied()?.brokers.iter();
     let owners: Vec<_> =
         brokers.filter(|(_, broker)| broker.log_dirs.contains(&directory_id)).map(|(id, _)| *id).collect();
-    owners.first().filter(|_| !owners.contains(&node_id)).map(|owner| Problem::RegisteredTo(*owner))
+    owners.first().filter(|_| !owners.contains(&node_id)).copied()
 }
 
 /// Only settings whose directories are the ones being read can tell.
 fn expected_metadata_dir(node: &Node) -> Option<PathBuf> {
     let (_, config) = node.config.as_ref().filter(|_| node.metadata_log().is_some())?;
-    let wanted = Path::new(config.metadata_log_dir.as_ref().or(config.log_dirs.first())?);
+    let wanted = Path::new(*config.directories()?.first()?);
     node.dirs.iter().find(|dir| dir.path == wanted && dir.metadata_log().is_none()).map(|dir| dir.path.clone())
 }

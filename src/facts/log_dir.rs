@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::assignment::past_end;
+use super::options::Options;
 use super::partition::PartitionFacts;
-use crate::format::names::{CheckpointKind, LOCK, PartitionDirKind, PartitionDirName};
+use super::permissions::Permissions;
+use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName};
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::Node;
-use crate::scan::stored::Owners;
-use crate::store::Kind;
-use crate::store::source::Access;
+use crate::store::{Kind, Store};
+use crate::sys::mount::Mount;
 
 pub struct LogDirFacts {
     pub scan: Arc<LogDirScan>,
@@ -25,18 +26,20 @@ pub struct LogDirFacts {
     pub unreachable: Vec<PathBuf>,
     /// After a clean shutdown it has no partition directory at all, though its checkpoints list so many with records.
     pub emptied_of: Option<usize>,
-    pub unwritable: Option<Unwritable>,
-}
-
-/// Files that the log directory's owner cannot write.
-pub struct Unwritable {
-    pub first: PathBuf,
-    pub access: Access,
-    pub count: u64,
+    /// `None` unless it was given in full.
+    pub permissions: Option<Permissions>,
+    pub mount: Option<Mount>,
 }
 
 impl LogDirFacts {
-    pub(super) fn of(scan: Arc<LogDirScan>, numbers: Range<usize>, node: &Node, all: &[PartitionFacts]) -> Self {
+    pub(super) fn of(
+        store: &Store,
+        scan: Arc<LogDirScan>,
+        numbers: Range<usize>,
+        node: &Node,
+        all: &[PartitionFacts],
+        options: &Options,
+    ) -> Self {
         let (dir, partitions) = (&scan.dir, &all[numbers.clone()]);
         let has_checkpoints = CheckpointKind::ALL.iter().any(|kind| !scan.checkpoint(*kind).is_absent());
         let listed = node.config.iter().flat_map(|(_, config)| &config.log_dirs);
@@ -55,10 +58,16 @@ impl LogDirFacts {
                 && listed.map(Path::new).all(|listed| dir.path != listed),
             unreachable: unreachable.map(|entry| dir.path.join(&entry.name)).collect(),
             emptied_of: emptied_of(&scan),
-            unwritable: unwritable(&scan, partitions).filter(|_| dir.is_complete),
+            permissions: Permissions::of(store, node, &scan, partitions, options),
+            mount: Mount::at(&dir.path).ok(),
             partitions: numbers,
             scan,
         }
+    }
+
+    /// A file or directory that the broker's user cannot use, where that is an error.
+    pub fn unwritable(&self) -> Option<&Path> {
+        Some(&self.permissions.as_ref().filter(|it| it.are_the_brokers)?.denied.as_ref()?.first.path)
     }
 
     pub fn path(&self) -> &Path {
@@ -69,11 +78,6 @@ impl LogDirFacts {
     pub fn is_given_in_full(&self) -> bool {
         self.scan.dir.is_complete && self.partitions.len() == self.scan.dir.partition_dirs.len()
     }
-
-    /// As a copy may be. Owners and modes then say nothing of the broker's own disk.
-    pub fn is_read_only(&self) -> bool {
-        self.scan.access.is_some_and(|own| own.uid != 0 && own.mode & 0o200 == 0)
-    }
 }
 
 fn emptied_of(scan: &LogDirScan) -> Option<usize> {
@@ -83,26 +87,4 @@ fn emptied_of(scan: &LogDirScan) -> Option<usize> {
     let names = scan.checkpoint(CheckpointKind::RecoveryPoint).get()?.entries.keys();
     let directories = names.map(|name| PartitionDirName { partition: name.clone(), kind: PartitionDirKind::Live });
     Some(directories.filter(|name| past_end(scan, name).is_some()).count()).filter(|count| *count > 0)
-}
-
-/// The mode bits of `file` that apply to the broker. It is taken to run as the log directory's owner, in its group.
-pub fn rights(log_dir: Access, file: Access) -> u32 {
-    0o7 & match () {
-        _ if file.uid == log_dir.uid => file.mode >> 6,
-        _ if file.gid == log_dir.gid => file.mode >> 3,
-        _ => file.mode,
-    }
-}
-
-fn unwritable(scan: &LogDirScan, partitions: &[PartitionFacts]) -> Option<Unwritable> {
-    let own = scan.access.filter(|own| own.uid != 0 && own.mode & 0o200 != 0)?;
-    let rights = |file: &Access| rights(own, *file);
-    let mut owners = Owners::default();
-    partitions.iter().for_each(|partition| owners.absorb(partition.scan.owners.clone()));
-    owners.note(&scan.dir.path.join(LOCK), scan.lock_access);
-    // Checkpoints are replaced by renaming, so reading them is enough.
-    let checkpoints = scan.owners.0.iter().filter(|(access, _)| rights(access) & 0o4 == 0);
-    let denied: Vec<_> = owners.0.iter().filter(|(access, _)| rights(access) & 0o6 != 0o6).chain(checkpoints).collect();
-    let (access, (first, _)) = denied.first()?;
-    Some(Unwritable { first: first.clone(), access: **access, count: denied.iter().map(|(_, (_, count))| count).sum() })
 }

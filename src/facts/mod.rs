@@ -12,9 +12,13 @@ pub mod metadata_at_start;
 pub mod node;
 pub mod options;
 pub mod partition;
+pub mod permissions;
 pub mod quorum;
 pub mod release;
+pub mod removable;
 pub mod segments;
+pub mod settings;
+pub mod space;
 pub mod voters;
 
 pub use fact::{Fact, Unknown};

@@ -1,6 +1,6 @@
 //! Reads one node, and derives what is true of it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,6 +15,8 @@ use super::options::Options;
 use super::partition::PartitionFacts;
 use super::quorum::Quorum;
 use super::release::{Run, Unsupported};
+use super::settings::{self, Conflict, lacks_log_dirs};
+use super::space::{self, Shortage};
 use super::{Fact, Unknown};
 use crate::scan::directory::LogDirScan;
 use crate::scan::discover::LogDir;
@@ -41,6 +43,8 @@ pub struct NodeFacts {
     pub next_start: Run,
     /// With the file that shows it.
     pub unsupported: Option<(PathBuf, Unsupported)>,
+    pub settings_conflicts: Vec<Conflict>,
+    pub shortages: Vec<Shortage>,
     /// The settings name, or the broker registered, a log directory that was not given in full.
     pub lacks_log_dirs: bool,
     /// Some partitions were left out on request.
@@ -155,8 +159,14 @@ impl NodeFacts {
             _ => Vec::new(),
         };
         let (absent, absent_at_start) = (absent(metadata.complete_image()), absent(at_start));
-        let log_dir_facts = |(scan, numbers)| LogDirFacts::of(scan, numbers, &given, &partitions);
-        let log_dirs = log_dirs.into_iter().zip(numbers).map(log_dir_facts).collect();
+        let log_dir_facts = |(scan, numbers)| LogDirFacts::of(store, scan, numbers, &given, &partitions, options);
+        let log_dirs: Vec<_> = log_dirs.into_iter().zip(numbers).map(log_dir_facts).collect();
+        let settings_conflicts =
+            settings::Disks { node: &given, metadata: &metadata, partitions: &partitions, absent: &absent }
+                .conflicts(store);
+        let shortages =
+            space::Disks { log_dirs: &log_dirs, partitions: &partitions, absent: &absent, quorum: quorum.as_ref() }
+                .shortages(store);
         let is_narrowed = !given.partition_dirs().all(|at| options.covers(at));
         let identity = Identity::of(&given, &metadata);
         let unsupported = Unsupported::of(&given, &next_start, metadata.image().known().copied());
@@ -172,26 +182,10 @@ impl NodeFacts {
             metadata_at_start,
             next_start,
             unsupported,
+            settings_conflicts,
+            shortages,
             lacks_log_dirs,
             is_narrowed,
         }
     }
-}
-
-fn lacks_log_dirs(node: &Node, metadata: &Metadata) -> bool {
-    if node.dirs.iter().any(|dir| !dir.is_complete) {
-        return true;
-    }
-    if let Some((_, config)) = &node.config {
-        let named: HashSet<_> = config.log_dirs.iter().chain(&config.metadata_log_dir).map(Path::new).collect();
-        return node.dirs.len() < named.len();
-    }
-    let given: Vec<_> = node.dirs.iter().map(|dir| dir.meta().and_then(|meta| meta.directory_id)).collect();
-    let registered =
-        metadata.image().known().copied().zip(metadata.node_id).and_then(|(image, id)| image.brokers.get(&id));
-    let unmatched =
-        registered.map_or(0, |broker| broker.log_dirs.iter().filter(|id| !given.contains(&Some(**id))).count());
-    // A directory whose id is lost or repeated may be one of them.
-    let nameless = given.iter().enumerate().filter(|(at, id)| id.is_none() || given[..*at].contains(id)).count();
-    unmatched > nameless
 }

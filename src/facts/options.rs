@@ -16,6 +16,7 @@ use crate::scan::partition;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::start::Start;
 use crate::store::Store;
+use crate::sys::user::User;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -29,6 +30,18 @@ pub struct Options {
     pub for_plan: bool,
     /// By partition directory: an offset that a bounded scan must reach back to.
     pub reread: HashMap<PathBuf, Offset>,
+    pub purpose: Purpose,
+    /// `--broker-user`
+    pub broker_user: Option<User>,
+}
+
+/// Why the node is read. It tells whether the files are the broker's own, or may be a copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Report,
+    Gate,
+    Repair,
 }
 
 /// How much of each partition to read.

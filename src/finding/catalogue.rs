@@ -273,6 +273,10 @@ catalogue! {
         "The node's directories, or its settings, disagree on the cluster id, the node id or the place of the metadata log, or share a directory id."
         "It exits."
         "Find out which volume is mounted in the wrong place before editing anything.";
+    SettingsConflict "settings-conflict" Error
+        "The log directories, roles or voters in `--config` are not those that the disks show. It is a warning if the start does no harm."
+        "It exits or never serves, or it starts without a directory's partitions and creates them again, empty."
+        "Change the setting back.";
     QuorumStateMalformed "quorum-state-malformed" Error
         "The broker cannot parse `quorum-state`."
         "It exits."
@@ -298,9 +302,13 @@ catalogue! {
         "If it cannot read them either, it takes the log directory offline."
         "Run as the directory's owner. For a failing disk, copy it first with `ddrescue`. Repair never removes what it could not read.";
     FileNotWritable "file-not-writable" Error
-        "The owner of the log directory cannot write some files in it. Often the broker was once run as root."
+        "The broker's user cannot use some of its files. Often the broker was once run as root, or now runs as another user. A `check` without `--gate`, `--config` or `--broker-user` may be reading a copy, and makes this a note."
         "It takes the log directory offline when it opens one of them."
-        "`repair`, run as root, gives the files back to the directory's owner.";
+        "`repair`, run as root, gives the files to that user.";
+    DiskFull "disk-full" Error
+        "A file system has fewer free bytes or inodes than the start writes."
+        "It exits, or takes the log directory offline. A write that fails can leave a partial batch."
+        "Enlarge the volume, or remove what the finding lists. Do not delete segments.";
     LimitExceeded "limit-exceeded" Error
         "A file or a batch is beyond what kafsck or Kafka can read, so part of it was not checked."
         "It cannot open a segment of 2 GiB or more. The other limits are far above what a broker writes."

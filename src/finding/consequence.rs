@@ -104,6 +104,14 @@ pub enum Consequence {
         stored: i32,
     },
     OfflineIfRunAsOwner,
+    MayRunOutOfSpace,
+    /// The node has lost the broker role, and has the last replica of some partition.
+    BrokerNotStarted,
+    /// The partitions of a log directory that the settings have dropped.
+    CreatedAgainEmpty {
+        last_replicas: usize,
+    },
+    OtherVotersAsked,
     /// Some of the node's log directories were not given.
     LogDirsNotGiven,
 }
@@ -142,6 +150,7 @@ impl Consequence {
             | Self::DependsOnVoters
             | Self::DependsOnNodeId { .. }
             | Self::OfflineIfRunAsOwner
+            | Self::MayRunOutOfSpace
             | Self::LogDirsNotGiven => Some(Effect::Unknown),
             _ => None,
         }

@@ -11,6 +11,7 @@ pub enum Harm {
     DeletesRemoteSegments,
     RevivesOrDeletesRemoteRecords,
     HidesRecords,
+    EmptiesPartitions,
     ReissuesOffsets,
     SkipsOffsets,
     TruncatesPeers,
@@ -37,7 +38,8 @@ impl Harm {
             DeletedRecordsReturn(offsets) => offsets.as_ref().map(|_| Self::ServesDeletedRecords),
             RemoteSegmentsDeleted => Some(Self::DeletesRemoteSegments),
             RemoteRecordsReturnOrAreDeleted(_) => Some(Self::RevivesOrDeletesRemoteRecords),
-            NotServed => Some(Self::HidesRecords),
+            NotServed | BrokerNotStarted => Some(Self::HidesRecords),
+            CreatedAgainEmpty { last_replicas } => (*last_replicas > 0).then_some(Self::EmptiesPartitions),
             LogEndJumps(_) => Some(Self::SkipsOffsets),
             TransactionForgotten | ProducerSnapshotTrusted => Some(Self::ChangesTransactions),
             CoordinatorLosesState => Some(Self::LosesCoordinatorState),
@@ -55,9 +57,12 @@ impl Harm {
             | DeletedAfterTruncation
             | ElectedWithoutRecords => None,
             // These leave the start unknown.
-            DependsOnVoters | DependsOnNodeId { .. } | OnlyControllersRead | OfflineIfRunAsOwner | LogDirsNotGiven => {
-                None
-            }
+            DependsOnVoters
+            | DependsOnNodeId { .. }
+            | OnlyControllersRead
+            | OfflineIfRunAsOwner
+            | MayRunOutOfSpace
+            | LogDirsNotGiven => None,
             Refetched { .. }
             | MetadataFetchedAgain
             | MetadataGapSkipped
@@ -77,6 +82,7 @@ impl Harm {
             | TopicIdWritten
             | DirectoryDeleted
             | DirectoryUnused
+            | OtherVotersAsked
             | VoteForgotten
             | SnapshotNotLoaded => None,
         }
@@ -103,6 +109,7 @@ impl fmt::Display for Harm {
             Self::DeletesRemoteSegments => "delete remote segments",
             Self::RevivesOrDeletesRemoteRecords => "revive or delete a tiered partition's remote records",
             Self::HidesRecords => "hide intact records from consumers",
+            Self::EmptiesPartitions => "start partitions empty that no other broker has in full",
             Self::ReissuesOffsets => "issue lost offsets again",
             Self::SkipsOffsets => "append at a wrong offset",
             Self::TruncatesPeers => "make other replicas truncate records that only they have",

@@ -101,9 +101,9 @@ const BAD_PAYLOAD: &[Code] = &[BatchPayloadInvalid, BatchUnreadable];
 #[rustfmt::skip]
 pub const KNOWN_ERRORS: &[KnownError] = &[
     // The operating system and the JVM.
-    usually("No space left on device", FULL_DISK, &[]),
+    usually("No space left on device", FULL_DISK, &[DiskFull]),
     usually("Disk quota exceeded", FULL_DISK, &[]),
-    usually("There is not enough space on the disk", FULL_DISK, &[]),
+    usually("There is not enough space on the disk", FULL_DISK, &[DiskFull]),
     usually("because it is being used by another process", WINDOWS, &[SwapPending, SwapTorn]),
     usually("a file with a user-mapped section open", WINDOWS, &[IndexRebuildable]),
     usually("Device or resource busy", NFS_OPEN_FILE, &[Leftover]),
@@ -211,7 +211,11 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("Failed to acquire lock on file .lock", &[BrokerRunning]),
     known("Disk error while locking directory", &[FileNotWritable, BrokerRunning]),
     // KRaft.
-    usually("Configured voter set: ", VOTERS, &[]),
+    usually("Configured voter set: ", VOTERS, &[SettingsConflict]),
+    known("must be included in the set of voters", &[SettingsConflict]),
+    known("must not be included in the set of voters", &[SettingsConflict]),
+    known("`node.id` and `broker.id` must be set to the same value", &[SettingsConflict]),
+    known("ZK-based brokers that are not migrating only support version 0", &[SettingsConflict]),
     known("Error while reading the Quorum status", &[QuorumStateMalformed]),
     known("File ended prematurely", &[QuorumStateMalformed]),
     known("which is smaller than last written epoch", &[QuorumStateBehind]),

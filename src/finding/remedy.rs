@@ -45,6 +45,23 @@ pub enum Remedy {
     /// To this path.
     RenameBack(PathBuf),
     SetMetadataLogDir,
+    /// Back to what the disks show.
+    ChangeSetting {
+        key: &'static str,
+        value: String,
+    },
+    /// In the settings, back to this id.
+    ChangeNodeId(i32),
+    /// In `meta.properties`.
+    RestoreNodeId(i32),
+    ListLogDir,
+    SaveAsAscii,
+    GiveBrokerUser,
+    FreeSpace {
+        removable: Vec<PathBuf>,
+        /// Log directories with indexes whose padding is not sparse.
+        padded: Vec<PathBuf>,
+    },
     /// With the journal.
     FinishOrUndo(PathBuf),
     /// With where the journal was, if that is known.
@@ -53,6 +70,7 @@ pub enum Remedy {
     ChangeOwner {
         log_dir: PathBuf,
         uid: u32,
-        gid: u32,
+        /// `repair` would assume another user, unless it is told this one.
+        is_named: bool,
     },
 }

@@ -177,9 +177,6 @@ impl Failures<'_> {
                 }
             }
         }
-        if let Some(unwritable) = &log_dir.unwritable {
-            self.add(Effect::Unknown, &unwritable.first);
-        }
     }
 
     fn quorum(&mut self, log: &PartitionFacts, quorum: &Quorum, is_sole_voter: bool) {

@@ -4,6 +4,7 @@
 pub mod directory;
 pub mod election;
 mod failures;
+pub mod host;
 pub mod load;
 mod model;
 pub mod partition;

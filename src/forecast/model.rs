@@ -7,11 +7,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::directory::{self, Promotion};
-use super::failures;
 use super::load::{Failure, Load};
 use super::partition::PartitionForecast;
 use super::profile::Profile;
 use super::replica;
+use super::{failures, host};
 use crate::facts::epochs::Entry;
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
@@ -79,6 +79,7 @@ impl Forecast {
         let repeated = directory::repeated(node, &profile);
         let mut failures: Vec<_> =
             failures.into_iter().flatten().chain(failures::of_node(node, &repeated, &profile)).collect();
+        failures.extend(host::failures(node, &profile));
         let offline = take_offline(node, &profile, &mut failures);
         let (outcome, reason) = outcome(node, &failures);
 

@@ -24,6 +24,8 @@ pub struct Profile {
     pub loads_metadata_log: bool,
     /// A metadata log that starts above offset 0 is refused without a snapshot that reaches it.
     pub needs_metadata_snapshot: bool,
+    /// The voters in `quorum-state` must be those of the settings.
+    pub refuses_other_voters: bool,
     /// The node stops when the log directory of its metadata log goes offline.
     pub needs_metadata_dir: bool,
     /// What becomes of a directory whose topic id the metadata does not assign to this broker.
@@ -66,6 +68,7 @@ impl Profile {
             needs_meta_properties: is_kraft,
             loads_metadata_log: is_kraft || (mode == Mode::Migrating && !from(3, 7, 1)),
             needs_metadata_snapshot: may_be_from(3, 3, 0),
+            refuses_other_voters: !from(3, 8, 0),
             needs_metadata_dir: is_kraft && may_be_from(3, 7, 0),
             stray: match mode {
                 Mode::Kraft if from(3, 7, 0) => StrayRule::Renamed,

@@ -25,6 +25,8 @@ pub struct ServerConfig {
     pub roles: Option<Roles>,
     /// The ids in `controller.quorum.voters`, sorted. A dynamic quorum needs none.
     pub voters: Option<Vec<i32>>,
+    /// `controller.quorum.bootstrap.servers`
+    pub has_bootstrap_servers: bool,
     pub has_zookeeper_connect: bool,
     /// `zookeeper.metadata.migration.enable`
     pub is_migration_enabled: bool,
@@ -45,12 +47,7 @@ pub enum Roles {
     Combined,
 }
 
-#[allow(dead_code)]
 impl Roles {
-    pub fn has_broker(self) -> bool {
-        self != Self::Controller
-    }
-
     pub fn has_controller(self) -> bool {
         self != Self::Broker
     }
@@ -110,7 +107,8 @@ impl ServerConfig {
             metadata_log_dir: file.read(&["metadata.log.dir"], "a directory", text)?,
             roles: file.read(&["process.roles"], "broker, controller or both", roles)?.flatten(),
             voters: file.voters()?,
-            has_zookeeper_connect: file.properties.get("zookeeper.connect").is_some_and(|it| !it.value.is_empty()),
+            has_bootstrap_servers: file.has("controller.quorum.bootstrap.servers"),
+            has_zookeeper_connect: file.has("zookeeper.connect"),
             is_migration_enabled: file.read(&["zookeeper.metadata.migration.enable"], "true or false", boolean)?
                 == Some(true),
             cleanup_policy: file.read(&["log.cleanup.policy"], "a policy", text)?,
@@ -131,6 +129,10 @@ struct Reader {
 }
 
 impl Reader {
+    fn has(&self, key: &str) -> bool {
+        self.properties.get(key).is_some_and(|property| !property.value.is_empty())
+    }
+
     /// The value of the first of `keys` that is set.
     fn read<T>(
         &mut self,

@@ -143,8 +143,7 @@ impl Planner<'_> {
             outside_partitions.entry(owner.parent().unwrap_or(owner)).or_default().push(owner);
         }
         let stoppers = self.before.forecast.effects().filter(|(_, effect)| *effect != Effect::Unknown);
-        let unwritable =
-            self.before.facts.log_dirs.iter().filter_map(|log_dir| Some(&*log_dir.unwritable.as_ref()?.first));
+        let unwritable = self.before.facts.log_dirs.iter().filter_map(|log_dir| log_dir.unwritable());
         let unblocking: Vec<_> = stoppers
             .flat_map(|(path, _)| path.ancestors().take(2))
             .chain(unwritable)

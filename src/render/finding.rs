@@ -101,8 +101,15 @@ DependsOnVoters => "it depends on the other voters. If a majority has what this 
         DependsOnNodeId { registered, stored } => format!(
             "as node {registered}, the broker exits. As node {stored}, it renames every partition that is not assigned to that id to -stray."
         ),
+        MayRunOutOfSpace => "it may run out of space, and then exits or takes the log directory offline.".into(),
+        BrokerNotStarted => "no broker runs on this node, so its partitions are not served.".into(),
+        CreatedAgainEmpty { last_replicas: 0 } => "the broker creates them again, and fetches their records.".into(),
+        CreatedAgainEmpty { .. } => {
+            "the broker creates them again, empty. A sole replica then issues offsets from 0.".into()
+        }
+        OtherVotersAsked => "the broker fetches the metadata from the voters in the settings.".into(),
         OfflineIfRunAsOwner => {
-            "if the broker runs as that owner, the log directory goes offline once it opens such a file.".into()
+            "if the broker runs as that user, the log directory goes offline once it opens such a file.".into()
         }
     }
 }
@@ -222,6 +229,20 @@ RenameBack(path) => format!("Before the start: `mv -T {} {}`", shell_path(&findi
 SetMetadataLogDir => {
             "Set metadata.log.dir to the directory that holds it. Without that, the first of log.dirs counts".into()
         }
+        ChangeSetting { key, value } => format!("Set {key} back to {value}"),
+        ChangeNodeId(id) => format!(
+            "Set node.id back to {id}, or broker.id under ZooKeeper. If the setting is right, these are another node's \
+             volumes. Do not edit meta.properties"
+        ),
+        RestoreNodeId(id) => format!("Put node.id={id} back in each meta.properties"),
+        ListLogDir => {
+            "Put the directory back in log.dirs, and mount its volume. To retire one, first move its partitions with \
+             kafka-reassign-partitions. If it is lost, make sure that other brokers lead them"
+                .into()
+        }
+        SaveAsAscii => "Remove the invisible character, and save the file without a byte order mark".into(),
+        GiveBrokerUser => "Name the broker's user and all of its groups: --broker-user UID:GID,GID".into(),
+        FreeSpace { removable, padded } => free_space(removable, padded),
         FinishOrUndo(journal) => format!(
             "`kafsck repair --apply {dirs}` finishes it, or abandons it if the broker has run since. To take it back \
              instead: `kafsck undo {} {dirs}`",
@@ -233,14 +254,36 @@ SetMetadataLogDir => {
             journal.as_ref().map_or("is not named".to_owned(), |path| format!("is no longer at {}", path.display()))
         ),
         ConfirmBrokerStopped => "Make sure that no broker is running on it".into(),
-        ChangeOwner { log_dir, uid, gid } => {
-            let dir = shell_path(log_dir);
+        ChangeOwner { log_dir, uid, is_named } => {
+            let user = if *is_named { format!("--broker-user {uid} ") } else { String::new() };
+            let repair = finding.fix.as_ref().map(|_| format!("`kafsck repair {user}{dirs}`. Or by hand: "));
+            let dir = shell_path(or_here(log_dir));
             format!(
-                "As root, `kafsck repair {dirs}`. Or by hand: `chown -R {uid}:{gid} {dir}`, then \
-                 `find {dir} ! -name '*.checkpoint' -exec chmod u+rw {{}} +`"
+                "As root, {}`chown -R {uid} {dir}/`, then `find {dir}/ ! -name '*.checkpoint' ! -type l -exec chmod u+rw {{}} +`. \
+                 If the broker runs as another user, name it with --broker-user",
+                repair.unwrap_or_default()
             )
         }
     }
+}
+
+fn free_space(removable: &[std::path::PathBuf], padded: &[std::path::PathBuf]) -> String {
+    const MOST_PATHS: usize = 20;
+    let listed = |paths: &[std::path::PathBuf]| {
+        paths.iter().take(MOST_PATHS).map(|path| shell_path(or_here(path))).collect::<Vec<_>>().join(" ")
+    };
+    let mut text = "Enlarge the volume, or move other files off it. Do not delete segments".to_owned();
+    if !removable.is_empty() {
+        text += &format!(". With the broker stopped, `rm -rf {}` frees space", listed(removable));
+    }
+    if removable.len() > MOST_PATHS {
+        text += ", and --format json lists the rest under related";
+    }
+    if !padded.is_empty() {
+        let find = format!("find {} -name '*index' -exec fallocate --dig-holes {{}} ';'", listed(padded));
+        text += &format!(". With the broker stopped, `{find}` makes the padding sparse");
+    }
+    text
 }
 
 /// Into a new directory, where it cannot replace a file of the same name.

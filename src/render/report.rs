@@ -10,13 +10,14 @@ use serde::Serialize;
 
 use super::text::inert;
 use super::{SCHEMA_VERSION, finding as wording, verdict as verdicts};
-use crate::check::report::{Report, Row};
+use crate::check::report::{LogDirIds, Report, Row};
 use crate::facts::release::{Run, Source};
 use crate::finding::Finding;
 use crate::finding::Severity;
 use crate::forecast::partition::PartitionForecast;
 use crate::forecast::{Forecast, Outcome};
 use crate::format::release::Mode;
+use crate::store::or_here;
 use crate::words::{self, counted};
 
 /// Of one code, in the text report.
@@ -37,6 +38,7 @@ pub struct Json<'a> {
     findings: &'a [Finding],
     forecast: Option<JsonForecast<'a>>,
     nodes: Vec<JsonNode<'a>>,
+    log_dirs: &'a [LogDirIds],
 }
 
 #[derive(Serialize)]
@@ -114,6 +116,7 @@ impl<'a> Json<'a> {
             findings: report.findings(),
             forecast: report.forecast().map(JsonForecast::of),
             nodes,
+            log_dirs: &report.log_dirs,
         }
     }
 }
@@ -136,12 +139,25 @@ pub fn text(out: &mut dyn Write, report: &Report, deep: bool, look: Look) -> io:
     let (batches, records) = (counted(sum(|row| row.batches), "batch"), counted(sum(|row| row.records), "record"));
     let depth = if deep { "Their records were parsed." } else { "--deep also parses the records." };
     writeln!(out)?;
-    verdicts::releases(report).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
+    ids(&report.log_dirs).chain(verdicts::releases(report)).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
     writeln!(
         out,
         "Verified the CRCs of {batches} ({records}, {}). {depth}",
         words::size(sum(|row| Some(row.size_bytes)))
     )
+}
+
+/// A line for each run of log directories with the same ids.
+fn ids(log_dirs: &[LogDirIds]) -> impl Iterator<Item = String> {
+    log_dirs.chunk_by(|a, b| (&a.cluster_id, a.node_id) == (&b.cluster_id, b.node_id)).map(|dirs| {
+        let paths = dirs.iter().map(|dir| or_here(&dir.path).to_string_lossy()).collect::<Vec<_>>().join(", ");
+        match (dirs[0].node_id, &dirs[0].cluster_id) {
+            (Some(node), Some(cluster)) => format!("Node {node} of cluster {cluster}: {paths}"),
+            (Some(node), None) => format!("Node {node}, with no cluster id: {paths}"),
+            (None, Some(cluster)) => format!("Cluster {cluster}, with no node id: {paths}"),
+            (None, None) => format!("No valid meta.properties: {paths}"),
+        }
+    })
 }
 
 pub fn verdict(out: &mut dyn Write, verdict: &str, look: Look) -> io::Result<()> {

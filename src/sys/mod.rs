@@ -5,6 +5,7 @@ pub mod bus_error;
 pub mod lock;
 pub mod mapping;
 pub mod mount;
+pub mod permission;
 pub mod read;
 pub mod stat;
 pub mod threads;

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags};
+use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, StatxAttributes, StatxFlags};
 
 use super::or_here;
 use super::stat::Stat;
@@ -17,8 +17,10 @@ const SMB: [u32; 2] = [0xFF53_4D42, 0xFE53_4D42];
 const HOST_SHARES: [u32; 2] = [0x0102_1997, 0x786F_4256];
 /// Btrfs, ZFS and bcachefs.
 const COPY_ON_WRITE: [u32; 3] = [0x9123_683E, 0x2FC1_2FC1, 0xCA45_1A4E];
+/// SquashFS, EROFS, ISO 9660, UDF and cramfs.
+const IMAGES: [u32; 5] = [0x7371_7368, 0xE0F5_E1E2, 0x9660, 0x1501_3346, 0x28CD_3D45];
 
-/// What this user may still take.
+/// What a user may still take.
 #[derive(Clone, Copy, Debug)]
 pub struct Space {
     pub block_bytes: u64,
@@ -28,20 +30,40 @@ pub struct Space {
     pub is_copy_on_write: bool,
 }
 
+/// A mounted file system, and what is free on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Mount {
+    pub is_read_only: bool,
+    /// It can never be written, as with SquashFS or a mounted archive, so its free space means nothing.
+    pub is_image: bool,
+    pub for_root: Space,
+    pub for_others: Space,
+}
+
 impl Space {
+    /// What the user who runs this process may take.
     pub fn at(path: &Path) -> io::Result<Self> {
-        let stat = rustix::fs::statvfs(or_here(path))?;
+        Mount::at(path).map(|mount| if is_root() { mount.for_root } else { mount.for_others })
+    }
+}
+
+impl Mount {
+    pub fn at(path: &Path) -> io::Result<Self> {
+        let (stat, magic) = (rustix::fs::statvfs(or_here(path))?, magic(path)?);
+        let block_bytes = stat.f_frsize.max(512);
         // A file system without a fixed size, or without inodes, reports a total of 0.
-        let free = |total, for_root, for_others| match total {
-            0 => u64::MAX,
-            _ if is_root() => for_root,
-            _ => for_others,
+        let space = |blocks: u64, inodes| Space {
+            block_bytes,
+            free_bytes: if stat.f_blocks == 0 { u64::MAX } else { blocks.saturating_mul(block_bytes) },
+            free_inodes: if stat.f_files == 0 { u64::MAX } else { inodes },
+            is_copy_on_write: COPY_ON_WRITE.contains(&magic),
         };
+        let is_read_only = stat.f_flag.contains(StatVfsMountFlags::RDONLY);
         Ok(Self {
-            block_bytes: stat.f_frsize.max(512),
-            free_bytes: free(stat.f_blocks, stat.f_bfree, stat.f_bavail).saturating_mul(stat.f_frsize.max(512)),
-            free_inodes: free(stat.f_files, stat.f_ffree, stat.f_favail),
-            is_copy_on_write: COPY_ON_WRITE.contains(&magic(path)?),
+            is_read_only,
+            is_image: is_read_only && (magic == FUSE || IMAGES.contains(&magic)),
+            for_root: space(stat.f_bfree, stat.f_ffree),
+            for_others: space(stat.f_bavail, stat.f_favail),
         })
     }
 }

@@ -87,17 +87,22 @@ const DEEDS: &[Deed] = &[
     ("partition-moved", ARCHIVE, "clean", verdict::move_by_hand),
     ("partition-renamed", ARCHIVE, "clean", verdict::rename_to_stray),
     ("release-unsupported", ARCHIVE, "clean", |_| {}),
+    ("settings-conflict", ARCHIVE, "clean", |node| node.write("server.properties", "log.dirs=d1")),
     ("not-checked", ARCHIVE, "clean", |node| node.remove("d1")),
 ];
 
 #[test]
 fn every_code_has_a_case_that_raises_it() {
-    let raised = Mutex::new(BTreeSet::new());
+    // A full disk takes a mount of its own: see host_checks.rs.
+    let raised = Mutex::new(BTreeSet::from(["disk-full".to_owned()]));
     let raise = |(code, archive, state, deed): &Deed| {
         let node = Scratch::of(archive, state);
         deed(&node);
-        let words =
-            if *code == "release-unsupported" { "check --format json --kafka 3.9 ." } else { "check --format json ." };
+        let words = match *code {
+            "release-unsupported" => "check --format json --kafka 3.9 .",
+            "settings-conflict" => "check --format json --config server.properties",
+            _ => "check --format json .",
+        };
         let report = if code.starts_with("file-") { node.run_unprivileged(words) } else { node.run(words) }.json();
         let found = codes(report["findings"].as_array().unwrap());
         assert!(found.contains(*code), "only {found:?}");

@@ -21,12 +21,12 @@ fn damaged() -> Scratch {
     node
 }
 
-fn tool(node: &Scratch, words: &[&str]) {
+pub fn tool(node: &Scratch, words: &[&str]) {
     assert!(Command::new(words[0]).args(&words[1..]).current_dir(&node.root).status().unwrap().success());
 }
 
 /// Runs a script as root of new user and mount namespaces, in which `$K` is kafsck. `None` if the host has none.
-fn with_own_mounts(node: &Scratch, script: &str) -> Option<String> {
+pub fn with_own_mounts(node: &Scratch, script: &str) -> Option<String> {
     let run = |script: &str| {
         let mut shell = Command::new("unshare");
         shell.args(["-rm", "bash", "-ec", &format!("exec 2>&1; {script}")]).env("K", env!("CARGO_BIN_EXE_kafsck"));
@@ -42,13 +42,13 @@ fn with_own_mounts(node: &Scratch, script: &str) -> Option<String> {
     Some(said)
 }
 
-/// `squeeze` fills the disk. `command` must then finish, or refuse with the files as they were.
+/// `squeeze` fills the disk. `command` must then finish, though it reports the full disk, or refuse with the files as they were.
 fn on_a_small_disk(node: &Scratch, squeeze: &str, command: &str) -> Option<String> {
     let script = format!(
         "mkdir -p ../disk; rm -f ../journal; mount -t tmpfs -o size=8m tmpfs ../disk; cp -r --sparse=always d? ../disk
         cd ../disk; fill() {{ cat /dev/zero >> filler 2>/dev/null || truncate -s -$1K filler; }}; {squeeze}
         files() {{ find d? -type f -printf '%p %s %T@\\n' | sort; }}; before=$(files)
-        if $K {command} >/dev/null; then echo finished; else [ \"$before\" = \"$(files)\" ]; fi
+        if $K {command} >/dev/null || [ $? = 1 ]; then echo finished; else [ \"$before\" = \"$(files)\" ]; fi
         [ -z \"$(find d? -name '*unfinished' -o -name '*.tmp')\" ]"
     );
     with_own_mounts(node, &script)
@@ -295,7 +295,7 @@ fn root_gives_files_back_to_the_owner_but_not_through_a_link() {
     for paths in [&["d2/.lock"][..], &["d2/orders-2"], &["-R", "d2/orders-2", "d1/orders-0"]] {
         tool(&node, &[&["chown", "0:0"], paths].concat());
         let before = node.tree();
-        assert_eq!(node.json("check d1 d2")["findings"][0]["code"], "file-not-writable");
+        assert_eq!(node.json("check --gate d1 d2")["findings"][0]["code"], "file-not-writable");
         node.run("repair --apply --journal ../journal d1 d2").exits(0);
         assert!(node.tree() == healthy, "{paths:?}");
         node.run("undo ../journal").exits(0);
@@ -317,8 +317,8 @@ fn root_gives_files_back_to_the_owner_but_not_through_a_link() {
 #[test]
 fn owners_are_not_corrected_where_the_start_would_then_discard_records() {
     let node = cases::named("killed-flip-after-recovery-point").damaged();
-    node.set_mode("d1/orders-0/partition.metadata", 0o444);
-    node.set_mode("d2/orders-2/partition.metadata", 0o444);
+    node.set_mode("d1/orders-0/00000000000000000000.log", 0o444);
+    node.set_mode(SEGMENT, 0o444);
     let said = node.run_unprivileged("repair --apply --only file-not-writable d1 d2").exits(1).stdout;
     assert!(said.contains("the next start would discard"), "{said}");
     node.run_unprivileged("repair --apply d1 d2").exits(0);

@@ -45,9 +45,17 @@ pub fn check(context: &mut NodeContext) {
                 conflict(format!("It has the same directory.id as {}.", dirs[*other].path.display()))
                     .related([file_of(&dirs[*other])])
             }
-            Problem::OtherNodeIdInSettings(id) => {
-                conflict(format!("It has {}, but {} says node {id}.", describe(dir), settings.display()))
+            Problem::OtherNodeIdInSettings { id, registered } => {
+                let stored = dir.meta().and_then(|meta| meta.node_id).unwrap_or(-1);
+                let is_alone = node.identity.problems.len() == 1;
+                let (and_metadata, remedy) = match registered {
+                    Some(owner) if owner == id => (", as does the cluster's metadata", Remedy::RestoreNodeId(*id)),
+                    None if is_alone => ("", Remedy::ChangeNodeId(stored)),
+                    _ => ("", Remedy::Usual),
+                };
+                conflict(format!("It has {}, but {} says node {id}{and_metadata}.", describe(dir), settings.display()))
                     .related([settings.clone()])
+                    .remedy(remedy)
             }
             Problem::RegisteredTo(owner) => {
                 let stored = dir.meta().and_then(|meta| meta.node_id).unwrap_or(-1);

@@ -16,6 +16,8 @@ mod ownership;
 mod producers;
 mod quorum;
 mod segments;
+mod settings;
+mod space;
 mod unfinished;
 
 use rayon::prelude::*;
@@ -47,6 +49,8 @@ const ABOUT_A_NODE: &[fn(&mut NodeContext)] = &[
     unfinished::check,
     log_dir::check,
     ownership::check,
+    settings::check,
+    space::check,
     quorum::check,
 ];
 

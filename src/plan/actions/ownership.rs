@@ -1,29 +1,38 @@
-//! Gives the files that the broker could not use back to the log directory's owner.
+//! Gives the files that the broker could not use to its user.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Context;
-use crate::facts::log_dir::rights;
-use crate::format::names::{self, CheckpointKind, FileName};
+use crate::facts::permissions::{Need, UserSource, needs_at_top, needs_in_partition, permission};
+use crate::format::names;
 use crate::plan::action::{Action, Reason, Step, cannot_read};
-use crate::scan::discover::LogDir;
 use crate::store::edit::{Edit, Stage};
 use crate::store::source::Access;
-use crate::store::{Kind, Store};
+use crate::sys::permission::{Permission, READ, READ_WRITE};
 use crate::sys::user;
 use crate::words::counted;
 
-const READ: u32 = 0o4;
-const READ_WRITE: u32 = 0o6;
-const READ_WRITE_ENTER: u32 = 0o7;
-
 pub fn correct(context: &Context, log_dir: &Path) -> Result<Action, Reason> {
     let (store, facts) = (context.store, context.node.log_dirs.iter().find(|facts| facts.path() == log_dir));
-    let (dir, owner) =
-        facts.and_then(|facts| Some((&facts.scan.dir, facts.scan.access?))).ok_or("Give its log directory.")?;
+    let (dir, permissions) = facts
+        .and_then(|facts| Some((&facts.scan.dir, facts.permissions.as_ref()?)))
+        .ok_or("Give its log directory.")?;
+    let broker = &permissions.user;
+    let mut needs = needs_at_top(log_dir);
+    needs.push(Need { path: log_dir.join(names::BOOTSTRAP), rights: READ, is_at_start: false });
+    // The files that the broker only reads go with the rest. Metadata snapshots are read-only by design.
+    let widened = |need: Need| match need.path.extension().is_some_and(|extension| extension == "checkpoint") {
+        true => need,
+        false => Need { rights: need.rights | READ_WRITE, ..need },
+    };
+    for path in dir.partition_dirs.iter().map(|at| &at.path) {
+        let in_partition = needs_in_partition(store, path).map_err(|cause| cannot_read(path, &cause))?;
+        needs.extend(in_partition.into_iter().map(widened));
+    }
     let mut action = Action::default();
-    for (path, needed) in needed_rights(store, dir)? {
-        let Some(now) = store.access(&path).filter(|now| rights(owner, *now) & needed != needed) else { continue };
+    for Need { path, rights, .. } in needs {
+        let is_denied = permission(store, broker, &path, rights) == Some(Permission::Denied);
+        let Some(now) = store.access(&path).filter(|_| is_denied) else { continue };
         // Whoever can make a link in the log directory must not be given the file that it leads to.
         if let Some(link) = path.ancestors().take_while(|path| *path != log_dir).find(|path| store.is_link(path)) {
             return Err(format!(
@@ -31,40 +40,18 @@ pub fn correct(context: &Context, log_dir: &Path) -> Result<Action, Reason> {
                 link.display()
             ));
         }
-        if !user::is_root() && [now.uid, owner.uid] != [user::id(); 2] {
+        if !user::is_root() && [now.uid, broker.uid] != [user::id(); 2] {
             return Err("Only root can change owners. Run as root.".to_owned());
         }
-        let gid = if now.uid == owner.uid { now.gid } else { owner.gid };
-        let access = Access { uid: owner.uid, gid, mode: now.mode & 0o3777 | needed << 6 };
+        let gid = broker.groups.first().copied().filter(|_| now.uid != broker.uid).unwrap_or(now.gid);
+        let access = Access { uid: broker.uid, gid, mode: now.mode & 0o3777 | rights << 6 };
         action.add(Stage::Prepare, Edit::SetAccess { path, access });
     }
     let count = counted(action.edits.len(), "file");
+    let who = if permissions.source == UserSource::Owner { "the log directory's owner" } else { "the broker's user" };
     action.say(Step::safe(
         log_dir,
-        format!("Give {count} to the log directory's owner, {}, with the rights that the broker needs.", owner.uid),
+        format!("Give {count} to {who}, {}, with the rights that the broker needs.", broker.uid),
     ));
     Ok(action)
-}
-
-/// Kafka's files and directories, with what the broker does to each.
-fn needed_rights(store: &Store, dir: &LogDir) -> Result<Vec<(PathBuf, u32)>, Reason> {
-    // These are replaced by renaming, or never.
-    let read = CheckpointKind::ALL
-        .map(CheckpointKind::file_name)
-        .into_iter()
-        .chain([names::META_PROPERTIES, names::BOOTSTRAP]);
-    let top = read.map(|name| (name, READ)).chain([(names::LOCK, READ_WRITE)]);
-    let mut all: Vec<_> = top.map(|(name, needed)| (dir.path.join(name), needed)).collect();
-    for partition_dir in dir.partition_dirs.iter().map(|at| &at.path) {
-        all.push((partition_dir.clone(), READ_WRITE_ENTER));
-        let entries = store.list(partition_dir).map_err(|cause| cannot_read(partition_dir, &cause))?;
-        for entry in entries.iter().filter(|entry| entry.kind == Kind::File) {
-            match FileName::parse(&entry.name.to_string_lossy()) {
-                FileName::Foreign => {}
-                FileName::MetadataSnapshot(_) => all.push((partition_dir.join(&entry.name), READ)),
-                _ => all.push((partition_dir.join(&entry.name), READ_WRITE)),
-            }
-        }
-    }
-    Ok(all)
 }

@@ -120,7 +120,12 @@ pub(super) fn in_partitions(
 /// A plan that lets a failing node start affects all of its partitions, and one that lets a log directory come
 /// online all of that directory's.
 pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)> {
-    let fails = |node: &Assessment| node.forecast.effects().any(|(_, effect)| effect.is_fatal());
+    // A full disk does not count. Whoever enlarges it will start the broker on what this plan leaves.
+    let fails = |node: &Assessment| {
+        let short = || node.facts.shortages.iter().flat_map(|shortage| &shortage.log_dirs);
+        let is_full = |path: &Path| short().any(|number| node.facts.log_dirs[*number].path() == path);
+        node.forecast.effects().any(|(path, effect)| effect.is_fatal() && !is_full(path))
+    };
     if fails(after) {
         return Vec::new();
     }
@@ -128,7 +133,7 @@ pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(Pa
     let is_unblocked = |log_dir: &Path| {
         let is_offline = |node: &Assessment| {
             node.forecast.offline_dirs.iter().any(|offline| offline == log_dir)
-                || node.facts.log_dirs.iter().any(|facts| facts.path() == log_dir && facts.unwritable.is_some())
+                || node.facts.log_dirs.iter().any(|facts| facts.path() == log_dir && facts.unwritable().is_some())
         };
         (lets_node_start || is_offline(before)) && !is_offline(after)
     };
