@@ -1,12 +1,14 @@
 //! Each `meta.properties` compared with the node's others, its settings and its metadata.
 
-use std::path::{Path, PathBuf};
+use std::path::{PathBuf, absolute};
 
 use super::metadata::Metadata;
 use crate::format::identity::MetaProperties;
 use crate::format::java::Rejection;
 use crate::format::names::META_PROPERTIES;
+use crate::scan::discover::LogDir;
 use crate::scan::given::Node;
+use crate::store::or_here;
 
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
@@ -91,9 +93,11 @@ fn other_owner(metadata: &Metadata, meta: &MetaProperties) -> Option<i32> {
     owners.first().filter(|_| !owners.contains(&node_id)).copied()
 }
 
-/// Only settings whose directories are the ones being read can tell.
+/// Only settings whose directories are the ones being read can tell. The broker finds the misplaced log only in one of them.
 fn expected_metadata_dir(node: &Node) -> Option<PathBuf> {
-    let (_, config) = node.config.as_ref().filter(|_| node.metadata_log().is_some())?;
-    let wanted = Path::new(*config.directories()?.first()?);
-    node.dirs.iter().find(|dir| dir.path == wanted && dir.metadata_log().is_none()).map(|dir| dir.path.clone())
+    let named = node.config.as_ref()?.1.directories()?;
+    let is_same = |dir: &LogDir, named: &str| absolute(or_here(&dir.path)).ok() == absolute(named).ok();
+    let actual = node.dirs.iter().find(|dir| dir.metadata_log().is_some())?;
+    let wanted = node.dirs.iter().find(|dir| is_same(dir, named[0]) && dir.metadata_log().is_none())?;
+    named.iter().any(|named| is_same(actual, named)).then(|| wanted.path.clone())
 }

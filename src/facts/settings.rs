@@ -1,7 +1,7 @@
 //! `server.properties` compared with the disks: the directories, the roles and the voters.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Fact;
 use super::assignment::Absent;
@@ -35,6 +35,8 @@ pub enum Conflict {
     },
     /// The log directory of this number was given, and is not among `log.dirs`.
     DirectoryNotListed(usize, LeftOut),
+    /// The log directory of this number has the metadata log, and the settings name it nowhere.
+    MetadataDirNotListed(usize),
     /// So many more directories with partitions were given than `log.dirs` has. Their names do not tell which.
     TooFewDirectories(usize),
     /// The metadata puts partitions in directories that the node no longer has. It has their ids from 3.7.
@@ -66,6 +68,7 @@ impl Disks<'_> {
             .extend(config.node_id.zip(config.other_broker_id).map(|(node, broker)| Conflict::TwoIds(node, broker)));
         conflicts.extend((is_kraft && config.mode() == Some(Mode::ZooKeeper)).then_some(Conflict::ZooKeeperOnKraft));
         conflicts.extend(self.of_quorum(config));
+        conflicts.extend(self.unlisted_metadata_dir(store, config));
         if config.roles == Some(Roles::Controller) {
             conflicts.extend(self.left_out(|_| true).map(Conflict::BrokerRoleDropped));
         } else {
@@ -112,9 +115,19 @@ impl Disks<'_> {
         Some(voters)
     }
 
+    /// Only where the directories are those of the settings, and no copy. A ZooKeeper broker needs no metadata log.
+    fn unlisted_metadata_dir(&self, store: &Store, config: &ServerConfig) -> Option<Conflict> {
+        let named: HashSet<_> = config.directories()?.into_iter().map(|path| real(store, Path::new(path))).collect();
+        let is_named = |dir: &LogDir| named.contains(&real(store, &dir.path));
+        let with_log = || self.node.dirs.iter().enumerate().filter(|(_, dir)| dir.metadata_log().is_some());
+        let is_dropped = self.node.dirs.iter().any(is_named) && !with_log().any(|(_, dir)| is_named(dir));
+        let is_needed = config.mode().is_none_or(|mode| mode == Mode::Kraft);
+        with_log().next().filter(|_| is_dropped && is_needed).map(|(number, _)| Conflict::MetadataDirNotListed(number))
+    }
+
     /// A copy has other paths, and may have other names. Its directories can then only be counted.
     fn unlisted(&self, store: &Store, config: &ServerConfig) -> Vec<Conflict> {
-        let real = |path: &Path| store.canonical(path).unwrap_or_else(|_| path.to_owned());
+        let real = |path: &Path| real(store, path);
         let listed: HashSet<_> = config.log_dirs.iter().map(|path| real(Path::new(path))).collect();
         let used = |(number, dir): (usize, &LogDir)| {
             let left_out = self.left_out(|facts| facts.log_dir.dir.path == dir.path)?;
@@ -171,6 +184,10 @@ impl Disks<'_> {
         }
         (!left_out.partitions.is_empty()).then_some(left_out)
     }
+}
+
+fn real(store: &Store, path: &Path) -> PathBuf {
+    store.canonical(path).unwrap_or_else(|_| path.to_owned())
 }
 
 impl LeftOut {

@@ -37,7 +37,9 @@ pub fn of_conflict(conflict: &Conflict, node: &NodeFacts, profile: &Profile) -> 
         Conflict::OtherVoters { .. } if profile.refuses_other_voters => Some(Effect::Exits),
         // It depends on the logs of voters that are not here.
         Conflict::OtherVoters { .. } => is_controller.then_some(Effect::Unknown),
-        Conflict::ControllerRoleDropped { .. } | Conflict::TooFewDirectories(_) => Some(Effect::Unknown),
+        Conflict::ControllerRoleDropped { .. } | Conflict::MetadataDirNotListed(_) | Conflict::TooFewDirectories(_) => {
+            Some(Effect::Unknown)
+        }
         Conflict::BrokerRoleDropped(_) | Conflict::DirectoryNotListed(..) | Conflict::DirectoryGone(..) => None,
     }
 }

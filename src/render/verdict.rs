@@ -39,6 +39,8 @@ pub fn of(report: &Report) -> String {
     }
     let state = match errors.len() {
         1.. if is_unread => "UNREADABLE",
+        // The files are intact.
+        1.. if errors.iter().all(|finding| is_about_host(finding.code)) => "UNKNOWN",
         1.. => "DAMAGED",
         // Only files were checked, and no broker.
         0 if report.nodes.iter().all(|node| node.forecast.run.mode.is_none()) => "VALID",
@@ -47,6 +49,10 @@ pub fn of(report: &Report) -> String {
         0 => "OK",
     };
     format!("{state}: {extent}{}", next_start(report, !errors.is_empty()))
+}
+
+fn is_about_host(code: Code) -> bool {
+    matches!(code, Code::SettingsConflict | Code::DiskFull | Code::FileNotWritable)
 }
 
 /// For a report in which no node is in danger.

@@ -1,4 +1,4 @@
-//! `--config` compared with the disks. A 4.4.0 broker gave the outcomes of the single node's cases.
+//! `--config` compared with the disks.
 
 use serde_json::{Value, json};
 
@@ -43,6 +43,7 @@ fn a_setting_that_changed_alone_is_to_be_changed_back() {
         assert_eq!((brief(&report).len(), status), (1, 1), "{changed}: {:?}", brief(&report));
         assert_eq!(report["forecast"]["outcome"], outcome, "{changed}");
         says(&report, "remedy", fix);
+        assert_eq!(report["verdict"].as_str().unwrap().starts_with("UNKNOWN"), outcome == "unknown", "{changed}");
     }
 }
 
@@ -97,11 +98,54 @@ fn a_directory_that_was_formatted_again_is_as_good_as_dropped() {
 }
 
 #[test]
+fn a_new_disk_does_no_harm_where_other_brokers_are_in_sync() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    // Node 2 stopped first. Node 3 stopped last, and alone was in sync for most partitions.
+    for (id, severity, status) in [(2, "warning", 0), (3, "error", 1)] {
+        let meta = String::from_utf8(cluster.read(&format!("n{id}/d1/meta.properties"))).unwrap();
+        std::fs::create_dir(cluster.path(&format!("new{id}"))).unwrap();
+        cluster.write(&format!("new{id}/meta.properties"), format!("{meta}directory.id=bmV3IGRpcmVjdG9yeSBpZA\n"));
+        cluster.write("s.properties", format!("node.id={id}\nlog.dirs=new{id}\nmetadata.log.dir=n{id}/meta\n"));
+        let report = cluster.run("check --gate --format json --config s.properties").exits(status).json();
+        assert!(brief(&report) == CONFLICT && alarms(&report)[0]["severity"] == severity, "{report}");
+        cluster.run("check --gate --ignore settings-conflict --config s.properties").exits(0);
+    }
+}
+
+#[test]
+fn a_zookeeper_broker_misses_a_directory_that_is_given_and_not_listed() {
+    let node = Scratch::of("kafka-2.8.2-upgraded", "clean");
+    std::fs::create_dir(node.path("d0")).unwrap();
+    node.write("d0/meta.properties", node.read("d1/meta.properties"));
+    for (dirs, status) in [("d0,d1", 0), ("d0", 1)] {
+        node.write("s.properties", format!("zookeeper.connect=localhost:2181\nlog.dirs={dirs}\n"));
+        let report = node.run("check --gate --format json --config s.properties d0 d1").exits(status).json();
+        assert_eq!(brief(&report) == CONFLICT, status == 1, "{report}");
+    }
+}
+
+#[test]
+fn the_metadata_log_must_be_where_the_settings_put_it() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let absolute = cluster.path("n1").display().to_string();
+    for (dirs, found, outcome) in [
+        (format!("{absolute}/d1,{absolute}/meta"), "identity-conflict n1/meta/__cluster_metadata-0", "fails"),
+        (format!("{absolute}/d1"), CONFLICT[0], "unknown"),
+    ] {
+        cluster.write("s.properties", format!("node.id=1\nlog.dirs={dirs}\n"));
+        let report = cluster.run("check --gate --format json --config s.properties n1").exits(1).json();
+        assert!(brief(&report) == [found] && report["forecast"]["outcome"] == outcome, "{report}");
+        says(&report, "remedy", "Set metadata.log.dir");
+    }
+}
+
+#[test]
 fn a_controller_needs_no_log_dirs() {
     let cluster = Scratch::of(CLUSTER, "clean");
     cluster.write("s.properties", "process.roles=controller\nnode.id=1\nmetadata.log.dir=n1/meta\n");
     for words in ["check --config s.properties", "check --config s.properties n1/meta"] {
-        assert_eq!(brief(&cluster.json(words)), [""; 0]);
+        let report = cluster.json(words);
+        assert!(brief(&report).is_empty() && report.to_string().contains("/tmp/kafka-logs"), "{report}");
     }
 }
 

@@ -30,6 +30,13 @@ pub fn check(context: &mut NodeContext) {
         let message = format!("It sets no log.dirs. Unless its command line does, the broker uses {DEFAULT_LOG_DIR}.");
         context.report(not_compared(message));
     }
+    if config.directories().is_some_and(|dirs| config.log_dirs.is_empty() && !dirs.contains(&DEFAULT_LOG_DIR)) {
+        let message = format!(
+            "It sets no log.dirs, so the controller also needs the meta.properties that was formatted in {DEFAULT_LOG_DIR}. \
+             That was not checked. Set log.dirs to the metadata directory."
+        );
+        context.report(not_compared(message));
+    }
     for key in &config.hidden {
         let message =
             format!("A byte order mark or a no-break space is part of the name {key}, so the broker ignores it.");
@@ -87,18 +94,30 @@ fn of_conflict(context: &NodeContext, file: &Path, config: &ServerConfig, confli
         }
         Conflict::OtherVoters { stored, configured } => {
             let ids = |ids: &[i32]| ids.iter().map(i32::to_string).collect::<Vec<_>>().join(", ");
+            let is_added = configured.iter().flatten().any(|voter| !stored.contains(voter));
+            let risk = if is_added { " New voters that form a majority can elect an empty metadata log." } else { "" };
             let configured = configured.as_deref().map_or("is not set".to_owned(), |it| format!("has {}", ids(it)));
             let stored = ids(stored);
-            finding(format!("controller.quorum.voters {configured}, but quorum-state has a static quorum of {stored}."))
-                .severity_of(Severity::Warning)
-                .next_start(Consequence::OtherVotersAsked)
-                .remedy(voters_on_disk())
+            finding(format!(
+                "controller.quorum.voters {configured}, but quorum-state has a static quorum of {stored}.{risk}"
+            ))
+            .severity_of(Severity::Warning)
+            .next_start(Consequence::OtherVotersAsked)
+            .remedy(voters_on_disk())
         }
         Conflict::DirectoryNotListed(number, left_out) => {
             let dir = node.log_dirs[*number].path();
             let finding =
                 finding(format!("log.dirs does not list {}, which has {}", dir.display(), describe(left_out)));
             weighed(finding, left_out, starts_empty(left_out)).related([dir.to_owned()]).remedy(Remedy::ListLogDir)
+        }
+        Conflict::MetadataDirNotListed(number) => {
+            let dir = node.log_dirs[*number].path();
+            let message = format!(
+                "It does not name {}, which has the metadata log. The node would start with an empty one.",
+                dir.display()
+            );
+            finding(message).related([dir.to_owned()]).remedy(Remedy::SetMetadataLogDir)
         }
         Conflict::TooFewDirectories(surplus) => {
             let listed = counted(config.log_dirs.len(), "directory");
