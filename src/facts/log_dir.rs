@@ -59,7 +59,7 @@ impl LogDirFacts {
             unreachable: unreachable.map(|entry| dir.path.join(&entry.name)).collect(),
             emptied_of: emptied_of(&scan),
             permissions: Permissions::of(store, node, &scan, partitions, options),
-            mount: Mount::at(&dir.path).ok(),
+            mount: store.mount(&dir.path),
             partitions: numbers,
             scan,
         }

@@ -12,7 +12,7 @@ use crate::scan::directory::LogDirScan;
 use crate::scan::given::Node;
 use crate::store::source::Access;
 use crate::store::{Kind, Store};
-use crate::sys::permission::{self, Permission, READ, READ_WRITE, READ_WRITE_ENTER};
+use crate::sys::permission::{Permission, READ, READ_WRITE, READ_WRITE_ENTER};
 use crate::sys::user::User;
 
 /// Of one log directory that was given in full.
@@ -70,7 +70,7 @@ impl Permissions {
             None => (User { uid: own.uid, groups: vec![own.gid], knows_all_groups: false }, UserSource::Owner),
         };
         let is_stated = source == UserSource::Option || node.config.is_some() || options.purpose == Purpose::Gate;
-        let is_denied = |user| permission(store, user, &scan.dir.path, READ_WRITE_ENTER) == Some(Permission::Denied);
+        let is_denied = |user| store.permission(user, &scan.dir.path, READ_WRITE_ENTER) == Some(Permission::Denied);
         let is_read_only_copy = !is_stated && is_denied(&user);
         let may_be_broker = source == UserSource::Owner && options.purpose == Purpose::Report && caller.uid != own.uid;
         let denied_caller = (may_be_broker && is_denied(&caller)).then_some(caller.uid);
@@ -91,11 +91,6 @@ impl Permissions {
             denied_caller,
         })
     }
-}
-
-/// `None` if the file is absent, or its owner is not known.
-pub fn permission(store: &Store, user: &User, path: &Path, rights: u32) -> Option<Permission> {
-    Some(permission::of(user, path, store.access(path)?, rights))
 }
 
 /// The log directory itself, and the files at its top. Checkpoints are replaced by renaming.
@@ -138,7 +133,7 @@ fn not_granted(
     scan: &LogDirScan,
     partitions: &[PartitionFacts],
 ) -> Vec<(Permission, Need)> {
-    let lacks = |path: &Path, rights| permission(store, user, path, rights).filter(|it| *it != Permission::Granted);
+    let lacks = |path: &Path, rights| store.permission(user, path, rights).filter(|it| *it != Permission::Granted);
     let is_own = |access: &Access| user.uid == 0 || (access.uid == user.uid && access.mode & 0o600 == 0o600);
     let is_suspect = |facts: &&PartitionFacts| {
         let mut noted = facts.scan.owners.0.iter();
@@ -148,10 +143,6 @@ fn not_granted(
     };
     let listed = |facts: &PartitionFacts| needs_in_partition(store, facts.path()).unwrap_or_default();
     let in_partitions = partitions.par_iter().filter(is_suspect).flat_map_iter(listed);
-    let mut at_top = needs_at_top(&scan.dir.path);
-    if scan.owners.0.keys().chain(&scan.lock_access).all(is_own) {
-        at_top.retain(|need| need.path == scan.dir.path || need.rights == READ);
-    }
-    let needs = at_top.into_par_iter().chain(in_partitions);
+    let needs = needs_at_top(&scan.dir.path).into_par_iter().chain(in_partitions);
     needs.filter_map(|need| Some((lacks(&need.path, need.rights)?, need))).collect()
 }

@@ -9,7 +9,6 @@ use crate::format::Offset;
 use crate::format::index::TimeEntry;
 use crate::format::names::{FileName, Part, PartitionDirKind, Stage, TopicPartition};
 use crate::store::Store;
-use crate::sys::stat::Stat;
 
 #[derive(Default)]
 pub struct Removable {
@@ -40,8 +39,8 @@ impl Removable {
                 PartitionDirKind::Stray => found.stray_bytes += in_directory(store, facts.path()).0,
                 PartitionDirKind::Live => {
                     let files = leftovers(facts).chain(older_snapshots(facts, quorum));
-                    found.paths.extend(files.map(|path| (path.clone(), freed_bytes(&path), 1)));
-                    found.padding_bytes += padding_bytes(facts, block_bytes);
+                    found.paths.extend(files.map(|path| (path.clone(), store.freed_bytes(&path), 1)));
+                    found.padding_bytes += padding_bytes(store, facts, block_bytes);
                 }
                 _ => {}
             }
@@ -51,14 +50,9 @@ impl Removable {
     }
 }
 
-/// A second hard link keeps a file's blocks.
-fn freed_bytes(path: &Path) -> u64 {
-    Stat::of_name(path).ok().flatten().filter(|stat| stat.links == 1).map_or(0, |stat| stat.allocated_bytes)
-}
-
 fn in_directory(store: &Store, directory: &Path) -> (u64, u64) {
     let entries = store.list(directory).unwrap_or_default();
-    (entries.iter().map(|entry| freed_bytes(&directory.join(&entry.name))).sum(), entries.len() as u64 + 1)
+    (entries.iter().map(|entry| store.freed_bytes(&directory.join(&entry.name))).sum(), entries.len() as u64 + 1)
 }
 
 /// The loader deletes these first. Beside a `.swap`, a `.cleaned` file is what tells it that the swap is incomplete.
@@ -84,14 +78,14 @@ fn older_snapshots(facts: &PartitionFacts, quorum: Option<&Quorum>) -> Vec<PathB
     spare.filter(|_| file.get() == Some(&None)).map(|id| directory.metadata_snapshot_path(*id)).collect()
 }
 
-fn padding_bytes(facts: &PartitionFacts, block_bytes: u64) -> u64 {
+fn padding_bytes(store: &Store, facts: &PartitionFacts, block_bytes: u64) -> u64 {
     let mut bytes = 0;
     for segment in &facts.scan.segments {
         let entries = segment.size_bytes / facts.config.index_interval_bytes.max(64) + 1;
         let used_bytes = (entries * TimeEntry::BYTES as u64).next_multiple_of(block_bytes);
         for (part, index) in [(Part::OffsetIndex, &segment.offset_index), (Part::TimeIndex, &segment.time_index)] {
             if index.get().is_some_and(|index| index.is_padded) {
-                bytes += freed_bytes(&facts.path_of(segment, part)).saturating_sub(used_bytes);
+                bytes += store.freed_bytes(&facts.path_of(segment, part)).saturating_sub(used_bytes);
             }
         }
     }

@@ -9,13 +9,15 @@ use crate::facts::permissions::{Permissions, UserSource};
 use crate::facts::settings::Conflict;
 use crate::facts::space::{Amount, Shortage};
 use crate::finding::Effect;
+use crate::format::settings::ServerConfig;
 
 pub(super) fn failures(node: &NodeFacts, profile: &Profile) -> Vec<Failure> {
     let mut found = Vec::new();
     let mut add = |effect, path: &Path| found.push(Failure { effect, path: path.to_owned() });
-    if let Some((file, _)) = &node.given.config {
+    if let Some((file, config)) = &node.given.config {
         let effects = node.settings_conflicts.iter().filter_map(|conflict| of_conflict(conflict, node, profile));
-        effects.for_each(|effect| add(effect, file));
+        let hides_setting = config.hidden.iter().any(|key| ServerConfig::decides_start(key));
+        effects.chain(hides_setting.then_some(Effect::Unknown)).for_each(|effect| add(effect, file));
     }
     for shortage in &node.shortages {
         shortage.log_dirs.iter().for_each(|number| add(of_shortage(shortage), node.log_dirs[*number].path()));

@@ -90,6 +90,11 @@ impl ServerConfig {
         self.mode().map(|_| named.chain([DEFAULT_LOG_DIR]).collect())
     }
 
+    /// Whether the start depends on this setting. The others are defaults for topics.
+    pub fn decides_start(key: &str) -> bool {
+        !["log.retention.", "log.cleanup.", "log.index."].iter().any(|prefix| key.starts_with(prefix))
+    }
+
     fn parse_properties(file: &[u8]) -> Result<Self, Malformed> {
         if file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff") {
             return Err(Malformed::new("the broker reads only ISO 8859-1"));

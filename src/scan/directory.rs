@@ -21,26 +21,22 @@ pub struct LogDirScan {
     /// The mark of a run that has not finished, with the journal that it names.
     pub unfinished_repair: Stored<Option<NamedJournal>>,
     pub lock: LockState,
-    pub lock_access: Option<Access>,
     /// The lock is known to be taken.
     pub is_live: bool,
     pub access: Option<Access>,
     /// The same for all log directories on one disk.
     pub device: Option<u64>,
-    pub owners: Owners,
 }
 
 impl LogDirScan {
     pub fn read(store: &Store, dir: &LogDir) -> Self {
-        let mut owners = Owners::default();
+        // The owners of these few files are looked up when they are needed.
+        let mut unnoted = Owners::default();
         let path = |name: &str| dir.path.join(name);
         let checkpoints = CheckpointKind::ALL.map(|kind| {
-            owners.parse(store, &path(kind.file_name()), dir.has(kind.file_name()), checkpoint::parse_offsets)
+            unnoted.parse(store, &path(kind.file_name()), dir.has(kind.file_name()), checkpoint::parse_offsets)
         });
-        // A broker starts without the right to read these.
-        let mut unnoted = Owners::default();
         let journal = |text: &[u8]| NamedJournal::parse(store, text);
-        owners.note(&path(names::META_PROPERTIES), store.access(&path(names::META_PROPERTIES)));
         let lock = store.lock_state(&dir.path);
         Self {
             dir: dir.clone(),
@@ -62,10 +58,8 @@ impl LogDirScan {
             ),
             is_live: lock == LockState::Locked,
             lock,
-            lock_access: store.access(&path(names::LOCK)),
             access: store.access(&dir.path),
             device: store.device(&dir.path),
-            owners,
         }
     }
 

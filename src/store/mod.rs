@@ -2,6 +2,7 @@
 
 pub mod content;
 pub mod edit;
+mod host;
 mod limit;
 pub mod lock;
 pub mod overlay;

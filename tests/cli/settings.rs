@@ -166,7 +166,7 @@ fn a_byte_order_mark_hides_the_first_setting() {
     let node = Scratch::of(ARCHIVE, "clean");
     for (first, status) in [("log.retention.hours=1\n", 0), ("", 1)] {
         node.write("s.properties", format!("\u{feff}{first}{AS_RECORDED}"));
-        let report = node.run("check --format json --config s.properties").exits(status).json();
+        let report = node.run("check --gate --format json --config s.properties").exits(status).json();
         assert_eq!(brief(&report), CONFLICT);
         says(&report, "message", "byte order mark");
     }

@@ -40,12 +40,10 @@ pub fn check(context: &mut NodeContext) {
     for key in &config.hidden {
         let message =
             format!("A byte order mark or a no-break space is part of the name {key}, so the broker ignores it.");
-        let finding = Finding::new(Code::SettingsConflict, file, message).severity_of(Severity::Warning);
-        let is_needed =
-            ["log.dir", "node.id", "broker.id", "process.", "controller."].iter().any(|it| key.contains(it));
-        context.report(match is_needed {
-            true => finding.severity_of(Severity::Error).remedy(Remedy::SaveAsAscii),
-            false => finding.remedy(Remedy::SaveAsAscii),
+        let finding = Finding::new(Code::SettingsConflict, file, message).remedy(Remedy::SaveAsAscii);
+        context.report(match ServerConfig::decides_start(key) {
+            true => finding,
+            false => finding.severity_of(Severity::Warning),
         });
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Context;
-use crate::facts::permissions::{Need, UserSource, needs_at_top, needs_in_partition, permission};
+use crate::facts::permissions::{Need, UserSource, needs_at_top, needs_in_partition};
 use crate::format::names;
 use crate::plan::action::{Action, Reason, Step, cannot_read};
 use crate::store::edit::{Edit, Stage};
@@ -31,7 +31,7 @@ pub fn correct(context: &Context, log_dir: &Path) -> Result<Action, Reason> {
     }
     let mut action = Action::default();
     for Need { path, rights, .. } in needs {
-        let is_denied = permission(store, broker, &path, rights) == Some(Permission::Denied);
+        let is_denied = store.permission(broker, &path, rights) == Some(Permission::Denied);
         let Some(now) = store.access(&path).filter(|_| is_denied) else { continue };
         // Whoever can make a link in the log directory must not be given the file that it leads to.
         if let Some(link) = path.ancestors().take_while(|path| *path != log_dir).find(|path| store.is_link(path)) {

@@ -1,0 +1,28 @@
+//! What the host allows at a path: free space, and who may use it.
+
+use std::path::Path;
+
+use super::Store;
+use super::overlay::Location;
+use crate::sys::mount::Mount;
+use crate::sys::permission::{self, Permission};
+use crate::sys::stat::Stat;
+use crate::sys::user::User;
+
+impl Store {
+    /// The file system as it is now, whatever is planned.
+    pub fn mount(&self, path: &Path) -> Option<Mount> {
+        Mount::at(path).ok()
+    }
+
+    /// `None` if the file is absent, or its owner is not known.
+    pub fn permission(&self, user: &User, path: &Path, rights: u32) -> Option<Permission> {
+        Some(permission::of(user, path, self.access(path)?, rights))
+    }
+
+    /// What removing the file would free. A second hard link keeps its blocks.
+    pub fn freed_bytes(&self, path: &Path) -> u64 {
+        let Location::Disk(path) = self.overlay.locate(path) else { return 0 };
+        Stat::of_name(&path).ok().flatten().filter(|stat| stat.links == 1).map_or(0, |stat| stat.allocated_bytes)
+    }
+}
