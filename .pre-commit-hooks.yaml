@@ -3,7 +3,8 @@
   description: Check that Kafka log directories kept as fixtures are what a broker would accept
   language: rust
   entry: kafsck check --deep --strict
+  # Paths and options, such as [--expect=torn-tail, fixtures/torn].
   args: [fixtures]
-  # Files are held against each other, and a commit that only deletes one would run no hook.
+  # Files are compared with each other, and a commit that only deletes one would run no hook.
   pass_filenames: false
   always_run: true

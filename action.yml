@@ -2,10 +2,13 @@ name: kafsck
 description: Check that Kafka log directories kept as fixtures are what a broker would accept
 inputs:
   paths:
-    description: Log directories, or folders above them, one on each line
+    description: Log directories, or directories above them, one on each line
     required: true
   ignore:
     description: Codes of findings to leave out, separated by commas
+    default: ""
+  expect:
+    description: Codes that fixtures damaged on purpose must have, separated by commas
     default: ""
 runs:
   using: composite
@@ -22,9 +25,11 @@ runs:
       env:
         KAFSCK_PATHS: ${{ inputs.paths }}
         KAFSCK_IGNORE: ${{ inputs.ignore }}
+        KAFSCK_EXPECT: ${{ inputs.expect }}
       run: |
         arguments=(check --deep --strict --format github)
         if [[ $KAFSCK_IGNORE ]]; then arguments+=("--ignore=${KAFSCK_IGNORE//[[:space:]]/}"); fi
+        if [[ $KAFSCK_EXPECT ]]; then arguments+=("--expect=${KAFSCK_EXPECT//[[:space:]]/}"); fi
         arguments+=(--)
         while read -r path; do
           if [[ $path ]]; then arguments+=("$path"); fi

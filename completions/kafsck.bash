@@ -121,7 +121,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__check)
-            opts="-v -h --config --deep --strict --gate --allow-empty --ignore --topic --kafka --broker-user --all --verbose --format --threads --rate-limit --direct --help"
+            opts="-v -h --config --deep --strict --gate --allow-empty --ignore --expect --topic --kafka --broker-user --all --verbose --format --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -132,6 +132,10 @@ _kafsck() {
                     return 0
                     ;;
                 --ignore)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --expect)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

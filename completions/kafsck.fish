@@ -42,6 +42,7 @@ complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "completions" -d 'Prin
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l ignore -d 'Leave out the findings with this code' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l expect -d 'For a fixture that is damaged on purpose: exit 0 only if this code is found, and nothing else fails the check' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l broker-user -d 'The user that the broker runs as: NAME, UID or UID:GID,GID [default: the log directory\'s owner]' -r

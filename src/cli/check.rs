@@ -6,7 +6,7 @@ use super::options::{BrokerUser, Kafka, Paths, Reading, Topics, look, parse_code
 use super::output::{Status, print};
 use super::progress;
 use crate::check::report::Start;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::facts::options::{Options, Purpose, bytes_to_read};
 use crate::finding::{Code, Severity};
 use crate::format::crc;
@@ -43,6 +43,9 @@ pub struct Args {
     /// Leave out the findings with this code
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code)]
     ignore: Vec<Code>,
+    /// For a fixture that is damaged on purpose: exit 0 only if this code is found, and nothing else fails the check
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code, conflicts_with = "gate")]
+    expect: Vec<Code>,
     #[command(flatten)]
     topics: Topics,
     #[command(flatten)]
@@ -70,6 +73,9 @@ enum Format {
 }
 
 pub fn run(mut args: Args) -> Result<Status> {
+    if let Some(both) = args.expect.iter().find(|code| args.ignore.contains(code)) {
+        return Err(Error::new(format!("{} cannot be both expected and ignored", both.entry().code)));
+    }
     let store = args.reading.store();
     if args.gate && !args.paths.paths.is_empty() {
         leave_out_empty_volumes(&store, &mut args);
@@ -95,11 +101,19 @@ pub fn run(mut args: Args) -> Result<Status> {
             (words::size(store.pacing.read_bytes()), words::counted(rayon::current_num_threads(), "thread"));
         eprintln!("kafsck: read {read} on {threads} a disk, with the {} CRC kernel", crc::kernel_name());
     }
+    let unexpected = (!args.expect.is_empty()).then(|| report.clone().ignoring(&args.expect));
+    let unexpected = unexpected.as_ref().unwrap_or(&report);
     print(|out| match args.format {
         Format::Text => report::text(out, &report, args.deep, look(args.all)),
         Format::Json => render::json(out, &report::Json::of(&report, render::verdict::of(&report))),
-        Format::Github => report::github(out, &report),
+        Format::Github => report::github(out, unexpected),
     })?;
+    let is_found = |code: &Code| report.findings().iter().any(|finding| finding.code == *code);
+    let absent = Vec::from_iter(args.expect.iter().filter(|code| !is_found(code)).map(|code| code.entry().code));
+    if !absent.is_empty() {
+        eprintln!("kafsck: expected, but not found: {}", absent.join(", "));
+        return Ok(Status::Errors);
+    }
     let start = args.gate.then(|| report.gate());
     if start == Some(Start::BlockedByAbsentLogDir) {
         eprintln!(
@@ -108,8 +122,8 @@ pub fn run(mut args: Args) -> Result<Status> {
     }
     Ok(Status::errors_if(match start {
         Some(start) => start != Start::Allowed,
-        None if args.strict => !report.is_sound(),
-        None => report.has(Severity::Error),
+        None if args.strict => !unexpected.is_sound(),
+        None => unexpected.has(Severity::Error),
     }))
 }
 

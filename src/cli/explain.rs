@@ -1,7 +1,6 @@
 //! `kafsck explain`
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
@@ -11,6 +10,7 @@ use crate::error::{At, Error, Result};
 use crate::finding::known_errors::Matches;
 use crate::inspect::broker_log::BrokerLog;
 use crate::render::{self, explain};
+use crate::sys::read::open_stream;
 
 /// Describe a finding, by its code or by the error that a broker or a client logged
 #[derive(clap::Args)]
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<Status> {
 fn run_on_log(path: &Path, format: Format) -> Result<Status> {
     let mut input: Box<dyn BufRead> = match path.to_str() {
         Some("-") => Box::new(io::stdin().lock()),
-        _ => Box::new(BufReader::new(File::open(path).at(path)?)),
+        _ => Box::new(open_stream(path).at(path)?),
     };
     // Searching a compressed log would find nothing, and that would read as good news.
     let start = input.fill_buf().at(path)?;

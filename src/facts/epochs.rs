@@ -2,10 +2,18 @@
 
 use crate::format::checkpoint::epoch_at;
 use crate::format::names::{CheckpointKind, PartitionDirKind};
+use crate::format::release::{Release, Releases};
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
 use crate::scan::partition::PartitionScan;
 use crate::scan::summary::EpochRun;
+
+/// Whose tiered storage has a partition's older segments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tiering {
+    Kafka,
+    Confluent,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct LogStart {
@@ -29,7 +37,7 @@ pub struct LogStart {
 pub enum Entry {
     /// The file is malformed or unreadable.
     NotLoaded,
-    /// The broker crashed, perhaps between a deletion and the next checkpoint.
+    /// The broker crashed, perhaps between a deletion and the next checkpoint. Or its release may write no entry.
     MayTrail,
     /// It was written at shutdown, or the file has lost its contents.
     Final,
@@ -90,11 +98,14 @@ pub(super) fn disagreement(scan: &PartitionScan) -> Option<Disagreement> {
 pub(super) fn log_start(
     scan: &PartitionScan,
     log_dir: &LogDirScan,
-    is_tiered: bool,
+    tiering: Option<Tiering>,
+    written_by: Releases,
     stopped_cleanly: bool,
     are_epochs_wrong: bool,
 ) -> LogStart {
     let (name, first_local) = (&scan.partition_dir.name, scan.first_offset());
+    // What the remote tier makes of the epoch file is known only for Kafka's own.
+    let (is_tiered, has_remote_epochs) = (tiering.is_some(), tiering == Some(Tiering::Kafka));
     let is_one_file = scan.partition_dir.only_file.is_some();
     let (stored, loaded) =
         (log_dir.stored(CheckpointKind::LogStart, name), log_dir.loaded(CheckpointKind::LogStart, name));
@@ -102,7 +113,8 @@ pub(super) fn log_start(
     let offset = if is_tiered { loaded.max(Some(Offset::ZERO)) } else { loaded.max(first_local) };
     let first_epoch = scan.epoch_entries().first().map(|entry| entry.start_offset);
     let has_epochs = scan.epoch_runs().all(|run| run.epoch.is_set());
-    let late_epochs = first_epoch.filter(|_| is_tiered && name.is_checkpointed() && has_epochs && first_epoch > offset);
+    let late_epochs =
+        first_epoch.filter(|_| has_remote_epochs && name.is_checkpointed() && has_epochs && first_epoch > offset);
 
     // After a crash, a late first epoch may instead mean that the log start checkpoint trails.
     let starts_locally = stored.is_some() && stopped_cleanly && late_epochs >= first_local;
@@ -116,8 +128,12 @@ pub(super) fn log_start(
     let is_rejected = checkpoint.failure().is_some() || checkpoint.get().is_some_and(|file| file.rejection.is_some());
     let has_valid_checkpoint =
         !is_rejected && checkpoint.get().is_some_and(|file| file.oddity.is_none() && !file.is_blank);
+    // Before 3.8, a tiered partition has an entry only if its log start offset is above its first local segment.
+    let (always_listed, is_unlisted) = (Release(3, 8, 0), stored.is_none() && is_tiered && first_epoch <= first_local);
+    let may_need_no_entry = is_unlisted && !written_by.are_from(always_listed);
+    let needs_no_entry = is_unlisted && has_valid_checkpoint && !written_by.may_be_from(always_listed);
     LogStart {
-        entry: match (is_rejected, has_valid_checkpoint && !stopped_cleanly) {
+        entry: match (is_rejected, has_valid_checkpoint && (!stopped_cleanly || may_need_no_entry)) {
             (true, _) => Entry::NotLoaded,
             (_, true) => Entry::MayTrail,
             _ => Entry::Final,
@@ -126,8 +142,8 @@ pub(super) fn log_start(
         offset: offset.filter(|_| !is_one_file),
         in_epochs: deleted_in_epochs(scan).filter(|_| name.is_checkpointed() && !is_tiered && !are_epochs_wrong),
         credible_entry: stored.filter(|entry| entry.is_set()).filter(is_credible),
-        late_epochs: late_epochs.filter(|_| !is_one_file),
-        lacks_remote_epochs: is_tiered
+        late_epochs: late_epochs.filter(|_| !is_one_file && !needs_no_entry),
+        lacks_remote_epochs: has_remote_epochs
             && !may_have_started_over
             && name.kind == PartitionDirKind::Live
             && !is_one_file

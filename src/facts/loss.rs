@@ -29,6 +29,8 @@ pub struct Losses {
     pub unflushed_tail: Option<UnflushedTail>,
     /// It has no segment, though its indexes or its recovery point show that it had records.
     pub has_no_segments: bool,
+    /// Gaps that an earlier salvage left between two segments, by the number of the later one.
+    pub salvaged_between: Vec<(usize, OffsetRange)>,
     /// Indexes whose `.log` is gone, and not by retention.
     pub orphans: Vec<(Offset, Part)>,
 }
@@ -132,6 +134,30 @@ impl Loss {
     }
 }
 
+/// The first gap inside a segment, if the gaps are what compaction leaves in a topic whose batches have one record each.
+/// A new replica of such a topic has no other sign of compaction. Had batches been taken out of the file, its
+/// indexes would contradict it.
+pub(super) fn gap_like_compaction(scan: &PartitionScan, log_dir: &LogDirScan) -> Option<OffsetRange> {
+    let with_gaps = || scan.segments.iter().filter(|segment| !segment.summary.gaps.is_empty());
+    let is_contradicted = |segment: &Segment| {
+        let is_trusted = segment.files.next_base_offset.is_some() || log_dir.has_clean_shutdown_file();
+        is_trusted
+            && [&segment.offset_index, &segment.time_index]
+                .iter()
+                .any(|index| index.get().is_some_and(|it| it.mismatch.is_some()))
+    };
+    let mut gaps = with_gaps().flat_map(|segment| &segment.summary.gaps).map(|gap| &gap.offsets);
+    let first = gaps.next()?;
+    // No CRC covers the last batch's offset, and no later batch confirms it.
+    let may_be_flipped_bit = gaps.next().is_none()
+        && (first.start.0 ^ first.end.0).count_ones() == 1
+        && scan.segments.last().is_some_and(|last| !last.summary.gaps.is_empty())
+        && [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark]
+            .iter()
+            .all(|kind| log_dir.stored(*kind, &scan.partition_dir.name) < Some(first.end));
+    (!may_be_flipped_bit && !with_gaps().any(is_contradicted)).then(|| first.clone())
+}
+
 impl Evidence<'_> {
     pub fn losses(&self) -> Losses {
         let (scan, partition_dir) = (self.scan, &self.scan.partition_dir);
@@ -177,6 +203,11 @@ impl Evidence<'_> {
             flushed_end,
             metadata_end: self.metadata_end(),
             unflushed_tail,
+            salvaged_between: (0..scan.segments.len())
+                .filter_map(|number| {
+                    Some((number + 1, self.skipped_after(number).filter(|gap| self.was_salvaged(number, gap))?))
+                })
+                .collect(),
             orphans,
         }
     }
@@ -235,6 +266,24 @@ impl Evidence<'_> {
     }
 
     fn gap_after(&self, number: usize) -> Option<OffsetRange> {
+        self.skipped_after(number).filter(|gap| !self.was_salvaged(number, gap))
+    }
+
+    /// A follower that rolls at the empty batch which ends a salvaged gap names the new segment for that batch. The gap
+    /// then lies between two segments. A file that names an offset in the gap shows that this replica had more.
+    fn was_salvaged(&self, number: usize, gap: &OffsetRange) -> bool {
+        let (segment, next) = (&self.scan.segments[number], &self.scan.segments[number + 1]);
+        let directory = &self.scan.partition_dir;
+        let indexed = [&segment.offset_index, &segment.time_index].map(|index| index.get()?.last_offset);
+        // A snapshot is named for the offset after the last batch that it has seen.
+        let mut traces = (directory.orphans.iter().map(|(offset, _)| *offset))
+            .chain(directory.producer_snapshots.iter().map(|offset| *offset - 1).filter(|last| *last + 1 < gap.end))
+            .chain(indexed.into_iter().flatten());
+        next.summary.first.is_some_and(|first| first.ends_salvaged_gap() && first.base_offset == gap.end)
+            && !traces.any(|offset| gap.contains(&offset))
+    }
+
+    fn skipped_after(&self, number: usize) -> Option<OffsetRange> {
         let (segment, next) = (&self.scan.segments[number], self.scan.segments.get(number + 1)?);
         let next_start = self.segments[number + 1].true_base_offset.unwrap_or(next.files.base_offset);
         Some(segment.end_offset()..next_start).filter(|gap| !gap.is_empty() && !segment.ends_in_damage())

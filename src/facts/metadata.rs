@@ -40,6 +40,8 @@ pub struct TopicConfig {
     pub expires: bool,
     /// `remote.storage.enable`. It is known exactly when the metadata has the topic.
     pub remote_storage: Fact<bool>,
+    /// `confluent.tier.enable`, as far as the metadata shows it.
+    pub confluent_tier: bool,
     pub index_interval_bytes: u64,
     preallocate: Option<bool>,
     segment_bytes: Option<u64>,
@@ -156,6 +158,7 @@ impl Metadata {
             compacts: !is_metadata_log && (is_coordinators || policy.contains("compact")),
             expires: !is_unlimited && !is_coordinators && policy.contains("delete"),
             remote_storage: known_topic.map(|_| flag("remote.storage.enable", "") == Some(true)),
+            confluent_tier: flag("confluent.tier.enable", "confluent.tier.enable") == Some(true),
             index_interval_bytes: number("index.interval.bytes", "log.index.interval.bytes")
                 .or(self.settings.index_interval_bytes.filter(|_| !is_metadata_log))
                 .unwrap_or(DEFAULT_INTERVAL_BYTES),

@@ -7,7 +7,7 @@ use globset::GlobSet;
 
 use super::metadata::TopicConfig;
 use crate::format::Offset;
-use crate::format::names::{CheckpointKind, Part, PartitionDirKind, TopicPartition};
+use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, TopicPartition};
 use crate::format::release::Releases;
 use crate::scan::directory::LogDirScan;
 use crate::scan::discover::PartitionPath;
@@ -82,6 +82,7 @@ impl Options {
             start,
             rebuild_from: (matches!(start, Start::Recovery(_)) && is_recovered).then(|| unflushed_from(log_dir, at)),
             keep_producers: self.for_plan,
+            may_be_tiered: config.remote_storage.known().copied().unwrap_or(log_dir.dir.has(names::REMOTE_INDEX_CACHE)),
         }
     }
 

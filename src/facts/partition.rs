@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::assignment::Assignment;
-use super::epochs::{self, Disagreement, LogStart, StartBeyondEnd};
-use super::loss::Losses;
+use super::epochs::{self, Disagreement, LogStart, StartBeyondEnd, Tiering};
+use super::loss::{self, Losses};
 use super::metadata::{Metadata, Replicas, TopicConfig};
 use super::options::Options;
 use super::segments::{self, SegmentFacts};
 use super::{Fact, Unknown};
 use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, PartitionDirName};
-use crate::format::{LeaderEpoch, Offset};
+use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
 use crate::scan::discover::PartitionPath;
 use crate::scan::index_check::IndexState;
@@ -34,8 +34,12 @@ pub struct PartitionFacts {
     pub assignment_at_start: Fact<Assignment>,
     pub shutdown: Shutdown,
     pub tiered: Fact<bool>,
+    /// Where it is known to be tiered.
+    pub tiering: Option<Tiering>,
     /// Compaction at any time in the past explains gaps.
     pub may_be_compacted: bool,
+    /// The first gap, where gaps are the only sign of compaction.
+    pub gap_like_compaction: Option<OffsetRange>,
     pub log_start: LogStart,
     pub epoch_disagreement: Option<Disagreement>,
     /// One for each segment that was read.
@@ -78,24 +82,36 @@ impl PartitionFacts {
         let name = &scan.partition_dir.name;
         let (config, replicas) = (metadata.topic_config(&name.partition.topic), metadata.replicas(&name.partition));
         let shutdown = Shutdown::of(&scan, &log_dir);
-        let tiered = tiered(&scan, &log_dir, &config, shutdown);
-        let may_be_compacted = !name.is_metadata_log()
+        let is_confluents = is_tiered_by_confluent(&scan, &config);
+        let tiered = if is_confluents { Fact::Known(true) } else { tiered(&scan, &log_dir, &config, shutdown) };
+        let tiering =
+            (tiered == Fact::Known(true)).then_some(if is_confluents { Tiering::Confluent } else { Tiering::Kafka });
+        let shows_compaction = !name.is_metadata_log()
             && (config.compacts
                 || log_dir.stored(CheckpointKind::Cleaner, name).is_some()
                 || scan.segments.iter().any(|segment| segment.summary.shows_compaction));
+        let is_policy_unknown = !shows_compaction && !config.is_known() && !name.is_metadata_log();
+        let gap_like_compaction = is_policy_unknown.then(|| loss::gap_like_compaction(&scan, &log_dir)).flatten();
+        let may_be_compacted = shows_compaction || gap_like_compaction.is_some();
         let (was_closed, stopped_cleanly) = (shutdown.was_closed(), shutdown == Shutdown::Clean);
-        let is_tiered = tiered == Fact::Known(true);
         let epoch_disagreement = epochs::disagreement(&scan);
-        let log_start = epochs::log_start(&scan, &log_dir, is_tiered, stopped_cleanly, epoch_disagreement.is_some());
+        let log_start = epochs::log_start(
+            &scan,
+            &log_dir,
+            tiering,
+            metadata.last_run.releases,
+            stopped_cleanly,
+            epoch_disagreement.is_some(),
+        );
         let segments = segments::derive(&scan, &log_dir, was_closed, may_be_compacted);
-        let evidence = super::loss::Evidence {
+        let evidence = loss::Evidence {
             scan: &scan,
             log_dir: &log_dir,
             segments: &segments,
             log_start_offset: log_start.offset,
             was_closed,
             may_be_compacted,
-            is_tiered,
+            is_tiered: tiering.is_some(),
             is_in_metadata: config.is_known(),
             is_sole_after_clean_shutdown: stopped_cleanly && replicas.is_sole(),
         };
@@ -110,7 +126,9 @@ impl PartitionFacts {
             replicas,
             shutdown,
             tiered,
+            tiering,
             may_be_compacted,
+            gap_like_compaction,
             log_start,
             epoch_disagreement,
             segments,
@@ -221,6 +239,14 @@ impl Shutdown {
     }
 }
 
+/// The broker's default for new topics is not in the metadata. A partition's tier state file shows that the feature is on.
+fn is_tiered_by_confluent(scan: &PartitionScan, config: &TopicConfig) -> bool {
+    let has_tier_state =
+        scan.partition_dir.others.iter().any(|(name, _)| name.to_string_lossy().contains(".tierstate"));
+    let starts_below = scan.epoch_entries().first().is_some_and(|first| Some(first.start_offset) < scan.first_offset());
+    config.confluent_tier || (has_tier_state && starts_below && !scan.partition_dir.name.is_metadata_log())
+}
+
 /// Without the metadata, the files tell only if they reach below the first local segment.
 fn tiered(scan: &PartitionScan, log_dir: &LogDirScan, config: &TopicConfig, shutdown: Shutdown) -> Fact<bool> {
     let (name, first_local) = (&scan.partition_dir.name, scan.first_offset().unwrap_or_default());
@@ -231,7 +257,7 @@ fn tiered(scan: &PartitionScan, log_dir: &LogDirScan, config: &TopicConfig, shut
     match config.remote_storage {
         Fact::Known(_) => config.remote_storage,
         _ if name.is_metadata_log() || first_local == Offset::ZERO => Fact::Known(false),
-        // Only the node's first log directory has the cache, but a tiered partition always has an entry.
+        // Only the node's first log directory has the cache, but from Kafka 3.8 a tiered partition always has an entry.
         unknown if !log_dir.dir.has(names::REMOTE_INDEX_CACHE) => {
             let is_entry_lost = unknown == Fact::Unknown(Unknown::MetadataLogNotGiven)
                 && log_dir

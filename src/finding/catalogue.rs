@@ -69,6 +69,10 @@ catalogue! {
         "A batch passes its CRC, but its records do not decompress or parse. `--deep` looks for this in every batch."
         "It notices nothing. Consumers stop at the batch, and the cleaner gives up on the partition."
         "Every replica probably has the same bytes. `kafsck repair --deep --allow-data-loss` removes the batch.";
+    BatchInconsistent "batch-inconsistent" Warning
+        "A batch can be read, but its max timestamp, last offset delta or base sequence is one that a leader would have corrected or refused. Only `--deep` finds this."
+        "It notices nothing in a file. With a wrong max timestamp, lookups by time skip records, and retention misjudges the segment's age."
+        "Correct the program that wrote the file, and write it again.";
     StrayBytes "stray-bytes" Error
         "Zeros, foreign bytes or repeated batches are in a segment, and no offset is missing."
         "Consumers stop there. Recovery truncates the log there. After a clean stop, zeros at the end of the active segment stop the start."
@@ -98,7 +102,7 @@ catalogue! {
         "It notices nothing, and serves either copy depending on where a read starts."
         "Compare both with `kafsck dump`, and move the one that does not belong out of the directory.";
     FileMisnamed "file-misnamed" Error
-        "A file ends like a segment's or a metadata snapshot's, but its name is not an offset of 20 digits."
+        "A file ends like a segment's or a metadata snapshot's, but its name is not an offset of 20 digits. A copy from macOS adds many, whose names start with `._`."
         "It exits while loading the partition."
         "Move the file out of the partition directory.";
     SwapTorn "swap-torn" Error
@@ -137,6 +141,14 @@ catalogue! {
         "A producer snapshot contradicts the batches, or none records a transaction that is open after a clean stop."
         "It trusts the snapshot. `read_committed` consumers get undecided records or stall, and producers can be refused."
         "`kafsck repair` rebuilds it.";
+    ProducerOrderWrong "producer-order-wrong" Warning
+        "A producer's batch repeats or skips a sequence, has a lower epoch than an earlier one, or is not transactional inside a transaction. Only `--deep` finds this."
+        "A leader would have refused the batch. In a file, it notices only the last case, and throws when it replays the two batches."
+        "Correct the program that wrote the file. A batch without a producer has -1 as its producer id, epoch and base sequence. If a broker wrote it, the records may be duplicates.";
+    ProducerSnapshotMissing "producer-snapshot-missing" Warning
+        "A closed segment of a tiered partition lacks the producer snapshot at its end."
+        "It cannot copy that segment, or any later one, to remote storage."
+        "`kafsck repair` writes it if the batches before it are all known. Otherwise copy it from a replica that has a segment with the same base offset.";
     TransactionOpen "transaction-open" Note
         "A transaction is open at the log end."
         "`read_committed` consumers and compaction wait at its first offset until it ends."
@@ -144,7 +156,7 @@ catalogue! {
     TimestampInFuture "timestamp-in-future" Note
         "A segment has a timestamp more than a day later than the file's own last change."
         "Retention by time keeps that segment, and every later one, until the timestamp has aged."
-        "Correct the producer's clock, and set `message.timestamp.after.max.ms`. `retention.bytes` or `kafka-delete-records` frees the space.";
+        "Correct the producer's clock, and set `message.timestamp.after.max.ms`, or before Kafka 3.6 `message.timestamp.difference.max.ms`. `retention.bytes` or `kafka-delete-records` frees the space.";
     EpochsWrong "epochs-wrong" Warning
         "`leader-epoch-checkpoint` is missing or empty, or contradicts the batches."
         "A sole replica is unharmed. Among several, truncation after a leader change can stop at the wrong offset."
@@ -154,7 +166,7 @@ catalogue! {
         "Once it leads, it deletes the remote segments of every earlier epoch."
         "`kafsck repair --from-replica DIR` takes a replica's file. Without one, write it from the remote log metadata.";
     EpochsDescend "epochs-descend" Warning
-        "Several batches in a row have a lower leader epoch than earlier ones."
+        "A batch has a lower leader epoch than an earlier one, or none, and nothing shows the right value."
         "It drops the conflicting epoch entries."
         "Compare it with another replica with `kafsck compare`.";
     CheckpointMalformed "checkpoint-malformed" Error

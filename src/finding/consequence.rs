@@ -130,6 +130,7 @@ pub enum Symptom {
     WrongLookupByOffset,
     WrongLookupByTime,
     WrongTransactionOutcome,
+    RemoteCopyStops,
 }
 
 impl Effect {

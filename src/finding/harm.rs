@@ -95,7 +95,7 @@ impl Harm {
             ConsumersMisread(_) | WrongSegmentRead | WrongLookupByOffset => Some(Self::HidesRecords),
             WrongTransactionOutcome => Some(Self::ChangesTransactions),
             Harmless | ConsumersStop(_) | ConsumersSkip | WrongEpochReplicated | WrongTruncation
-            | WrongLookupByTime => None,
+            | WrongLookupByTime | RemoteCopyStops => None,
         }
     }
 }

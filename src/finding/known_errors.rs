@@ -92,8 +92,6 @@ const NFS_LOCK: &str = "The filesystem does not grant the lock on `.lock`. On NF
 const OUT_OF_RANGE: &str = "Retention or DeleteRecords removed the records before the consumer read them, and the disk is healthy. Compare the consumer's offset with `kafsck offsets`. Only an offset above the log end points to lost records.";
 const UNCLEAN_ELECTION: &str = "A replica that lacked records became the leader, after an unclean election or with an emptied disk. Copy the other replicas' directories before they truncate, and compare them with `kafsck compare`.";
 const SEQUENCE: &str = "The broker did not get one of the producer's earlier batches, or lost it in a leader change. Create the producer again. Suspect the disk only if this began with a crash or a repair.";
-const FULL_DISK: &str = "The disk has no free bytes or inodes, and the broker takes the log directory offline. Enlarge the volume. Do not delete segments or indexes by hand, and run `kafsck check` before the next start.";
-const VOTERS: &str = "`controller.quorum.voters` was changed, which Kafka up to 3.7 refuses. Change it back to the voters in `quorum-state`.";
 const BAD_BATCH: &[Code] = &[BatchUnreadable, BatchHeaderWrong, StrayBytes, IndexWrong];
 const BAD_PAYLOAD: &[Code] = &[BatchPayloadInvalid, BatchUnreadable];
 
@@ -101,9 +99,9 @@ const BAD_PAYLOAD: &[Code] = &[BatchPayloadInvalid, BatchUnreadable];
 #[rustfmt::skip]
 pub const KNOWN_ERRORS: &[KnownError] = &[
     // The operating system and the JVM.
-    usually("No space left on device", FULL_DISK, &[DiskFull]),
-    usually("Disk quota exceeded", FULL_DISK, &[]),
-    usually("There is not enough space on the disk", FULL_DISK, &[DiskFull]),
+    known("No space left on device", &[DiskFull]),
+    known("Disk quota exceeded", &[DiskFull]),
+    known("There is not enough space on the disk", &[DiskFull]),
     usually("because it is being used by another process", WINDOWS, &[SwapPending, SwapTorn]),
     usually("a file with a user-mapped section open", WINDOWS, &[IndexRebuildable]),
     usually("Device or resource busy", NFS_OPEN_FILE, &[Leftover]),
@@ -128,6 +126,7 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("Failed to decompress record stream", BAD_PAYLOAD),
     known("Error checking for remaining bytes after reading batch", BAD_PAYLOAD),
     known("Incorrect declared batch size", BAD_PAYLOAD),
+    known("Inconsistent batch offset range", &[BatchInconsistent]),
     known("Found invalid record structure", BAD_PAYLOAD),
     known("Found invalid messages in log segment", &[TornTail, BatchUnreadable]),
     known("Corruption found in segment", &[TornTail, BatchUnreadable]),
@@ -135,7 +134,7 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("no larger than the last offset appended", &[BatchHeaderWrong, StrayBytes, SegmentsOverlap, IndexWrong]),
     known("Split operation is only permitted for segments with overflow", &[SegmentMisnamed, BatchHeaderWrong]),
     usually("LogSegmentOffsetOverflowException", "The cleaner of an old release merged segments that span more than 2^31 offsets. The broker splits such a segment and goes on. If it exits instead, an offset is wrong.", &[BatchHeaderWrong, SegmentMisnamed]),
-    known("caused truncation of conflicting entries", &[EpochsDescend, BatchHeaderWrong]),
+    known("caused truncation of conflicting entries", &[LeaderEpochAhead, EpochsDescend, BatchHeaderWrong]),
     known("Non-monotonic update of high watermark", &[BatchHeaderWrong]),
     known("The last offset of appended transactions must increase sequentially", &[BatchHeaderWrong]),
     known("because there is already a snapshot with epoch", &[BatchHeaderWrong]),
@@ -162,9 +161,11 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     // Producers and tiered storage.
     known("Snapshot is corrupt (CRC is no longer valid)", &[ProducerSnapshotUnusable]),
     known("Failed to load producer snapshot", &[ProducerSnapshotUnusable]),
-    known("because \"producerStateSnapshotFile\" is null", &[ProducerSnapshotUnusable]),
+    known("because \"producerStateSnapshotFile\" is null", &[ProducerSnapshotMissing, ProducerSnapshotUnusable]),
     usually("out of order sequence number", SEQUENCE, &[TailLost, ProducerStateWrong]),
     usually("OutOfOrderSequenceException", SEQUENCE, &[TailLost, ProducerStateWrong]),
+    known("Expected transactional write from producer", &[ProducerOrderWrong, OffsetsMissing]),
+    usually("which is smaller than the last seen epoch", "The producer was fenced: its transaction timed out, or another producer has taken its transactional id. Create the producer again.", &[ProducerOrderWrong]),
     known("due to leader-epoch-cache truncation", &[RemoteEpochsLost]),
     // The cleaner.
     known("Duplicate key", &[CleanerEntryRepeated]),
@@ -191,8 +192,9 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("does not have a topic ID", &[TopicIdWrong]),
     known("InconsistentTopicIdException", &[TopicIdWrong]),
     known("The log's topic ID did not match the topic ID in the request", &[TopicIdWrong]),
-    known("marked stray and renamed", &[PartitionUnknown, TopicIdWrong]),
-    known("Loaded stray log", &[Leftover]),
+    known("marked stray and renamed", &[MetadataEmpty, PartitionUnknown, TopicIdWrong]),
+    known("Found stray log dir", &[MetadataEmpty, PartitionUnknown, TopicIdWrong]),
+    known("Loaded stray log", &[Leftover, PartitionRenamed]),
     known("Duplicate log directories", &[PartitionRepeated]),
     known("is not in the form of topic-partition", &[ForeignDirectory]),
     known("No `meta.properties` found", &[IdentityMissing]),
@@ -211,11 +213,13 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("Failed to acquire lock on file .lock", &[BrokerRunning]),
     known("Disk error while locking directory", &[FileNotWritable, BrokerRunning]),
     // KRaft.
-    usually("Configured voter set: ", VOTERS, &[SettingsConflict]),
+    known("Configured voter set: ", &[SettingsConflict]),
     known("must be included in the set of voters", &[SettingsConflict]),
     known("must not be included in the set of voters", &[SettingsConflict]),
     known("`node.id` and `broker.id` must be set to the same value", &[SettingsConflict]),
     known("ZK-based brokers that are not migrating only support version 0", &[SettingsConflict]),
+    known("the broker does not support version", &[ReleaseUnsupported]),
+    known("No MetadataVersion with", &[ReleaseUnsupported]),
     known("Error while reading the Quorum status", &[QuorumStateMalformed]),
     known("File ended prematurely", &[QuorumStateMalformed]),
     known("which is smaller than last written epoch", &[QuorumStateBehind]),

@@ -28,6 +28,10 @@ pub enum Remedy {
     CopyEpochs,
     CompareSegments([PathBuf; 2]),
     CompareSwap,
+    /// With the topic.
+    ConfirmCompaction(String),
+    CorrectWriter,
+    DeleteAppleDouble,
     ComparePartitions([PathBuf; 2]),
     MoveOut(PathBuf),
     MoveOutUnusedPartition(PathBuf),

@@ -144,19 +144,6 @@ impl Header {
         Self { leader_epoch: other.leader_epoch, ..*self } == *other
     }
 
-    /// The fields outside the CRC in which `stored` differs, such as `length 3 instead of 71`.
-    pub fn differences_from(&self, stored: &Self) -> String {
-        let fields = |header: &Self| {
-            let offset = if self.is_legacy() { header.last_offset } else { header.base_offset };
-            [offset.0, header.length.into(), header.leader_epoch.0.into(), header.magic.into()]
-        };
-        let names = [if self.is_legacy() { "offset" } else { "base offset" }, "length", "leader epoch", "magic"];
-        let values = names.into_iter().zip(fields(stored).into_iter().zip(fields(self)));
-        // A magic below 2 hides the stored epoch.
-        let wrong = values.filter(|(name, (was, is))| was != is && (*name != "leader epoch" || !stored.is_legacy()));
-        wrong.map(|(name, (was, is))| format!("{name} {was} instead of {is}")).collect::<Vec<_>>().join(" and ")
-    }
-
     /// The same batch, with each bit of its stored offset flipped in turn. A legacy wrapper stores its last offset.
     pub fn with_one_offset_bit_flipped(&self) -> impl Iterator<Item = Self> {
         let stored = if self.is_legacy() { self.last_offset } else { self.base_offset };

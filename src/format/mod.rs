@@ -7,6 +7,7 @@ pub mod checkpoint;
 pub mod codec;
 pub mod control;
 pub mod crc;
+pub mod diagnosis;
 pub mod identity;
 pub mod index;
 pub mod java;

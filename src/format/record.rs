@@ -3,7 +3,8 @@
 use super::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT};
 use super::bytes::{Reader, put_varint};
 use super::codec::{Codec, Decompressor, PayloadError};
-use super::{Malformed, Offset, Timestamp, prefetch};
+use super::diagnosis::Field;
+use super::{Malformed, Offset, Timestamp, diagnosis, prefetch};
 
 /// What a producer fills by default.
 const USUAL_BATCH_BYTES: usize = 16 << 10;
@@ -21,6 +22,13 @@ pub struct Record<'a> {
     pub headers: RecordHeaders<'a>,
     /// A legacy message's own CRC, and whether it matches.
     pub legacy_crc: Option<(u32, bool)>,
+}
+
+/// What a leader learns from a batch's records as it validates them.
+#[derive(Clone, Copy, Debug)]
+pub struct Contents {
+    pub max_timestamp: Timestamp,
+    pub has_null_key: bool,
 }
 
 /// Yields each header's key and value.
@@ -51,9 +59,14 @@ pub fn for_each(
             return Ok(());
         }
         return decompressor.with_plain(codec, header.magic, payload, |plain| {
-            current(header, plain, visit).map_err(|(error, position)| match codec {
-                Codec::None => error.at(HEADER_BYTES + position, "batch"),
-                _ => error.at(position, DECOMPRESSED),
+            current(header, plain, visit).map_err(|error| {
+                match (diagnosis::malformed_records(header.count, plain), codec) {
+                    (Some((reason, position)), Codec::None) => {
+                        Malformed::new(reason).at(HEADER_BYTES + position, "batch")
+                    }
+                    (Some((reason, position)), _) => Malformed::new(reason).at(position, DECOMPRESSED),
+                    (None, _) => error,
+                }
             })
         });
     }
@@ -68,24 +81,46 @@ pub fn for_each(
 
 /// Parses every record, and compares them with the header.
 #[inline]
-pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Result<(), PayloadError> {
+pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Result<Contents, PayloadError> {
     let (mut floor, mut ascending, mut covered) = (header.base_offset, true, true);
+    let mut contents = Contents { max_timestamp: Timestamp::NONE, has_null_key: false };
     for_each(header, batch, decompressor, |record| {
         ascending &= record.offset >= floor;
         covered &= record.legacy_crc.is_none_or(|(_, matches)| matches);
         floor = record.offset.wrapping_add(1);
+        contents.max_timestamp = contents.max_timestamp.max(record.timestamp);
+        contents.has_null_key |= record.key.is_none();
     })?;
     if !ascending || floor > header.next_offset() {
-        return Err(Malformed::fixed("record offsets do not ascend within the batch's range").into());
+        return Err(misplaced_record(header, batch, decompressor).into());
     }
     // Kafka's reader does not look past a count of 0.
     if header.count == 0 && batch.len() > HEADER_BYTES {
-        return Err(Malformed::fixed("it declares no record, but has some").into());
+        return Err(
+            Malformed::new(format!("bytes follow its header, with {}", Field::COUNT.differs(0, "1 or more"))).into()
+        );
     }
     if !covered && header.is_wrapper() {
         return Err(Malformed::fixed("an inner message fails its own CRC").into());
     }
-    Ok(())
+    Ok(contents)
+}
+
+/// Names the first record whose offset does not ascend within the batch's range.
+#[cold]
+fn misplaced_record(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Malformed {
+    let (mut index, mut least, mut reason) = (0, 0, None);
+    let _ = for_each(header, batch, decompressor, |record| {
+        let delta = record.offset.wrapping_sub(header.base_offset);
+        // Each later record needs an offset too.
+        let most = i64::from(header.last_offset_delta()) - (i64::from(header.count) - 1 - index);
+        if !(least..=most).contains(&delta) {
+            let expected = if least == most { least.to_string() } else { format!("{least} to {most}") };
+            reason.get_or_insert_with(|| format!("record {index} has offset delta {delta} instead of {expected}"));
+        }
+        (index, least) = (index + 1, delta.wrapping_add(1));
+    });
+    reason.map_or(Malformed::fixed("record offsets do not ascend within the batch's range"), Malformed::new)
 }
 
 /// A wrapper's header, with the offsets and the count that its inner messages give.
@@ -126,31 +161,24 @@ fn encode_nullable(key: &[u8], value: Option<&[u8]>) -> Vec<u8> {
     record
 }
 
-/// An error comes with its position in `plain`.
+/// This is the inner loop of a deep scan, so `diagnosis` reads the records again to word an error.
 #[inline]
-fn current(header: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> Result<(), (Malformed, usize)> {
+fn current(header: &Header, plain: &[u8], mut visit: impl FnMut(Record<'_>)) -> Result<(), Malformed> {
     if header.count < 0 {
-        return Err((Malformed::fixed("the record count is negative"), 0));
+        return Err(Malformed::fixed("the record count is negative"));
     }
     let append_time = header.has_log_append_time().then_some(header.max_timestamp);
     let mut records = Reader::new(plain);
     for _ in 0..header.count {
-        let mut body = Reader::new(&[]);
-        match next_record(header, &mut records, &mut body) {
-            Ok(record) => visit(Record { timestamp: append_time.unwrap_or(record.timestamp), ..record }),
-            Err(error) => return Err((error, plain.len() - records.rest().len() - body.rest().len())),
-        }
+        let record = next_record(header, &mut records)?;
+        visit(Record { timestamp: append_time.unwrap_or(record.timestamp), ..record });
     }
-    match records.rest().len() {
-        0 => Ok(()),
-        left => Err((Malformed::fixed("bytes follow the last declared record"), plain.len() - left)),
-    }
+    if records.is_empty() { Ok(()) } else { Err(Malformed::fixed("bytes follow the last declared record")) }
 }
 
-/// After an error, `records` and `body` are left with the bytes that were not read.
 #[inline(always)]
-fn next_record<'a>(header: &Header, records: &mut Reader<'a>, body: &mut Reader<'a>) -> Result<Record<'a>, Malformed> {
-    *body = Reader::new(sized(records)?.ok_or_else(|| Malformed::fixed("a record's length is negative"))?);
+fn next_record<'a>(header: &Header, records: &mut Reader<'a>) -> Result<Record<'a>, Malformed> {
+    let body = &mut Reader::new(sized(records)?.ok_or_else(|| Malformed::fixed("a record's length is negative"))?);
     // Parsing leaves the memory bus idle, so each record prefetches the same place in the next batch.
     prefetch::ahead::<256>(body.rest(), USUAL_BATCH_BYTES);
     body.u8()?;

@@ -30,12 +30,18 @@ fn an_error_in_a_record_has_its_position_in_the_batch() {
     };
     // A length, three fields of one byte, a key and a value of two each, and the count of headers.
     assert_eq!(record.len(), 9);
-    assert_eq!(error(1, &record.repeat(2)), "bytes follow the last declared record, at byte 70 of the batch");
-    assert_eq!(error(2, &record), "a field runs past the end, at byte 70 of the batch");
+    assert_eq!(
+        error(1, &record.repeat(2)),
+        "more records follow, with record count 1 (byte 57) instead of 2, at byte 70 of the batch"
+    );
+    assert_eq!(
+        error(2, &record),
+        "the records end with record count 2 (byte 57) instead of 1, at byte 70 of the batch"
+    );
     let mut records = record.repeat(2);
-    // The length of the second value, which starts at byte 61 + 9 + 7.
+    // The length of the second value, at byte 61 + 9 + 6.
     records[9 + 6] = 100;
-    assert_eq!(error(2, &records), "a field runs past the end, at byte 77 of the batch");
+    assert_eq!(error(2, &records), "record 1 has value length 50 instead of at most 2, at byte 76 of the batch");
 }
 
 proptest! {

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use crate::finding::{Code, Finding, Severity};
 use crate::format::codec::PayloadError;
-use crate::format::{Offset, Position};
+use crate::format::diagnosis::{self, Field};
+use crate::format::{Offset, Position, Timestamp};
 use crate::scan::damage::Damage;
 use crate::scan::walker::Batch;
 use crate::state::caveat::finding;
@@ -39,12 +40,19 @@ pub fn of_damage(path: &Path, damage: &Damage, next_base_offset: Option<Offset>)
 /// `None` if the header on disk is right.
 #[inline]
 pub fn of_stored_header(path: &Path, batch: &Batch) -> Option<Finding> {
-    let wrong = batch.header.differences_from(batch.stored.as_deref()?);
+    let wrong = diagnosis::differences(batch.stored.as_deref()?, &batch.header);
     Some(at_batch(Code::BatchHeaderWrong, path, batch, &format!("has {wrong}, and is shown corrected")))
 }
 
 pub fn of_records(path: &Path, batch: &Batch, cause: &PayloadError) -> Finding {
     at_batch(Code::BatchPayloadInvalid, path, batch, &format!("passes its CRC, but not all of it can be read: {cause}"))
+}
+
+pub fn of_max_timestamp(path: &Path, batch: &Batch, largest: Timestamp) -> Finding {
+    let wrong = Field::MAX_TIMESTAMP.differs(batch.header.max_timestamp.0, largest.0);
+    let finding =
+        at_batch(Code::BatchInconsistent, path, batch, &format!("has {wrong}, so no time index is used from here on"));
+    Finding { severity: Severity::Note, ..finding }
 }
 
 fn at_batch(code: Code, path: &Path, batch: &Batch, fact: &str) -> Finding {

@@ -9,6 +9,7 @@ use crate::facts::options::{Extent, Options};
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Finding, Severity};
 use crate::format::names::{self, FileName, Part, PartitionDirKind, TopicPartition};
+use crate::format::release::Releases;
 use crate::format::uuid::Uuid;
 use crate::format::{Offset, identity};
 use crate::scan::damage::Cause;
@@ -100,6 +101,11 @@ impl<'a> GivenNodes<'a> {
     /// Of [`Self::metadata_log`].
     pub fn replay(&self) -> Option<&Replay> {
         self.metadata.replay.as_ref()
+    }
+
+    /// What last ran on the node that has the metadata, or else on the first.
+    pub fn releases(&self) -> Releases {
+        self.metadata.last_run.releases
     }
 
     pub fn is_running(&self) -> bool {

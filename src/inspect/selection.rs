@@ -6,7 +6,7 @@ use std::path::Path;
 use super::batches::{Batches, Segment};
 use super::committed::Outcomes;
 use super::findings;
-use super::since::Shortcuts;
+use super::since::{Shortcuts, understated_timestamp};
 use crate::finding::Finding;
 
 use crate::format::batch::Header;
@@ -47,8 +47,14 @@ impl Selection {
         let outcomes =
             if self.committed { Outcomes::replay(store, batches, &self.offsets) } else { Outcomes::default() };
         let offsets = outcomes.visible_part(&self.offsets);
-        let mut walk =
-            Walk { selection: &Self { offsets, ..self.clone() }, outcomes: &outcomes, store, batches, visit };
+        let mut walk = Walk {
+            selection: &Self { offsets, ..self.clone() },
+            outcomes: &outcomes,
+            store,
+            batches,
+            visit,
+            trusts_times: true,
+        };
         if walk.all_segments() == ControlFlow::Break(Stop::Enough) {
             return ControlFlow::Break(());
         }
@@ -59,7 +65,6 @@ impl Selection {
 
     fn may_be_in(&self, header: &Header) -> bool {
         self.overlaps(header.base_offset, header.last_offset)
-            && header.max_timestamp >= *self.times.start()
             && self.producer_id.is_none_or(|id| id == header.producer_id)
             && (self.control || !self.records || !header.is_control())
     }
@@ -87,6 +92,8 @@ struct Walk<'a, 'v> {
     store: &'a Store,
     batches: &'a Batches,
     visit: Visit<'v>,
+    /// No batch has yet had a later record than its max timestamp.
+    trusts_times: bool,
 }
 
 impl Walk<'_, '_> {
@@ -105,7 +112,9 @@ impl Walk<'_, '_> {
         let mut shortcuts = Shortcuts::before(*self.selection.times.start(), self.store, &mut segment);
         segment.walker.seek(self.selection.offsets.start);
         loop {
-            shortcuts.take(&mut segment.walker);
+            if self.trusts_times {
+                shortcuts.take(&mut segment.walker);
+            }
             match segment.walker.next() {
                 None => return ControlFlow::Continue(()),
                 Some(Item::Damage(damage)) => self.damage(path, &segment, &damage)?,
@@ -129,8 +138,16 @@ impl Walk<'_, '_> {
         if !selection.may_be_in(header) || self.outcomes.is_aborted(header) {
             return ControlFlow::Continue(());
         }
+        let is_early = header.max_timestamp < *selection.times.start();
+        if is_early {
+            let Some(largest) = understated_timestamp(walker, batch) else { return ControlFlow::Continue(()) };
+            if std::mem::take(&mut self.trusts_times) {
+                self.emit(path, Event::Finding(&findings::of_max_timestamp(path, batch, largest)))?;
+            }
+        }
         // A header gives no smallest timestamp, so only the records tell whether any is early enough.
-        let (mut is_listed, mut flow) = (header.max_timestamp <= *selection.times.end(), ControlFlow::Continue(()));
+        let (mut is_listed, mut flow) =
+            (!is_early && header.max_timestamp <= *selection.times.end(), ControlFlow::Continue(()));
         let mut parsed = Ok(());
         if selection.records || !is_listed {
             parsed = walker.records(batch, |record| {

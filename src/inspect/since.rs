@@ -1,13 +1,14 @@
 //! Skips what a `.timeindex` shows to be too early. Timestamps have no order, so a wrong index could
 //! hide records anywhere. It is used only if it ascends throughout and the segment confirms its
 //! last useful entry, and then only for those intervals of the `.index` in which it has an entry.
-//! An index that lost entries, or began late, so costs time and no records.
+//! An index that lost entries, or began late, so costs time and no records. The index is built from the batches' max
+//! timestamps, so it is not used either if the first batch or a confirming one has a later record than it states.
 
 use super::batches::Segment;
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::names::Part;
 use crate::format::{Offset, OffsetRange, Timestamp};
-use crate::scan::walker::{Item, Walker};
+use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
 
 /// Ranges of offsets that are all too early, the last range first.
@@ -26,7 +27,8 @@ impl Shortcuts {
             return Self::default();
         }
         let early = &entries[..entries.partition_point(|entry| entry.timestamp < since)];
-        if !early.last().is_some_and(|last| segment_confirms(&mut segment.walker, last, base_offset)) {
+        let walker = &mut segment.walker;
+        if !early.last().is_some_and(|last| starts_right(walker) && segment_confirms(walker, last, base_offset)) {
             return Self::default();
         }
         let mut early = early.iter().map(|entry| entry.offset(base_offset)).peekable();
@@ -59,10 +61,28 @@ impl Shortcuts {
     }
 }
 
+/// The largest timestamp of the batch's records, if its header states a lower one.
+pub fn understated_timestamp(walker: &mut Walker, batch: &Batch) -> Option<Timestamp> {
+    let mut largest = Timestamp::NONE;
+    let _ = walker.records(batch, |record| largest = largest.max(record.timestamp));
+    (largest > batch.header.max_timestamp).then_some(largest)
+}
+
+/// `walker` is at the start of the segment.
+fn starts_right(walker: &mut Walker) -> bool {
+    !matches!(walker.next(), Some(Item::Batch(batch)) if understated_timestamp(walker, &batch).is_some())
+}
+
 fn segment_confirms(walker: &mut Walker, entry: &TimeEntry, base_offset: Offset) -> bool {
     let offset = entry.offset(base_offset);
     walker.seek(offset);
-    let headers = walker.map_while(|item| if let Item::Batch(batch) = item { Some(batch.header) } else { None });
-    let mut not_later = headers.take_while(|header| header.max_timestamp <= entry.timestamp);
-    not_later.find(|header| header.last_offset >= offset).is_some_and(|header| header.max_timestamp == entry.timestamp)
+    while let Some(Item::Batch(batch)) = walker.next() {
+        if batch.header.max_timestamp > entry.timestamp || understated_timestamp(walker, &batch).is_some() {
+            return false;
+        }
+        if batch.header.last_offset >= offset {
+            return batch.header.max_timestamp == entry.timestamp;
+        }
+    }
+    false
 }

@@ -12,6 +12,7 @@ use crate::facts::options::Extent;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Finding, Severity};
 use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
+use crate::format::release::Releases;
 use crate::format::{Offset, Timestamp};
 use crate::scan::log::Log;
 use crate::scan::producer_delta::OpenTransaction;
@@ -25,6 +26,8 @@ pub struct Transactions {
     /// By partition, oldest first.
     pub open: Vec<Open>,
     pub partitions_read: usize,
+    /// Decides which of Kafka's commands exist.
+    pub releases: Releases,
     /// The last time at which a broker is known to have written. Ages count up to it, not up to now.
     pub as_of: Option<Timestamp>,
     /// `None` if nothing is open, and the coordinators' topic was not needed.
@@ -71,7 +74,7 @@ impl Transactions {
         let written =
             coverage.iter().flat_map(|coverage| &coverage.loaded_partitions).map(|loaded| loaded.last_timestamp);
         let as_of = written.chain(given.replay().map(|replay| replay.timestamp)).max().flatten();
-        Self { open, partitions_read: wanted.len(), as_of, coverage, caveats }
+        Self { open, partitions_read: wanted.len(), releases: given.releases(), as_of, coverage, caveats }
     }
 
     pub fn age_ms(&self, open: &Open) -> Option<i64> {

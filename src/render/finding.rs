@@ -128,6 +128,9 @@ fn symptom(symptom: Symptom) -> String {
         Symptom::ConsumersSkip => "Consumers skip them.".into(),
         Symptom::WrongEpochReplicated => "Followers copy the wrong epoch.".into(),
         Symptom::WrongTruncation => "After a leader change, replicas can be truncated at the wrong offset.".into(),
+        Symptom::RemoteCopyStops => {
+            "Unless that segment is already in remote storage, this broker copies no more of the partition, and its disk fills.".into()
+        }
         Symptom::WrongSegmentRead => "Reads by offset go to the wrong segment.".into(),
         Symptom::WrongLookupByOffset => "Seeks into this segment can skip records.".into(),
         Symptom::WrongLookupByTime => {
@@ -195,6 +198,15 @@ pub fn remedy(finding: &Finding) -> String {
             "`kafsck repair {dirs}` removes batches that both have. If they differ, compare them with `kafsck dump {}`, and \
              move the one that does not belong out of the directory",
             pair(paths)
+        ),
+        ConfirmCompaction(topic) => format!(
+            "Nothing, if the topic is or was compacted: `kafka-configs.sh --bootstrap-server \"$BROKER\" --describe --all \
+             --entity-type topics {}`. Otherwise records are missing, or the writer is wrong",
+            shell_word(format!("--entity-name={topic}"))
+        ),
+        CorrectWriter => "Correct the program that wrote this file, and write it again".into(),
+        DeleteAppleDouble => format!(
+            "They contain no records: `find {dirs} -type f -name '._*' -delete`. On the Mac, COPYFILE_DISABLE=1 keeps tar from adding them"
         ),
         CompareSwap => "That segment may not be complete either. Compare both with `kafsck dump`".into(),
         ComparePartitions(paths) => {

@@ -7,11 +7,14 @@ use serde_json::json;
 use super::caveats;
 use super::text::inert;
 use crate::finding::Finding;
+use crate::format::release::{Release, Releases};
 use crate::inspect::transactions::{Open, Transactions, Verdict};
 use crate::state::coordinator::Status;
 use crate::words::{self, counted, grouped, shell_word};
 
 const TOOL: &str = "kafka-transactions.sh --bootstrap-server \"$BROKER\"";
+const HAS_TOOL: Release = Release(3, 0, 0);
+const HAS_FORCE_TERMINATE: Release = Release(4, 1, 0);
 
 pub fn text(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
     let count = |wanted: Option<bool>| all.open.iter().filter(|open| is_hanging(open) == wanted).count();
@@ -50,8 +53,8 @@ pub fn json(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
             "state": open.record.as_ref().map(|record| record.status.to_string()),
             "hanging": is_hanging(open),
             "reason": reason(open),
-            "check_command": check_command(open),
-            "end_command": end_command(open),
+            "check_command": check_command(open, all.releases),
+            "end_command": end_command(open, all.releases),
         })
     };
     let report = json!({
@@ -83,13 +86,19 @@ fn describe(all: &Transactions, open: &Open) -> Vec<String> {
         format!("  read_committed consumers cannot read {} because of it.", counted(open.unreadable_offsets, "record")),
         format!("  {}", reason(open)),
     ];
-    lines.extend(check_command(open).map(|command| format!("  Once the cluster runs, check with: {command}")));
+    lines.extend(
+        check_command(open, all.releases).map(|command| format!("  Once the cluster runs, check with: {command}")),
+    );
     let when = match open.verdict {
         Verdict::Known => "To abort it sooner",
         Verdict::Hanging(_) => "Once the cluster runs, abort it",
+        Verdict::CannotTell(_) if !all.releases.may_be_from(HAS_TOOL) => {
+            "Only if it outlasts its timeout on the running cluster, abort it"
+        }
         Verdict::CannotTell(_) => "Only if that lists it, abort it",
     };
-    lines.extend(end_command(open).map(|command| format!("  {when}: {command}")));
+    lines.extend(end_command(open, all.releases).map(|command| format!("  {when}: {command}")));
+    lines.extend(without_command(open, all.releases).map(|advice| format!("  {advice}")));
     lines
 }
 
@@ -117,19 +126,44 @@ fn reason(open: &Open) -> String {
     }
 }
 
-fn check_command(open: &Open) -> Option<String> {
-    matches!(open.verdict, Verdict::CannotTell(_)).then(|| format!("{TOOL} find-hanging {}", partition_options(open)))
+fn check_command(open: &Open, releases: Releases) -> Option<String> {
+    let is_useful = matches!(open.verdict, Verdict::CannotTell(_)) && releases.may_be_from(HAS_TOOL);
+    is_useful.then(|| format!("{TOOL} find-hanging {}", partition_options(open)))
 }
 
 /// An abort by offset would leave a coordinator that knows the transaction in `Ongoing`, free to commit the rest.
-fn end_command(open: &Open) -> Option<String> {
-    match (&open.verdict, &open.record) {
-        (Verdict::Known, Some(record)) if record.status == Status::Ongoing => {
-            Some(format!("{TOOL} forceTerminateTransaction --transactionalId={}", shell_word(&record.transactional_id)))
+fn end_command(open: &Open, releases: Releases) -> Option<String> {
+    let (abort, producer) = (format!("{TOOL} abort {}", partition_options(open)), &open.producer);
+    match &open.verdict {
+        Verdict::Known => {
+            let id = ongoing_id(open).filter(|_| releases.are_from(HAS_FORCE_TERMINATE))?;
+            Some(format!("{TOOL} forceTerminateTransaction --transactionalId={}", shell_word(id)))
         }
-        (Verdict::Known, _) => None,
-        _ => Some(format!("{TOOL} abort {} --start-offset {}", partition_options(open), open.producer.first_offset)),
+        _ if releases.are_from(HAS_TOOL) => Some(format!("{abort} --start-offset {}", producer.first_offset)),
+        // An older broker cannot look the producer up. Every release accepts this form.
+        _ => Some(format!(
+            "{abort} --producer-id {} --producer-epoch {} --coordinator-epoch {}",
+            producer.producer_id,
+            producer.producer_epoch,
+            producer.coordinator_epoch.unwrap_or(0).max(0)
+        )),
     }
+}
+
+/// What to do where the release may lack a command.
+fn without_command(open: &Open, releases: Releases) -> Option<&'static str> {
+    match open.verdict {
+        Verdict::Known => ongoing_id(open).filter(|_| !releases.are_from(HAS_FORCE_TERMINATE)).map(|_| {
+            "To abort it sooner, start a producer with that transactional id, and call initTransactions(). Kafka has a command for that only from 4.1."
+        }),
+        _ => (!releases.are_from(HAS_TOOL)).then_some(
+            "Kafka has kafka-transactions.sh from 3.0. On an older broker, a later release's abort works, but its find-hanging does not.",
+        ),
+    }
+}
+
+fn ongoing_id(open: &Open) -> Option<&str> {
+    open.record.as_ref().filter(|record| record.status == Status::Ongoing).map(|record| &*record.transactional_id)
 }
 
 /// With `=`, a name that starts with a dash is still a value.

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::format::batch::Header;
+use crate::format::batch::{FRAME_BYTES, Header, LENGTH_AT};
+use crate::format::diagnosis::{self, CrcMismatch};
 use crate::format::names::PartitionDirName;
 use crate::format::{Offset, OffsetRange, Position};
 use crate::words::{counted, grouped};
@@ -22,6 +23,8 @@ pub struct Damage {
     pub zeros: Option<Range<Position>>,
     /// The one bit that, flipped back, makes the first batch pass its CRC and parse.
     pub flipped_bit: Option<(Position, u8)>,
+    /// Where the first batch is complete, and no flipped bit explains its CRC.
+    pub crc: Option<CrcMismatch>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,6 +69,11 @@ impl Damage {
         !matches!(self.cause, Cause::Unread(_) | Cause::NotSearched)
     }
 
+    /// Whether the bytes are as some program wrote them, with a CRC that it computed wrongly.
+    pub fn is_writers_mistake(&self) -> bool {
+        self.crc.is_some_and(|crc| crc.is_writers_mistake())
+    }
+
     /// Whether the first header continues the log, so that its fields are probably true.
     pub fn header_fits(&self) -> bool {
         let header = &self.claimed;
@@ -101,7 +109,8 @@ impl Damage {
         recovery_point: Option<Offset>,
     ) -> bool {
         let is_unfinished = matches!(self.cause, Cause::Cut | Cause::Zeros | Cause::Noise | Cause::BadCrc)
-            && self.flipped_bit.is_none();
+            && self.flipped_bit.is_none()
+            && !self.is_writers_mistake();
         let was_flushed = was_closed || recovery_point > self.expected_offset;
         // The metadata log is flushed at every append, so a batch of full length there was not torn.
         let was_written = name.is_metadata_log() && self.cause == Cause::BadCrc && self.zeros.is_none();
@@ -131,15 +140,21 @@ impl fmt::Display for Damage {
                 "The batch at position {position} fails its CRC: one bit is flipped in byte {}",
                 grouped(at)
             ),
-            (Cause::BadCrc | Cause::Noise, _, Some(zeros)) => write!(
+            (Cause::BadCrc | Cause::Noise, _, Some(zeros)) if !self.is_writers_mistake() => write!(
                 out,
                 "{} at position {} make {size} unreadable from position {position}",
                 counted(zeros.end - zeros.start, "zero byte"),
                 grouped(zeros.start)
             ),
             (Cause::BadCrc, ..) => {
-                write!(out, "The batch at position {position} fails its CRC, and {size} contain nothing intact")
+                write!(out, "The batch at position {position} fails its CRC, and {size} contain nothing intact")?;
+                self.crc.map_or(Ok(()), |crc| write!(out, ". {crc}"))
             }
+            (Cause::Cut, ..) if self.size_bytes() >= FRAME_BYTES && self.claimed.is_framed() => write!(
+                out,
+                "The file ends {size} into the batch at position {position}, whose length (byte {LENGTH_AT}) makes it {}",
+                counted(self.claimed.size_bytes(), "byte")
+            ),
             (Cause::Cut, ..) => write!(out, "The file ends {size} into the batch at position {position}"),
             (Cause::Noise, ..) => write!(out, "{size} at position {position} are no batch"),
             (Cause::Foreign, ..) => write!(out, "{size} at position {position} contain batches of another log"),
@@ -153,7 +168,8 @@ impl fmt::Display for Damage {
             ),
             (Cause::Impossible, ..) => write!(
                 out,
-                "The batch at position {position} passes its CRC, but its count, offsets or codec are impossible"
+                "The batch at position {position} passes its CRC, but has {}",
+                diagnosis::impossible_field(&self.claimed)
             ),
         }
     }

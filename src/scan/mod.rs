@@ -1,5 +1,6 @@
 //! The one segment walker, and the parallel pass that turns files into small summaries.
 
+pub mod append_check;
 pub mod broker_view;
 pub mod configured;
 pub mod damage;

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::log::Log;
 use super::metadata_snapshot::{self, SnapshotFault};
 use super::partition_dir::PartitionDir;
-use super::producer_state::{ProducerState, SnapshotContents};
+use super::producer_state::{ProducerState, SnapshotContents, Wanted};
 use super::segment::{self, Segment};
 use super::start::Start;
 use super::stored::{Owners, Stored, Unreadable};
@@ -34,6 +34,8 @@ pub struct Options {
     pub rebuild_from: Option<Offset>,
     /// Keep the producers' state at the log end.
     pub keep_producers: bool,
+    /// Tiered storage needs a producer snapshot at the end of each segment.
+    pub may_be_tiered: bool,
 }
 
 /// Every batch is read.
@@ -48,6 +50,7 @@ impl Default for Options {
             start: Start::First,
             rebuild_from: None,
             keep_producers: false,
+            may_be_tiered: false,
         }
     }
 }
@@ -128,7 +131,7 @@ impl PartitionScan {
             snapshot_offsets,
             |offset| read_snapshot(&mut owners, offset),
             log_start_offset,
-            options.keep_producers,
+            Wanted { keep_end_state: options.keep_producers, missing_snapshots: options.may_be_tiered },
         );
         // A snapshot beyond the log end gave the replay nothing to start from.
         let is_in_log = |seek: Offset| segments.last().is_some_and(|last| seek <= last.end_offset());

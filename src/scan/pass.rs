@@ -225,6 +225,7 @@ impl<'a> Pass<'a> {
                 first_offset: header.base_offset,
                 last_offset: header.last_offset,
                 first_batch_last_offset: header.last_offset,
+                is_legacy: header.is_legacy(),
             });
         }
         let skipped_from =
@@ -242,10 +243,15 @@ impl<'a> Pass<'a> {
 
     #[inline(always)]
     fn add(&mut self, position: Position, header: &Header) {
-        if (self.job.deep || header.is_wrapper() || header.is_control())
-            && let Err(error) = self.walker.verify_records(position, header)
-        {
-            self.fault(FaultKind::Payload { position, header: *header, error });
+        if self.job.deep || header.is_wrapper() || header.is_control() {
+            match self.walker.verify_records(position, header) {
+                Ok(contents) if self.job.deep => {
+                    let segment = self.job.hints.base_offset.unwrap_or_default();
+                    self.summary.append_check.add(segment, position, header, contents)
+                }
+                Ok(_) => {}
+                Err(error) => self.fault(FaultKind::Payload { position, header: *header, error }),
+            }
         }
         self.summary.count(header);
         self.index_check.add(&self.job.indexes, position, header);
@@ -299,6 +305,7 @@ impl<'a> Pass<'a> {
             .into_iter()
             .for_each(|(passed, producer_delta)| self.push_delta(passed, producer_delta));
         let summary = &mut self.summary;
+        summary.append_check.append(share.summary.append_check);
         summary.batches += share.summary.batches;
         summary.records += share.summary.records;
         summary.first = summary.first.or(share.summary.first);

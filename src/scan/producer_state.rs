@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::append_check::AppendCheck;
 use super::producer_delta::{Abort, Activity, OpenTransaction, ProducerStateDelta};
 use super::segment::Segment;
 use super::stored::Stored;
@@ -32,9 +33,13 @@ pub struct ProducerState {
     /// Past damage, the segments whose `.txnindex` may fail to hide aborted records. A lost marker could explain that too.
     pub doubtful_txn_indexes: BTreeSet<Offset>,
     pub open: Vec<OpenTransaction>,
+    pub append_check: AppendCheck,
     pub highest_id: Option<i64>,
     /// The segments after which offsets are skipped while a transaction is open, so that its marker may be gone.
     pub open_before_gap: BTreeSet<Offset>,
+    /// If that was asked for, the base offsets of later segments that have no snapshot. Each has the snapshot's
+    /// entries, unless the batches before it are not all known.
+    pub missing_snapshots: Vec<(Offset, Option<Vec<ProducerEntry>>)>,
     /// A snapshot at the log end, if it was asked for.
     pub at_end: Vec<ProducerEntry>,
     /// The aborted transactions, if that was asked for. Past a hole they are the `.txnindex` entries as stored.
@@ -64,6 +69,13 @@ pub struct TxnIndexFault {
     pub replacement: Vec<AbortedTxn>,
 }
 
+/// What only some callers need.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub keep_end_state: bool,
+    pub missing_snapshots: bool,
+}
+
 struct Replay {
     state: ProducerStateDelta,
     /// The first offset that was read, and the log start.
@@ -89,7 +101,7 @@ impl ProducerState {
         snapshot_offsets: &[Offset],
         mut read_snapshot: impl FnMut(Offset) -> SnapshotFile,
         log_start_offset: Offset,
-        keep_end_state: bool,
+        Wanted { keep_end_state, missing_snapshots }: Wanted,
     ) -> Self {
         let first_offset = segments.first().map_or(Offset::ZERO, |segment| segment.files.base_offset);
         let end_offset = segments.last().map_or(Offset::ZERO, Segment::end_offset);
@@ -112,7 +124,13 @@ impl ProducerState {
                 &mut replay,
                 snapshot_offsets.partition_point(|offset| *offset <= segment.files.base_offset),
             );
+            let base_offset = segment.files.base_offset;
+            if missing_snapshots && base_offset > first_offset && snapshot_offsets.binary_search(&base_offset).is_err()
+            {
+                replay.meet_missing_snapshot(base_offset);
+            }
             replay.has_met_hole |= segment.has_holes();
+            replay.producer_state.append_check.append(std::mem::take(&mut segment.summary.append_check));
             let mut aborts = Vec::new();
             for (snapshots_passed, producer_delta) in std::mem::take(&mut segment.summary.producer_deltas) {
                 pass_snapshots(&mut replay, snapshots_passed);
@@ -131,6 +149,7 @@ impl ProducerState {
             }
         }
         pass_snapshots(&mut replay, snapshot_offsets.len());
+        replay.producer_state.append_check.finish();
         let at_end = if keep_end_state { replay.state.to_snapshot() } else { Vec::new() };
         let highest_id = replay.state.producers.keys().max().copied();
         Self { open: replay.state.open_transactions(), highest_id, at_end, ..replay.producer_state }
@@ -176,6 +195,13 @@ impl Replay {
             snapshot.replacement = Some(self.state.to_snapshot());
         }
         self.producer_state.snapshots.push(snapshot);
+    }
+
+    fn meet_missing_snapshot(&mut self, offset: Offset) {
+        let is_replayed = |snapshot: &Snapshot| snapshot.parses() && snapshot.offset >= self.first_offset;
+        let knows_start = self.first_offset == Offset::ZERO || self.producer_state.snapshots.iter().any(is_replayed);
+        let is_known = knows_start && !self.has_met_hole && self.producer_state.open_before_gap.is_empty();
+        self.producer_state.missing_snapshots.push((offset, is_known.then(|| self.state.to_snapshot())));
     }
 
     /// Takes the snapshot's word for each producer, except where the batches deny it. The snapshot
@@ -307,8 +333,9 @@ impl Replay {
         // A broker that replayed from the log start knows no earlier batch.
         let visible = |offset: Offset| offset.max(self.log_start_offset);
         let covers = abort.first_offset.is_none_or(|first| entry.first_offset <= visible(first));
+        // Up to Kafka 2.7, an abort without data got an entry that starts at its marker.
         let spares_earlier = Some(entry.first_offset) > abort.previous_marker
-            && (Offset::ZERO..abort.marker_offset).contains(&entry.first_offset);
+            && (Offset::ZERO..=abort.marker_offset).contains(&entry.first_offset);
         // A fetch stops collecting aborts at the first entry whose stable offset passes its end.
         let hides_none =
             abort.others_open_from.is_none_or(|from| from < self.log_start_offset || entry.last_stable_offset <= from);

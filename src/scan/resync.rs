@@ -9,6 +9,7 @@ use crate::format::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT, SMALLEST
 use crate::format::bytes::{Reader, put_varint};
 use crate::format::codec::Codec;
 use crate::format::crc::Flip;
+use crate::format::diagnosis::CrcMismatch;
 use crate::format::record;
 use crate::format::{Offset, Position};
 
@@ -69,6 +70,9 @@ impl Walker<'_> {
         } else {
             Cause::Noise
         };
+        if damage.cause == Cause::BadCrc && damage.flipped_bit.is_none() && position + stored.size_bytes() <= end {
+            damage.crc = load(&mut self.window, position, stored).ok().map(|batch| CrcMismatch::of(stored, batch));
+        }
         damage
     }
 
@@ -119,6 +123,7 @@ impl Walker<'_> {
             resumes_at: None,
             zeros: None,
             flipped_bit: None,
+            crc: None,
         })
     }
 

@@ -1,5 +1,6 @@
 //! One segment's batches, summed up. Nothing is kept per batch.
 
+use super::append_check::AppendCheck;
 use super::damage::Damage;
 use super::producer_delta::ProducerStateDelta;
 use crate::format::batch::Header;
@@ -79,6 +80,8 @@ pub struct EpochRun {
     pub first_offset: Offset,
     pub last_offset: Offset,
     pub first_batch_last_offset: Offset,
+    /// Its first batch has magic 0 or 1, and so no field for an epoch.
+    pub is_legacy: bool,
 }
 
 impl EpochRun {
@@ -101,6 +104,8 @@ pub struct BatchSummary {
     pub faults: Vec<Fault>,
     /// Cut at the producer snapshots: each with the number of snapshots at or below its batches.
     pub producer_deltas: Vec<(usize, ProducerStateDelta)>,
+    /// Empty unless the scan was deep.
+    pub append_check: AppendCheck,
     /// Sectors failed, though no batch did.
     pub read_error: Option<String>,
 }

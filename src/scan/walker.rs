@@ -7,7 +7,7 @@ use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use crate::format::checkpoint::EpochEntry;
 use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
 use crate::format::control::Marker;
-use crate::format::record::{self, Record};
+use crate::format::record::{self, Contents, Record};
 use crate::format::{LeaderEpoch, Malformed, Offset, Position};
 use crate::store::source::Source;
 use crate::store::window::{BUFFER_BYTES, Unread, Window};
@@ -148,7 +148,7 @@ impl<'a> Walker<'a> {
 
     /// Decompresses and parses every record.
     #[inline]
-    pub fn verify_records(&mut self, position: Position, header: &Header) -> Result<(), PayloadError> {
+    pub fn verify_records(&mut self, position: Position, header: &Header) -> Result<Contents, PayloadError> {
         record::verify(header, load(&mut self.window, position, header)?, &mut self.decompressor)
     }
 

@@ -255,10 +255,10 @@ impl Image {
     }
 }
 
-/// A record without directories leaves every replica's as MIGRATING, which is zero.
+/// Below metadata version 3.7, no record has directories. Every replica's is then MIGRATING, which is zero.
 fn directory_of_each(replica_count: usize, directories: Vec<Uuid>) -> Applied<Vec<Uuid>> {
     match directories.len() {
-        0 => Ok(vec![Uuid::ZERO; replica_count]),
+        _ if directories.iter().all(|id| *id == Uuid::ZERO) => Ok(vec![Uuid::ZERO; replica_count]),
         count if count == replica_count => Ok(directories),
         count => Err(refused(format!("it leaves {replica_count} replicas with {count} directories"))),
     }

@@ -16,6 +16,11 @@ use super::stat::Stat;
 
 const PAGE_BYTES: usize = 4096;
 
+/// A text file or a pipe that is no part of a log directory, to be read once from its start.
+pub fn open_stream(path: &Path) -> io::Result<impl io::BufRead + use<>> {
+    File::open(path).map(io::BufReader::new)
+}
+
 #[derive(Debug)]
 pub struct ReadOnlyFile {
     file: File,

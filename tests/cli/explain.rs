@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::cases::{self, ARCHIVE};
 use crate::check::report_on;
+use crate::encoders::{PLAIN, of_producer};
 use crate::support::{Scratch, alarms, batch, batch_ranges, each};
 use crate::verdict;
 
@@ -53,6 +54,18 @@ const DEEDS: &[Deed] = &[
             .unwrap();
     }),
     ("remote-epochs-lost", "kafka-4.4.0-tiered", "clean", |node| node.remove("d1/archive-0/leader-epoch-checkpoint")),
+    ("producer-snapshot-missing", "kafka-4.4.0-tiered", "clean", |node| {
+        node.remove("d1/archive-0/00000000000000001078.snapshot")
+    }),
+    ("batch-inconsistent", ARCHIVE, "clean", |node| {
+        node.write("d2/empty-0/00000000000000000000.log", PLAIN.with(35, &[0; 8]));
+    }),
+    ("producer-order-wrong", ARCHIVE, "clean", |node| {
+        node.write(
+            "d2/empty-0/00000000000000000000.log",
+            [0, 3].map(|offset| of_producer(offset, 0, 0).encode()).concat(),
+        );
+    }),
     ("log-start-behind", ARCHIVE, "killed", |node| node.write("d2/log-start-offset-checkpoint", "0\n0\n")),
     ("log-start-raised", ARCHIVE, "clean", |node| {
         node.write("d2/log-start-offset-checkpoint", "0\n1\ntrimmed 0 755\n")
@@ -101,7 +114,7 @@ fn every_code_has_a_case_that_raises_it() {
         let words = match *code {
             "release-unsupported" => "check --format json --kafka 3.9 .",
             "settings-conflict" => "check --format json --config server.properties",
-            _ => "check --format json .",
+            _ => "check --deep --format json .",
         };
         let report = if code.starts_with("file-") { node.run_unprivileged(words) } else { node.run(words) }.json();
         let found = codes(report["findings"].as_array().unwrap());

@@ -152,6 +152,10 @@ fn digests_from_the_jobs_logs_show_the_divergence() {
 
 /// Runs the action's steps as a runner would, with kafsck already built.
 fn action(node: &Scratch, paths: &str, ignore: &str) -> Ran {
+    action_expecting(node, paths, ignore, "")
+}
+
+fn action_expecting(node: &Scratch, paths: &str, ignore: &str, expect: &str) -> Ran {
     let temp = tempfile::tempdir().unwrap();
     fs::create_dir_all(temp.path().join("kafsck/bin")).unwrap();
     symlink(KAFSCK, temp.path().join("kafsck/bin/kafsck")).unwrap();
@@ -160,7 +164,8 @@ fn action(node: &Scratch, paths: &str, ignore: &str) -> Ran {
         assert!(!script.contains("${{"), "an expression is spliced into a script");
         let mut variables = vec![("RUNNER_TEMP", temp.path().to_str().unwrap())];
         for (name, expression) in step["env"].as_object().into_iter().flatten() {
-            let inputs = [("${{ inputs.paths }}", paths), ("${{ inputs.ignore }}", ignore)];
+            let inputs =
+                [("${{ inputs.paths }}", paths), ("${{ inputs.ignore }}", ignore), ("${{ inputs.expect }}", expect)];
             variables.push((name, inputs.iter().find(|(input, _)| expression == input).unwrap().1));
         }
         run(node, &["bash", "-eo", "pipefail", "-c", script], &variables)
@@ -177,6 +182,8 @@ fn the_action_annotates_files_and_fails_on_a_warning() {
     assert!(said.starts_with("::warning file=d") && said.contains("title=kafsck torn-tail::"), "{said}");
     action(&node, "d1\n\nd2", "torn-tail, unclean-stop").exits(0);
     action(&node, "", "").exits(2);
+    assert!(!action_expecting(&node, "d1\nd2", "", "torn-tail, unclean-stop").exits(0).stdout.contains("::warning"));
+    action_expecting(&node, "d1\nd2", "", "torn-tail,index-wrong").exits(1);
 }
 
 #[test]
@@ -198,6 +205,12 @@ fn the_hook_passes_valid_fixtures_and_fails_on_converted_line_ends() {
         *bytes = bytes.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
     });
     assert!(run(&node, &words, &[]).exits(1).stdout.contains("spoiled-by-git"));
+    let codes = Vec::from_iter(
+        crate::support::alarms(&node.json("check --deep fixtures"))
+            .iter()
+            .map(|it| it["code"].as_str().unwrap().to_owned()),
+    );
+    run(&node, &[&words[..], &["--expect", &codes.join(",")]].concat(), &[]).exits(0);
 }
 
 #[test]

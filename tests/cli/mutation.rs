@@ -207,7 +207,11 @@ impl Mutation {
         let is_lost_metadata =
             self.file.ends_with(".checkpoint") && (flipped_bits > 1 || self.is_footer_offset(original));
         let claims_later_offsets = self.field == "last offset delta" && self.with_new_crc.is_some();
-        is_lost_metadata || claims_later_offsets || reasons.contains("--outcome")
+        // Only the writer knows what these should have been.
+        let is_writers = self.with_new_crc.is_some()
+            && FREE_UNDER_A_NEW_CRC.contains(&self.field)
+            && ["batch-inconsistent", "producer-order-wrong"].iter().any(|code| reasons.contains(code));
+        is_writers || is_lost_metadata || claims_later_offsets || reasons.contains("--outcome")
     }
 
     /// Nothing follows a snapshot's footer to show whether its offset is wrong or batches are missing.

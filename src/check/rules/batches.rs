@@ -4,6 +4,7 @@ use crate::check::context::RuleContext;
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Symptom};
 use crate::forecast::load::Deletion;
 use crate::format::codec::PayloadError;
+use crate::format::diagnosis;
 use crate::format::names::Part;
 use crate::scan::damage::{Cause, Damage};
 use crate::scan::segment::{SEGMENT_LIMIT_BYTES, Segment};
@@ -45,8 +46,10 @@ pub fn check(context: &mut RuleContext) {
             let finding = Finding { message: format!("{}{unlisted}", finding.message), ..finding };
             context.report(finding.next_start(consequence).at(fault.position()));
         }
-        if let Some(first) = segment.summary.salvaged.first() {
-            let gaps = counted(segment.summary.salvaged.len(), "gap");
+        let before = facts.losses.salvaged_between.iter().find(|(later, _)| *later == number);
+        let before = before.map(|(_, gap)| gap.start..gap.end + 1);
+        if let Some(first) = before.as_ref().or(segment.summary.salvaged.first()) {
+            let gaps = counted(segment.summary.salvaged.len() + usize::from(before.is_some()), "gap");
             let message = format!("Salvage left {gaps} here, the first at {}.", words::offsets(first));
             context.report(Finding::new(Code::GapSalvaged, path(), message).offsets(first.clone()));
         }
@@ -59,7 +62,7 @@ fn describe(context: &RuleContext, number: usize, fault: &Fault) -> Option<Findi
     Some(match &fault.kind {
         FaultKind::Damage(damage) => return describe_damage(context, number, fault, damage),
         FaultKind::Header { stored, header, .. } => {
-            let wrong = header.differences_from(stored);
+            let wrong = diagnosis::differences(stored, header);
             let message = format!("The batch at position {position} has {wrong}. Its records are intact.");
             Finding::new(Code::BatchHeaderWrong, path, message).offsets(header.offsets()).fix(Fix::RepairLog)
         }
@@ -115,6 +118,9 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
         _ if lost.is_none() && is_surplus(context, segment, damage) => {
             finding(Code::StrayBytes, format!("{damage}. No offset is missing. {following}.")).fix(Fix::RepairLog)
         }
+        _ if damage.is_writers_mistake() => finding(Code::BatchUnreadable, format!("{damage}. {following}."))
+            .fix(Fix::RepairLog)
+            .remedy(Remedy::CorrectWriter),
         _ if damage.flipped_bit.is_some() => {
             finding(Code::BatchUnreadable, format!("{damage}. It holds {range}. {following}.")).fix(Fix::RepairLog)
         }

@@ -2,7 +2,6 @@
 
 use crate::check::context::RuleContext;
 use crate::facts::epochs::{Disagreement, ascending_runs};
-
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy, SmallFile, Symptom};
 use crate::format::LeaderEpoch;
@@ -98,16 +97,42 @@ fn disagreement(facts: &PartitionFacts) -> Option<String> {
 
 fn check_order(context: &mut RuleContext) {
     let facts = context.facts;
+    let Some((run, message)) = descent(facts).or_else(|| above_first_entry(facts)).or_else(|| unset_epoch(facts))
+    else {
+        return;
+    };
+    let finding =
+        Finding::new(Code::EpochsDescend, facts.path(), message).offsets(run.first_offset..run.last_offset + 1);
+    context.report(finding.next_start(Consequence::unnoticed(Symptom::WrongEpochReplicated)));
+}
+
+fn descent(facts: &PartitionFacts) -> Option<(&EpochRun, String)> {
     let mut highest = LeaderEpoch::NONE;
-    let descent = facts
-        .scan
-        .epoch_runs()
-        .find(|run| run.epoch.is_set() && run.epoch < std::mem::replace(&mut highest, run.epoch));
-    if let Some(run) = descent {
-        let message = format!("Its leader epoch falls to {} at offset {}.", run.epoch, run.first_offset);
-        context.report(
-            Finding::new(Code::EpochsDescend, &facts.scan.partition_dir.path, message)
-                .offsets(run.first_offset..run.last_offset + 1),
-        );
-    }
+    let mut with_epoch = facts.scan.epoch_runs().filter(|run| run.epoch.is_set());
+    let run = with_epoch.find(|run| run.epoch < std::mem::replace(&mut highest, run.epoch))?;
+    Some((run, format!("Its leader epoch falls to {} at offset {}.", run.epoch, run.first_offset)))
+}
+
+/// The epoch file lists nothing below the log start offset, but its first entry still bounds the epochs there.
+fn above_first_entry(facts: &PartitionFacts) -> Option<(&EpochRun, String)> {
+    let first = facts.scan.epoch_entries().first()?;
+    let run = facts.scan.epoch_runs().find(|run| run.last_offset < first.start_offset && run.epoch > first.epoch)?;
+    let message = format!(
+        "The batch at offset {} has leader epoch {}, but {} gives the lower epoch {} for the later offset {}.",
+        run.first_offset,
+        run.epoch,
+        names::EPOCHS,
+        first.epoch,
+        first.start_offset
+    );
+    Some((run, message))
+}
+
+/// A leader gives every magic 2 batch an epoch. Only the cleaner writes -1, when it converts an older message.
+fn unset_epoch(facts: &PartitionFacts) -> Option<(&EpochRun, String)> {
+    let (without, with): (Vec<&EpochRun>, Vec<_>) = facts.scan.epoch_runs().partition(|run| !run.epoch.is_set());
+    let [run] = without[..] else { return None };
+    let is_one_batch = run.first_batch_last_offset == run.last_offset;
+    let message = format!("The batch at offset {} has no leader epoch, though every other has one.", run.first_offset);
+    (is_one_batch && !run.is_legacy && !with.is_empty() && !facts.may_be_compacted).then_some((run, message))
 }

@@ -1,4 +1,4 @@
-//! Offsets that no batch holds and no damage explains, and the indexes that such a loss leaves behind.
+//! Offsets that no batch has and no damage explains, and the indexes that such a loss leaves behind.
 
 use std::path::PathBuf;
 
@@ -15,6 +15,7 @@ pub fn check(context: &mut RuleContext) {
         return;
     }
     gaps(context);
+    presumed_compaction(context);
     if !context.facts.is_one_file() {
         [no_segments, head, check_tail, metadata_tail, orphaned].iter().for_each(|rule| rule(context));
     }
@@ -51,7 +52,7 @@ fn no_segments(context: &mut RuleContext) {
         return;
     }
     let (code, message) = match facts.losses.orphans[..] {
-        [] => (Code::PartitionMissing, "It has no segment, though its recovery point shows that it held records."),
+        [] => (Code::PartitionMissing, "It has no segment, though its recovery point shows that it had records."),
         _ => (
             Code::SpoiledByGit,
             "It has indexes but no .log. Either *.log was ignored by git, or the segments were deleted.",
@@ -81,7 +82,7 @@ fn gaps(context: &mut RuleContext) {
         0 => String::new(),
         more => format!(" The log has {}.", counted(more, "more gap")),
     };
-    let message = format!("No batch holds {}, {place}, and {proof}.{more}", words::offsets(&first.offsets));
+    let message = format!("No batch has {}, {place}, and {proof}.{more}", words::offsets(&first.offsets));
     let finding = Finding::new(Code::OffsetsMissing, facts.path_of(segment, Part::Log), message)
         .at(first.range.start)
         .offsets(first.offsets.clone())
@@ -90,11 +91,26 @@ fn gaps(context: &mut RuleContext) {
     context.report(context.about_loss(finding.fix(Fix::RepairLog)));
 }
 
+fn presumed_compaction(context: &mut RuleContext) {
+    let facts = context.facts;
+    let Some(gap) = &facts.gap_like_compaction else { return };
+    let message = format!(
+        "Offsets are skipped between intact batches, first {}. Compaction does that, but the topic's cleanup.policy is not known.",
+        words::offsets(gap)
+    );
+    let finding = Finding::new(Code::NotChecked, facts.path(), message).offsets(gap.clone());
+    context.report(finding.remedy(confirm_compaction(facts)));
+}
+
+pub fn confirm_compaction(facts: &PartitionFacts) -> Remedy {
+    Remedy::ConfirmCompaction(facts.name().partition.topic.clone())
+}
+
 fn head(context: &mut RuleContext) {
     let facts = context.facts;
     let Some(offsets) = &facts.losses.head else { return };
     let (first, lost) = (offsets.end, words::offsets(offsets));
-    let message = format!("Its first segment is {first}, but its leader epochs show that it held {lost}.");
+    let message = format!("Its first segment is {first}, but its leader epochs show that it had {lost}.");
     let finding = Finding::new(Code::OffsetsMissing, facts.path(), message)
         .offsets(offsets.clone())
         .related(orphans_in(facts, &(Offset::MIN..first)))

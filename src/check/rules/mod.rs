@@ -1,5 +1,6 @@
 //! The rules, one file for each subject. They read facts and the forecast, and no file.
 
+mod appends;
 mod assignment;
 mod batches;
 mod checkpoints;
@@ -29,6 +30,7 @@ use crate::forecast::Forecast;
 
 const ABOUT_A_PARTITION: &[fn(&mut RuleContext)] = &[
     batches::check,
+    appends::check,
     segments::check,
     losses::check,
     indexes::check,
@@ -48,6 +50,7 @@ const ABOUT_A_NODE: &[fn(&mut NodeContext)] = &[
     clean_shutdown::check,
     unfinished::check,
     log_dir::check,
+    segments::check_apple_double,
     ownership::check,
     settings::check,
     space::check,

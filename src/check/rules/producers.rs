@@ -1,9 +1,9 @@
 //! Producer snapshots, and the transactions that are open at the log end.
 
 use crate::check::context::RuleContext;
+use crate::facts::epochs::Tiering;
 use crate::facts::loss::TailSign;
-
-use crate::finding::{Code, Consequence, Finding, Fix, Remedy, SmallFile};
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy, SmallFile, Symptom};
 use crate::format::names::Part;
 use crate::format::producer_snapshot;
 use crate::scan::producer_state::Snapshot;
@@ -21,6 +21,7 @@ pub fn check(context: &mut RuleContext) {
         || facts.losses.missing().next().is_some()
         || facts.segments.iter().any(|segment| segment.has_swapped_name);
     facts.scan.producer_state.snapshots.iter().for_each(|snapshot| check_snapshot(context, snapshot, has_losses));
+    missing_snapshots(context, has_losses);
     let Some(oldest) = facts.scan.producer_state.open.first().filter(|_| !facts.is_one_file()) else {
         return;
     };
@@ -40,6 +41,28 @@ pub fn check(context: &mut RuleContext) {
             Finding::new(Code::TransactionOpen, partition_dir, format!("{open}{more}."))
                 .remedy(Remedy::FindHangingTransactions),
         );
+    }
+}
+
+/// The copy of a segment to remote storage includes the snapshot at the next segment's base offset.
+fn missing_snapshots(context: &mut RuleContext, has_losses: bool) {
+    let (facts, scan) = (context.facts, &context.facts.scan);
+    if facts.tiering != Some(Tiering::Kafka) || !scan.is_complete() {
+        return;
+    }
+    for (offset, entries) in &scan.producer_state.missing_snapshots {
+        // The start takes a snapshot at the log end, and before each segment that it recovers.
+        let is_recovered = context.load.segments[scan.partition_dir.segment_holding(*offset)].is_recovered;
+        if is_recovered || Some(*offset) == scan.end_offset() || Some(*offset) <= facts.log_start.offset {
+            continue;
+        }
+        let path = scan.partition_dir.numbered(*offset, Part::ProducerSnapshot);
+        let message =
+            format!("It is missing, and the segment that ends at offset {} cannot be copied without it.", *offset - 1);
+        let write = |entries: &Vec<_>| Fix::Write(SmallFile::ProducerSnapshot, producer_snapshot::encode(entries));
+        let finding = Finding::new(Code::ProducerSnapshotMissing, path, message)
+            .next_start(Consequence::unnoticed(Symptom::RemoteCopyStops));
+        context.report(finding.fix(entries.as_ref().filter(|_| !has_losses).map(write)));
     }
 }
 

@@ -1,6 +1,8 @@
 //! A partition's segments as files: their names, overlaps, swaps, and files that do not belong.
 
-use crate::check::context::RuleContext;
+use std::ffi::OsStr;
+
+use crate::check::context::{NodeContext, RuleContext};
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Symptom};
 use crate::format::Timestamp;
 use crate::format::names::{FileName, Part, Stage};
@@ -58,7 +60,7 @@ fn future_timestamp(context: &mut RuleContext) {
     });
     if let Some((segment, modified)) = ahead.filter(|_| facts.name().is_checkpointed() && facts.config.expires) {
         let message = format!(
-            "It holds the timestamp {}, but last changed at {}. Retention by time stops here.",
+            "It has the timestamp {}, but last changed at {}. Retention by time stops here.",
             words::time(segment.largest_timestamp),
             words::time(modified)
         );
@@ -102,9 +104,34 @@ fn swaps(context: &mut RuleContext) {
 
 fn misnumbered(context: &mut RuleContext) {
     let directory = &context.facts.scan.partition_dir;
-    for (name, _) in directory.others.iter().filter(|(_, kind)| *kind == FileName::Misnumbered) {
+    for (name, _) in
+        directory.others.iter().filter(|(name, kind)| *kind == FileName::Misnumbered && !is_apple_double(name))
+    {
         let path = directory.path.join(name);
         let message = "The broker takes it for one of a segment's files, but its name is no offset of 20 digits.";
         context.report(Finding::new(Code::FileMisnamed, &path, message).remedy(Remedy::MoveOut(path)));
     }
+}
+
+/// One finding for the node, since one copy from a Mac puts such a file beside every other.
+pub fn check_apple_double(context: &mut NodeContext) {
+    let partitions = context.node.partitions.iter().filter(|facts| !facts.is_one_file());
+    let mut paths = Vec::new();
+    for directory in partitions.map(|facts| &facts.scan.partition_dir) {
+        let found =
+            directory.others.iter().filter(|(name, kind)| *kind == FileName::Misnumbered && is_apple_double(name));
+        paths.extend(found.map(|(name, _)| directory.path.join(name)));
+    }
+    let Some(first) = paths.first() else { return };
+    let message = format!(
+        "Its name starts with `._` ({} in all). macOS adds such AppleDouble files to archives and to other systems' disks, and \
+         the broker takes them for a segment's files.",
+        words::counted(paths.len(), "file")
+    );
+    let finding = Finding::new(Code::FileMisnamed, first, message).related(paths[1..].to_vec()).for_every_partition();
+    context.report(finding.remedy(Remedy::DeleteAppleDouble));
+}
+
+fn is_apple_double(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b"._")
 }
