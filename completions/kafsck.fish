@@ -120,7 +120,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand explain" -s h -l help -d '
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l format -d 'Text for people, or a JSON object on each line' -r -f -a "text\t''
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l hex -d 'Show the bytes at this position of one file, with the batch\'s fields labelled' -r
-complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l decode -d 'Decode records as those of this topic, where the directory is not named for it' -r -f -a "__consumer_offsets\t''
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l decode -d 'Decode records as those of this topic, where their contents do not show it' -r -f -a "__consumer_offsets\t''
 __transaction_state\t''
 __share_group_state\t''
 __remote_log_metadata\t''

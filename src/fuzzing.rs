@@ -54,7 +54,7 @@ pub fn segment(input: &[u8]) {
     let name = if flags & AS_METADATA_LOG == 0 { "payments-0" } else { "__cluster_metadata-0" };
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/damaged/data").join(name);
     let store = with_files_replaced(&path, files, flags & UPDATE_CRC != 0);
-    let at = PartitionPath { path, name: PartitionDirName::parse(name).unwrap(), only_file: None };
+    let at = PartitionPath::new(path.clone(), PartitionDirName::parse(name).unwrap(), path.parent().map(Into::into));
     let options = partition::Options {
         deep: true,
         index_interval_bytes: 128,

@@ -12,6 +12,7 @@ use super::schedule::{self, Change, Scheduled};
 use super::step::{Action, FileChange, FileState, Metadata, Splice, Step};
 use super::{identity, neighbours, splice};
 use crate::error::{At, Error, Result};
+use crate::format::names::FileName;
 use crate::store::content::{Content, Piece};
 use crate::store::overlay::{Expected, Item, Overlay};
 use crate::store::source::Source;
@@ -159,7 +160,9 @@ impl Preparation<'_> {
     fn locate(&self, path: &Path) -> Result<(usize, PathBuf)> {
         let (parent, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
         let typed = |wanted: Option<&Path>| self.dirs.iter().position(|dir| Some(dir.typed.as_path()) == wanted);
-        if let Some(dir) = typed(Some(parent)) {
+        // A copy of a partition can have another copy inside it, and is then locked like a log directory.
+        let is_in_partition = FileName::parse(&name.to_string_lossy()).is_in_partition();
+        if let Some(dir) = typed(Some(parent)).filter(|_| !is_in_partition) {
             return Ok((dir, name.into()));
         }
         if let Some((dir, partition_dir)) = typed(parent.parent()).zip(parent.file_name()) {

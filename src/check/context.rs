@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::copies;
 use crate::facts::metadata_at_start::Standing;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
@@ -18,7 +19,8 @@ pub struct NodeContext<'a> {
     pub forecast: &'a Forecast,
     /// Only the tails were read, so nothing is forecast or advised.
     is_tail_only: bool,
-    log_dirs: Arc<[PathBuf]>,
+    /// What a suggested command names, so that it does not reach beyond what was checked.
+    paths: Arc<[PathBuf]>,
     findings: Vec<Finding>,
 }
 
@@ -32,15 +34,21 @@ pub struct RuleContext<'a> {
 
 impl<'a> NodeContext<'a> {
     pub fn new(node: &'a NodeFacts, forecast: &'a Forecast, is_tail_only: bool) -> Self {
-        let log_dirs = node.given.dirs.iter().map(|dir| dir.path.clone()).collect();
-        Self { node, forecast, is_tail_only, log_dirs, findings: Vec::new() }
+        Self { node, forecast, is_tail_only, paths: node.given.paths().collect(), findings: Vec::new() }
     }
 
     /// Unless the rule has said more, an alarm about a file at which the start fails says so.
     pub fn report(&mut self, finding: Finding) {
         let effect = self.forecast.effect_of(&finding.path).filter(|_| finding.is_alarm());
         let consequence = finding.consequence.clone().or(effect.map(Consequence::Start));
-        self.findings.extend(self.complete(finding.next_start(consequence)));
+        let finding = finding.next_start(consequence);
+        let log =
+            finding.partition_dir.as_ref().and_then(|path| self.node.metadata_log().filter(|log| log.path() == path));
+        let finding = match log {
+            Some(log) => copies::adapt(log, finding),
+            None => Some(finding),
+        };
+        self.findings.extend(finding.and_then(|finding| self.complete(finding)));
     }
 
     pub fn partition(&self, number: usize) -> RuleContext<'_> {
@@ -53,7 +61,12 @@ impl<'a> NodeContext<'a> {
     }
 
     fn complete(&self, finding: Finding) -> Option<Finding> {
-        let finding = self.in_metadata_log(Finding { log_dirs: Some(self.log_dirs.clone()), ..finding });
+        let paths = match finding.code {
+            // The run that it finishes is one of whole log directories.
+            Code::RepairUnfinished => self.node.given.dirs.iter().map(|dir| dir.path.clone()).collect(),
+            _ => self.paths.clone(),
+        };
+        let finding = self.in_metadata_log(Finding { log_dirs: Some(paths), ..finding });
         if self.is_tail_only {
             return finding.is_alarm().then(|| finding.next_start(None).remedy(Remedy::CheckEverything));
         }
@@ -98,8 +111,8 @@ impl RuleContext<'_> {
         };
         let remedy =
             if is_unused { Remedy::MoveOutUnusedPartition(facts.path().to_owned()) } else { finding.remedy.clone() };
-        self.findings
-            .extend(self.node.complete(finding.next_start(consequence).remedy(remedy).in_partition(facts.path())));
+        let finding = copies::adapt(facts, finding.next_start(consequence).remedy(remedy).in_partition(facts.path()));
+        self.findings.extend(finding.and_then(|finding| self.node.complete(finding)));
     }
 
     fn for_this_replica(&self, consequence: Consequence) -> Consequence {

@@ -1,6 +1,7 @@
 //! Facts and the forecast to findings, which then never change.
 
 mod context;
+mod copies;
 pub mod report;
 mod rules;
 

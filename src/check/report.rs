@@ -212,11 +212,14 @@ impl Row {
 fn is_asked_about(node: &Node, finding: &Finding) -> bool {
     let names = |path: PathBuf| finding.path == path || finding.related.contains(&path);
     let is_about = |at: &PartitionPath| match &at.only_file {
-        Some(file) => names(at.path.join(file)),
+        Some(_) => names(at.given_path()),
         None => finding.partition_dir.as_ref() == Some(&at.path) || finding.qualifies_every_partition,
     };
     let is_about_settings = node.config.as_ref().is_some_and(|(file, _)| finding.path == *file);
     node.dirs.iter().any(|dir| {
+        if dir.unchecked.iter().any(|unchecked| unchecked.path == finding.path) {
+            return true;
+        }
         if dir.is_complete {
             return is_about_settings || finding.path.starts_with(&dir.path);
         }

@@ -12,7 +12,6 @@ use crate::finding::{Code, Severity};
 use crate::format::crc;
 use crate::render::{self, report};
 use crate::scan::empty::is_empty_volume;
-use crate::store::Store;
 use crate::words;
 
 /// Read everything, verify every CRC, cross-check the files and forecast the next start
@@ -72,19 +71,17 @@ enum Format {
     Github,
 }
 
-pub fn run(mut args: Args) -> Result<Status> {
+pub fn run(args: Args) -> Result<Status> {
     if let Some(both) = args.expect.iter().find(|code| args.ignore.contains(code)) {
         return Err(Error::new(format!("{} cannot be both expected and ignored", both.entry().code)));
     }
     let store = args.reading.store();
-    if args.gate && !args.paths.paths.is_empty() {
-        leave_out_empty_volumes(&store, &mut args);
-        if args.paths.paths.is_empty() {
-            say("nothing is stored yet, so the broker may start");
-            return Ok(Status::errors_if(false));
-        }
+    let paths = &args.paths.paths;
+    if args.allow_empty && !paths.is_empty() && paths.iter().all(|path| is_empty_volume(&store, path)) {
+        say("nothing is stored yet, so the broker may start");
+        return Ok(Status::errors_if(false));
     }
-    let (store, nodes) = args.paths.open(store)?;
+    let (store, nodes) = args.paths.open_allowing(store, args.gate)?;
     let options = Options {
         deep: args.deep,
         kafka: args.kafka.releases,
@@ -125,14 +122,4 @@ pub fn run(mut args: Args) -> Result<Status> {
         None if args.strict => !unexpected.is_sound(),
         None => unexpected.has(Severity::Error),
     }))
-}
-
-/// A node's new volume is empty. If it replaces one, the other directories show that one is missing.
-fn leave_out_empty_volumes(store: &Store, args: &mut Args) {
-    let (empty, used): (Vec<_>, Vec<_>) =
-        args.paths.paths.iter().cloned().partition(|path| is_empty_volume(store, path));
-    if args.allow_empty || !used.is_empty() {
-        empty.iter().for_each(|path| say(&format!("{} has no file, and is taken as a new volume", path.display())));
-        args.paths.paths = used;
-    }
 }

@@ -5,15 +5,16 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::options::{Format, Reading, Topics, globs, look, warn_if_live};
+use super::options::{Format, Reading, Topics, globs, look, say, say_left_out, warn_if_live};
 use super::output::{Status, print};
 use super::progress;
 use crate::compare::node::{self, NodeSummary};
 use crate::compare::{self, Comparison, Verdict, digest};
 use crate::error::{At, Error, Result};
 use crate::facts::options::{Options, bytes_to_read};
+use crate::format::names::INTERNAL_TOPICS;
 use crate::scan::given::Node;
-use crate::state::nodes;
+use crate::state::{nodes, unchecked};
 use crate::store::{Kind, Store, WHOLE_FILE_LIMIT_BYTES, or_here};
 use crate::{render, words};
 
@@ -101,18 +102,43 @@ fn open(store: &Store, typed: &[PathBuf], options: &Options) -> Result<(Vec<Name
             digests.push(node);
             continue;
         }
-        let found = nodes::find(store, std::slice::from_ref(path), None)?;
-        if found.iter().flat_map(Node::partition_dirs).any(|partition_dir| partition_dir.only_file.is_some()) {
-            return Err(Error::at(path, "a single file cannot be compared. Give its partition directory"));
+        let mut found = nodes::find(store, std::slice::from_ref(path), None)?;
+        say_left_out(&found.iter().flat_map(Node::unchecked).map(unchecked::finding).collect::<Vec<_>>());
+        for file in found.extract_if(.., |node| node.partition_dirs().any(|at| at.only_file.is_some())) {
+            let problem = "a single file cannot be compared. Give its partition directory";
+            if file.partition_dirs().any(|at| at.is_named) {
+                return Err(Error::at(path, problem));
+            }
+            say(&format!("{}: {problem}", listed(&file).display()));
         }
         let is_alone = found.len() == 1;
         nodes.extend(found.into_iter().map(|node| (if is_alone { path.clone() } else { listed(&node) }, node)));
     }
+    if digests.is_empty() {
+        pair_unnamed_copies(&mut nodes);
+    }
     Ok((nodes, digests))
 }
 
+/// Where each NODE is one partition directory, a copy whose name gives no partition is taken for a replica of the others.
+fn pair_unnamed_copies(nodes: &mut [Named]) {
+    if !nodes.iter().all(|(_, node)| node.partition_dirs().map(|at| at.is_named).eq([true])) {
+        return;
+    }
+    let names = nodes.iter().flat_map(|(_, node)| node.partition_dirs()).map(|at| &at.name.partition);
+    let Some(known) = names.max_by_key(|name| name.partition >= 0).cloned() else { return };
+    let is_internal = |topic: &str| INTERNAL_TOPICS.contains(&topic);
+    for at in nodes.iter_mut().flat_map(|(_, node)| &mut node.dirs).flat_map(|dir| &mut dir.partition_dirs) {
+        let name = &mut at.name.partition;
+        if name.partition < 0 && (name.topic == known.topic || !(is_internal(&name.topic) || is_internal(&known.topic)))
+        {
+            name.clone_from(&known);
+        }
+    }
+}
+
 fn listed(node: &Node) -> PathBuf {
-    node.dirs.iter().map(|dir| dir.path.as_os_str()).collect::<Vec<_>>().join(",".as_ref()).into()
+    node.paths().map(PathBuf::into_os_string).collect::<Vec<_>>().join(",".as_ref()).into()
 }
 
 /// A replica agrees with itself, and two clusters' metadata logs share only their name.

@@ -7,13 +7,15 @@ use std::path::PathBuf;
 
 use base64::Engine;
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::options::{Format, Reading, say_live};
 use super::output::Status;
 use crate::error::{Error, Result};
 use crate::format::message::Secrets;
+use crate::format::names::FileKind;
 use crate::format::{Offset, OffsetRange, Position, Timestamp};
-use crate::inspect::{EVERY_OFFSET, Excerpt, FileKind, Input, Selection, findings};
+use crate::inspect::{EVERY_OFFSET, Excerpt, Input, Selection, findings};
 use crate::render::dump::{INTERNAL_TOPICS, Internal, Printer, unusable_filter};
 use crate::scan::discover;
 use crate::store::Store;
@@ -34,7 +36,7 @@ Exits with 1 if it met damage, which it marks and reads past.";
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Dump {
-    /// A file, a partition directory, or a directory above some
+    /// A file, a partition directory, a directory above some, or - for standard input
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Show records instead of batches
@@ -49,11 +51,11 @@ pub struct Dump {
     /// Show passwords, SCRAM keys and tokens in the metadata log
     #[arg(long)]
     show_secrets: bool,
-    /// Decode records as those of this topic, where the directory is not named for it
+    /// Decode records as those of this topic, where their contents do not show it
     #[arg(long, value_name = "TOPIC", value_parser = INTERNAL_TOPICS.map(|(name, _)| name))]
     decode: Option<String>,
     /// What a file is, if neither its name nor its contents show that
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = kind_parser())]
     kind: Option<FileKind>,
     /// Stop after this many lines of data
     #[arg(long, value_name = "N")]
@@ -95,7 +97,8 @@ struct Filters {
 
 impl Dump {
     pub fn run(self) -> Result<Status> {
-        let (store, selection) = (self.reading.store(), self.selection()?);
+        let selection = self.selection()?;
+        let store = self.reading.store().with_standard_input(&self.paths).map_err(Error::new)?;
         let inputs = self.inputs(&store, &selection)?;
         let excerpt = match (self.hex, inputs.as_slice()) {
             (None, _) => None,
@@ -107,7 +110,9 @@ impl Dump {
             let (secrets, limit) = (Secrets::shown_if(self.show_secrets), self.limit.map_or(u64::MAX, NonZero::get));
             let mut printer = Printer::new(out, self.format == Format::Json, secrets, limit);
             let _ = inputs.iter().try_for_each(|input| match &excerpt {
-                Some(excerpt) => printer.hex(input.path(), excerpt, self.topic(input) == Some(Internal::Metadata)),
+                Some(excerpt) => {
+                    printer.hex(input.path(), excerpt, self.topic(&store, input) == Some(Internal::Metadata))
+                }
                 None => self.show(&store, input, &selection, &mut printer),
             });
             saw_damage = printer.saw_damage;
@@ -153,21 +158,44 @@ impl Dump {
         Ok(inputs)
     }
 
-    fn topic(&self, input: &Input) -> Option<Internal> {
+    fn topic(&self, store: &Store, input: &Input) -> Option<Internal> {
         let Input::Batches(batches) = input else { return None };
-        Internal::of(&batches.topic).or_else(|| Internal::of(self.decode.as_ref()?))
+        let topic = Internal::of(batches.topic(store)).or_else(|| Internal::of(self.decode.as_ref()?));
+        topic.or(batches.is_copy().then_some(Internal::Unknown))
     }
 
     fn show(&self, store: &Store, input: &Input, selection: &Selection, printer: &mut Printer) -> ControlFlow<()> {
-        let topic = self.topic(input);
+        let topic = self.topic(store, input);
         match input {
             Input::Batches(batches) => selection.walk(store, batches, &mut |path, it| printer.event(path, topic, it)),
+            Input::LeftOut(finding) => printer.finding(finding),
             Input::File { path, kind, base_offset } => match store.read(path) {
                 Ok(file) => printer.file(path, (*kind, *base_offset), &file, selection),
                 Err(cause) => printer.finding(&findings::unreadable(path, &cause)),
             },
         }
     }
+}
+
+const FILE_KINDS: [(FileKind, &str); 12] = [
+    (FileKind::Log, "log"),
+    (FileKind::Index, "index"),
+    (FileKind::Timeindex, "timeindex"),
+    (FileKind::Txnindex, "txnindex"),
+    (FileKind::ProducerSnapshot, "producer-snapshot"),
+    (FileKind::OffsetCheckpoint, "offset-checkpoint"),
+    (FileKind::LeaderEpochs, "leader-epochs"),
+    (FileKind::PartitionMetadata, "partition-metadata"),
+    (FileKind::MetaProperties, "meta-properties"),
+    (FileKind::QuorumState, "quorum-state"),
+    (FileKind::CleanShutdownFile, "clean-shutdown-file"),
+    (FileKind::RemoteOffsets, "remote-offsets"),
+];
+
+fn kind_parser() -> impl TypedValueParser<Value = FileKind> {
+    let kind_named = |name: String| FILE_KINDS.into_iter().find(|(_, known)| *known == name).map(|(kind, _)| kind);
+    PossibleValuesParser::new(FILE_KINDS.map(|(_, name)| name))
+        .try_map(move |name| kind_named(name).ok_or("no such kind"))
 }
 
 /// Findings print numbers with commas.

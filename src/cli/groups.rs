@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::{Args, ValueEnum};
 
-use super::options::{Paths, Reading};
+use super::options::{Paths, Reading, say_left_out};
 use super::output::{Status, print};
 use crate::error::Result;
 use crate::finding::Severity;
@@ -53,6 +53,7 @@ impl Groups {
     pub fn run(self) -> Result<Status> {
         let (store, nodes) = self.paths.open(self.reading.store())?;
         let given = GivenNodes::read(&store, &nodes, None)?;
+        say_left_out(&given.left_out);
         let mut found = lag::Groups::read(&given, &self.group);
         let (is_csv, is_one_group) = (self.format == Format::Csv, self.group.len() == 1);
         if !is_csv {

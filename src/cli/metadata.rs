@@ -3,7 +3,7 @@
 use clap::Args;
 use globset::Glob;
 
-use super::options::{self, Format, Paths, Reading};
+use super::options::{self, Format, Paths, Reading, say_left_out};
 use super::output::{Status, print};
 use crate::error::{Error, Result};
 use crate::facts::options::Extent;
@@ -54,6 +54,7 @@ impl Metadata {
     pub fn run(self) -> Result<Status> {
         let (store, nodes) = self.paths.open(self.reading.store())?;
         let given = GivenNodes::read(&store, &nodes, self.at)?;
+        say_left_out(&given.left_out);
         let (log, replay) = given.metadata_log.as_ref().zip(given.replay()).ok_or_else(|| no_log(&nodes))?;
         self.at.map_or(Ok(()), |at| must_reach(&log.partition_dir, replay, at))?;
         let facts = given.facts(&log.replica, Extent::Tail);

@@ -11,13 +11,12 @@ use globset::{Glob, GlobSet};
 
 use crate::error::{Error, Result};
 use crate::facts::options::Options;
-use crate::finding::Code;
+use crate::finding::{Code, Finding};
 use crate::format::Offset;
 use crate::format::release::Releases;
 use crate::render::report::Look;
 use crate::render::text::inert;
-use crate::scan::discover::LogDir;
-use crate::scan::given::Node;
+use crate::scan::given::{LogDir, Node};
 use crate::state::nodes;
 use crate::store::Store;
 use crate::store::lock::LockState;
@@ -35,7 +34,7 @@ pub enum Format {
 /// Which log directories to read.
 #[derive(Args)]
 pub struct Paths {
-    /// A log directory, a directory above some, a partition directory, one file, or a comma-separated list
+    /// A log directory, a directory above some, a partition directory, one file, a comma-separated list, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "config")]
     pub paths: Vec<PathBuf>,
     /// Take the directories and the expected node id from a broker's settings
@@ -100,8 +99,15 @@ impl Reading {
 
 impl Paths {
     /// The nodes at these paths, for reading. Says so if a broker is running on any of them.
-    pub fn open(&self, mut store: Store) -> Result<(Store, Vec<Node>)> {
-        let nodes = nodes::find(&store, &self.paths, self.config.as_deref())?;
+    pub fn open(&self, store: Store) -> Result<(Store, Vec<Node>)> {
+        self.open_allowing(store, false)
+    }
+
+    /// With `new_volumes`, some of the paths may be empty.
+    pub fn open_allowing(&self, store: Store, new_volumes: bool) -> Result<(Store, Vec<Node>)> {
+        let mut store = store.with_standard_input(&self.paths).map_err(Error::new)?;
+        let find = if new_volumes { nodes::find_with_new_volumes } else { nodes::find };
+        let nodes = find(&store, &self.paths, self.config.as_deref())?;
         store.may_map = !warn_if_live(&nodes);
         Ok((store, nodes))
     }
@@ -154,6 +160,20 @@ pub fn warn_if_live(nodes: &[Node]) -> bool {
 /// A line on standard error.
 pub fn say(text: &str) {
     let _ = writeln!(std::io::stderr(), "kafsck: {}", inert(text));
+}
+
+/// For the commands whose output has no place for it.
+pub fn say_left_out(left_out: &[Finding]) {
+    const MOST_NAMED: usize = 10;
+    for finding in left_out.iter().take(MOST_NAMED) {
+        say(&format!("{}: {}", finding.path().display(), finding.message()));
+    }
+    if left_out.len() > MOST_NAMED {
+        say(&format!(
+            "{} left out. `kafsck check --all` lists them",
+            words::counted(left_out.len() - MOST_NAMED, "more path")
+        ));
+    }
 }
 
 pub fn say_live(log_dir: &Path) {

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::options::{Format, Paths, Reading, Topics};
+use super::options::{Format, Paths, Reading, Topics, say_left_out};
 use super::output::{Status, print};
 use crate::error::Result;
 use crate::facts::options::Options;
@@ -38,6 +38,7 @@ impl Transactions {
         let (store, nodes) = self.paths.open(self.reading.store())?;
         let wanted = Options { topics: self.topics.resolve(&nodes)?, ..Options::default() };
         let given = GivenNodes::read(&store, &nodes, None)?;
+        say_left_out(&given.left_out);
         let found = transactions::Transactions::read(&given, |name| wanted.covers_name(name));
         print(|out| match self.format {
             Format::Text => render::transactions::text(out, &found),

@@ -62,15 +62,17 @@ pub fn read(store: &Store, nodes: &[(PathBuf, Node)], digests: &[NodeSummary], o
         nodes.iter().zip(&metadata).flat_map(|((_, node), metadata)| node.dirs.iter().map(move |dir| (dir, metadata)))
     };
     let directories: Vec<_> = dirs().map(|(dir, _)| LogDirScan::read(store, dir)).collect();
-    let shared =
-        dirs().zip(&directories).map(|((dir, metadata), scan)| (&dir.path, (Arc::new(scan.clone()), metadata)));
+    let shared = dirs().zip(&directories).flat_map(|((dir, metadata), scan)| {
+        let scan = Arc::new(scan.clone());
+        dir.partition_dirs.iter().map(move |at| (&at.path, (scan.clone(), metadata)))
+    });
     let by_path: HashMap<_, _> = shared.collect();
     let read_replica = |directory: &LogDirScan, at: &PartitionPath| {
         // A directory that is being moved or removed is not a replica, unless it was named.
         if !options.covers(at) || (directory.dir.is_complete && at.name.kind != PartitionDirKind::Live) {
             return None;
         }
-        let (log_dir, metadata) = &by_path[&directory.dir.path];
+        let (log_dir, metadata) = &by_path[&at.path];
         let read_facts =
             |extent| PartitionFacts::read(store, log_dir, at, metadata, &Options { extent, ..Options::default() });
         let digest_offsets = digest_offsets.get(&at.name.partition).map_or(&[][..], Vec::as_slice);

@@ -272,7 +272,9 @@ impl Evidence<'_> {
     /// A follower that rolls at the empty batch which ends a salvaged gap names the new segment for that batch. The gap
     /// then lies between two segments. A file that names an offset in the gap shows that this replica had more.
     fn was_salvaged(&self, number: usize, gap: &OffsetRange) -> bool {
-        let (segment, next) = (&self.scan.segments[number], &self.scan.segments[number + 1]);
+        let (segment, Some(next)) = (&self.scan.segments[number], self.scan.segments.get(number + 1)) else {
+            return false;
+        };
         let directory = &self.scan.partition_dir;
         let indexed = [&segment.offset_index, &segment.time_index].map(|index| index.get()?.last_offset);
         // A snapshot is named for the offset after the last batch that it has seen.
@@ -284,8 +286,16 @@ impl Evidence<'_> {
     }
 
     fn skipped_after(&self, number: usize) -> Option<OffsetRange> {
-        let (segment, next) = (&self.scan.segments[number], self.scan.segments.get(number + 1)?);
-        let next_start = self.segments[number + 1].true_base_offset.unwrap_or(next.files.base_offset);
+        let segment = &self.scan.segments[number];
+        let next_base_offset = segment.files.next_base_offset?;
+        let next_start = match self.segments.get(number + 1) {
+            Some(next) => next.true_base_offset.unwrap_or(next_base_offset),
+            // The PATH was this segment. The ones after it may just not have been copied, so it takes a snapshot.
+            None => {
+                let snapshots = &self.scan.partition_dir.producer_snapshots;
+                *snapshots.iter().find(|offset| **offset >= segment.end_offset())?
+            }
+        };
         Some(segment.end_offset()..next_start).filter(|gap| !gap.is_empty() && !segment.ends_in_damage())
     }
 
@@ -341,7 +351,7 @@ impl Evidence<'_> {
     /// Where flushed records reached, or else which ones a crash took. One value alone beyond the
     /// log end may itself be the damage, so two must agree.
     fn past_end(&self) -> Option<(Option<Offset>, Option<UnflushedTail>)> {
-        let (scan, end) = (self.scan, self.scan.end_offset()?);
+        let (scan, end) = (self.scan, self.scan.active_end_offset()?);
         let last = scan.segments.last().filter(|_| scan.partition_dir.name.is_checkpointed())?;
         let beyond =
             |offset: Option<Offset>| offset.filter(|offset| (end + 1..end + i64::from(i32::MAX)).contains(offset));
@@ -374,9 +384,13 @@ impl Evidence<'_> {
             || has_orphans
             || has_later_epoch
             || snapshots.count() > 1;
-        let is_proven = values.iter().flatten().count() + usize::from(has_traces) >= 2;
-        let was_flushed =
-            recovery_point.is_some() || (self.was_closed && self.entry(CheckpointKind::RecoveryPoint) != Some(end));
+        // A copy has no checkpoint to agree with its snapshot, and nothing that shows a crash.
+        let is_copy = scan.partition_dir.own_log_dir().is_none();
+        let is_proven =
+            values.iter().flatten().count() + usize::from(has_traces) >= 2 || (is_copy && snapshot.is_some());
+        let was_flushed = is_copy
+            || recovery_point.is_some()
+            || (self.was_closed && self.entry(CheckpointKind::RecoveryPoint) != Some(end));
         if was_flushed && !is_torn && is_proven {
             return Some((values.into_iter().flatten().max(), None));
         }

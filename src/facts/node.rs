@@ -62,12 +62,8 @@ impl NodeFacts {
 
     /// Reads the log directories again, and of the partitions only those that `has_changed`.
     pub fn read_again(&self, store: &Store, options: &Options, has_changed: impl Fn(&Path) -> bool + Sync) -> Self {
-        let relist = |dir: &LogDir| match LogDir::read(store, &dir.path) {
-            Ok(now) if dir.is_complete => now,
-            Ok(now) => LogDir { others: now.others, ..dir.clone() },
-            Err(_) => dir.clone(),
-        };
-        let node = Node { dirs: self.given.dirs.iter().map(relist).collect(), ..self.given.clone() };
+        let node =
+            Node { dirs: self.given.dirs.iter().map(|dir| dir.read_again(store)).collect(), ..self.given.clone() };
         let is_stale = node.metadata_log().is_some_and(|log| has_changed(&log.path));
         let metadata = if is_stale { Arc::new(self.metadata.read_again(store, &node)) } else { self.metadata.clone() };
         let earlier: HashMap<_, _> = self.partitions.iter().map(|facts| (facts.path(), &facts.scan)).collect();

@@ -7,6 +7,7 @@ use crate::scan::directory::LogDirScan;
 use crate::scan::partition::PartitionScan;
 use crate::scan::segment::Segment;
 use crate::scan::summary::Fault;
+use crate::scan::torn_tail::Flushed;
 
 #[derive(Clone, Debug, Default)]
 pub struct SegmentFacts {
@@ -112,12 +113,11 @@ fn true_base_offset(previous: Option<&Segment>, segment: &Segment, may_be_compac
 }
 
 fn has_torn_tail(scan: &PartitionScan, number: usize, log_dir: &LogDirScan, was_closed: bool) -> bool {
-    let (segment, name) = (&scan.segments[number], &scan.partition_dir.name);
+    let (segment, log) = (&scan.segments[number], &scan.partition_dir);
     let Some(damage) = segment.final_damage() else { return false };
-    let is_last = match &scan.segments[number + 1..] {
-        [] => segment.files.next_base_offset.is_none(),
-        [rolled] => Some(rolled.files.base_offset) == damage.expected_offset && rolled.size_bytes == 0,
-        _ => false,
-    };
-    damage.is_torn_tail(name, is_last, was_closed, log_dir.stored(CheckpointKind::RecoveryPoint, name))
+    let was_shut_down = was_closed || (log_dir.has_clean_shutdown_file() && !log.name.is_checkpointed());
+    let sizes = scan.segments[number + 1..].iter().map(|later| Some(later.size_bytes)).chain(std::iter::repeat(None));
+    let later_sizes = log.base_offsets_from(segment.files.next_base_offset).zip(sizes);
+    let recovery_points = log_dir.checkpoint(CheckpointKind::RecoveryPoint).get();
+    Flushed::of(log, was_shut_down, recovery_points).explains(log, damage, later_sizes)
 }

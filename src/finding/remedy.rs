@@ -20,6 +20,12 @@ pub enum Remedy {
     /// Only the metadata log tells whether there are other replicas.
     GiveMetadataLog,
     RemoveBatch,
+    /// It is not read unless it is a PATH itself.
+    CheckAlone(PathBuf),
+    /// The PATH was one file, of this partition directory.
+    CheckPartition(PathBuf),
+    /// It is a file under another name, which `repair` does not change.
+    ReplaceCopy,
     RestoreFirstSegments,
     KeepDeleted,
     ConfirmLogStart,

@@ -1,7 +1,9 @@
 //! The names of Kafka's directories and files.
 
+use std::ffi::OsStr;
 use std::fmt;
 
+use super::uuid::Uuid;
 use super::{LeaderEpoch, Offset, java};
 
 pub const META_PROPERTIES: &str = "meta.properties";
@@ -22,6 +24,26 @@ pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 pub const REMOTE_METADATA_TOPIC: &str = "__remote_log_metadata";
 pub const SHARE_STATE_TOPIC: &str = "__share_group_state";
+/// The topics whose records Kafka itself defines.
+pub const INTERNAL_TOPICS: [&str; 5] =
+    [METADATA_TOPIC, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPIC, REMOTE_METADATA_TOPIC];
+
+/// Each format that Kafka writes. A metadata snapshot is a `Log` too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Log,
+    Index,
+    Timeindex,
+    Txnindex,
+    ProducerSnapshot,
+    OffsetCheckpoint,
+    LeaderEpochs,
+    PartitionMetadata,
+    MetaProperties,
+    QuorumState,
+    CleanShutdownFile,
+    RemoteOffsets,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {
@@ -202,6 +224,32 @@ impl FileName {
             _ => Self::Foreign,
         }
     }
+
+    /// Whether only a partition directory has a file of this name.
+    pub fn is_in_partition(self) -> bool {
+        !matches!(self, Self::Foreign | Self::Leftover | Self::Misnumbered)
+    }
+}
+
+/// Whether a broker keeps a file of this name at the top of a log directory, and nowhere else.
+pub fn is_log_dir_file(name: &OsStr) -> bool {
+    [META_PROPERTIES, CLEAN_SHUTDOWN_FILE, BOOTSTRAP].iter().any(|known| name == *known)
+        || name.to_str().and_then(CheckpointKind::of).is_some()
+}
+
+pub fn starts_with_offset(name: &str) -> bool {
+    name.get(..20).and_then(|start| digits(start, 20)).is_some()
+}
+
+/// Tiered storage plugins name an uploaded segment `OFFSET-ID.log`.
+pub fn upload_base_offset(name: &OsStr) -> Option<Offset> {
+    let (offset, id) = name.to_str()?.strip_suffix(".log")?.split_once('-')?;
+    Uuid::parse(id).and(digits(offset, 20))
+}
+
+/// The id in a name that starts like a metadata snapshot's.
+pub fn snapshot_id_in(name: &str) -> Option<SnapshotId> {
+    snapshot_id(name.get(..name.find(".checkpoint")? + ".checkpoint".len())?)
 }
 
 fn snapshot_id(name: &str) -> Option<SnapshotId> {

@@ -36,7 +36,7 @@ impl Excerpt {
         }
         let (batch_start, finding) = match input {
             Input::Batches(batches) => batches.with_walker(store, |walker| around(path, walker, position)).at(path)?,
-            Input::File { .. } => (None, None),
+            _ => (None, None),
         };
         let mut window = Window::new(&source);
         let mut copy = |start: Position, size_bytes: u64| {

@@ -13,5 +13,5 @@ mod since;
 pub mod transactions;
 
 pub use excerpt::Excerpt;
-pub use input::{FileKind, Input};
+pub use input::Input;
 pub use selection::{EVERY_OFFSET, EVERY_TIME, Event, Selection};

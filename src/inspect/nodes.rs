@@ -14,12 +14,12 @@ use crate::format::uuid::Uuid;
 use crate::format::{Offset, identity};
 use crate::scan::damage::Cause;
 use crate::scan::directory::LogDirScan;
-use crate::scan::discover::PartitionPath;
-use crate::scan::given::Node;
+use crate::scan::given::{Node, PartitionPath};
 use crate::scan::partition_dir::PartitionDir;
 use crate::state::caveat::finding;
 use crate::state::compacted::{LoadedPartition, partition_for};
 use crate::state::replay::{Replay, replay};
+use crate::state::unchecked;
 use crate::store::Store;
 use crate::words;
 
@@ -28,6 +28,8 @@ pub struct GivenNodes<'a> {
     pub cluster_id: Option<&'a str>,
     /// Of the given metadata logs, the one with the highest epoch and end offset.
     pub metadata_log: Option<MetadataLog<'a>>,
+    /// Kafka data below the PATHs that is not read.
+    pub left_out: Vec<Finding>,
     metadata: Metadata,
     log_dirs: Vec<Arc<LogDirScan>>,
     replicas: BTreeMap<&'a TopicPartition, Vec<Replica<'a>>>,
@@ -40,7 +42,7 @@ pub struct MetadataLog<'a> {
     pub candidates: usize,
 }
 
-/// One live directory of a partition.
+/// One directory of a partition: a live one, or one that was named.
 #[derive(Clone, Copy)]
 pub struct Replica<'a> {
     pub at: &'a PartitionPath,
@@ -80,13 +82,20 @@ impl<'a> GivenNodes<'a> {
             return Err(Error::new(format!("these are several clusters: {}. Give one", words::some_of(ids))));
         }
         let (mut replicas, mut metadata_logs) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut left_out: Vec<_> = nodes.iter().flat_map(Node::unchecked).map(unchecked::finding).collect();
+        let has_log_dirs = dirs().any(|(_, dir)| dir.has_brokers_files());
         for (log_dir, (node, dir)) in dirs().enumerate() {
             for at in &dir.partition_dirs {
                 let replica = Replica { at, node_id: node.id(), log_dir };
-                if !at.name.is_metadata_log() && at.name.kind == PartitionDirKind::Live {
+                if has_log_dirs && dir.has_only_copies() && !at.is_named {
+                    // It may be a backup, or of another cluster.
+                    let sentence = "It lies outside the log directories, so it is read only if it is named";
+                    left_out.push(finding(Severity::Note, Code::NotChecked, &at.path, sentence));
+                } else if at.name.is_metadata_log() {
+                    let is_used = at.is_named || node.metadata_log().is_some_and(|log| log.path == at.path);
+                    metadata_logs.extend(is_used.then_some((node, replica)));
+                } else if at.is_named || at.name.kind == PartitionDirKind::Live {
                     replicas.entry(&at.name.partition).or_default().push(replica);
-                } else if at.name.is_metadata_log() && node.metadata_log().is_some_and(|log| log.path == at.path) {
-                    metadata_logs.push((node, replica));
                 }
             }
         }
@@ -95,7 +104,7 @@ impl<'a> GivenNodes<'a> {
             None => (None, Metadata::of(store, nodes.first().ok_or_else(|| Error::new("no PATH was given"))?, None)),
         };
         let log_dirs = dirs().map(|(_, dir)| Arc::new(LogDirScan::read(store, dir))).collect();
-        Ok(Self { store, cluster_id: ids.first().copied(), metadata_log, metadata, log_dirs, replicas })
+        Ok(Self { store, cluster_id: ids.first().copied(), metadata_log, left_out, metadata, log_dirs, replicas })
     }
 
     /// Of [`Self::metadata_log`].
@@ -133,7 +142,8 @@ impl<'a> GivenNodes<'a> {
 
     /// Those in sync come first, so they are preferred among equals.
     pub fn partition_dirs(&self, topic: &str, only: Option<&BTreeSet<i32>>) -> Vec<&'a PartitionPath> {
-        let is_wanted = |name: &TopicPartition| only.is_none_or(|only| only.contains(&name.partition));
+        let is_wanted =
+            |name: &TopicPartition| name.partition < 0 || only.is_none_or(|only| only.contains(&name.partition));
         let wanted = self.replicas.iter().filter(|(name, _)| name.topic == topic && is_wanted(name));
         let mut replicas: Vec<_> = wanted.flat_map(|(_, replicas)| replicas).collect();
         replicas.sort_by_cached_key(|replica| self.why_not_current(replica).is_some());
@@ -159,12 +169,20 @@ impl<'a> GivenNodes<'a> {
         let seen: BTreeSet<i32> = partitions.iter().map(|loaded| loaded.partition).collect();
         // A directory's name is no reason to list two billion partitions.
         let expected = partition_count.unwrap_or_else(|| seen.last().map_or(0, |last| *last.min(&1000)));
+        for loaded in partitions.iter_mut().filter(|loaded| loaded.partition < 0) {
+            let sentence = "Its name gives no partition, so it is not known which partitions are missing";
+            loaded.caveats.add(Severity::Warning, Code::NotChecked, &loaded.path, sentence);
+        }
+        let expected = if seen.contains(&-1) { 0 } else { expected };
         let is_absent = |partition: &i32| !seen.contains(partition) && only.is_none_or(|only| only.contains(partition));
         Coverage { partition_count, absent: (0..expected).filter(is_absent).collect(), loaded_partitions: partitions }
     }
 
     /// Why a replica may lack records that were acknowledged.
     pub fn why_not_current(&self, replica: &Replica) -> Option<String> {
+        if replica.at.name.kind != PartitionDirKind::Live {
+            return Some("the broker no longer serves the partition from this directory".to_owned());
+        }
         let Some(replay) = self.replay() else {
             return Some("no metadata log was given to show that it was in sync".to_owned());
         };
@@ -195,8 +213,7 @@ impl<'a> GivenNodes<'a> {
 
     /// Of the partition directory, even if the PATH was one file in it.
     pub fn facts(&self, replica: &Replica, extent: Extent) -> PartitionFacts {
-        let (at, options) =
-            (PartitionPath { only_file: None, ..replica.at.clone() }, Options { extent, ..Options::default() });
+        let (at, options) = (replica.at.with_all_files(), Options { extent, ..Options::default() });
         PartitionFacts::read(self.store, &self.log_dirs[replica.log_dir], &at, &self.metadata, &options)
     }
 
@@ -237,10 +254,9 @@ fn most_recent<'a>(
 ) -> Result<Option<(&'a Node, MetadataLog<'a>, Replay)>> {
     let replayed = logs.iter().rev().map(|&(node, replica)| {
         // Only a snapshot means something alone.
-        let only_file = replica.at.only_file.clone();
-        let only_file =
-            only_file.filter(|file| matches!(FileName::parse(&file.to_string_lossy()), FileName::MetadataSnapshot(_)));
-        let at = PartitionPath { only_file, ..replica.at.clone() };
+        let named = replica.at.only_file.as_ref().map(|file| FileName::parse(&file.to_string_lossy()));
+        let is_snapshot = matches!(named, Some(FileName::MetadataSnapshot(_)));
+        let at = if is_snapshot { replica.at.clone() } else { replica.at.with_all_files() };
         let partition_dir = PartitionDir::read(store, &at).at(&at.path)?;
         let replay = replay(store, &partition_dir, until);
         Ok((node, MetadataLog { replica, partition_dir, candidates: logs.len() }, replay))

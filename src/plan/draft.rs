@@ -38,6 +38,8 @@ impl Draft {
         self.steps.extend(all.steps);
         self.store.plan_all(all.edits)?;
         let mut checkpoints = BTreeMap::new();
+        // Removing an entry must not create the file, least of all beside a copy of one partition.
+        all.entries.retain(|(path, _, offset)| offset.is_some() || self.store.exists(path));
         for (path, partition, offset) in all.entries {
             let file = checkpoints
                 .entry(path)

@@ -25,7 +25,7 @@ use crate::words::{self, counted, shell_path};
 pub fn plan(store: &Store, node: &Node, options: &Options) -> Plan {
     let before = Assessment::read(store, node, options);
     let (shared, consent) = (Shared::new(&before.facts), Consent::default());
-    let dirs: Vec<_> = node.dirs.iter().map(|dir| shell_path(or_here(&dir.path))).collect();
+    let dirs: Vec<_> = node.paths().map(|path| shell_path(or_here(&path))).collect();
     let advice = format!("Use `kafsck repair {}`", dirs.join(" "));
     Planner { store, options, consent: &consent, before: &before }
         .run(|draft, now, skips| next_round(draft, now, skips, &shared, &advice))
@@ -40,6 +40,12 @@ fn next_round(draft: &Draft, now: &Assessment, skips: &Skips, shared: &Shared, a
     let mut round = Round::new();
     for log_dir in &now.facts.log_dirs {
         let partitions = now.facts.partitions_in(log_dir);
+        if log_dir.scan.dir.has_only_copies() {
+            let reason = format!("It is a copy outside any log directory, so it has no recovery point. {advice}");
+            let copies = partitions.iter().filter(|facts| is_recovered(facts) && !skips.contains_key(facts.path()));
+            round.extend(copies.map(|facts| (facts.path().to_owned(), Err(reason.clone()))));
+            continue;
+        }
         let due = partitions.par_iter().zip(&now.forecast.loads[log_dir.partitions.clone()]);
         let recover = |(facts, load): (&PartitionFacts, _)| {
             let findings = by_partition.get(facts.path()).map_or(&[][..], Vec::as_slice);

@@ -171,6 +171,11 @@ pub fn remedy(finding: &Finding) -> String {
                 "Check all of the node's directories, the metadata log's included. If that log is lost, use {LAST_RESORT}"
             )
         }
+        CheckAlone(path) => format!("To read it, name it: `kafsck check {}`", shell_path(path)),
+        CheckPartition(path) => {
+            format!("A fix depends on the other files of its partition: `kafsck check {}`", shell_path(or_here(path)))
+        }
+        ReplaceCopy => "Copy or write it again. `repair` changes only files that have Kafka's own names".into(),
         RemoveBatch => format!("`kafsck repair --deep --allow-data-loss {dirs}` removes the batch"),
         RestoreFirstSegments => {
             format!("Put the segments back. If they were deleted on purpose, `kafsck repair --allow-data-loss {dirs}`")

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use crate::format::batch::{FRAME_BYTES, Header, LENGTH_AT};
 use crate::format::diagnosis::{self, CrcMismatch};
-use crate::format::names::PartitionDirName;
 use crate::format::{Offset, OffsetRange, Position};
 use crate::words::{counted, grouped};
 
@@ -98,23 +97,6 @@ impl Damage {
         let claimed_end = self.header_fits().then(|| self.claimed.next_offset());
         let (first, end) = (self.expected_offset?, self.resumes_at.or(end_offset).or(claimed_end)?);
         (first < end).then_some(first..end)
-    }
-
-    /// Whether a crash explains this damage at the end of a segment. `is_last` if no later segment has batches.
-    pub fn is_torn_tail(
-        &self,
-        name: &PartitionDirName,
-        is_last: bool,
-        was_closed: bool,
-        recovery_point: Option<Offset>,
-    ) -> bool {
-        let is_unfinished = matches!(self.cause, Cause::Cut | Cause::Zeros | Cause::Noise | Cause::BadCrc)
-            && self.flipped_bit.is_none()
-            && !self.is_writers_mistake();
-        let was_flushed = was_closed || recovery_point > self.expected_offset;
-        // The metadata log is flushed at every append, so a batch of full length there was not torn.
-        let was_written = name.is_metadata_log() && self.cause == Cause::BadCrc && self.zeros.is_none();
-        is_unfinished && is_last && !was_flushed && !was_written
     }
 }
 

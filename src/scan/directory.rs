@@ -7,7 +7,7 @@ use crate::format::checkpoint::{self, Checkpoint, Offsets};
 use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, CheckpointKind, PartitionDirName};
 use crate::format::{LeaderEpoch, Offset};
-use crate::scan::discover::LogDir;
+use crate::scan::given::LogDir;
 use crate::store::Store;
 use crate::store::lock::LockState;
 use crate::store::source::Access;

@@ -1,94 +1,71 @@
-//! From what the user typed to log directories and the partition directories in them.
+//! From what the user typed to log directories, partition directories and copies of either.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::io;
 use std::path::{Path, PathBuf};
 
+use super::given::Layout;
+pub use super::given::{LogDir, PartitionPath};
+use super::recognise::{self, Directory, File, Search};
+use super::unchecked::{Reason, Unchecked, Unsupported};
+use super::{copy, wrong_path};
 use crate::error::{At, Error, Result};
-use crate::format::identity::MetaProperties;
-use crate::format::java::{Exception, Rejection};
-use crate::format::names::{self, CheckpointKind, FileName, PartitionDirKind, PartitionDirName, TopicPartition};
-use crate::store::{Entry, Kind, Store, or_here};
+use crate::format::names::{self, CheckpointKind, FileKind, FileName, PartitionDirName, Stage};
+use crate::store::{Entry, Kind, STANDARD_INPUT, Store};
 use crate::sys::os_string;
 use crate::words;
 
-/// How many directories below a PATH are searched for log directories.
+/// How many directories below a PATH are searched for Kafka's files.
 const MOST_DIRECTORIES: usize = 50_000;
 
-/// A partition directory.
-#[derive(Clone, Debug)]
-pub struct PartitionPath {
-    pub path: PathBuf,
-    pub name: PartitionDirName,
-    /// The PATH was this one file in it.
-    pub only_file: Option<OsString>,
-}
-
-#[derive(Clone, Debug)]
-pub struct LogDir {
-    pub path: PathBuf,
-    /// False where the PATH was something inside it.
-    pub is_complete: bool,
-    /// Those of its partition directories that the PATH covers.
-    pub partition_dirs: Vec<PartitionPath>,
-    /// Everything in it that is no partition directory.
-    pub others: Vec<Entry>,
-    /// Its own files that were PATHs.
-    pub named_files: Vec<OsString>,
-    /// `None` without a `meta.properties`.
-    pub identity: Option<std::result::Result<MetaProperties, Rejection>>,
-}
-
-impl LogDir {
-    pub fn read(store: &Store, path: &Path) -> io::Result<Self> {
-        let (mut partition_dirs, mut others) = (Vec::new(), Vec::new());
-        for entry in store.list(path)? {
-            match PartitionDirName::parse(&entry.name.to_string_lossy()) {
-                Some(name) if entry.kind == Kind::Directory => {
-                    partition_dirs.push(PartitionPath { path: path.join(&entry.name), name, only_file: None })
-                }
-                _ => others.push(entry),
-            }
-        }
-        partition_dirs.sort_by(|a, b| a.name.cmp(&b.name));
-        let identity = others.iter().any(|entry| entry.name == names::META_PROPERTIES).then(|| {
-            let file = store.read(&path.join(names::META_PROPERTIES));
-            MetaProperties::parse(&file.map_err(|cause| Exception::Unknown.because(cause.to_string()))?)
-        });
-        Ok(Self { path: path.to_owned(), is_complete: true, partition_dirs, others, named_files: Vec::new(), identity })
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.others.iter().any(|entry| entry.name == name)
-    }
-
-    pub fn meta(&self) -> Option<&MetaProperties> {
-        self.identity.as_ref()?.as_ref().ok()
-    }
-
-    pub fn metadata_log(&self) -> Option<&PartitionPath> {
-        self.partition_dirs.iter().find(|partition_dir| {
-            partition_dir.name.is_metadata_log() && partition_dir.name.kind == PartitionDirKind::Live
-        })
-    }
-}
-
-/// The log directories at or below `path`. For a partition directory or a file, the directory around it.
+/// The log directories and the copies at or below `path`. For a partition directory or a file, the directory around it.
 pub fn discover(store: &Store, path: &Path) -> Result<Vec<LogDir>> {
-    let kind = store.kind(path).map_err(|cause| Error::at(path, format!("{cause}{}", probably_meant(store, path))))?;
-    if kind != Kind::Directory {
+    let explain = |cause| Error::at(path, format!("{cause}{}", wrong_path::probably_meant(store, path)));
+    if store.kind(path).map_err(explain)? != Kind::Directory {
         return Ok(vec![around_file(store, path)?]);
     }
-    let entries = store.list(path).at(path)?;
-    if is_partition_dir(&entries) && !is_log_dir(store, path, &entries) {
-        return Ok(vec![around_partition_dir(store, path, None)?]);
+    let mut finder = Finder::new(store, path);
+    finder.visit(path, false)?;
+    match (finder.found.first_mut(), finder.unchecked.first()) {
+        (Some(first), _) => first.unchecked.append(&mut finder.unchecked),
+        (None, Some(Unchecked { path, reason: Reason::Unsupported(why) })) => return Err(Error::at(path, why)),
+        (None, Some(Unchecked { path, reason: Reason::Unreadable(why) })) => return Err(Error::at(path, why)),
+        (None, Some(Unchecked { path, .. })) => {
+            return Err(Error::at(
+                path,
+                "it has batches, but does not start with one. Name it to read it as a segment",
+            ));
+        }
+        (None, None) => return Err(Error::at(path, wrong_path::nothing_here(&store.list(path).at(path)?))),
     }
-    let found = search(store, path)?;
-    if found.is_empty() {
-        return Err(Error::at(path, nothing_here(&entries)));
+    Ok(finder.found)
+}
+
+/// What a file that was named is. `kind` is the user's word for it.
+pub fn named_file(store: &Store, path: &Path, kind: Option<FileKind>) -> Result<File> {
+    match recognise::file(store, path, kind.map_or(Search::Everything, Search::Told)).at(path)? {
+        File::Unsupported(why) => Err(Error::at(path, why)),
+        // A pipe has no name to go by, and whoever writes a segment wrongly needs to hear what is wrong with it.
+        File::Unknown if path == Path::new(STANDARD_INPUT) => Ok(File::Segment { base_offset: None }),
+        file => Ok(file),
     }
-    Ok(found)
+}
+
+/// A file of batches as a log of its own, whatever lies beside it.
+pub fn alone(store: &Store, path: &Path, layout: Layout, is_named: bool) -> LogDir {
+    let own_name = path.file_name().unwrap_or_default();
+    // A file that is named for an offset is probably still in its partition directory.
+    let parent = path.parent().filter(|_| names::starts_with_offset(&own_name.to_string_lossy()));
+    let parent = parent.and_then(|parent| store.canonical(parent).ok());
+    let name = match (layout, &parent) {
+        (Layout::MetadataSnapshot(_), _) => copy::live(names::METADATA_TOPIC, 0),
+        (_, Some(parent)) if names::upload_base_offset(own_name).is_some() => copy::name_of_uploads(parent),
+        (_, Some(parent)) => copy::name_of_directory(parent.file_name().unwrap_or_default()),
+        (_, None) => copy::live(&own_name.to_string_lossy(), -1),
+    };
+    let log_dir = parent.as_deref().and_then(Path::parent).filter(|log_dir| has_log_dir_files(store, log_dir));
+    let (only_file, log_dir) = (Some(own_name.to_owned()), log_dir.map(Into::into));
+    copy::identify_file(store, PartitionPath { path: path.to_owned(), name, only_file, layout, log_dir, is_named })
 }
 
 /// A comma-separated list, as in `log.dirs`. A name that exists is taken as it is.
@@ -100,73 +77,202 @@ pub fn split_list(path: &Path) -> Vec<PathBuf> {
     parts.filter(|part| !part.is_empty()).map(|part| os_string(part).into()).collect()
 }
 
-fn search(store: &Store, top: &Path) -> Result<Vec<LogDir>> {
-    let (mut pending, mut seen, mut found) = (vec![(top.to_owned(), false)], HashSet::new(), Vec::new());
-    for _ in 0..=MOST_DIRECTORIES {
-        let Some((path, is_link)) = pending.pop() else { return Ok(found) };
-        let entries = match store.list(&path) {
-            Ok(entries) => entries,
-            Err(_) if path.ends_with("lost+found") => continue,
-            Err(cause) => {
-                return Err(Error::at(&path, format!("{cause}. Name the log directories themselves to skip it")));
-            }
-        };
-        if is_log_dir(store, &path, &entries) {
-            if seen.insert(store.canonical(&path).at(&path)?) {
-                found.push(LogDir::read(store, &path).at(&path)?);
-            }
-        } else if !is_link {
-            // A link may be a log directory, but the search does not go on behind it.
-            let partition_dirs = entries.iter().rev().filter(|entry| entry.kind == Kind::Directory);
-            pending.extend(partition_dirs.map(|entry| (path.join(&entry.name), entry.is_link)));
-        }
-    }
-    let most = words::counted(MOST_DIRECTORIES, "directory");
-    Err(Error::at(top, format!("the search for log directories stops at {most}. Name the log directories themselves")))
-}
-
 /// Whether a directory has one of the files that a broker keeps at the top of a log directory.
 pub fn has_log_dir_files(store: &Store, directory: &Path) -> bool {
     let names = [names::META_PROPERTIES, names::CLEAN_SHUTDOWN_FILE, names::BOOTSTRAP].into_iter();
     names.chain(CheckpointKind::ALL.map(CheckpointKind::file_name)).any(|name| store.exists(&directory.join(name)))
 }
 
-fn is_log_dir_file(name: &str) -> bool {
-    [names::META_PROPERTIES, names::CLEAN_SHUTDOWN_FILE, names::BOOTSTRAP].contains(&name)
-        || CheckpointKind::of(name).is_some()
+/// Searches below one PATH.
+struct Finder<'a> {
+    store: &'a Store,
+    top: &'a Path,
+    directories_left: usize,
+    /// Without links.
+    seen: HashSet<PathBuf>,
+    found: Vec<LogDir>,
+    unchecked: Vec<Unchecked>,
 }
 
-fn is_partition_file(name: &OsStr) -> bool {
-    !matches!(FileName::parse(&name.to_string_lossy()), FileName::Foreign | FileName::Leftover | FileName::Misnumbered)
+impl<'a> Finder<'a> {
+    fn new(store: &'a Store, top: &'a Path) -> Self {
+        let (seen, found, unchecked) = Default::default();
+        Self { store, top, directories_left: MOST_DIRECTORIES, seen, found, unchecked }
+    }
+
+    /// A link may be a log directory or a partition directory, but the search does not go on behind it.
+    fn visit(&mut self, path: &Path, is_link: bool) -> Result<()> {
+        let store = self.store;
+        self.directories_left = self.directories_left.checked_sub(1).ok_or_else(|| self.too_many())?;
+        let entries = match store.list(path) {
+            Ok(entries) => entries,
+            Err(cause) if path == self.top => return Err(Error::at(path, cause)),
+            Err(_) if path.ends_with("lost+found") => return Ok(()),
+            Err(cause) => {
+                return Err(Error::at(path, format!("{cause}. Name the log directories themselves to skip it")));
+            }
+        };
+        let directory = recognise::directory(&entries);
+        if directory != Directory::Other && !self.seen.insert(store.canonical(path).at(path)?) {
+            return Ok(());
+        }
+        let layout = match directory {
+            Directory::LogDir => return self.add_log_dir(path),
+            Directory::Other => return self.search_entries(path, &entries, is_link, true),
+            Directory::RemoteSegments if self.refuses_uploads(path, &entries) => return Ok(()),
+            Directory::RemoteSegments => Layout::Remote,
+            Directory::Partition => Layout::Broker,
+        };
+        let found = around_partition_dir(store, path, layout, None, path == self.top)?;
+        let is_upload = |entry: &Entry| layout == Layout::Remote && names::upload_base_offset(&entry.name).is_some();
+        let rest: Vec<_> = entries.into_iter().filter(|entry| !is_upload(entry) && is_no_part_of_log(entry)).collect();
+        let is_copy = found.is_around_copy;
+        self.found.push(found);
+        if is_copy {
+            return self.search_entries(path, &rest, is_link, false);
+        }
+        self.note_not_loaded(path, &rest);
+        Ok(())
+    }
+
+    fn add_log_dir(&mut self, path: &Path) -> Result<()> {
+        let dir = LogDir::read(self.store, path).at(path)?;
+        let is_brokers =
+            |entry: &&Entry| names::is_log_dir_file(&entry.name) || entry.name == names::REMOTE_INDEX_CACHE;
+        let others: Vec<_> = dir.others.iter().filter(|entry| !is_brokers(entry)).cloned().collect();
+        self.note_not_loaded(path, &others);
+        self.found.push(dir);
+        Ok(())
+    }
+
+    /// A directory with partitions and no other Kafka data is taken for a log directory that has lost its own files.
+    fn search_entries(&mut self, path: &Path, entries: &[Entry], is_link: bool, may_be_log_dir: bool) -> Result<()> {
+        let (store, found_before, mut partition_dirs) = (self.store, self.found.len(), Vec::new());
+        for entry in entries {
+            let inside = path.join(&entry.name);
+            match (entry.kind, self.partition_named(&inside, entry)) {
+                (_, Some((name, files))) => {
+                    let rest: Vec<_> = files.into_iter().filter(is_no_part_of_log).collect();
+                    self.note_not_loaded(&inside, &rest);
+                    match copy::identify(store, PartitionPath::new(inside, name, None), &entry.name) {
+                        Ok(at) => partition_dirs.push(at),
+                        Err(copy) => self.found.push(*copy),
+                    }
+                }
+                _ if is_link => {}
+                (Kind::Directory, _) => self.visit(&inside, entry.is_link)?,
+                (Kind::File, _) => self.add_file(&inside),
+                _ => {}
+            }
+        }
+        if !partition_dirs.is_empty() && (!may_be_log_dir || self.seen.insert(store.canonical(path).at(path)?)) {
+            let dir = match may_be_log_dir && self.found.len() == found_before {
+                true => LogDir::read(store, path).at(path)?,
+                false => LogDir { path: path.to_owned(), partition_dirs, ..LogDir::default() },
+            };
+            self.found.insert(found_before, dir);
+        }
+        Ok(())
+    }
+
+    /// The name and the files of a directory that is named like a partition, and has a partition's files.
+    fn partition_named(&self, path: &Path, entry: &Entry) -> Option<(PartitionDirName, Vec<Entry>)> {
+        let name = PartitionDirName::parse(&entry.name.to_string_lossy()).filter(|_| entry.kind == Kind::Directory)?;
+        let files = self.store.list(path).ok().filter(|files| recognise::directory(files) == Directory::Partition)?;
+        Some((name, files))
+    }
+
+    fn add_file(&mut self, path: &Path) {
+        // A journal has the batches that a repair replaced.
+        if path.extension() == Some(OsStr::new("journal")) {
+            return;
+        }
+        let reason = match recognise::file(self.store, path, Search::Start) {
+            Ok(File::Segment { base_offset }) => {
+                return self.found.push(alone(self.store, path, Layout::Segment { base_offset }, false));
+            }
+            Ok(File::MetadataSnapshot(id)) => {
+                return self.found.push(alone(self.store, path, Layout::MetadataSnapshot(id), false));
+            }
+            Ok(File::EmbeddedBatches) => Reason::EmbeddedBatches,
+            Ok(File::Unsupported(Unsupported::Archive) | File::Small { .. } | File::Unknown) => return,
+            Ok(File::Unsupported(why)) => Reason::Unsupported(why),
+            Err(cause) => Reason::Unreadable(cause.to_string()),
+        };
+        // One of each kind is enough for a directory.
+        if self.unchecked.last().is_none_or(|last| last.reason != reason || last.path.parent() != path.parent()) {
+            self.unchecked.push(Unchecked { path: path.to_owned(), reason });
+        }
+    }
+
+    /// A log that lacks some of its uploads would show gaps that it does not have.
+    fn refuses_uploads(&mut self, path: &Path, entries: &[Entry]) -> bool {
+        let uploads = entries.iter().filter(|entry| names::upload_base_offset(&entry.name).is_some());
+        let refused = uploads.map(|entry| path.join(&entry.name)).find_map(|path| {
+            let File::Unsupported(why) = recognise::file(self.store, &path, Search::Start).ok()? else { return None };
+            Some(Unchecked { path, reason: Reason::Unsupported(why) })
+        });
+        refused.map(|refused| self.unchecked.push(refused)).is_some()
+    }
+
+    /// Notes the entries that have Kafka data. They are not read as logs, since the directory's own records would
+    /// then be shown twice, and a repair of the node would change its backups too.
+    fn note_not_loaded(&mut self, directory: &Path, entries: &[Entry]) {
+        for entry in entries {
+            let path = directory.join(&entry.name);
+            let mut inner = Finder { directories_left: self.directories_left, ..Finder::new(self.store, &path) };
+            match entry.kind {
+                Kind::Directory if !entry.is_link => drop(inner.visit(&path, false)),
+                Kind::File => inner.add_file(&path),
+                _ => {}
+            }
+            self.directories_left = inner.directories_left;
+            if !inner.found.is_empty() {
+                self.unchecked.push(Unchecked { path: path.clone(), reason: Reason::NotLoaded });
+            }
+        }
+    }
+
+    fn too_many(&self) -> Error {
+        let most = words::counted(MOST_DIRECTORIES, "directory");
+        Error::at(
+            self.top,
+            format!("the search for log directories stops at {most}. Name the log directories themselves"),
+        )
+    }
 }
 
-fn is_log_dir(store: &Store, path: &Path, entries: &[Entry]) -> bool {
-    let holds_partition = |entry: &Entry| {
-        PartitionDirName::parse(&entry.name.to_string_lossy()).is_some()
-            && store.list(&path.join(&entry.name)).is_ok_and(|entries| is_partition_dir(&entries))
-    };
-    entries.iter().any(|entry| is_log_dir_file(&entry.name.to_string_lossy())) || entries.iter().any(holds_partition)
+fn is_no_part_of_log(entry: &Entry) -> bool {
+    matches!(FileName::parse(&entry.name.to_string_lossy()), FileName::Foreign | FileName::Misnumbered)
+        && !names::is_log_dir_file(&entry.name)
 }
 
-fn is_partition_dir(entries: &[Entry]) -> bool {
-    entries.iter().any(|entry| is_partition_file(&entry.name))
-}
-
-fn around_partition_dir(store: &Store, path: &Path, only_file: Option<OsString>) -> Result<LogDir> {
+fn around_partition_dir(
+    store: &Store,
+    path: &Path,
+    layout: Layout,
+    only_file: Option<OsString>,
+    is_named: bool,
+) -> Result<LogDir> {
     let (parent, own_name) = match path.parent().zip(path.file_name()) {
         Some((parent, name)) => (parent.to_owned(), name.to_owned()),
         None => (path.join(".."), store.canonical(path).at(path)?.file_name().unwrap_or_default().to_owned()),
     };
     let (parent, own_name) = real_place(store, path, &parent).unwrap_or((parent, own_name));
-    let topic = own_name.to_string_lossy().into_owned();
-    let name = PartitionDirName::parse(&topic).unwrap_or(PartitionDirName {
-        partition: TopicPartition { topic, partition: -1 },
-        kind: PartitionDirKind::Live,
-    });
-    let partition_dirs = vec![PartitionPath { path: path.to_owned(), name, only_file }];
+    let is_loaded = PartitionDirName::parse(&own_name.to_string_lossy()).is_some() && has_log_dir_files(store, &parent);
+    let (layout, name) = match layout {
+        Layout::Remote if !is_loaded => (layout, copy::name_of_uploads(&store.canonical(path).at(path)?)),
+        _ => (Layout::Broker, copy::name_of_directory(&own_name)),
+    };
+    let log_dir = is_loaded.then(|| parent.as_path().into());
+    let at = PartitionPath { path: path.to_owned(), name, only_file, layout, log_dir, is_named };
+    let partition_dirs = match copy::identify(store, at, &own_name) {
+        Ok(at) => vec![at],
+        Err(copy) => return Ok(*copy),
+    };
     // A directory can be read without the right to list its parent.
     let (others, identity) = LogDir::read(store, &parent).map(|dir| (dir.others, dir.identity)).unwrap_or_default();
-    Ok(LogDir { path: parent, is_complete: false, partition_dirs, others, named_files: Vec::new(), identity })
+    Ok(LogDir { path: parent, partition_dirs, others, identity, ..LogDir::default() })
 }
 
 /// The log directory and the name of a partition directory that was reached through a link from outside.
@@ -176,64 +282,38 @@ fn real_place(store: &Store, path: &Path, parent: &Path) -> Option<(PathBuf, OsS
     Some((log_dir.to_owned(), real.file_name()?.to_owned()))
 }
 
+/// The log that a file is part of, or else the file alone.
 fn around_file(store: &Store, path: &Path) -> Result<LogDir> {
     let (parent, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default());
-    if is_partition_file(name) {
-        return around_partition_dir(store, parent, Some(name.to_owned()));
-    }
-    if is_log_dir_file(&name.to_string_lossy()) {
+    if names::is_log_dir_file(name) {
         let dir = LogDir::read(store, parent).at(path)?;
-        return Ok(LogDir {
-            is_complete: false,
-            partition_dirs: Vec::new(),
-            named_files: vec![name.to_owned()],
-            ..dir
-        });
+        let named_files = vec![name.to_owned()];
+        return Ok(LogDir { is_complete: false, partition_dirs: Vec::new(), named_files, ..dir });
     }
-    let advice = match path.extension().and_then(OsStr::to_str) {
-        Some("properties") => format!("For a broker's settings, use --config {}", words::shell_path(path)),
-        Some("log") => "A segment is named for its first offset, in 20 digits".to_owned(),
-        Some("tar" | "gz" | "tgz" | "zst" | "zip") => "Unpack the archive first".to_owned(),
-        _ => "Give a log directory, as in log.dirs".to_owned(),
-    };
-    Err(Error::at(path, format!("Kafka keeps no file of this name in a log directory. {advice}")))
-}
-
-fn nothing_here(entries: &[Entry]) -> String {
-    let has = |name: &str| entries.iter().any(|entry| entry.name == name);
-    let advice = match entries {
-        [] => return "no Kafka files: the directory is empty. Is the volume mounted?".to_owned(),
-        [_] if has("lost+found") => "This is a new or wiped filesystem",
-        _ if has("server.log") || has("controller.log") => {
-            "These are the broker's own logs. Its data is where log.dirs points"
+    let file_name = FileName::parse(&name.to_string_lossy());
+    let is_loaded = !matches!(file_name, FileName::Numbered { stage: Stage::Cleaned | Stage::Deleted, .. });
+    if file_name.is_in_partition() && is_loaded {
+        // That it cannot be read, or that it is overwritten, is a finding.
+        if let Ok(File::Unsupported(why @ Unsupported::Redpanda)) = recognise::file(store, path, Search::Start) {
+            return Err(Error::at(path, why));
         }
-        _ if has("server.properties") || has("config") => {
-            "To read log.dirs from the broker's settings, use --config server.properties"
+        return around_partition_dir(store, parent, Layout::Broker, Some(name.to_owned()), true);
+    }
+    match named_file(store, path, None)? {
+        File::Segment { base_offset } => Ok(alone(store, path, Layout::Segment { base_offset }, true)),
+        File::MetadataSnapshot(id) => Ok(alone(store, path, Layout::MetadataSnapshot(id), true)),
+        File::Small {
+            kind: FileKind::Index | FileKind::Timeindex | FileKind::Txnindex | FileKind::RemoteOffsets,
+            ..
+        } => Err(Error::at(
+            path,
+            "such a file can be checked only under Kafka's name, beside its log. `kafsck dump` shows it",
+        )),
+        File::Small { kind, .. } => {
+            let problem = recognise::problem_of(kind, &store.read(path).at(path)?);
+            let unchecked = vec![Unchecked { path: path.to_owned(), reason: Reason::OnlyParsed { kind, problem } }];
+            Ok(LogDir { path: parent.to_owned(), is_around_copy: true, unchecked, ..LogDir::default() })
         }
-        _ => "A log directory holds meta.properties and directories such as orders-0",
-    };
-    format!(
-        "no Kafka files in it or below it, only {}. {advice}",
-        words::some_of(entries.iter().map(|entry| entry.name.display()))
-    )
-}
-
-/// The log directories and partitions near a path that does not exist.
-fn probably_meant(store: &Store, path: &Path) -> String {
-    let Some(existing) = path.ancestors().skip(1).find(|ancestor| store.is_directory(ancestor)) else {
-        return String::new();
-    };
-    let wanted =
-        path.strip_prefix(existing).ok().and_then(|rest| rest.iter().next()).unwrap_or_default().to_string_lossy();
-    let likeness = |entry: &Entry| strsim::jaro(&wanted, &entry.name.to_string_lossy());
-    let entries = store.list(existing).unwrap_or_default();
-    match entries.iter().filter(|entry| likeness(entry) > 0.65).max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(entry) => format!(". Did you mean {}?", existing.join(&entry.name).display()),
-        None if entries.is_empty() => format!(". {} is empty. Is the volume mounted?", or_here(existing).display()),
-        None => format!(
-            ". The directory {} holds {}",
-            or_here(existing).display(),
-            words::some_of(entries.iter().map(|entry| entry.name.display()))
-        ),
+        _ => Err(Error::at(path, wrong_path::unknown_file(path))),
     }
 }

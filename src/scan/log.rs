@@ -4,6 +4,7 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use super::given::Layout;
 use super::partition_dir::{PartitionDir, SegmentFiles};
 use super::walker::{Hints, Item, Walker};
 use crate::error::{At, Result};
@@ -62,12 +63,11 @@ impl<'a> Log<'a> {
 
     pub fn segment_with_index(&self, files: &SegmentFiles, mut offset_index: Vec<u8>) -> io::Result<OpenSegment<'_>> {
         offset_index.truncate(unpadded_bytes(&offset_index, OffsetEntry::BYTES));
-        Ok(OpenSegment {
-            log: self,
-            files: *files,
-            source: self.store.open(&self.partition_dir.path_of(files, Part::Log))?,
-            offset_index,
-        })
+        let mut source = self.store.open(&self.partition_dir.path_of(files, Part::Log))?;
+        if let Some(position) = self.partition_dir.upload(files.base_offset).and_then(|upload| upload.repeated_from) {
+            source = source.cut_to(position);
+        }
+        Ok(OpenSegment { log: self, files: *files, source, offset_index })
     }
 
     /// Calls `visit` with each segment's path and each item, starting at or somewhat before `from`.
@@ -90,8 +90,9 @@ impl<'a> Log<'a> {
 
 impl OpenSegment<'_> {
     pub fn hints(&self) -> Hints<'_> {
+        let is_base_known = self.log.partition_dir.layout != Layout::Segment { base_offset: None };
         Hints {
-            base_offset: Some(self.files.base_offset),
+            base_offset: is_base_known.then_some(self.files.base_offset),
             next_base_offset: self.files.next_base_offset,
             epochs: &self.log.epochs,
             past_ends: &self.log.past_ends,

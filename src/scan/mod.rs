@@ -3,6 +3,7 @@
 pub mod append_check;
 pub mod broker_view;
 pub mod configured;
+mod copy;
 pub mod damage;
 pub mod directory;
 pub mod discover;
@@ -18,6 +19,7 @@ pub mod pass;
 mod placement;
 pub mod producer_delta;
 pub mod producer_state;
+pub mod recognise;
 mod resync;
 mod runs;
 pub mod seek;
@@ -27,5 +29,9 @@ pub mod stored;
 pub mod summary;
 #[cfg(test)]
 mod tests;
+pub mod torn_tail;
+pub mod unchecked;
 pub mod unfinished;
+mod uploads;
 pub mod walker;
+mod wrong_path;

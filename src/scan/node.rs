@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::directory::LogDirScan;
-
-use crate::scan::discover::PartitionPath;
+use super::given::PartitionPath;
 use crate::sys::threads;
 
 /// Calls `read` on every directory, in parallel, and gives the results by directory.

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::given::PartitionPath;
 use super::log::Log;
 use super::metadata_snapshot::{self, SnapshotFault};
 use super::partition_dir::PartitionDir;
@@ -17,7 +18,6 @@ use crate::format::names::{self, FileName, Part, SnapshotId};
 use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
 use crate::format::{Malformed, Offset, identity};
-use crate::scan::discover::PartitionPath;
 use crate::store::Store;
 
 /// How to read one partition.
@@ -174,8 +174,13 @@ impl PartitionScan {
 
     /// The larger of the last intact batch's end and the last segment's base offset. `None` if unread.
     pub fn end_offset(&self) -> Option<Offset> {
+        self.active_end_offset().filter(|_| self.partition_dir.only_file.is_none())
+    }
+
+    /// The same, also where the PATH was the active segment alone.
+    pub fn active_end_offset(&self) -> Option<Offset> {
         let last =
-            self.segments.last().filter(|last| last.failure.is_none() && self.partition_dir.only_file.is_none())?;
+            self.segments.last().filter(|last| last.failure.is_none() && last.files.next_base_offset.is_none())?;
         Some(last.end_offset().max(last.files.base_offset))
     }
 

@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::given::{Layout, PartitionPath};
 use super::index_check::RawIndex;
+use super::uploads::{self, Upload};
 use super::walker::{Hints, Item, Walker};
 use crate::format::Offset;
 use crate::format::index::OffsetEntry;
 use crate::format::names::{FileName, Part, PartitionDirName, SnapshotId, Stage};
-use crate::scan::discover::PartitionPath;
 use crate::store::{Kind, Store};
+
+const LOG_ONLY: [Option<Stage>; 4] = [Some(Stage::Current), None, None, None];
 
 /// One segment's `.log` and indexes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +61,12 @@ pub struct PartitionDir {
     pub name: PartitionDirName,
     /// The PATH was this one file, and `segments` holds at most the one that it belongs to.
     pub only_file: Option<OsString>,
+    pub layout: Layout,
+    /// The broker's log directory that it lies in. `None` for a copy.
+    pub log_dir: Option<Arc<Path>>,
     pub segments: Vec<SegmentFiles>,
+    /// By base offset, where the layout is [`Layout::Remote`].
+    pub uploads: Vec<Upload>,
     pub swaps: Vec<Swap>,
     pub producer_snapshots: Vec<Offset>,
     pub metadata_snapshots: Vec<SnapshotId>,
@@ -76,31 +85,44 @@ impl PartitionDir {
 
     pub fn read_as(store: &Store, at: &PartitionPath, is_never_compacted: bool) -> io::Result<Self> {
         let mut partition_dir = Self::empty(at);
+        match at.layout {
+            Layout::Broker => partition_dir.sort_files(store, is_never_compacted)?,
+            Layout::Remote => {
+                partition_dir.uploads = uploads::arrange(store, &at.path, &store.list(&at.path)?);
+                let used = partition_dir.uploads.iter().filter(|upload| upload.repeated_from != Some(0));
+                let base_offsets: Vec<_> = used.map(|upload| upload.base_offset).collect();
+                base_offsets.into_iter().for_each(|base_offset| partition_dir.add_segment(base_offset, LOG_ONLY));
+            }
+            Layout::Segment { base_offset } => partition_dir.add_segment(base_offset.unwrap_or_default(), LOG_ONLY),
+            Layout::MetadataSnapshot(id) => partition_dir.metadata_snapshots.push(id),
+        }
+        Ok(partition_dir)
+    }
+
+    fn sort_files(&mut self, store: &Store, is_never_compacted: bool) -> io::Result<()> {
         let mut numbered = Vec::new();
-        for entry in store.list(&at.path)? {
+        for entry in store.list(&self.path)? {
             match FileName::parse(&entry.name.to_string_lossy()) {
                 FileName::Numbered { offset, part: Part::ProducerSnapshot, stage: Stage::Current } => {
-                    partition_dir.producer_snapshots.push(offset)
+                    self.producer_snapshots.push(offset)
                 }
                 FileName::Numbered { offset, part, stage } if part != Part::ProducerSnapshot => {
                     numbered.push((offset, part, stage));
                     if stage != Stage::Current {
-                        partition_dir.others.push((entry.name, FileName::Numbered { offset, part, stage }));
+                        self.others.push((entry.name, FileName::Numbered { offset, part, stage }));
                     }
                 }
-                FileName::MetadataSnapshot(id) => partition_dir.metadata_snapshots.push(id),
+                FileName::MetadataSnapshot(id) => self.metadata_snapshots.push(id),
                 // The loader looks only at plain files.
-                FileName::Misnumbered if entry.kind != Kind::File => {
-                    partition_dir.others.push((entry.name, FileName::Foreign))
-                }
-                name => partition_dir.others.push((entry.name, name)),
+                FileName::Misnumbered if entry.kind != Kind::File => self.others.push((entry.name, FileName::Foreign)),
+                name => self.others.push((entry.name, name)),
             }
         }
-        partition_dir.arrange(store, &numbered, is_never_compacted);
-        if let Some(file) = &at.only_file {
-            partition_dir.narrow_to(FileName::parse(&file.to_string_lossy()));
+        self.arrange(store, &numbered, is_never_compacted);
+        if let Some(file) = &self.only_file {
+            self.narrow_to(FileName::parse(&file.to_string_lossy()));
         }
-        Ok(partition_dir)
+        Ok(())
     }
 
     pub fn empty(at: &PartitionPath) -> Self {
@@ -108,7 +130,10 @@ impl PartitionDir {
             path: at.path.clone(),
             name: at.name.clone(),
             only_file: at.only_file.clone(),
+            layout: at.layout,
+            log_dir: at.log_dir.clone(),
             segments: Vec::new(),
+            uploads: Vec::new(),
             swaps: Vec::new(),
             producer_snapshots: Vec::new(),
             metadata_snapshots: Vec::new(),
@@ -131,7 +156,34 @@ impl PartitionDir {
     }
 
     pub fn numbered(&self, offset: Offset, part: Part) -> PathBuf {
-        self.path.join(part.file_name(offset))
+        match (self.layout, part) {
+            (Layout::Segment { .. }, Part::Log) => self.path.clone(),
+            (Layout::Remote, Part::Log) if let Some(upload) = self.upload(offset) => self.path.join(&upload.name),
+            _ => self.path.join(part.file_name(offset)),
+        }
+    }
+
+    /// The upload that is read as the segment with this base offset.
+    pub fn upload(&self, base_offset: Offset) -> Option<&Upload> {
+        let number = self.uploads.partition_point(|upload| upload.base_offset < base_offset);
+        self.uploads.get(number).filter(|upload| upload.base_offset == base_offset)
+    }
+
+    /// The log directory whose checkpoints and clean shutdown file are about these segments.
+    pub fn own_log_dir(&self) -> Option<&Path> {
+        self.log_dir.as_deref().filter(|_| self.layout == Layout::Broker)
+    }
+
+    /// The one file that was named.
+    pub fn only_path(&self) -> Option<PathBuf> {
+        let file = self.only_file.as_ref()?;
+        Some(if self.layout.is_one_file() { self.path.clone() } else { self.path.join(file) })
+    }
+
+    /// `first`, and the base offset of each segment after it.
+    pub fn base_offsets_from(&self, first: Option<Offset>) -> impl Iterator<Item = Offset> {
+        let later = first.map_or(&[][..], |first| &self.segments[self.segment_holding(first)..]);
+        first.into_iter().chain(later.iter().map(|files| files.base_offset).filter(move |base| Some(*base) > first))
     }
 
     pub fn swap_path(&self, offset: Offset, part: Part) -> PathBuf {
@@ -139,6 +191,9 @@ impl PartitionDir {
     }
 
     pub fn metadata_snapshot_path(&self, id: SnapshotId) -> PathBuf {
+        if self.layout.is_one_file() {
+            return self.path.clone();
+        }
         self.path.join(format!("{:020}-{:010}.checkpoint", id.end_offset, id.epoch))
     }
 
@@ -183,11 +238,15 @@ impl PartitionDir {
                 self.orphans.extend(present.map(|part| (base_offset, part)));
                 continue;
             }
-            if let Some(previous) = self.segments.last_mut() {
-                previous.next_base_offset = Some(base_offset);
-            }
-            self.segments.push(SegmentFiles { base_offset, next_base_offset: None, stages });
+            self.add_segment(base_offset, stages);
         }
+    }
+
+    fn add_segment(&mut self, base_offset: Offset, stages: [Option<Stage>; 4]) {
+        if let Some(previous) = self.segments.last_mut() {
+            previous.next_base_offset = Some(base_offset);
+        }
+        self.segments.push(SegmentFiles { base_offset, next_base_offset: None, stages });
     }
 
     fn measure_swap(&self, store: &Store, base_offset: Offset, has_source: bool) -> Swap {
@@ -216,7 +275,10 @@ impl PartitionDir {
     fn narrow_to(&mut self, file: FileName) {
         let wanted = |at: Offset, is_snapshot: bool| matches!(file, FileName::Numbered { offset, part, .. } if offset == at && (part == Part::ProducerSnapshot) == is_snapshot);
         self.segments.retain(|segment| wanted(segment.base_offset, false));
-        self.producer_snapshots.retain(|offset| wanted(*offset, true));
+        // The snapshots within a segment show how far it once went.
+        let within = self.segments.first().map(|it| it.base_offset + 1..=it.next_base_offset.unwrap_or(Offset::MAX));
+        let is_within = |offset: &Offset| within.as_ref().is_some_and(|within| within.contains(offset));
+        self.producer_snapshots.retain(|offset| wanted(*offset, true) || is_within(offset));
         self.metadata_snapshots.retain(|id| file == FileName::MetadataSnapshot(*id));
     }
 }

@@ -11,12 +11,13 @@ use crate::finding::{Code, Severity};
 use crate::format::batch::Header;
 use crate::format::checkpoint::{self, Offsets};
 use crate::format::message::Undecoded;
-use crate::format::names::{CLEAN_SHUTDOWN_FILE, CheckpointKind, Part, PartitionDirKind};
+use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
 use crate::format::record::Record;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::scan::discover::PartitionPath;
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
+use crate::scan::torn_tail::is_torn_tail;
 use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
 use crate::words;
@@ -29,6 +30,7 @@ pub trait Loader: Send {
 /// The replica that was loaded, and the problems in it.
 #[derive(Clone, Debug, Default)]
 pub struct LoadedPartition {
+    /// -1 for a copy whose name does not give it.
     pub partition: i32,
     pub path: PathBuf,
     pub end_offset: Offset,
@@ -39,25 +41,29 @@ pub struct LoadedPartition {
     pub caveats: Caveats,
 }
 
-/// By partition. Directories of other topics, and those that are not live, are ignored.
+/// By partition. Directories of other topics are ignored.
+///
+/// A `-stray` directory has another history than the live one, and a copy without a partition number may be of any
+/// partition. So these are loaded too, and are not compared with the others.
 pub fn read<L: Loader>(
     store: &Store,
     partition_dirs: &[&PartitionPath],
     topic: &str,
     new_loader: impl Fn() -> L + Sync,
 ) -> Vec<(LoadedPartition, L)> {
-    let mut replicas: BTreeMap<i32, Vec<&PartitionPath>> = BTreeMap::new();
-    let mut checkpoints: BTreeMap<&Path, Checkpoints> = BTreeMap::new();
-    for at in
-        partition_dirs.iter().filter(|at| at.name.kind == PartitionDirKind::Live && at.name.partition.topic == topic)
-    {
-        replicas.entry(at.name.partition.partition).or_default().push(at);
-        checkpoints.entry(log_dir(at)).or_insert_with(|| Checkpoints::read(store, log_dir(at), topic));
+    let mut replicas: BTreeMap<(i32, PartitionDirKind, Option<&Path>), Vec<&PartitionPath>> = BTreeMap::new();
+    let mut checkpoints = BTreeMap::from([(None, Checkpoints::default())]);
+    for at in partition_dirs.iter().filter(|at| at.name.partition.topic == topic) {
+        let partition = at.name.partition.partition;
+        replicas.entry((partition, at.name.kind, (partition < 0).then_some(&at.path))).or_default().push(at);
+        if let Some(log_dir) = log_dir(at) {
+            checkpoints.entry(Some(log_dir)).or_insert_with(|| Checkpoints::read(store, log_dir, topic));
+        }
     }
-    let best_of = |(_, replicas): (i32, Vec<&PartitionPath>)| {
+    let best_of = |(_, replicas): (_, Vec<&PartitionPath>)| {
         let read = replicas.into_iter().rev().map(|at| {
             let mut loader = new_loader();
-            (load_replica(store, at, &checkpoints[log_dir(at)], &mut loader), loader)
+            (load_replica(store, at, &checkpoints[&log_dir(at)], &mut loader), loader)
         });
         read.max_by_key(|(replica, _)| (replica.last_epoch, replica.end_offset, replica.caveats.is_complete()))
     };
@@ -70,15 +76,16 @@ pub fn partition_for(id: &str, partition_count: i32) -> Option<i32> {
     hash.checked_abs().unwrap_or(0).checked_rem(partition_count)
 }
 
-fn log_dir(partition_dir: &PartitionPath) -> &Path {
-    partition_dir.path.parent().unwrap_or(&partition_dir.path)
+/// The one whose checkpoints list it.
+fn log_dir(at: &PartitionPath) -> Option<&Path> {
+    at.log_dir.as_deref().filter(|_| at.name.is_checkpointed())
 }
 
+#[derive(Default)]
 struct Checkpoints {
     recovery_points: Offsets,
     high_watermarks: Offsets,
     cleaner_offsets: Offsets,
-    has_clean_shutdown_file: bool,
 }
 
 impl Checkpoints {
@@ -91,7 +98,6 @@ impl Checkpoints {
             recovery_points: read(CheckpointKind::RecoveryPoint),
             high_watermarks: read(CheckpointKind::HighWatermark),
             cleaner_offsets: read(CheckpointKind::Cleaner),
-            has_clean_shutdown_file: store.exists(&log_dir.join(CLEAN_SHUTDOWN_FILE)),
         }
     }
 }
@@ -112,8 +118,6 @@ fn load_replica(
         }
     };
     let cleaned_below = checkpoints.cleaner_offsets.get(name).copied().unwrap_or_default();
-    let active =
-        partition_dir.segments.last().map(|files| (files.base_offset, partition_dir.path_of(files, Part::Log)));
     let mut follows_damage = false;
     let walked = Log::open(store, &partition_dir).walk(Offset::ZERO, |path, walker, item| {
         match item {
@@ -123,11 +127,7 @@ fn load_replica(
                 loaded.take(path, walker, &batch, loader);
             }
             Item::Damage(damage) => {
-                let is_last = active.as_ref().is_some_and(|(_, last)| last == path);
-                let recovery_point = checkpoints.recovery_points.get(name).copied();
-                if damage.resumes_at.is_none()
-                    && damage.is_torn_tail(&at.name, is_last, checkpoints.has_clean_shutdown_file, recovery_point)
-                {
+                if is_torn_tail(store, &partition_dir, walker.hints.next_base_offset, &damage) {
                     loaded.caveats.add(Severity::Note, Code::TornTail, path, damage);
                 } else {
                     loaded.caveats.add(Severity::Error, Code::BatchUnreadable, path, damage);
@@ -137,14 +137,14 @@ fn load_replica(
         }
         ControlFlow::Continue(())
     });
-    if let Some(file) = &at.only_file {
-        loaded.caveats.add(Severity::Warning, Code::NotChecked, &at.path.join(file), "Only this file was read");
+    if let Some(file) = partition_dir.only_path() {
+        loaded.caveats.add(Severity::Warning, Code::NotChecked, &file, "Only this file was read");
     }
-    match (walked, active) {
-        (Err(error), _) => loaded.caveats.add(Severity::Error, Code::FileUnreadable, &at.path, error),
-        (Ok(()), _) if at.only_file.is_some() => {}
-        (Ok(()), active) => {
-            let base_offset = active.map_or(Offset::ZERO, |(base_offset, _)| base_offset);
+    match walked {
+        Err(error) => loaded.caveats.add(Severity::Error, Code::FileUnreadable, &at.path, error),
+        Ok(()) if at.only_file.is_some() => {}
+        Ok(()) => {
+            let base_offset = partition_dir.segments.last().map_or(Offset::ZERO, |active| active.base_offset);
             loaded.skip_to(base_offset, follows_damage || base_offset <= cleaned_below, &at.path);
             loaded.compare_with_past_ends(&partition_dir, checkpoints);
         }

@@ -36,6 +36,12 @@ pub struct CommittedOffset {
     pub metadata: String,
 }
 
+impl CommittedOffset {
+    fn key(&self) -> (&str, &str, i32) {
+        (&self.group, &self.topic, self.partition)
+    }
+}
+
 /// What the group coordinators would load from these directories.
 pub fn committed(store: &Store, partition_dirs: &[&PartitionPath]) -> Committed {
     let mut all = Committed::default();
@@ -44,8 +50,11 @@ pub fn committed(store: &Store, partition_dirs: &[&PartitionPath]) -> Committed 
         all.pending.extend(loader.pending.into_values().flatten().filter_map(named));
         all.loaded_partitions.push(loaded);
     }
-    all.offsets.sort_unstable();
+    // Copies and `-stray` directories can have the same group. Its latest commit counts.
+    all.offsets.sort_unstable_by(|a, b| a.key().cmp(&b.key()).then((b.committed_ms, b).cmp(&(a.committed_ms, a))));
+    all.offsets.dedup_by(|a, b| a.key() == b.key());
     all.pending.sort_unstable();
+    all.pending.dedup();
     all
 }
 

@@ -10,3 +10,4 @@ pub mod image;
 pub mod membership;
 pub mod nodes;
 pub mod replay;
+pub mod unchecked;

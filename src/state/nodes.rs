@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use super::replay::replay;
@@ -11,12 +11,15 @@ use crate::format::identity::ServerConfig;
 use crate::format::names::PartitionDirKind;
 use crate::format::uuid::Uuid;
 use crate::scan::configured::configured_dirs;
-use crate::scan::discover::{LogDir, PartitionPath, discover, split_list};
-use crate::scan::given::Node;
+use crate::scan::discover::{discover, split_list};
+use crate::scan::empty::is_empty_volume;
+use crate::scan::given::{LogDir, Node, PartitionPath};
 use crate::scan::partition_dir::PartitionDir;
+use crate::scan::unchecked::{Reason, Unchecked};
 use crate::store::Store;
 
-/// With `config`, everything is one node, and `paths` replace the directories that it names.
+/// With `config`, all log directories are one node, and `paths` replace the directories that it names. Copies that lie
+/// outside a log directory are never part of a node. They come last, each as a node of its own.
 pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec<Node>> {
     let config = config
         .map(|path| Ok((path.to_owned(), ServerConfig::parse(&store.read(path).at(path)?).at(path)?)))
@@ -33,41 +36,86 @@ pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<V
     if dirs.is_empty() {
         return Err(Error::new("no PATH was given"));
     }
-    if config.is_some() || (paths.len() == 1 && typed.len() > 1) {
-        return Ok(vec![Node { dirs, config }]);
+    let is_list = paths.len() == 1 && typed.len() > 1;
+    let is_listed = |dir: &LogDir| is_list && !dir.is_around_copy && dir.partition_dirs.iter().all(|at| at.is_named);
+    let (mut copies, dirs): (Vec<_>, Vec<_>) =
+        dirs.into_iter().partition(|dir| dir.has_only_copies() && !is_listed(dir));
+    let mut groups = if config.is_some() || is_list {
+        Vec::from_iter((!dirs.is_empty()).then_some(dirs))
+    } else {
+        let registrations = Registrations { store, by_dir: Default::default() };
+        attach_unidentified(&registrations, group(&registrations, dirs)?, &typed)
+    };
+    if groups.iter().flatten().any(LogDir::has_brokers_files) {
+        // Beside a node, a directory with nothing but partitions is no second node.
+        let loose = groups.extract_if(.., |group| !group.iter().any(LogDir::has_brokers_files));
+        copies.extend(loose.flatten().map(|dir| LogDir { is_complete: false, ..dir }));
     }
-    let registrations = Registrations { store, by_dir: Default::default() };
-    Ok(attach_unidentified(&registrations, group(&registrations, dirs)?, &typed)
-        .into_iter()
-        .map(|dirs| Node { dirs, config: None })
-        .collect())
+    // Without a node, the settings can only be meant for the copies.
+    let of_copies = config.clone().filter(|_| groups.is_empty());
+    let copies = copies.into_iter().map(|dir| Node { dirs: vec![dir], config: of_copies.clone() });
+    Ok(groups.into_iter().map(|dirs| Node { dirs, config: config.clone() }).chain(copies).collect())
 }
 
-/// A directory that two PATHs reach is read once. If two files of one partition are named, the
-/// partition directory is read instead.
+/// Like [`find`], but a PATH without any file is only noted if another has some. A node can be given a new volume.
+pub fn find_with_new_volumes(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec<Node>> {
+    let typed = paths.iter().flat_map(|path| split_list(path));
+    let (empty, used): (Vec<_>, Vec<_>) = typed.partition(|path| is_empty_volume(store, path));
+    if empty.is_empty() || used.is_empty() {
+        return find(store, paths, config);
+    }
+    let mut nodes = find(store, &used, config)?;
+    nodes[0].dirs[0].unchecked.extend(empty.into_iter().map(|path| Unchecked { path, reason: Reason::EmptyVolume }));
+    Ok(nodes)
+}
+
+/// What two PATHs reach is read once. If two files of one partition are named, the partition directory is read instead.
 fn without_repeats(store: &Store, found: Vec<LogDir>) -> Vec<LogDir> {
-    let mut dirs: Vec<(Option<PathBuf>, LogDir)> = Vec::new();
+    let (mut dirs, mut numbers) = (Vec::<LogDir>::new(), HashMap::new());
     for dir in found {
-        let real = store.canonical(&dir.path).ok();
-        match dirs.iter_mut().find(|(other, _)| real.is_some() && *other == real) {
-            Some((_, kept)) if kept.is_complete => {}
-            Some((_, kept)) if dir.is_complete => *kept = dir,
-            Some((_, kept)) => {
-                kept.named_files.extend(dir.named_files);
-                for new in dir.partition_dirs {
-                    let is_same = |old: &&mut PartitionPath| {
-                        old.name == new.name && store.canonical(&old.path).ok() == store.canonical(&new.path).ok()
-                    };
-                    match kept.partition_dirs.iter_mut().find(is_same) {
-                        Some(old) => drop(old.only_file.take_if(|file| Some(&*file) != new.only_file.as_ref())),
-                        None => kept.partition_dirs.push(new),
-                    }
-                }
-            }
-            None => dirs.push((real, dir)),
+        let own_path = match (&dir.partition_dirs[..], &dir.unchecked[..]) {
+            ([copy], _) if dir.is_around_copy => &copy.path,
+            (_, [file]) if dir.is_around_copy => &file.path,
+            _ => &dir.path,
+        };
+        let real = store.canonical(own_path).unwrap_or_else(|_| own_path.clone());
+        let number = *numbers.entry((real, dir.is_around_copy)).or_insert(dirs.len());
+        match dirs.get_mut(number) {
+            Some(kept) => merge(store, kept, dir),
+            None => dirs.push(dir),
         }
     }
-    dirs.into_iter().map(|(_, dir)| dir).collect()
+    let real = |path: &Path| store.canonical(path).ok();
+    let copies = dirs.iter().filter(|dir| dir.has_only_copies()).flat_map(|dir| &dir.partition_dirs);
+    let copies: HashSet<_> = copies.filter(|at| at.is_named).filter_map(|at| real(&at.given_path())).collect();
+    for dir in &mut dirs {
+        let is_read_after_all = |it: &Unchecked| real(&it.path).is_some_and(|path| copies.contains(&path));
+        dir.unchecked.retain(|it| it.reason != Reason::NotLoaded || !is_read_after_all(it));
+    }
+    dirs
+}
+
+fn merge(store: &Store, kept: &mut LogDir, mut other: LogDir) {
+    if other.is_complete && !kept.is_complete {
+        std::mem::swap(kept, &mut other);
+    }
+    let is_noted = |new: &Unchecked| kept.unchecked.iter().any(|old| old.path == new.path);
+    let unchecked: Vec<_> = other.unchecked.into_iter().filter(|new| !is_noted(new)).collect();
+    kept.unchecked.extend(unchecked);
+    kept.named_files.extend(other.named_files);
+    for new in other.partition_dirs.into_iter().filter(|new| new.is_named || !kept.is_complete) {
+        let is_same = |old: &&mut PartitionPath| {
+            (old.name == new.name || kept.is_around_copy)
+                && store.canonical(&old.path).ok() == store.canonical(&new.path).ok()
+        };
+        match kept.partition_dirs.iter_mut().find(is_same) {
+            Some(old) => {
+                old.only_file.take_if(|file| Some(&*file) != new.only_file.as_ref() && !new.layout.is_one_file());
+                old.is_named |= new.is_named;
+            }
+            None => kept.partition_dirs.push(new),
+        }
+    }
 }
 
 fn group(registrations: &Registrations, dirs: Vec<LogDir>) -> Result<Vec<Vec<LogDir>>> {
@@ -82,16 +130,31 @@ fn group(registrations: &Registrations, dirs: Vec<LogDir>) -> Result<Vec<Vec<Log
     let are_different_nodes = |a: &LogDir, b: &LogDir| have_same_ids(a, b) && !registers(a, b) && !registers(b, a);
 
     // Of a directory and its backup, the one nearer to the metadata log joins the node.
-    others.sort_by_cached_key(|dir| Reverse(with_metadata.iter().map(|host| common_prefix_length(host, dir)).max()));
+    others.sort_by_cached_key(|dir| Reverse(with_metadata.iter().map(|host| nearness(host, dir)).max()));
     let mut groups: Vec<Vec<LogDir>> = Vec::new();
-    for dir in with_metadata.into_iter().chain(others) {
+    let mut waiting: VecDeque<_> = with_metadata.into_iter().chain(others).collect();
+    while let Some(dir) = waiting.pop_front() {
+        let mut by_nearness: Vec<_> =
+            groups.iter().flatten().chain(&waiting).filter(|other| ids(other) == ids(&dir)).collect();
+        by_nearness.sort_by_cached_key(|other| Reverse(nearness(other, &dir)));
+        // It lies with another copy of that node.
+        let is_nearer_to_copy = |group: &[LogDir]| {
+            let nearest = group.iter().map(|member| nearness(member, &dir)).max();
+            let mut nearer = by_nearness.iter().take_while(|other| Some(nearness(other, &dir)) > nearest);
+            nearer.any(|other| group.iter().any(|member| is_copy(other, member)))
+        };
+        // A registration cannot tell a directory from its copy, since both have the same id.
+        let has_copy = by_nearness.iter().any(|other| is_copy(other, &dir));
         let fits = |at: &usize| {
             ids(&dir).is_some()
                 && ids(&groups[*at][0]) == ids(&dir)
                 && !groups[*at].iter().any(|other| is_copy(&dir, other) || are_different_nodes(&dir, other))
+                && !is_nearer_to_copy(&groups[*at])
         };
-        let claim =
-            |at: &usize| Reverse((registers(&groups[*at][0], &dir), common_prefix_length(&groups[*at][0], &dir)));
+        let claim = |at: &usize| {
+            let (is_registered, nearness) = (registers(&groups[*at][0], &dir), nearness(&groups[*at][0], &dir));
+            Reverse((is_registered && !has_copy, nearness, is_registered))
+        };
         let mut hosts: Vec<_> = (0..groups.len()).filter(fits).collect();
         hosts.sort_by_key(claim);
         if let [first, second, ..] = hosts[..]
@@ -122,7 +185,7 @@ fn ensure_no_tie(group: &[LogDir], dir: &LogDir) -> Result<()> {
         ids(dir) == ids(other)
             && dir.metadata_log().is_none()
             && is_copy(dir, other)
-            && common_prefix_length(host, other) == common_prefix_length(host, dir)
+            && nearness(host, other) == nearness(host, dir)
     };
     rest.iter().find(ties).map_or(Ok(()), |other| Err(ambiguous(other, dir, host)))
 }
@@ -150,7 +213,7 @@ fn attach_unidentified(
             !has_metadata_log(&groups[at])
                 && (has_metadata_log(host) || one_lacks_identity)
                 && !host.iter().any(|dir| share_partitions(dir, unattached))
-                && (are_siblings(&host[0], unattached)
+                && ((are_siblings(&host[0], unattached) && unattached.has_brokers_files())
                     || (typed.contains(&host[0].path) && typed.contains(&unattached.path))
                     || (ids(unattached).is_none() && registrations.list_an_absent_directory(host)))
         };
@@ -203,9 +266,9 @@ impl Registrations<'_> {
     }
 }
 
-/// How many leading components their paths share.
-fn common_prefix_length(a: &LogDir, b: &LogDir) -> usize {
-    a.path.iter().zip(&b.path).take_while(|(a, b)| a == b).count()
+/// How many leading components their paths share, and whether they lie side by side.
+fn nearness(a: &LogDir, b: &LogDir) -> (usize, bool) {
+    (a.path.iter().zip(&b.path).take_while(|(a, b)| a == b).count(), are_siblings(a, b))
 }
 
 fn are_siblings(a: &LogDir, b: &LogDir) -> bool {

@@ -14,10 +14,10 @@ use crate::format::message::{Frame, Undecoded};
 use crate::format::names::SnapshotId;
 use crate::format::record::Record;
 use crate::format::{LeaderEpoch, Malformed, Offset, Timestamp};
-use crate::scan::damage::Cause;
 use crate::scan::log::Log;
 use crate::scan::metadata_snapshot::{self, each_record};
 use crate::scan::partition_dir::PartitionDir;
+use crate::scan::torn_tail::is_torn_tail;
 use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
 use crate::words;
@@ -165,13 +165,8 @@ impl<'a> Replayer<'a> {
                 }
             }
         }
-        if let Some(file) = &partition_dir.only_file {
-            self.mark_incomplete(
-                Severity::Warning,
-                Code::NotChecked,
-                &partition_dir.path.join(file),
-                "Only this file was read".to_owned(),
-            );
+        if let Some(file) = partition_dir.only_path() {
+            self.mark_incomplete(Severity::Warning, Code::NotChecked, &file, "Only this file was read".to_owned());
         }
         self.replay
     }
@@ -197,14 +192,15 @@ impl<'a> Replayer<'a> {
             Item::Damage(damage) if damage.resumes_at.is_some_and(|offset| offset <= end_offset) => {
                 return Continue(());
             }
-            Item::Damage(damage) if damage.resumes_at.is_none() => {
-                // The later segments and snapshots decide whether anything is lost. Other bytes than these may be
-                // a torn tail too, but the facts rest on this replay, so it takes only the certain cases.
-                if matches!(damage.cause, Cause::Cut | Cause::Zeros) || self.is_covered(walker) {
-                    self.replay.caveats.add(Severity::Note, Code::TornTail, path, damage);
-                    return Continue(());
-                }
-                damage.to_string()
+            Item::Damage(damage)
+                if is_torn_tail(self.store, self.partition_dir, walker.hints.next_base_offset, &damage) =>
+            {
+                self.replay.caveats.add(Severity::Note, Code::TornTail, path, damage);
+                return Continue(());
+            }
+            Item::Damage(damage) if damage.resumes_at.is_none() && self.is_covered(walker) => {
+                self.replay.caveats.add(Severity::Note, Code::BatchUnreadable, path, damage);
+                return Continue(());
             }
             Item::Damage(damage) => damage.to_string(),
         };
@@ -212,11 +208,12 @@ impl<'a> Replayer<'a> {
         Break(())
     }
 
-    /// Whether the log is known to have ended at the snapshot, which then covers the damage that the walker just skipped.
+    /// Whether the segment is known to have ended where the replay stands, so that its damaged end hides nothing new.
     fn is_covered(&self, walker: &Walker) -> bool {
         let end_offset = self.replay.end_offset;
-        walker.cursor().expected_offset < Some(end_offset)
-            && self.partition_dir.producer_snapshots.last() == Some(&end_offset)
+        walker.hints.next_base_offset.is_some_and(|next| next <= end_offset)
+            || (walker.cursor().expected_offset < Some(end_offset)
+                && self.partition_dir.producer_snapshots.last() == Some(&end_offset))
     }
 
     fn take_batch(&mut self, walker: &mut Walker, batch: &Batch, until: Offset) -> Result<(), String> {

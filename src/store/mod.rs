@@ -9,6 +9,7 @@ pub mod overlay;
 mod planning;
 pub mod runs;
 pub mod source;
+mod standard_input;
 pub mod window;
 
 use std::ffi::OsString;
@@ -25,6 +26,8 @@ pub use limit::WHOLE_FILE_LIMIT_BYTES;
 use lock::{LockState, OwnLocks};
 use overlay::{Item, Location, Overlay};
 use source::{Access, Pacing, Source};
+pub use standard_input::STANDARD_INPUT;
+use standard_input::StandardInput;
 
 /// The files as they are, or as a plan would leave them. A clone is cheap.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +37,7 @@ pub struct Store {
     pub may_map: bool,
     own_locks: OwnLocks,
     overlay: Overlay,
+    standard_input: Option<Arc<StandardInput>>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,12 +63,22 @@ impl Store {
         Self { overlay, ..self.clone() }
     }
 
+    /// This store, with all of standard input as the file `-` if that is among `paths`.
+    pub fn with_standard_input(self, paths: &[PathBuf]) -> io::Result<Self> {
+        let is_named = paths.iter().any(|path| path == Path::new(STANDARD_INPUT));
+        let standard_input = is_named.then(|| StandardInput::read(io::stdin().lock())).transpose()?;
+        Ok(Self { standard_input: standard_input.map(Arc::new), ..self })
+    }
+
     /// The edits that were added with [`Self::plan`].
     pub fn planned(&self) -> &Overlay {
         &self.overlay
     }
 
     pub fn open(&self, path: &Path) -> io::Result<Source> {
+        if let Some(input) = self.standard_input_at(path) {
+            return input.open(self.pacing.clone());
+        }
         match self.overlay.locate(path) {
             Location::Disk(path) => self.open_on_disk(&path),
             Location::Planned(Item { kind: Kind::File, content, access, .. }) => {
@@ -113,6 +127,9 @@ impl Store {
 
     /// What `path` leads to, through any links.
     pub fn kind(&self, path: &Path) -> io::Result<Kind> {
+        if self.standard_input_at(path).is_some() {
+            return Ok(Kind::File);
+        }
         self.stat(path, |stat| stat.kind, |item| item.kind)
     }
 
@@ -170,6 +187,10 @@ impl Store {
     /// Whether another process, such as a broker, has locked a log directory.
     pub fn lock_state(&self, log_dir: &Path) -> LockState {
         self.own_locks.state_of(log_dir)
+    }
+
+    fn standard_input_at(&self, path: &Path) -> Option<&StandardInput> {
+        self.standard_input.as_deref().filter(|_| path == Path::new(STANDARD_INPUT))
     }
 
     fn on_disk(&self, path: &Path) -> Option<Stat> {

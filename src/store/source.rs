@@ -72,7 +72,10 @@ pub struct Source {
 
 impl Source {
     pub fn open(path: &Path, pacing: Arc<Pacing>, may_map: bool) -> io::Result<Self> {
-        let file = ReadOnlyFile::open(path, pacing.bypass_cache)?;
+        Self::of_file(ReadOnlyFile::open(path, pacing.bypass_cache)?, path, pacing, may_map)
+    }
+
+    pub(super) fn of_file(file: ReadOnlyFile, path: &Path, pacing: Arc<Pacing>, may_map: bool) -> io::Result<Self> {
         let stat = file.stat()?;
         if stat.kind != Kind::File {
             return Err(io::Error::other("it is not a regular file"));
@@ -103,7 +106,8 @@ impl Source {
         }
     }
 
-    pub(super) fn cut_to(self, size_bytes: u64) -> Self {
+    /// Only its first bytes.
+    pub fn cut_to(self, size_bytes: u64) -> Self {
         let modified = self.modified.filter(|_| size_bytes == self.size_bytes);
         Self { size_bytes, modified, ..self }
     }

@@ -84,6 +84,12 @@ impl ReadOnlyFile {
     }
 }
 
+impl From<File> for ReadOnlyFile {
+    fn from(file: File) -> Self {
+        Self { file, alignment_bytes: None }
+    }
+}
+
 /// Before Linux 6.1, and on some file systems, `statx` does not say. A block size is then always enough.
 fn direct_alignment_bytes(file: &File) -> usize {
     let Ok(stat) = rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) else { return PAGE_BYTES };

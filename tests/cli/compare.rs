@@ -183,7 +183,7 @@ fn a_cut_tail_is_damage_only_if_it_was_flushed_or_committed() {
         replica(&row, "n1")["lost"].clone()
     };
     assert_eq!(cut(), json!([{"offsets": [320, 331], "cause": "damaged"}]));
-    scratch.remove("n1/d1/recovery-point-offset-checkpoint");
+    scratch.write("n1/d1/recovery-point-offset-checkpoint", "0\n1\norders 1 300\n");
     scratch.remove("n1/d1/orders-1/00000000000000000332.snapshot");
     scratch.remove("n1/d1/.kafka_cleanshutdown");
     // A crash tore the tail, but the high watermark shows that its records were committed.

@@ -97,7 +97,7 @@ fn an_empty_volume_beside_the_others_blocks_only_if_it_replaces_one() {
         container["args"] = args.into();
         run_container(&node, &container, ".")
     };
-    assert!(gate_with(&["d1", "d2", "new"]).exits(0).stderr.contains("new has no file"));
+    assert!(gate_with(&["d1", "d2", "new"]).exits(0).stdout.contains("It has no file"));
     assert!(gate_with(&["d1", "new"]).exits(1).stderr.contains("--ignore not-checked"));
     gate_with(&["--ignore", "not-checked", "d1", "new"]).exits(0);
 }

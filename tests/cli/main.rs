@@ -3,6 +3,7 @@
 mod cases;
 mod check;
 mod compare;
+mod copies;
 mod disks;
 mod dump;
 mod dump_log;
@@ -24,6 +25,7 @@ mod metadata;
 mod mutation;
 mod offsets;
 mod readme;
+mod rearranged;
 mod recover;
 mod repair;
 mod safe;

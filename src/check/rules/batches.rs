@@ -3,6 +3,7 @@
 use crate::check::context::RuleContext;
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Symptom};
 use crate::forecast::load::Deletion;
+use crate::format::Offset;
 use crate::format::codec::PayloadError;
 use crate::format::diagnosis;
 use crate::format::names::Part;
@@ -99,7 +100,11 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
         }
         let gone =
             committed.map_or(String::new(), |tail| format!(" {} {}", tail.sentence(), facts.replicas.sentence()));
-        let torn = finding(Code::TornTail, format!("{damage}. Nothing there had been flushed.{gone}"));
+        let cause = match facts.scan.partition_dir.own_log_dir() {
+            Some(_) => "Nothing there had been flushed",
+            None => "They are taken for preallocated space",
+        };
+        let torn = finding(Code::TornTail, format!("{damage}. {cause}.{gone}"));
         return Some(if facts.name().is_metadata_log() {
             torn.remedy(Remedy::Nothing)
         } else {
@@ -126,7 +131,11 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
         }
         _ => {
             let lost = match &lost {
-                None => format!("whatever followed offset {}", damage.expected_offset.unwrap_or_default() - 1),
+                None => match (damage.expected_offset.filter(|offset| *offset > Offset::ZERO), damage.resumes_at) {
+                    (Some(expected), _) => format!("whatever followed offset {}", expected - 1),
+                    (None, Some(next)) => format!("whatever came before offset {next}"),
+                    (None, None) => "whatever it had".to_owned(),
+                },
                 Some(_) if facts.may_be_compacted => format!("at most {range}"),
                 Some(_) => range,
             };
@@ -139,7 +148,7 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
 
 /// Whether something shows that the log goes on, or ends, just where the damage starts.
 fn is_surplus(context: &RuleContext, segment: &Segment, damage: &Damage) -> bool {
-    damage.resumes_at.or(segment.files.next_base_offset).is_some()
+    damage.resumes_at.or(segment.files.next_base_offset).and(damage.expected_offset).is_some()
         || context.facts.shutdown.was_closed()
         || matches!(damage.cause, Cause::Stale | Cause::Zeros)
 }

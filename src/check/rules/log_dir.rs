@@ -8,6 +8,8 @@ use crate::facts::Unknown;
 use crate::facts::log_dir::LogDirFacts;
 use crate::finding::{Code, Consequence, Finding, Remedy};
 use crate::format::names::{self, CheckpointKind, FileName, PartitionDirKind, Stage};
+use crate::scan::unchecked::Reason;
+use crate::state::unchecked;
 use crate::store::Kind;
 use crate::store::lock::LockState;
 use crate::words;
@@ -29,6 +31,17 @@ pub fn check(context: &mut NodeContext) {
         }
     }
     not_checked(context);
+    left_out(context);
+}
+
+fn left_out(context: &mut NodeContext) {
+    let given = &context.node.given;
+    // Only the directory ids that a broker registers, from Kafka 3.7, tell a new volume from a wiped one.
+    let has_ids = given.dirs.iter().all(|dir| dir.meta().is_some_and(|meta| meta.directory_id.is_some()));
+    for unchecked in given.unchecked() {
+        let may_be_wiped = unchecked.reason == Reason::EmptyVolume && !has_ids;
+        context.report(unchecked::finding(unchecked).next_start(may_be_wiped.then_some(Consequence::LogDirsNotGiven)));
+    }
 }
 
 fn foreign_directories(context: &mut NodeContext, log_dir: &LogDirFacts) {

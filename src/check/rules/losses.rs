@@ -16,8 +16,9 @@ pub fn check(context: &mut RuleContext) {
     }
     gaps(context);
     presumed_compaction(context);
+    check_tail(context);
     if !context.facts.is_one_file() {
-        [no_segments, head, check_tail, metadata_tail, orphaned].iter().for_each(|rule| rule(context));
+        [no_segments, head, metadata_tail, orphaned].iter().for_each(|rule| rule(context));
     }
 }
 

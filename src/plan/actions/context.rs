@@ -9,7 +9,8 @@ use crate::facts::partition::PartitionFacts;
 use crate::finding::Finding;
 use crate::plan::action::Reason;
 use crate::plan::consent::Consent;
-
+use crate::scan::given::Layout;
+use crate::scan::recognise;
 use crate::store::Store;
 
 pub struct Context<'a> {
@@ -63,6 +64,10 @@ impl<'a> Context<'a> {
             _ if self.node.has_several_metadata_logs() => {
                 "These directories contain two metadata logs, and a fix could go by the wrong one. Give one node at a time, or move the other log out."
             }
+            Some(facts) if facts.scan.partition_dir.layout != Layout::Broker => "Only files that have Kafka's own names are repaired.",
+            Some(facts) if self.is_renamed_internal_topic(facts) => {
+                "It is a copy of one of Kafka's internal topics, which the broker would load as another topic. Move it out of the log directory."
+            }
             Some(facts) if facts.is_one_file() => "One file alone cannot be repaired. Give its partition directory or its log directory.",
             Some(facts) if facts.scan.has_unknown_bytes() => {
                 "Part of it could not be read, and may be intact. Copy the disk with ddrescue, and repair the copy."
@@ -70,5 +75,12 @@ impl<'a> Context<'a> {
             _ => return Ok(()),
         }
         .to_owned())
+    }
+
+    /// In a log directory, a partition keeps the name that the broker would load it under.
+    fn is_renamed_internal_topic(&self, facts: &PartitionFacts) -> bool {
+        !facts.config.is_known()
+            && recognise::internal_topic(self.store, &facts.scan.partition_dir)
+                .is_some_and(|topic| topic != facts.name().partition.topic)
     }
 }

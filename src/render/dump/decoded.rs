@@ -13,6 +13,8 @@ pub enum Internal {
     Coordinator(Coordinator),
     Metadata,
     RemoteLog,
+    /// A copy of an application's topic. A segment of the metadata log may have been put among its files.
+    Unknown,
 }
 
 pub const INTERNAL_TOPICS: [(&str, Internal); 5] = [
@@ -47,9 +49,16 @@ impl Decoded {
     /// `None` for an application's record.
     pub fn of(header: &Header, record: &Record, topic: Option<Internal>, secrets: Secrets) -> Option<Self> {
         let mut decoded = Self::default();
+        let has_secret = || {
+            let message = record.value.and_then(|value| Frame::metadata(value).ok()?.decode_any_version().ok());
+            record.key.is_none() && message.is_some_and(|message| !secrets.hidden_fields(&message).is_empty())
+        };
+        let topic = if topic == Some(Internal::Unknown) && has_secret() { Some(Internal::Metadata) } else { topic };
         let outcome = match (topic, record.value) {
             _ if header.is_control() => decoded.read_value(Frame::control(record), secrets),
-            (None, _) | (Some(Internal::Metadata | Internal::RemoteLog), None) => return None,
+            (None | Some(Internal::Unknown), _) | (Some(Internal::Metadata | Internal::RemoteLog), None) => {
+                return None;
+            }
             (Some(Internal::Coordinator(coordinator)), _) => decoded.read_pair(coordinator, record, secrets),
             (Some(Internal::RemoteLog), Some(value)) => decoded.read_value(Frame::remote_log(value), secrets),
             (Some(Internal::Metadata), Some(value)) => {

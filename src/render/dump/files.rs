@@ -12,11 +12,12 @@ use crate::finding::{Code, Finding};
 use crate::format::checkpoint::{self, Checkpoint};
 use crate::format::identity::{self, CleanShutdownFile, MetaProperties};
 use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
+use crate::format::names::FileKind;
 use crate::format::producer_snapshot;
 use crate::format::quorum_state::QuorumState;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Position};
-use crate::inspect::{EVERY_OFFSET, EVERY_TIME, FileKind, Selection, findings};
+use crate::inspect::{EVERY_OFFSET, EVERY_TIME, Selection, findings};
 use crate::words::{counted, grouped};
 
 /// An option in `selection` for which the entries of this kind of file have no field.

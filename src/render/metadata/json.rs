@@ -68,8 +68,9 @@ fn topic_entry((id, topic): (Uuid, &Topic)) -> TopicEntry<'_> {
 fn opening(view: &View) -> Value {
     let (partition_dir, replay) = (&view.log.partition_dir, view.replay);
     let snapshots = partition_dir.metadata_snapshots.iter();
-    let snapshots =
-        snapshots.map(|id| json!({"end_offset": id.end_offset, "epoch": id.epoch, "state": view.snapshot_state(*id)}));
+    let snapshots = snapshots.map(
+        |id| json!({"end_offset": View::known(id.end_offset), "epoch": id.epoch, "state": view.snapshot_state(*id)}),
+    );
     json!({
         "schema_version": render::SCHEMA_VERSION,
         "path": partition_dir.path.to_string_lossy(),
@@ -79,8 +80,8 @@ fn opening(view: &View) -> Value {
         "snapshots": snapshots.collect::<Value>(),
         "log_start_offset": view.log_start_offset(),
         "log_end_offset": view.log_end_offset,
-        "end_offset": replay.end_offset,
-        "committed_offset": view.committed_offset(),
+        "end_offset": View::known(replay.end_offset),
+        "committed_offset": View::known(view.committed_offset()),
         "timestamp": replay.timestamp,
         "complete": replay.is_complete,
         "open_transaction_offset": replay.open_transaction,

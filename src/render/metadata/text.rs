@@ -41,8 +41,9 @@ fn opening(view: &View) -> Vec<String> {
         Err(why) => format!("unknown: {why}"),
     };
     let snapshots = log.partition_dir.metadata_snapshots.iter();
-    let snapshots: Vec<_> =
-        snapshots.map(|id| format!("{} (epoch {}, {})", id.end_offset, id.epoch, view.snapshot_state(*id))).collect();
+    let snapshots: Vec<_> = snapshots
+        .map(|id| format!("{} (epoch {}, {})", cell(View::known(id.end_offset)), id.epoch, view.snapshot_state(*id)))
+        .collect();
     let range = match (view.log_start_offset(), view.log_end_offset) {
         (Some(start), Some(end)) if start < end => words::offsets(&(start..end)),
         (Some(start), Some(_)) => format!("empty, at offset {start}"),
@@ -50,6 +51,10 @@ fn opening(view: &View) -> Vec<String> {
         (None, _) => "no segment".to_owned(),
     };
     let time = replay.timestamp.map(|time| format!(", as of {}", words::time(time))).unwrap_or_default();
+    let (extent, after) = match View::known(replay.end_offset) {
+        Some(end) => (format!("below offset {end}"), format!("from offset {end} on")),
+        None => ("in this snapshot, whose offset only its original name gave".to_owned(), "after it".to_owned()),
+    };
     let mut lines = vec![
         format!(
             "{}: node {} of cluster {}{chosen}",
@@ -60,7 +65,7 @@ fn opening(view: &View) -> Vec<String> {
         format!("Quorum:    {quorum}"),
         format!("Snapshots: {}", if snapshots.is_empty() { "none".to_owned() } else { snapshots.join(", ") }),
         format!("Log:       {range}"),
-        format!("Shown:     the state below offset {}{time}", replay.end_offset),
+        format!("Shown:     the state {extent}{time}"),
     ];
     if view.committed_offset() < replay.end_offset {
         let tail = words::offsets(&(view.committed_offset()..replay.end_offset));
@@ -70,7 +75,7 @@ fn opening(view: &View) -> Vec<String> {
         lines.push(format!("The transaction that begins at offset {offset} has not ended, so it is not applied."));
     }
     if !replay.is_complete {
-        lines.push(format!("PARTIAL ANSWER: whatever changed from offset {} on is missing.", replay.end_offset));
+        lines.push(format!("PARTIAL ANSWER: whatever changed {after} is missing."));
     }
     lines.extend(replay.contradiction.iter().map(|contradiction| format!("error: {contradiction}.")));
     lines

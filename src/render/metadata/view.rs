@@ -84,6 +84,11 @@ impl View<'_> {
         acls.into_iter().map(acl_fields).collect()
     }
 
+    /// A renamed snapshot does not give its end offset.
+    pub(super) fn known(offset: Offset) -> Option<Offset> {
+        offset.is_set().then_some(offset)
+    }
+
     pub(super) fn log_start_offset(&self) -> Option<Offset> {
         self.log.partition_dir.segments.first().map(|first| first.base_offset)
     }

@@ -1,0 +1,84 @@
+//! Names a log that was a PATH, or that lies outside a log directory, by what it contains.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::given::{Layout, LogDir, PartitionPath};
+use super::partition_dir::PartitionDir;
+use super::recognise;
+use super::unchecked::{Reason, Unchecked};
+use crate::format::names::{self, PartitionDirKind, PartitionDirName, TopicPartition};
+use crate::format::uuid::Uuid;
+use crate::store::Store;
+
+/// The length of a topic id as text.
+const ID_LETTERS: usize = 22;
+
+/// `Ok` for a partition directory that is what its name says. Anything else is a copy, and is read on its own.
+pub fn identify(store: &Store, at: PartitionPath, own_name: &OsStr) -> Result<PartitionPath, Box<LogDir>> {
+    let (own_name, (log, other_topic)) = (own_name.to_string_lossy(), contents(store, &at));
+    if other_topic.is_none() && at.layout == Layout::Broker && PartitionDirName::parse(&own_name).is_some() {
+        return Ok(at);
+    }
+    Err(Box::new(around(at, &log, other_topic, &own_name)))
+}
+
+/// A file that is read on its own.
+pub fn identify_file(store: &Store, at: PartitionPath) -> LogDir {
+    let ((log, other_topic), path) = (contents(store, &at), at.path.clone());
+    around(at, &log, other_topic, &path.file_name().unwrap_or_default().to_string_lossy())
+}
+
+/// Its files, and its topic if that is not the one in its name.
+fn contents(store: &Store, at: &PartitionPath) -> (PartitionDir, Option<&'static str>) {
+    let log = PartitionDir::read(store, at).unwrap_or_else(|_| PartitionDir::empty(at));
+    let other_topic = recognise::internal_topic(store, &log).filter(|topic| *topic != at.name.partition.topic);
+    (log, other_topic)
+}
+
+fn around(mut at: PartitionPath, log: &PartitionDir, other_topic: Option<&str>, own_name: &str) -> LogDir {
+    if let Some(topic) = other_topic {
+        let partition = if topic == names::METADATA_TOPIC { Some(0) } else { partition_after(topic, own_name) };
+        (at.name, at.log_dir) = (live(topic, partition.unwrap_or(-1)), None);
+    }
+    let repeated = log.uploads.iter().filter_map(|upload| {
+        let reason = Reason::RepeatedUpload { from_position: upload.repeated_from? };
+        Some(Unchecked { path: at.path.join(&upload.name), reason })
+    });
+    let unchecked = repeated.collect();
+    let path = at.path.file_name().and(at.path.parent()).map_or_else(|| at.path.join(".."), Path::to_owned);
+    LogDir { path, is_around_copy: true, partition_dirs: vec![at], unchecked, ..LogDir::default() }
+}
+
+/// The partition that a directory's name suggests: `orders-0`, or `orders-0.bak`.
+pub fn name_of_directory(own_name: &OsStr) -> PartitionDirName {
+    let own_name = own_name.to_string_lossy();
+    let is_word = |suffix: &str| suffix.starts_with(char::is_alphabetic) && suffix.chars().all(char::is_alphanumeric);
+    let without_suffix = || PartitionDirName::parse(own_name.rsplit_once('.').filter(|(_, end)| is_word(end))?.0);
+    PartitionDirName::parse(&own_name).or_else(without_suffix).unwrap_or_else(|| live(&own_name, -1))
+}
+
+/// Plugins keep a partition's uploads in `TOPIC-PARTITION-ID` or in `TOPIC-ID/PARTITION`.
+pub fn name_of_uploads(real_path: &Path) -> PartitionDirName {
+    fn without_id(name: &str) -> Option<&str> {
+        let (rest, id) = name.split_at_checked(name.len().checked_sub(ID_LETTERS)?)?;
+        Uuid::parse(id).and(rest.strip_suffix('-'))
+    }
+    let own_name = real_path.file_name().unwrap_or_default();
+    let topic = real_path.parent().and_then(Path::file_name).and_then(OsStr::to_str);
+    let nested = topic.zip(own_name.to_str().and_then(|name| name.parse::<u16>().ok()));
+    match nested {
+        Some((topic, partition)) => live(without_id(topic).unwrap_or(topic), partition.into()),
+        None => name_of_directory(own_name.to_str().and_then(without_id).map_or(own_name, OsStr::new)),
+    }
+}
+
+pub fn live(topic: &str, partition: i32) -> PartitionDirName {
+    PartitionDirName { partition: TopicPartition { topic: topic.to_owned(), partition }, kind: PartitionDirKind::Live }
+}
+
+/// 7 in `old__consumer_offsets-7_copy`.
+fn partition_after(topic: &str, name: &str) -> Option<i32> {
+    let rest = name.split_once(topic)?.1.strip_prefix('-')?;
+    rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse::<u16>().ok().map(i32::from)
+}

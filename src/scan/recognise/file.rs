@@ -1,0 +1,217 @@
+//! What one file is. A name that Kafka itself gives decides, then a valid first batch, then a name that starts like
+//! Kafka's, and last whatever the bytes parse as.
+
+use std::io;
+use std::path::Path;
+
+use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT, OFFSET_LIMIT};
+use crate::format::crc::crc32c;
+use crate::format::identity::{self, CleanShutdownFile, MetaProperties};
+use crate::format::names::{self, CheckpointKind, FileKind, FileName, SnapshotId};
+use crate::format::quorum_state::QuorumState;
+use crate::format::{Offset, checkpoint, control, producer_snapshot};
+use crate::scan::unchecked::Unsupported;
+use crate::scan::walker::{Hints, Item, Walker};
+use crate::store::Store;
+use crate::store::source::Source;
+use crate::store::window::Window;
+
+/// Only a segment is larger than this, among the files that are recognised by their contents.
+const SMALL_FILE_BYTES: u64 = 16 << 20;
+/// How far [`Search::Start`] looks for a batch. It runs on every file below a PATH.
+const START_BYTES: u64 = 128 << 10;
+/// Each costs a CRC.
+const MOST_CANDIDATES: usize = 64;
+/// Reaches past the magic of a tar archive.
+const HEAD_BYTES: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum File {
+    /// The base offset is unknown if the name has none and the first header is destroyed.
+    Segment {
+        base_offset: Option<Offset>,
+    },
+    /// The end offset is -1 unless the name gives it.
+    MetadataSnapshot(SnapshotId),
+    /// It has valid batches, but does not start like a segment.
+    EmbeddedBatches,
+    /// An index's offsets count from `base_offset`.
+    Small {
+        kind: FileKind,
+        base_offset: Option<Offset>,
+    },
+    Unsupported(Unsupported),
+    Unknown,
+}
+
+/// How hard to try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Search {
+    /// For a file that was found below a PATH: only whether it has batches, judged by its start.
+    Start,
+    /// For a file that was named.
+    Everything,
+    /// The user has said what it is.
+    Told(FileKind),
+}
+
+pub fn file(store: &Store, path: &Path, search: Search) -> io::Result<File> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let source = store.open(path)?;
+    let head = Window::new(&source).peek::<HEAD_BYTES>(0);
+    let first = Header::parse(&head);
+    let is_first_valid = first.has_sane_contents() && Walker::new(&source, Hints::default()).is_intact(0, &first);
+    // Another writer's batch may fail its CRC. Old headers have too few fields to be told from other bytes without it.
+    let looks_like_batch = first.magic == 2 && first.is_framed() && first.has_sane_offsets();
+    let is_convincing = first.has_sane_contents() || first.size_bytes() == source.size_bytes();
+    let named_offset = offset_in_name(&name);
+    let named_kind = by_name(&name, named_offset.is_some());
+    let has_kafkas_name = FileName::parse(&name).is_in_partition() || names::is_log_dir_file(name.as_ref().as_ref());
+
+    let kind = match (search, named_kind) {
+        (Search::Told(kind), _) => kind,
+        (_, Some(kind)) if has_kafkas_name && kind != FileKind::Log => kind,
+        _ if is_first_valid => FileKind::Log,
+        _ if let Some(unsupported) = unsupported(store, path, &head) => return Ok(File::Unsupported(unsupported)),
+        _ if looks_like_batch && has_batch_near_start(&source) => FileKind::Log,
+        (_, Some(kind)) => kind,
+        _ if looks_like_batch && (search == Search::Everything || is_convincing) => FileKind::Log,
+        (Search::Start, None) if has_batch_near_start(&source) => return Ok(File::EmbeddedBatches),
+        (Search::Start, None) => return Ok(File::Unknown),
+        (Search::Everything, None) => match by_parsing(&source) {
+            Some(kind) => kind,
+            None if first.magic == 2 && head[0] == 0 => FileKind::Log,
+            None => return Ok(File::Unknown),
+        },
+    };
+    if kind != FileKind::Log {
+        return Ok(File::Small { kind, base_offset: named_offset });
+    }
+    let mut walker = Walker::new(&source, Hints::default());
+    let named_snapshot = names::snapshot_id_in(&name);
+    let first_offset = (is_first_valid || looks_like_batch).then(|| walker.measured(0, first).base_offset);
+    let (epoch, mut has_snapshot_header) = (first.leader_epoch, false);
+    if first.is_control()
+        && is_first_valid
+        && let Some(Item::Batch(batch)) = walker.next()
+    {
+        let _ = walker.records(&batch, |record| {
+            has_snapshot_header |= control::type_of(&record) == Ok(control::SNAPSHOT_HEADER);
+        });
+    }
+    Ok(if has_snapshot_header || named_snapshot.is_some() {
+        File::MetadataSnapshot(named_snapshot.unwrap_or(SnapshotId { end_offset: Offset::NONE, epoch }))
+    } else {
+        let first_offset = first_offset.filter(|offset| (Offset::ZERO..OFFSET_LIMIT).contains(offset));
+        File::Segment { base_offset: named_offset.filter(|_| names::starts_with_offset(&name)).or(first_offset) }
+    })
+}
+
+/// Why Kafka would not accept a small file of this kind. An index says nothing without its segment.
+pub fn problem_of(kind: FileKind, file: &[u8]) -> Option<String> {
+    match kind {
+        FileKind::ProducerSnapshot => producer_snapshot::parse(file).err().map(|why| why.to_string()),
+        FileKind::OffsetCheckpoint => checkpoint::parse_offsets(file).rejection.map(|why| why.reason),
+        FileKind::LeaderEpochs => checkpoint::parse_epochs(file).rejection.map(|why| why.reason),
+        FileKind::PartitionMetadata => identity::parse_topic_id(file).err().map(|why| why.reason),
+        FileKind::MetaProperties => MetaProperties::parse(file).err().map(|why| why.reason),
+        FileKind::QuorumState => QuorumState::parse(file).err().map(|why| why.to_string()),
+        FileKind::CleanShutdownFile => (CleanShutdownFile::parse(file) == CleanShutdownFile::Garbled)
+            .then(|| "it is neither empty nor JSON".to_owned()),
+        FileKind::Log | FileKind::Index | FileKind::Timeindex | FileKind::Txnindex | FileKind::RemoteOffsets => None,
+    }
+}
+
+/// 20 digits, or in the remote index cache any number before an underscore.
+fn offset_in_name(name: &str) -> Option<Offset> {
+    let (digits, rest) = name.split_at(name.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(name.len()));
+    let offset = digits.parse().ok().filter(|offset| *offset < OFFSET_LIMIT);
+    offset.filter(|_| digits.len() == 20 || rest.starts_with('_'))
+}
+
+/// Kafka's name may be followed by anything: `.tmp`, `.deleted`, `.bak`.
+fn by_name(name: &str, is_numbered: bool) -> Option<FileKind> {
+    let full_names = [
+        (names::EPOCHS, FileKind::LeaderEpochs),
+        (names::PARTITION_METADATA, FileKind::PartitionMetadata),
+        (names::META_PROPERTIES, FileKind::MetaProperties),
+        (names::QUORUM_STATE, FileKind::QuorumState),
+        (names::CLEAN_SHUTDOWN_FILE, FileKind::CleanShutdownFile),
+        (names::BOOTSTRAP, FileKind::Log),
+        ("_rlmm_committed_offsets", FileKind::RemoteOffsets),
+    ];
+    let checkpoints = CheckpointKind::ALL.map(|kind| (kind.file_name(), FileKind::OffsetCheckpoint));
+    let by_full_name = full_names.into_iter().chain(checkpoints).find(|(known, _)| name.starts_with(known));
+    // Other programs have logs, snapshots and checkpoints too.
+    let by_suffix = |suffix: &str| match suffix {
+        "index" => Some(FileKind::Index),
+        "timeindex" => Some(FileKind::Timeindex),
+        "txnindex" => Some(FileKind::Txnindex),
+        "log" | "checkpoint" if names::starts_with_offset(name) => Some(FileKind::Log),
+        "snapshot" if is_numbered => Some(FileKind::ProducerSnapshot),
+        _ => None,
+    };
+    by_full_name.map(|(_, kind)| kind).or_else(|| name.split('.').skip(1).find_map(by_suffix))
+}
+
+/// Indexes have no signature, so only their names identify them.
+fn by_parsing(source: &Source) -> Option<FileKind> {
+    let file = if source.size_bytes() <= SMALL_FILE_BYTES { source.read_whole().ok()? } else { Vec::new() };
+    let (offsets, epochs) = (checkpoint::parse_offsets, checkpoint::parse_epochs);
+    let is_checkpoint = file.starts_with(b"0\n") || file.starts_with(b"0\r");
+    let parses_as = |kind| problem_of(kind, &file).is_none();
+    Some(match file.first() {
+        Some(b'{') if parses_as(FileKind::QuorumState) => FileKind::QuorumState,
+        Some(b'{') if parses_as(FileKind::CleanShutdownFile) => FileKind::CleanShutdownFile,
+        Some(b'v') if parses_as(FileKind::PartitionMetadata) => FileKind::PartitionMetadata,
+        _ if is_checkpoint && !epochs(&file).entries.is_empty() => FileKind::LeaderEpochs,
+        _ if is_checkpoint && (!offsets(&file).entries.is_empty() || parses_as(FileKind::OffsetCheckpoint)) => {
+            FileKind::OffsetCheckpoint
+        }
+        _ if parses_as(FileKind::ProducerSnapshot) => FileKind::ProducerSnapshot,
+        _ if has_valid_batch(source) => FileKind::Log,
+        _ if MetaProperties::parse(&file).is_ok_and(|meta| meta.cluster_id.is_some()) => FileKind::MetaProperties,
+        _ => return None,
+    })
+}
+
+fn has_valid_batch(source: &Source) -> bool {
+    Walker::new(source, Hints::default()).any(|item| matches!(item, Item::Batch(_)))
+}
+
+/// The walker's search tries much harder, and would take minutes on a directory of other programs' files.
+fn has_batch_near_start(source: &Source) -> bool {
+    let mut start = vec![0; source.size_bytes().min(START_BYTES) as usize];
+    if source.read_exact_at(&mut start, 0).is_err() {
+        return false;
+    }
+    let headers = memchr::memchr_iter(2, &start).filter_map(|magic_at| {
+        let bytes = &start[magic_at.checked_sub(MAGIC_AT)?..];
+        let header = Header::parse_current(bytes.first_chunk()?);
+        let is_likely = header.is_framed() && header.has_sane_offsets() && header.has_sane_contents();
+        is_likely.then(|| Some((header, bytes.get(..header.size_bytes() as usize)?)))?
+    });
+    headers.take(MOST_CANDIDATES).any(|(header, batch)| header.crc_matches(batch))
+}
+
+fn unsupported(store: &Store, path: &Path, head: &[u8; HEAD_BYTES]) -> Option<Unsupported> {
+    const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+    // Redpanda's header is as long as Kafka's. It starts with the CRC-32C of its other fields, all little-endian.
+    if head[..4] == crc32c(&head[4..HEADER_BYTES]).to_le_bytes() {
+        return Some(Unsupported::Redpanda);
+    }
+    if names::upload_base_offset(path.file_name()?).is_some() {
+        // Aiven's plugin describes each upload in a manifest beside it. Its chunks are zstd frames.
+        let manifest = store.read(&path.with_extension("rsm-manifest")).unwrap_or_default();
+        let manifest: serde_json::Value = serde_json::from_slice(&manifest).unwrap_or_default();
+        if !manifest["encryption"].is_null() {
+            return Some(Unsupported::Encrypted);
+        }
+        if head.starts_with(ZSTD) {
+            return Some(Unsupported::ChunkCompressed);
+        }
+    }
+    let is_archive = [ZSTD, b"\x1f\x8b\x08", b"PK\x03\x04"].iter().any(|magic| head.starts_with(magic))
+        || head[257..].starts_with(b"ustar");
+    is_archive.then_some(Unsupported::Archive)
+}

@@ -1,0 +1,10 @@
+//! Says what a directory or a file is, and which topic a log belongs to, from their contents. Every command gets
+//! the answer from here, through [`super::discover`].
+
+mod directory;
+mod file;
+mod topic;
+
+pub use directory::{Directory, directory};
+pub use file::{File, Search, file, problem_of};
+pub use topic::internal_topic;
