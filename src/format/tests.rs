@@ -44,6 +44,21 @@ fn an_error_in_a_record_has_its_position_in_the_batch() {
     assert_eq!(error(2, &records), "record 1 has value length 50 instead of at most 2, at byte 76 of the batch");
 }
 
+#[test]
+fn a_wrapper_may_end_in_an_incomplete_message() {
+    let message = |codec: u8, value: &[u8]| {
+        let covered = [&[0, codec, 0xff, 0xff, 0xff, 0xff][..], &(value.len() as i32).to_be_bytes(), value].concat();
+        let (length, crc) = (covered.len() as i32 + 4, crc_fast::crc32_iso_hdlc(&covered));
+        [&[0; 8][..], &length.to_be_bytes(), &crc.to_be_bytes(), &covered].concat()
+    };
+    let inner = message(0, b"value");
+    let is_valid = |padding: &[u8]| {
+        let wrapper = message(2, &snap::raw::Encoder::new().compress_vec(&[&inner, padding].concat()).unwrap());
+        record::verify(&Header::parse(&wrapper), &wrapper, &mut Decompressor::default()).is_ok()
+    };
+    assert_eq!([&[][..], &[0; 11], &inner[..20], &[0; 12]].map(is_valid), [true, true, true, false]);
+}
+
 proptest! {
     #![proptest_config(seeded(128))]
 

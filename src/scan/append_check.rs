@@ -196,3 +196,35 @@ impl Seen {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::LeaderEpoch;
+    use crate::format::batch::{CONTROL, TRANSACTIONAL};
+
+    #[test]
+    fn where_the_stretches_are_cut_changes_nothing() {
+        let check = |offsets: std::ops::Range<i64>| {
+            let mut check = AppendCheck::default();
+            for offset in offsets {
+                let header = Header {
+                    producer_id: offset % 3,
+                    producer_epoch: (offset * offset % 11 / 9) as i16,
+                    base_sequence: (offset * offset % 7) as i32,
+                    attributes: [0, TRANSACTIONAL, TRANSACTIONAL, 0, TRANSACTIONAL | CONTROL][offset as usize % 5],
+                    ..Header::empty(Offset(offset), LeaderEpoch(0))
+                };
+                let contents = Contents { max_timestamp: Timestamp::NONE, has_null_key: false };
+                check.add(Offset::ZERO, offset as Position, &header, contents);
+            }
+            check
+        };
+        assert_eq!(check(0..100).violations.len(), 4);
+        for cut in 0..100 {
+            let mut joined = check(0..cut);
+            joined.append(check(cut..100));
+            assert_eq!(joined, check(0..100), "{cut}");
+        }
+    }
+}

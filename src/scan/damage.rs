@@ -22,7 +22,7 @@ pub struct Damage {
     pub zeros: Option<Range<Position>>,
     /// The one bit that, flipped back, makes the first batch pass its CRC and parse.
     pub flipped_bit: Option<(Position, u8)>,
-    /// Where the first batch is complete, and no flipped bit explains its CRC.
+    /// Where the first batch is complete, and fails its CRC.
     pub crc: Option<CrcMismatch>,
 }
 
@@ -117,11 +117,14 @@ impl fmt::Display for Damage {
             (Cause::Unread(reason), ..) => write!(out, "{size} at position {position} cannot be read: {reason}"),
             (Cause::NotSearched, ..) => write!(out, "{size} at position {position} contain too much damage to search"),
             (Cause::Zeros, ..) => write!(out, "{size} at position {position} are zeros"),
-            (_, Some((at, _)), _) => write!(
-                out,
-                "The batch at position {position} fails its CRC: one bit is flipped in byte {}",
-                grouped(at)
-            ),
+            (_, Some((at, _)), _) => {
+                write!(
+                    out,
+                    "The batch at position {position} fails its CRC: one bit is flipped in byte {}",
+                    grouped(at)
+                )?;
+                self.crc.map_or(Ok(()), |crc| write!(out, ". {crc}"))
+            }
             (Cause::BadCrc | Cause::Noise, _, Some(zeros)) if !self.is_writers_mistake() => write!(
                 out,
                 "{} at position {} make {size} unreadable from position {position}",

@@ -17,6 +17,8 @@ use crate::format::{Offset, Position};
 const FRAMELESS_REACH_BYTES: u64 = 4 << 20;
 /// Attributes, two deltas, a key, a value and a header count.
 const SMALLEST_RECORD_BYTES: u64 = 6;
+/// A larger batch that fails its CRC probably has a wrong length, which must cost no memory.
+const DIAGNOSED_BYTES: u64 = 8 << 20;
 const LONG_ZEROS: [u8; 256] = [0; 256];
 
 impl Walker<'_> {
@@ -70,7 +72,7 @@ impl Walker<'_> {
         } else {
             Cause::Noise
         };
-        if damage.cause == Cause::BadCrc && damage.flipped_bit.is_none() && position + stored.size_bytes() <= end {
+        if damage.cause == Cause::BadCrc && stored.size_bytes() <= (end - position).min(DIAGNOSED_BYTES) {
             damage.crc = load(&mut self.window, position, stored).ok().map(|batch| CrcMismatch::of(stored, batch));
         }
         damage

@@ -125,6 +125,8 @@ proptest! {
         let (source, snapshots) = (source(log.into()), [segment.base_offset + snapshot]);
         let job = segment.job(&source, &snapshots);
         prop_assert_eq!(job.run_split(&splits), job.run_split(&[]));
+        let deep = Job { deep: true, ..job };
+        prop_assert_eq!(deep.run_split(&splits), deep.run_split(&[]));
     }
 
     #[test]

@@ -244,3 +244,10 @@ fn the_manuals_encoder_fails_until_it_is_corrected() {
     }
     assert_eq!(statuses, [1, 1, 0]);
 }
+
+#[test]
+fn the_old_group_coordinators_sequences_are_no_alarm_under_any_name() {
+    let node = Scratch::of("kafka-3.9.2", "clean");
+    node.write("copy.bin", node.read("d1/__consumer_offsets-1/00000000000000000000.log"));
+    node.run("check --deep --strict copy.bin").exits(0);
+}

@@ -207,11 +207,7 @@ impl Mutation {
         let is_lost_metadata =
             self.file.ends_with(".checkpoint") && (flipped_bits > 1 || self.is_footer_offset(original));
         let claims_later_offsets = self.field == "last offset delta" && self.with_new_crc.is_some();
-        // Only the writer knows what these should have been.
-        let is_writers = self.with_new_crc.is_some()
-            && FREE_UNDER_A_NEW_CRC.contains(&self.field)
-            && ["batch-inconsistent", "producer-order-wrong"].iter().any(|code| reasons.contains(code));
-        is_writers || is_lost_metadata || claims_later_offsets || reasons.contains("--outcome")
+        is_lost_metadata || claims_later_offsets || reasons.contains("--outcome")
     }
 
     /// Nothing follows a snapshot's footer to show whether its offset is wrong or batches are missing.
@@ -241,7 +237,11 @@ impl Mutation {
         let repair = format!("repair --allow-data-loss --last-copy {scope}");
         let applied = node.json(&format!("{repair} --apply"));
         assert_eq!(node.json(&repair)["plan"]["files"], serde_json::json!([]), "a second repair has more to do");
-        let left = alarms(&applied);
+        let mut left = alarms(&applied);
+        // Under a matching CRC, only the writer knows what these fields should have been.
+        left.retain(|code| {
+            self.with_new_crc.is_none() || !["batch-inconsistent", "producer-order-wrong"].contains(&&**code)
+        });
         if !left.is_empty() {
             let reasons = applied["plan"]["untouched"].to_string();
             assert!(self.needs_a_person(&original, &changed, &reasons), "left: {left:?} {reasons}");
