@@ -14,7 +14,11 @@ pub fn adapt(facts: &PartitionFacts, finding: Finding) -> Option<Finding> {
         let is_upload = finding.path.file_name().and_then(names::upload_base_offset).is_some();
         // No broker starts on these files.
         let finding = Some(finding.next_start(None)).filter(|finding| finding.path == log.path || is_upload)?;
-        return Some(if needs_repair { finding.remedy(Remedy::ReplaceCopy) } else { finding });
+        return Some(if needs_repair && finding.remedy != Remedy::CorrectWriter {
+            finding.remedy(Remedy::ReplaceCopy)
+        } else {
+            finding
+        });
     }
     Some(match &finding.offsets {
         Some(deleted) if finding.code == Code::LogStartLost && log.log_dir.is_none() => {

@@ -52,7 +52,7 @@ pub struct Snapshot {
     pub file: Stored<Result<(), SnapshotError>>,
     /// What it says that the batches deny.
     pub disagreement: Option<String>,
-    /// What it should hold, if it is faulty.
+    /// What it should contain, if it is faulty.
     pub replacement: Option<Vec<ProducerEntry>>,
 }
 

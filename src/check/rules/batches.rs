@@ -118,8 +118,8 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
     };
     let range = lost.as_ref().map_or("no offset".to_owned(), words::offsets);
     Some(match damage.cause {
-        Cause::Unread(_) => finding(Code::FileUnreadable, format!("{damage}. They hold {range}. {following}.")),
-        Cause::NotSearched => finding(Code::LimitExceeded, format!("{damage}. They may hold intact batches.")),
+        Cause::Unread(_) => finding(Code::FileUnreadable, format!("{damage}. They contain {range}. {following}.")),
+        Cause::NotSearched => finding(Code::LimitExceeded, format!("{damage}. They may contain intact batches.")),
         _ if lost.is_none() && is_surplus(context, segment, damage) => {
             finding(Code::StrayBytes, format!("{damage}. No offset is missing. {following}.")).fix(Fix::RepairLog)
         }
@@ -127,7 +127,7 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
             .fix(Fix::RepairLog)
             .remedy(Remedy::CorrectWriter),
         _ if damage.flipped_bit.is_some() => {
-            finding(Code::BatchUnreadable, format!("{damage}. It holds {range}. {following}.")).fix(Fix::RepairLog)
+            finding(Code::BatchUnreadable, format!("{damage}. The batch has {range}. {following}.")).fix(Fix::RepairLog)
         }
         _ => {
             let lost = match &lost {
