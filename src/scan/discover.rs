@@ -10,7 +10,7 @@ use super::recognise::{self, Directory, File, Search};
 use super::unchecked::{Reason, Unchecked, Unsupported};
 use super::{copy, wrong_path};
 use crate::error::{At, Error, Result};
-use crate::format::names::{self, CheckpointKind, FileKind, FileName, PartitionDirName, Stage};
+use crate::format::names::{self, CheckpointKind, FileKind, FileName, Part, PartitionDirName, Stage};
 use crate::store::{Entry, Kind, STANDARD_INPUT, Store};
 use crate::sys::os_string;
 use crate::words;
@@ -124,6 +124,7 @@ impl<'a> Finder<'a> {
             Directory::Partition => Layout::Broker,
         };
         let found = around_partition_dir(store, path, layout, None, path == self.top)?;
+        self.note_leftover_segments(path, &entries);
         let is_upload = |entry: &Entry| layout == Layout::Remote && names::upload_base_offset(&entry.name).is_some();
         let rest: Vec<_> = entries.into_iter().filter(|entry| !is_upload(entry) && is_no_part_of_log(entry)).collect();
         let is_copy = found.is_around_copy;
@@ -152,6 +153,7 @@ impl<'a> Finder<'a> {
             let inside = path.join(&entry.name);
             match (entry.kind, self.partition_named(&inside, entry)) {
                 (_, Some((name, files))) => {
+                    self.note_leftover_segments(&inside, &files);
                     let rest: Vec<_> = files.into_iter().filter(is_no_part_of_log).collect();
                     self.note_not_loaded(&inside, &rest);
                     match copy::identify(store, PartitionPath::new(inside, name, None), &entry.name) {
@@ -230,6 +232,18 @@ impl<'a> Finder<'a> {
             if !inner.found.is_empty() {
                 self.unchecked.push(Unchecked { path: path.clone(), reason: Reason::NotLoaded });
             }
+        }
+    }
+
+    /// Where no entire log directory is checked, no other finding names them.
+    fn note_leftover_segments(&mut self, partition_dir: &Path, entries: &[Entry]) {
+        let mut segments = entries.iter().filter(|entry| {
+            let name = FileName::parse(&entry.name.to_string_lossy());
+            matches!(name, FileName::Numbered { part: Part::Log, stage: Stage::Cleaned | Stage::Deleted, .. })
+        });
+        if let Some(first) = segments.next() {
+            let reason = Reason::LeftoverSegment { others: segments.count() };
+            self.unchecked.push(Unchecked { path: partition_dir.join(&first.name), reason });
         }
     }
 

@@ -17,6 +17,10 @@ pub enum Reason {
     Unreadable(String),
     /// Kafka data inside a log directory or a partition directory, under a name that the broker does not load.
     NotLoaded,
+    /// A `.log.deleted` or `.log.cleaned`, with the number of others in its directory.
+    LeftoverSegment {
+        others: usize,
+    },
     /// A file that has batches somewhere after its start, such as a network capture.
     EmbeddedBatches,
     /// An upload to tiered storage whose offsets other uploads have too: all of them, or those from this position.

@@ -3,7 +3,7 @@
 use crate::finding::{Code, Finding, Remedy, Severity};
 use crate::format::names::FileKind;
 use crate::scan::unchecked::{Reason, Unchecked};
-use crate::words::grouped;
+use crate::words::{counted, grouped};
 
 /// A warning where Kafka data is left out, so that `--strict` does not pass it.
 pub fn finding(Unchecked { path, reason }: &Unchecked) -> Finding {
@@ -22,6 +22,10 @@ pub fn finding(Unchecked { path, reason }: &Unchecked) -> Finding {
             "It has Kafka data, but is no part of a log here, so it was not read.".to_owned(),
             alone(),
         ),
+        Reason::LeftoverSegment { others } => {
+            let more = if *others == 0 { String::new() } else { format!(", like {} here", counted(others, "other")) };
+            (Severity::Note, format!("It is a segment that a broker would delete{more}, so it was not read."), alone())
+        }
         Reason::EmbeddedBatches => {
             (Severity::Note, "It has batches, but does not start with one, so it was not read.".to_owned(), alone())
         }

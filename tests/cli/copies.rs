@@ -136,6 +136,29 @@ fn a_copy_of_the_metadata_log_is_never_salvaged() {
 }
 
 #[test]
+fn a_copy_of_a_coordinators_topic_is_salvaged_like_the_original() {
+    let node = clean();
+    let segment = format!("d1/__transaction_state-0/{FIRST}");
+    let middle = batch_ranges(&node.read(&segment))[3].start;
+    node.overwrite(&segment, middle + 30, b"XXXXXXXX");
+    let salvaged = ["a/__transaction_state-0", "b/saved"].map(|name| {
+        copy(&node, "d1/__transaction_state-0", name);
+        let report = node.json(&format!("repair --allow-data-loss --last-copy --apply {name}"));
+        assert_eq!(row(&report, name)["topic"], "__transaction_state");
+        node.read(&format!("{name}/{FIRST}"))
+    });
+    assert!(salvaged[0] == salvaged[1] && salvaged[0] != node.read(&segment));
+}
+
+#[test]
+fn a_deleted_segment_in_a_copy_is_named_and_can_be_read() {
+    let (node, deleted) = (clean(), "saved/00000000000000000348.log.deleted");
+    copy(&node, ROLLED, deleted);
+    assert_eq!(not_checked(&node.json("check saved")), [deleted]);
+    assert_eq!(row(&node.json(&format!("check {deleted}")), deleted)["records"], 337);
+}
+
+#[test]
 fn metadata_reads_a_copy_a_segment_and_a_snapshot() {
     let node = clean();
     let snapshot = format!("{METADATA}/00000000000000000085-0000000001.checkpoint");

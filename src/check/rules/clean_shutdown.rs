@@ -48,6 +48,7 @@ fn check_file(context: &mut NodeContext, log_dir: &LogDirFacts) {
         }
         Stored::Absent
             if scan.dir.is_complete
+                && scan.dir.has_brokers_files()
                 && !scan.is_live
                 && partitions().any(|(facts, _)| facts.name().is_checkpointed()) =>
         {
