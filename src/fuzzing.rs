@@ -23,7 +23,7 @@ use crate::format::txn_index::AbortedTxn;
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, checkpoint, control, producer_snapshot, record};
 use crate::render;
-use crate::scan::discover::PartitionPath;
+use crate::scan::given::PartitionPath;
 use crate::scan::index_check::{Indexes, RawIndex};
 use crate::scan::log::{Log, OpenSegment};
 use crate::scan::partition::{self, PartitionScan};

@@ -12,8 +12,7 @@ use crate::forecast::{Forecast, Outcome};
 use crate::format::Offset;
 use crate::format::names::CheckpointKind;
 use crate::format::uuid::Uuid;
-use crate::scan::discover::{LogDir, PartitionPath};
-use crate::scan::given::Node;
+use crate::scan::given::{LogDir, Node, PartitionPath};
 use crate::words::lossy_path;
 
 /// What a check found.

@@ -6,8 +6,7 @@ use super::metadata::Metadata;
 use crate::format::identity::MetaProperties;
 use crate::format::java::Rejection;
 use crate::format::names::META_PROPERTIES;
-use crate::scan::discover::LogDir;
-use crate::scan::given::Node;
+use crate::scan::given::{LogDir, Node};
 use crate::store::or_here;
 
 #[derive(Clone, Debug, Default)]

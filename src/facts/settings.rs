@@ -12,8 +12,7 @@ use crate::format::names::{PartitionDirKind, TopicPartition};
 use crate::format::release::Mode;
 use crate::format::settings::{Roles, ServerConfig};
 use crate::format::uuid::Uuid;
-use crate::scan::discover::LogDir;
-use crate::scan::given::Node;
+use crate::scan::given::{LogDir, Node};
 use crate::store::Store;
 
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::discover::LogDir;
+use super::given::LogDir;
 use crate::error::{Error, Result};
 use crate::format::settings::{DEFAULT_LOG_DIR, ServerConfig};
 use crate::store::Store;

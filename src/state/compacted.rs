@@ -14,7 +14,7 @@ use crate::format::message::Undecoded;
 use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
 use crate::format::record::Record;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
-use crate::scan::discover::PartitionPath;
+use crate::scan::given::PartitionPath;
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::torn_tail::is_torn_tail;

@@ -10,7 +10,7 @@ use crate::format::message::{Coordinator, Frame, Undecoded};
 use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
 use crate::format::record::Record;
 use crate::format::{Offset, Timestamp};
-use crate::scan::discover::PartitionPath;
+use crate::scan::given::PartitionPath;
 use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

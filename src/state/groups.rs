@@ -11,7 +11,7 @@ use crate::format::names::OFFSETS_TOPIC;
 use crate::format::record::Record;
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
-use crate::scan::discover::PartitionPath;
+use crate::scan::given::PartitionPath;
 use crate::store::Store;
 
 #[derive(Clone, Debug, Default)]

@@ -5,7 +5,7 @@ use crate::facts::identity::Problem;
 use crate::finding::{Code, Consequence, Finding, Remedy};
 use crate::format::java::Exception;
 use crate::format::names::META_PROPERTIES;
-use crate::scan::discover::LogDir;
+use crate::scan::given::LogDir;
 use crate::scan::stored::Unreadable;
 
 pub fn check(context: &mut NodeContext) {

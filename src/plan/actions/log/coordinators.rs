@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use crate::facts::node::NodeFacts;
 use crate::format::Offset;
 use crate::format::names::{OFFSETS_TOPIC, PartitionDirKind, TRANSACTIONS_TOPIC, TopicPartition};
-use crate::scan::discover::PartitionPath;
+use crate::scan::given::PartitionPath;
 use crate::state::coordinator::{History, histories};
 use crate::state::groups;
 use crate::store::Store;
