@@ -10,7 +10,7 @@ use crate::format::{Offset, OffsetRange, Position};
 use crate::scan::damage::Cause;
 use crate::scan::directory::LogDirScan;
 use crate::scan::partition::PartitionScan;
-use crate::scan::segment::Segment;
+use crate::scan::segment::{Segment, fits_in_segment};
 use crate::scan::summary::FaultKind;
 
 #[derive(Clone, Debug, Default)]
@@ -325,7 +325,9 @@ impl Evidence<'_> {
             let next_snapshot = state.snapshots.get(state.snapshots.partition_point(|it| it.offset <= gap.start));
             let lacks_marker = state.open_before_gap.contains(&segment.files.base_offset)
                 && next_snapshot.is_some_and(|snapshot| snapshot.disagreement.is_some());
-            let is_certain = self.is_sole_after_clean_shutdown && cleaner_offset.is_some();
+            // Splitting a segment whose offsets overflow leaves a gap at its end, wherever the cleaner offset is.
+            let may_be_split = !fits_in_segment(gap.end, segment.files.base_offset);
+            let is_certain = self.is_sole_after_clean_shutdown && cleaner_offset.is_some() && !may_be_split;
             let offsets = match first_orphan.filter(|(offset, _)| gap.contains(offset)) {
                 _ if indexes_beyond == 2 || (indexes_beyond == 1 && (dirty.is_some() || segment.size_bytes == 0)) => {
                     gap

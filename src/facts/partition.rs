@@ -15,11 +15,9 @@ use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, Partiti
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
 use crate::scan::discover::PartitionPath;
-use crate::scan::index_check::IndexState;
 use crate::scan::partition::PartitionScan;
 use crate::scan::producer_delta::OpenTransaction;
 use crate::scan::segment::Segment;
-use crate::scan::stored::Stored;
 use crate::state::image::Image;
 use crate::store::Store;
 
@@ -225,11 +223,10 @@ impl Shutdown {
     }
 
     fn of(scan: &PartitionScan, log_dir: &LogDirScan) -> Self {
-        let is_padded = |index: &Stored<IndexState>| index.get().is_some_and(|index| index.is_padded);
         let active = scan.segments.last().filter(|last| last.files.next_base_offset.is_none());
         if !log_dir.has_clean_shutdown_file() || !scan.partition_dir.name.is_checkpointed() {
             Self::Unclean
-        } else if active.is_some_and(|active| is_padded(&active.offset_index) && is_padded(&active.time_index)) {
+        } else if active.is_some_and(Segment::has_preallocated_indexes) {
             Self::Contradicted
         } else if log_dir.clean_shutdown_file.get() == Some(&CleanShutdownFile::Empty) {
             Self::Closed

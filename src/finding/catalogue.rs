@@ -97,6 +97,10 @@ catalogue! {
         "A segment's base offset is not the offset that its batches start at."
         "Reads by offset go to the wrong segment. Recovering it stops the start if a batch lies below its base offset."
         "`kafsck repair` renames it.";
+    SegmentOverflows "segment-overflows" Error
+        "A segment's last offset is more than 2,147,483,647 above its base offset, so its indexes cannot describe it. The cleaners of old releases wrote such segments."
+        "It splits the segment if it recovers or cleans it. Until then it notices nothing."
+        "`kafsck repair` splits it. Nothing is lost.";
     SegmentsOverlap "segments-overlap" Error
         "Two segments contain the same offsets."
         "It notices nothing, and serves either copy depending on where a read starts."

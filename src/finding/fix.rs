@@ -14,6 +14,10 @@ pub enum Fix {
     RemoveOverlap {
         later_segment: Offset,
     },
+    /// Start a new segment wherever this one's offsets overflow.
+    SplitSegment {
+        segment: Offset,
+    },
     /// Remove the finding's path and its related files, which are a `.swap`.
     RemoveSwap,
     /// Correct, restore, refetch or salvage the partition's batches.

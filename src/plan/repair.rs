@@ -54,9 +54,14 @@ impl Selection<'_> {
         };
         for finding in now.report.findings() {
             let owner = finding.partition_dir.as_deref().unwrap_or(&finding.path);
+            // What a fix uncovers must not get the selected fixes refused.
+            let awaits_log = finding.fix.as_ref().is_some_and(|fix| actions::writes_evidence(finding, fix))
+                && !self.consent.only.contains(&finding.code)
+                && partitions.get(owner).is_some_and(|facts| !facts.losses.inside.is_empty());
             // The fix of a note hides records.
             let is_wanted = (finding.is_alarm() || self.consent.allow_data_loss)
                 && !skips.contains_key(owner)
+                && !awaits_log
                 && (!self.unselected.contains(&(finding.code, finding.path())) || follows_log(finding))
                 && partitions.get(owner).is_none_or(|facts| self.options.covers_name(&facts.name().partition));
             if let Some(fix) = finding.fix.as_ref().filter(|_| is_wanted) {

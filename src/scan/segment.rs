@@ -17,6 +17,8 @@ use crate::format::{Offset, Timestamp};
 pub const SEGMENT_LIMIT_BYTES: u64 = i32::MAX as u64;
 /// No real record is older than 1973, so a largest timestamp before then comes from damage.
 pub const ANCIENT: std::ops::Range<Timestamp> = Timestamp(0)..Timestamp(100_000_000_000);
+/// Trimmed indexes of up to four entries can have sizes as close as those of preallocated ones.
+const SMALLEST_PREALLOCATION_BYTES: u64 = 32;
 /// Of one segment's faults, so many are tried as the loader would meet them.
 const MOST_LOAD_ERRORS: usize = 256;
 
@@ -110,6 +112,22 @@ impl Segment {
     /// The offset after its last intact batch, or its name.
     pub fn end_offset(&self) -> Offset {
         self.summary.end_offset().unwrap_or(self.files.base_offset)
+    }
+
+    /// Whether its last offset is too far above its base offset for an index entry.
+    pub fn overflows(&self) -> bool {
+        !fits_in_segment(self.end_offset() - 1, self.files.base_offset)
+    }
+
+    /// Whether both indexes are as a running broker has them. It gives them one size, rounded down to whole entries.
+    pub fn has_preallocated_indexes(&self) -> bool {
+        let padded_size = |index: &Stored<IndexState>| index.get().filter(|it| it.is_padded).map(|it| it.size_bytes);
+        // Indexes that were trimmed, and later zeroed by damage, have no more entries than the segment has batches.
+        let has_spare_entries = |size_bytes: u64| size_bytes / TimeEntry::BYTES as u64 > self.summary.batches;
+        padded_size(&self.offset_index).zip(padded_size(&self.time_index)).is_some_and(|(offsets, times)| {
+            offsets.abs_diff(times) < TimeEntry::BYTES as u64 && offsets > SMALLEST_PREALLOCATION_BYTES
+                || has_spare_entries(offsets.min(times))
+        })
     }
 
     /// Whether some of its bytes are not known to be batches.
@@ -221,8 +239,7 @@ impl Segment {
     /// Reads again only what is faulty: a valid segment loads as it is.
     fn broker_view(&self, open: &OpenSegment, offset_index: &RawIndex, options: Options) -> BrokerView {
         let (base_offset, end_offset) = (self.files.base_offset, self.end_offset());
-        let in_range = self.summary.first.is_none_or(|first| first.last_offset >= base_offset)
-            && end_offset - 1 - base_offset <= i32::MAX.into();
+        let in_range = self.summary.first.is_none_or(|first| first.last_offset >= base_offset) && !self.overflows();
         let is_valid = self.summary.faults.is_empty() && in_range;
         let recovery = Recovery::Keeps { position: self.size_bytes, end_offset };
         let mut view =
@@ -257,6 +274,11 @@ impl TxnIndex {
         });
         Self { entries, is_cut: !index.len().is_multiple_of(AbortedTxn::BYTES), first_error }
     }
+}
+
+/// An index stores each offset in 32 bits, relative to the segment's base offset.
+pub fn fits_in_segment(offset: Offset, base_offset: Offset) -> bool {
+    offset - base_offset <= i32::MAX.into()
 }
 
 fn spoiled_by_git(start: &[u8]) -> Option<&'static str> {

@@ -41,6 +41,9 @@ const DEEDS: &[Deed] = &[
         let next = node.read(ORDERS);
         node.edit("d2/orders-2/00000000000000000000.log", |log| log.extend(&next[batch_ranges(&next)[0].clone()]));
     }),
+    ("segment-overflows", ARCHIVE, "clean", |node| {
+        crate::forge::overflow(node, &node.list("d2/accounts-0", ".log").pop().unwrap());
+    }),
     ("epochs-descend", ARCHIVE, "clean", |node| {
         let active = "d2/orders-2/00000000000000001399.log";
         for range in batch_ranges(&node.read(active)).iter().rev().take(3) {

@@ -208,3 +208,16 @@ fn salvage_does_not_guess_whose_batches_it_has_found() {
     node.overwrite(log, 0, &[0; 483]);
     node.run(SALVAGE).exits(0);
 }
+
+#[test]
+fn a_segment_whose_offsets_overflow_is_split() {
+    let (node, directory) = (Scratch::of(ARCHIVE, "clean"), "d2/accounts-0");
+    let log = segments(&node, directory).pop().unwrap();
+    let first_moved = forge::overflow(&node, &log);
+    let (originals, visible) = (batches(&node, directory), committed(&node, directory));
+    assert!(node.run("check .").exits(1).stdout.contains("segment-overflows"));
+    node.run("repair --apply .").exits(0);
+    assert_eq!(segments(&node, directory).pop().unwrap(), format!("{directory}/{first_moved:020}.log"));
+    assert!(batches(&node, directory) == originals && committed(&node, directory) == visible);
+    node.run("check --strict .").exits(0);
+}

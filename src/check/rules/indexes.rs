@@ -29,6 +29,9 @@ pub fn check(context: &mut RuleContext) {
                 .into_iter()
                 .for_each(|failure| context.report(Finding::unreadable(facts.path_of(segment, part), failure)));
         }
+        if overflow(context, number) {
+            continue;
+        }
         let mut gaps = facts.losses.in_segment(number).iter().filter(|loss| loss.cause == LossCause::Missing);
         let is_short = gaps.clone().next().is_some();
         let is_active = segment.files.next_base_offset.is_none();
@@ -61,6 +64,22 @@ pub fn check(context: &mut RuleContext) {
         let finding = finding.related([facts.path_of(segment, Part::Log)]).next_start(Consequence::SegmentRecovered);
         context.report(finding.fix(Fix::RebuildIndexes { segment: segment.files.base_offset }));
     }
+}
+
+/// Reports a segment that no index can describe, and says whether it is one.
+fn overflow(context: &mut RuleContext, number: usize) -> bool {
+    let (facts, segment) = (context.facts, &context.facts.scan.segments[number]);
+    // A wrong name is reported as such.
+    if !segment.overflows() || facts.segments[number].true_base_offset.is_some() || !facts.is_in_use() {
+        return false;
+    }
+    let (base_offset, last_offset) = (segment.files.base_offset, segment.end_offset() - 1);
+    let message = format!(
+        "Its offsets overflow: the last, {last_offset}, is more than 2,147,483,647 above the base offset, {base_offset}."
+    );
+    let finding = Finding::new(Code::SegmentOverflows, facts.path_of(segment, Part::Log), message);
+    context.report(finding.next_start(Consequence::Unnoticed(None)).fix(Fix::SplitSegment { segment: base_offset }));
+    true
 }
 
 fn offsets(context: &RuleContext, segment: &Segment, outcome: SegmentOutcome) -> Option<Finding> {

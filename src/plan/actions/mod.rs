@@ -16,6 +16,7 @@ pub mod recovery;
 mod rename_segments;
 mod segment_files;
 mod small_file;
+mod split_segment;
 
 pub use context::{Context, Shared};
 
@@ -31,6 +32,7 @@ pub enum Order {
     SegmentNames,
     Overlaps,
     Batches,
+    Splits,
     LogHead,
     /// Indexes, snapshots, epochs and checkpoints.
     Derived,
@@ -46,6 +48,7 @@ pub fn order(fix: &Fix) -> Order {
         Fix::RenameSegments => Order::SegmentNames,
         Fix::RemoveOverlap { .. } => Order::Overlaps,
         Fix::RepairLog | Fix::CorrectSnapshot(_) => Order::Batches,
+        Fix::SplitSegment { .. } => Order::Splits,
         Fix::RepairLogHead => Order::LogHead,
         Fix::RebuildCheckpoint(CheckpointKind::RecoveryPoint) => Order::RecoveryPoints,
         Fix::RebuildIndexes { .. }
@@ -67,6 +70,7 @@ pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, R
     match fix {
         Fix::RenameSegments => rename_segments::rename(context.store, context.partition()?),
         Fix::RemoveOverlap { later_segment } => overlap::remove(context.store, context.partition()?, *later_segment),
+        Fix::SplitSegment { segment } => split_segment::split(context.store, context.partition()?, *segment),
         Fix::RepairLog => log::repair(context),
         Fix::RepairLogHead => log::repair_head(context),
         Fix::EpochsFromReplica => log::epochs_from_replica(context),
@@ -87,7 +91,7 @@ pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, R
 }
 
 /// Whether the fix derives a file from the batches which a later salvage would trust against them.
-fn writes_evidence(finding: &Finding, fix: &Fix) -> bool {
+pub fn writes_evidence(finding: &Finding, fix: &Fix) -> bool {
     match fix {
         Fix::SnapshotAtEnd | Fix::Write(SmallFile::ProducerSnapshot, _) => true,
         // One that the broker cannot read is no evidence, and stops the start.

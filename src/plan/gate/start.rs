@@ -55,11 +55,11 @@ fn new_failures(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)>
     let failed: HashSet<_> =
         before.forecast.effects().filter(|(_, effect)| is_failure(effect)).map(|(path, _)| owner_of(path)).collect();
     // A throw that only takes the log directory offline may have hidden one that stops the broker.
-    let go_offline = |node: &Assessment| -> HashSet<_> {
-        let offline = node.forecast.effects().filter(|(_, effect)| *effect == Effect::Offline);
-        offline.map(|(path, _)| owner_of(path)).collect()
+    let owners = |node: &Assessment, wanted: fn(Effect) -> bool| -> HashSet<_> {
+        node.forecast.effects().filter(|(_, effect)| wanted(*effect)).map(|(path, _)| owner_of(path)).collect()
     };
-    let uncovered = &go_offline(before) - &go_offline(after);
+    let [was_offline, is_offline] = [before, after].map(|node| owners(node, |effect| effect == Effect::Offline));
+    let uncovered = &was_offline - &(&is_offline & &owners(before, Effect::is_fatal));
     let is_new = |(path, effect): &(&Path, Effect)| {
         let owner = owner_of(path);
         (is_failure(effect) && !failed.contains(&owner)) || (effect.is_fatal() && uncovered.contains(&owner))

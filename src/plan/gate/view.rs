@@ -57,6 +57,9 @@ impl<'a> View<'a> {
             let mut own = set(segment.summary.first.map(|first| first.base_offset..segment.end_offset()));
             let lost = self.facts.losses.in_segment(number).iter().map(|loss| &loss.offsets);
             remove(&mut own, lost.chain(&segment.summary.salvaged).cloned());
+            // A split puts one of its gaps between two segments.
+            let gaps = segment.summary.gaps.iter().filter(|_| segment.overflows());
+            remove(&mut own, gaps.map(|gap| gap.offsets.clone()));
             own
         };
         segments.iter().enumerate().flat_map(in_segment).collect()

@@ -23,3 +23,23 @@ pub fn spoil(node: &Scratch, segment: &str, offset: i64) {
         bytes[range.start + 30..range.end].fill(0);
     });
 }
+
+/// Raises the offsets of the second half of an active segment's batches by 2^31, as a long gap in a compacted log
+/// would, and removes the files that know the old ones. Gives the first raised offset.
+pub fn overflow(node: &Scratch, segment: &str) -> i64 {
+    let mut bytes = node.read(segment);
+    let ranges = batch_ranges(&bytes);
+    let raise = |range: &std::ops::Range<usize>| {
+        let field = &mut bytes[range.start..range.start + 8];
+        let offset = i64::from_be_bytes(field.try_into().unwrap()) + (1 << 31);
+        field.copy_from_slice(&offset.to_be_bytes());
+        offset
+    };
+    let raised: Vec<_> = ranges[ranges.len() / 2..].iter().map(raise).collect();
+    node.write(segment, bytes);
+    let directory = segment.rsplit_once('/').unwrap().0;
+    let indexes =
+        node.list(directory, "index").into_iter().filter(|path| path.starts_with(&segment[..segment.len() - 3]));
+    indexes.chain(node.list(directory, ".snapshot").pop()).for_each(|path| node.remove(&path));
+    raised[0]
+}
