@@ -10,10 +10,10 @@ from types import ModuleType
 from conformance import fixtures
 from conformance.commands import bench, ci, cluster, forecast, groups, live, observe, record, recover, repair, safety
 from conformance.kafsck import Kafsck
+from conformance.target import MAIN, Target
 from conformance.trials import Failure, need, run_trials
 
 SUITES = {
-    "forecast": forecast.trials,
     "recover": recover.trials,
     "repair": repair.trials,
     "cluster": cluster.trials,
@@ -44,13 +44,18 @@ def parser() -> argparse.ArgumentParser:
             command.add_argument("names", nargs="+", metavar="GLOB", help="which fixtures")
         elif module is not ci:
             command.add_argument("names", nargs="*", default=["*"], metavar="GLOB", help="which ones (default: all)")
+        if module in (forecast, observe):
+            kinds = "such as 3.6.2, 2.8.2-zookeeper or 3.6.2-to-4.4.0"
+            command.add_argument("--target", default=MAIN.name, help=f"{kinds} (default: {MAIN.name})")
         if module not in (record, observe):
             release_build = fixtures.ROOT / "target" / "release" / "kafsck"
             command.add_argument("--binary", type=Path, default=release_build, help="default: target/release/kafsck")
         return command
 
     add(record).add_argument("--out", type=Path, default=fixtures.DIRECTORY, help="default: fixtures")
-    add(observe).add_argument("--edits-only", action="store_true", help="start no broker, and keep the stored results")
+    observe_options = add(observe).add_mutually_exclusive_group()
+    observe_options.add_argument("--edits-only", action="store_true", help="start no broker, and keep the results")
+    observe_options.add_argument("--new-only", action="store_true", help="skip the cases that have a stored result")
     for module in (forecast, recover, repair, cluster, groups, ci):
         add(module)
     live_options = add(live)
@@ -68,7 +73,10 @@ def dispatch(args: argparse.Namespace) -> bool:
         case "record":
             record.run(args.names, args.out.resolve())
         case "observe":
-            observe.run(args.names, args.edits_only)
+            observe.run(Target.named(args.target), args.names, args.edits_only, args.new_only)
+        case "forecast":
+            target = Target.named(args.target)
+            return run_trials(f"forecast-{target.name}", forecast.trials(under_test(args), target), args.names)
         case "bench":
             bench.run(under_test(args).binary, args.names, args.shrink)
         case "ci":

@@ -5,22 +5,46 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from conformance import kafka
+from conformance.target import MAIN, Target
 from conformance.trials import Json
 
 ROOT = Path(__file__).resolve().parent.parent
 DIRECTORY = ROOT / "fixtures"
+RELEASES = DIRECTORY / "releases"
 STATES = ("clean", "killed")
-CASES_FILE = DIRECTORY / f"cases-{kafka.RELEASE}.json"
-STARTED_FILE = DIRECTORY / f"started-{kafka.RELEASE}.json"
+# Many tests read every archive at the top of fixtures/. Those in releases/ serve only the forecast's tests.
+TOP_RECORDINGS = (MAIN.recording, "3.9.2")
+# Beside the states in an archive, with a directory for each.
+ZOOKEEPER = "zookeeper"
 
 
-def unpack(state: str, to: Path, recording: str = f"kafka-{kafka.RELEASE}") -> Path:
-    """Makes `to` a fresh copy of one state of a recording: a directory that contains its log directories."""
+def archive_of(target: Target, directory: Path = DIRECTORY) -> Path:
+    parent = directory if target.recording in TOP_RECORDINGS else directory / RELEASES.name
+    return parent / f"kafka-{target.recording}.tar.zst"
+
+
+def started_file(target: Target) -> Path:
+    return (DIRECTORY if target == MAIN else RELEASES) / f"started-{target.name}.json"
+
+
+def cases_file(target: Target, is_for_forecast_only: bool) -> Path:
+    return (DIRECTORY if target == MAIN and not is_for_forecast_only else RELEASES) / f"cases-{target.name}.json"
+
+
+def extract(archive: Path, member: str, to: Path) -> Path:
+    """Makes `to` a fresh copy of one directory of an archive."""
     to.mkdir(parents=True)
-    archive = DIRECTORY / f"{recording}.tar.zst"
-    subprocess.run(["tar", "-xf", archive, "-C", to, "--strip-components=1", state], check=True)
+    subprocess.run(["tar", "-xf", archive, "-C", to, f"--strip-components={member.count('/') + 1}", member], check=True)
     return to
+
+
+def unpack(state: str, to: Path, target: Target = MAIN) -> Path:
+    """One state of a recording of the workload: a directory that contains d1 and d2."""
+    return extract(archive_of(target), state, to)
+
+
+def unpack_zookeeper(state: str, to: Path, target: Target) -> Path | None:
+    return extract(archive_of(target), f"{ZOOKEEPER}/{state}", to) if target.uses_zookeeper else None
 
 
 def pack(recording: Path, archive: Path) -> None:

@@ -15,6 +15,7 @@ from conformance.damage.files import Segment
 from conformance.damage.node import Node
 from conformance.kafsck import Kafsck
 from conformance.server import AUTHORIZER, Server, Settings
+from conformance.target import Target
 from conformance.trials import Json, Trials, need, same, wait_until
 
 GROUP_TOOL = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
@@ -91,7 +92,7 @@ def record_transactions(node: Path, home: Path) -> None:
 
 def remote_metadata_truncated(kafsck: Kafsck, work: Path) -> None:
     """The last batch of a partition of `__remote_log_metadata` is lost."""
-    node = fixtures.unpack("clean", work / "node", f"kafka-{kafka.RELEASE}-tiered")
+    node = fixtures.extract(fixtures.DIRECTORY / f"kafka-{kafka.RELEASE}-tiered.tar.zst", "clean", work / "node")
     partition, ready = "__remote_log_metadata-0", "Initialized for all the 4 assigned user-partitions"
     last = Node(node, ("d1",)).active(partition).batches[-1]
     tiered: Settings = {
@@ -120,7 +121,7 @@ def remote_metadata_truncated(kafsck: Kafsck, work: Path) -> None:
 def server_on(node: Path, home: Path, settings: Settings | None = None, release: str = kafka.RELEASE) -> Server:
     log_dirs = sorted(node.glob("d?")) or [node / "d1", node / "d2"]
     own: Settings = {"transaction.state.log.num.partitions": 1} if release == OLD_RELEASE else AUTHORIZER
-    return Server.combined(home, log_dirs, own | (settings or {}), release)
+    return Server.combined(home, log_dirs, own | (settings or {}), Target.named(release))
 
 
 def group_offsets(server: Server) -> list[Json]:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("KAFKA_LAB_CACHE", Path.home() / ".cache" / "kafka-lab"))
-# The release that judges kafsck.
+# The release of all clients and tools, and of the brokers unless a target names another.
 RELEASE = "4.4.0"
-QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g")
+QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmn128m", "-Xmx1g")
 
 
-def is_before_4_1(release: str) -> bool:
-    return tuple(map(int, release.split(".")[:2])) < (4, 1)
+def is_before(release: str, other: str) -> bool:
+    return [*map(int, release.split("."))] < [*map(int, other.split("."))]
 
 
 def jars(release: str = RELEASE) -> str:

@@ -12,34 +12,39 @@ from conformance.damage.node import CLEAN_SHUTDOWN_FILE
 from conformance.damage.registry import Case
 from conformance.probe import start_broker
 from conformance.server import Settings
+from conformance.target import MAIN, Target
 from conformance.trials import Json, need
 
 CLEANER_ON: Settings = {"log.cleaner.enable": "true", "log.cleaner.backoff.ms": 200}
 SEGMENT_SUFFIXES = (".log", ".index", ".timeindex", ".txnindex")
 
 
-def observe(case: Case, node: Path, hit: Hit, work: Path) -> Json:
+def observe(case: Case, node: Path, hit: Hit, work: Path, target: Target) -> Json:
     """Starts a broker on a copy of the damaged `node`. docs/conformance.md describes the result."""
     with_cleaner = case.name.startswith("cleaner-")
-    base = undamaged(case.base, with_cleaner)
-    first = start_broker(node, work / "first", CLEANER_ON if with_cleaner else {})
+    base = undamaged(case.base, with_cleaner, target)
+    zookeeper = fixtures.unpack_zookeeper(case.base, work / "zookeeper", target)
+    first = start_broker(node, work / "first", CLEANER_ON if with_cleaner else {}, target, zookeeper)
     log_dir = hit.paths[0].relative_to(node).parts[0]
     found = {"base": case.base, "log_dir": log_dir} | summary(base, first.seen)
     # A failed start can consume the clean shutdown file, so the next one may take another path.
     consumed = (node / log_dir / CLEAN_SHUTDOWN_FILE).exists() and not (
         first.node / log_dir / CLEAN_SHUTDOWN_FILE
     ).exists()
-    if first.seen["outcome"] == "exits" and hit.paths[0].suffix in SEGMENT_SUFFIXES and consumed:
+    if target == MAIN and first.seen["outcome"] == "exits" and hit.paths[0].suffix in SEGMENT_SUFFIXES and consumed:
         found["second_start"] = summary(base, start_broker(first.node, work / "second").seen)
     return found
 
 
 @functools.cache
-def undamaged(state: str, with_cleaner: bool) -> Json:
-    """What clients see after a start on that state of the main recording."""
+def undamaged(state: str, with_cleaner: bool, target: Target = MAIN) -> Json:
+    """What clients see after a start on that state of the recording."""
     with tempfile.TemporaryDirectory() as scratch:
-        node = fixtures.unpack(state, Path(scratch, state))
-        start = start_broker(node, Path(scratch, "broker"), CLEANER_ON if with_cleaner else {})
+        node = fixtures.unpack(state, Path(scratch, state), target)
+        zookeeper = fixtures.unpack_zookeeper(state, Path(scratch, "zookeeper"), target)
+        start = start_broker(node, Path(scratch, "broker"), CLEANER_ON if with_cleaner else {}, target, zookeeper)
+    if target.is_upgrade and start.seen["outcome"] != "starts":
+        return start.seen  # the new release refuses the node, which the forecast must say
     start.need_all_online()
     need('error"' not in json.dumps(start.seen), f"the undamaged {state} recording is not healthy: {start.seen}")
     return start.seen
@@ -52,8 +57,10 @@ def changes(before: Json, after: Json) -> Json:
 
 
 def partition_changes(before: Json, after: Json | None) -> Json | str:
-    if after is None or after.get("error") == "no leader":
-        return "no leader" if after else "unknown topic"
+    if after is None:
+        return "unknown topic"
+    if after.get("error") in ("no leader", "offline", "not served"):
+        return str(after["error"])
     changed = changes(before, after)
     for key in [key for key in changed if key.startswith("committed_")]:
         if changed[key] == changed.get(key.removeprefix("committed_")) or "error" in after:

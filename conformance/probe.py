@@ -1,19 +1,23 @@
 """Starts a real broker on a copy of a node, and reports what clients then see and what became of the files."""
 
+import functools
 import json
 import os
 import re
+import select
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from conformance import fixtures, kafka
 from conformance.cases.targets import ORDERS
-from conformance.damage.node import METADATA
-from conformance.server import Server, Settings
+from conformance.damage.node import METADATA, log_dirs_in
+from conformance.server import STARTED, Server, Settings
+from conformance.target import MAIN, Target
 from conformance.trials import Json, need
 
-TIMEOUT_S = 90
+TIMEOUT_S, POLL_S = 90, 0.05
 PROBE_BATCH_END, PROBE_BATCH_BYTES = b"\nprobe\nprobe\0", 78
 DIRECTORY_SIZE = -1
 NOTABLE = re.compile(
@@ -22,6 +26,7 @@ NOTABLE = re.compile(
 )
 ROUTINE = re.compile(
     r"controller activation|log\.cleaner\.enable|rebalance protocol|CONTROLLER_REGISTRATION|NotControllerException"
+    r"|zookeeper\.server\.|RequestSendThread|Connection to 127\.0\.0\.1"
 )
 # LogLoader's words when it recovers an unflushed segment, or one whose index is missing or corrupt.
 RECOVERING = re.compile(r"\[LogLoader partition=(\S+), .*(?:Recovering unflushed segment|recovering segment and)")
@@ -29,6 +34,8 @@ SETTINGS: Settings = {
     "log.cleaner.enable": "false",
     "log.initial.task.delay.ms": 0,
     "log.retention.check.interval.ms": 200,
+    "num.io.threads": 2,
+    "num.network.threads": 1,
 }
 
 
@@ -51,40 +58,68 @@ class Start:
         need(came_up, f"the broker did not start with every log directory online: {cause}")
 
 
-def start_broker(source: Path, home: Path, settings: Settings | None = None) -> Start:
+def start_broker(
+    source: Path, home: Path, settings: Settings | None = None, target: Target = MAIN, zookeeper: Path | None = None
+) -> Start:
     """`source` contains the log directories, and the first by name has the metadata log. `home` must be new."""
     home.mkdir(parents=True)
     node = fixtures.copy(source, home / "node")
     before = segment_sizes(node)
-    server = Server.combined(home, sorted(node.glob("*/")), SETTINGS | (settings or {}))
-    report = home / "report.json"
-    ended = run_probe(server, report)
+    with Server.combined(home, log_dirs_in(node), SETTINGS | (settings or {}), target) as server:
+        if zookeeper:
+            fixtures.copy(zookeeper, server.zookeeper_data)
+        report, outcome = run_probe(server)
     log = server.log.replace(f"{node}/", "")
-    if report.exists():
-        seen: Json = {"outcome": "starts", **json.loads(report.read_text().replace(f"{node}/", ""))}
+    if report and not is_stuck(json.loads(report)):
+        seen: Json = {"outcome": "starts", **json.loads(report.replace(f"{node}/", ""))}
     else:
-        when = "after startup" if "PROBE: startup finished" in log else "during startup"
-        seen = {"outcome": "exits" if ended else "hangs", "when": when}
+        seen = {"outcome": outcome, "when": "after startup" if STARTED in log else "during startup"}
     return Start(node, seen | {"disk": disk_changes(before, segment_sizes(node)), "log": notable_lines(log)}, log)
 
 
-def run_probe(server: Server, report: Path) -> bool:
-    """False if it had to be killed. The first good run leaves a class cache, which speeds up later ones."""
-    cache = kafka.program_jar("Probe").with_suffix(".jsa")
-    fresh_cache = cache.with_suffix(f".{os.getpid()}")
-    caching = f"-XX:SharedArchiveFile={cache}" if cache.exists() else f"-XX:ArchiveClassesAtExit={fresh_cache}"
-    jvm = (*kafka.QUICK_JVM, "-Xlog:disable", caching)
-    command = kafka.java("Probe", server.properties, server.address, report, ORDERS, level="info", jvm=jvm)
-    with server.log_path.open("w") as log:
-        try:
-            done = subprocess.run(command, stdout=log, stderr=log, timeout=TIMEOUT_S, check=False)
-            if done.returncode == 0 and fresh_cache.exists():
-                fresh_cache.rename(cache)
-        except subprocess.TimeoutExpired:
-            return False
-        finally:
-            fresh_cache.unlink(missing_ok=True)
-    return True
+def is_stuck(report: Json) -> bool:
+    """Whether the broker leads several partitions that it does not serve. One alone can be that partition's fault."""
+    return sum(seen.get("error") == "not served" for seen in report.get("partitions", {}).values()) > 1
+
+
+@functools.cache
+def probe() -> subprocess.Popen[str]:
+    """One client JVM questions broker after broker. It ends with its standard input."""
+    command = kafka.java("Probe", ORDERS, level="off")
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def run_probe(server: Server) -> tuple[str | None, str]:
+    """The probe's report, if it made one, and whether the broker otherwise `exits` or `hangs`."""
+    client, deadline = probe(), time.monotonic() + TIMEOUT_S
+    assert client.stdin and client.stdout
+    fresh_cache = server.class_cache.with_suffix(f".{os.getpid()}")
+    server.launch(*([] if server.class_cache.exists() else [f"-XX:ArchiveClassesAtExit={fresh_cache}"]))
+
+    def is_worth_waiting() -> bool:
+        return server.is_running and time.monotonic() < deadline
+
+    while is_worth_waiting() and STARTED not in server.log:
+        time.sleep(POLL_S)
+    report = None
+    if is_worth_waiting():
+        print(server.address, file=client.stdin, flush=True)
+        while is_worth_waiting() and not report:
+            if select.select([client.stdout], [], [], POLL_S)[0]:
+                report = client.stdout.readline()
+                need(report, "the probe exited")
+        if not report:
+            client.kill()
+            client.wait()
+            probe.cache_clear()
+    if not server.is_running:
+        fresh_cache.unlink(missing_ok=True)
+        return None, "exits"
+    if report and not server.class_cache.exists():
+        server.halt()
+        if fresh_cache.exists():
+            fresh_cache.rename(server.class_cache)
+    return report, "hangs"
 
 
 def segment_sizes(node: Path) -> dict[str, int]:

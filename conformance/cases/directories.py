@@ -16,8 +16,9 @@ from conformance.damage.node import (
     HIGH_WATERMARK,
     RECOVERY_POINT,
     Node,
+    write_topic_id,
 )
-from conformance.damage.registry import case
+from conformance.damage.registry import case, with_directory_ids
 
 
 @case("clean")
@@ -74,11 +75,7 @@ def stray_folder(node: Node) -> Hit:
 @case("clean", "benign")
 def future_folder(node: Node) -> Hit:
     """A move to the other log directory was interrupted, leaving a -future directory with the first segment."""
-    future = node.other_dir(ORDERS) / f"{ORDERS}.{UNIQUE}-future"
-    future.mkdir()
-    for path in [*node.segments(ORDERS)[0].files(), node.partition_dir(ORDERS) / "partition.metadata"]:
-        shutil.copy2(path, future)
-    return Hit([future], ORDERS)
+    return node.start_move(ORDERS, node.other_dir(ORDERS) / f"{ORDERS}.{UNIQUE}-future")
 
 
 @case("killed", "benign")
@@ -125,10 +122,11 @@ def meta_properties_empty(node: Node) -> Hit:
 @case("clean")
 def meta_properties_other_cluster(node: Node) -> Hit:
     """The two log directories name different clusters."""
-    return File(node.d2 / "meta.properties").set_line("cluster.id=", OTHER_ID) + Hit([node.d1 / "meta.properties"])
+    changed = File(node.d2 / "meta.properties").set_line("cluster.id=", OTHER_ID)
+    return changed + Hit([node.d1 / "meta.properties"]) + node.show_as_one_node()
 
 
-@case("clean")
+@case("clean", on=with_directory_ids)
 def meta_properties_duplicate_directory_id(node: Node) -> Hit:
     """The two log directories have the same directory.id."""
     first = File(node.d1 / "meta.properties")
@@ -149,13 +147,13 @@ def partition_folder_gone(node: Node) -> Hit:
 def partition_unknown(node: Node) -> Hit:
     """A well-formed partition directory belongs to a topic that the metadata does not know."""
     node.copy_partition(NESTED, node.d2 / "visitor-0")
-    return Hit([node.d2 / "visitor-0"]) + node.file("visitor-0", "partition.metadata").set_line("topic_id: ", OTHER_ID)
+    return Hit([node.d2 / "visitor-0"]) + write_topic_id(node.d2 / "visitor-0", OTHER_ID)
 
 
 @case("clean")
 def clean_marker_garbage(node: Node) -> Hit:
     """The clean shutdown file contains random bytes."""
-    return File(node.d2 / CLEAN_SHUTDOWN_FILE).scramble()
+    return File(node.d2 / CLEAN_SHUTDOWN_FILE).write(noise(31))
 
 
 @case("clean", "benign")

@@ -4,7 +4,7 @@ from conformance.cases.targets import COMPACTED, OPEN_TRANSACTION, ORDERS, PAYME
 from conformance.damage.batch import ATTRIBUTES, LEADER_EPOCH, RECORDS, Batch
 from conformance.damage.files import PAGE_BYTES, File, Hit, Segment
 from conformance.damage.node import METADATA, RECOVERY_POINT, Node
-from conformance.damage.registry import case
+from conformance.damage.registry import case, kraft
 
 
 def zero_header(segment: Segment, batch: Batch) -> Hit:
@@ -112,20 +112,20 @@ def recovery_point_count_huge(node: Node) -> Hit:
     return node.checkpoint(RECOVERY_POINT, ORDERS).edit_lines(lambda lines: [lines[0], "2000000000", *lines[2:]])
 
 
-@case("clean")
+@case("clean", on=kraft)
 def metadata_snapshot_misnamed(node: Node) -> Hit:
     """A copy of a metadata snapshot is kept beside it as backup.checkpoint."""
     return node.file(METADATA, "backup.checkpoint").write(node.metadata_snapshot().data)
 
 
-@case("clean")
+@case("clean", on=kraft)
 def metadata_offset_up(node: Node) -> Hit:
     """After a clean stop, a flipped bit raises the base offset of the third metadata batch from the end."""
     segment, batches = metadata_after_snapshot(node)
     return segment.flip_offset_up(batches[-3])
 
 
-@case("clean")
+@case("clean", on=kraft)
 def metadata_leader_epoch_flip(node: Node) -> Hit:
     """After a clean stop, a flipped bit adds 65,536 to the leader epoch of a metadata batch after the latest
     snapshot."""
@@ -148,7 +148,7 @@ def killed_batches_repeated(node: Node) -> Hit:
     return segment.append(segment.data[segment.batches[-12].position :])
 
 
-@case("clean")
+@case("clean", on=kraft)
 def metadata_log_emptied(node: Node) -> Hit:
     """After a clean stop, the metadata log's only segment has zero length."""
     return node.active(METADATA).cut(0)

@@ -8,9 +8,11 @@ from conformance.cases.targets import (
 from conformance.damage.files import Hit
 from conformance.damage.node import (
     EPOCHS,
+    TOPIC_ID_FILE,
     Node,
+    write_topic_id,
 )
-from conformance.damage.registry import case
+from conformance.damage.registry import case, with_topic_ids
 
 # Producer snapshots
 
@@ -81,25 +83,25 @@ def epochs_disagree(node: Node) -> Hit:
     return file.edit_lines(lambda lines: [*lines[:-1], f"{epoch} {int(start) + 100}"])
 
 
-@case("clean")
+@case("clean", on=with_topic_ids)
 def partition_metadata_missing(node: Node) -> Hit:
     """A partition with records has no partition.metadata."""
-    return node.file(ORDERS, "partition.metadata").delete() + Hit([node.partition_dir(ORDERS)])
+    return node.file(ORDERS, TOPIC_ID_FILE).delete() + Hit([node.partition_dir(ORDERS)])
 
 
 @case("clean")
 def partition_metadata_empty(node: Node) -> Hit:
     """A partition.metadata has zero length."""
-    return node.file(ORDERS, "partition.metadata").cut(0)
+    return node.file(ORDERS, TOPIC_ID_FILE).write(b"")
 
 
 @case("clean")
 def partition_metadata_zero_filled(node: Node) -> Hit:
     """A partition.metadata contains only zero bytes."""
-    return node.file(ORDERS, "partition.metadata").zero_fill()
+    return node.file(ORDERS, TOPIC_ID_FILE).write(bytes(43))
 
 
 @case("clean")
 def partition_metadata_other_id(node: Node) -> Hit:
     """A partition.metadata names a topic id that the metadata does not know."""
-    return node.file(ORDERS, "partition.metadata").set_line("topic_id: ", OTHER_ID) + Hit([node.partition_dir(ORDERS)])
+    return write_topic_id(node.partition_dir(ORDERS), OTHER_ID) + Hit([node.partition_dir(ORDERS)])

@@ -5,13 +5,16 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from conformance import fixtures, kafka
+from conformance.cases.targets import PLACES
 from conformance.damage.node import METADATA, Node
 from conformance.observation import summary
 from conformance.probe import start_broker
-from conformance.server import AUTHORIZER, EAGER, Server, Settings
+from conformance.server import AUTHORIZER, EAGER, ZOOKEEPER_AUTHORIZER, Server, Settings
+from conformance.target import RECORDED, Target
 from conformance.trials import need, select
 
 # Time for the cleaner, retention and metadata snapshots to catch up.
@@ -21,8 +24,7 @@ INDEX_ENTRY_BYTES = {".index": 8, ".timeindex": 12}
 
 def run(patterns: list[str], out: Path) -> None:
     recorders: dict[str, Callable[[Path, Path], None]] = {
-        "kafka-3.9.2": lambda work, out: record_workload("3.9.2", work, out),
-        f"kafka-{kafka.RELEASE}": lambda work, out: record_workload(kafka.RELEASE, work, out),
+        **{f"kafka-{target.name}": partial(record_workload, target) for target in RECORDED},
         f"kafka-{kafka.RELEASE}-state": record_state,
         "damaged": record_damaged,
     }
@@ -39,26 +41,46 @@ def store(recording: Path, out: Path, name: str) -> None:
     (out / f"{name}.expected.json").write_text(kafka.output_of("Expected", recording))
 
 
-def record_workload(release: str, work: Path, out: Path) -> None:
+def record_workload(target: Target, work: Path, out: Path) -> None:
     """Three runs that end in SIGTERM give `clean`, and a fourth that ends in SIGKILL gives `killed`."""
     node, recording = work / "node", work / "recording"
     recording.mkdir()
-    segment_bytes_key = "segment.bytes" if kafka.is_before_4_1(release) else "internal.segment.bytes"
-    with Server.combined(work, [node / "d1", node / "d2"], EAGER | AUTHORIZER, release) as server:
+    places = [node / log_dir / partition for log_dir, partitions in PLACES.items() for partition in partitions]
+    arguments = [
+        "segment.bytes" if target.is_before("4.1") else "internal.segment.bytes",
+        "classic" if target.uses_zookeeper or target.is_before("3.9") else "classic,consumer",
+        *(f"{place.name}={place.parent}" for place in places),
+    ]
+    settings = EAGER | (ZOOKEEPER_AUTHORIZER if target.uses_zookeeper else AUTHORIZER)
+    settings["log.index.size.max.bytes"] = 4096
+    with Server.combined(work, [node / "d1", node / "d2"], settings, target) as server:
 
         def start_and_write(phase: str) -> None:
             server.start()
-            kafka.output_of("Workload", server.address, phase, 1, segment_bytes_key, release=release)
+            kafka.output_of("Workload", server.address, phase, 1, *arguments)
 
-        server.format()
+        def keep(state: str) -> None:
+            fixtures.copy(node, recording / state)
+            if target.uses_zookeeper:
+                (recording / fixtures.ZOOKEEPER).mkdir(exist_ok=True)
+                fixtures.copy(server.zookeeper_data, recording / fixtures.ZOOKEEPER / state)
+
+        if not target.uses_zookeeper:
+            server.format()
         for phase in ("create", "more", "last"):
             start_and_write(phase)
             time.sleep(SETTLE_S)
             server.stop()
-        fixtures.copy(node, recording / "clean")
+        keep("clean")
         start_and_write("tail")
-    fixtures.copy(node, recording / "killed")
-    store(recording, out, f"kafka-{release}")
+    keep("killed")
+    need(all(place.is_dir() for place in places), f"a partition is not where the cases expect it: see {node}")
+    archive = fixtures.archive_of(target, out)
+    if archive.parent == out:
+        store(recording, out, f"kafka-{target.name}")
+    else:
+        archive.parent.mkdir(exist_ok=True)
+        fixtures.pack(recording, archive)
 
 
 def record_state(work: Path, out: Path) -> None:

@@ -11,8 +11,21 @@ HIGH_WATERMARK = "replication-offset-checkpoint"
 LOG_START = "log-start-offset-checkpoint"
 CLEANER = "cleaner-offset-checkpoint"
 CLEAN_SHUTDOWN_FILE = ".kafka_cleanshutdown"
+TOPIC_ID_FILE = "partition.metadata"
 EPOCHS = "leader-epoch-checkpoint"
 METADATA = "__cluster_metadata-0"
+# A case may write this beside the log directories. kafsck is then given it, and the broker uses its log.dirs.
+SETTINGS_FILE = "server.properties"
+
+
+def write_topic_id(partition_dir: Path, topic_id: str) -> Hit:
+    return File(partition_dir / TOPIC_ID_FILE, partition_dir.name).write(f"version: 0\ntopic_id: {topic_id}\n".encode())
+
+
+def log_dirs_in(root: Path) -> list[Path]:
+    if (root / SETTINGS_FILE).exists():
+        return [root / name for name in File(root / SETTINGS_FILE).get_line("log.dirs=").split(",")]
+    return sorted(root.glob("*/"))
 
 
 class Node:
@@ -63,6 +76,27 @@ class Node:
 
     def metadata_snapshot(self) -> File:
         return self.files(METADATA, "*.checkpoint")[-1]
+
+    @property
+    def has_metadata_log(self) -> bool:
+        return (self.d1 / METADATA).is_dir()
+
+    def write_settings(self, log_dirs: list[Path], is_kraft: bool) -> Hit:
+        kraft = ["process.roles=broker,controller", "node.id=1", "controller.quorum.voters=1@127.0.0.1:9093"]
+        lines = kraft if is_kraft else ["broker.id=1", "zookeeper.connect=127.0.0.1:2181"]
+        lines.append(f"log.dirs={','.join(log_dir.name for log_dir in log_dirs)}")
+        return File(self.d1.parent / SETTINGS_FILE).write("".join(f"{line}\n" for line in lines).encode())
+
+    def show_as_one_node(self) -> Hit:
+        """Without a metadata log or a common id, only the settings show that two log directories belong together."""
+        return Hit([]) if self.has_metadata_log else self.write_settings(self.log_dirs, is_kraft=False)
+
+    def start_move(self, partition: str, future: Path) -> Hit:
+        """Makes a -future directory that has the first segment."""
+        future.mkdir()
+        for path in [*self.segments(partition)[0].files(), *self.partition_dir(partition).glob(TOPIC_ID_FILE)]:
+            shutil.copy2(path, future)
+        return Hit([future], partition)
 
     def copy_partition(self, partition: str, to: Path) -> Hit:
         shutil.copytree(self.partition_dir(partition), to)

@@ -27,7 +27,7 @@ record Clients(String address) {
                 config, new ByteArrayDeserializer(), new ByteArrayDeserializer());
     }
 
-    private Map<String, Object> config(Object... settings) {
+    Map<String, Object> config(Object... settings) {
         var config =
                 new HashMap<String, Object>(
                         Map.of("bootstrap.servers", address, "enable.metrics.push", false));

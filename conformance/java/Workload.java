@@ -7,10 +7,12 @@ import org.apache.kafka.clients.consumer.ConsumerGroupMetadata;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.TopicPartitionReplica;
 import org.apache.kafka.common.acl.AccessControlEntry;
 import org.apache.kafka.common.acl.AclBinding;
 import org.apache.kafka.common.acl.AclOperation;
 import org.apache.kafka.common.acl.AclPermissionType;
+import org.apache.kafka.common.errors.RetriableException;
 import org.apache.kafka.common.quota.ClientQuotaAlteration;
 import org.apache.kafka.common.quota.ClientQuotaEntity;
 import org.apache.kafka.common.resource.PatternType;
@@ -23,11 +25,12 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.concurrent.ExecutionException;
 import java.util.zip.CRC32C;
 
 /**
  * Client traffic that leaves every on-disk feature behind. Usage: ADDRESS PHASE SEED
- * SEGMENT_BYTES_KEY
+ * SEGMENT_BYTES_KEY GROUP_PROTOCOL,... [PARTITION=LOG_DIR...]
  */
 public class Workload {
     static final List<String> CODECS = List.of("gzip", "snappy", "lz4", "zstd");
@@ -44,13 +47,14 @@ public class Workload {
         try (var admin = clients.admin()) {
             switch (args[1]) {
                 case "create" -> {
+                    place(admin, List.of(args).subList(5, args.length));
                     create(admin);
                     everyTopic();
                     oddities(admin);
                 }
                 case "more" -> {
                     everyTopic();
-                    groups();
+                    groups(args[4].split(","));
                 }
                 case "last" -> {
                     everyTopic();
@@ -65,6 +69,22 @@ public class Workload {
             }
         }
         Runtime.getRuntime().halt(0);
+    }
+
+    /** The broker refuses each move, and remembers the directory until the partition is created. */
+    static void place(Admin admin, List<String> placements) throws InterruptedException {
+        for (var placement : placements) {
+            var parts = placement.split("=", 2);
+            int dash = parts[0].lastIndexOf('-');
+            int partition = Integer.parseInt(parts[0].substring(dash + 1));
+            var replica = new TopicPartitionReplica(parts[0].substring(0, dash), partition, 1);
+            try {
+                admin.alterReplicaLogDirs(Map.of(replica, parts[1])).all().get();
+            } catch (ExecutionException refusal) {
+                if (!(refusal.getCause() instanceof RetriableException))
+                    throw new IllegalStateException(refusal);
+            }
+        }
     }
 
     static void create(Admin admin) throws Exception {
@@ -205,8 +225,8 @@ public class Workload {
     }
 
     @SuppressWarnings("removal")
-    static void groups() throws Exception {
-        for (var protocol : List.of("classic", "consumer"))
+    static void groups(String[] protocols) throws Exception {
+        for (var protocol : protocols)
             try (var consumer =
                     clients.consumer(
                             "group.id",
