@@ -1,5 +1,6 @@
 //! Which release of Kafka last ran on a node, and in which mode, as the disk shows it; and which will run next.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::format::identity::CleanShutdownFile;
@@ -7,7 +8,7 @@ use crate::format::names::{self, PartitionDirKind};
 use crate::format::release::{Mode, Release, Releases};
 use crate::scan::discover::LogDir;
 use crate::scan::given::Node;
-use crate::state::image::Image;
+use crate::state::image::{Image, TOPIC_RESOURCE};
 use crate::state::replay::Replay;
 use crate::store::Store;
 
@@ -128,13 +129,18 @@ fn clean_shutdown_epoch(store: &Store, dir: &LogDir) -> Option<i64> {
 }
 
 /// Why the release that is to start refuses the node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unsupported {
     Mode(Mode),
     /// With the cluster's `metadata.version`.
     NewerMetadata(i16),
     OlderMetadata,
+    /// These topics have logs here, and a `segment.bytes` below [`SMALLEST_SEGMENT_BYTES`].
+    SmallSegments(BTreeSet<String>),
 }
+
+/// From 4.1. Earlier releases accept 14.
+pub const SMALLEST_SEGMENT_BYTES: i32 = 1 << 20;
 
 impl Unsupported {
     /// With the file that shows it. Only `--kafka` can name a release that does not fit the disk.
@@ -149,8 +155,19 @@ impl Unsupported {
                 Self::NewerMetadata(level)
             }
             None | Some(..7) if next.releases.are_from(Release(4, 0, 0)) => Self::OlderMetadata,
+            _ if next.releases.are_from(Release(4, 1, 0)) => Self::small_segments(node, image)?,
             _ => return None,
         };
         Some((node.metadata_log()?.path.clone(), unsupported))
+    }
+
+    fn small_segments(node: &Node, image: &Image) -> Option<Self> {
+        let is_small = |topic: &&String| {
+            let bytes = image.configs.get(&TOPIC_RESOURCE).and_then(|topics| topics.get(*topic)?.get("segment.bytes"));
+            bytes.and_then(|bytes| bytes.trim().parse::<i32>().ok()).is_some_and(|bytes| bytes < SMALLEST_SEGMENT_BYTES)
+        };
+        let topics = node.partition_dirs().map(|at| &at.name.partition.topic);
+        let small: BTreeSet<_> = topics.filter(is_small).cloned().collect();
+        (!small.is_empty()).then_some(Self::SmallSegments(small))
     }
 }

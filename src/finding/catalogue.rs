@@ -153,6 +153,10 @@ catalogue! {
         "A closed segment of a tiered partition lacks the producer snapshot at its end."
         "It cannot copy that segment, or any later one, to remote storage."
         "`kafsck repair` writes it if the batches before it are all known. Otherwise copy it from a replica that has a segment with the same base offset.";
+    CoordinatorHangs "coordinator-hangs" Error
+        "A segment of `__transaction_state` ends with a batch without records, as the cleaner can leave one."
+        "Up to Kafka 3.9.1, the transaction coordinator never finishes loading that partition, so its transactional producers stall."
+        "Start Kafka 3.9.2 or later. If the broker is one already, say so with `--kafka`.";
     TransactionOpen "transaction-open" Note
         "A transaction is open at the log end."
         "`read_committed` consumers and compaction wait at its first offset until it ends."
@@ -226,7 +230,7 @@ catalogue! {
         "It exits, or takes the log directory offline."
         "`kafsck repair` rewrites it from the metadata log.";
     TopicIdWrong "topic-id-wrong" Error
-        "A `partition.metadata` is missing, or names another topic id than the cluster's metadata."
+        "A `partition.metadata` is missing, or names another topic id than the cluster's metadata. Under ZooKeeper it is a warning, for two directories of one topic with different ids."
         "It renames the directory to `-stray`, and starts the partition empty."
         "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide.";
     PartitionUnknown "partition-unknown" Error
@@ -258,9 +262,9 @@ catalogue! {
         "The controller gives that id to a new producer, whose writes are then refused or dropped as duplicates."
         "Restore the newer metadata. Otherwise keep idempotent and transactional producers away until `producer.id.expiration.ms` has passed.";
     ReleaseUnsupported "release-unsupported" Error
-        "The release that `--kafka` names lacks the node's mode, or does not support the cluster's `metadata.version`."
+        "The release that `--kafka` names lacks the node's mode, or does not support the cluster's `metadata.version` or a topic's `segment.bytes`."
         "It exits."
-        "Start the release that last ran. For 4.0, first migrate to KRaft on 3.9, and raise `metadata.version` to 3.3 or later.";
+        "Start the release that last ran. For 4.0, first migrate to KRaft on 3.9, and raise `metadata.version` to 3.3 or later. For 4.1, raise every `segment.bytes` to 1 MiB or more.";
     PartitionMissing "partition-missing" Error
         "A partition that had records here has no directory."
         "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again. A file in the directory's place takes the log directory offline."

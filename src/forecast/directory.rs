@@ -1,12 +1,14 @@
-//! Two directories of one partition: a duplicate, or a `-future` log beside the current one.
+//! Partition directories that conflict: duplicates, different ids for one topic, or a `-future` log beside the current one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::load::Load;
 use super::profile::Profile;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::format::names::PartitionDirKind;
+use crate::format::release::Mode;
+use crate::format::uuid::Uuid;
 
 /// The numbers of two directories of one partition that the loader meets, the later second.
 pub(super) fn repeated(node: &NodeFacts, profile: &Profile) -> Vec<[usize; 2]> {
@@ -16,6 +18,27 @@ pub(super) fn repeated(node: &NodeFacts, profile: &Profile) -> Vec<[usize; 2]> {
     let loaded = node.partitions.iter().enumerate().filter(|(_, facts)| facts.is_in_use() && !is_renamed_first(facts));
     let pairs = loaded.filter_map(|(number, facts)| Some([seen.insert(facts.name(), number)?, number]));
     pairs.filter(|[one, other]| node.partitions[*one].path() != node.partitions[*other].path()).collect()
+}
+
+/// The numbers of two directories of one topic that have different topic ids, the one with the rarer id second.
+/// A broker refuses a partition whose id is not ZooKeeper's, and the disk does not show which that is.
+pub(super) fn with_rival_topic_ids(node: &NodeFacts) -> Vec<[usize; 2]> {
+    if node.next_start.mode != Some(Mode::ZooKeeper) {
+        return Vec::new();
+    }
+    let mut topics: BTreeMap<&str, BTreeMap<Uuid, Vec<usize>>> = BTreeMap::new();
+    for (number, facts) in node.partitions.iter().enumerate().filter(|(_, facts)| facts.name().is_checkpointed()) {
+        if let Some(id) = facts.scan.known_topic_id() {
+            topics.entry(&facts.name().partition.topic).or_default().entry(id).or_default().push(number);
+        }
+    }
+    let rivals = |by_id: BTreeMap<Uuid, Vec<usize>>| {
+        let mut groups: Vec<_> = by_id.into_values().collect();
+        groups.sort_by_key(Vec::len);
+        let usual = groups.pop().map_or(0, |group| group[0]);
+        groups.into_iter().flatten().map(move |number| [usual, number])
+    };
+    topics.into_values().flat_map(rivals).collect()
 }
 
 /// A `-future` directory that takes the place of its partition's current log.

@@ -124,7 +124,10 @@ impl Failures<'_> {
         for (number, problem) in &node.identity.problems {
             let effect = match problem {
                 Problem::Missing if !self.profile.needs_meta_properties => continue,
-                Problem::Rejected(rejection) => self.profile.effect_in_log_dir(rejection.exception),
+                Problem::Rejected(rejection) => match self.effect_of_meta_properties(node, rejection.exception) {
+                    Some(effect) => effect,
+                    None => continue,
+                },
                 Problem::RegisteredTo(_) => Effect::Unknown,
                 _ => Effect::Exits,
             };
@@ -132,6 +135,18 @@ impl Failures<'_> {
         }
         if let Some(log) = node.given.metadata_log().filter(|_| node.identity.expected_metadata_dir.is_some()) {
             self.add(Effect::Exits, &log.path);
+        }
+    }
+
+    fn effect_of_meta_properties(&self, node: &NodeFacts, exception: Exception) -> Option<Effect> {
+        let is_written_anew = exception == Exception::NoNodeId && !self.profile.needs_meta_properties;
+        match (self.profile.compares_meta_properties, is_written_anew) {
+            _ if exception == Exception::Unknown => Some(Effect::Unknown),
+            (false, false) => Some(self.profile.effect_in_log_dir(exception)),
+            (false, true) => None,
+            // With no valid file to differ from, it depends on whether the malformed ones are alike.
+            (true, true) if node.identity.reference.is_none() => (node.log_dirs.len() > 1).then_some(Effect::Unknown),
+            (true, _) => Some(Effect::Exits),
         }
     }
 
@@ -145,10 +160,12 @@ impl Failures<'_> {
                 (_, None) => continue,
                 (CheckpointKind::HighWatermark, _) if !has_partitions => continue,
                 (_, Some(Exception::Io)) => Effect::Offline,
+                _ if !self.profile.bad_number_is_runtime_error => Effect::Offline,
                 (CheckpointKind::HighWatermark, _) => Effect::NeverServes,
                 (CheckpointKind::RecoveryPoint | CheckpointKind::LogStart, Some(Exception::OutOfMemory)) => {
                     Effect::Exits
                 }
+                _ if self.profile.bad_number_is_io_error => Effect::Offline,
                 _ => continue,
             };
             self.add(effect, log_dir.path().join(kind.file_name()));
@@ -188,6 +205,7 @@ impl Failures<'_> {
         if let Some((id, file)) = log.scan.metadata_snapshots.last() {
             let effect = match file {
                 Stored::Read(None) => None,
+                _ if !self.profile.verifies_metadata_snapshots => Some(Effect::Unknown),
                 Stored::Read(Some(fault)) if fault.effect == metadata_snapshot::Effect::Throws => Some(Effect::Exits),
                 Stored::Read(Some(fault)) if fault.effect == metadata_snapshot::Effect::StopsQuietly => throws,
                 _ => Some(Effect::Unknown),

@@ -8,7 +8,7 @@ use super::stray::Stray;
 use crate::facts::metadata_at_start::Standing;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Effect, Harm};
-use crate::format::names::{CheckpointKind, Part, PartitionDirKind};
+use crate::format::names::{CheckpointKind, Part, PartitionDirKind, TRANSACTIONS_TOPIC};
 use crate::format::{Offset, Position};
 use crate::scan::broker_view::{LoadError, LoadErrorKind, Recovery};
 use crate::scan::segment::{ANCIENT, BrokerView, Segment, TxnIndexError};
@@ -33,6 +33,8 @@ pub struct Load {
     pub discarded_records: u64,
     pub is_readable: bool,
     pub stray: Option<Stray>,
+    /// The number of the segment at whose end the transaction coordinator hangs.
+    pub coordinator_hangs_in: Option<usize>,
     /// Whatever it lacks after the start, it fetches again from a leader.
     pub is_refetched: bool,
     /// What follows from the flushed records that its end lacks.
@@ -57,15 +59,17 @@ pub enum Deletion {
 impl Load {
     pub(super) fn of(facts: &PartitionFacts, profile: &Profile, standing: Standing) -> Self {
         let mut load = Self { segments: vec![SegmentOutcome::default(); facts.scan.segments.len()], ..Self::default() };
-        load.finish_swaps(facts);
-        load.open_segments(facts);
+        load.finish_swaps(facts, profile);
+        load.open_segments(facts, profile);
         load.recover_unflushed(facts);
         load.find_ends(facts);
         load.replay_producers(facts);
         load.find_first_unstable(facts);
         load.replay_metadata(facts, standing == Standing::Final);
         load.expire(facts);
+        load.load_coordinator(facts, profile);
         load.count_losses(facts);
+        load.count_losses_of_swaps(facts, profile);
         load.meet_cluster(facts, profile, standing);
         load
     }
@@ -74,15 +78,15 @@ impl Load {
         self.failure.get_or_insert_with(|| Failure { effect, path: facts.path_of(segment, part) });
     }
 
-    fn finish_swaps(&mut self, facts: &PartitionFacts) {
+    fn finish_swaps(&mut self, facts: &PartitionFacts, profile: &Profile) {
         let partition_dir = &facts.scan.partition_dir;
-        let stopping = partition_dir.swaps.iter().find(|swap| swap.stops_loader);
+        let stopping = partition_dir.swaps.iter().find(|swap| swap.stops_loader && profile.renames_swaps);
         self.failure = stopping
             .map(|swap| Failure { effect: Effect::Exits, path: partition_dir.swap_path(swap.base_offset, Part::Log) });
     }
 
-    /// A segment without its `.index`, or with a bad `.txnindex`, is recovered on its own.
-    fn open_segments(&mut self, facts: &PartitionFacts) {
+    /// A segment without its `.index`, or with a bad `.txnindex`, is recovered on its own. Before 3.0, so is a swap.
+    fn open_segments(&mut self, facts: &PartitionFacts, profile: &Profile) {
         for (number, segment) in facts.scan.segments.iter().enumerate() {
             if segment.has_unread_bytes() {
                 self.fail(Effect::Unknown, facts, segment, Part::Log);
@@ -90,6 +94,7 @@ impl Load {
             let first_error = segment.txn_index.get().and_then(|index| index.first_error);
             match first_error {
                 _ if !segment.files.has(Part::OffsetIndex) => {}
+                _ if profile.recovers_swaps && segment.files.is_swap() => {}
                 Some(TxnIndexError::BelowSegment) => {}
                 Some(TxnIndexError::UnknownVersion(_)) => {
                     self.fail(Effect::Exits, facts, segment, Part::TxnIndex);
@@ -299,6 +304,17 @@ impl Load {
         }
     }
 
+    fn load_coordinator(&mut self, facts: &PartitionFacts, profile: &Profile) {
+        let name = facts.name();
+        if profile.hangs_at_empty_batch && name.partition.topic == TRANSACTIONS_TOPIC && name.is_checkpointed() {
+            self.coordinator_hangs_in =
+                facts.scan.segments.iter().zip(&self.segments).position(|(segment, outcome)| {
+                    let is_read = outcome.deletion.is_none() && segment.end_offset() > self.log_start_offset;
+                    is_read && outcome.cut.is_none() && segment.summary.ends_with_empty_batch
+                });
+        }
+    }
+
     fn count_losses(&mut self, facts: &PartitionFacts) {
         self.is_readable = true;
         // Records that DeleteRecords removed are no loss.
@@ -325,9 +341,16 @@ impl Load {
             });
             self.is_readable &= !kept.into_iter().any(|fault| self.stops_consumers(segment, fault));
         }
+    }
+
+    /// A torn swap replaces every segment that starts within it.
+    fn count_losses_of_swaps(&mut self, facts: &PartitionFacts, profile: &Profile) {
         for swap in facts.scan.partition_dir.swaps.iter().filter(|swap| swap.is_torn) {
-            let source = facts.segment(swap.base_offset);
-            self.discarded_records += source.map_or(0, |source| source.summary.records.saturating_sub(swap.records));
+            let offsets = swap.base_offset..swap.end_offset.max(swap.base_offset + 1);
+            let replaced = facts.scan.segments.iter().filter(|segment| offsets.contains(&segment.files.base_offset));
+            let records: u64 = replaced.map(|segment| segment.summary.records).sum();
+            self.discarded_records += records.saturating_sub(swap.records);
+            self.is_readable &= !profile.renames_swaps;
         }
     }
 

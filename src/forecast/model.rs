@@ -10,15 +10,15 @@ use super::directory::{self, Promotion};
 use super::load::{Failure, Load};
 use super::partition::PartitionForecast;
 use super::profile::Profile;
-use super::replica;
 use super::{failures, host};
+use super::{replica, stray};
 use crate::facts::epochs::Entry;
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::release::Run;
 use crate::finding::{Effect, Harm};
-use crate::format::names::PartitionDirKind;
+use crate::format::names::{PARTITION_METADATA, PartitionDirKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,6 +58,8 @@ pub struct Forecast {
     pub profile: Profile,
     /// The numbers of two directories of one partition, the later second.
     pub repeated: Vec<[usize; 2]>,
+    /// And of two directories of one topic with different topic ids, the one with the rarer id second.
+    pub rival_topic_ids: Vec<[usize; 2]>,
     pub promotions: Vec<Promotion>,
     /// One for each of the node's partitions.
     pub loads: Vec<Load>,
@@ -69,8 +71,9 @@ pub struct Forecast {
 impl Forecast {
     pub fn of(node: &NodeFacts) -> Self {
         let profile = Profile::of(&node.next_start);
+        let of_loads = Profile { stray: stray::rule_on(node, &profile), ..profile };
         let load_partition = |facts: &PartitionFacts| {
-            let load = Load::of(facts, &profile, node.metadata_at_start.standing);
+            let load = Load::of(facts, &of_loads, node.metadata_at_start.standing);
             let failures = failures::of_partition(facts, &load, &profile);
             (load, failures)
         };
@@ -80,11 +83,16 @@ impl Forecast {
         let mut failures: Vec<_> =
             failures.into_iter().flatten().chain(failures::of_node(node, &repeated, &profile)).collect();
         failures.extend(host::failures(node, &profile));
+        let rival_topic_ids = directory::with_rival_topic_ids(node);
+        failures.extend(rival_topic_ids.iter().map(|[_, rarer]| Failure {
+            effect: Effect::Unknown,
+            path: node.partitions[*rarer].path().join(PARTITION_METADATA),
+        }));
         let offline = take_offline(node, &profile, &mut failures);
         let (outcome, reason) = outcome(node, &failures);
 
         let promotions = directory::promotions(node, &loads, &profile);
-        let partitions = partitions(node, &loads, &promotions, &offline);
+        let partitions = partitions(node, &loads, &promotions, &offline, &profile);
         let of_partitions = node.partitions.iter().zip(&loads).flat_map(|(facts, load)| other_harms(facts, load));
         let other_harms = of_partitions.chain(harms_of_absent(node, &profile)).collect();
         failures.sort_by_key(|failure| std::cmp::Reverse(failure.effect));
@@ -98,6 +106,7 @@ impl Forecast {
             run: node.next_start,
             profile,
             repeated,
+            rival_topic_ids,
             promotions,
             loads,
             partition_effects,
@@ -150,11 +159,12 @@ fn partitions(
     loads: &[Load],
     promotions: &[Promotion],
     offline: &[PathBuf],
+    profile: &Profile,
 ) -> Vec<PartitionForecast> {
     let replacing: HashMap<_, _> = promotions.iter().filter_map(|it| Some((it.current?, it))).collect();
     let live = node.partitions.iter().enumerate().filter(|(_, facts)| facts.name().kind == PartitionDirKind::Live);
     let live = live.map(|(number, facts)| {
-        let forecast = PartitionForecast::of(facts, &loads[number], offline.contains(&facts.log_dir.dir.path));
+        let forecast = PartitionForecast::of(facts, &loads[number], offline.contains(&facts.log_dir.dir.path), profile);
         match replacing.get(&number) {
             Some(promotion) => forecast.replaced_by(&loads[promotion.future], promotion.discarded_records),
             None => forecast,
@@ -212,12 +222,27 @@ fn take_offline(node: &NodeFacts, profile: &Profile, failures: &mut [Failure]) -
         .iter()
         .filter(|log_dir| none_is_left || (profile.needs_metadata_dir && log_dir.scan.dir.metadata_log().is_some()))
         .collect();
+    let leading: Vec<_> =
+        offline.iter().filter(|log_dir| profile.offline_leader_stops_others && still_leads_in(node, log_dir)).collect();
     for failure in failures.iter_mut().filter(|failure| failure.effect == Effect::Offline) {
         if needed.iter().any(|log_dir| lies_in(&failure.path, log_dir)) {
             failure.effect = Effect::OfflineAndExits;
+        } else if leading.iter().any(|log_dir| lies_in(&failure.path, log_dir)) {
+            failure.effect = Effect::NeverServes;
         }
     }
     offline.iter().map(|log_dir| log_dir.path().to_owned()).collect()
+}
+
+/// A clean shutdown gives up every leadership, and a crash does not.
+fn still_leads_in(node: &NodeFacts, log_dir: &LogDirFacts) -> bool {
+    let Some(image) = node.metadata.image().known().copied() else { return false };
+    let mut live = log_dir.scan.dir.partition_dirs.iter().filter(|at| at.name.kind == PartitionDirKind::Live);
+    live.any(|at| {
+        let name = &at.name.partition;
+        let partition = image.topic(&name.topic).and_then(|topic| topic.partitions.get(&name.partition));
+        partition.is_some_and(|partition| Some(partition.leader) == node.metadata.node_id)
+    })
 }
 
 fn outcome(node: &NodeFacts, failures: &[Failure]) -> (Outcome, Option<Reason>) {

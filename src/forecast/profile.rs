@@ -8,7 +8,13 @@ use crate::format::java::Exception;
 use crate::format::release::{Mode, Release, Releases};
 
 /// The brokers that have confirmed the forecast.
-const VERIFIED: [(Release, Mode); 1] = [(Release(4, 4, 0), Mode::Kraft)];
+const VERIFIED: [(Release, Mode); 5] = [
+    (Release(2, 8, 2), Mode::ZooKeeper),
+    (Release(3, 6, 2), Mode::Kraft),
+    (Release(3, 9, 2), Mode::ZooKeeper),
+    (Release(3, 9, 2), Mode::Kraft),
+    (Release(4, 4, 0), Mode::Kraft),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Profile {
@@ -18,6 +24,22 @@ pub struct Profile {
     pub knows_stray_suffix: bool,
     /// What an I/O error in a partition's epoch file or `partition.metadata` does.
     pub partition_io_error: Effect,
+    /// In an offset checkpoint, a bad number or count is an I/O error like any other malformed line.
+    pub bad_number_is_io_error: bool,
+    /// It is an exception of another kind. A range of releases can have both.
+    pub bad_number_is_runtime_error: bool,
+    /// A `.log.swap` is truncated at its first bad batch before it replaces any segment.
+    pub recovers_swaps: bool,
+    /// It is renamed without a look at its CRCs. A range of releases can have both.
+    pub renames_swaps: bool,
+    /// The partitions of a log directory that is offline are created again, empty, in the other ones.
+    pub recreates_offline_partitions: bool,
+    /// If the broker still leads one of them, its first metadata update ends there, and it serves no later partition.
+    pub offline_leader_stops_others: bool,
+    /// The transaction coordinator never gets past an empty batch that ends a segment.
+    pub hangs_at_empty_batch: bool,
+    /// Every `meta.properties` of a node must have the same properties, so a malformed one stops the broker.
+    pub compares_meta_properties: bool,
     /// A ZooKeeper broker writes `meta.properties` itself.
     pub needs_meta_properties: bool,
     /// A ZooKeeper broker ignores the metadata log. From 3.7.1, one that is migrating deletes it.
@@ -26,6 +48,8 @@ pub struct Profile {
     pub needs_metadata_snapshot: bool,
     /// The voters in `quorum-state` must be those of the settings.
     pub refuses_other_voters: bool,
+    /// A metadata snapshot must have valid CRCs and start with a control batch.
+    pub verifies_metadata_snapshots: bool,
     /// The node stops when the log directory of its metadata log goes offline.
     pub needs_metadata_dir: bool,
     /// What becomes of a directory whose topic id the metadata does not assign to this broker.
@@ -65,10 +89,19 @@ impl Profile {
             ignores_remote_index_cache: from(3, 5, 0),
             knows_stray_suffix: from(3, 6, 1),
             partition_io_error: if from(3, 2, 1) { Effect::Offline } else { Effect::Exits },
+            bad_number_is_io_error: !from(3, 1, 0),
+            bad_number_is_runtime_error: may_be_from(3, 1, 0),
+            recovers_swaps: !from(3, 0, 0),
+            renames_swaps: may_be_from(3, 0, 0),
+            recreates_offline_partitions: is_kraft && !from(3, 7, 0),
+            offline_leader_stops_others: is_kraft && may_be_from(3, 7, 0) && !from(4, 0, 0),
+            hangs_at_empty_batch: !from(3, 9, 2),
+            compares_meta_properties: !from(3, 7, 0),
             needs_meta_properties: is_kraft,
             loads_metadata_log: is_kraft || (mode == Mode::Migrating && !from(3, 7, 1)),
             needs_metadata_snapshot: may_be_from(3, 3, 0),
             refuses_other_voters: !from(3, 8, 0),
+            verifies_metadata_snapshots: may_be_from(3, 5, 0),
             needs_metadata_dir: is_kraft && may_be_from(3, 7, 0),
             stray: match mode {
                 Mode::Kraft if from(3, 7, 0) => StrayRule::Renamed,
@@ -97,7 +130,7 @@ impl Profile {
     pub(super) fn effect_in_log_dir(&self, exception: Exception) -> Effect {
         match exception {
             Exception::Io => Effect::Offline,
-            Exception::Runtime | Exception::OutOfMemory => Effect::Exits,
+            Exception::Runtime | Exception::NoNodeId | Exception::OutOfMemory => Effect::Exits,
             Exception::Unknown => Effect::Unknown,
         }
     }

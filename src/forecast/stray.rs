@@ -1,6 +1,7 @@
 //! What the start does to a partition directory that the metadata does not assign to this broker.
 
 use super::profile::{Profile, StrayRule};
+use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::Consequence;
 
@@ -22,6 +23,17 @@ pub(super) fn rule_for(facts: &PartitionFacts, profile: &Profile) -> StrayRule {
         Some(assignment) if assignment.is_stray => profile.stray,
         _ => StrayRule::Kept,
     }
+}
+
+/// Up to 3.6, the search for strays throws at a log without a topic id, and then none is deleted. A partition that is
+/// assigned here has been given its id by then.
+pub(super) fn rule_on(node: &NodeFacts, profile: &Profile) -> StrayRule {
+    let stays_without_id = |facts: &PartitionFacts| {
+        let assignment = facts.assignment_at_start.known();
+        facts.scan.topic_id.is_absent() && assignment.is_some_and(|it| it.is_stray && it.topic_id.is_none())
+    };
+    let throws = profile.without_topic_id == StrayRule::Kept && node.partitions.iter().any(stays_without_id);
+    if profile.stray == StrayRule::Deleted && throws { StrayRule::Kept } else { profile.stray }
 }
 
 impl Stray {

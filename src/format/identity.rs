@@ -37,7 +37,7 @@ impl MetaProperties {
                 .filter(|version| matches!(version, 0 | 1))
                 .ok_or_else(|| wrong("version", text))?,
             None if properties.contains_key("broker.id") => 0,
-            None => return Err(missing(Exception::Runtime, "version")),
+            None => return Err(missing(Exception::NoNodeId, "version")),
         };
         let node_key = if version == 0 { "broker.id" } else { "node.id" };
         let node_id =

@@ -23,6 +23,8 @@ pub enum Exception {
     Io,
     /// Not caught as a disk failure.
     Runtime,
+    /// A `meta.properties` names no node. That stops the broker, unless it runs under ZooKeeper and writes the file anew.
+    NoNodeId,
     /// Not caught at all.
     OutOfMemory,
     /// kafsck could not read the file, though the broker perhaps can.

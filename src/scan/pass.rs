@@ -306,6 +306,9 @@ impl<'a> Pass<'a> {
             .for_each(|(passed, producer_delta)| self.push_delta(passed, producer_delta));
         let summary = &mut self.summary;
         summary.append_check.append(share.summary.append_check);
+        if share.summary.batches > 0 {
+            summary.ends_with_empty_batch = share.summary.ends_with_empty_batch;
+        }
         summary.batches += share.summary.batches;
         summary.records += share.summary.records;
         summary.first = summary.first.or(share.summary.first);

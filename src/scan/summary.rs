@@ -101,6 +101,7 @@ pub struct BatchSummary {
     /// The first gaps that an empty batch ends, each with the empty batch's own offset.
     pub salvaged: Vec<OffsetRange>,
     pub shows_compaction: bool,
+    pub ends_with_empty_batch: bool,
     pub faults: Vec<Fault>,
     /// Cut at the producer snapshots: each with the number of snapshots at or below its batches.
     pub producer_deltas: Vec<(usize, ProducerStateDelta)>,
@@ -120,6 +121,7 @@ impl BatchSummary {
     pub(super) fn count(&mut self, header: &Header) {
         self.batches += 1;
         self.records += header.count as u64;
+        self.ends_with_empty_batch = header.count == 0;
         self.shows_compaction |= header.shows_compaction();
         if let Some(run) = self.epochs.last_mut() {
             run.last_offset = header.last_offset;

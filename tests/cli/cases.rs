@@ -4,7 +4,7 @@ use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{self, Scratch, fixture_json};
 
@@ -37,7 +37,11 @@ enum Edit {
 }
 
 pub fn all() -> Vec<Case> {
-    let Value::Object(stored) = fixture_json("cases-4.4.0.json") else { panic!("the cases are no object") };
+    stored_in("cases-4.4.0.json")
+}
+
+pub fn stored_in(fixture: &str) -> Vec<Case> {
+    let Value::Object(stored) = fixture_json(fixture) else { panic!("{fixture} is no object") };
     stored.into_iter().map(|(name, case)| Case { name, ..serde_json::from_value(case).unwrap() }).collect()
 }
 
@@ -73,8 +77,55 @@ impl Case {
         }
     }
 
-    /// The log directories as arguments, with `--deep` where the damage lies under a matching CRC.
+    /// The log directories as arguments, or the settings if the case wrote any. It adds `--deep` where the damage lies under a matching CRC.
     pub fn arguments(&self) -> &'static str {
-        if self.name.contains("resealed") { "--deep d1 d2" } else { "d1 d2" }
+        match () {
+            _ if self.name.contains("resealed") => "--deep d1 d2",
+            _ if self.paths.iter().any(|path| path == "server.properties") => "--config server.properties",
+            _ => "d1 d2",
+        }
+    }
+}
+
+/// `started` has what clients saw after a start without damage, and `seen` what differed from that.
+pub fn assert_foreseen(forecast: &Value, started: &Value, seen: &Value) {
+    let outcome = if seen["outcome"] == "starts" { "starts" } else { "fails" };
+    assert_eq!(forecast["outcome"], outcome, "{}", forecast["reason"]);
+    if seen["outcome"] != "starts" {
+        return;
+    }
+    assert_eq!(forecast["offline_dirs"], seen["offline_dirs"]);
+    let rows = forecast["partitions"].as_array().unwrap();
+    for (name, before) in started["partitions"].as_object().unwrap() {
+        let changes = &seen["partitions"][name];
+        let named = rows.iter().filter(|row| row["path"].as_str().unwrap().ends_with(&format!("/{name}")));
+        let row = named.min_by_key(|row| row["becomes_stray"] == true);
+        // The cluster has forgotten it, or does not serve it.
+        if changes.is_string() {
+            assert!(
+                row.is_none_or(|row| row["readable"] == false),
+                "{name} can be read, but the broker said {changes}"
+            );
+            continue;
+        }
+        let row = row.unwrap_or_else(|| panic!("no forecast for {name}"));
+        let after = |key: &str| changes.get(key).map_or(&before[key], |change| &change[1]);
+        assert_eq!(row["log_start_offset"], *after("start"), "the start of {name}");
+        // A coordinator writes to its own topic as it starts, so an unchanged end proves nothing.
+        let end = Some(after("appended_at")).filter(|end| !end.is_null()).or(changes.get("end").map(|end| &end[1]));
+        end.into_iter().for_each(|end| assert_eq!(row["log_end_offset"], *end, "the end of {name}"));
+        // Where a consumer silently skips records, either answer is fair.
+        if !after("error").is_null() || changes.get("records").is_none() {
+            assert_eq!(row["readable"], after("error").is_null(), "whether {name} can be read");
+        }
+    }
+    let became_stray = |row: &Value| {
+        let renamed = |suffix| format!("{}.*-{suffix}", row["path"].as_str().unwrap());
+        ["stray", "delete"].map(renamed).iter().any(|path| seen["disk"][path] == "created")
+    };
+    // The end of a move also leaves a `-delete` directory.
+    let has_moved = seen["disk"].as_object().is_some_and(|disk| disk.keys().any(|path| path.ends_with("-future")));
+    for row in rows.iter().filter(|_| !has_moved && seen["offline_dirs"] == json!([])) {
+        assert_eq!(row["becomes_stray"], became_stray(row), "whether {} becomes a stray", row["path"]);
     }
 }

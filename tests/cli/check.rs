@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
-use crate::cases::{self, ARCHIVE, Case};
+use crate::cases::{self, ARCHIVE, Case, assert_foreseen};
 use crate::support::{Scratch, alarms, archives, batch_ranges, brief, each, fixture_json, fixture_path, row};
 
 /// One state of one archive, with Kafka's counts for each partition directory in it.
@@ -93,43 +93,14 @@ fn every_case_is_reported_once_with_the_severity_of_what_the_broker_did() {
     });
 }
 
-/// `seen` holds what differed from a start without damage.
-fn assert_foreseen(forecast: &Value, state: &str, seen: &Value) {
-    assert_eq!(forecast["outcome"], if seen["outcome"] == "starts" { "starts" } else { "fails" });
-    if seen["outcome"] != "starts" {
-        return;
-    }
-    assert_eq!(forecast["offline_dirs"], seen["offline_dirs"]);
-    for (name, before) in fixture_json("started-4.4.0.json")[state]["partitions"].as_object().unwrap() {
-        let changes = &seen["partitions"][name];
-        // The cluster has forgotten it, or its directory is offline.
-        if changes.is_string() {
-            continue;
-        }
-        let is_it = |row: &&Value| row["path"].as_str().unwrap().ends_with(&format!("/{name}"));
-        let row = items(&forecast["partitions"]).iter().find(is_it).unwrap_or_else(|| panic!("no forecast for {name}"));
-        if items(&seen["offline_dirs"]).contains(&json!(row["path"].as_str().unwrap()[..2])) {
-            continue;
-        }
-        let after = |key: &str| changes.get(key).map_or(&before[key], |change| &change[1]);
-        assert_eq!(row["log_start_offset"], *after("start"), "the start of {name}");
-        // A coordinator writes to its own topic as it starts, so an unchanged end proves nothing.
-        let end = Some(after("appended_at")).filter(|end| !end.is_null()).or(changes.get("end").map(|end| &end[1]));
-        end.into_iter().for_each(|end| assert_eq!(row["log_end_offset"], *end, "the end of {name}"));
-        // Where a consumer silently skips records, either answer is fair.
-        if !after("error").is_null() || changes.get("records").is_none() {
-            assert_eq!(row["readable"], after("error").is_null(), "whether {name} can be read");
-        }
-    }
-}
-
 #[test]
 fn every_forecast_is_what_the_broker_did() {
+    let started = fixture_json("started-4.4.0.json");
     for state in ["clean", "killed"] {
         let report = Scratch::of(ARCHIVE, state).json("check d1 d2");
-        assert_foreseen(&report["forecast"], state, &json!({"outcome": "starts", "offline_dirs": []}));
+        assert_foreseen(&report["forecast"], &started[state], &json!({"outcome": "starts", "offline_dirs": []}));
     }
-    cases::each(|case| assert_foreseen(&report_on(case)["forecast"], &case.base, &case.broker));
+    cases::each(|case| assert_foreseen(&report_on(case)["forecast"], &started[&case.base], &case.broker));
 }
 
 /// The kinds of damage take turns, in the first, middle and last batch of every recorded log.

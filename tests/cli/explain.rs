@@ -86,6 +86,10 @@ const DEEDS: &[Deed] = &[
         batch_ranges(&first).into_iter().for_each(|batch| first[batch.start + 15] = 1);
         node.write(&snapshots[1], first);
     }),
+    ("coordinator-hangs", "releases/kafka-3.6.2", "killed", |node| {
+        let cases = cases::stored_in("releases/cases-3.6.2.json");
+        cases.iter().find(|case| case.name == "transactions-end-with-empty-batch").unwrap().apply(node)
+    }),
     ("file-unreadable", ARCHIVE, "clean", |node| node.set_mode(ORDERS, 0o200)),
     ("file-not-writable", ARCHIVE, "clean", |node| node.set_mode(ORDERS, 0o444)),
     ("limit-exceeded", ARCHIVE, "clean", |node| node.resize("d2/cleaner-offset-checkpoint", 1 << 30)),

@@ -106,7 +106,10 @@ fn a_release_that_cannot_run_the_node_fails() {
     let report = gate(&Scratch::of(ARCHIVE, "clean"), "--kafka 3.9 d1 d2", 1);
     assert_eq!(brief(&report), ["release-unsupported d1/__cluster_metadata-0"]);
     assert_eq!(report["forecast"]["outcome"], "fails");
-    gate(&Scratch::of("kafka-3.9.2", "clean"), "--kafka 4.4.0 d1 d2", 0);
+    let small_segments = Scratch::of("kafka-3.9.2", "clean");
+    gate(&small_segments, "--kafka 4.0.0 d1 d2", 0);
+    let said = small_segments.run("check --kafka 4.1 d1 d2").exits(1).stdout;
+    assert!(said.contains("refuses a segment.bytes below 1,048,576, which is set on accounts"), "{said}");
     let said = Scratch::of(ARCHIVE, "clean").run("check --kafka 5.0 d1 d2").exits(0).stdout;
     assert!(said.contains("After 4.4, the rules of 4.4 are applied."), "{said}");
 }

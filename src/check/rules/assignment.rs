@@ -1,7 +1,7 @@
 //! Partition directories compared with the metadata: topic ids, strays, and partitions that are absent or here twice.
 
 use crate::check::context::{NodeContext, RuleContext};
-use crate::finding::{Code, Consequence, Finding, Fix, Remedy, SmallFile};
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Severity, SmallFile};
 use crate::format::Offset;
 use crate::format::identity::encode_topic_id;
 use crate::format::names::{self, CheckpointKind};
@@ -63,6 +63,16 @@ pub fn check_node(context: &mut NodeContext) {
             Finding::new(Code::PartitionRepeated, path, format!("{} is the same partition.", other.display()));
         let remedy = Remedy::ComparePartitions([other.to_owned(), path.to_owned()]);
         context.report(finding.related([other.to_owned()]).remedy(remedy).in_partition(path));
+    }
+    for pair in &context.forecast.rival_topic_ids {
+        let [usual, rarer] = pair.map(|number| node.partitions[number].path().join(names::PARTITION_METADATA));
+        let message = format!(
+            "It names another topic id than {}. The broker does not serve a partition whose id is not the one in ZooKeeper.",
+            usual.display()
+        );
+        // It may be a harmless leftover of an earlier topic of that name.
+        let finding = Finding::new(Code::TopicIdWrong, rarer, message).severity_of(Severity::Warning);
+        context.report(finding.related([usual]).in_partition(node.partitions[pair[1]].path()));
     }
     if !node.is_narrowed {
         check_absent(context);

@@ -125,8 +125,14 @@ fn moved(context: &NodeContext, facts: &PartitionFacts) -> Option<Finding> {
         "The checkpoints of {} list it, and those of its own log directory do not. Was it moved by hand?",
         former.dir.path.display()
     );
-    let finding =
-        Finding::new(Code::PartitionMoved, facts.path(), message).next_start(Consequence::CheckpointsLeftBehind);
+    // Without metadata, the log start's own rule takes the missing entry for a crash's, which a leader corrects.
+    let revived = facts.log_start.offset.zip(former.stored(CheckpointKind::LogStart, facts.name()));
+    let revived = revived.filter(|(loaded, former)| loaded < former && facts.replicas.known().is_none());
+    let consequence = match revived {
+        Some((loaded, former)) => Consequence::DeletedRecordsReturn(Some(loaded..former)),
+        None => Consequence::CheckpointsLeftBehind,
+    };
+    let finding = Finding::new(Code::PartitionMoved, facts.path(), message).next_start(consequence);
     let former_path = former.dir.path.join(facts.name().partition.to_string());
     Some(finding.related([former.dir.path.join(kind.file_name())]).remedy(Remedy::RenameBack(former_path)))
 }

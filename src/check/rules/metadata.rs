@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::check::context::NodeContext;
 use crate::facts::metadata_at_start::Standing;
 use crate::facts::partition::PartitionFacts;
-use crate::facts::release::Unsupported;
+use crate::facts::release::{SMALLEST_SEGMENT_BYTES, Unsupported};
 use crate::finding::{Code, Consequence, Finding, Remedy, Severity};
 use crate::format::release::Mode;
 use crate::words::{self, counted};
@@ -32,6 +32,11 @@ fn unsupported(context: &mut NodeContext) {
             format!("Its metadata.version is {level}, which Kafka {kafka} does not know.")
         }
         Unsupported::OlderMetadata => format!("Its metadata.version is older than 3.3, which Kafka {kafka} refuses."),
+        Unsupported::SmallSegments(topics) => format!(
+            "Kafka {kafka} refuses a segment.bytes below {}, which is set on {}. Raise it before the upgrade.",
+            words::grouped(SMALLEST_SEGMENT_BYTES),
+            words::some_of(topics)
+        ),
     };
     context.report(Finding::new(Code::ReleaseUnsupported, path, message));
 }

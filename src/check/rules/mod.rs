@@ -5,6 +5,7 @@ mod assignment;
 mod batches;
 mod checkpoints;
 mod clean_shutdown;
+mod coordinator;
 mod directories;
 mod epochs;
 mod identity;
@@ -36,6 +37,7 @@ const ABOUT_A_PARTITION: &[fn(&mut RuleContext)] = &[
     indexes::check,
     producers::check,
     epochs::check,
+    coordinator::check,
     log_start::check,
     checkpoints::check_entries,
     assignment::check_topic_id,
