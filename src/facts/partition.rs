@@ -14,7 +14,7 @@ use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, PartitionDirName};
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
-use crate::scan::discover::PartitionPath;
+use crate::scan::given::PartitionPath;
 use crate::scan::partition::PartitionScan;
 use crate::scan::producer_delta::OpenTransaction;
 use crate::scan::segment::Segment;

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::given::Layout;
-pub use super::given::{LogDir, PartitionPath};
+use super::given::{Layout, LogDir, PartitionPath};
 use super::recognise::{self, Directory, File, Search};
 use super::unchecked::{Reason, Unchecked, Unsupported};
 use super::{copy, wrong_path};

@@ -116,7 +116,7 @@ fn moved(context: &NodeContext, facts: &PartitionFacts) -> Option<Finding> {
     if facts.entry(kind).is_some() || facts.shutdown == Shutdown::Unclean {
         return None;
     }
-    let has_copy = |dir: &crate::scan::discover::LogDir| {
+    let has_copy = |dir: &crate::scan::given::LogDir| {
         dir.partition_dirs.iter().any(|at| at.name.partition == facts.name().partition && at.name.is_checkpointed())
     };
     let mut log_dirs = context.node.log_dirs.iter().map(|log_dir| &log_dir.scan);
