@@ -21,7 +21,7 @@ pub mod producer_delta;
 pub mod producer_state;
 pub mod recognise;
 mod resync;
-mod runs;
+pub mod runs;
 pub mod seek;
 pub mod segment;
 pub mod start;

@@ -98,9 +98,7 @@ impl Run {
     }
 
     fn is_long(&self) -> bool {
-        [LONG_RUN, LONG_RUN_OF_LARGE_BATCHES]
-            .iter()
-            .any(|(count, size)| self.headers.len() >= *count && self.size_bytes() >= *size)
+        is_long_run(self.headers.len(), self.size_bytes())
     }
 }
 
@@ -400,6 +398,11 @@ impl Walker<'_> {
             && self.long_zeros(from..run.start).is_none()
             && self.long_zeros(run.end..to.min(run.end + PAGE_BYTES)).is_none()
     }
+}
+
+/// Whether so many valid batches in a row are more than a misdirected write leaves.
+pub fn is_long_run(batches: usize, size_bytes: u64) -> bool {
+    [LONG_RUN, LONG_RUN_OF_LARGE_BATCHES].iter().any(|(count, size)| batches >= *count && size_bytes >= *size)
 }
 
 /// A reader needs some answer, so the heaviest chain is always taken. But weight is no proof.

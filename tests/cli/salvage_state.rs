@@ -221,3 +221,31 @@ fn a_segment_whose_offsets_overflow_is_split() {
     assert!(batches(&node, directory) == originals && committed(&node, directory) == visible);
     node.run("check --strict .").exits(0);
 }
+
+#[test]
+fn salvage_does_not_keep_batches_that_the_indexes_contradict() {
+    let node = Scratch::of("kafka-4.4.0-cluster", "clean/n3");
+    let log = "d1/orders-0/00000000000000000256.log";
+    // Both segments start at the same offset, so the other partition's first page fits.
+    node.overwrite(log, 0, &node.read("d1/orders-2/00000000000000000256.log")[..4096]);
+    let damaged = node.read(log);
+    let said = node.run(SALVAGE).exits(1).stdout;
+    assert!(said.contains("3,963 bytes at position 0") && said.contains("00000000000000000256.timeindex"), "{said}");
+    assert!(node.read(log) == damaged);
+    node.overwrite(log, 0, &[0; 3963]);
+    node.run(SALVAGE).exits(0);
+}
+
+#[test]
+fn neither_batch_is_moved_where_a_flipped_bit_in_either_explains_their_order() {
+    let node = Scratch::of("kafka-0.10.2.2", "clean");
+    let log = "d1/v1-compacted-0/00000000000000000782.log";
+    // Offset 836 becomes 838, with which the next batch starts. That one would fit one offset higher.
+    node.edit(log, |log| log[2097] ^= 2);
+    let damaged = node.read(log);
+    for command in ["repair --apply .", SALVAGE] {
+        let said = node.run(command).exits(1).stdout;
+        assert!(said.contains("positions 2,090 (offset 838) and 2,131 (offsets 838-840)"), "{said}");
+        assert!(node.read(log) == damaged);
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::log::CoordinatorCache;
+use super::log::{Contradictions, CoordinatorCache};
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::Finding;
@@ -29,17 +29,22 @@ pub struct Context<'a> {
 
 /// What holds for all rounds of one plan.
 pub struct Shared {
-    /// The partitions in which a second sign showed a lost tail, before any was trimmed away.
+    /// The partitions in which a second sign showed a lost tail, before any was trimmed away or cut out.
     pub proven_tails: HashSet<PathBuf>,
     pub coordinators: CoordinatorCache,
+    pub contradictions: Contradictions,
 }
 
 impl Shared {
     pub fn new(node: &NodeFacts) -> Self {
-        let is_proven =
-            |facts: &&PartitionFacts| facts.losses.unflushed_tail.as_ref().is_some_and(|tail| tail.is_proven);
+        let is_proven = |facts: &&PartitionFacts| match &facts.losses.unflushed_tail {
+            Some(tail) => tail.is_proven,
+            None => {
+                !facts.shutdown.was_closed() && facts.scan.segments.last().is_some_and(|last| last.ends_in_damage())
+            }
+        };
         let proven_tails = node.partitions.iter().filter(is_proven).map(|facts| facts.path().to_owned()).collect();
-        Self { proven_tails, coordinators: CoordinatorCache::default() }
+        Self { proven_tails, coordinators: CoordinatorCache::default(), contradictions: Contradictions::default() }
     }
 }
 

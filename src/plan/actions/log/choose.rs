@@ -3,7 +3,7 @@
 use super::coordinators::Coordinators;
 use super::markers::Evidence;
 use super::source_replica::SourceReplica;
-use super::{correct, refetch, salvage, undecided};
+use super::{ambiguous_offset, correct, refetch, salvage, undecided};
 use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
@@ -16,6 +16,15 @@ use crate::words;
 
 pub fn repair(context: &Context) -> Result<Action, Reason> {
     let (store, facts) = (context.store, context.partition()?);
+    if let Some(doubt) = ambiguous_offset::find(store, facts)? {
+        let advice = "Use --from-replica or --refetch. With no other replica, copy the file, overwrite one of the two \
+                      batches with zeros, and add --allow-data-loss.";
+        return from_other_replicas(context, facts, None, |source| source.copy_completely())
+            .map_err(|refusals| [&[doubt], &refusals[..], &[advice.to_owned()]].concat().join(" "));
+    }
+    // Asked before any correction, though only salvage needs the answer.
+    let uncontradicted =
+        if context.consent.allow_data_loss { context.shared.contradictions.ensure_none(store, facts) } else { Ok(()) };
     let corrected = correct::correct(store, facts, Grade::Safe)?;
     let losses = &facts.losses.inside;
     let Some(first) = losses.first().filter(|_| corrected.is_empty()) else { return Ok(corrected) };
@@ -34,6 +43,7 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
         words::some_of(losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(&loss.offsets)));
     ensure_last_replica(context, facts, if lost.is_empty() { "bytes that may be records" } else { &lost }, &refusals)?;
     undecided::ensure_decided(store, facts)?;
+    uncontradicted?;
     let coordinators = Coordinators { store, node: context.node, cache: &context.shared.coordinators };
     salvage::salvage(&Evidence::gather(facts, coordinators, &context.consent.outcomes), losses)
 }

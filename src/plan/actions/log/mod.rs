@@ -1,7 +1,9 @@
 //! Repairs a log that has lost batches, in the best way that the operator allows: it corrects, restores from
 //! another replica, refetches or salvages.
 
+mod ambiguous_offset;
 mod choose;
+mod contradicted;
 mod coordinators;
 mod correct;
 mod decision;
@@ -9,6 +11,7 @@ mod gap;
 mod keys;
 mod markers;
 mod move_batches;
+mod other_files;
 mod refetch;
 mod replace;
 mod salvage;
@@ -16,5 +19,6 @@ mod source_replica;
 mod undecided;
 
 pub use choose::{epochs_from_replica, log_start_from_replica, log_start_of_replica, repair, repair_head};
+pub use contradicted::Contradictions;
 pub use coordinators::CoordinatorCache;
 pub use correct::{correct, flip_back, trim};

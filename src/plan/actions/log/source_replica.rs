@@ -230,7 +230,7 @@ impl<'a> SourceReplica<'a> {
     }
 
     /// Two compacted replicas cannot be spliced: one may have dropped a tombstone that the other needs.
-    fn copy_completely(&self) -> Result<Action, Reason> {
+    pub fn copy_completely(&self) -> Result<Action, Reason> {
         let (theirs, ours) = (self.scan(), &self.facts.scan);
         let has_loss = |segment: &crate::scan::segment::Segment| {
             segment.failure.is_some() || !segment.summary.faults.is_empty() || !segment.summary.salvaged.is_empty()

@@ -12,10 +12,14 @@ use crate::scan::segment::Segment;
 use crate::store::Store;
 use crate::words::{self, counted, grouped};
 
-pub fn ensure_decided(store: &Store, facts: &PartitionFacts) -> Result<(), Reason> {
-    // With the hints of the scan, so that the walk makes the same choices.
+/// With the hints of the scan, so that a walk makes the same choices.
+pub fn open_log<'a>(store: &'a Store, facts: &'a PartitionFacts) -> Log<'a> {
     let recovery_point = facts.log_dir.loaded(CheckpointKind::RecoveryPoint, facts.name());
-    let log = Log::with_hints(store, &facts.scan.partition_dir, facts.scan.epoch_entries().to_vec(), recovery_point);
+    Log::with_hints(store, &facts.scan.partition_dir, facts.scan.epoch_entries().to_vec(), recovery_point)
+}
+
+pub fn ensure_decided(store: &Store, facts: &PartitionFacts) -> Result<(), Reason> {
+    let log = open_log(store, facts);
     for segment in facts.scan.segments.iter().filter(|segment| segment.has_holes()) {
         let path = facts.path_of(segment, Part::Log);
         let open = log.segment(&segment.files).map_err(|cause| cannot_read(&path, &cause))?;
