@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Consequence, Finding, Severity};
-use crate::forecast::{Forecast, Outcome};
+use crate::forecast::{Forecast, Outcome, Reason};
 use crate::format::Offset;
 use crate::format::names::CheckpointKind;
 use crate::format::uuid::Uuid;
@@ -64,6 +64,8 @@ pub struct NodeForecast {
     pub settings: Option<PathBuf>,
     pub node_id: Option<i32>,
     pub forecast: Arc<Forecast>,
+    /// Every error of this node was left out on request, and with them the harm that they account for.
+    pub has_only_ignored_errors: bool,
 }
 
 /// What `check --gate` decides.
@@ -71,6 +73,8 @@ pub struct NodeForecast {
 pub enum Start {
     Allowed,
     Blocked,
+    /// The node has partitions, and no metadata log was given.
+    BlockedByAbsentMetadataLog,
     /// A log directory of the node was not given, or has been wiped.
     BlockedByAbsentLogDir,
 }
@@ -101,6 +105,7 @@ impl Report {
             dirs: dirs.iter().map(|dir| dir.path.clone()).collect(),
             settings: node.given.config.as_ref().map(|(file, _)| file.clone()),
             node_id: node.given.id(),
+            has_only_ignored_errors: false,
             forecast,
         });
         let unread_segments = node.partitions.iter().map(unread).sum();
@@ -128,8 +133,14 @@ impl Report {
     }
 
     pub(crate) fn ignoring(mut self, codes: &[Code]) -> Self {
-        let left_out = self.findings.extract_if(.., |finding| codes.contains(&finding.code));
-        self.ignored += left_out.filter(Finding::is_alarm).count();
+        let left_out: Vec<_> = self.findings.extract_if(.., |finding| codes.contains(&finding.code)).collect();
+        self.ignored += left_out.iter().filter(|finding| finding.is_alarm()).count();
+        for node in &mut self.nodes {
+            let has_error =
+                |findings: &[Finding]| findings.iter().any(|it| it.severity == Severity::Error && node.owns(it));
+            node.has_only_ignored_errors =
+                (node.has_only_ignored_errors || has_error(&left_out)) && !has_error(&self.findings);
+        }
         self
     }
 
@@ -141,21 +152,17 @@ impl Report {
         }
     }
 
-    /// The first node whose start would fail or do harm. A harm that no error accounts for any more was accepted with `--ignore`.
+    /// The first node whose start would fail or do harm.
     pub(crate) fn node_in_danger(&self) -> Option<&NodeForecast> {
         self.nodes.iter().find(|node| {
-            let is_accepted =
-                self.ignored > 0 && self.findings_of(node).all(|finding| finding.severity != Severity::Error);
             node.forecast.outcome == Outcome::Fails
-                || (node.forecast.is_harmful() && !is_accepted)
+                || (node.forecast.is_harmful() && !node.has_only_ignored_errors)
                 || self.findings_of(node).any(|finding| finding.harm().is_some())
         })
     }
 
     pub(crate) fn findings_of<'a>(&'a self, node: &'a NodeForecast) -> impl Iterator<Item = &'a Finding> {
-        self.findings
-            .iter()
-            .filter(|finding| node.dirs.iter().chain(&node.settings).any(|path| finding.path.starts_with(path)))
+        self.findings.iter().filter(|finding| node.owns(finding))
     }
 
     /// Where the start is not forecast, any error blocks it.
@@ -163,12 +170,19 @@ impl Report {
         let is_forecast =
             !self.nodes.is_empty() && self.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown);
         if self.findings.iter().any(|finding| finding.consequence == Some(Consequence::LogDirsNotGiven)) {
-            Start::BlockedByAbsentLogDir
+            let lacks_metadata_log = self.nodes.iter().any(|node| node.forecast.reason == Some(Reason::NoMetadataLog));
+            if lacks_metadata_log { Start::BlockedByAbsentMetadataLog } else { Start::BlockedByAbsentLogDir }
         } else if self.node_in_danger().is_some() || (!is_forecast && self.has(Severity::Error)) {
             Start::Blocked
         } else {
             Start::Allowed
         }
+    }
+}
+
+impl NodeForecast {
+    fn owns(&self, finding: &Finding) -> bool {
+        self.dirs.iter().chain(&self.settings).any(|path| finding.path.starts_with(path))
     }
 }
 

@@ -112,10 +112,14 @@ pub fn run(args: Args) -> Result<Status> {
         return Ok(Status::Errors);
     }
     let start = args.gate.then(|| report.gate());
-    if start == Some(Start::BlockedByAbsentLogDir) {
-        eprintln!(
-            "kafsck: the start is blocked, since a log directory of the node is absent or empty. If that is meant, add --ignore not-checked"
-        );
+    match start {
+        Some(Start::BlockedByAbsentLogDir) => say(
+            "the start is blocked, since a log directory of the node is absent or empty. If that is meant, add --ignore not-checked",
+        ),
+        Some(Start::BlockedByAbsentMetadataLog) => say(
+            "the start is blocked, since the node's metadata log is absent. If no voter has it either, the start takes every partition out of service. Only if a majority of the voters is up and has it, add --ignore not-checked",
+        ),
+        _ => {}
     }
     Ok(Status::errors_if(match start {
         Some(start) => start != Start::Allowed,

@@ -25,6 +25,8 @@ pub struct Assignment {
     /// The directory has the id of another topic that is assigned here. The broker keeps it, and does not serve it.
     pub has_other_topics_id: bool,
     pub topic_was_deleted: bool,
+    /// The metadata has given its partition to other brokers, and not before its last batch was written.
+    pub was_reassigned: bool,
     /// The metadata has a partition with the directory's topic id.
     pub has_known_id: bool,
     /// It assigns that partition to this broker.
@@ -44,11 +46,18 @@ pub struct Absent {
     pub replicas: Fact<Replicas>,
     /// Where its checkpoints say that it ended. A partition that was only just assigned has none.
     pub past_end: Option<Offset>,
+    /// Its log directory has been emptied, checkpoints and all, since the broker last ran.
+    pub was_wiped: bool,
     /// A file or a dead link that has its name.
     pub in_the_way: Option<Entry>,
 }
 
 impl Assignment {
+    /// A stray whose records are still wanted, for all that the metadata shows.
+    pub fn is_unexplained(&self) -> bool {
+        self.is_stray && !self.topic_was_deleted && !self.was_reassigned
+    }
+
     pub(super) fn of(scan: &PartitionScan, log_dir: &LogDirScan, image: &Image, node_id: Option<i32>) -> Self {
         let name = &scan.partition_dir.name;
         let partition_of = |id: Uuid| image.topics.get(&id)?.partitions.get(&name.partition.partition);
@@ -62,9 +71,14 @@ impl Assignment {
                 Stored::Read(Ok(_)) => stored.is_none_or(|partition| is_here(partition) == Some(false)),
                 other => other.is_absent(),
             };
+        let topic_id = named_id.filter(|_| name.is_checkpointed() && named.and_then(is_here) == Some(true));
+        let last_epoch = scan.epoch_runs().next_back().map(|run| run.epoch);
         Self {
             exists: named.is_some(),
-            topic_id: named_id.filter(|_| name.is_checkpointed() && named.and_then(is_here) == Some(true)),
+            topic_id,
+            was_reassigned: is_stray
+                && topic_id.is_none()
+                && stored.is_some_and(|it| last_epoch <= Some(it.leader_epoch)),
             is_stray,
             has_other_topics_id: !is_stray && stored_id.zip(named_id).is_some_and(|(stored, named)| stored != named),
             has_known_id: stored.is_some(),
@@ -82,6 +96,11 @@ pub(super) fn absent(log_dirs: &[&LogDirScan], metadata: &Metadata, image: &Imag
     let directories = log_dirs.iter().flat_map(|log_dir| &log_dir.dir.partition_dirs).map(|at| &at.name);
     let live = directories.filter(|name| name.kind == PartitionDirKind::Live);
     let present: HashSet<_> = live.map(|name| (name.partition.topic.as_str(), name.partition.partition)).collect();
+    let is_wiped = |log_dir: &LogDirScan| {
+        !log_dir.has_checkpoints() && log_dir.dir.partition_dirs.iter().all(|at| at.name.is_metadata_log())
+    };
+    // A separate metadata directory never has checkpoints.
+    let wiped = log_dirs.iter().position(|it| is_wiped(it) && (log_dirs.len() == 1 || it.dir.metadata_log().is_none()));
     let mut absent = Vec::new();
     for topic in image.topics.values() {
         for (number, partition) in &topic.partitions {
@@ -95,9 +114,13 @@ pub(super) fn absent(log_dirs: &[&LogDirScan], metadata: &Metadata, image: &Imag
             let is_assigned = |log_dir: &&LogDirScan| {
                 log_dir.dir.meta().is_some_and(|meta| meta.directory_id.as_ref() == partition.directories.get(rank))
             };
-            let home = log_dirs.iter().position(lists_it).or(log_dirs.iter().position(is_assigned)).unwrap_or(0);
+            let known_home = log_dirs.iter().position(lists_it).or(log_dirs.iter().position(is_assigned));
+            // Before 3.7, the metadata does not name a replica's directory.
+            let is_unnamed = partition.directories.get(rank).is_none_or(|directory| directory.is_reserved());
+            let home = known_home.or(wiped.filter(|_| is_unnamed)).unwrap_or(0);
             let replicas = metadata.replicas(&name.partition);
-            absent.push(Absent::new(name, home, log_dirs[home], replicas));
+            let was_wiped = known_home.map_or(is_unnamed && wiped.is_some(), |home| is_wiped(log_dirs[home]));
+            absent.push(Absent { was_wiped, ..Absent::new(name, home, log_dirs[home], replicas) });
         }
     }
     absent
@@ -122,10 +145,15 @@ pub(super) fn absent_from_checkpoints(log_dirs: &[&LogDirScan]) -> Vec<Absent> {
 }
 
 impl Absent {
+    pub fn had_records(&self) -> bool {
+        self.past_end.is_some() || self.was_wiped
+    }
+
     fn new(name: PartitionDirName, number: usize, log_dir: &LogDirScan, replicas: Fact<Replicas>) -> Self {
         let text = name.partition.to_string();
         Self {
             log_dir: number,
+            was_wiped: false,
             replicas,
             past_end: past_end(log_dir, &name),
             in_the_way: log_dir.dir.others.iter().find(|entry| entry.name == *text).cloned(),

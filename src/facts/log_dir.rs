@@ -41,7 +41,7 @@ impl LogDirFacts {
         options: &Options,
     ) -> Self {
         let (dir, partitions) = (&scan.dir, &all[numbers.clone()]);
-        let has_checkpoints = CheckpointKind::ALL.iter().any(|kind| !scan.checkpoint(*kind).is_absent());
+        let has_checkpoints = scan.has_checkpoints();
         let listed = node.config.iter().flat_map(|(_, config)| &config.log_dirs);
         let has_started = matches!(partitions, [log] if !log.scan.quorum_state.is_absent());
         let is_unreachable = |name: &std::ffi::OsStr| {

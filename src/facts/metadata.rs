@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::release::Run;
-use super::voters::{self, Elected, Member, Role};
+use super::voters::{self, Election, Member, Role};
 use super::{Fact, Unknown};
 use crate::format::identity::ServerConfig;
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
@@ -26,7 +26,7 @@ pub struct Metadata {
     pub voters: Option<Vec<i32>>,
     pub role: Option<Role>,
     /// Known only where all the voters were given.
-    pub elected: Option<Arc<Elected>>,
+    pub election: Option<Arc<Election>>,
     settings: ServerConfig,
 }
 
@@ -81,14 +81,14 @@ impl Metadata {
                 replay: it.replay.as_ref(),
             }));
             for (node, metadata) in nodes.iter().zip(&mut all) {
-                metadata.elected = node.cluster_id().and_then(|id| elected.get(id)).cloned();
+                metadata.election = node.cluster_id().and_then(|id| elected.get(id)).cloned();
             }
         }
         all
     }
 
     pub(super) fn read_again(&self, store: &Store, node: &Node) -> Self {
-        Self { elected: self.elected.clone(), ..Self::read(store, node) }
+        Self { election: self.election.clone(), ..Self::read(store, node) }
     }
 
     pub fn of(store: &Store, node: &Node, replay: Option<Replay>) -> Self {
@@ -98,9 +98,17 @@ impl Metadata {
             last_run: Run::last(store, node, replay.as_ref()),
             role: Role::of(node, voters.as_deref()),
             voters,
-            elected: None,
+            election: None,
             replay,
             settings: node.config.as_ref().map(|(_, config)| config.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// The voters that have lost their vote, if the rest cannot elect a leader.
+    pub fn voters_without_vote(&self) -> Option<&[i32]> {
+        match self.election.as_deref()? {
+            Election::NoMajority { without_vote } => Some(without_vote),
+            Election::Won { .. } => None,
         }
     }
 

@@ -2,17 +2,18 @@
 
 use std::sync::{Arc, LazyLock};
 
+use super::assignment::Assignment;
 use super::metadata::Metadata;
 use super::partition::PartitionFacts;
 use super::quorum::Quorum;
 use super::release::Run;
-use super::voters::Role;
+use super::voters::{Election, Role};
 use super::{Fact, Unknown};
-use crate::format::LeaderEpoch;
-use crate::format::identity::CleanShutdownFile;
 use crate::format::release::Mode;
+use crate::format::{LeaderEpoch, Offset};
 use crate::scan::directory::LogDirScan;
 use crate::state::image::Image;
+use crate::state::replay::Replay;
 
 static EMPTY: LazyLock<Image> = LazyLock::new(Image::default);
 
@@ -29,7 +30,8 @@ pub enum Standing {
 pub(super) struct Choice<'a> {
     pub image: Fact<&'a Image>,
     standing: Standing,
-    voter: Option<i32>,
+    /// With its voter, where all the voters were given.
+    elected: Option<(i32, &'a Replay)>,
     /// It is what is left of a damaged log. The damage then explains all that it lacks.
     is_remnant: bool,
 }
@@ -42,9 +44,11 @@ pub struct MetadataAtStart {
     /// The voter whose log it is, if that is another node.
     pub voter: Option<i32>,
     pub is_known: bool,
-    /// It has no topic at all, though some partitions have records.
+    /// Some directory has another topic id than this metadata, which the voters may correct.
+    pub has_doubtful_topic_id: bool,
+    /// It has no topic at all, though some partitions have records, or the node's own copy has topics.
     pub is_empty: bool,
-    /// The partitions, by their numbers among the node's, of which it has no trace.
+    /// The partitions, by their numbers among the node's, that it neither assigns here nor shows to have left.
     pub unknown_partitions: Vec<usize>,
     pub epochs_ahead: Vec<EpochAhead>,
     pub producer_id_ahead: Option<ProducerIdAhead>,
@@ -76,16 +80,15 @@ impl<'a> Choice<'a> {
             Some(Role::Observer) => Standing::FetchedAgain,
             Some(Role::Voter) | None => Standing::DependsOnVoters,
         };
-        let own = |image| Self { image, standing, voter: None, is_remnant: false };
+        let own = |image| Self { image, standing, elected: None, is_remnant: false };
         let is_known_absent = has_all_log_dirs || metadata.last_run.mode == Some(Mode::ZooKeeper);
         let remnant = quorum.and_then(Quorum::damaged_image);
-        let elected = metadata.elected.as_ref().filter(|_| metadata.role != Some(Role::SoleVoter));
-        match (elected, remnant) {
+        match (metadata.election.as_deref().filter(|_| metadata.role != Some(Role::SoleVoter)), remnant) {
             _ if next.mode == Some(Mode::ZooKeeper) => own(Fact::Unknown(Unknown::NoKraftMetadata)),
-            (Some(elected), _) if next.is_kraft() && (remnant.is_some() || !merely_trails(metadata)) => Self {
-                image: Fact::Known(&elected.replay.image),
+            (Some(Election::Won { voter, replay }), _) if next.is_kraft() => Self {
+                image: Fact::Known(&replay.image),
                 standing: Standing::Final,
-                voter: Some(elected.voter).filter(|voter| Some(*voter) != metadata.node_id),
+                elected: Some((*voter, replay)),
                 is_remnant: false,
             },
             (_, Some(image)) => {
@@ -105,14 +108,16 @@ impl<'a> Choice<'a> {
         metadata: &Metadata,
         log_dirs: &[Arc<LogDirScan>],
     ) -> MetadataAtStart {
+        self.explain_strays(partitions, metadata, log_dirs);
         let image = self.image.known().copied().filter(|_| !self.is_remnant);
-        let is_current = image.is_some_and(|image| has_last_registration(image, metadata, log_dirs));
+        let registered = image.and_then(|image| registered_epoch(image, metadata));
+        let is_current = registered.is_some() && registered == last_epoch(log_dirs);
         let standing_of_partitions = if is_current { Standing::Final } else { self.standing };
         let assigned = || {
             let in_use = partitions.iter().enumerate().filter(|(_, facts)| facts.name().is_checkpointed());
             in_use.filter_map(|(number, facts)| Some((number, facts, image.and(facts.assignment_at_start.known())?)))
         };
-        let unknown = assigned().filter(|(.., it)| it.is_stray && !it.exists && !it.topic_was_deleted);
+        let unknown = assigned().filter(|(.., it)| it.is_unexplained() && it.topic_id.is_none());
         let unknown_partitions: Vec<_> = unknown.map(|(number, ..)| number).collect();
         let epochs_ahead = assigned().filter(|(.., it)| !it.is_stray).filter_map(|(partition, facts, assignment)| {
             let (in_batch, in_metadata) = facts.epoch_above(assignment)?;
@@ -122,21 +127,55 @@ impl<'a> Choice<'a> {
         let producer_ids = assigned().filter(|(.., it)| !it.is_stray).filter_map(|(partition, facts, _)| {
             Some(ProducerIdAhead { partition, id: facts.scan.producer_state.highest_id?, next_in_metadata })
         });
+        // A directory without a topic id is a stray under any metadata.
+        let is_doubtful = |facts: &PartitionFacts, assignment: &Assignment| {
+            standing_of_partitions != Standing::Final && assignment.is_unexplained() && !facts.scan.topic_id.is_absent()
+        };
+        let doubtful: Vec<_> =
+            assigned().filter(|(_, facts, it)| is_doubtful(facts, it)).map(|(number, ..)| number).collect();
+        let forgets_own_topics = self
+            .elected
+            .is_some_and(|(_, elected)| elected.starts_at_zero() && elected.image.removed_topics.is_empty())
+            && metadata.image().known().is_some_and(|own| !own.topics.is_empty());
+        let has_records = |number: &usize| partitions[*number].scan.size_bytes() > 0;
         let at_start = MetadataAtStart {
+            has_doubtful_topic_id: doubtful.iter().any(|number| unknown_partitions.binary_search(number).is_err()),
             standing: self.standing,
             standing_of_partitions,
-            voter: self.voter,
+            voter: self.elected.map(|(voter, _)| voter).filter(|voter| Some(*voter) != metadata.node_id),
             is_known: self.image.known().is_some(),
             is_empty: image.is_some_and(|image| image.topics.is_empty())
-                && unknown_partitions.iter().any(|number| partitions[*number].scan.size_bytes() > 0),
+                && (forgets_own_topics || unknown_partitions.iter().any(has_records)),
             epochs_ahead: epochs_ahead.collect(),
             producer_id_ahead: producer_ids.max_by_key(|it| it.id).filter(|it| it.id >= next_in_metadata),
             unknown_partitions,
         };
-        for number in at_start.unknown_partitions.iter().filter(|_| standing_of_partitions != Standing::Final) {
-            partitions[*number].assignment_at_start = Fact::Unknown(Unknown::MetadataBehind);
+        for number in doubtful {
+            partitions[number].assignment_at_start = Fact::Unknown(Unknown::MetadataBehind);
         }
         at_start
+    }
+
+    /// Where the start's metadata is not the node's own complete copy, the two together tell why a directory is a stray.
+    fn explain_strays(&self, partitions: &mut [PartitionFacts], metadata: &Metadata, log_dirs: &[Arc<LogDirScan>]) {
+        let own_end = metadata.replay.as_ref().map_or(Offset::ZERO, |own| own.end_offset);
+        let is_older = self.is_remnant || self.elected.is_some_and(|(_, elected)| elected.end_offset < own_end);
+        // A snapshot keeps no trace of a topic that was deleted while this node was down.
+        let hides_deletions = self.elected.is_some_and(|(_, elected)| {
+            let registered = registered_epoch(&elected.image, metadata);
+            elected.snapshot.is_some_and(|id| id.end_offset > own_end)
+                && registered.is_some()
+                && registered >= last_epoch(log_dirs)
+        });
+        for facts in partitions {
+            let Fact::Known(at_start) = &mut facts.assignment_at_start else { continue };
+            at_start.was_reassigned &= !is_older || facts.assignment.known().is_some_and(|own| own.is_stray);
+            at_start.topic_was_deleted |=
+                hides_deletions && !at_start.has_known_id && facts.scan.known_topic_id().is_some();
+            if self.elected.is_some() {
+                facts.assignment = facts.assignment_at_start;
+            }
+        }
     }
 }
 
@@ -144,22 +183,17 @@ impl MetadataAtStart {
     /// Whether the outcome of the start rests on voters that were not given.
     pub fn depends_on_voters(&self) -> bool {
         let lacks_partitions = !self.unknown_partitions.is_empty() || !self.epochs_ahead.is_empty();
-        (lacks_partitions && self.standing_of_partitions == Standing::DependsOnVoters)
+        self.has_doubtful_topic_id
+            || (lacks_partitions && self.standing_of_partitions == Standing::DependsOnVoters)
             || ((self.producer_id_ahead.is_some() || !self.is_known) && self.standing == Standing::DependsOnVoters)
     }
 }
 
-/// The node's own copy is usable, and the elected log goes on from it. A snapshot of that log may have no trace of a
-/// topic that was deleted while this node was down, so the own copy tells more about this node's directories.
-fn merely_trails(metadata: &Metadata) -> bool {
-    metadata.replay.as_ref().zip(metadata.elected.as_ref()).is_some_and(|(own, elected)| {
-        own.is_complete && !own.image.topics.is_empty() && own.end_offset < elected.replay.end_offset
-    })
+fn registered_epoch(image: &Image, metadata: &Metadata) -> Option<i64> {
+    Some(image.brokers.get(&metadata.node_id?)?.epoch)
 }
 
-/// Whether the broker shut down cleanly, under the registration that the image has.
-fn has_last_registration(image: &Image, metadata: &Metadata, log_dirs: &[Arc<LogDirScan>]) -> bool {
-    let registered = metadata.node_id.and_then(|id| image.brokers.get(&id));
-    let file = registered.map(|broker| CleanShutdownFile::BrokerEpoch(broker.epoch));
-    file.is_some() && log_dirs.iter().any(|log_dir| log_dir.clean_shutdown_file.get() == file.as_ref())
+/// The broker epoch under which the node shut down cleanly.
+fn last_epoch(log_dirs: &[Arc<LogDirScan>]) -> Option<i64> {
+    log_dirs.iter().filter_map(|log_dir| log_dir.clean_shutdown_file.get()?.broker_epoch()).max()
 }

@@ -101,7 +101,7 @@ impl NodeFacts {
     pub fn unread_partition(&self, log_dir: &LogDirFacts) -> Option<PathBuf> {
         let unread = self.partitions_in(log_dir).iter().find(|facts| facts.scan.has_unknown_bytes());
         let is_its_own =
-            |absent: &&Absent| self.log_dirs[absent.log_dir].path() == log_dir.path() && absent.past_end.is_some();
+            |absent: &&Absent| self.log_dirs[absent.log_dir].path() == log_dir.path() && absent.had_records();
         let absent = || self.absent.iter().find(is_its_own).map(|absent| log_dir.path().join(absent.name.to_string()));
         unread.map(|facts| facts.path().to_owned()).or_else(|| log_dir.unreachable.first().cloned()).or_else(absent)
     }

@@ -69,6 +69,9 @@ fn damaged_replay(store: &Store, log: &PartitionScan, metadata: &Metadata) -> Op
         Recovery::Keeps { position, end_offset } => (position < segment.size_bytes).then_some(end_offset),
         _ => Some(segment.files.base_offset),
     });
+    // A torn tail has nothing that the complete replay has.
+    let cut =
+        cut.filter(|cut| metadata.replay.as_ref().is_none_or(|replay| !replay.is_complete || *cut < replay.end_offset));
     let newest_is_faulty = log.metadata_snapshots.last().is_some_and(|(_, fault)| fault.get() != Some(&None));
     // The newest snapshot outlives a truncation below it.
     let until =

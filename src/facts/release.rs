@@ -118,13 +118,9 @@ fn mode(node: &Node, clean_shutdown_epoch: Option<i64>, is_registered_as_migrati
     })
 }
 
-/// It is -1 under ZooKeeper. Before 3.7 the file is empty.
 fn clean_shutdown_epoch(store: &Store, dir: &LogDir) -> Option<i64> {
     let path = dir.has(names::CLEAN_SHUTDOWN_FILE).then(|| dir.path.join(names::CLEAN_SHUTDOWN_FILE))?;
-    match CleanShutdownFile::parse(&store.read(&path).ok()?) {
-        CleanShutdownFile::BrokerEpoch(epoch) => Some(epoch),
-        CleanShutdownFile::Empty | CleanShutdownFile::Garbled => None,
-    }
+    CleanShutdownFile::parse(&store.read(&path).ok()?).broker_epoch()
 }
 
 /// Why the release that is to start refuses the node.

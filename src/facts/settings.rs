@@ -13,6 +13,7 @@ use crate::format::release::Mode;
 use crate::format::settings::{Roles, ServerConfig};
 use crate::format::uuid::Uuid;
 use crate::scan::given::{LogDir, Node};
+use crate::scan::unchecked::Reason;
 use crate::store::Store;
 
 #[derive(Clone, Debug)]
@@ -157,7 +158,7 @@ impl Disks<'_> {
         // A directory without its meta.properties is a fault of its own.
         let given = given?;
         let (mut ids, mut left_out) = (Vec::new(), LeftOut::default());
-        for absent in self.absent.iter().filter(|absent| absent.past_end.is_none() && absent.in_the_way.is_none()) {
+        for absent in self.absent.iter().filter(|absent| !absent.had_records() && absent.in_the_way.is_none()) {
             let partition = image.topic(&absent.name.topic)?.partitions.get(&absent.name.partition)?;
             let rank = partition.replicas.iter().position(|replica| *replica == id)?;
             let directory = partition.directories.get(rank).copied().filter(|directory| !directory.is_reserved());
@@ -203,7 +204,13 @@ pub(super) fn lacks_log_dirs(node: &Node, metadata: &Metadata) -> bool {
         return true;
     }
     if let Some(named) = node.config.as_ref().and_then(|(_, config)| config.directories()) {
-        return node.dirs.len() < named.into_iter().map(Path::new).collect::<HashSet<_>>().len();
+        let unchecked = node.dirs.iter().flat_map(|dir| &dir.unchecked);
+        let empty_volumes = unchecked.filter(|it| it.reason == Reason::EmptyVolume).count();
+        let is_short = node.dirs.len() + empty_volumes < named.into_iter().map(Path::new).collect::<HashSet<_>>().len();
+        // Only the registration tells a new volume from one that was wiped.
+        if is_short || empty_volumes == 0 {
+            return is_short;
+        }
     }
     let given: Vec<_> = node.dirs.iter().map(|dir| dir.meta().and_then(|meta| meta.directory_id)).collect();
     let registered =

@@ -19,10 +19,12 @@ pub enum Role {
     Observer,
 }
 
-/// The shortest metadata log that can win an election.
-pub struct Elected {
-    pub voter: i32,
-    pub replay: Replay,
+/// What follows when all the voters start.
+pub enum Election {
+    /// The shortest metadata log that can win.
+    Won { voter: i32, replay: Box<Replay> },
+    /// These voters were formatted anew, and the rest are no majority. A dynamic quorum knows a voter by its directory id.
+    NoMajority { without_vote: Vec<i32> },
 }
 
 /// By the metadata log, or else by the settings. A log that was formatted anew for a static quorum does not tell.
@@ -53,7 +55,7 @@ pub(super) struct Member<'a> {
 }
 
 /// By cluster id, for each cluster of which every voter is given, and just once.
-pub(super) fn elect<'a>(members: impl Iterator<Item = Member<'a>>) -> HashMap<String, Arc<Elected>> {
+pub(super) fn elect<'a>(members: impl Iterator<Item = Member<'a>>) -> HashMap<String, Arc<Election>> {
     let mut clusters: HashMap<_, Vec<_>> = HashMap::new();
     for member in members {
         clusters.entry(member.node.cluster_id()).or_default().push(member);
@@ -63,20 +65,25 @@ pub(super) fn elect<'a>(members: impl Iterator<Item = Member<'a>>) -> HashMap<St
 }
 
 /// A voter grants its vote to any log that is not behind its own, and a majority elects.
-fn elect_among(members: &[Member]) -> Option<Elected> {
+fn elect_among(members: &[Member]) -> Option<Election> {
     let position = |replay: &Replay| (replay.epoch, replay.end_offset);
     let best_informed = members.iter().filter(|it| it.voters.is_some()).max_by_key(|it| it.replay.map(position))?;
     let log_of = |id: &i32| {
         let [member] = members.iter().filter(|member| member.node.id() == Some(*id)).collect::<Vec<_>>()[..] else {
             return None;
         };
-        // A dynamic quorum knows a voter by its directory, so one that was formatted anew has no vote.
+
         let listed = best_informed.replay.and_then(|replay| replay.image.voter_details.get(id));
         let directory_ids = || member.node.dirs.iter().filter_map(|dir| dir.meta()?.directory_id);
         let has_vote = listed.is_none_or(|voter| directory_ids().any(|id| id == voter.directory_id));
-        Some((*id, member.replay.filter(|replay| has_vote && replay.is_complete)?))
+        Some((*id, if has_vote { Some(member.replay.filter(|replay| replay.is_complete)?) } else { None }))
     };
     let mut logs = best_informed.voters?.iter().map(log_of).collect::<Option<Vec<_>>>()?;
-    logs.sort_by_key(|(_, replay)| position(replay));
-    logs.get(logs.len() / 2).map(|(voter, replay)| Elected { voter: *voter, replay: (*replay).clone() })
+    logs.sort_by_key(|(_, replay)| (replay.is_none(), replay.map(position)));
+    Some(match logs.get(logs.len() / 2)? {
+        (voter, Some(replay)) => Election::Won { voter: *voter, replay: Box::new((*replay).clone()) },
+        (_, None) => Election::NoMajority {
+            without_vote: logs.iter().filter(|(_, replay)| replay.is_none()).map(|(id, _)| *id).collect(),
+        },
+    })
 }

@@ -234,7 +234,7 @@ catalogue! {
         "It renames the directory to `-stray`, and starts the partition empty."
         "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide.";
     PartitionUnknown "partition-unknown" Error
-        "The cluster's metadata does not have a directory's topic or partition, and records no deletion of it. It is a warning if the directory is empty or other voters may know better, and a note on a node that fetches the metadata again."
+        "The cluster's metadata does not assign a directory's partition to this broker, and records no deletion or reassignment of it. It is a warning if the directory is empty or other voters may know better, and a note on a node that fetches the metadata again."
         "It renames the directory to `-stray`. Kafka 3.0 to 3.6 delete it."
         "If the metadata is older than it should be, restore it first. Otherwise move the directory out of the log directory.";
     PartitionRenamed "partition-renamed" Error
@@ -253,6 +253,10 @@ catalogue! {
         "The node has partitions with records, and its KRaft metadata has no topic. The metadata volume was formatted anew, or a ZooKeeper broker was given KRaft settings. It is a note on a node that is no voter."
         "Unless other voters have the topics, it renames every partition directory to `-stray`. Kafka 3.0 to 3.6 delete them."
         "Do not start it. Mount or restore the metadata log, or put the ZooKeeper settings back.";
+    QuorumLost "quorum-lost" Error
+        "So many voters of a dynamic quorum were formatted anew that the rest are no majority. The quorum knows a voter by its directory id."
+        "No leader is elected, and every node gives up."
+        "Mount those voters' former metadata volumes, or restore them from a backup.";
     LeaderEpochAhead "leader-epoch-ahead" Error
         "A partition's batches have a higher leader epoch than the metadata. The metadata is older than the log, or the log is from another cluster."
         "It appends batches with a lower epoch. Consumers that committed an offset with the higher one can stall."
@@ -264,7 +268,7 @@ catalogue! {
     ReleaseUnsupported "release-unsupported" Error
         "The release that `--kafka` names lacks the node's mode, or does not support the cluster's `metadata.version` or a topic's `segment.bytes`."
         "It exits."
-        "Start the release that last ran. For 4.0, first migrate to KRaft on 3.9, and raise `metadata.version` to 3.3 or later. For 4.1, raise every `segment.bytes` to 1 MiB or more.";
+        "Start the release that last ran. A downgrade needs a lower `metadata.version`. An upgrade to 4.0 needs you to migrate to KRaft on 3.9, and raise `metadata.version` to 3.3 or later. For 4.1, raise every `segment.bytes` to 1 MiB or more.";
     PartitionMissing "partition-missing" Error
         "A partition that had records here has no directory."
         "It creates the partition empty. A follower then refetches it. A sole replica issues offsets from 0 again. A file in the directory's place takes the log directory offline."

@@ -111,6 +111,11 @@ impl Finding {
         Self { severity, ..self }
     }
 
+    /// For metadata that the other voters may correct.
+    pub(crate) fn depending_on_voters(self) -> Self {
+        self.severity_of(Severity::Warning).next_start(Consequence::DependsOnVoters).remedy(Remedy::GiveVoters)
+    }
+
     /// For metadata that the node replaces with the quorum's.
     pub(crate) fn fetched_again(self) -> Self {
         self.severity_of(Severity::Note).next_start(Consequence::MetadataFetchedAgain).remedy(Remedy::Nothing)

@@ -24,7 +24,7 @@ pub fn overrated_replica<'a>(
         .filter(|(facts, load)| lacks_records(facts, load))
         .map(|(facts, _)| (&facts.name().partition, &facts.replicas));
     let absent =
-        node.absent.iter().filter(|absent| absent.log_dir == log_dir && absent.past_end.is_some() && !node.is_narrowed);
+        node.absent.iter().filter(|absent| absent.log_dir == log_dir && absent.had_records() && !node.is_narrowed);
     short.chain(absent.map(|absent| (&absent.name, &absent.replicas))).find(|(_, replicas)| !replicas.is_sole())
 }
 

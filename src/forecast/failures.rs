@@ -40,6 +40,9 @@ pub(super) fn of_partition(facts: &PartitionFacts, load: &Load, profile: &Profil
 pub(super) fn of_node(node: &NodeFacts, repeated: &[[usize; 2]], profile: &Profile) -> Vec<Failure> {
     let mut failures = Failures { profile, found: Vec::new() };
     node.unsupported.iter().for_each(|(path, _)| failures.add(Effect::Exits, path));
+    if node.metadata.voters_without_vote().is_some() {
+        failures.add(Effect::Exits, node.given.metadata_path());
+    }
     failures.identity(node);
     node.log_dirs.iter().for_each(|log_dir| failures.checkpoints(log_dir));
     repeated.iter().for_each(|[_, later]| failures.add(Effect::Exits, node.partitions[*later].path()));

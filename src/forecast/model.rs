@@ -185,10 +185,8 @@ fn partitions(
 
 /// Of the partitions that had records, and that the start creates again.
 fn harms_of_absent<'a>(node: &'a NodeFacts, profile: &'a Profile) -> impl Iterator<Item = Harm> + 'a {
-    let lost = node
-        .absent
-        .iter()
-        .filter(|absent| absent.past_end.is_some() && absent.in_the_way.is_none() && !node.is_narrowed);
+    let lost =
+        node.absent.iter().filter(|absent| absent.had_records() && absent.in_the_way.is_none() && !node.is_narrowed);
     lost.filter_map(|absent| replica::harm_of_lost_end(&absent.replicas, &node.log_dirs[absent.log_dir].scan, profile))
 }
 

@@ -77,7 +77,11 @@ impl Profile {
     pub fn of(run: &Run) -> Self {
         match run.mode {
             Some(mode) => Self::with(run.releases, mode),
-            None => Self { needs_meta_properties: false, ..Self::with(exactly(Release::NEWEST), Mode::Kraft) },
+            None => Self {
+                needs_meta_properties: false,
+                without_topic_id: StrayRule::Kept,
+                ..Self::with(exactly(Release::NEWEST), Mode::Kraft)
+            },
         }
     }
 
@@ -110,7 +114,7 @@ impl Profile {
                 _ => StrayRule::Kept,
             },
             without_topic_id: match mode {
-                Mode::Kraft if from(3, 7, 1) => StrayRule::Renamed,
+                Mode::Kraft if may_be_from(3, 7, 1) => StrayRule::Renamed,
                 Mode::Kraft if may_be_from(3, 7, 0) => StrayRule::Fatal,
                 _ => StrayRule::Kept,
             },

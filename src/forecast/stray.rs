@@ -19,7 +19,9 @@ pub struct Stray {
 /// The rule that applies to this directory. `Kept` if it is no stray, or if that is not known.
 pub(super) fn rule_for(facts: &PartitionFacts, profile: &Profile) -> StrayRule {
     match facts.assignment_at_start.known() {
-        Some(assignment) if assignment.is_stray && facts.scan.topic_id.is_absent() => profile.without_topic_id,
+        _ if facts.name().is_checkpointed() && facts.scan.topic_id.is_absent() && facts.scan.failure.is_none() => {
+            profile.without_topic_id
+        }
         Some(assignment) if assignment.is_stray => profile.stray,
         _ => StrayRule::Kept,
     }
@@ -38,15 +40,11 @@ pub(super) fn rule_on(node: &NodeFacts, profile: &Profile) -> StrayRule {
 
 impl Stray {
     pub(super) fn of(facts: &PartitionFacts, profile: &Profile) -> Option<Self> {
-        let (at_start, rule) = (facts.assignment_at_start.known()?, rule_for(facts, profile));
-        // A truncated metadata log can end before the partition was assigned here.
-        let was_reassigned = at_start.has_known_id
-            && at_start.topic_id.is_none()
-            && facts.assignment.known().is_some_and(|truly| truly.is_stray);
-        matches!(rule, StrayRule::Renamed | StrayRule::Deleted).then_some(Self {
+        let (at_start, rule) = (facts.assignment_at_start.known(), rule_for(facts, profile));
+        matches!(rule, StrayRule::Renamed | StrayRule::Deleted).then(|| Self {
             is_deleted: rule == StrayRule::Deleted,
-            is_mistake: !at_start.topic_was_deleted && !was_reassigned,
-            is_created_again: at_start.topic_id.is_some(),
+            is_mistake: at_start.is_none_or(|it| it.is_unexplained()),
+            is_created_again: at_start.is_none_or(|it| it.topic_id.is_some()),
         })
     }
 }

@@ -95,6 +95,11 @@ pub enum CleanShutdownFile {
 }
 
 impl CleanShutdownFile {
+    /// It is -1 under ZooKeeper. Before 3.7 the file is empty.
+    pub fn broker_epoch(self) -> Option<i64> {
+        if let Self::BrokerEpoch(epoch) = self { Some(epoch) } else { None }
+    }
+
     pub fn parse(file: &[u8]) -> Self {
         if file.is_empty() {
             return Self::Empty;

@@ -6,6 +6,7 @@ use crate::check::report::{NodeForecast, Report};
 use crate::facts::release::{Run, Source};
 use crate::finding::{Code, Finding, Harm, Severity};
 use crate::forecast::{Outcome, Reason};
+use crate::format::names::METADATA_TOPIC;
 use crate::format::release::{Mode, Release};
 use crate::words::{self, counted, grouped};
 
@@ -61,15 +62,16 @@ fn next_start(report: &Report, has_errors: bool) -> String {
         let whose = if report.nodes.len() > 1 { format!(" on {}", node.dirs[0].display()) } else { String::new() };
         return format!(" The next start{whose} is not forecast: {}.", reason(why));
     }
-    let (brokers, fetch) = match report.nodes.len() {
+    let brokers = match report.nodes.len() {
         0 => return String::new(),
-        1 => ("The broker".to_owned(), "its"),
-        count => (format!("All {} nodes", grouped(count)), "their"),
+        1 if report.partitions.iter().all(|row| row.topic == METADATA_TOPIC) => "The node".to_owned(),
+        1 => "The broker".to_owned(),
+        count => format!("Each of the {} nodes", grouped(count)),
     };
     let refetched: u64 = report.nodes.iter().map(|node| node.forecast.discarded_records()).sum();
     let then = match report.nodes.iter().find(|node| node.forecast.is_harmful()) {
         Some(node) => format!(", and {}", harms(report, node)),
-        None if refetched > 0 => format!(", and fetch {} again from {fetch} leaders", counted(refetched, "record")),
+        None if refetched > 0 => format!(", and fetch {} again from its leaders", counted(refetched, "record")),
         None if has_errors => ", and leave that as it is".to_owned(),
         None => String::new(),
     };

@@ -83,6 +83,11 @@ impl LogDirScan {
             .filter(|_| self.checkpoint(kind).get().is_some_and(|file| file.rejection.is_none()))
     }
 
+    /// Each of `log.dirs` has them from its first start on.
+    pub fn has_checkpoints(&self) -> bool {
+        self.checkpoints.iter().any(|file| !file.is_absent())
+    }
+
     pub fn has_clean_shutdown_file(&self) -> bool {
         !self.clean_shutdown_file.is_absent()
     }

@@ -76,6 +76,11 @@ impl Node {
         self.dirs.iter().find_map(LogDir::metadata_log)
     }
 
+    /// Its metadata log, or else its first directory.
+    pub fn metadata_path(&self) -> &Path {
+        self.metadata_log().map_or(&self.dirs[0].path, |log| &log.path)
+    }
+
     pub fn cluster_id(&self) -> Option<&str> {
         self.dirs.iter().find_map(|dir| dir.meta()?.cluster_id.as_deref())
     }

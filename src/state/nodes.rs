@@ -213,6 +213,7 @@ fn attach_unidentified(
             !has_metadata_log(&groups[at])
                 && (has_metadata_log(host) || one_lacks_identity)
                 && !host.iter().any(|dir| share_partitions(dir, unattached))
+                && !is_broker_beside_controller(unattached, host)
                 && ((are_siblings(&host[0], unattached) && unattached.has_brokers_files())
                     || (typed.contains(&host[0].path) && typed.contains(&unattached.path))
                     || (ids(unattached).is_none() && registrations.list_an_absent_directory(host)))
@@ -227,6 +228,13 @@ fn attach_unidentified(
         }
     }
     groups
+}
+
+/// A controller has only its metadata log, so a directory with another node id is no part of it.
+fn is_broker_beside_controller(dir: &LogDir, host: &[LogDir]) -> bool {
+    let has_other_node_id =
+        ids(dir).zip(ids(&host[0])).is_some_and(|(own, hosts)| own.0 == hosts.0 && own.1 != hosts.1);
+    has_other_node_id && host.iter().flat_map(|dir| &dir.partition_dirs).all(|at| at.name.is_metadata_log())
 }
 
 fn ids(dir: &LogDir) -> Option<(Option<&str>, Option<i32>)> {

@@ -104,6 +104,7 @@ const DEEDS: &[Deed] = &[
     ("leader-epoch-ahead", ARCHIVE, "clean", verdict::adopt_foreign_log),
     ("producer-id-ahead", ARCHIVE, "killed", verdict::append_unallocated_producer),
     ("future-log-behind", "kafka-4.4.0-groups", "clean", verdict::assign_future_log),
+    ("quorum-lost", "kafka-4.4.0-cluster", "clean", verdict::replace_two_voters),
     ("partition-moved", ARCHIVE, "clean", verdict::move_by_hand),
     ("partition-renamed", ARCHIVE, "clean", verdict::rename_to_stray),
     ("release-unsupported", ARCHIVE, "clean", |_| {}),

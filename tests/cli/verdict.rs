@@ -60,6 +60,17 @@ pub fn assign_future_log(node: &Scratch) {
     forge::append(node, METADATA_LOG, Writer::Broker, &[forge::metadata(5, 2, &fields)]);
 }
 
+/// In the cluster, gives the metadata directories of n2 and n3 other ids.
+pub fn replace_two_voters(cluster: &Scratch) {
+    for number in [2, 3] {
+        let file = format!("n{number}/meta/meta.properties");
+        let text = String::from_utf8(cluster.read(&file)).unwrap();
+        let kept: String =
+            text.lines().filter(|line| !line.starts_with("directory.id")).map(|line| format!("{line}\n")).collect();
+        cluster.write(&file, format!("{kept}directory.id=formattedAnewVolume-{number}A\n"));
+    }
+}
+
 pub fn move_by_hand(node: &Scratch) {
     rename(node, "d1/orders-0", "d2/orders-0");
 }
@@ -317,4 +328,81 @@ fn ok_is_said_only_of_a_start_that_is_known() {
         ["d1 d2", "d1", "d2", "--topic orders d1 d2", "d1/orders-0"].map(state),
         ["OK", "UNKNOWN", "UNKNOWN", "UNKNOWN", "VALID"]
     );
+}
+
+#[test]
+fn a_torn_tail_in_the_metadata_log_hides_nothing() {
+    let node = Scratch::of(ARCHIVE, "killed");
+    append_unallocated_producer(&node);
+    node.edit(METADATA_LOG, |log| log.extend_from_within(..30));
+    assert!(brief(&gate(&node, "d1 d2", 1)).contains(&"producer-id-ahead d1/orders-0".to_owned()));
+
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    cluster.edit(&cluster.list("n1/meta/__cluster_metadata-0", ".log").pop().unwrap(), |log| log.extend([0; 4096]));
+    assert_eq!(gate(&cluster, "n1", 0)["forecast"]["outcome"], "starts");
+}
+
+#[test]
+fn a_directory_without_a_topic_id_is_a_stray_under_any_metadata() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.remove("d2/orders-2/partition.metadata");
+    let report = gate(&node, "--ignore not-checked d2", 1);
+    assert_eq!(brief(&report), ["topic-id-wrong d2/orders-2/partition.metadata"]);
+    assert!(verdict(&report).contains("rename 1 partition to -stray"), "{}", verdict(&report));
+}
+
+#[test]
+fn a_topic_id_is_not_corrected_from_metadata_that_may_be_behind() {
+    let (cluster, file) = (Scratch::of(CLUSTER, "lagging"), "n1/d1/orders-0/partition.metadata");
+    cluster.write(file, "version: 0\ntopic_id: createdAgainSinceThenA");
+    let alone = gate(&cluster, "n1", 0);
+    assert_eq!(alone["forecast"]["outcome"], "unknown");
+    assert!(!finding(&alone, "topic-id-wrong")["remedy"].as_str().unwrap().contains("printf"));
+    assert_eq!(finding(&gate(&cluster, ".", 1), "topic-id-wrong")["severity"], "error");
+}
+
+#[test]
+fn a_log_directory_that_was_emptied_is_one_error() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.list("d2", "").iter().filter(|path| !path.ends_with("meta.properties")).for_each(|path| node.remove(path));
+    let report = gate(&node, "d1 d2", 1);
+    assert_eq!(brief(&report), ["partition-missing d2"]);
+    assert!(verdict(&report).contains("issue lost offsets again"), "{}", verdict(&report));
+}
+
+#[test]
+fn a_dynamic_quorum_without_a_majority_fails() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    replace_two_voters(&cluster);
+    let report = gate(&cluster, ".", 1);
+    assert!(report["nodes"].as_array().unwrap().iter().all(|node| node["outcome"] == "fails"));
+    assert!(finding(&report, "quorum-lost")["message"].as_str().unwrap().ends_with(": 2, 3."));
+}
+
+#[test]
+fn a_topic_that_was_deleted_while_a_node_was_down_is_no_loss() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    assert_eq!(brief(&gate(&cluster, ".", 0)), [""; 0]);
+    let files = cluster.list("n3/meta/__cluster_metadata-0", "");
+    files.iter().filter(|file| !file.ends_with("quorum-state")).for_each(|file| cluster.remove(file));
+    assert_eq!(brief(&gate(&cluster, ".", 0)), [""; 0]);
+}
+
+#[test]
+fn a_replica_that_older_metadata_does_not_have_is_an_error() {
+    // pair-0 is on two of the three nodes. The third gets a copy with a later leader epoch than the metadata's.
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let (with, without): (Vec<_>, Vec<_>) =
+        ["n1", "n2", "n3"].into_iter().partition(|node| cluster.path(&format!("{node}/d1/pair-0")).exists());
+    let directory = format!("{}/d1/pair-0", without[0]);
+    rename(&cluster, &format!("{}/d1/pair-0", with[0]), &directory);
+    assert_eq!(brief(&gate(&cluster, without[0], 0)), [""; 0], "a reassignment explains it");
+    let active = cluster.list(&directory, ".log").pop().unwrap();
+    cluster.edit(&active, |log| {
+        let last = batch_ranges(log).pop().unwrap().start;
+        log[last + 15] = 99;
+    });
+    cluster.remove(&format!("{directory}/leader-epoch-checkpoint"));
+    assert!(brief(&gate(&cluster, without[0], 1)).contains(&format!("partition-unknown {directory}")));
+    gate(&cluster, &format!("--ignore epochs-wrong {}", without[0]), 1);
 }

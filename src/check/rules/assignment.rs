@@ -1,6 +1,10 @@
 //! Partition directories compared with the metadata: topic ids, strays, and partitions that are absent or here twice.
 
+use std::collections::HashSet;
+
+use super::directories;
 use crate::check::context::{NodeContext, RuleContext};
+use crate::facts::{Fact, Unknown};
 use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Severity, SmallFile};
 use crate::format::Offset;
 use crate::format::identity::encode_topic_id;
@@ -8,7 +12,7 @@ use crate::format::names::{self, CheckpointKind};
 use crate::format::uuid::Uuid;
 use crate::scan::stored::Stored;
 use crate::store::Kind;
-use crate::words::counted;
+use crate::words::{self, counted};
 
 pub fn check_topic_id(context: &mut RuleContext) {
     let facts = context.facts;
@@ -37,7 +41,7 @@ pub fn check_topic_id(context: &mut RuleContext) {
         }
         // Under ZooKeeper, a partition gets the file only once the controller gives it an id.
         (Stored::Absent, _) if !context.is_kraft() => return,
-        (Stored::Absent, Some(_)) => {
+        (Stored::Absent, _) if true_id.is_some() || facts.assignment_at_start.known().is_none() => {
             let consequence = stray.unwrap_or(Consequence::TopicIdWritten);
             rewrite(Finding::new(Code::TopicIdWrong, path(), "It is missing.").next_start(consequence))
         }
@@ -45,9 +49,12 @@ pub fn check_topic_id(context: &mut RuleContext) {
         (Stored::Read(Ok(id)), Some(true_id)) if *id != true_id => {
             let message = format!("It names topic id {id}, but the cluster's {} has {true_id}.", name.partition.topic);
 
-            Finding::new(Code::TopicIdWrong, path(), message)
-                .next_start(stray.unwrap_or(Consequence::NotServed))
-                .remedy(Remedy::WriteTopicId(true_id))
+            let finding = Finding::new(Code::TopicIdWrong, path(), message);
+            match facts.assignment_at_start {
+                // The topic may have been created again, in records that this node's copy has lost.
+                Fact::Unknown(Unknown::MetadataBehind) => finding.depending_on_voters(),
+                _ => finding.next_start(stray.unwrap_or(Consequence::NotServed)).remedy(Remedy::WriteTopicId(true_id)),
+            }
         }
 
         _ => return,
@@ -80,6 +87,8 @@ pub fn check_node(context: &mut NodeContext) {
 }
 
 fn check_absent(context: &mut NodeContext) {
+    // Those have a finding of their own, which says how to get the records back.
+    let renamed: HashSet<_> = directories::only_copies(context.node).map(|facts| &facts.name().partition).collect();
     for (number, log_dir) in context.node.log_dirs.iter().enumerate() {
         let kinds = [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark];
         let checkpoints = || kinds.map(|kind| log_dir.path().join(kind.file_name()));
@@ -92,7 +101,19 @@ fn check_absent(context: &mut NodeContext) {
             context.report(finding.related(checkpoints()).next_start(Consequence::StartsEmpty));
             continue;
         }
-        for absent in context.node.absent.iter().filter(|absent| absent.log_dir == number) {
+        let absent_here = || context.node.absent.iter().filter(|absent| absent.log_dir == number);
+        let wiped: Vec<_> = absent_here().filter(|absent| absent.was_wiped).map(|absent| &absent.name).collect();
+        if !wiped.is_empty() {
+            let message = format!(
+                "It has no partition and no checkpoint, but the metadata has {} on this broker: {}. Is the right volume mounted?",
+                counted(wiped.len(), "more partition"),
+                words::some_of(&wiped)
+            );
+            context.report(
+                Finding::new(Code::PartitionMissing, log_dir.path(), message).next_start(Consequence::StartsEmpty),
+            );
+        }
+        for absent in absent_here().filter(|absent| !renamed.contains(&absent.name)) {
             let missing = |message: &str| {
                 Finding::new(Code::PartitionMissing, log_dir.path().join(absent.name.to_string()), message)
             };

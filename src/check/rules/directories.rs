@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::metadata::contents;
 use crate::check::context::NodeContext;
 use crate::facts::metadata_at_start::Standing;
+use crate::facts::node::NodeFacts;
 use crate::facts::partition::{PartitionFacts, Shutdown};
 use crate::finding::{Code, Consequence, Finding, Remedy};
 use crate::format::names::{CheckpointKind, PartitionDirKind, TopicPartition};
@@ -16,29 +17,33 @@ pub fn check(context: &mut NodeContext) {
     let node = context.node;
     let live = node.given.partition_dirs().filter(|at| at.name.kind == PartitionDirKind::Live);
     let live: Names = live.filter(|at| at.name.is_checkpointed()).map(|at| &at.name.partition).collect();
+    let only_copies: HashSet<_> = only_copies(node).map(PartitionFacts::path).collect();
     for (number, facts) in node.partitions.iter().enumerate().filter(|(_, facts)| facts.log_dir.dir.is_complete) {
         let finding = match facts.name().kind {
             PartitionDirKind::Live => moved(context, facts),
-            PartitionDirKind::Delete => Some(deleted(context, facts, &live)),
-            PartitionDirKind::Stray => Some(stray(context, facts, &live)),
+            PartitionDirKind::Delete => Some(deleted(facts, only_copies.contains(facts.path()))),
+            PartitionDirKind::Stray => Some(stray(context, facts, &live, only_copies.contains(facts.path()))),
             PartitionDirKind::Future => Some(future(context, number)),
         };
         finding.into_iter().for_each(|finding| context.report(finding.in_partition(facts.path())));
     }
 }
 
-/// Whether the metadata assigns this very log to the broker, which has no current directory for it.
-fn is_only_copy(context: &NodeContext, facts: &PartitionFacts, live: &Names) -> bool {
-    facts.assignment_at_start.known().is_some_and(|it| it.is_replica && it.exists && !it.has_other_topics_id)
-        && context.node.metadata_at_start.standing_of_partitions == Standing::Final
-        && !context.node.lacks_log_dirs
-        && !live.contains(&facts.name().partition)
-        && facts.scan.size_bytes() > 0
+/// The `-delete` and `-stray` directories whose very log the metadata assigns to the broker, which has no other of it.
+pub(super) fn only_copies(node: &NodeFacts) -> impl Iterator<Item = &PartitionFacts> {
+    let absent: Names = node.absent_at_start.iter().map(|absent| &absent.name).collect();
+    node.partitions.iter().filter(move |facts| {
+        !facts.is_in_use()
+            && absent.contains(&facts.name().partition)
+            && facts.assignment_at_start.known().is_some_and(|it| it.is_replica && !it.has_other_topics_id)
+            && node.metadata_at_start.standing_of_partitions == Standing::Final
+            && facts.scan.size_bytes() > 0
+    })
 }
 
-fn deleted(context: &NodeContext, facts: &PartitionFacts, live: &Names) -> Finding {
+fn deleted(facts: &PartitionFacts, is_only_copy: bool) -> Finding {
     let contents = contents([facts].into_iter());
-    if is_only_copy(context, facts, live) {
+    if is_only_copy {
         let message = format!("It has {contents}, and the metadata still assigns its partition to this broker.");
         return Finding::new(Code::PartitionRenamed, facts.path(), message)
             .next_start(Consequence::WantedDirectoryDeleted)
@@ -48,7 +53,7 @@ fn deleted(context: &NodeContext, facts: &PartitionFacts, live: &Names) -> Findi
     Finding::new(Code::Leftover, facts.path(), message).next_start(Consequence::DirectoryDeleted)
 }
 
-fn stray(context: &NodeContext, facts: &PartitionFacts, live: &Names) -> Finding {
+fn stray(context: &NodeContext, facts: &PartitionFacts, live: &Names, is_only_copy: bool) -> Finding {
     let (contents, path) = (contents([facts].into_iter()), facts.path());
     // A snapshot keeps no trace of a deleted topic.
     let replay = context.node.metadata.replay.as_ref();
@@ -57,7 +62,7 @@ fn stray(context: &NodeContext, facts: &PartitionFacts, live: &Names) -> Finding
         Finding::new(Code::PartitionRenamed, path, format!("No client can read its {contents}. {reason}"))
     };
     let finding = match facts.assignment_at_start.known().filter(|_| facts.scan.size_bytes() > 0) {
-        _ if is_only_copy(context, facts, live) => unexplained("The metadata still assigns it to this broker.")
+        _ if is_only_copy => unexplained("The metadata still assigns it to this broker.")
             .remedy(Remedy::RenameBack(path.with_file_name(facts.name().partition.to_string()))),
         Some(it) if facts.scan.topic_id.is_absent() && it.exists && live.contains(&facts.name().partition) => {
             unexplained("It has no partition.metadata, so the broker started the partition again, empty.")

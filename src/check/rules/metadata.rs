@@ -1,8 +1,6 @@
 //! Metadata that lacks what the logs have: topics, leader epochs and producer ids. How grave that is depends on
 //! whether the node gets better metadata from the voters.
 
-use std::path::PathBuf;
-
 use crate::check::context::NodeContext;
 use crate::facts::metadata_at_start::Standing;
 use crate::facts::partition::PartitionFacts;
@@ -13,6 +11,13 @@ use crate::words::{self, counted};
 
 pub fn check(context: &mut NodeContext) {
     unsupported(context);
+    if let Some(voters) = context.node.metadata.voters_without_vote() {
+        let message = format!(
+            "The quorum has no majority. These voters no longer have the directory ids that it knows: {}.",
+            words::some_of(voters)
+        );
+        return context.report(Finding::new(Code::QuorumLost, context.node.given.metadata_path(), message));
+    }
     if context.node.metadata_at_start.is_empty {
         return empty(context);
     }
@@ -44,7 +49,10 @@ fn unsupported(context: &mut NodeContext) {
 fn empty(context: &mut NodeContext) {
     let (node, at_start) = (context.node, &context.node.metadata_at_start);
     let partitions = || at_start.unknown_partitions.iter().map(|number| &node.partitions[*number]);
-    let contents = format!("{} with {}", counted(partitions().count(), "partition"), contents(partitions()));
+    let contents = match partitions().count() {
+        0 => "a metadata log with topics".to_owned(),
+        count => format!("{} with {}", counted(count, "partition"), contents(partitions())),
+    };
     let (message, remedy) = match node.metadata.last_run.mode {
         Some(Mode::ZooKeeper) => (
             format!(
@@ -59,9 +67,11 @@ fn empty(context: &mut NodeContext) {
         ),
     };
     let first = at_start.unknown_partitions.iter().find_map(|number| context.forecast.loads[*number].stray);
-    let finding = Finding::new(Code::MetadataEmpty, metadata_path(context), message)
+    let finding = Finding::new(Code::MetadataEmpty, node.given.metadata_path(), message)
         .related(partitions().map(|facts| facts.path().to_owned()))
-        .next_start(first.map(|stray| Consequence::AllBecomeStray { are_deleted: stray.is_deleted }))
+        .next_start(first.map_or(Consequence::MetadataForgotten, |stray| Consequence::AllBecomeStray {
+            are_deleted: stray.is_deleted,
+        }))
         .remedy(remedy);
     let finding = judged(finding, at_start.standing_of_partitions);
     // Voters with empty logs can elect one of themselves, and the others then truncate their logs to match.
@@ -74,7 +84,7 @@ fn unknown_partitions(context: &mut NodeContext) {
     for number in &at_start.unknown_partitions {
         let (facts, stray) = (&node.partitions[*number], context.forecast.loads[*number].stray);
         let message = format!(
-            "{} has no partition {}, and records no deletion of it. It has {}.",
+            "{} does not assign {} to this broker, and records no deletion or reassignment. The directory has {}.",
             subject(context),
             facts.name().partition,
             contents([facts].into_iter())
@@ -120,9 +130,7 @@ fn producer_ids(context: &mut NodeContext) {
 fn judged(finding: Finding, standing: Standing) -> Finding {
     match standing {
         Standing::Final => finding,
-        Standing::DependsOnVoters => {
-            finding.severity_of(Severity::Warning).next_start(Consequence::DependsOnVoters).remedy(Remedy::GiveVoters)
-        }
+        Standing::DependsOnVoters => finding.depending_on_voters(),
         Standing::FetchedAgain => finding.fetched_again(),
     }
 }
@@ -132,11 +140,6 @@ fn subject(context: &NodeContext) -> String {
         Some(voter) => format!("The metadata of voter {voter}, which can be elected,"),
         None => "The metadata on this node".to_owned(),
     }
-}
-
-fn metadata_path(context: &NodeContext) -> PathBuf {
-    let given = &context.node.given;
-    given.metadata_log().map_or_else(|| given.dirs[0].path.clone(), |log| log.path.clone())
 }
 
 /// Their records, or their size if not all were read.

@@ -6,6 +6,7 @@ use crate::check::context::NodeContext;
 use crate::facts::settings::{Conflict, LeftOut};
 use crate::finding::{Code, Consequence, Finding, Remedy, Severity};
 use crate::forecast::host;
+use crate::format::release::Mode;
 use crate::format::settings::{DEFAULT_LOG_DIR, Roles, ServerConfig};
 use crate::words::{self, counted, grouped};
 
@@ -36,6 +37,15 @@ pub fn check(context: &mut NodeContext) {
              That was not checked. Set log.dirs to the metadata directory."
         );
         context.report(not_compared(message));
+    }
+    let has_quorum = config.voters.is_some() || config.has_bootstrap_servers;
+    let lacking = match config.mode() {
+        None => Some("process.roles nor zookeeper.connect"),
+        Some(Mode::Kraft) if !has_quorum => Some("controller.quorum.voters nor controller.quorum.bootstrap.servers"),
+        Some(_) => None,
+    };
+    if let Some(keys) = lacking.filter(|_| config.placeholders.is_empty() && config.hidden.is_empty()) {
+        context.report(not_compared(format!("It sets neither {keys}. Unless its command line does, the node exits.")));
     }
     for key in &config.hidden {
         let message =

@@ -15,7 +15,7 @@ use crate::plan::assessment::Assessment;
 pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(PathBuf, Harm)> {
     let mut harms = new_failures(before, after);
     let node_is_complete = steps.iter().all(Step::loses_nothing)
-        && after.facts.absent.iter().all(|absent| absent.past_end.is_none())
+        && after.facts.absent.iter().all(|absent| !absent.had_records())
         && !after.facts.partitions.iter().zip(&after.forecast.loads).any(|(facts, load)| lacks_records(facts, load));
     for (old, new) in before.facts.log_dirs.iter().zip(&after.facts.log_dirs) {
         let was_false = before.facts.partitions_in(old).iter().any(|facts| facts.shutdown == Shutdown::Contradicted);
