@@ -47,9 +47,10 @@ fn next_round(draft: &Draft, now: &Assessment, skips: &Skips, shared: &Shared, a
             continue;
         }
         let due = partitions.par_iter().zip(&now.forecast.loads[log_dir.partitions.clone()]);
+        let unexplained_tail = actions::ensure_no_unexplained_tail(partitions).err();
         let recover = |(facts, load): (&PartitionFacts, _)| {
             let findings = by_partition.get(facts.path()).map_or(&[][..], Vec::as_slice);
-            let action = match obstacle(facts, findings) {
+            let action = match obstacle(facts, findings).or_else(|| unexplained_tail.clone()) {
                 Some(reason) => Err(format!("{reason} {advice}")),
                 None => recovery::partition(&draft.store, facts, load, findings, shared),
             };

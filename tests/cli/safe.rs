@@ -423,3 +423,17 @@ fn a_broker_is_not_let_start_on_a_transaction_whose_marker_is_lost() {
     assert!(said.contains("serve a transaction whose marker may be lost"), "{said}");
     assert_eq!(text(&node, "d1/recovery-point-offset-checkpoint"), "junk\n");
 }
+
+#[test]
+fn new_recovery_points_do_not_turn_damage_into_a_torn_tail() {
+    let node = Scratch::of("kafka-4.4.0-tiered", "killed");
+    let (log, recovery_points) = ("d1/archive-txn-0/00000000000000002659.log", "d1/recovery-point-offset-checkpoint");
+    node.edit(log, |log| log[4096..].fill(0));
+    node.remove(recovery_points);
+    let damaged = node.read(log);
+    for command in ["recover --apply .", "repair --apply .", "repair --apply ."] {
+        node.run(command).exits(1);
+        assert!(node.read(log) == damaged && !node.path(recovery_points).exists(), "{command}");
+    }
+    node.run("repair --apply --allow-data-loss .").exits(0);
+}

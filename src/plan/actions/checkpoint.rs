@@ -11,6 +11,7 @@ use crate::format::Offset;
 use crate::format::checkpoint::encode_offsets;
 use crate::format::names::CheckpointKind;
 use crate::plan::action::{Action, Reason, Step};
+use crate::scan::torn_tail::Flushed;
 use crate::store::edit::Stage;
 use crate::words::{self, counted};
 
@@ -19,6 +20,9 @@ pub fn rebuild(context: &Context, path: &Path, kind: CheckpointKind) -> Result<A
     let log_dir = log_dir.filter(|log_dir| log_dir.scan.dir.is_complete && !context.is_narrowed).ok_or(
         "Rebuilding a checkpoint needs every partition of its log directory. Give the directory, without --topic.",
     )?;
+    if kind == CheckpointKind::RecoveryPoint {
+        ensure_no_unexplained_tail(context.node.partitions_in(log_dir))?;
+    }
     let mut entries = log_dir.scan.checkpoint(kind).get().map(|file| file.entries.clone()).unwrap_or_default();
     let is_topic = |topic: &str| topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     entries.retain(|name, offset| offset.is_set() && is_topic(&name.topic));
@@ -58,6 +62,29 @@ pub fn rebuild(context: &Context, path: &Path, kind: CheckpointKind) -> Result<A
     action.steps.insert(0, Step { cautions, ..Step::safe(path, description) });
     action.write_in(Stage::Checkpoints, path, encode_offsets(&entries));
     Ok(action)
+}
+
+/// A valid recovery point file that omits a partition says that none of it was flushed. Written in place of a lost
+/// one, it would make damage at the end of that log look like a torn tail.
+pub fn ensure_no_unexplained_tail(partitions: &[PartitionFacts]) -> Result<(), Reason> {
+    let would_look_torn = |facts: &&PartitionFacts| {
+        let (directory, segments) = (&facts.scan.partition_dir, &facts.scan.segments);
+        let recovery_points = facts.log_dir.checkpoint(CheckpointKind::RecoveryPoint).get();
+        let Some(last) = segments.iter().rposition(|segment| segment.size_bytes > 0) else { return false };
+        let later = segments[last + 1..].iter().map(|segment| (segment.files.base_offset, Some(0)));
+        Flushed::of(directory, facts.shutdown.was_closed(), recovery_points) == Flushed::Unknown
+            && !facts.segments[last].has_torn_tail
+            && segments[last]
+                .final_damage()
+                .is_some_and(|it| Flushed::Below(Offset::ZERO).explains(directory, it, later))
+    };
+    partitions.iter().find(would_look_torn).map_or(Ok(()), |facts| {
+        Err(format!(
+            "The recovery points are lost, and new ones would make the damage at the end of {} look like a torn tail. \
+             That log must be repaired first.",
+            facts.path().display()
+        ))
+    })
 }
 
 /// In doubt the records are kept: they can be deleted again.

@@ -18,6 +18,7 @@ mod segment_files;
 mod small_file;
 mod split_segment;
 
+pub use checkpoint::ensure_no_unexplained_tail;
 pub use context::{Context, Shared};
 
 use super::action::{Action, Reason};
