@@ -362,6 +362,11 @@ impl Evidence<'_> {
         let snapshot = beyond(scan.producer_state.newest_snapshot());
         let torn = last.final_damage();
         let claimed = beyond(torn.filter(|damage| damage.header_fits()).map(|damage| damage.claimed.next_offset()));
+        // A log ends only between batches, so a header that spans an end which two files record is another log's.
+        let files = [recovery_point, high_watermark, snapshot];
+        let agreed =
+            files.iter().flatten().filter(|end| files.iter().filter(|it| **it == Some(**end)).count() > 1).min();
+        let claimed = claimed.filter(|claimed| agreed.is_none_or(|agreed| agreed >= claimed));
         let is_torn = self.segments.iter().rev().take(2).any(|segment| segment.has_torn_tail);
         let indexed = [&last.offset_index, &last.time_index].iter().filter_map(|index| index.get()?.last_offset).max();
         let is_indexed = indexed >= Some(end);
@@ -392,6 +397,8 @@ impl Evidence<'_> {
             values.iter().flatten().count() + usize::from(has_traces) >= 2 || (is_copy && snapshot.is_some());
         let was_flushed = is_copy
             || recovery_point.is_some()
+            // The cleaner flushes what it has cleaned.
+            || beyond(self.entry(CheckpointKind::Cleaner)).is_some()
             || (self.was_closed && self.entry(CheckpointKind::RecoveryPoint) != Some(end));
         if was_flushed && !is_torn && is_proven {
             return Some((values.into_iter().flatten().max(), None));
