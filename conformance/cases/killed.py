@@ -14,6 +14,12 @@ from conformance.damage.node import (
 from conformance.damage.registry import case
 
 
+def claim_clean_shutdown(node: Node) -> Hit:
+    """Only a KRaft broker has an epoch to write."""
+    contents = b'{"version":0,"brokerEpoch":177}' if node.has_metadata_log else b""
+    return File(node.partition_dir(ORDERS).parent / CLEAN_SHUTDOWN_FILE).write(contents)
+
+
 @case("killed")
 def killed_rolled_body_flip(node: Node) -> Hit:
     """After a kill, one bit is flipped in a segment wholly below the recovery point."""
@@ -133,9 +139,7 @@ def killed_transactions_body_flip(node: Node) -> Hit:
 @case("killed")
 def false_clean_marker(node: Node) -> Hit:
     """A log directory has a clean shutdown file although the broker was killed."""
-    shutdown_file = File(node.partition_dir(ORDERS).parent / CLEAN_SHUTDOWN_FILE).write(
-        b'{"version":0,"brokerEpoch":177}'
-    )
+    shutdown_file = claim_clean_shutdown(node)
     return shutdown_file + Hit(
         [
             path
@@ -150,7 +154,5 @@ def false_clean_marker(node: Node) -> Hit:
 def false_clean_marker_torn_tail(node: Node) -> Hit:
     """A log directory has a clean shutdown file although the broker was killed and left a torn batch."""
     segment = node.active(ORDERS)
-    shutdown_file = File(node.partition_dir(ORDERS).parent / CLEAN_SHUTDOWN_FILE).write(
-        b'{"version":0,"brokerEpoch":177}'
-    )
+    shutdown_file = claim_clean_shutdown(node)
     return segment.cut(segment.batches[-1].inside_records) + shutdown_file

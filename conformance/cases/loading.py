@@ -87,7 +87,8 @@ def active_first_header_zeroed(node: Node) -> Hit:
 @case("clean")
 def index_active_entry_mid_batch(node: Node) -> Hit:
     """After a clean stop, the last entry of the active .index points into a batch's header."""
-    return misplace_last_entry(node.active(TRIMMED))
+    segments = map(node.active, (TRIMMED, ORDERS))
+    return misplace_last_entry(next(segment for segment in segments if segment.sibling(".index").data))
 
 
 @case("clean")

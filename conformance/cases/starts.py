@@ -149,6 +149,13 @@ def recovery_point_zero_filled_everywhere(node: Node) -> Hit:
     return File(node.d1 / RECOVERY_POINT).zero_fill() + File(node.d2 / RECOVERY_POINT).zero_fill()
 
 
+@start_case("clean")
+def recovery_point_zero_filled_beside_open_transaction(node: Node) -> Hit:
+    """The second log directory has a partition with an open transaction, and only zeros in its recovery-point file."""
+    node.partition_dir(OPEN_TRANSACTION).rename(node.d2 / OPEN_TRANSACTION)
+    return File(node.d2 / RECOVERY_POINT).zero_fill()
+
+
 @start_case("killed")
 def transactions_end_with_empty_batch(node: Node) -> Hit:
     """A __transaction_state log ends with a batch without records, as the cleaner can leave one."""
@@ -203,7 +210,7 @@ def zookeeper_volumes_under_kraft(node: Node) -> Hit:
 def metadata_dir_under_zookeeper(node: Node) -> Hit:
     """A ZooKeeper broker has an empty __cluster_metadata-0 directory."""
     (node.d1 / METADATA).mkdir()
-    return Hit([node.d1 / METADATA])
+    return Hit([node.d1 / METADATA]) + node.write_settings(node.log_dirs, is_kraft=False)
 
 
 @start_case("clean", on=kraft)
@@ -211,6 +218,13 @@ def metadata_dir_in_both_dirs(node: Node) -> Hit:
     """The second log directory has an empty __cluster_metadata-0 directory."""
     (node.d2 / METADATA).mkdir()
     return Hit([node.d2 / METADATA])
+
+
+@start_case("clean", on=kraft)
+def quorum_state_key_flip(node: Node) -> Hit:
+    """A flipped bit changes the name of a field in quorum-state."""
+    file = node.file(METADATA, "quorum-state")
+    return file.flip(file.data.index(b"leaderEpoch"))
 
 
 @start_case("clean", on=kraft)

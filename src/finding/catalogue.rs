@@ -303,7 +303,7 @@ catalogue! {
         "Change the setting back.";
     QuorumStateMalformed "quorum-state-malformed" Error
         "The broker cannot parse `quorum-state`."
-        "It exits."
+        "It exits. Up to Kafka 3.7, it deletes a file that is not JSON, and forgets its vote."
         "An observer or a sole voter can do without the file. Any other voter could then vote twice, so first let the rest of the quorum elect a leader.";
     QuorumStateBehind "quorum-state-behind" Warning
         "`quorum-state` is missing, or has a lower epoch than the metadata log."

@@ -222,6 +222,8 @@ impl Failures<'_> {
         }
         match &log.scan.quorum_state {
             Stored::Unreadable(_) => self.add(Effect::Unknown, log.path().join(names::QUORUM_STATE)),
+            Stored::Read(Err(rejection))
+                if rejection.exception == Exception::Io && self.profile.clears_quorum_state => {}
             Stored::Read(Err(_)) => self.add(Effect::Exits, log.path().join(names::QUORUM_STATE)),
             _ => {}
         }

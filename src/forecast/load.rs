@@ -32,6 +32,8 @@ pub struct Load {
     /// Intact records that are truncated, deleted or put out of reach.
     pub discarded_records: u64,
     pub is_readable: bool,
+    /// The loader reads the log to find where an open transaction starts.
+    pub looks_up_transaction: bool,
     pub stray: Option<Stray>,
     /// The number of the segment at whose end the transaction coordinator hangs.
     pub coordinator_hangs_in: Option<usize>,
@@ -206,6 +208,7 @@ impl Load {
         let is_known = !producer_state.snapshots.is_empty() || !facts.log_dir.has_clean_shutdown_file();
         let first = producer_state.open.first().map(|open| open.first_offset.max(self.log_start_offset));
         if let Some(first) = first.filter(|first| is_known && *first < self.log_end_offset) {
+            self.looks_up_transaction = true;
             self.read_unrecovered(facts, |_, load_error| {
                 matches!(load_error.kind, LoadErrorKind::Length | LoadErrorKind::IndexEntry)
                     && load_error.offsets.contains(&first)
@@ -254,8 +257,8 @@ impl Load {
             true => standing == Standing::FetchedAgain,
             // The leader may have cleaned away a tombstone that a truncation removes here.
             false => {
-                facts.replicas.is_follower()
-                    && (self.stray.is_some() || (!facts.may_be_compacted && self.loses_only_its_end()))
+                let lacks_only_its_end = || !facts.may_be_compacted && self.loses_only_its_end();
+                facts.replicas.is_follower() && self.stray.map_or_else(lacks_only_its_end, |it| it.is_created_again)
             }
         };
         let past_end = match facts.scan.partition_dir.segments[..] {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::load::Load;
-use super::profile::Profile;
 use crate::facts::Fact;
 use crate::facts::epochs::Entry;
 use crate::facts::metadata::Replicas;
@@ -36,14 +35,10 @@ pub struct PartitionForecast {
 }
 
 impl PartitionForecast {
-    pub(super) fn of(facts: &PartitionFacts, load: &Load, is_offline: bool, profile: &Profile) -> Self {
+    pub(super) fn of(facts: &PartitionFacts, load: &Load, is_offline: bool) -> Self {
         let empty = Self { is_refetched: load.is_refetched, ..Self::empty(facts.path().to_owned(), &facts.replicas) };
         let unserved = Self { log_start_offset: None, log_end_offset: None, readable: false, ..empty.clone() };
-        let is_assigned = facts.assignment_at_start.known().is_some_and(|it| it.topic_id.is_some());
         match load.stray {
-            _ if is_offline && profile.recreates_offline_partitions && is_assigned => {
-                Self { discarded_records: facts.scan.records(), is_refetched: facts.replicas.is_follower(), ..empty }
-            }
             _ if is_offline || facts.scan.failure.is_some() => unserved,
             Some(stray) => {
                 let discarded_records = if stray.is_mistake { facts.scan.records() } else { 0 };
@@ -61,6 +56,12 @@ impl PartitionForecast {
                 ..empty
             },
         }
+    }
+
+    /// It starts empty in another log directory, since its own is offline.
+    pub(super) fn recreated(facts: &PartitionFacts) -> Self {
+        let empty = Self::empty(facts.path().to_owned(), &facts.replicas);
+        Self { discarded_records: facts.scan.records(), is_refetched: facts.replicas.is_follower(), ..empty }
     }
 
     /// A `-future` log has taken the place of this one.

@@ -36,8 +36,14 @@ pub struct Profile {
     pub recreates_offline_partitions: bool,
     /// If the broker still leads one of them, its first metadata update ends there, and it serves no later partition.
     pub offline_leader_stops_others: bool,
+    /// A replica whose assigned log directory is no longer the node's is created again, but not elected.
+    pub skips_replicas_of_dropped_dirs: bool,
     /// The transaction coordinator never gets past an empty batch that ends a segment.
     pub hangs_at_empty_batch: bool,
+    /// Reading a log throws once its log directory is offline, and the loader does not catch that.
+    pub refuses_offline_reads: bool,
+    /// A `quorum-state` that is no JSON object with a version is deleted. Otherwise it stops the node.
+    pub clears_quorum_state: bool,
     /// Every `meta.properties` of a node must have the same properties, so a malformed one stops the broker.
     pub compares_meta_properties: bool,
     /// A ZooKeeper broker writes `meta.properties` itself.
@@ -99,7 +105,10 @@ impl Profile {
             renames_swaps: may_be_from(3, 0, 0),
             recreates_offline_partitions: is_kraft && !from(3, 7, 0),
             offline_leader_stops_others: is_kraft && may_be_from(3, 7, 0) && !from(4, 0, 0),
+            skips_replicas_of_dropped_dirs: is_kraft && from(3, 7, 0) && !from(4, 0, 0),
             hangs_at_empty_batch: !from(3, 9, 2),
+            refuses_offline_reads: may_be_from(3, 0, 0),
+            clears_quorum_state: !may_be_from(3, 8, 0),
             compares_meta_properties: !from(3, 7, 0),
             needs_meta_properties: is_kraft,
             loads_metadata_log: is_kraft || (mode == Mode::Migrating && !from(3, 7, 1)),

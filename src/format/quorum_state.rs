@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{LeaderEpoch, Malformed, java};
+use super::LeaderEpoch;
+use super::java::{self, Exception, Rejection};
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct QuorumState {
@@ -17,18 +18,18 @@ pub struct QuorumState {
 
 impl QuorumState {
     /// The broker reads the first JSON value of the first line.
-    pub fn parse(file: &[u8]) -> Result<Self, Malformed> {
-        Self::parse_first_line(file).map_err(|error| Malformed::new(java::explain(file, error)))
+    pub fn parse(file: &[u8]) -> Result<Self, Rejection> {
+        Self::parse_first_line(file).map_err(|rejection| rejection.explained(file))
     }
 
-    fn parse_first_line(file: &[u8]) -> Result<Self, Malformed> {
-        let text = str::from_utf8(file).map_err(Malformed::new)?;
-        let line = java::lines(text).next().ok_or_else(|| Malformed::new("it is empty"))?;
+    fn parse_first_line(file: &[u8]) -> Result<Self, Rejection> {
+        let text = str::from_utf8(file).map_err(|error| Exception::Io.because(error.to_string()))?;
+        let line = java::lines(text).next().ok_or_else(|| Exception::Io.because("it is empty"))?;
         let first = serde_json::Deserializer::from_str(line).into_iter::<Value>().next();
         let json = first
-            .ok_or_else(|| Malformed::new("line 1 is blank"))?
-            .map_err(|error| Malformed::new(format!("line 1 is not JSON: {error}")))?;
-        let data_version = integer(&json, "data_version")?;
+            .ok_or_else(|| Exception::Io.because("line 1 is blank"))?
+            .map_err(|error| Exception::Io.because(format!("line 1 is not JSON: {error}")))?;
+        let data_version = integer(&json, "data_version").map_err(|missing| Exception::Io.because(missing.reason))?;
         let text = |key: &str| json[key].as_str().map(str::to_owned).ok_or_else(|| missing(key));
         let (voters, voted_directory_id) = match data_version {
             0 => {
@@ -39,7 +40,7 @@ impl QuorumState {
                 (Some(ids.collect::<Result<_, _>>()?), None)
             }
             1 => (None, Some(text("votedDirectoryId")?)),
-            other => return Err(Malformed::new(format!("its data_version is {other}"))),
+            other => return Err(Exception::Runtime.because(format!("its data_version is {other}"))),
         };
         let node = |key: &str| integer(&json, key).map(|id| (id >= 0).then_some(id));
         Ok(Self {
@@ -53,10 +54,10 @@ impl QuorumState {
     }
 }
 
-fn integer(object: &Value, key: &str) -> Result<i32, Malformed> {
+fn integer(object: &Value, key: &str) -> Result<i32, Rejection> {
     object[key].as_i64().and_then(|number| number.try_into().ok()).ok_or_else(|| missing(key))
 }
 
-fn missing(key: &str) -> Malformed {
-    Malformed::new(format!("it has no valid {key}"))
+fn missing(key: &str) -> Rejection {
+    Exception::Runtime.because(format!("it has no valid {key}"))
 }

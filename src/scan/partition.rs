@@ -17,7 +17,7 @@ use crate::format::java::Rejection;
 use crate::format::names::{self, FileName, Part, SnapshotId};
 use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
-use crate::format::{Malformed, Offset, identity};
+use crate::format::{Offset, identity};
 use crate::store::Store;
 
 /// How to read one partition.
@@ -62,7 +62,7 @@ pub struct PartitionScan {
     pub failure: Option<Unreadable>,
     pub epochs: Stored<Checkpoint<Vec<EpochEntry>>>,
     pub topic_id: Stored<Result<Uuid, Rejection>>,
-    pub quorum_state: Stored<Result<QuorumState, Malformed>>,
+    pub quorum_state: Stored<Result<QuorumState, Rejection>>,
     /// The last of the directory's segments, or all of them.
     pub segments: Vec<Segment>,
     pub producer_state: ProducerState,

@@ -41,11 +41,10 @@ fn targets() -> Vec<Target> {
 fn did_harm(case: &Case) -> bool {
     let changes = case.broker["partitions"].as_object().into_iter().flatten();
     let changes_records = changes.into_iter().any(|(_, change)| change.is_string() || change.get("records").is_some());
-    // A crash's torn tail was never flushed, so dropping it is no harm.
+    // A crash's torn tail was never flushed. In the cleaner's cases it is on, and compacts as usual.
+    let may_lose_records = ["killed-torn-", "cleaner-"].iter().any(|prefix| case.name.starts_with(prefix));
     let coordinator_fails = ["groups", "transactions"].iter().any(|key| case.broker[key].get("error").is_some());
-    case.broker["outcome"] != "starts"
-        || coordinator_fails
-        || (changes_records && !case.name.starts_with("killed-torn-"))
+    case.broker["outcome"] != "starts" || coordinator_fails || (changes_records && !may_lose_records)
 }
 
 #[test]
@@ -68,6 +67,19 @@ fn each_recording_is_healthy_and_shows_its_mode_and_release() {
         let started = fixture_json(&format!("releases/started-{recording}.json"));
         assert_foreseen(forecast, &started[state], &json!({"outcome": "starts", "offline_dirs": []}));
     });
+}
+
+#[test]
+fn an_empty_batch_stops_the_transaction_coordinator_only_up_to_3_9_1() {
+    let cases = cases::stored_in("releases/cases-3.9.2.json");
+    let case = cases.iter().find(|case| case.name == "transactions-end-with-empty-batch").unwrap();
+    let node = Scratch::of("kafka-3.9.2", &case.base);
+    case.apply(&node);
+    let found = |options: &str| brief(&node.json(&format!("check {options}d1 d2")));
+    assert_eq!(found("--kafka 3.9.2 "), [""; 0]);
+    for options in ["--kafka 3.9.1 ", ""] {
+        assert_eq!(found(options), ["coordinator-hangs d1/__transaction_state-0/00000000000000000000.log"]);
+    }
 }
 
 /// `CASE=text` keeps the cases in whose name, such as `3.6.2 swap-torn`, that text occurs.

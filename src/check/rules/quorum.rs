@@ -44,7 +44,8 @@ fn vote(log: &PartitionFacts, role: Option<Role>) -> Option<Finding> {
         Stored::Unreadable(failure) => Some(Finding::unreadable(&path, failure)),
         Stored::Read(Err(reason)) => {
             let message = format!("The broker cannot read it: {reason}.");
-            Some(Finding::new(Code::QuorumStateMalformed, &path, message).remedy(Remedy::MoveOutQuorumState))
+            let finding = Finding::new(Code::QuorumStateMalformed, &path, message).remedy(Remedy::MoveOutQuorumState);
+            Some(finding.next_start(Consequence::VoteForgotten))
         }
         Stored::Read(Ok(state)) => logged
             .filter(|logged| *logged > state.leader_epoch)
