@@ -226,6 +226,10 @@ impl Walker<'_> {
 
     /// The offset that the `.index` gives for the batch at `position`.
     pub(super) fn indexed_offset(&self, position: Position) -> Option<Offset> {
+        // No broker indexes a segment's first batch, so such an entry is zeros or other damage.
+        if position == 0 {
+            return None;
+        }
         let entries = self.hints.offset_index.as_chunks().0;
         let found =
             entries.binary_search_by_key(&(position as i64), |entry| OffsetEntry::parse(entry).position.into()).ok()?;

@@ -5,6 +5,7 @@ use crate::forecast::other_harms;
 use crate::format::Offset;
 use crate::plan::action::Step;
 use crate::scan::damage::Cause;
+use crate::scan::segment::Segment;
 use crate::scan::summary::{Fault, FaultKind};
 
 /// `steps` are the partition's own.
@@ -118,9 +119,15 @@ fn false_batches(before: View, after: View) -> Option<Harm> {
         FaultKind::Damage(damage) => matches!(damage.cause, Cause::Foreign | Cause::Stale | Cause::Misplaced),
         FaultKind::Payload { .. } => false,
     };
-    let segment = after.facts.scan.segments.iter().find(|segment| segment.summary.faults.iter().any(is_false))?;
+    let is_newly_reached = |fault: &Fault| {
+        let is_within_log = |view: View| fault.first_offset().is_none_or(|offset| offset < view.load.log_end_offset);
+        !is_out_of_reach(after)
+            && (is_out_of_reach(before) || (!before.fails() && !is_within_log(before) && is_within_log(after)))
+    };
+    let has_one = |segment: &&Segment| segment.summary.faults.iter().any(|it| is_false(it) && is_newly_reached(it));
+    let segment = after.facts.scan.segments.iter().find(has_one)?;
     let base_offset = segment.files.base_offset;
-    (is_out_of_reach(before) && !is_out_of_reach(after) && after.facts.is_in_use() && !after.fails()).then(|| {
+    (after.facts.is_in_use() && !after.fails()).then(|| {
         Harm::AtNextStart(format!("serve batches of another log, or at wrong offsets, from segment {base_offset}"))
     })
 }
