@@ -97,7 +97,7 @@ pub(super) fn absent(log_dirs: &[&LogDirScan], metadata: &Metadata, image: &Imag
     let live = directories.filter(|name| name.kind == PartitionDirKind::Live);
     let present: HashSet<_> = live.map(|name| (name.partition.topic.as_str(), name.partition.partition)).collect();
     let is_wiped = |log_dir: &LogDirScan| {
-        !log_dir.has_checkpoints() && log_dir.dir.partition_dirs.iter().all(|at| at.name.is_metadata_log())
+        !log_dir.has_checkpoints() && log_dir.dir.partition_dirs.iter().all(|at| !at.name.is_checkpointed())
     };
     // A separate metadata directory never has checkpoints.
     let wiped = log_dirs.iter().position(|it| is_wiped(it) && (log_dirs.len() == 1 || it.dir.metadata_log().is_none()));
@@ -133,10 +133,13 @@ pub(super) fn absent_from_checkpoints(log_dirs: &[&LogDirScan]) -> Vec<Absent> {
     let mut absent = Vec::new();
     for (number, log_dir) in log_dirs.iter().enumerate().filter(|(_, log_dir)| log_dir.has_clean_shutdown_file()) {
         let listed =
-            log_dir.checkpoint(CheckpointKind::RecoveryPoint).get().into_iter().flat_map(|file| file.entries.keys());
+            log_dir.checkpoint(CheckpointKind::HighWatermark).get().into_iter().flat_map(|file| file.entries.keys());
+        // The high watermarks of a log directory that has no partition left are not written again.
+        let recovery_points = log_dir.checkpoint(CheckpointKind::RecoveryPoint).get();
+        let recovery_points = recovery_points.filter(|file| !file.is_blank && file.rejection.is_none());
         for partition in listed.filter(|partition| !present.contains(partition)) {
             let name = PartitionDirName { partition: partition.clone(), kind: PartitionDirKind::Live };
-            if log_dir.stored(CheckpointKind::HighWatermark, &name).is_some() {
+            if recovery_points.is_none_or(|file| file.entries.contains_key(partition)) {
                 absent.push(Absent::new(name, number, log_dir, Fact::Unknown(Unknown::NoKraftMetadata)));
             }
         }

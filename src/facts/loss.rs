@@ -421,9 +421,7 @@ impl Evidence<'_> {
         let (scan, end) = (self.scan, self.scan.end_offset()?);
         let last = scan.segments.last().filter(|_| scan.partition_dir.name.is_metadata_log())?;
         let snapshot = scan.producer_state.newest_snapshot().filter(|snapshot| *snapshot > end)?;
-        let is_indexed = last.offset_index.get().is_some_and(|index| index.last_offset >= Some(end));
-        let has_later_epoch = scan.epoch_entries().last().is_some_and(|entry| entry.start_offset > end);
         let is_explained = last.final_damage().is_some() && !self.segments.last()?.has_torn_tail;
-        ((is_indexed || has_later_epoch) && !is_explained).then_some(snapshot)
+        (!is_explained).then_some(snapshot)
     }
 }

@@ -76,7 +76,9 @@ fn elect_among(members: &[Member]) -> Option<Election> {
         let listed = best_informed.replay.and_then(|replay| replay.image.voter_details.get(id));
         let directory_ids = || member.node.dirs.iter().filter_map(|dir| dir.meta()?.directory_id);
         let has_vote = listed.is_none_or(|voter| directory_ids().any(|id| id == voter.directory_id));
-        Some((*id, if has_vote { Some(member.replay.filter(|replay| replay.is_complete)?) } else { None }))
+        // Without its metadata log, the node was given only in part.
+        let replay = member.replay.filter(|replay| replay.is_complete || !has_vote)?;
+        Some((*id, has_vote.then_some(replay)))
     };
     let mut logs = best_informed.voters?.iter().map(log_of).collect::<Option<Vec<_>>>()?;
     logs.sort_by_key(|(_, replay)| (replay.is_none(), replay.map(position)));

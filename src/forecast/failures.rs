@@ -18,6 +18,7 @@ use crate::format::uuid::Uuid;
 use crate::scan::metadata_snapshot;
 use crate::scan::segment::SEGMENT_LIMIT_BYTES;
 use crate::scan::stored::Stored;
+use crate::scan::unchecked::Reason;
 use crate::store::Kind;
 
 struct Failures<'a> {
@@ -47,6 +48,7 @@ pub(super) fn of_node(node: &NodeFacts, repeated: &[[usize; 2]], profile: &Profi
     node.log_dirs.iter().for_each(|log_dir| failures.checkpoints(log_dir));
     repeated.iter().for_each(|[_, later]| failures.add(Effect::Exits, node.partitions[*later].path()));
     failures.absent(node);
+    failures.empty_volumes(node);
     node.log_dirs.iter().for_each(|log_dir| failures.log_dir(log_dir));
     if let Some((log, quorum)) = node.metadata_log().zip(node.quorum.as_ref()).filter(|_| profile.loads_metadata_log) {
         failures.quorum(log, quorum, node.metadata.role == Some(Role::SoleVoter));
@@ -173,6 +175,19 @@ impl Failures<'_> {
             };
             self.add(effect, log_dir.path().join(kind.file_name()));
         }
+    }
+
+    /// Only the directory ids that a KRaft broker registers, from 3.7, tell a new volume from a wiped one.
+    fn empty_volumes(&mut self, node: &NodeFacts) {
+        let dirs = &node.given.dirs;
+        let metas = || dirs.iter().filter_map(|dir| dir.meta());
+        if metas().all(|meta| meta.directory_id.is_some()) {
+            return;
+        }
+        let given = node.given.unchecked().filter(|it| it.reason == Reason::EmptyVolume).map(|it| &it.path);
+        let configured =
+            dirs.iter().filter(|dir| dir.identity.is_none() && dir.partition_dirs.is_empty()).map(|dir| &dir.path);
+        given.chain(configured).for_each(|path| self.add(Effect::Unknown, path));
     }
 
     fn absent(&mut self, node: &NodeFacts) {

@@ -12,6 +12,7 @@ use super::partition::PartitionForecast;
 use super::profile::Profile;
 use super::{failures, host};
 use super::{replica, stray};
+use crate::facts::assignment::Absent;
 use crate::facts::epochs::Entry;
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
@@ -62,6 +63,8 @@ pub struct Forecast {
     /// And of two directories of one topic with different topic ids, the one with the rarer id second.
     pub rival_topic_ids: Vec<[usize; 2]>,
     pub promotions: Vec<Promotion>,
+    /// Of the partitions that had records and that the start creates again, each with its path.
+    pub harms_of_absent: Vec<(PathBuf, Harm)>,
     /// One for each of the node's partitions.
     pub loads: Vec<Load>,
     /// For each of them, the worst effect of a file in it.
@@ -95,7 +98,8 @@ impl Forecast {
         let promotions = directory::promotions(node, &loads, &profile);
         let partitions = partitions(node, &loads, &promotions, &offline, &failures, &profile);
         let of_partitions = node.partitions.iter().zip(&loads).flat_map(|(facts, load)| other_harms(facts, load));
-        let other_harms = of_partitions.chain(harms_of_absent(node, &profile)).collect();
+        let harms_of_absent = harms_of_absent(node, &profile);
+        let other_harms = of_partitions.chain(harms_of_absent.iter().map(|(_, harm)| *harm)).collect();
         failures.sort_by_key(|failure| std::cmp::Reverse(failure.effect));
         let effects = failures.into_iter().map(|failure| (failure.path, failure.effect)).collect();
         Self {
@@ -109,6 +113,7 @@ impl Forecast {
             repeated,
             rival_topic_ids,
             promotions,
+            harms_of_absent,
             loads,
             partition_effects,
             effects,
@@ -205,11 +210,17 @@ fn in_metadata<'a>(node: &'a NodeFacts, name: &TopicPartition) -> Option<&'a Par
     node.metadata.image().known().copied()?.topic(&name.topic)?.partitions.get(&name.partition)
 }
 
-/// Of the partitions that had records, and that the start creates again.
-fn harms_of_absent<'a>(node: &'a NodeFacts, profile: &'a Profile) -> impl Iterator<Item = Harm> + 'a {
+fn harms_of_absent(node: &NodeFacts, profile: &Profile) -> Vec<(PathBuf, Harm)> {
     let lost =
         node.absent.iter().filter(|absent| absent.had_records() && absent.in_the_way.is_none() && !node.is_narrowed);
-    lost.filter_map(|absent| replica::harm_of_lost_end(&absent.replicas, &node.log_dirs[absent.log_dir].scan, profile))
+    let harm = |absent: &Absent| {
+        let log_dir = &node.log_dirs[absent.log_dir];
+        Some((
+            log_dir.path().join(absent.name.to_string()),
+            replica::harm_of_lost_end(&absent.replicas, &log_dir.scan, profile)?,
+        ))
+    };
+    lost.filter_map(harm).collect()
 }
 
 pub fn other_harms(facts: &PartitionFacts, load: &Load) -> impl Iterator<Item = Harm> + use<> {

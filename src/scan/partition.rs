@@ -214,10 +214,13 @@ impl PartitionScan {
         self.segments.iter().map(|segment| segment.summary.records).sum()
     }
 
-    /// Those at or above `offset`. In the segment that contains it, each offset is taken for a record.
+    /// Those at or above `offset`. In the segment that contains it, and in unread ones, each offset is taken for a record.
     pub fn records_from(&self, offset: Offset) -> u64 {
         let in_segment = |segment: &Segment| segment.summary.records.min((segment.end_offset() - offset).max(0) as u64);
-        self.segments.iter().map(in_segment).sum()
+        let first_read = self.segments.first().zip(self.first_offset());
+        let unread =
+            first_read.map_or(0, |(segment, first)| (segment.files.base_offset - offset.max(first)).max(0) as u64);
+        unread + self.segments.iter().map(in_segment).sum::<u64>()
     }
 
     pub fn epoch_runs(&self) -> impl DoubleEndedIterator<Item = &EpochRun> {

@@ -223,6 +223,26 @@ fn a_segment_whose_offsets_overflow_is_split() {
 }
 
 #[test]
+fn a_segment_is_split_before_a_last_batch_that_overflows() {
+    let (node, directory) = (Scratch::of(ARCHIVE, "clean"), "d2/accounts-0");
+    let log = segments(&node, directory).pop().unwrap();
+    let first_moved = forge::overflow(&node, &log);
+    let ranges = crate::support::batch_ranges(&node.read(&log));
+    node.resize(&log, ranges[ranges.len() / 2].end as u64);
+    let offset_delta =
+        i32::from_be_bytes(node.read(&log)[ranges[ranges.len() / 2].start + 23..][..4].try_into().unwrap());
+    let end = first_moved + i64::from(offset_delta) + 1;
+    for file in ["d2/recovery-point-offset-checkpoint", "d2/replication-offset-checkpoint"] {
+        node.write(
+            file,
+            String::from_utf8(node.read(file)).unwrap().replace("accounts 0 1729", &format!("accounts 0 {end}")),
+        );
+    }
+    node.run("repair --apply .").exits(0);
+    assert_eq!(segments(&node, directory).pop().unwrap(), format!("{directory}/{first_moved:020}.log"));
+}
+
+#[test]
 fn salvage_does_not_keep_batches_that_the_indexes_contradict() {
     let node = Scratch::of("kafka-4.4.0-cluster", "clean/n3");
     let log = "d1/orders-0/00000000000000000256.log";

@@ -373,6 +373,7 @@ fn a_log_directory_that_was_emptied_is_one_error() {
 #[test]
 fn a_dynamic_quorum_without_a_majority_fails() {
     let cluster = Scratch::of(CLUSTER, "clean");
+    assert_eq!(brief(&cluster.json("check n1 n2/d1 n3/d1")), [""; 0]);
     replace_two_voters(&cluster);
     let report = gate(&cluster, ".", 1);
     assert!(report["nodes"].as_array().unwrap().iter().all(|node| node["outcome"] == "fails"));
@@ -405,4 +406,80 @@ fn a_replica_that_older_metadata_does_not_have_is_an_error() {
     cluster.remove(&format!("{directory}/leader-epoch-checkpoint"));
     assert!(brief(&gate(&cluster, without[0], 1)).contains(&format!("partition-unknown {directory}")));
     gate(&cluster, &format!("--ignore epochs-wrong {}", without[0]), 1);
+}
+
+#[test]
+fn a_new_volume_holds_no_gate_and_a_wiped_one_does() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    fs::create_dir(node.path("d3")).unwrap();
+    node.write("three.properties", "process.roles=broker,controller\nnode.id=1\nlog.dirs=d1,d2,d3");
+    gate(&node, "--config three.properties d1 d2 d3", 0);
+    node.list("d2", "").iter().for_each(|path| node.remove(path));
+    gate(&node, "--config three.properties d1 d2 d3", 1);
+
+    // Under ZooKeeper nothing tells the two apart.
+    let node = Scratch::of(ZOOKEEPER, "clean");
+    fs::create_dir(node.path("d2")).unwrap();
+    node.write("two.properties", "broker.id=1\nzookeeper.connect=a:1\nlog.dirs=d1,d2");
+    for words in ["d1 d2", "--config two.properties"] {
+        assert!(verdict(&gate(&node, words, 0)).starts_with("UNKNOWN: "), "{words}");
+    }
+}
+
+#[test]
+fn a_safe_plan_does_not_get_a_short_future_log_promoted() {
+    let node = Scratch::of("kafka-4.4.0-groups", "clean");
+    assign_future_log(&node);
+    let file = format!("{}/partition.metadata", node.list("d1", "-future")[0]);
+    node.remove(&file);
+    node.run("repair --apply d1 d2").exits(1);
+    assert!(!node.path(&file).exists());
+}
+
+#[test]
+fn a_safe_plan_does_not_let_a_failing_node_start_into_harm() {
+    type Damage = (&'static str, fn(&Scratch));
+    let damages: [Damage; 4] = [
+        ("issue lost offsets again", |node| node.remove("d2/orders-2")),
+        ("issue lost offsets again", |node| {
+            node.list("d2", "")
+                .iter()
+                .filter(|path| !path.ends_with("meta.properties"))
+                .for_each(|path| node.remove(path))
+        }),
+        ("lower leader epoch", adopt_foreign_log),
+        ("forget part of the cluster's metadata", cut_metadata_log),
+    ];
+    each(
+        &damages,
+        |damage| damage.0.to_owned(),
+        |(harm, damage)| {
+            let node = Scratch::of(ARCHIVE, "clean");
+            damage(&node);
+            node.edit("d1/replication-offset-checkpoint", |file| file.push(b'\n'));
+            let said = node.run("repair --apply d1 d2").exits(1).stdout;
+            assert!(said.contains("WILL NOT START") && said.contains(harm), "{said}");
+        },
+    );
+}
+
+/// At the end of a batch.
+fn cut_metadata_log(node: &Scratch) {
+    node.edit(METADATA_LOG, |log| log.truncate(batch_ranges(log).pop().unwrap().start));
+}
+
+#[test]
+fn a_producer_snapshot_alone_shows_that_the_metadata_log_was_cut() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    cut_metadata_log(&node);
+    node.run("repair --apply d1 d2").exits(1);
+    assert_eq!(brief(&gate(&node, "d1 d2", 1)), ["tail-lost d1/__cluster_metadata-0"]);
+}
+
+#[test]
+fn under_zookeeper_the_high_watermarks_alone_show_a_missing_partition() {
+    let node = Scratch::of(ZOOKEEPER, "clean");
+    node.remove("d1/payments-0");
+    node.remove("d1/recovery-point-offset-checkpoint");
+    assert_eq!(brief(&gate(&node, "d1", 1)), ["partition-missing d1/payments-0"]);
 }

@@ -36,11 +36,10 @@ pub fn check(context: &mut NodeContext) {
 
 fn left_out(context: &mut NodeContext) {
     let given = &context.node.given;
-    // Only the directory ids that a broker registers, from Kafka 3.7, tell a new volume from a wiped one.
-    let has_ids = given.dirs.iter().all(|dir| dir.meta().is_some_and(|meta| meta.directory_id.is_some()));
+
     for unchecked in given.unchecked() {
-        let may_be_wiped = unchecked.reason == Reason::EmptyVolume && !has_ids;
-        context.report(unchecked::finding(unchecked).next_start(may_be_wiped.then_some(Consequence::LogDirsNotGiven)));
+        let effect = context.forecast.effect_of(&unchecked.path).filter(|_| unchecked.reason == Reason::EmptyVolume);
+        context.report(unchecked::finding(unchecked).next_start(effect.map(Consequence::Start)));
     }
 }
 

@@ -2,12 +2,13 @@
 
 use super::segment_files::{create_segment, remove_segment, splice_log};
 use crate::facts::partition::PartitionFacts;
-use crate::format::names::Part;
+use crate::format::names::{CheckpointKind, Part};
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Position};
 use crate::plan::action::{Action, Reason, Step, cannot_read, content_of};
+use crate::scan::log::Log;
 use crate::scan::segment::{Segment, fits_in_segment};
-use crate::scan::walker::{Hints, Item, Walker};
+use crate::scan::walker::Item;
 use crate::store::Store;
 use crate::store::content::Content;
 use crate::words::grouped;
@@ -47,9 +48,12 @@ pub fn split(store: &Store, facts: &PartitionFacts, base_offset: Offset) -> Resu
 /// The position and the base offset of each batch that does not fit in the segment before it.
 fn new_segments(store: &Store, facts: &PartitionFacts, segment: &Segment) -> Result<Vec<(Position, Offset)>, Reason> {
     let path = facts.path_of(segment, Part::Log);
-    let source = store.open(&path).map_err(|cause| cannot_read(&path, &cause))?;
+    // Only the scan's hints tell an overflowing last batch from one with a wrong offset.
+    let recovery_point = facts.log_dir.loaded(CheckpointKind::RecoveryPoint, facts.name());
+    let log = Log::with_hints(store, &facts.scan.partition_dir, facts.scan.epoch_entries().to_vec(), recovery_point);
+    let open = log.segment(&segment.files).map_err(|cause| cannot_read(&path, &cause))?;
     let (mut starts, mut base_offset) = (Vec::new(), segment.files.base_offset);
-    for item in Walker::new(&source, Hints::default()) {
+    for item in open.walker() {
         if let Item::Batch(batch) = item
             && !fits_in_segment(batch.header.last_offset, base_offset)
         {

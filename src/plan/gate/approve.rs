@@ -1,13 +1,13 @@
 //! Applies the clauses to everything that a plan can affect.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use super::view::{Blame, Harm, View, Violation};
 use super::{records, start, transactions};
-use crate::finding::Effect;
+use crate::finding::{self, Consequence, Effect};
 use crate::format::names::CheckpointKind;
 use crate::plan::action::{Grade, Step};
 use crate::plan::assessment::Assessment;
@@ -60,7 +60,7 @@ pub fn approve(
     let mut all_steps = steps.to_vec();
     let own = in_partitions(before, after, overlay, steps).into_iter().chain(start::compare(before, after, steps));
     all_steps.extend(weigh(own, |path| Blame::Owner(path.to_owned()), consent)?);
-    let stated: std::collections::HashSet<_> = all_steps[steps.len()..].iter().map(|step| step.path.clone()).collect();
+    let stated: HashSet<_> = all_steps[steps.len()..].iter().map(|step| step.path.clone()).collect();
     let elsewhere = once_unblocked(before, after).into_iter().filter(|(path, _)| !stated.contains(path));
     all_steps.extend(weigh(elsewhere, |_| Blame::Unblocking, consent)?);
     Ok(Approved { overlay: overlay.clone(), steps: all_steps })
@@ -145,6 +145,11 @@ pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(Pa
     };
     let mut harms: Vec<_> =
         View::all(after).filter(|view| is_unblocked(&view.facts.log_dir.dir.path)).filter_map(in_partition).collect();
+    let mut named: HashSet<_> = harms.iter().map(|(path, _)| path.clone()).collect();
+    let is_reached =
+        |path: &Path| node.log_dirs.iter().any(|it| path.starts_with(it.path()) && is_unblocked(it.path()));
+    let reported = reported_harms(after).filter(|(path, _)| is_reached(path) && named.insert(path.to_path_buf()));
+    harms.extend(reported.map(|(path, harm)| (path.to_owned(), Harm::AtNextStart(harm.to_string()))));
     // Files that belong to no node have no start to forecast.
     let unblocked = node.log_dirs.iter().filter(|log_dir| is_unblocked(log_dir.path()) && node.given.id().is_some());
     for log_dir in unblocked {
@@ -155,6 +160,17 @@ pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(Pa
         }
     }
     harms
+}
+
+/// The harm for which `check` would say not to start, by partition directory or file. A loss that a leader makes good
+/// is none, unless the clean shutdown file lets this replica lead.
+fn reported_harms(node: &Assessment) -> impl Iterator<Item = (&Path, finding::Harm)> {
+    let of_findings = node.report.findings().iter().filter_map(|finding| {
+        let stays_eligible = finding.consequence == Some(Consequence::ElectedWithoutRecords);
+        let harm = finding.harm().or(stays_eligible.then_some(finding::Harm::TruncatesPeers))?;
+        Some((finding.partition_dir.as_deref().unwrap_or(&finding.path), harm))
+    });
+    of_findings.chain(node.forecast.harms_of_absent.iter().map(|(path, harm)| (path.as_path(), *harm)))
 }
 
 /// What cannot be forecast counts as harm.

@@ -1,5 +1,6 @@
 //! One partition as the gate sees it, before or after a plan.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use rangemap::RangeSet;
@@ -42,12 +43,22 @@ pub struct View<'a> {
     pub load: &'a Load,
     /// The worst effect of a file in it.
     pub effect: Option<Effect>,
+    /// The end of the `-future` log that takes its place.
+    replaced_from: Option<Offset>,
 }
 
 impl<'a> View<'a> {
     pub fn all(node: &'a Assessment) -> impl Iterator<Item = Self> {
-        let forecasts = node.forecast.loads.iter().zip(&node.forecast.partition_effects);
-        node.facts.partitions.iter().zip(forecasts).map(|(facts, (load, effect))| Self { facts, load, effect: *effect })
+        let forecast = &node.forecast;
+        let promotions = forecast.promotions.iter();
+        let replaced: HashMap<_, _> =
+            promotions.filter_map(|it| Some((it.current?, forecast.loads[it.future].log_end_offset))).collect();
+        node.facts.partitions.iter().enumerate().map(move |(number, facts)| Self {
+            facts,
+            load: &forecast.loads[number],
+            effect: forecast.partition_effects[number],
+            replaced_from: replaced.get(&number).copied(),
+        })
     }
 
     /// The offsets from each segment's first intact batch to its last, less what is lost between them.
@@ -96,6 +107,7 @@ impl<'a> View<'a> {
             let from = outcome.deletion.map(|_| first).or(outcome.cut.map(first_cut));
             remove(&mut kept, from.map(|from| from..segment.end_offset()));
         }
+        remove(&mut kept, self.replaced_from.map(|end| end..Offset::MAX));
         let torn_swaps = facts.scan.partition_dir.swaps.iter().filter(|swap| swap.is_torn);
         remove(
             &mut kept,
