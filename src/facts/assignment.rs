@@ -135,11 +135,10 @@ pub(super) fn absent_from_checkpoints(log_dirs: &[&LogDirScan]) -> Vec<Absent> {
         let listed =
             log_dir.checkpoint(CheckpointKind::HighWatermark).get().into_iter().flat_map(|file| file.entries.keys());
         // The high watermarks of a log directory that has no partition left are not written again.
-        let recovery_points = log_dir.checkpoint(CheckpointKind::RecoveryPoint).get();
-        let recovery_points = recovery_points.filter(|file| !file.is_blank && file.rejection.is_none());
+        let is_current = log_dir.dir.partition_dirs.iter().any(|at| at.name.is_checkpointed());
         for partition in listed.filter(|partition| !present.contains(partition)) {
             let name = PartitionDirName { partition: partition.clone(), kind: PartitionDirKind::Live };
-            if recovery_points.is_none_or(|file| file.entries.contains_key(partition)) {
+            if is_current || log_dir.stored(CheckpointKind::RecoveryPoint, &name).is_some() {
                 absent.push(Absent::new(name, number, log_dir, Fact::Unknown(Unknown::NoKraftMetadata)));
             }
         }

@@ -480,6 +480,6 @@ fn a_producer_snapshot_alone_shows_that_the_metadata_log_was_cut() {
 fn under_zookeeper_the_high_watermarks_alone_show_a_missing_partition() {
     let node = Scratch::of(ZOOKEEPER, "clean");
     node.remove("d1/payments-0");
-    node.remove("d1/recovery-point-offset-checkpoint");
+    node.write("d1/recovery-point-offset-checkpoint", "0\n0\n");
     assert_eq!(brief(&gate(&node, "d1", 1)), ["partition-missing d1/payments-0"]);
 }
