@@ -64,8 +64,7 @@ impl Assignment {
         let is_here = |partition: &Partition| node_id.map(|id| partition.replicas.contains(&id));
         let (named_id, stored_id) = (image.topic_id(&name.partition.topic), scan.known_topic_id());
         let (named, stored) = (named_id.and_then(partition_of), stored_id.and_then(partition_of));
-        let rank = stored.and_then(|partition| partition.replicas.iter().position(|id| Some(*id) == node_id));
-        let assigned_dir = stored.zip(rank).and_then(|(partition, rank)| partition.directories.get(rank));
+        let assigned_dir = stored.zip(node_id).and_then(|(partition, id)| partition.directory_of(id));
         let is_stray = name.is_checkpointed()
             && match &scan.topic_id {
                 Stored::Read(Ok(_)) => stored.is_none_or(|partition| is_here(partition) == Some(false)),
@@ -82,13 +81,16 @@ impl Assignment {
             is_stray,
             has_other_topics_id: !is_stray && stored_id.zip(named_id).is_some_and(|(stored, named)| stored != named),
             has_known_id: stored.is_some(),
-            is_replica: rank.is_some(),
-            is_in_its_log_dir: assigned_dir
-                .is_some_and(|id| log_dir.dir.meta().is_some_and(|meta| meta.directory_id == Some(*id))),
+            is_replica: stored.and_then(is_here) == Some(true),
+            is_in_its_log_dir: has_id(log_dir, assigned_dir),
             leader_epoch: stored.map(|partition| partition.leader_epoch),
             topic_was_deleted: stored_id.is_some_and(|id| image.removed_topics.contains(&id)),
         }
     }
+}
+
+fn has_id(log_dir: &LogDirScan, id: Option<Uuid>) -> bool {
+    id.is_some() && log_dir.dir.meta().and_then(|meta| meta.directory_id) == id
 }
 
 /// `log_dirs` are all of the node's.
@@ -104,22 +106,23 @@ pub(super) fn absent(log_dirs: &[&LogDirScan], metadata: &Metadata, image: &Imag
     let mut absent = Vec::new();
     for topic in image.topics.values() {
         for (number, partition) in &topic.partitions {
-            let rank = partition.replicas.iter().position(|id| Some(*id) == metadata.node_id);
-            let Some(rank) = rank.filter(|_| !present.contains(&(topic.name.as_str(), *number))) else { continue };
+            let node_id = metadata.node_id.filter(|id| partition.replicas.contains(id));
+            let Some(node_id) = node_id.filter(|_| !present.contains(&(topic.name.as_str(), *number))) else {
+                continue;
+            };
             let name = PartitionDirName {
                 partition: TopicPartition { topic: topic.name.clone(), partition: *number },
                 kind: PartitionDirKind::Live,
             };
             let lists_it = |log_dir: &&LogDirScan| log_dir.stored(CheckpointKind::RecoveryPoint, &name).is_some();
-            let is_assigned = |log_dir: &&LogDirScan| {
-                log_dir.dir.meta().is_some_and(|meta| meta.directory_id.as_ref() == partition.directories.get(rank))
-            };
-            let known_home = log_dirs.iter().position(lists_it).or(log_dirs.iter().position(is_assigned));
-            // Before 3.7, the metadata does not name a replica's directory.
-            let is_unnamed = partition.directories.get(rank).is_none_or(|directory| directory.is_reserved());
-            let home = known_home.or(wiped.filter(|_| is_unnamed)).unwrap_or(0);
+            let directory = partition.directory_of(node_id);
+            let known_home =
+                log_dirs.iter().position(lists_it).or(log_dirs.iter().position(|it| has_id(it, directory)));
+            let likely_home = known_home.or(wiped.filter(|_| directory.is_none()));
+            let (home, was_wiped) =
+                (likely_home.unwrap_or(0), likely_home.is_some_and(|home| is_wiped(log_dirs[home])));
             let replicas = metadata.replicas(&name.partition);
-            let was_wiped = known_home.map_or(is_unnamed && wiped.is_some(), |home| is_wiped(log_dirs[home]));
+
             absent.push(Absent { was_wiped, ..Absent::new(name, home, log_dirs[home], replicas) });
         }
     }

@@ -159,9 +159,8 @@ impl Disks<'_> {
         let given = given?;
         let (mut ids, mut left_out) = (Vec::new(), LeftOut::default());
         for absent in self.absent.iter().filter(|absent| !absent.had_records() && absent.in_the_way.is_none()) {
-            let partition = image.topic(&absent.name.topic)?.partitions.get(&absent.name.partition)?;
-            let rank = partition.replicas.iter().position(|replica| *replica == id)?;
-            let directory = partition.directories.get(rank).copied().filter(|directory| !directory.is_reserved());
+            let partition = image.partition(&absent.name)?;
+            let directory = partition.directory_of(id);
             let has_led = partition.replicas == [id] && partition.leader_epoch > LeaderEpoch(0);
             if directory.map_or(has_led, |directory| !given.contains(&Some(directory))) {
                 ids.extend(directory.filter(|directory| !ids.contains(directory)));

@@ -217,7 +217,7 @@ impl Load {
     }
 
     /// Recovery lets wrong offsets, magics and payloads stand, and the quorum then reads them.
-    fn replay_metadata(&mut self, facts: &PartitionFacts, is_sole_voter: bool) {
+    fn replay_metadata(&mut self, facts: &PartitionFacts, is_final: bool) {
         if !facts.name().is_metadata_log() || !facts.is_in_use() {
             return;
         }
@@ -233,7 +233,7 @@ impl Load {
                     FaultKind::Header { stored, header, .. }
                         if header.base_offset >= snapshot_end
                             && stored.last_offset >= self.log_end_offset
-                            && is_sole_voter =>
+                            && is_final =>
                     {
                         Effect::Exits
                     }

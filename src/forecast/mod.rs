@@ -7,6 +7,7 @@ mod failures;
 pub mod host;
 pub mod load;
 mod model;
+mod offline;
 pub mod partition;
 mod profile;
 pub mod replica;

@@ -1,6 +1,6 @@
 //! The forecast for one node.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -8,19 +8,17 @@ use serde::Serialize;
 
 use super::directory::{self, Promotion};
 use super::load::{Failure, Load};
-use super::partition::PartitionForecast;
+use super::partition::{self, PartitionForecast};
 use super::profile::Profile;
-use super::{failures, host};
-use super::{replica, stray};
+use super::{failures, host, offline, replica, stray};
 use crate::facts::assignment::Absent;
 use crate::facts::epochs::Entry;
-use crate::facts::log_dir::LogDirFacts;
+
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::release::Run;
 use crate::finding::{Effect, Harm};
-use crate::format::names::{CheckpointKind, PARTITION_METADATA, PartitionDirKind, TopicPartition};
-use crate::state::image::Partition;
+use crate::format::names::PARTITION_METADATA;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -92,11 +90,12 @@ impl Forecast {
             effect: Effect::Unknown,
             path: node.partitions[*rarer].path().join(PARTITION_METADATA),
         }));
-        let offline = take_offline(node, &loads, &profile, &mut failures);
+        let offline = offline::take_offline(node, &loads, &profile, &mut failures);
         let (outcome, reason) = outcome(node, &failures);
 
         let promotions = directory::promotions(node, &loads, &profile);
-        let partitions = partitions(node, &loads, &promotions, &offline, &failures, &profile);
+        let recreated = offline::recreated_dirs(&offline, &failures, &profile);
+        let partitions = partition::all(node, &loads, &promotions, &offline, &recreated, &profile);
         let of_partitions = node.partitions.iter().zip(&loads).flat_map(|(facts, load)| other_harms(facts, load));
         let harms_of_absent = harms_of_absent(node, &profile);
         let other_harms = of_partitions.chain(harms_of_absent.iter().map(|(_, harm)| *harm)).collect();
@@ -160,56 +159,6 @@ impl Forecast {
     }
 }
 
-fn partitions(
-    node: &NodeFacts,
-    loads: &[Load],
-    promotions: &[Promotion],
-    offline: &[PathBuf],
-    failures: &[Failure],
-    profile: &Profile,
-) -> Vec<PartitionForecast> {
-    let recreated = recreated_dirs(offline, failures, profile);
-    let replacing: HashMap<_, _> = promotions.iter().filter_map(|it| Some((it.current?, it))).collect();
-    let live = node.partitions.iter().enumerate().filter(|(_, facts)| facts.name().kind == PartitionDirKind::Live);
-    let live = live.map(|(number, facts)| {
-        let log_dir = &facts.log_dir.dir.path;
-        let is_assigned = facts.assignment_at_start.known().is_some_and(|it| it.topic_id.is_some());
-        let forecast = match is_assigned && recreated.contains(&log_dir) {
-            true => PartitionForecast::recreated(facts),
-            false => PartitionForecast::of(facts, &loads[number], offline.contains(log_dir)),
-        };
-        match replacing.get(&number) {
-            Some(promotion) => forecast.replaced_by(&loads[promotion.future], promotion.discarded_records),
-            None => forecast,
-        }
-    });
-    let promoted: HashMap<_, _> =
-        promotions.iter().map(|it| (&node.partitions[it.future].name().partition, it.future)).collect();
-    let created = node.absent_at_start.iter().map(|absent| {
-        let path = node.log_dirs[absent.log_dir].path().join(absent.name.to_string());
-        let is_leaderless = profile.skips_replicas_of_dropped_dirs && is_in_dropped_dir(node, &absent.name);
-        let empty = PartitionForecast { readable: !is_leaderless, ..PartitionForecast::empty(path, &absent.replicas) };
-        match promoted.get(&absent.name) {
-            Some(future) => empty.replaced_by(&loads[*future], 0),
-            None => empty,
-        }
-    });
-    live.chain(created).collect()
-}
-
-fn is_in_dropped_dir(node: &NodeFacts, name: &TopicPartition) -> bool {
-    let assigned = in_metadata(node, name).and_then(|partition| {
-        let rank = partition.replicas.iter().position(|id| Some(*id) == node.metadata.node_id)?;
-        partition.directories.get(rank).filter(|id| !id.is_reserved())
-    });
-    assigned
-        .is_some_and(|id| node.given.dirs.iter().all(|dir| dir.meta().is_none_or(|it| it.directory_id != Some(*id))))
-}
-
-fn in_metadata<'a>(node: &'a NodeFacts, name: &TopicPartition) -> Option<&'a Partition> {
-    node.metadata.image().known().copied()?.topic(&name.topic)?.partitions.get(&name.partition)
-}
-
 fn harms_of_absent(node: &NodeFacts, profile: &Profile) -> Vec<(PathBuf, Harm)> {
     let lost =
         node.absent.iter().filter(|absent| absent.had_records() && absent.in_the_way.is_none() && !node.is_narrowed);
@@ -237,58 +186,6 @@ pub fn other_harms(facts: &PartitionFacts, load: &Load) -> impl Iterator<Item = 
     ]
     .into_iter()
     .flatten()
-}
-
-/// The log directories that go offline. A failure becomes fatal where the broker cannot do without its directory.
-fn take_offline(node: &NodeFacts, loads: &[Load], profile: &Profile, failures: &mut [Failure]) -> Vec<PathBuf> {
-    // Directly, or in one of its partition directories.
-    let lies_in = |path: &Path, log_dir: &LogDirFacts| path.ancestors().take(3).any(|above| above == log_dir.path());
-    let fails = |log_dir: &&LogDirFacts| {
-        failures.iter().any(|failure| failure.effect == Effect::Offline && lies_in(&failure.path, log_dir))
-    };
-    let (offline, online): (Vec<_>, Vec<_>) = node.log_dirs.iter().partition(fails);
-    let sees_all = !node.lacks_log_dirs && !node.lacks_metadata_log() && node.next_start.mode.is_some();
-    let none_is_left = sees_all && online.iter().all(|log_dir| !log_dir.has_checkpoints);
-    let needed: Vec<_> = offline
-        .iter()
-        .filter(|log_dir| none_is_left || (profile.needs_metadata_dir && log_dir.scan.dir.metadata_log().is_some()))
-        .collect();
-    // These two checkpoints are read before any log is loaded.
-    let read_first = |facts: &PartitionFacts| {
-        [CheckpointKind::RecoveryPoint, CheckpointKind::LogStart].map(|kind| facts.checkpoint_path(kind))
-    };
-    let looking_up = node.partitions.iter().zip(loads).filter(|(facts, load)| {
-        profile.refuses_offline_reads && load.looks_up_transaction && !facts.name().is_metadata_log()
-    });
-    let stopping_lookups: HashSet<_> = looking_up.flat_map(|(facts, _)| read_first(facts)).collect();
-    let leading: Vec<_> =
-        offline.iter().filter(|log_dir| profile.offline_leader_stops_others && still_leads_in(node, log_dir)).collect();
-    for failure in failures.iter_mut().filter(|failure| failure.effect == Effect::Offline) {
-        let is_of_metadata_log = node.given.metadata_log().is_some_and(|log| failure.path.starts_with(&log.path));
-        let is_needed = needed.iter().any(|log_dir| lies_in(&failure.path, log_dir));
-        if is_needed || is_of_metadata_log || stopping_lookups.contains(&failure.path) {
-            failure.effect = Effect::OfflineAndExits;
-        } else if leading.iter().any(|log_dir| lies_in(&failure.path, log_dir)) {
-            failure.effect = Effect::NeverServes;
-        }
-    }
-    offline.iter().map(|log_dir| log_dir.path().to_owned()).collect()
-}
-
-/// The offline log directories whose partitions are created again elsewhere. The high watermarks are read too late
-/// for that, when the broker already has its partitions.
-fn recreated_dirs<'a>(offline: &'a [PathBuf], failures: &[Failure], profile: &Profile) -> Vec<&'a PathBuf> {
-    let is_early = |failure: &&Failure| {
-        failure.effect == Effect::Offline && !failure.path.ends_with(CheckpointKind::HighWatermark.file_name())
-    };
-    let fails_early = |log_dir: &&PathBuf| failures.iter().filter(is_early).any(|it| it.path.starts_with(log_dir));
-    offline.iter().filter(|_| profile.recreates_offline_partitions).filter(fails_early).collect()
-}
-
-/// A clean shutdown gives up every leadership, and a crash does not.
-fn still_leads_in(node: &NodeFacts, log_dir: &LogDirFacts) -> bool {
-    let live = log_dir.scan.dir.partition_dirs.iter().filter(|at| at.name.kind == PartitionDirKind::Live);
-    live.filter_map(|at| in_metadata(node, &at.name.partition)).any(|it| Some(it.leader) == node.metadata.node_id)
 }
 
 fn outcome(node: &NodeFacts, failures: &[Failure]) -> (Outcome, Option<Reason>) {

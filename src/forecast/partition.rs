@@ -1,15 +1,20 @@
-//! One partition just after the start, before any replication.
+//! Each partition just after the start, before any replication.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::directory::Promotion;
 use super::load::Load;
+use super::profile::Profile;
 use crate::facts::Fact;
 use crate::facts::epochs::Entry;
 use crate::facts::metadata::Replicas;
+use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
+use crate::format::names::{PartitionDirKind, TopicPartition};
 use crate::words::lossy_path;
 
 #[derive(Clone, Debug, Serialize)]
@@ -34,8 +39,51 @@ pub struct PartitionForecast {
     pub learns_log_start: bool,
 }
 
+/// The node's live partitions, and those that the start creates. `recreated` are some of the `offline` log directories.
+pub(super) fn all(
+    node: &NodeFacts,
+    loads: &[Load],
+    promotions: &[Promotion],
+    offline: &[PathBuf],
+    recreated: &[&PathBuf],
+    profile: &Profile,
+) -> Vec<PartitionForecast> {
+    let replacing: HashMap<_, _> = promotions.iter().filter_map(|it| Some((it.current?, it))).collect();
+    let live = node.partitions.iter().enumerate().filter(|(_, facts)| facts.name().kind == PartitionDirKind::Live);
+    let live = live.map(|(number, facts)| {
+        let log_dir = &facts.log_dir.dir.path;
+        let is_assigned = facts.assignment_at_start.known().is_some_and(|it| it.topic_id.is_some());
+        let forecast = match is_assigned && recreated.contains(&log_dir) {
+            true => PartitionForecast::recreated(facts),
+            false => PartitionForecast::of(facts, &loads[number], offline.contains(log_dir)),
+        };
+        match replacing.get(&number) {
+            Some(promotion) => forecast.replaced_by(&loads[promotion.future], promotion.discarded_records),
+            None => forecast,
+        }
+    });
+    let promoted: HashMap<_, _> =
+        promotions.iter().map(|it| (&node.partitions[it.future].name().partition, it.future)).collect();
+    let created = node.absent_at_start.iter().map(|absent| {
+        let path = node.log_dirs[absent.log_dir].path().join(absent.name.to_string());
+        let is_leaderless = profile.skips_replicas_of_dropped_dirs && is_in_dropped_dir(node, &absent.name);
+        let empty = PartitionForecast { readable: !is_leaderless, ..PartitionForecast::empty(path, &absent.replicas) };
+        match promoted.get(&absent.name) {
+            Some(future) => empty.replaced_by(&loads[*future], 0),
+            None => empty,
+        }
+    });
+    live.chain(created).collect()
+}
+
+fn is_in_dropped_dir(node: &NodeFacts, name: &TopicPartition) -> bool {
+    let image = node.metadata.image().known().copied();
+    let assigned = image.and_then(|image| image.partition(name)?.directory_of(node.metadata.node_id?));
+    assigned.is_some() && node.given.dirs.iter().all(|dir| dir.meta().is_none_or(|it| it.directory_id != assigned))
+}
+
 impl PartitionForecast {
-    pub(super) fn of(facts: &PartitionFacts, load: &Load, is_offline: bool) -> Self {
+    fn of(facts: &PartitionFacts, load: &Load, is_offline: bool) -> Self {
         let empty = Self { is_refetched: load.is_refetched, ..Self::empty(facts.path().to_owned(), &facts.replicas) };
         let unserved = Self { log_start_offset: None, log_end_offset: None, readable: false, ..empty.clone() };
         match load.stray {
@@ -59,18 +107,18 @@ impl PartitionForecast {
     }
 
     /// It starts empty in another log directory, since its own is offline.
-    pub(super) fn recreated(facts: &PartitionFacts) -> Self {
+    fn recreated(facts: &PartitionFacts) -> Self {
         let empty = Self::empty(facts.path().to_owned(), &facts.replicas);
         Self { discarded_records: facts.scan.records(), is_refetched: facts.replicas.is_follower(), ..empty }
     }
 
     /// A `-future` log has taken the place of this one.
-    pub(super) fn replaced_by(self, future: &Load, discarded_records: u64) -> Self {
+    fn replaced_by(self, future: &Load, discarded_records: u64) -> Self {
         let (log_start_offset, log_end_offset) = (Some(future.log_start_offset), Some(future.log_end_offset));
         Self { log_start_offset, log_end_offset, readable: future.is_readable, discarded_records, ..self }
     }
 
-    pub(super) fn empty(path: PathBuf, replicas: &Fact<Replicas>) -> Self {
+    fn empty(path: PathBuf, replicas: &Fact<Replicas>) -> Self {
         Self {
             path,
             log_start_offset: Some(Offset::ZERO),

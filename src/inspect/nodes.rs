@@ -188,7 +188,7 @@ impl<'a> GivenNodes<'a> {
         };
         let Some(node_id) = replica.node_id else { return Some("no meta.properties names its broker".to_owned()) };
         let name = &replica.at.name.partition;
-        match replay.image.topic(&name.topic).and_then(|topic| topic.partitions.get(&name.partition)) {
+        match replay.image.partition(name) {
             _ if !replay.is_complete => Some("the metadata log cannot be read to its end".to_owned()),
             None => Some("the metadata has no such partition".to_owned()),
             _ if self.topic_id_of(replica).is_some_and(|id| Some(id) != replay.image.topic_id(&name.topic)) => {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use crate::format::names::TopicPartition;
 use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Timestamp};
@@ -120,6 +121,14 @@ pub struct DelegationToken {
     pub expires_ms: Timestamp,
 }
 
+impl Partition {
+    /// The id of the log directory of that broker's replica. Before 3.7, and until the broker reports it, there is none.
+    pub fn directory_of(&self, broker: i32) -> Option<Uuid> {
+        let rank = self.replicas.iter().position(|id| *id == broker)?;
+        self.directories.get(rank).copied().filter(|id| !id.is_reserved())
+    }
+}
+
 impl Image {
     /// The level that the cluster has finalized. Before 3.3 there was none.
     pub fn metadata_version(&self) -> Option<i16> {
@@ -132,6 +141,10 @@ impl Image {
 
     pub fn topic(&self, name: &str) -> Option<&Topic> {
         self.topics.get(&self.topic_id(name)?)
+    }
+
+    pub fn partition(&self, name: &TopicPartition) -> Option<&Partition> {
+        self.topic(&name.topic)?.partitions.get(&name.partition)
     }
 
     /// A dynamic quorum has its voters in the log, and a static one in `quorum-state`.

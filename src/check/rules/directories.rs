@@ -9,6 +9,7 @@ use crate::facts::node::NodeFacts;
 use crate::facts::partition::{PartitionFacts, Shutdown};
 use crate::finding::{Code, Consequence, Finding, Remedy};
 use crate::format::names::{CheckpointKind, PartitionDirKind, TopicPartition};
+use crate::scan::given::LogDir;
 use crate::words::counted;
 
 type Names<'a> = HashSet<&'a TopicPartition>;
@@ -77,8 +78,7 @@ fn stray(context: &NodeContext, facts: &PartitionFacts, live: &Names, is_only_co
         }
         _ => Finding::new(Code::Leftover, path, format!("It has {contents}, and stays until someone removes it.")),
     };
-    let exits = context.forecast.effect_of(path).map(Consequence::Start);
-    match exits {
+    match context.forecast.effect_of(path) {
         Some(_) => Finding::new(Code::ForeignDirectory, path, "Kafka knows the suffix -stray only from 3.6.1.")
             .remedy(Remedy::MoveOut(path.to_owned())),
         None => finding.next_start(Consequence::DirectoryUnused),
@@ -121,7 +121,7 @@ fn moved(context: &NodeContext, facts: &PartitionFacts) -> Option<Finding> {
     if facts.entry(kind).is_some() || facts.shutdown == Shutdown::Unclean {
         return None;
     }
-    let has_copy = |dir: &crate::scan::given::LogDir| {
+    let has_copy = |dir: &LogDir| {
         dir.partition_dirs.iter().any(|at| at.name.partition == facts.name().partition && at.name.is_checkpointed())
     };
     let mut log_dirs = context.node.log_dirs.iter().map(|log_dir| &log_dir.scan);
