@@ -102,7 +102,10 @@ impl Dump {
         let inputs = self.inputs(&store, &selection)?;
         let excerpt = match (self.hex, inputs.as_slice()) {
             (None, _) => None,
-            (Some(position), [input]) if store.is_file(input.path()) => Some(Excerpt::read(&store, input, position)?),
+            (Some(position), [input]) if store.is_file(input.path()) => {
+                let is_metadata = self.topic(&store, input) == Some(Internal::Metadata);
+                Some(Excerpt::read(&store, input, position, Secrets::shown_if(self.show_secrets), is_metadata)?)
+            }
             (Some(_), _) => return Err(Error::new("--hex takes one file, because a position is a place in a file")),
         };
         let mut saw_damage = false;
@@ -110,9 +113,7 @@ impl Dump {
             let (secrets, limit) = (Secrets::shown_if(self.show_secrets), self.limit.map_or(u64::MAX, NonZero::get));
             let mut printer = Printer::new(out, self.format == Format::Json, secrets, limit);
             let _ = inputs.iter().try_for_each(|input| match &excerpt {
-                Some(excerpt) => {
-                    printer.hex(input.path(), excerpt, self.topic(&store, input) == Some(Internal::Metadata))
-                }
+                Some(excerpt) => printer.hex(input.path(), excerpt),
                 None => self.show(&store, input, &selection, &mut printer),
             });
             saw_damage = printer.saw_damage;
@@ -160,8 +161,7 @@ impl Dump {
 
     fn topic(&self, store: &Store, input: &Input) -> Option<Internal> {
         let Input::Batches(batches) = input else { return None };
-        let topic = Internal::of(batches.topic(store)).or_else(|| Internal::of(self.decode.as_ref()?));
-        topic.or(batches.is_copy().then_some(Internal::Unknown))
+        Internal::of(batches.topic(store)).or_else(|| Internal::of(self.decode.as_ref()?))
     }
 
     fn show(&self, store: &Store, input: &Input, selection: &Selection, printer: &mut Printer) -> ControlFlow<()> {

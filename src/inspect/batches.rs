@@ -44,11 +44,6 @@ impl Batches {
         recognised.flatten().unwrap_or(&self.partition_dir.name.partition.topic)
     }
 
-    /// Whether it lies outside any log directory, where files of several logs may have been put together.
-    pub fn is_copy(&self) -> bool {
-        self.partition_dir.log_dir.is_none()
-    }
-
     /// Calls `read` with a walker at the start of the PATH's first file.
     pub fn with_walker<T>(&self, store: &Store, mut read: impl FnMut(Walker) -> T) -> io::Result<T> {
         let first = self.each_named(store, Offset::MIN, |_, file| ControlFlow::Break(file.map(|it| read(it.walker))));

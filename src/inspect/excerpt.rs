@@ -4,11 +4,14 @@ use std::path::Path;
 
 use super::findings;
 use super::input::Input;
+use super::public::Public;
 use crate::error::{At, Error, Result};
 use crate::finding::{Code, Finding};
 use crate::format::Position;
 use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::message::Secrets;
 use crate::scan::damage::Cause;
+use crate::scan::recognise::has_written_header;
 use crate::scan::walker::{Item, Walker};
 use crate::store::Store;
 use crate::store::window::Window;
@@ -24,10 +27,12 @@ pub struct Excerpt {
     /// The position asked for, or the header's end if that is later.
     pub start: Position,
     pub bytes: Vec<u8>,
+    /// Further bytes were withheld, since they may have secrets.
+    pub is_cut_short: bool,
 }
 
 impl Excerpt {
-    pub fn read(store: &Store, input: &Input, position: Position) -> Result<Self> {
+    pub fn read(store: &Store, input: &Input, position: Position, secrets: Secrets, is_metadata: bool) -> Result<Self> {
         let path = input.path();
         let source = store.open(path).at(path)?;
         if position >= source.size_bytes() {
@@ -46,7 +51,14 @@ impl Excerpt {
         };
         let header = batch_start.map(|start| (start, copy(start, HEADER_BYTES as u64)));
         let start = position.max(header.as_ref().map_or(0, |(start, bytes)| start + header_bytes(bytes)));
-        let bytes = copy(start, SHOWN_BYTES);
+        let mut bytes = copy(start, SHOWN_BYTES);
+        let end = start + bytes.len() as u64;
+        let public = match secrets {
+            Secrets::Show => Public { end, has_header: true },
+            Secrets::Redact => Public::of(store, input, is_metadata, position..end).at(path)?,
+        };
+        let header = header.filter(|(_, bytes)| public.has_header || has_written_header(bytes));
+        bytes.truncate(public.end.saturating_sub(start) as usize);
         let unread = window.unread().iter().find(|it| it.range.start < start + SHOWN_BYTES && position < it.range.end);
         let unread = unread.map(|it| {
             findings::error(
@@ -55,7 +67,13 @@ impl Excerpt {
                 format!("Bytes that cannot be read are shown as zeros: {}", it.reason),
             )
         });
-        Ok(Self { findings: finding.into_iter().chain(unread).collect(), header, start, bytes })
+        Ok(Self {
+            findings: finding.into_iter().chain(unread).collect(),
+            header,
+            start,
+            bytes,
+            is_cut_short: public.end < end,
+        })
     }
 }
 

@@ -8,6 +8,7 @@ pub mod findings;
 mod input;
 pub mod lag;
 pub mod nodes;
+mod public;
 mod selection;
 mod since;
 pub mod transactions;

@@ -40,7 +40,7 @@ fn next_round(draft: &Draft, now: &Assessment, skips: &Skips, shared: &Shared, a
     let mut round = Round::new();
     for log_dir in &now.facts.log_dirs {
         let partitions = now.facts.partitions_in(log_dir);
-        if log_dir.scan.dir.has_only_copies() {
+        if !log_dir.scan.dir.has_brokers_files() {
             let reason = format!("It is a copy outside any log directory, so it has no recovery point. {advice}");
             let copies = partitions.iter().filter(|facts| is_recovered(facts) && !skips.contains_key(facts.path()));
             round.extend(copies.map(|facts| (facts.path().to_owned(), Err(reason.clone()))));
@@ -125,8 +125,8 @@ fn obstacle(facts: &PartitionFacts, findings: &[&Finding]) -> Option<Reason> {
         facts.scan.end_offset().is_some_and(|end| facts.entry(CheckpointKind::RecoveryPoint) > Some(end));
     Some(if let Some(finding) = findings.iter().find(is_obstacle) {
         format!("It is not recovered, because of {} in {}.", finding.code(), finding.path.display())
-    } else if facts.is_one_file() {
-        "One file alone cannot be recovered.".to_owned()
+    } else if !facts.scan.partition_dir.is_given {
+        "Single files cannot be recovered.".to_owned()
     } else if facts.shutdown == Shutdown::Contradicted {
         "Its log directory has a false clean shutdown file.".to_owned()
     } else if recovery_points.failure().is_some() || recovery_points.get().is_some_and(|file| file.rejection.is_some())

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::given::{Layout, LogDir, PartitionPath};
 use super::partition_dir::PartitionDir;
 use super::recognise;
-use super::unchecked::{Reason, Unchecked};
+use super::unchecked::Unchecked;
 use crate::format::names::{self, PartitionDirKind, PartitionDirName, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::store::Store;
@@ -41,11 +41,8 @@ fn around(mut at: PartitionPath, log: &PartitionDir, other_topic: Option<&str>, 
         let partition = if topic == names::METADATA_TOPIC { Some(0) } else { partition_after(topic, own_name) };
         (at.name, at.log_dir) = (live(topic, partition.unwrap_or(-1)), None);
     }
-    let repeated = log.uploads.iter().filter_map(|upload| {
-        let reason = Reason::RepeatedUpload { from_position: upload.repeated_from? };
-        Some(Unchecked { path: at.path.join(&upload.name), reason })
-    });
-    let unchecked = repeated.collect();
+    let reasons = log.uploads.iter().flat_map(|upload| upload.reasons().map(move |reason| (upload, reason)));
+    let unchecked = reasons.map(|(upload, reason)| Unchecked { path: at.path.join(&upload.name), reason }).collect();
     let path = at.path.file_name().and(at.path.parent()).map_or_else(|| at.path.join(".."), Path::to_owned);
     LogDir { path, is_around_copy: true, partition_dirs: vec![at], unchecked, ..LogDir::default() }
 }

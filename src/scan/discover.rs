@@ -29,6 +29,9 @@ pub fn discover(store: &Store, path: &Path) -> Result<Vec<LogDir>> {
         (Some(first), _) => first.unchecked.append(&mut finder.unchecked),
         (None, Some(Unchecked { path, reason: Reason::Unsupported(why) })) => return Err(Error::at(path, why)),
         (None, Some(Unchecked { path, reason: Reason::Unreadable(why) })) => return Err(Error::at(path, why)),
+        (None, Some(Unchecked { path, reason: Reason::BehindLink })) => {
+            return Err(Error::at(path, "it lies behind a link, and was not searched. Name it to read it"));
+        }
         (None, Some(Unchecked { path, .. })) => {
             return Err(Error::at(
                 path,
@@ -64,7 +67,8 @@ pub fn alone(store: &Store, path: &Path, layout: Layout, is_named: bool) -> LogD
     };
     let log_dir = parent.as_deref().and_then(Path::parent).filter(|log_dir| has_log_dir_files(store, log_dir));
     let (only_file, log_dir) = (Some(own_name.to_owned()), log_dir.map(Into::into));
-    copy::identify_file(store, PartitionPath { path: path.to_owned(), name, only_file, layout, log_dir, is_named })
+    let at = PartitionPath { path: path.to_owned(), name, only_file, layout, log_dir, is_named, is_given: false };
+    copy::identify_file(store, at)
 }
 
 /// A comma-separated list, as in `log.dirs`. A name that exists is taken as it is.
@@ -99,7 +103,7 @@ impl<'a> Finder<'a> {
         Self { store, top, directories_left: MOST_DIRECTORIES, seen, found, unchecked }
     }
 
-    /// A link may be a log directory or a partition directory, but the search does not go on behind it.
+    /// The directory behind a link is read, but the search does not go on below it.
     fn visit(&mut self, path: &Path, is_link: bool) -> Result<()> {
         let store = self.store;
         self.directories_left = self.directories_left.checked_sub(1).ok_or_else(|| self.too_many())?;
@@ -111,7 +115,7 @@ impl<'a> Finder<'a> {
                 return Err(Error::at(path, format!("{cause}. Name the log directories themselves to skip it")));
             }
         };
-        let directory = recognise::directory(&entries);
+        let directory = self.directory(path, &entries);
         if directory != Directory::Other && !self.seen.insert(store.canonical(path).at(path)?) {
             return Ok(());
         }
@@ -148,6 +152,10 @@ impl<'a> Finder<'a> {
     /// A directory with partitions and no other Kafka data is taken for a log directory that has lost its own files.
     fn search_entries(&mut self, path: &Path, entries: &[Entry], is_link: bool, may_be_log_dir: bool) -> Result<()> {
         let (store, found_before, mut partition_dirs) = (self.store, self.found.len(), Vec::new());
+        // The search comes to the same files without the link.
+        let leads_inside =
+            || store.canonical(path).is_ok_and(|real| store.canonical(self.top).is_ok_and(|top| real.starts_with(top)));
+        let is_repeat = is_link && leads_inside();
         for entry in entries {
             let inside = path.join(&entry.name);
             match (entry.kind, self.partition_named(&inside, entry)) {
@@ -155,12 +163,14 @@ impl<'a> Finder<'a> {
                     self.note_leftover_segments(&inside, &files);
                     let rest: Vec<_> = files.into_iter().filter(is_no_part_of_log).collect();
                     self.note_not_loaded(&inside, &rest);
-                    match copy::identify(store, PartitionPath::new(inside, name, None), &entry.name) {
+                    let at = PartitionPath { is_given: !entry.is_link, ..PartitionPath::new(inside, name, None) };
+                    match copy::identify(store, at, &entry.name) {
                         Ok(at) => partition_dirs.push(at),
                         Err(copy) => self.found.push(*copy),
                     }
                 }
-                _ if is_link => {}
+                _ if is_repeat => {}
+                (Kind::Directory, _) if is_link => self.note(&inside, Reason::BehindLink),
                 (Kind::Directory, _) => self.visit(&inside, entry.is_link)?,
                 (Kind::File, _) => self.add_file(&inside),
                 _ => {}
@@ -177,17 +187,30 @@ impl<'a> Finder<'a> {
     }
 
     /// The name and the files of a directory that is named like a partition, and has a partition's files.
-    fn partition_named(&self, path: &Path, entry: &Entry) -> Option<(PartitionDirName, Vec<Entry>)> {
+    fn partition_named(&mut self, path: &Path, entry: &Entry) -> Option<(PartitionDirName, Vec<Entry>)> {
         let name = PartitionDirName::parse(&entry.name.to_string_lossy()).filter(|_| entry.kind == Kind::Directory)?;
-        let files = self.store.list(path).ok().filter(|files| recognise::directory(files) == Directory::Partition)?;
+        let files = self.store.list(path).ok().filter(|files| self.directory(path, files) == Directory::Partition)?;
         Some((name, files))
+    }
+
+    /// Segments that are named like indexes do not make a partition. In one, they are noted.
+    fn directory(&mut self, path: &Path, entries: &[Entry]) -> Directory {
+        let directory = recognise::directory(entries);
+        if directory != Directory::Partition {
+            return directory;
+        }
+        let (misnamed, rest): (Vec<_>, Vec<_>) =
+            entries.iter().cloned().partition(|entry| is_misnamed_segment(self.store, &path.join(&entry.name)));
+        let directory = recognise::directory(&rest);
+        if directory == Directory::Partition {
+            misnamed.iter().for_each(|entry| self.note(&path.join(&entry.name), Reason::NotLoaded));
+        }
+        directory
     }
 
     fn add_file(&mut self, path: &Path) {
         // A journal has the batches that a repair replaced.
-        if path.extension() == Some(OsStr::new("journal")) {
-            return;
-        }
+        let is_journal = path.extension() == Some(OsStr::new("journal"));
         let reason = match recognise::file(self.store, path, Search::Start) {
             Ok(File::Segment { base_offset }) => {
                 return self.found.push(alone(self.store, path, Layout::Segment { base_offset }, false));
@@ -195,12 +218,17 @@ impl<'a> Finder<'a> {
             Ok(File::MetadataSnapshot(id)) => {
                 return self.found.push(alone(self.store, path, Layout::MetadataSnapshot(id), false));
             }
+            _ if is_journal => return,
             Ok(File::EmbeddedBatches) => Reason::EmbeddedBatches,
             Ok(File::Unsupported(Unsupported::Archive) | File::Small { .. } | File::Unknown) => return,
             Ok(File::Unsupported(why)) => Reason::Unsupported(why),
             Err(cause) => Reason::Unreadable(cause.to_string()),
         };
-        // One of each kind is enough for a directory.
+        self.note(path, reason);
+    }
+
+    /// One of each kind is enough for a directory.
+    fn note(&mut self, path: &Path, reason: Reason) {
         if self.unchecked.last().is_none_or(|last| last.reason != reason || last.path.parent() != path.parent()) {
             self.unchecked.push(Unchecked { path: path.to_owned(), reason });
         }
@@ -255,6 +283,16 @@ impl<'a> Finder<'a> {
     }
 }
 
+/// Whether it has batches under the name of an index or a producer snapshot. Beside a `.log` of the same offset, such a
+/// file is an overwritten index instead.
+fn is_misnamed_segment(store: &Store, path: &Path) -> bool {
+    let name = FileName::parse(&path.file_name().unwrap_or_default().to_string_lossy());
+    matches!(name, FileName::Numbered { part, stage: Stage::Current, .. } if part != Part::Log)
+        && !store.exists(&path.with_extension("log"))
+        && !has_log_dir_files(store, &path.with_file_name(".."))
+        && matches!(recognise::file(store, path, Search::Start), Ok(File::Segment { .. } | File::MetadataSnapshot(_)))
+}
+
 fn is_no_part_of_log(entry: &Entry) -> bool {
     matches!(FileName::parse(&entry.name.to_string_lossy()), FileName::Foreign | FileName::Misnumbered)
         && !names::is_log_dir_file(&entry.name)
@@ -278,7 +316,8 @@ fn around_partition_dir(
         _ => (Layout::Broker, copy::name_of_directory(&own_name)),
     };
     let log_dir = is_loaded.then(|| parent.as_path().into());
-    let at = PartitionPath { path: path.to_owned(), name, only_file, layout, log_dir, is_named };
+    let is_given = only_file.is_none() && (is_named || !store.is_link(path));
+    let at = PartitionPath { path: path.to_owned(), name, only_file, layout, log_dir, is_named, is_given };
     let partition_dirs = match copy::identify(store, at, &own_name) {
         Ok(at) => vec![at],
         Err(copy) => return Ok(*copy),
@@ -305,7 +344,7 @@ fn around_file(store: &Store, path: &Path) -> Result<LogDir> {
     }
     let file_name = FileName::parse(&name.to_string_lossy());
     let is_loaded = !matches!(file_name, FileName::Numbered { stage: Stage::Cleaned | Stage::Deleted, .. });
-    if file_name.is_in_partition() && is_loaded {
+    if file_name.is_in_partition() && is_loaded && !is_misnamed_segment(store, path) {
         // That it cannot be read, or that it is overwritten, is a finding.
         if let Ok(File::Unsupported(why @ Unsupported::Redpanda)) = recognise::file(store, path, Search::Start) {
             return Err(Error::at(path, why));

@@ -37,6 +37,8 @@ pub struct LogDir {
     pub identity: Option<Result<MetaProperties, Rejection>>,
     /// What the same PATH covers, and is not read.
     pub unchecked: Vec<Unchecked>,
+    /// Its absolute path, however it was typed. Set while directories are grouped into nodes.
+    pub place: PathBuf,
 }
 
 /// A partition directory, or a file that is read as a log of its own.
@@ -52,6 +54,9 @@ pub struct PartitionPath {
     pub log_dir: Option<Arc<Path>>,
     /// It was a PATH itself, and was not just found below one.
     pub is_named: bool,
+    /// The directory itself lies within the PATHs, so it may be changed. False if only files in it were named, or if
+    /// it was found through a link that is in no log directory.
+    pub is_given: bool,
 }
 
 /// How a log's files are named.
@@ -108,7 +113,8 @@ impl LogDir {
         for entry in entries {
             match PartitionDirName::parse(&entry.name.to_string_lossy()) {
                 Some(name) if entry.kind == Kind::Directory => {
-                    partition_dirs.push(PartitionPath::new(path.join(&entry.name), name, log_dir.clone()))
+                    let at = PartitionPath::new(path.join(&entry.name), name, log_dir.clone());
+                    partition_dirs.push(PartitionPath { is_given: log_dir.is_some() || !entry.is_link, ..at })
                 }
                 _ => others.push(entry),
             }
@@ -166,7 +172,7 @@ impl LogDir {
 impl PartitionPath {
     /// A partition directory with the files that a broker keeps in one.
     pub fn new(path: PathBuf, name: PartitionDirName, log_dir: Option<Arc<Path>>) -> Self {
-        Self { path, name, only_file: None, layout: Layout::Broker, log_dir, is_named: false }
+        Self { path, name, only_file: None, layout: Layout::Broker, log_dir, is_named: false, is_given: true }
     }
 
     /// The directory, or the one file that is read.

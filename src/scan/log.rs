@@ -64,8 +64,8 @@ impl<'a> Log<'a> {
     pub fn segment_with_index(&self, files: &SegmentFiles, mut offset_index: Vec<u8>) -> io::Result<OpenSegment<'_>> {
         offset_index.truncate(unpadded_bytes(&offset_index, OffsetEntry::BYTES));
         let mut source = self.store.open(&self.partition_dir.path_of(files, Part::Log))?;
-        if let Some(position) = self.partition_dir.upload(files.base_offset).and_then(|upload| upload.repeated_from) {
-            source = source.cut_to(position);
+        if let Some(upload) = self.partition_dir.upload(files.base_offset) {
+            source = upload.as_read(self.store, &self.partition_dir.path, source)?;
         }
         Ok(OpenSegment { log: self, files: *files, source, offset_index })
     }

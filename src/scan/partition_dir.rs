@@ -61,6 +61,8 @@ pub struct PartitionDir {
     pub name: PartitionDirName,
     /// The PATH was this one file, and `segments` holds at most the one that it belongs to.
     pub only_file: Option<OsString>,
+    /// See [`PartitionPath::is_given`].
+    pub is_given: bool,
     pub layout: Layout,
     /// The broker's log directory that it lies in. `None` for a copy.
     pub log_dir: Option<Arc<Path>>,
@@ -130,6 +132,7 @@ impl PartitionDir {
             path: at.path.clone(),
             name: at.name.clone(),
             only_file: at.only_file.clone(),
+            is_given: at.is_given,
             layout: at.layout,
             log_dir: at.log_dir.clone(),
             segments: Vec::new(),

@@ -3,9 +3,10 @@
 
 use super::damage::{Cause, Damage};
 use super::given::Layout;
-use super::partition_dir::PartitionDir;
+use super::partition_dir::{PartitionDir, SegmentFiles};
 use crate::format::Offset;
 use crate::format::checkpoint::{self, Checkpoint, Offsets};
+use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::names::{CLEAN_SHUTDOWN_FILE, CheckpointKind, Part};
 use crate::store::Store;
 
@@ -38,11 +39,12 @@ impl Flushed {
     }
 
     /// Whether `damage`, which ends a segment, is a torn tail or preallocated space. `later_sizes` has the base offset
-    /// and the size of each segment after that one.
+    /// and the size of each segment after that one. `last_indexed` is the highest offset in the segment's indexes.
     pub fn explains(
         self,
         log: &PartitionDir,
         damage: &Damage,
+        last_indexed: Option<Offset>,
         mut later_sizes: impl Iterator<Item = (Offset, Option<u64>)>,
     ) -> bool {
         // A roll creates the next segment before the last one is flushed.
@@ -58,7 +60,15 @@ impl Flushed {
             Self::Everything => false,
             Self::Below(recovery_point) => recovery_point <= first_offset,
             // Zeros are preallocated space, unless the log once went further.
-            Self::Unknown => damage.cause == Cause::Zeros && log.producer_snapshots.last() <= Some(&first_offset),
+            Self::Unknown => {
+                let number = log.segment_holding(first_offset);
+                // A segment with records gets an entry in its time index when it is closed.
+                let may_be_new = number > 0 || log.segments.first().is_some_and(|files| files.has(Part::TimeIndex));
+                damage.cause == Cause::Zeros
+                    && (damage.range.start > 0 || may_be_new)
+                    && last_indexed < Some(first_offset)
+                    && log.producer_snapshots.last() <= Some(&first_offset)
+            }
         };
         is_last && is_unfinished && is_unflushed && !was_written
     }
@@ -75,5 +85,20 @@ pub fn is_torn_tail(store: &Store, log: &PartitionDir, next_base_offset: Option<
     let recovery_points = recovery_points.map(|file| checkpoint::parse_offsets(&file));
     let size_at = |base_offset| store.size(&log.numbered(base_offset, Part::Log)).ok();
     let later_sizes = log.base_offsets_from(next_base_offset).map(|base_offset| (base_offset, size_at(base_offset)));
-    Flushed::of(log, was_shut_down, recovery_points.as_ref()).explains(log, damage, later_sizes)
+    let files = log.segments.iter().rfind(|files| files.next_base_offset == next_base_offset);
+    let last_indexed = files.and_then(|files| last_indexed(store, log, files));
+    Flushed::of(log, was_shut_down, recovery_points.as_ref()).explains(log, damage, last_indexed, later_sizes)
+}
+
+fn last_indexed(store: &Store, log: &PartitionDir, files: &SegmentFiles) -> Option<Offset> {
+    let entries = |part, entry_bytes| {
+        let mut index = store.open(&log.path_of(files, part)).ok()?.read_without_final_hole().ok()?;
+        index.truncate(unpadded_bytes(&index, entry_bytes));
+        Some(index)
+    };
+    let by_offset = entries(Part::OffsetIndex, OffsetEntry::BYTES)
+        .and_then(|index| Some(OffsetEntry::parse_all(&index).next_back()?.offset(files.base_offset)));
+    let by_time = entries(Part::TimeIndex, TimeEntry::BYTES)
+        .and_then(|index| Some(TimeEntry::parse_all(&index).next_back()?.offset(files.base_offset)));
+    by_offset.max(by_time)
 }

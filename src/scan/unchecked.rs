@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::format::names::FileKind;
+use crate::format::{Offset, Position};
 
 #[derive(Clone, Debug)]
 pub struct Unchecked {
@@ -27,6 +28,17 @@ pub enum Reason {
     RepeatedUpload {
         from_position: u64,
     },
+    /// Other uploads are read in place of its batch at this offset, and do not have the same one.
+    DifferentUpload {
+        offset: Offset,
+    },
+    /// Damage in an upload. Another upload is read in place of these bytes.
+    DamagedUpload {
+        position: Position,
+        damage: String,
+    },
+    /// A directory inside one that was reached through a link.
+    BehindLink,
     /// A small file under another name. It can be parsed, but there is no log to compare it with.
     OnlyParsed {
         kind: FileKind,

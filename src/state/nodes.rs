@@ -16,7 +16,7 @@ use crate::scan::empty::is_empty_volume;
 use crate::scan::given::{LogDir, Node, PartitionPath};
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::unchecked::{Reason, Unchecked};
-use crate::store::Store;
+use crate::store::{Store, or_here};
 
 /// With `config`, all log directories are one node, and `paths` replace the directories that it names. Copies that lie
 /// outside a log directory are never part of a node. They come last, each as a node of its own.
@@ -89,10 +89,20 @@ fn without_repeats(store: &Store, found: Vec<LogDir>) -> Vec<LogDir> {
     let copies = dirs.iter().filter(|dir| dir.has_only_copies()).flat_map(|dir| &dir.partition_dirs);
     let copies: HashSet<_> = copies.filter(|at| at.is_named).filter_map(|at| real(&at.given_path())).collect();
     for dir in &mut dirs {
+        dir.place = place_of(store, &dir.path);
         let is_read_after_all = |it: &Unchecked| real(&it.path).is_some_and(|path| copies.contains(&path));
         dir.unchecked.retain(|it| it.reason != Reason::NotLoaded || !is_read_after_all(it));
     }
     dirs
+}
+
+/// A log directory may be a link to another disk. It still lies where the link does, so only its parent is resolved.
+fn place_of(store: &Store, path: &Path) -> PathBuf {
+    let place = match path.parent().zip(path.file_name()) {
+        Some((parent, name)) => store.canonical(or_here(parent)).map(|parent| parent.join(name)),
+        None => store.canonical(or_here(path)),
+    };
+    place.unwrap_or_else(|_| path.to_owned())
 }
 
 fn merge(store: &Store, kept: &mut LogDir, mut other: LogDir) {
@@ -112,6 +122,7 @@ fn merge(store: &Store, kept: &mut LogDir, mut other: LogDir) {
             Some(old) => {
                 old.only_file.take_if(|file| Some(&*file) != new.only_file.as_ref() && !new.layout.is_one_file());
                 old.is_named |= new.is_named;
+                old.is_given |= new.is_given;
             }
             None => kept.partition_dirs.push(new),
         }
@@ -276,11 +287,11 @@ impl Registrations<'_> {
 
 /// How many leading components their paths share, and whether they lie side by side.
 fn nearness(a: &LogDir, b: &LogDir) -> (usize, bool) {
-    (a.path.iter().zip(&b.path).take_while(|(a, b)| a == b).count(), are_siblings(a, b))
+    (a.place.iter().zip(&b.place).take_while(|(a, b)| a == b).count(), are_siblings(a, b))
 }
 
 fn are_siblings(a: &LogDir, b: &LogDir) -> bool {
-    a.path.parent() == b.path.parent()
+    a.place.parent() == b.place.parent()
 }
 
 /// The same directory at another time, as among fixtures or backups.

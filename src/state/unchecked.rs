@@ -38,6 +38,19 @@ pub fn finding(Unchecked { path, reason }: &Unchecked) -> Finding {
                 format!("From position {position} on, the next upload has the same offsets, and was read instead.");
             (Severity::Note, message, alone())
         }
+        Reason::DifferentUpload { offset } => {
+            let message =
+                format!("Another upload was read in its place, but does not have its batch at offset {offset}.");
+            (Severity::Warning, message, alone())
+        }
+        Reason::DamagedUpload { position, damage } => {
+            let message = format!("{damage}. Another upload was read in place of these bytes.");
+            return Finding::new(Code::BatchUnreadable, path, message).at(*position).remedy(Remedy::ReplaceCopy);
+        }
+        Reason::BehindLink => {
+            let message = "It lies behind a link, so neither it nor the directories beside it were searched.";
+            (Severity::Warning, message.to_owned(), alone())
+        }
         Reason::OnlyParsed { kind, problem: Some(problem) } => {
             let message = format!("A broker could not use it: {problem}.");
             return Finding::new(code_of_malformed(*kind), path, message).remedy(Remedy::ReplaceCopy);

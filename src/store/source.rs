@@ -106,6 +106,11 @@ impl Source {
         }
     }
 
+    /// Other bytes, read at the same pace.
+    pub fn with_content(self, content: Content) -> Self {
+        Self::of(content, self.pacing)
+    }
+
     /// Only its first bytes.
     pub fn cut_to(self, size_bytes: u64) -> Self {
         let modified = self.modified.filter(|_| size_bytes == self.size_bytes);

@@ -521,3 +521,176 @@ fn an_empty_volume_blocks_the_gate_where_no_directory_ids_show_that_it_is_new() 
     node.run("check --gate --ignore not-checked . ../new").exits(0);
     node.run("check . ../new").exits(2);
 }
+
+#[test]
+fn recover_makes_no_log_directory_of_copies() {
+    let node = clean();
+    copy(&node, "d1/orders-0", "saved/orders-0");
+    copy(&node, "d1/payments-1", "saved/payments-1");
+    let names = node.list("saved", "");
+    node.run("recover --apply saved");
+    assert_eq!(node.list("saved", ""), names);
+}
+
+/// Cuts into the last batch of a copy of orders-0, and gives that segment.
+fn cut_copy(node: &Scratch, directory: &str) -> String {
+    copy(node, "d1/orders-0", directory);
+    let segment = format!("{directory}/{ACTIVE}");
+    node.edit(&segment, |log| log.truncate(log.len() - 10));
+    segment
+}
+
+#[test]
+fn repair_changes_no_partition_that_was_not_given() {
+    let node = clean();
+    let segment = cut_copy(&node, "out/orders-0");
+    let before = node.read(&segment);
+    for (directory, name) in [("links", "orders-0"), ("others", "saved")] {
+        fs::create_dir(node.path(directory)).unwrap();
+        std::os::unix::fs::symlink("../out/orders-0", node.path(directory).join(name)).unwrap();
+    }
+    let two_files = format!("out/orders-0/{FIRST} out/orders-0/00000000000000000344.log");
+    for paths in [&two_files, "links", "others"] {
+        let ran = node.run(&format!("repair --apply --allow-data-loss --last-copy {paths}")).exits(1);
+        assert!(node.read(&segment) == before && ran.stdout.contains("within the PATHs"), "{paths}: {}", ran.stdout);
+    }
+    node.run(&format!("repair --apply --allow-data-loss --last-copy {two_files} out/orders-0")).exits(0);
+    assert!(node.read(&segment) != before);
+}
+
+#[test]
+fn salvage_of_a_backup_keeps_the_nodes_broker_epoch() {
+    let node = clean();
+    let (segment, before) = (cut_copy(&node, "d1/orders-0.bak"), node.read("d1/.kafka_cleanshutdown"));
+    node.run("repair --apply --allow-data-loss --last-copy d1/orders-0.bak").exits(0);
+    node.run(&format!("check {segment}")).exits(0);
+    assert!(!before.is_empty() && node.read("d1/.kafka_cleanshutdown") == before);
+}
+
+#[test]
+fn a_zeroed_segment_is_not_preallocation() {
+    let node = clean();
+    let segment = format!("saved/{ACTIVE}");
+    let indexes = ["index", "timeindex"].map(|suffix| ACTIVE.replace("log", suffix));
+    indexes.iter().for_each(|name| copy(&node, &format!("d1/orders-0/{name}"), &format!("saved/{name}")));
+    let log = node.read(&format!("d1/orders-0/{ACTIVE}"));
+    for kept in [batch_ranges(&log)[1].start, 0] {
+        node.write(&segment, [&log[..kept], &vec![0; log.len() - kept]].concat());
+        assert!(brief(&node.json("check saved")).contains(&format!("batch-unreadable {segment}")));
+        node.run("dump saved").exits(1);
+        node.run("repair --apply saved").exits(1);
+        assert!(indexes.iter().all(|name| !node.read(&format!("saved/{name}")).is_empty()));
+    }
+    // As a broker leaves a new segment.
+    indexes.iter().for_each(|name| node.write(&format!("saved/{name}"), [0; 240]));
+    node.run("check saved").exits(0);
+    indexes.iter().for_each(|name| node.remove(&format!("saved/{name}")));
+    node.run("check saved").exits(1);
+}
+
+/// Batches from `base_offset` on, each with a ConfigRecord that has a password.
+fn secret_batches(base_offset: i64) -> Vec<Vec<u8>> {
+    let compact = |text: &str| [&[text.len() as u8 + 1], text.as_bytes()].concat();
+    let (name, value) = (compact("ssl.key.password"), compact(&"hunter2".repeat(8)));
+    let record = forge::metadata(4, 0, &[&[4], &compact("1"), &name, &value, &[0]]);
+    (0..4).map(|at| forge::batch(base_offset + at, 0, Writer::Broker, std::slice::from_ref(&record))).collect()
+}
+
+#[test]
+fn bytes_that_may_be_metadata_are_shown_only_on_request() {
+    let node = clean();
+    let plain: Vec<u8> =
+        (0..9).flat_map(|at| forge::batch(at, 0, Writer::Broker, &[(None, Some(b"an order".to_vec()))])).collect();
+    let secret = secret_batches(9);
+    let cut = &secret[0][..secret[0].len() - 1];
+    let mut bad_magic = secret.concat();
+    bad_magic[16] = 9;
+    for (name, bytes, position) in [
+        ("cut.bin", cut.to_vec(), 61),
+        ("cut.index", cut.to_vec(), 61),
+        ("mixed.bin", [&plain[..], &secret.concat()].concat(), plain.len() - 5),
+        ("mixed-cut.bin", [&plain, cut].concat(), plain.len() - 5),
+        ("00000000000000000009.snapshot", secret.concat(), 61),
+        ("meta.index.bak", bad_magic, 61),
+        ("headless.timeindex", secret[0][50..].to_vec(), 0),
+    ] {
+        node.write(name, bytes);
+        let shows = |options: &str| node.run(&format!("dump {options} {name}")).stdout.contains("hunter2");
+        assert!(shows(&format!("--hex {position} --show-secrets")), "{name}");
+        for options in [&format!("--hex {position}"), "--records", "--records --decode __consumer_offsets"] {
+            assert!(!shows(options), "{options} {name}");
+        }
+    }
+    assert!(node.run("dump --hex 0 mixed.bin").stdout.contains("order"));
+}
+
+#[test]
+fn a_later_metadata_segment_is_protected_wherever_it_lies() {
+    let node = clean();
+    let mut batches = secret_batches(9);
+    batches[2][70..78].fill(b'X');
+    for directory in ["d1/meta-0.0123456789abcdef0123456789abcdef-stray", "saved"] {
+        let segment = format!("{directory}/00000000000000000009.log");
+        fs::create_dir(node.path(directory)).unwrap();
+        node.write(&segment, batches.concat());
+        if directory == "saved" {
+            copy(&node, "d1/orders-0/partition.metadata", "saved/partition.metadata");
+        }
+        assert!(!node.run(&format!("dump --records {directory}")).stdout.contains("hunter2"));
+        node.run(&format!("repair --apply --allow-data-loss --last-copy {directory}")).exits(1);
+        assert!(node.read(&segment) == batches.concat(), "{directory}");
+    }
+}
+
+#[test]
+fn copies_of_a_node_stay_apart_however_their_paths_are_typed() {
+    let node = clean();
+    ["a/d1", "a/d2", "b/d1", "b/d2"].iter().for_each(|to| copy(&node, &to[2..], to));
+    let (a2, b1) = (node.path("a/d2").display().to_string(), node.path("b/d1").display().to_string());
+    let report = node.json(&format!("check a/d1 {a2} {b1} a/../b/d2"));
+    let expected = [json!(["a/d1", a2]), json!([b1, "a/../b/d2"])];
+    assert_eq!(column(report["nodes"].as_array().unwrap(), "dirs"), expected);
+}
+
+#[test]
+fn overlapping_uploads_are_compared() {
+    let node = clean();
+    let [earlier, later] = [(0..20, 'a'), (15..usize::MAX, 'b')].map(|(batches, id)| upload(&node, batches, id));
+    for (damaged, batch) in [(&later, 1), (&earlier, 17)] {
+        let intact = node.read(damaged);
+        node.overwrite(damaged, batch_ranges(&intact)[batch].start + 70, b"XXXXXXXX");
+        let report = node.json("check bucket");
+        assert_eq!(brief(&report), [format!("batch-unreadable {damaged}")]);
+        assert_eq!(report["partitions"][0]["records"], 1616);
+        assert_eq!(column(&records(&node, "bucket"), "value"), column(&records(&node, "d1/orders-0"), "value"));
+        node.write(damaged, intact);
+    }
+    let third = upload(&node, 0..1, 'c');
+    node.write(&third, [0x5a; 2000]);
+    assert_eq!(brief(&node.json("check bucket")), [format!("batch-unreadable {third}")]);
+    node.write(&third, forge::batch(0, 0, Writer::Broker, &[(None, Some(b"other".to_vec()))]));
+    assert_eq!(brief(&node.json("check bucket")), [format!("not-checked {third}")]);
+}
+
+#[test]
+fn no_segment_below_a_path_is_skipped_for_its_name_its_header_or_a_link() {
+    let node = clean();
+    let segment = node.read(ROLLED);
+    let first = &segment[batch_ranges(&segment)[0].clone()];
+    let old = [&[1, 0][..], &[0; 8], &[0xff; 8]].concat();
+    copy(&node, ROLLED, "out/orders.bin");
+    copy(&node, ROLLED, "out/deeper/orders.bin");
+    copy(&node, ROLLED, "all/orders.journal");
+    copy(&node, ROLLED, "all/renamed/00000000000000000348.index");
+    std::os::unix::fs::symlink("../out", node.path("all/link")).unwrap();
+    std::os::unix::fs::symlink(".", node.path("all/loop")).unwrap();
+    node.write("all/magic.log", [&first[..16], &[3], &first[17..]].concat());
+    node.write("all/crc.log", [&[0; 8][..], &22i32.to_be_bytes(), &crc32c::crc32c(&old).to_be_bytes(), &old].concat());
+    let report = node.json("check all");
+    for path in ["all/link/orders.bin", "all/orders.journal", "all/renamed/00000000000000000348.index"] {
+        assert_eq!(row(&report, path)["records"], 337, "{path}");
+        assert_eq!(records(&node, path).len(), 337, "{path}");
+    }
+    let paths: Vec<_> = brief(&report).iter().map(|it| it.split_once(' ').unwrap().1.to_owned()).collect();
+    assert_eq!(paths, ["all/crc.log", "all/magic.log", "all/link/deeper"]);
+}

@@ -76,7 +76,7 @@ pub fn ensure_no_unexplained_tail(partitions: &[PartitionFacts]) -> Result<(), R
             && !facts.segments[last].has_torn_tail
             && segments[last]
                 .final_damage()
-                .is_some_and(|it| Flushed::Below(Offset::ZERO).explains(directory, it, later))
+                .is_some_and(|it| Flushed::Below(Offset::ZERO).explains(directory, it, None, later))
     };
     partitions.iter().find(would_look_torn).map_or(Ok(()), |facts| {
         Err(format!(

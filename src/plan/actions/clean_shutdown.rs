@@ -49,5 +49,6 @@ pub fn around_changed_logs(store: &Store, node: &NodeFacts, steps: &[Step]) -> V
         }
         Some((path, action))
     };
-    node.log_dirs.iter().filter_map(guard).collect()
+    // The broker does not load a backup that lies in its log directory.
+    node.log_dirs.iter().filter(|log_dir| !log_dir.scan.dir.is_around_copy).filter_map(guard).collect()
 }

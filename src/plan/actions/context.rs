@@ -74,6 +74,12 @@ impl<'a> Context<'a> {
                 "It is a copy of one of Kafka's internal topics, which the broker would load as another topic. Move it out of the log directory."
             }
             Some(facts) if facts.is_one_file() => "One file alone cannot be repaired. Give its partition directory or its log directory.",
+            Some(facts) if !facts.scan.partition_dir.is_given => {
+                "Only some of its files, or a link to it, lie within the PATHs. To repair it, give the partition directory itself."
+            }
+            Some(facts) if !facts.config.is_known() && recognise::has_metadata_segment(self.store, &facts.scan.partition_dir) => {
+                "It has a segment whose records are KRaft metadata, and a metadata log is never repaired as a topic."
+            }
             Some(facts) if facts.scan.has_unknown_bytes() => {
                 "Part of it could not be read, and may be intact. Copy the disk with ddrescue, and repair the copy."
             }

@@ -7,14 +7,13 @@ use crate::format::batch::Header;
 use crate::format::message::{Coordinator, Family, Frame, Secrets, Undecoded, to_json};
 use crate::format::record::Record;
 use crate::format::{Malformed, control, names};
+use crate::scan::recognise::has_secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Internal {
     Coordinator(Coordinator),
     Metadata,
     RemoteLog,
-    /// A copy of an application's topic. A segment of the metadata log may have been put among its files.
-    Unknown,
 }
 
 pub const INTERNAL_TOPICS: [(&str, Internal); 5] = [
@@ -49,14 +48,11 @@ impl Decoded {
     /// `None` for an application's record.
     pub fn of(header: &Header, record: &Record, topic: Option<Internal>, secrets: Secrets) -> Option<Self> {
         let mut decoded = Self::default();
-        let has_secret = || {
-            let message = record.value.and_then(|value| Frame::metadata(value).ok()?.decode_any_version().ok());
-            record.key.is_none() && message.is_some_and(|message| !secrets.hidden_fields(&message).is_empty())
-        };
-        let topic = if topic == Some(Internal::Unknown) && has_secret() { Some(Internal::Metadata) } else { topic };
+        // Metadata may have been mirrored to any topic, or put among its files.
+        let topic = if secrets == Secrets::Redact && has_secret(record) { Some(Internal::Metadata) } else { topic };
         let outcome = match (topic, record.value) {
             _ if header.is_control() => decoded.read_value(Frame::control(record), secrets),
-            (None | Some(Internal::Unknown), _) | (Some(Internal::Metadata | Internal::RemoteLog), None) => {
+            (None, _) | (Some(Internal::Metadata | Internal::RemoteLog), None) => {
                 return None;
             }
             (Some(Internal::Coordinator(coordinator)), _) => decoded.read_pair(coordinator, record, secrets),

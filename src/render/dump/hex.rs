@@ -9,15 +9,13 @@ use super::printer::Printer;
 use crate::finding::Code;
 use crate::format::Position;
 use crate::format::batch::Header;
-use crate::format::message::Secrets;
 use crate::inspect::{Excerpt, findings};
 use crate::words;
 
 const LINE_BYTES: usize = 16;
 
 impl Printer<'_> {
-    /// With `has_secrets`, only the header is shown.
-    pub fn hex(&mut self, path: &Path, excerpt: &Excerpt, has_secrets: bool) -> ControlFlow<()> {
+    pub fn hex(&mut self, path: &Path, excerpt: &Excerpt) -> ControlFlow<()> {
         excerpt.findings.iter().try_for_each(|finding| self.finding(finding))?;
         if let Some((start, bytes)) = &excerpt.header {
             for (range, name, meaning) in fields(&Header::parse(bytes)) {
@@ -25,13 +23,13 @@ impl Printer<'_> {
                 self.hex_line(path, start + range.start as u64, field, Some(name), &meaning)?;
             }
         }
-        if has_secrets && self.secrets == Secrets::Redact {
-            let message = "The metadata log may contain secrets, so only --show-secrets shows more than a header";
-            return self.finding(&findings::note(Code::NotChecked, path, message));
-        }
         for (position, line) in (excerpt.start..).step_by(LINE_BYTES).zip(excerpt.bytes.chunks(LINE_BYTES)) {
             let text = line.iter().map(|byte| if matches!(byte, b' '..=b'~') { char::from(*byte) } else { '.' });
             self.hex_line(path, position, line, None, &text.collect::<String>())?;
+        }
+        if excerpt.is_cut_short {
+            let message = "What follows may be KRaft metadata, which has secrets, so only --show-secrets shows it";
+            return self.finding(&findings::note(Code::NotChecked, path, message));
         }
         Continue(())
     }

@@ -1,15 +1,18 @@
-//! What one file is. A name that Kafka itself gives decides, then a valid first batch, then a name that starts like
-//! Kafka's, and last whatever the bytes parse as.
+//! What one file is. Valid batches decide, then a name that is or starts like Kafka's, and last whatever the bytes
+//! parse as.
 
 use std::io;
 use std::path::Path;
 
-use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT, OFFSET_LIMIT};
+use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT, OFFSET_LIMIT, SMALLEST_BYTES};
 use crate::format::crc::crc32c;
 use crate::format::identity::{self, CleanShutdownFile, MetaProperties};
+use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::names::{self, CheckpointKind, FileKind, FileName, SnapshotId};
 use crate::format::quorum_state::QuorumState;
+use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, checkpoint, control, producer_snapshot};
+use crate::scan::damage::has_written_body;
 use crate::scan::unchecked::Unsupported;
 use crate::scan::walker::{Hints, Item, Walker};
 use crate::store::Store;
@@ -22,6 +25,8 @@ const SMALL_FILE_BYTES: u64 = 16 << 20;
 const START_BYTES: u64 = 128 << 10;
 /// Each costs a CRC.
 const MOST_CANDIDATES: usize = 64;
+/// So many lengths do not lead from one entry to the next by chance.
+const CHAINED_ENTRIES: usize = 8;
 /// Reaches past the magic of a tar archive.
 const HEAD_BYTES: usize = 512;
 
@@ -67,15 +72,28 @@ pub fn file(store: &Store, path: &Path, search: Search) -> io::Result<File> {
     let named_offset = offset_in_name(&name);
     let named_kind = by_name(&name, named_offset.is_some());
     let has_kafkas_name = FileName::parse(&name).is_in_partition() || names::is_log_dir_file(name.as_ref().as_ref());
+    // An index can pass for a header, so a name is overruled only by a CRC, or if the file is not what it says.
+    let has_batches_despite = |kind| {
+        is_first_valid
+            || has_batch_near_start(&source)
+            || (looks_like_batch && has_written_body(&first) && !is_well_formed(kind, &source))
+    };
+    // A faulty encoder may get the length or the magic wrong, or use the wrong CRC.
+    let is_miswritten = || {
+        (first.magic == 2 && first.count > 0 && first.has_sane_offsets() && has_written_body(&first))
+            || has_chain_of_lengths(&source)
+    };
 
     let kind = match (search, named_kind) {
         (Search::Told(kind), _) => kind,
-        (_, Some(kind)) if has_kafkas_name && kind != FileKind::Log => kind,
+        (_, Some(kind)) if has_kafkas_name && kind != FileKind::Log && !has_batches_despite(kind) => kind,
         _ if is_first_valid => FileKind::Log,
         _ if let Some(unsupported) = unsupported(store, path, &head) => return Ok(File::Unsupported(unsupported)),
         _ if looks_like_batch && has_batch_near_start(&source) => FileKind::Log,
+        (_, Some(kind)) if kind != FileKind::Log && has_batches_despite(kind) => FileKind::Log,
         (_, Some(kind)) => kind,
         _ if looks_like_batch && (search == Search::Everything || is_convincing) => FileKind::Log,
+        _ if is_miswritten() => FileKind::Log,
         (Search::Start, None) if has_batch_near_start(&source) => return Ok(File::EmbeddedBatches),
         (Search::Start, None) => return Ok(File::Unknown),
         (Search::Everything, None) => match by_parsing(&source) {
@@ -89,7 +107,8 @@ pub fn file(store: &Store, path: &Path, search: Search) -> io::Result<File> {
     }
     let mut walker = Walker::new(&source, Hints::default());
     let named_snapshot = names::snapshot_id_in(&name);
-    let first_offset = (is_first_valid || looks_like_batch).then(|| walker.measured(0, first).base_offset);
+    let first_offset =
+        (is_first_valid || looks_like_batch || is_miswritten()).then(|| walker.measured(0, first).base_offset);
     let (epoch, mut has_snapshot_header) = (first.leader_epoch, false);
     if first.is_control()
         && is_first_valid
@@ -120,6 +139,56 @@ pub fn problem_of(kind: FileKind, file: &[u8]) -> Option<String> {
             .then(|| "it is neither empty nor JSON".to_owned()),
         FileKind::Log | FileKind::Index | FileKind::Timeindex | FileKind::Txnindex | FileKind::RemoteOffsets => None,
     }
+}
+
+/// Whether the bytes alone show that it is a small file of this kind, or at least text.
+pub fn is_well_formed(kind: FileKind, source: &Source) -> bool {
+    let Some(file) = (source.size_bytes() <= SMALL_FILE_BYTES).then(|| source.read_whole().ok()).flatten() else {
+        return false;
+    };
+    let entries =
+        |entry_bytes| file.len().is_multiple_of(entry_bytes).then(|| &file[..unpadded_bytes(&file, entry_bytes)]);
+    match kind {
+        FileKind::Log => false,
+        FileKind::Index => entries(OffsetEntry::BYTES).is_some_and(|index| {
+            OffsetEntry::parse_all(index)
+                .is_sorted_by(|a, b| a.relative_offset < b.relative_offset && a.position < b.position)
+        }),
+        FileKind::Timeindex => entries(TimeEntry::BYTES).is_some_and(|index| {
+            TimeEntry::parse_all(index)
+                .is_sorted_by(|a, b| a.timestamp < b.timestamp && a.relative_offset <= b.relative_offset)
+        }),
+        FileKind::Txnindex => {
+            file.len().is_multiple_of(AbortedTxn::BYTES)
+                && AbortedTxn::parse_all(&file)
+                    .all(|entry| entry.version == 0 && entry.first_offset <= entry.last_offset)
+        }
+        FileKind::ProducerSnapshot => producer_snapshot::parse(&file).is_ok(),
+        // Every batch has zero bytes.
+        _ => !file.contains(&0),
+    }
+}
+
+/// Whether bytes inside damage are a header, and not a record that happens to have a 2 where the magic would be.
+pub fn has_written_header(bytes: &[u8]) -> bool {
+    bytes.first_chunk().map(Header::parse_current).is_some_and(|it| it.has_sane_offsets() && has_written_body(&it))
+}
+
+/// Whether rising offsets and their lengths lead from the start to the end of the file, or through many entries.
+fn has_chain_of_lengths(source: &Source) -> bool {
+    let (window, mut position, mut previous) = (Window::new(source), 0, Offset::ZERO);
+    for _ in 0..CHAINED_ENTRIES {
+        let header = Header::parse_current(&window.peek(position));
+        position += header.size_bytes();
+        let is_likely = (previous..Offset(1 << 48)).contains(&header.base_offset)
+            && header.size_bytes() >= SMALLEST_BYTES
+            && (0..16).contains(&header.magic);
+        if !is_likely || position >= source.size_bytes() {
+            return is_likely && position == source.size_bytes();
+        }
+        previous = header.base_offset;
+    }
+    true
 }
 
 /// 20 digits, or in the remote index cache any number before an underscore.

@@ -6,5 +6,5 @@ mod file;
 mod topic;
 
 pub use directory::{Directory, directory};
-pub use file::{File, Search, file, problem_of};
-pub use topic::internal_topic;
+pub use file::{File, Search, file, has_written_header, is_well_formed, problem_of};
+pub use topic::{has_metadata_segment, has_secret, internal_topic, is_listed_by_broker};

@@ -1,7 +1,7 @@
 //! Which of Kafka's internal topics a log belongs to, from its first records and the files beside them.
 
 use crate::format::batch::Header;
-use crate::format::message::{Coordinator, Frame};
+use crate::format::message::{Coordinator, Frame, Secrets};
 use crate::format::names::{
     self, CheckpointKind, FileName, INTERNAL_TOPICS, METADATA_TOPIC, OFFSETS_TOPIC, PartitionDirKind,
     REMOTE_METADATA_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC,
@@ -10,7 +10,7 @@ use crate::format::record::Record;
 use crate::format::uuid::Uuid;
 use crate::format::{checkpoint, control, identity};
 use crate::scan::log::Log;
-use crate::scan::partition_dir::PartitionDir;
+use crate::scan::partition_dir::{PartitionDir, SegmentFiles};
 use crate::scan::walker::Item;
 use crate::store::Store;
 
@@ -25,7 +25,7 @@ const MOST_BATCHES: usize = 1000;
 /// Only KRaft writes its control records and its files, so they prove a metadata log under any name. Any producer can
 /// write values that decode as an internal topic's, so those count only where no broker has the log under its name.
 pub fn internal_topic(store: &Store, log: &PartitionDir) -> Option<&'static str> {
-    let (name, sample) = (log.name.partition.topic.as_str(), Sample::of(store, log));
+    let (name, sample) = (log.name.partition.topic.as_str(), Sample::of(store, log, &log.segments));
     let topic_id = log.has(FileName::PartitionMetadata).then(|| store.read(&log.path.join(names::PARTITION_METADATA)));
     let topic_id = topic_id.and_then(|file| identity::parse_topic_id(&file.ok()?).ok());
     let has_ordinary_id = topic_id.is_some_and(|id| id != Uuid::METADATA_TOPIC);
@@ -42,18 +42,28 @@ pub fn internal_topic(store: &Store, log: &PartitionDir) -> Option<&'static str>
     }
     let hinted = INTERNAL_TOPICS.into_iter().find(|topic| name.starts_with(topic) && log.log_dir.is_none());
     let likely = resembled.or(hinted.filter(|_| sample.records == 0));
-    likely.filter(|topic| *topic != METADATA_TOPIC || !has_ordinary_id).filter(|_| !has_name_from_broker(store, log))
+    likely.filter(|topic| match *topic {
+        // A broker renames any directory without a topic id to `-stray`, so that name proves nothing.
+        METADATA_TOPIC => !has_ordinary_id && !is_listed_by_broker(store, log),
+        _ => !is_listed_by_broker(store, log) && (log.log_dir.is_none() || log.name.kind == PartitionDirKind::Live),
+    })
 }
 
-/// A broker lists each partition in its checkpoints, until it renames the directory.
-fn has_name_from_broker(store: &Store, log: &PartitionDir) -> bool {
+/// Whether a log that is taken for a topic has a segment that may be the metadata log's, whatever lies beside it.
+pub fn has_metadata_segment(store: &Store, log: &PartitionDir) -> bool {
+    let is_metadata = |files| Sample::of(store, log, files).resembled_topic() == Some(METADATA_TOPIC);
+    !log.name.is_metadata_log() && log.segments.chunks(1).any(is_metadata) && !is_listed_by_broker(store, log)
+}
+
+/// A broker lists each partition in its checkpoints, until it renames the directory to `-stray` or `-delete`.
+pub fn is_listed_by_broker(store: &Store, log: &PartitionDir) -> bool {
     let Some(log_dir) = &log.log_dir else { return false };
     let lists_it = |kind: CheckpointKind| {
         let file = store.read(&log_dir.join(kind.file_name())).unwrap_or_default();
         checkpoint::parse_offsets(&file).entries.contains_key(&log.name.partition)
     };
-    log.name.kind != PartitionDirKind::Live
-        || [CheckpointKind::HighWatermark, CheckpointKind::RecoveryPoint].into_iter().any(lists_it)
+    matches!(log.name.kind, PartitionDirKind::Live | PartitionDirKind::Future)
+        && [CheckpointKind::HighWatermark, CheckpointKind::RecoveryPoint].into_iter().any(lists_it)
 }
 
 /// The first records of a log, without transaction markers and tombstones.
@@ -68,11 +78,10 @@ struct Sample {
 }
 
 impl Sample {
-    fn of(store: &Store, partition_dir: &PartitionDir) -> Self {
+    fn of(store: &Store, partition_dir: &PartitionDir, segments: &[SegmentFiles]) -> Self {
         let (mut sample, mut read, mut sampled) = (Self::default(), 0, 0);
         let log = Log::with_hints(store, partition_dir, Vec::new(), None);
-        for segment in partition_dir.segments.iter().filter_map(|files| log.segment_with_index(files, Vec::new()).ok())
-        {
+        for segment in segments.iter().filter_map(|files| log.segment_with_index(files, Vec::new()).ok()) {
             let mut walker = segment.walker();
             walker.read_ahead_to(0);
             while let Some(item) = walker.next() {
@@ -139,6 +148,16 @@ fn decodes_as(topic: &str, record: &Record) -> bool {
 fn fills_its_bytes(frame: Frame) -> bool {
     let shorter = frame.body.split_last().map(|(_, body)| Frame { body, ..frame });
     frame.decode().is_ok() && shorter.is_some_and(|shorter| shorter.decode().is_err())
+}
+
+/// Whether a record of any topic decodes as a metadata record with a secret.
+#[inline]
+pub fn has_secret(record: &Record) -> bool {
+    // The frame version comes first. Testing it here spares an error value for nearly every record.
+    record.value.is_some_and(|value| value.first() == Some(&1))
+        && metadata_frame(record)
+            .and_then(|frame| frame.decode_any_version().ok())
+            .is_some_and(|message| !Secrets::Redact.hidden_fields(&message).is_empty())
 }
 
 fn metadata_frame<'a>(record: &Record<'a>) -> Option<Frame<'a>> {
