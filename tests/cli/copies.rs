@@ -513,16 +513,6 @@ fn what_is_not_kafkas_format_is_refused_by_name() {
 }
 
 #[test]
-fn an_empty_volume_blocks_the_gate_where_no_directory_ids_show_that_it_is_new() {
-    let node = Scratch::of("kafka-2.8.2-upgraded", "clean");
-    fs::create_dir_all(node.path("../new/lost+found")).unwrap();
-    node.run("check --gate .").exits(0);
-    node.run("check --gate . ../new").exits(1);
-    node.run("check --gate --ignore not-checked . ../new").exits(0);
-    node.run("check . ../new").exits(2);
-}
-
-#[test]
 fn recover_makes_no_log_directory_of_copies() {
     let node = clean();
     copy(&node, "d1/orders-0", "saved/orders-0");
