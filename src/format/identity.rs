@@ -3,7 +3,6 @@
 
 use super::java::{self, Exception, Rejection};
 use super::properties;
-pub use super::settings::ServerConfig;
 use super::uuid::Uuid;
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]

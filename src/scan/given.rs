@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use super::unchecked::Unchecked;
 use crate::format::Offset;
-use crate::format::identity::{MetaProperties, ServerConfig};
+use crate::format::identity::MetaProperties;
 use crate::format::java::{Exception, Rejection};
 use crate::format::names::{self, PartitionDirKind, PartitionDirName, SnapshotId};
+use crate::format::settings::ServerConfig;
 use crate::store::{Entry, Kind, Store};
 
 /// The given log directories of one broker or controller, or one copy that belongs to no node.

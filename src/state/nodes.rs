@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::replay::replay;
 use crate::error::{At, Error, Result};
-use crate::format::identity::ServerConfig;
 use crate::format::names::PartitionDirKind;
+use crate::format::settings::ServerConfig;
 use crate::format::uuid::Uuid;
 use crate::scan::configured::configured_dirs;
 use crate::scan::discover::{discover, split_list};
