@@ -106,7 +106,16 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Github => report::github(out, unexpected),
     })?;
     let is_found = |code: &Code| report.findings().iter().any(|finding| finding.code == *code);
-    let absent = Vec::from_iter(args.expect.iter().filter(|code| !is_found(code)).map(|code| code.entry().code));
+    let name = |code: &Code| {
+        let may_need_deep =
+            matches!(code, Code::BatchPayloadInvalid | Code::BatchInconsistent | Code::ProducerOrderWrong);
+        format!(
+            "{}{}",
+            code.entry().code,
+            if may_need_deep && !args.deep { " (add --deep to look for it)" } else { "" }
+        )
+    };
+    let absent = Vec::from_iter(args.expect.iter().filter(|code| !is_found(code)).map(name));
     if !absent.is_empty() {
         eprintln!("kafsck: expected, but not found: {}", absent.join(", "));
         return Ok(Status::Errors);

@@ -18,7 +18,7 @@ use crate::render::plan::{self as render, Interrupted, Outcome};
 use crate::render::text::inert;
 use crate::scan::given::Node;
 use crate::state::nodes;
-use crate::store::Store;
+use crate::store::{STANDARD_INPUT, Store};
 use crate::sys::bus_error;
 use crate::words::{self, counted};
 
@@ -114,6 +114,11 @@ impl Writing {
     }
 
     fn lock(&self, store: &Store) -> Result<Session<'static>> {
+        if self.paths.paths.iter().any(|path| path == Path::new(STANDARD_INPUT)) {
+            return Err(Error::new(
+                "--apply cannot change standard input. Give the partition directory or the log directory",
+            ));
+        }
         let nodes = self.find(store)?;
         let log_dirs = nodes.iter().flat_map(|node| &node.dirs).map(|dir| dir.path.as_path());
         let partition_dirs = nodes.iter().flat_map(Node::partition_dirs).map(|partition| partition.path.as_path());

@@ -8,12 +8,7 @@ use crate::format::message::Frame;
 use crate::format::record::Record;
 
 pub fn print(record: &Record, out: &mut Output) -> Printed {
-    let has_negative_version = |bytes: Option<&[u8]>| matches!(bytes, Some([0x80..=0xff, ..]));
-    let marker = Marker::parse(record)?;
-    if has_negative_version(record.key) || (marker.is_some() && has_negative_version(record.value)) {
-        return Err(Malformed::new("a control record's version is negative"));
-    }
-    if let Some(Marker { outcome, coordinator_epoch }) = marker {
+    if let Some(Marker { outcome, coordinator_epoch }) = Marker::parse(record)? {
         let outcome = if outcome == Outcome::Abort { "ABORT" } else { "COMMIT" };
         put!(out, " endTxnMarker: ", outcome, " coordinatorEpoch: ", coordinator_epoch);
         return Ok(());

@@ -66,15 +66,15 @@ catalogue! {
         "A wrong length makes recovery truncate the log. A wrong offset can stop the start, empty the segment, move the log end or make consumers skip records."
         "`kafsck repair` writes the true value. Nothing is lost.";
     BatchPayloadInvalid "batch-payload-invalid" Error
-        "A batch passes its CRC, but its records do not decompress or parse. `--deep` looks for this in every batch."
-        "It notices nothing. Consumers stop at the batch, and the cleaner gives up on the partition."
+        "A batch passes its CRC, but its records do not decompress or parse, or its control record is invalid. `--deep` looks for this in every batch."
+        "It notices nothing. Consumers stop at the batch, and the cleaner gives up on the partition. An invalid transaction marker stops a start that replays it."
         "Every replica probably has the same bytes. `kafsck repair --deep --allow-data-loss` removes the batch.";
     BatchInconsistent "batch-inconsistent" Warning
-        "A batch can be read, but its max timestamp, last offset delta or base sequence is one that a leader would have corrected or refused. Only `--deep` finds this."
+        "A batch can be read, but its max timestamp, last offset delta, producer id, producer epoch or base sequence is one that Kafka would have corrected or refused. Only `--deep` finds this."
         "It notices nothing in a file. With a wrong max timestamp, lookups by time skip records, and retention misjudges the segment's age."
         "Correct the program that wrote the file, and write it again.";
     StrayBytes "stray-bytes" Error
-        "Zeros, foreign bytes or repeated batches are in a segment, and no offset is missing."
+        "Zeros, foreign bytes or batches that repeat offsets are in a segment, and no offset is missing."
         "Consumers stop there. Recovery truncates the log there. After a clean stop, zeros at the end of the active segment stop the start."
         "`kafsck repair` removes the bytes.";
     TornTail "torn-tail" Warning
@@ -146,7 +146,7 @@ catalogue! {
         "It trusts the snapshot. `read_committed` consumers get undecided records or stall, and producers can be refused."
         "`kafsck repair` rebuilds it.";
     ProducerOrderWrong "producer-order-wrong" Warning
-        "A producer's batch repeats or skips a sequence, has a lower epoch than an earlier one, or is not transactional inside a transaction. Only `--deep` finds this."
+        "A producer's batch repeats or skips a sequence, has a lower producer or coordinator epoch than an earlier one, or is not transactional inside a transaction. Only `--deep` finds this."
         "A leader would have refused the batch. In a file, it notices only the last case, and throws when it replays the two batches."
         "Correct the program that wrote the file. A batch without a producer has -1 as its producer id, epoch and base sequence. If a broker wrote it, the records may be duplicates.";
     ProducerSnapshotMissing "producer-snapshot-missing" Warning

@@ -89,10 +89,12 @@ const fn usually(text: &'static str, advice: &'static str, causes: &'static [Cod
 const WINDOWS: &str = "Windows does not let the broker rename or delete a file that is open or mapped, as retention, compaction and topic deletion must. It will happen again: run the broker under WSL 2 or in a Linux container. Do not delete the `.swap` files that are left, and run `kafsck check` before the next start.";
 const NFS_OPEN_FILE: &str = "On NFS, a deleted file that is still open stays as `.nfsXXXX`, and its directory cannot be removed. The records are unharmed. Restart the broker, and move the log directory to a block device.";
 const NFS_LOCK: &str = "The filesystem does not grant the lock on `.lock`. On NFS, the lock service is not reachable, or an earlier client still has the lock. Make sure that no other broker uses the directory, then correct the mount.";
+const NOT_DELETED: &str = "The broker could not remove a partition's files, and takes the log directory offline. The exception after this line says why. On Windows and NFS it is a file that is still open.";
 const OUT_OF_RANGE: &str = "Retention or DeleteRecords removed the records before the consumer read them, and the disk is healthy. Compare the consumer's offset with `kafsck offsets`. Only an offset above the log end points to lost records.";
 const UNCLEAN_ELECTION: &str = "A replica that lacked records became the leader, after an unclean election or with an emptied disk. Copy the other replicas' directories before they truncate, and compare them with `kafsck compare`.";
 const SEQUENCE: &str = "The broker did not get one of the producer's earlier batches, or lost it in a leader change. Create the producer again. Suspect the disk only if this began with a crash or a repair.";
 const BAD_BATCH: &[Code] = &[BatchUnreadable, BatchHeaderWrong, StrayBytes, IndexWrong];
+const OVERFLOW: &[Code] = &[SegmentOverflows, BatchHeaderWrong, SegmentMisnamed];
 const BAD_PAYLOAD: &[Code] = &[BatchPayloadInvalid, BatchUnreadable];
 
 /// One line can contain several, so an error stands before those that only wrap it.
@@ -121,19 +123,30 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("Invalid message size: ", BAD_BATCH),
     known("Record size exceeds the largest allowable message size", BAD_BATCH),
     known("Invalid magic found in record", &[BatchHeaderWrong, BatchUnreadable]),
-    known("Invalid control record type for end transaction marker", &[BatchUnreadable]),
+    known("Invalid control record type for end transaction marker", &[BatchUnreadable, BatchPayloadInvalid]),
+    known("Invalid value size found for end", BAD_PAYLOAD),
+    known("Invalid version found for control record", BAD_PAYLOAD),
+    known("Invalid version found for end transaction marker", BAD_PAYLOAD),
     known("newLimit > capacity", &[BatchUnreadable]),
     known("Failed to decompress record stream", BAD_PAYLOAD),
     known("Error checking for remaining bytes after reading batch", BAD_PAYLOAD),
     known("Incorrect declared batch size", BAD_PAYLOAD),
     known("Inconsistent batch offset range", &[BatchInconsistent]),
+    known("in record batch with producerId", &[BatchInconsistent]),
+    known("Invalid negative sequence number used", &[BatchInconsistent]),
+    known("Invalid negative producer epoch", &[BatchInconsistent]),
+    known("Cannot write transactional messages without a valid producer ID", &[BatchInconsistent]),
     known("Found invalid record structure", BAD_PAYLOAD),
     known("Found invalid messages in log segment", &[TornTail, BatchUnreadable]),
     known("Corruption found in segment", &[TornTail, BatchUnreadable]),
     known("Found invalid offset during recovery", &[BatchHeaderWrong]),
     known("no larger than the last offset appended", &[BatchHeaderWrong, StrayBytes, SegmentsOverlap, IndexWrong]),
     known("Split operation is only permitted for segments with overflow", &[SegmentMisnamed, BatchHeaderWrong]),
-    usually("LogSegmentOffsetOverflowException", "The cleaner of an old release merged segments that span more than 2^31 offsets. The broker splits such a segment and goes on. If it exits instead, an offset is wrong.", &[BatchHeaderWrong, SegmentMisnamed]),
+    known("LogSegmentOffsetOverflowException", OVERFLOW),
+    known("Detected offset overflow at offset", OVERFLOW),
+    known("Caught segment overflow error", OVERFLOW),
+    known("Integer overflow for offset", OVERFLOW),
+    known("Splitting overflowed segment", &[SegmentOverflows]),
     known("caused truncation of conflicting entries", &[LeaderEpochAhead, EpochsDescend, BatchHeaderWrong]),
     known("Non-monotonic update of high watermark", &[BatchHeaderWrong]),
     known("The last offset of appended transactions must increase sequentially", &[BatchHeaderWrong]),
@@ -166,6 +179,7 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     usually("OutOfOrderSequenceException", SEQUENCE, &[TailLost, ProducerStateWrong]),
     known("Expected transactional write from producer", &[ProducerOrderWrong, OffsetsMissing]),
     usually("which is smaller than the last seen epoch", "The producer was fenced: its transaction timed out, or another producer has taken its transactional id. Create the producer again.", &[ProducerOrderWrong]),
+    usually("Invalid coordinator epoch for producerId", "A former transaction coordinator sent a marker after another had taken over. The leader refused it, and nothing needs doing.", &[ProducerOrderWrong]),
     known("due to leader-epoch-cache truncation", &[RemoteEpochsLost]),
     // The cleaner.
     known("Duplicate key", &[CleanerEntryRepeated]),
@@ -195,6 +209,7 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("marked stray and renamed", &[MetadataEmpty, PartitionUnknown, TopicIdWrong]),
     known("Found stray log dir", &[MetadataEmpty, PartitionUnknown, TopicIdWrong]),
     known("Loaded stray log", &[Leftover, PartitionRenamed]),
+    usually("Attempting to recover abandoned future log", "A move between log directories was interrupted, and the broker completes it. Records are lost only if the `-future` copy was behind.", &[FutureLogBehind]),
     known("Duplicate log directories", &[PartitionRepeated]),
     known("is not in the form of topic-partition", &[ForeignDirectory]),
     known("No `meta.properties` found", &[IdentityMissing]),
@@ -223,6 +238,7 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("Error while reading the Quorum status", &[QuorumStateMalformed]),
     known("File ended prematurely", &[QuorumStateMalformed]),
     known("which is smaller than last written epoch", &[QuorumStateBehind]),
+    usually("unable to register with the controller quorum", "The quorum has no leader, or the broker cannot reach it. Check that a majority of the voters runs, and the controllers' addresses and listeners.", &[QuorumLost, SettingsConflict]),
     known("Inconsistent snapshot state", &[MetadataSnapshotMissing]),
     known("no such topic found", &[MetadataContradiction]),
     known("Error loading metadata log record", &[MetadataContradiction, MetadataSnapshotDamaged]),
@@ -248,7 +264,9 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("Error loading transactions from transaction log", &[BatchUnreadable]),
     known("Got exception while starting SharedServer", &[MetadataSnapshotDamaged, QuorumStateMalformed]),
     known("Error while creating log for", &[FileNotWritable, PartitionMissing]),
-    usually("Error while deleting log for", "The broker could not remove a partition's files, and takes the log directory offline. The exception after this line says why. On Windows and NFS it is a file that is still open.", &[FileNotWritable]),
+    usually("Error while deleting log for", NOT_DELETED, &[FileNotWritable]),
+    usually("Error while deleting dir for", NOT_DELETED, &[FileNotWritable]),
+    usually("Error while deleting segments for", NOT_DELETED, &[FileNotWritable]),
     usually("Error while renaming dir for", WINDOWS, &[FileNotWritable]),
     usually("OutOfMemoryError: Java heap space", "The heap is too small: raise `-Xmx` in `KAFKA_HEAP_OPTS`. If it happens at once at every start, a checkpoint may have a huge count.", &[CheckpointMalformed]),
     known("Shutdown broker because all log dirs", &[CheckpointMalformed, FileNotWritable, FileUnreadable]),

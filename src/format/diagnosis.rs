@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use super::Offset;
 use super::batch::{self, HEADER_BYTES, Header};
 use super::bytes::Reader;
 use super::crc::Checksum;
@@ -21,6 +22,7 @@ impl Field {
     pub const TRANSACTIONAL: Self = Self("transactional bit", 22);
     pub const LAST_OFFSET_DELTA: Self = Self("last offset delta", 23);
     pub const MAX_TIMESTAMP: Self = Self("max timestamp", 35);
+    pub const PRODUCER_ID: Self = Self("producer id", 43);
     pub const PRODUCER_EPOCH: Self = Self("producer epoch", 51);
     pub const BASE_SEQUENCE: Self = Self("base sequence", 53);
     pub const COUNT: Self = Self("record count", 57);
@@ -43,6 +45,22 @@ pub fn differences(stored: &Header, right: &Header) -> String {
     let wrong = (fields.zip(values(stored).into_iter().zip(values(right))))
         .filter(|(field, (was, is))| was != is && (*field != Field::LEADER_EPOCH || !stored.is_legacy()));
     Vec::from_iter(wrong.map(|(field, (was, is))| field.differs(was, is))).join(" and ")
+}
+
+/// The stored offset, unless it lies in the room from `expected` up to the batch at `following`.
+pub fn wrong_offset(header: &Header, expected: Offset, following: Option<Offset>) -> Option<String> {
+    // A legacy wrapper stores its last offset.
+    let delta = i128::from(header.last_offset_delta());
+    let (field, shift) = if header.is_legacy() { (Field::OFFSET, delta) } else { (Field::BASE_OFFSET, 0) };
+    let (found, least) = (i128::from(header.base_offset.0) + shift, i128::from(expected.0) + shift);
+    let most = following.map_or(least, |following| least.max(i128::from(following.0) - 1 - delta + shift));
+    let room = if least == most { least.to_string() } else { format!("{least} to {most}") };
+    (!(least..=most).contains(&found)).then(|| field.differs(found, room))
+}
+
+/// For a batch with fewer records than offsets.
+pub fn too_few_records(delta: i64, count: i64) -> String {
+    format!("{}, for a record count of {count}", Field::LAST_OFFSET_DELTA.differs(delta, count - 1))
 }
 
 /// For a header that lacks sane contents.

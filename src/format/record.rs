@@ -29,6 +29,8 @@ pub struct Record<'a> {
 pub struct Contents {
     pub max_timestamp: Timestamp,
     pub has_null_key: bool,
+    /// Of a transaction marker. [`verify`] leaves it to `control::verify`.
+    pub coordinator_epoch: Option<i32>,
 }
 
 /// Yields each header's key and value.
@@ -83,7 +85,7 @@ pub fn for_each(
 #[inline]
 pub fn verify(header: &Header, batch: &[u8], decompressor: &mut Decompressor) -> Result<Contents, PayloadError> {
     let (mut floor, mut ascending, mut covered) = (header.base_offset, true, true);
-    let mut contents = Contents { max_timestamp: Timestamp::NONE, has_null_key: false };
+    let mut contents = Contents { max_timestamp: Timestamp::NONE, has_null_key: false, coordinator_epoch: None };
     for_each(header, batch, decompressor, |record| {
         ascending &= record.offset >= floor;
         covered &= record.legacy_crc.is_none_or(|(_, matches)| matches);

@@ -172,7 +172,10 @@ fn doubt_about_coordinator(
     coverage: &Coverage,
     coordinator_partition: Option<(&str, i32)>,
 ) -> Option<String> {
-    let named = |partition: &i32| format!("{TRANSACTIONS_TOPIC}-{partition}");
+    let named = |partition: &i32| match partition {
+        ..0 => format!("a copy of {TRANSACTIONS_TOPIC} without a partition number"),
+        _ => format!("{TRANSACTIONS_TOPIC}-{partition}"),
+    };
     if given.is_running() {
         return Some("a broker is running, so it may have ended since it was read".to_owned());
     }

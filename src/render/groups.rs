@@ -62,8 +62,12 @@ pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
         (&coverage.with(Severity::Error), "Damaged, so their offsets may be old or missing"),
         (&coverage.with(Severity::Warning), "May be behind"),
     ] {
+        let (unnamed, numbered): (Vec<i32>, Vec<i32>) = partitions.iter().partition(|partition| **partition < 0);
+        let numbered = (!numbered.is_empty()).then(|| caveats::runs(&numbered));
+        let unnamed = (!unnamed.is_empty())
+            .then(|| format!("{} without a partition number", crate::words::counted(unnamed.len(), "log")));
         if !partitions.is_empty() {
-            writeln!(out, "  {fault}: {}", caveats::runs(partitions))?;
+            writeln!(out, "  {fault}: {}", Vec::from_iter(numbered.into_iter().chain(unnamed)).join(", and "))?;
         }
     }
     caveats::text(out, all_caveats(groups))

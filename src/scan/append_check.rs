@@ -21,7 +21,12 @@ pub enum Rule {
     /// The same where every record has a key, as the cleaner leaves a batch.
     TooFewRecordsUnlessCompacted,
     NoSequence,
+    /// The same in a transaction, as a coordinator may write it.
+    TransactionWithoutSequence,
+    TransactionWithoutProducer,
+    NoProducerEpoch,
     ProducerEpochFalls,
+    CoordinatorEpochFalls,
     SequenceRepeats,
     /// Also where a new epoch does not start at 0.
     SequenceSkips,
@@ -69,6 +74,7 @@ pub struct AppendCheck {
 enum Order {
     Epochs,
     Sequences,
+    CoordinatorEpochs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +84,8 @@ struct Seen {
     base_sequence: i32,
     last_sequence: i32,
     epoch: i16,
+    /// -1 unless it is a marker.
+    coordinator_epoch: i32,
     is_transactional: bool,
     is_control: bool,
 }
@@ -106,11 +114,16 @@ impl AppendCheck {
             note(rule, offset_delta.into(), (header.count - 1).into());
         }
         if producer_id < 0 {
+            if header.is_transactional() || contents.coordinator_epoch.is_some() {
+                note(Rule::TransactionWithoutProducer, producer_id, 0);
+            }
             return;
         }
-        // The coordinators write transactional batches without a sequence.
-        if header.base_sequence < 0 && !header.is_transactional() && !header.is_control() {
-            note(Rule::NoSequence, header.base_sequence.into(), 0);
+        if header.base_sequence < 0 && !header.is_control() {
+            let rule = if header.is_transactional() { Rule::TransactionWithoutSequence } else { Rule::NoSequence };
+            note(rule, header.base_sequence.into(), 0);
+        } else if header.producer_epoch < 0 {
+            note(Rule::NoProducerEpoch, header.producer_epoch.into(), 0);
         }
         let seen = Seen {
             place,
@@ -118,12 +131,16 @@ impl AppendCheck {
             base_sequence: header.base_sequence,
             last_sequence: header.last_sequence(),
             epoch: header.producer_epoch,
+            coordinator_epoch: contents.coordinator_epoch.unwrap_or(-1),
             is_transactional: header.is_transactional(),
             is_control: header.is_control(),
         };
         self.extend((producer_id, Order::Epochs), [seen; 2]);
         if header.base_sequence >= 0 && !header.is_control() {
             self.extend((producer_id, Order::Sequences), [seen; 2]);
+        }
+        if contents.coordinator_epoch.is_some() {
+            self.extend((producer_id, Order::CoordinatorEpochs), [seen; 2]);
         }
     }
 
@@ -193,6 +210,11 @@ impl Seen {
                 sequence(Rule::SequenceRepeats)
             }
             Order::Sequences => sequence(Rule::SequenceSkips),
+            Order::CoordinatorEpochs => (self.coordinator_epoch < before.coordinator_epoch).then_some((
+                Rule::CoordinatorEpochFalls,
+                self.coordinator_epoch.into(),
+                before.coordinator_epoch.into(),
+            )),
         }
     }
 }
@@ -215,12 +237,13 @@ mod tests {
                     attributes: [0, TRANSACTIONAL, TRANSACTIONAL, 0, TRANSACTIONAL | CONTROL][offset as usize % 5],
                     ..Header::empty(Offset(offset), LeaderEpoch(0))
                 };
-                let contents = Contents { max_timestamp: Timestamp::NONE, has_null_key: false };
+                let coordinator_epoch = header.is_control().then_some(offset as i32 % 4);
+                let contents = Contents { max_timestamp: Timestamp::NONE, has_null_key: false, coordinator_epoch };
                 check.add(Offset::ZERO, offset as Position, &header, contents);
             }
             check
         };
-        assert_eq!(check(0..100).violations.len(), 4);
+        assert_eq!(check(0..100).violations.len(), 5);
         for cut in 0..100 {
             let mut joined = check(0..cut);
             joined.append(check(cut..100));

@@ -23,8 +23,8 @@ pub enum Recovery {
     Keeps { position: Position, end_offset: Offset },
     /// The index refuses an offset that goes back, and the whole segment is dropped.
     Empties,
-    /// An offset lies outside the segment's range, and splitting the segment is refused; or abort
-    /// markers descend.
+    /// An offset lies outside the segment's range, and splitting the segment is refused; abort markers
+    /// descend; or a producer's control record is no transaction marker.
     Throws,
     /// The segment is split, or a batch is met whose effect is not modelled.
     Unknown,
@@ -77,6 +77,9 @@ impl Walker<'_> {
             }
             let marker = if header.is_control() { self.marker(position, &known_magic) } else { Ok(None) };
             let Ok(marker) = marker else { return Recovery::Unknown };
+            if marker.is_none() && header.is_control() && header.producer_id >= 0 && header.count != 0 {
+                return Recovery::Throws;
+            }
             if header.max_timestamp > largest.0 {
                 largest = (header.max_timestamp, header.last_offset);
             }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::format::batch::{FRAME_BYTES, Header, LENGTH_AT};
-use crate::format::diagnosis::{self, CrcMismatch};
+use crate::format::diagnosis::{self, CrcMismatch, Field};
 use crate::format::{Offset, OffsetRange, Position};
 use crate::words::{counted, grouped};
 
@@ -142,15 +142,27 @@ impl fmt::Display for Damage {
             ),
             (Cause::Cut, ..) => write!(out, "The file ends {size} into the batch at position {position}"),
             (Cause::Noise, ..) => write!(out, "{size} at position {position} are no batch"),
-            (Cause::Foreign, ..) => write!(out, "{size} at position {position} contain batches of another log"),
-            (Cause::Stale, ..) => {
-                write!(out, "{size} at position {position} go back to offset {}", self.claimed.base_offset)
+            (Cause::Foreign, ..) if self.resumes_at == Some(self.claimed.base_offset) && !self.claimed.is_legacy() => {
+                write!(
+                    out,
+                    "The batch at position {} has {}, after the batch at position {position}. Either its writer repeats that offset, or the {size} before it contain batches of another log",
+                    grouped(self.range.end),
+                    Field::BASE_OFFSET
+                        .differs(self.claimed.base_offset, format!("at least {}", self.claimed.next_offset()))
+                )
             }
-            (Cause::Misplaced, ..) => write!(
-                out,
-                "The batch at position {position} claims offset {}, which does not fit",
-                self.claimed.base_offset
-            ),
+            (Cause::Foreign, ..) => write!(out, "{size} at position {position} contain batches of another log"),
+            (Cause::Stale | Cause::Misplaced, ..) => {
+                let expected = self.expected_offset.unwrap_or_default();
+                let wrong = diagnosis::wrong_offset(&self.claimed, expected, self.resumes_at).unwrap_or_else(|| {
+                    format!("offset {}, which its neighbours do not confirm", self.claimed.base_offset)
+                });
+                write!(out, "The batch at position {position} passes its CRC, but has {wrong}")?;
+                if self.size_bytes() > self.claimed.size_bytes() {
+                    write!(out, ". It starts {size} of batches that go back to earlier offsets")?;
+                }
+                Ok(())
+            }
             (Cause::Impossible, ..) => write!(
                 out,
                 "The batch at position {position} passes its CRC, but has {}",

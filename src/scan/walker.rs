@@ -6,7 +6,7 @@ use super::damage::{Cause, Damage, Undecided};
 use crate::format::batch::{HEADER_BYTES, Header, MAGIC_AT};
 use crate::format::checkpoint::EpochEntry;
 use crate::format::codec::{BATCH_LIMIT_BYTES, Decompressor, PayloadError};
-use crate::format::control::Marker;
+use crate::format::control::{self, Marker};
 use crate::format::record::{self, Contents, Record};
 use crate::format::{LeaderEpoch, Malformed, Offset, Position};
 use crate::store::source::Source;
@@ -149,7 +149,10 @@ impl<'a> Walker<'a> {
     /// Decompresses and parses every record.
     #[inline]
     pub fn verify_records(&mut self, position: Position, header: &Header) -> Result<Contents, PayloadError> {
-        record::verify(header, load(&mut self.window, position, header)?, &mut self.decompressor)
+        let bytes = load(&mut self.window, position, header)?;
+        let contents = record::verify(header, bytes, &mut self.decompressor)?;
+        let marker = if header.is_control() { control::verify(header, bytes, &mut self.decompressor)? } else { None };
+        Ok(Contents { coordinator_epoch: marker.map(|marker| marker.coordinator_epoch), ..contents })
     }
 
     /// The transaction marker in a control batch.

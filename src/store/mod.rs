@@ -63,8 +63,13 @@ impl Store {
         Self { overlay, ..self.clone() }
     }
 
-    /// This store, with all of standard input as the file `-` if that is among `paths`.
+    /// This store, with all of standard input as the file `-` if that is among `paths`. Any other pipe is refused.
     pub fn with_standard_input(self, paths: &[PathBuf]) -> io::Result<Self> {
+        let is_special = |path: &&PathBuf| self.kind(path).is_ok_and(|kind| kind == Kind::Other) && path.exists();
+        if let Some(path) = paths.iter().find(is_special) {
+            let advice = "To read a pipe, send it to standard input and give - as the PATH";
+            return Err(io::Error::other(format!("{}: it is not a regular file. {advice}", path.display())));
+        }
         let is_named = paths.iter().any(|path| path == Path::new(STANDARD_INPUT));
         let standard_input = is_named.then(|| StandardInput::read(io::stdin().lock())).transpose()?;
         Ok(Self { standard_input: standard_input.map(Arc::new), ..self })

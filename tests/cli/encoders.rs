@@ -51,6 +51,20 @@ pub fn of_producer(offset: i64, epoch: i16, sequence: i32) -> Batch {
     Batch { offset, producer: (7, epoch, sequence), ..PLAIN }
 }
 
+/// A control batch of producer 7, or of none.
+fn control(offset: i64, has_producer: bool, key: &[u8], value: &[u8]) -> Vec<u8> {
+    let producer = if has_producer { (7, 0, -1) } else { PLAIN.producer };
+    let mut batch = Batch { offset, attributes: if has_producer { 48 } else { 32 }, producer, ..PLAIN }.encode();
+    let body = [&[0, 0, 0, 2 * key.len() as u8], key, &[2 * value.len() as u8], value, &[0]].concat();
+    batch.splice(61.., [2 * body.len() as u8].into_iter().chain(body));
+    (batch[11], batch[26], batch[60]) = (batch.len() as u8 - 12, 0, 1);
+    batch[35..43].copy_from_slice(&TIME.to_be_bytes());
+    update_crc(&mut batch);
+    batch
+}
+
+const COMMIT: &[u8] = &[0, 0, 0, 1];
+
 fn fixture(log: &[u8]) -> Scratch {
     let node = Scratch::of("kafka-0.10.2.2", "clean");
     fs::create_dir(node.path("events-0")).unwrap();
@@ -169,6 +183,117 @@ fn a_producers_batches_must_follow_each_other() {
 }
 
 #[test]
+fn a_control_record_must_be_one_that_a_broker_can_parse() {
+    assert_valid(&control(0, true, COMMIT, &[0; 6]));
+    assert_valid(&control(0, true, &[0, 9, 0, 1, 5], &[0, 9, 0, 0, 0, 0, 5]));
+    assert_valid(&control(0, false, &[0, 0, 0, 99], &[]));
+    for (has_producer, key, value, words) in [
+        (true, &[0][..], &[0; 6][..], "key length 1 instead of at least 4"),
+        (false, &[], &[0; 6], "key length 0 instead of at least 4"),
+        (true, COMMIT, &[0; 5], "value length 5 instead of at least 6"),
+        (true, &[255, 255, 0, 1], &[0; 6], "key version -1 instead of at least 0"),
+        (true, COMMIT, &[255, 254, 0, 0, 0, 0], "value version -2 instead of at least 0"),
+        (true, &[0, 0, 0, 99], &[0; 6], "type 99 instead of 0 (abort) or 1 (commit)"),
+    ] {
+        let log = control(0, has_producer, key, value);
+        assert_finds(&log, "batch-payload-invalid", words);
+        fixture(&log).run(&format!("check {LOG}")).exits(1);
+    }
+}
+
+#[test]
+fn a_broker_that_would_replay_an_invalid_marker_is_not_forecast_to_start() {
+    let node = Scratch::of("kafka-4.4.0", "killed");
+    let name = node.list("d2/payments-0", ".log").pop().unwrap();
+    let path = format!("d2/payments-0/{}", name.rsplit('/').next().unwrap());
+    node.run("check --gate d1 d2").exits(0);
+    node.edit(&path, |log| {
+        let ranges = crate::support::batch_ranges(log);
+        let marker = ranges.into_iter().rfind(|range| crate::survivors::is_marker(&log[range.clone()])).unwrap();
+        log[marker.start + 69] = 99;
+        update_crc(&mut log[marker]);
+    });
+    node.run("check --gate d1 d2").exits(1);
+}
+
+#[test]
+fn a_transaction_needs_a_producer_and_a_producer_needs_an_epoch_and_a_sequence() {
+    let code = "batch-inconsistent";
+    assert_finds(&Batch { attributes: 16, ..PLAIN }.encode(), code, "producer id -1 (byte 43) instead of at least 0");
+    assert_finds(&control(0, false, COMMIT, &[0; 6]), code, "producer id -1 (byte 43)");
+    assert_finds(&of_producer(0, -1, 0).encode(), code, "producer epoch -1 (byte 51) instead of at least 0");
+    assert_finds(&Batch { attributes: 16, ..of_producer(0, 0, -1) }.encode(), code, "base sequence -1 (byte 53)");
+}
+
+#[test]
+fn a_producers_coordinator_epoch_must_not_fall() {
+    let marker = |offset, epoch| control(offset, true, COMMIT, &[0, 0, 0, 0, 0, epoch]);
+    let data = Batch { attributes: 16, ..of_producer(1, 0, 0) }.encode();
+    let log = |epoch| [marker(0, 5), data.clone(), marker(4, epoch)].concat();
+    assert_valid(&log(5));
+    assert_valid(&log(6));
+    assert_finds(
+        &log(4),
+        "producer-order-wrong",
+        "coordinator epoch 4 (byte 2 of the marker's value) instead of at least 5",
+    );
+}
+
+#[test]
+fn base_offset_0_in_every_batch_is_named() {
+    for (count, step_ms) in [(3, 0_i64), (3, 1), (4, 1), (300, 1)] {
+        let log = Vec::from_iter(
+            (0..count).flat_map(|number: i64| Batch { time: TIME + number * step_ms, ..PLAIN }.encode()),
+        );
+        let found = findings_in(&fixture(&log), LOG);
+        let is_named = |finding: &String| {
+            ["3", "at least 3"]
+                .iter()
+                .any(|expected| finding.contains(&format!("has base offset 0 (byte 0) instead of {expected}")))
+        };
+        assert!(!found.is_empty() && found.iter().all(is_named), "{found:?}");
+    }
+}
+
+#[test]
+fn a_last_offset_delta_that_makes_batches_overlap_is_named_first() {
+    for count in [2, 6] {
+        let batch = |number: i64| Batch { offset: 3 * number, has_keys: true, ..PLAIN }.with(26, &[3]);
+        let node = fixture(&Vec::from_iter((0..count).flat_map(batch)));
+        let found = findings_in(&node, LOG);
+        let cause = "has last offset delta 3 (byte 23) instead of 2, for a record count of 3";
+        assert!(found.iter().any(|finding| finding.starts_with("batch-inconsistent")), "{found:?}");
+        assert!(found.iter().all(|finding| finding.split(". ").next().unwrap().contains(cause)), "{found:?}");
+        assert!(node.run(&format!("check {LOG}")).stdout.contains(cause));
+    }
+}
+
+#[test]
+fn a_negative_timestamp_is_not_said_to_be_a_records_largest() {
+    assert_finds(
+        &Batch { time: -45, ..PLAIN }.encode(),
+        "batch-inconsistent",
+        "-5 (byte 35) instead of -1, since no record",
+    );
+    assert_valid(&Batch { time: -45, ..PLAIN }.with(35, &[255; 8]));
+}
+
+#[test]
+fn messages_about_pipes_say_what_to_do() {
+    let node = Scratch::of("kafka-4.4.0", "clean");
+    assert!(std::process::Command::new("mkfifo").arg(node.path("pipe")).status().unwrap().success());
+    for command in ["check", "dump", "groups", "repair"] {
+        assert!(node.run(&format!("{command} pipe")).exits(2).stderr.contains("give - as the PATH"), "{command}");
+    }
+    for command in ["repair", "recover"] {
+        assert!(node.run(&format!("{command} --apply -")).exits(2).stderr.contains("cannot change standard input"));
+    }
+    let offsets = node.read("d1/__consumer_offsets-1/00000000000000000000.log");
+    let shown = node.command().args(["groups", "-"]).write_stdin(offsets).output().unwrap().stdout;
+    assert!(String::from_utf8(shown).unwrap().contains("May be behind: 1 log without a partition number"));
+}
+
+#[test]
 fn sequences_are_followed_across_segments_but_not_from_below_the_log_start() {
     let node = fixture(&[]);
     fs::rename(node.path("events-0"), node.path("d1/events-0")).unwrap();
@@ -206,6 +331,7 @@ fn expect_passes_only_while_the_fixture_has_just_that_damage() {
     check(&damaged, "--strict").exits(1);
     assert!(check(&damaged, "--strict --expect batch-inconsistent").exits(0).stdout.contains("max timestamp"));
     assert!(check(&valid, "--expect batch-inconsistent").exits(1).stderr.contains("batch-inconsistent"));
+    assert!(damaged.run(&format!("check --expect batch-inconsistent {LOG}")).exits(1).stderr.contains("add --deep"));
     check(&damaged, "--expect batch-inconsistent,torn-tail").exits(1);
     check(&damaged, "--expect batch-inconsistent --ignore batch-inconsistent").exits(2);
     damaged.edit(LOG, |log| log.extend(Batch { offset: 3, ..PLAIN }.with(60, &[2])));

@@ -76,7 +76,11 @@ fn an_entry_may_start_at_its_abort_marker_only_if_the_transaction_has_no_data() 
         (Writer::Transaction(7), 1, &["txnindex-wrong"]),
     ] {
         let abort = forge::batch(1, 0, Writer::Marker(7), &[forge::marker(false)]);
-        let node = with_partition(&[forge::batch(0, 0, writer, &one_record()), abort]);
+        let mut data = forge::batch(0, 0, writer, &one_record());
+        // Outside a coordinator's topic, a transactional batch needs a sequence.
+        data[53..57].fill(0);
+        crate::support::update_crc(&mut data);
+        let node = with_partition(&[data, abort]);
         node.write("d1/new-0/00000000000000000000.txnindex", entry(first_offset));
         assert_eq!(alarms(&node), expected, "{first_offset}");
     }

@@ -44,7 +44,9 @@ pub fn check(context: &mut RuleContext) {
                 more => format!(" {} before it in this segment, not listed.", counted(more, "more fault")),
             };
             let consequence = finding.consequence.clone().unwrap_or_else(|| consequence(context, number, fault));
-            let finding = Finding { message: format!("{}{unlisted}", finding.message), ..finding };
+            let cause =
+                super::appends::cause_of_overlap(facts, segment, fault).map_or(String::new(), |cause| cause + " ");
+            let finding = Finding { message: format!("{cause}{}{unlisted}", finding.message), ..finding };
             context.report(finding.next_start(consequence).at(fault.position()));
         }
         let before = facts.losses.salvaged_between.iter().find(|(later, _)| *later == number);
@@ -111,7 +113,8 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
             torn.fix(Fix::RepairLog)
         });
     }
-    let following = match segment.summary.batches - fault.batches_before + facts.segments[number].later_batches {
+    let later_batches = segment.summary.batches - fault.batches_before + facts.segments[number].later_batches;
+    let following = match later_batches {
         0 => "No intact batch follows".to_owned(),
         1 => "1 intact batch follows".to_owned(),
         batches => format!("{} follow", counted(batches, "intact batch")),
@@ -120,6 +123,15 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
     Some(match damage.cause {
         Cause::Unread(_) => finding(Code::FileUnreadable, format!("{damage}. They contain {range}. {following}.")),
         Cause::NotSearched => finding(Code::LimitExceeded, format!("{damage}. They may contain intact batches.")),
+        Cause::Stale if lost.is_none() => {
+            let hint = if damage.claimed.base_offset == Offset::ZERO {
+                " A producer sends base offset 0 in every batch, but in a segment the offsets must ascend."
+            } else {
+                ""
+            };
+            let following = if later_batches == 0 { String::new() } else { format!(" {following}.") };
+            finding(Code::StrayBytes, format!("{damage}.{hint} No offset is missing.{following}")).fix(Fix::RepairLog)
+        }
         _ if lost.is_none() && is_surplus(context, segment, damage) => {
             finding(Code::StrayBytes, format!("{damage}. No offset is missing. {following}.")).fix(Fix::RepairLog)
         }
@@ -150,7 +162,7 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
 fn is_surplus(context: &RuleContext, segment: &Segment, damage: &Damage) -> bool {
     damage.resumes_at.or(segment.files.next_base_offset).and(damage.expected_offset).is_some()
         || context.facts.shutdown.was_closed()
-        || matches!(damage.cause, Cause::Stale | Cause::Zeros)
+        || damage.cause == Cause::Zeros
 }
 
 fn consequence(context: &RuleContext, number: usize, fault: &Fault) -> Consequence {
