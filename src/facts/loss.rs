@@ -399,7 +399,8 @@ impl Evidence<'_> {
             || recovery_point.is_some()
             // The cleaner flushes what it has cleaned.
             || beyond(self.entry(CheckpointKind::Cleaner)).is_some()
-            || (self.was_closed && self.entry(CheckpointKind::RecoveryPoint) != Some(end));
+            // Two files that agree outweigh a recovery point at the log end.
+|| (self.was_closed && (self.entry(CheckpointKind::RecoveryPoint) != Some(end) || agreed.is_some()));
         if was_flushed && !is_torn && is_proven {
             return Some((values.into_iter().flatten().max(), None));
         }

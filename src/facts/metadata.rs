@@ -131,8 +131,7 @@ impl Metadata {
     pub fn replicas(&self, name: &TopicPartition) -> Fact<Replicas> {
         self.complete_image().and_then(|image| {
             let Some(node_id) = self.node_id else { return Fact::Unknown(Unknown::NoNodeId) };
-            let partition = image.topic(&name.topic).and_then(|topic| topic.partitions.get(&name.partition));
-            Fact::or_unknown(partition, Unknown::NotInMetadata).map(|partition| {
+            Fact::or_unknown(image.partition(name), Unknown::NotInMetadata).map(|partition| {
                 let others = partition.replicas.iter().filter(|id| **id != node_id);
                 let (in_sync, out_of_sync): (_, Vec<_>) = others.partition(|id| partition.isr.contains(id));
                 let eligible = out_of_sync.iter().copied().filter(|id| partition.eligible_leaders.contains(id));
