@@ -3,7 +3,7 @@
 
 use super::damage::Cause;
 use super::walker::Walker;
-use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::batch::{HEADER_BYTES, Header, LEADER_EPOCH_AT};
 use crate::format::checkpoint::epoch_at;
 use crate::format::index::OffsetEntry;
 use crate::format::{LeaderEpoch, Offset, OffsetRange, Position};
@@ -253,8 +253,11 @@ impl Walker<'_> {
             return claimed;
         }
         let listed = epoch_at(self.hints.epochs, header.last_offset);
-        let after = self.peek(position + header.size_bytes()).map(|next| next.leader_epoch);
-        if listed == Some(claimed) || after == Some(claimed) {
+        let end = position + header.size_bytes();
+        let after = self.peek(end).map(|next| next.leader_epoch);
+        // A damaged batch may still show its epoch. Zeros would read as epoch 0.
+        let in_next_header = LeaderEpoch::from_be_bytes(self.window.peek(end + LEADER_EPOCH_AT as u64));
+        if listed == Some(claimed) || after == Some(claimed) || (in_next_header == claimed && claimed.0 > 0) {
             return claimed;
         }
         // At a segment's edge, the unseen neighbour may share an epoch that the file starts too late or early.

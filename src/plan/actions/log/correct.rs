@@ -6,10 +6,10 @@ use std::path::Path;
 
 use crate::facts::partition::PartitionFacts;
 use crate::facts::segments::SegmentFacts;
-use crate::format::Position;
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::checkpoint::{EpochEntry, encode_epochs};
 use crate::format::names::{self, Part};
+use crate::format::{Offset, Position};
 use crate::plan::action::{Action, Reason, bytes_at, cannot_read, overwriting};
 use crate::plan::action::{Grade, Step};
 use crate::plan::actions::segment_files::splice_log;
@@ -68,13 +68,21 @@ pub fn correct(store: &Store, facts: &PartitionFacts, worst: Grade) -> Result<Ac
     Ok(action)
 }
 
-/// A batch that no other follows has only the epoch file against its epoch, and that file may lack its latest
-/// entries. The file is taken to be wrong if later segments have that epoch too, or if no flipped bit explains it.
+/// A batch that no other directly follows has only the epoch file against its epoch, and that file may lack its latest
+/// entries. The file is taken to be wrong if later batches have that epoch too, or if no flipped bit explains it.
 fn add_missing_epoch(facts: &PartitionFacts, segment: &Segment) -> Option<Action> {
     let (entries, end) = (facts.scan.epoch_entries(), segment.end_offset());
+    let epoch_changes_after_a_loss_at = |offset: Offset| {
+        let losses = &facts.losses.inside;
+        losses.get(losses.partition_point(|loss| loss.offsets.start < offset)).is_some_and(|loss| {
+            loss.offsets.start == offset
+                && segment.summary.epochs.iter().any(|run| run.first_offset == loss.offsets.end)
+        })
+    };
     let (stored, listed) = segment.summary.faults.iter().rev().find_map(|fault| match &fault.kind {
         FaultKind::Header { stored, header, .. } if stored.differs_only_in_epoch(header) => {
-            (header.next_offset() == end).then_some((stored, header.leader_epoch))
+            (header.next_offset() == end || epoch_changes_after_a_loss_at(header.next_offset()))
+                .then_some((stored, header.leader_epoch))
         }
         _ => None,
     })?;
@@ -83,7 +91,7 @@ fn add_missing_epoch(facts: &PartitionFacts, segment: &Segment) -> Option<Action
         Some(current) => epoch <= current,
         None => epoch.0 <= listed.0.saturating_add(LARGEST_EPOCH_STEP),
     };
-    let is_likelier = match facts.scan.epoch_runs().find(|run| run.first_offset >= end) {
+    let is_likelier = match facts.scan.epoch_runs().find(|run| run.first_offset > stored.last_offset) {
         Some(later) => later.epoch >= epoch,
         None => (epoch.0 ^ listed.0).count_ones() > 1,
     };
