@@ -74,8 +74,10 @@ fn beside_a_gap(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason>
             let (position, stored) = (before.range.end, header_at(before.range.end)?);
             let end = position + stored.size_bytes();
             let after = losses.get(rank + 1).filter(|after| after.range.start == end);
+            // A first batch that agrees with its segment's name is confirmed by it.
+            let may_move_down = position > 0 || before.offsets.start == segment.files.base_offset;
             let moved = match (is_gap(before), after.filter(|after| is_gap(after))) {
-                (true, None) if position > 0 && (after.is_some() || end == segment.size_bytes) => {
+                (true, None) if may_move_down && (after.is_some() || end == segment.size_bytes) => {
                     stored.moved_to(before.offsets.start)
                 }
                 (false, Some(gap)) => stored.moved_to(stored.base_offset + (gap.offsets.end - gap.offsets.start)),
