@@ -19,6 +19,7 @@ const FRAMELESS_REACH_BYTES: u64 = 4 << 20;
 const SMALLEST_RECORD_BYTES: u64 = 6;
 /// A larger batch that fails its CRC probably has a wrong length, which must cost no memory.
 const DIAGNOSED_BYTES: u64 = 8 << 20;
+const SECTOR_BYTES: u64 = 512;
 const LONG_ZEROS: [u8; 256] = [0; 256];
 
 impl Walker<'_> {
@@ -165,8 +166,29 @@ impl Walker<'_> {
     /// The batches in `damage` that one flipped bit explains: each with that bit, and its size in bytes. The walk
     /// reports adjoining corrupt batches as one damage, and locates only the first one's bit.
     pub fn flipped_bits(&mut self, damage: &Damage) -> Vec<((Position, u8), u64)> {
+        self.flipped_batches(damage).into_iter().map(|(bit, batch)| (bit, batch.end - batch.start)).collect()
+    }
+
+    /// The first of those batches that also shows overwritten sectors, and the position of that sign.
+    pub fn overwritten_flipped_batch(&mut self, damage: &Damage) -> Option<(Range<Position>, Position)> {
+        self.flipped_batches(damage).into_iter().find_map(|(_, batch)| {
+            let inside = batch.start + 1..batch.end;
+            let sign = self.guess_batch_start(inside.clone()).or_else(|| self.first_zeroed_sector(inside))?;
+            Some((batch, sign))
+        })
+    }
+
+    /// Zeros in a record's value seldom begin where a sector does.
+    fn first_zeroed_sector(&mut self, range: Range<Position>) -> Option<Position> {
+        let starts = range.start.next_multiple_of(SECTOR_BYTES)..(range.end + 1).saturating_sub(SECTOR_BYTES);
+        starts.step_by(SECTOR_BYTES as usize).find(|start| {
+            self.window.peek(*start) == [0; SECTOR_BYTES as usize] && self.window.peek(start - 8) != [0; 8]
+        })
+    }
+
+    fn flipped_batches(&mut self, damage: &Damage) -> Vec<((Position, u8), Range<Position>)> {
         let (mut position, mut header) = (damage.range.start, damage.claimed);
-        let mut flips = Vec::from_iter(damage.flipped_bit.map(|bit| (bit, header.size_bytes())));
+        let mut flips = Vec::from_iter(damage.flipped_bit.map(|bit| (bit, position..position + header.size_bytes())));
         if damage.cause != Cause::BadCrc || (flips.is_empty() && !damage.header_fits()) {
             return flips;
         }
@@ -180,7 +202,8 @@ impl Walker<'_> {
             if !self.is_complete(position, &next) || position + next.size_bytes() > damage.range.end || !ascends {
                 return flips;
             }
-            flips.extend(self.flipped_bit(position, &next, damage.range.end).map(|bit| (bit, next.size_bytes())));
+            let bit = self.flipped_bit(position, &next, damage.range.end);
+            flips.extend(bit.map(|bit| (bit, position..position + next.size_bytes())));
             header = next;
         }
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::segment_files::indexes_for;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
-use crate::format::names::Part;
+use crate::format::names::{CheckpointKind, Part};
 use crate::format::txn_index::AbortedTxn;
 use crate::plan::action::{Action, Reason, Step, content_of};
 use crate::scan::segment::Segment;
@@ -23,6 +23,15 @@ pub fn rename(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
     };
     if let Some((segment, to)) = moves.iter().find(is_blocked) {
         return Err(format!("Segment {} belongs at offset {to}, where there is another.", segment.files.base_offset));
+    }
+    if let Some((segment, to)) = moves.iter().find(|(segment, _)| may_have_flipped_offset(facts, segment)) {
+        let name = segment.files.base_offset;
+        return Err(format!(
+            "Not renamed: segment {name} has only one intact batch, at offset {to}. One flipped bit in either that \
+             offset or the name explains the difference, and no other file shows which. Copy the partition directory \
+             from another replica. With no other replica, copy the file, and correct either its name or the offset \
+             in its first 8 bytes."
+        ));
     }
     let (mut action, mut renames, mut indexes) = (Action::default(), Vec::new(), Vec::new());
     let moving: HashSet<_> = moves
@@ -49,6 +58,20 @@ pub fn rename(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
         action.write(directory.numbered(base_offset, Part::TimeIndex), rebuilt.time_index);
     }
     Ok(action)
+}
+
+/// A batch's offset lies outside its CRC. With no second batch, only other files can show that the name is wrong.
+fn may_have_flipped_offset(facts: &PartitionFacts, segment: &Segment) -> bool {
+    let Some(only) = segment.summary.first.filter(|_| segment.summary.batches == 1) else { return false };
+    let (name, end) = (segment.files.base_offset, only.next_offset());
+    let is_confirmed = || {
+        [only.base_offset, end].iter().any(|offset| {
+            facts.segment(*offset).is_some()
+                || facts.scan.partition_dir.producer_snapshots.contains(offset)
+                || CheckpointKind::ALL.iter().any(|kind| facts.entry(*kind) == Some(*offset))
+        }) || facts.scan.segments.iter().any(|other| other.summary.end_offset() == Some(only.base_offset))
+    };
+    only.with_one_offset_bit_flipped().any(|moved| moved.base_offset == name) && !is_confirmed()
 }
 
 /// Whether the `.txnindex` was renamed along with the `.log`. It may know first offsets that no batch shows any more.

@@ -3,7 +3,7 @@
 use super::coordinators::Coordinators;
 use super::markers::Evidence;
 use super::source_replica::SourceReplica;
-use super::{ambiguous_offset, correct, refetch, salvage, undecided};
+use super::{ambiguous_offset, contradicted, correct, refetch, salvage, undecided};
 use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
@@ -16,11 +16,20 @@ use crate::words;
 
 pub fn repair(context: &Context) -> Result<Action, Reason> {
     let (store, facts) = (context.store, context.partition()?);
+    let copy_or_explain = |doubt: Reason, advice: &str| {
+        from_other_replicas(context, facts, None, |source| source.copy_completely())
+            .map_err(|refusals| [&[doubt], &refusals[..], &[advice.to_owned()]].concat().join(" "))
+    };
     if let Some(doubt) = ambiguous_offset::find(store, facts)? {
         let advice = "Use --from-replica or --refetch. With no other replica, copy the file, overwrite one of the two \
                       batches with zeros, and add --allow-data-loss.";
-        return from_other_replicas(context, facts, None, |source| source.copy_completely())
-            .map_err(|refusals| [&[doubt], &refusals[..], &[advice.to_owned()]].concat().join(" "));
+        return copy_or_explain(doubt, advice);
+    }
+    if let Some(doubt) = contradicted::by_torn_batch(store, facts)? {
+        let advice = "Use --from-replica or --refetch. With no other replica, copy the file and read the records with \
+                      `kafsck dump --records`. Overwrite the damaged bytes with zeros, and these batches too if they \
+                      are another partition's. Then run this again.";
+        return copy_or_explain(doubt, advice);
     }
     // Asked before any correction, though only salvage needs the answer.
     let uncontradicted =
@@ -34,6 +43,7 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
     };
     let unsure = correct::correct(store, facts, Grade::Lossy)?;
     if !unsure.is_empty() {
+        undecided::ensure_only_flipped(store, facts)?;
         return context.consent.permit(unsure);
     }
     if facts.name().is_metadata_log() {

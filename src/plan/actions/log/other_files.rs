@@ -98,7 +98,8 @@ impl Entries<'_> {
                 let is_same = (entry.producer_id, entry.last_offset) == (batch.producer_id, batch.last_offset);
                 let is_identical =
                     is_same && (entry.last_sequence, entry.timestamp) == (batch.last_sequence(), batch.max_timestamp);
-                (is_identical, !is_same && entry.last_offset <= batch.last_offset)
+                let first_offset = entry.last_offset.wrapping_add(-i64::from(entry.offset_delta));
+                (is_identical, !is_same && first_offset <= batch.last_offset)
             }
             // Many logs share an epoch, so the same one confirms nothing. The file may lack the latest epochs.
             Self::Epochs(entries) if batch.leader_epoch.is_set() => {

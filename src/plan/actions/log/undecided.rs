@@ -32,6 +32,29 @@ pub fn ensure_decided(store: &Store, facts: &PartitionFacts) -> Result<(), Reaso
     Ok(())
 }
 
+/// In a large batch, other damage can pass for one flipped bit. Flipping it would give that damage a matching CRC.
+pub fn ensure_only_flipped(store: &Store, facts: &PartitionFacts) -> Result<(), Reason> {
+    let log = open_log(store, facts);
+    for segment in facts.scan.segments.iter().filter(|segment| segment.has_holes()) {
+        let path = facts.path_of(segment, Part::Log);
+        let open = log.segment(&segment.files).map_err(|cause| cannot_read(&path, &cause))?;
+        let mut damages = segment.summary.faults.iter().filter_map(|fault| fault.damage());
+        if let Some((batch, sign)) = damages.find_map(|damage| open.walker().overwritten_flipped_batch(damage)) {
+            return Err(format!(
+                "Not repaired: one flipped bit would make the batch at position {} of {} pass its CRC, but that may \
+                 be chance. At position {} it contains another batch or a sector of zeros, as if it was overwritten \
+                 there. Use --from-replica or --refetch. With no other replica, copy the file, overwrite the batch's \
+                 {} with zeros, and run this again.",
+                grouped(batch.start),
+                path.display(),
+                grouped(sign),
+                counted(batch.end - batch.start, "byte")
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// Batches that go back to offsets which the segment skipped. Then the batches after the skip may be the wrong ones.
 fn stale_in_a_gap(facts: &PartitionFacts, segment: &Segment) -> Option<Undecided> {
     let mut damages = segment.summary.faults.iter().filter_map(|fault| fault.damage());
