@@ -163,13 +163,7 @@ impl Walker<'_> {
         None
     }
 
-    /// The batches in `damage` that one flipped bit explains: each with that bit, and its size in bytes. The walk
-    /// reports adjoining corrupt batches as one damage, and locates only the first one's bit.
-    pub fn flipped_bits(&mut self, damage: &Damage) -> Vec<((Position, u8), u64)> {
-        self.flipped_batches(damage).into_iter().map(|(bit, batch)| (bit, batch.end - batch.start)).collect()
-    }
-
-    /// The first of those batches that also shows overwritten sectors, and the position of that sign.
+    /// The first batch with a flipped bit that also shows overwritten sectors, and the position of that sign.
     pub fn overwritten_flipped_batch(&mut self, damage: &Damage) -> Option<(Range<Position>, Position)> {
         self.flipped_batches(damage).into_iter().find_map(|(_, batch)| {
             let inside = batch.start + 1..batch.end;
@@ -186,7 +180,9 @@ impl Walker<'_> {
         })
     }
 
-    fn flipped_batches(&mut self, damage: &Damage) -> Vec<((Position, u8), Range<Position>)> {
+    /// The batches in `damage` that one flipped bit explains: each with that bit, and its bytes. The walk
+    /// reports adjoining corrupt batches as one damage, and locates only the first one's bit.
+    pub fn flipped_batches(&mut self, damage: &Damage) -> Vec<((Position, u8), Range<Position>)> {
         let (mut position, mut header) = (damage.range.start, damage.claimed);
         let mut flips = Vec::from_iter(damage.flipped_bit.map(|bit| (bit, position..position + header.size_bytes())));
         if damage.cause != Cause::BadCrc || (flips.is_empty() && !damage.header_fits()) {

@@ -49,6 +49,13 @@ pub fn is_tiered(name: &str) -> bool {
     name.starts_with("archive")
 }
 
+/// Whether the recording's metadata has a `ConfigRecord` that sets the topic's `retention.ms` to -1.
+fn is_kept_for_ever(recorded: &Disk, name: &str) -> bool {
+    let fields = format!("{}\x0dretention.ms\x03-1", name.rsplit_once('-').unwrap().0);
+    let mut files = recorded.0.keys().filter(|path| path.contains(METADATA_LOG) && path.ends_with(".log"));
+    files.any(|path| memchr::memmem::find(recorded.bytes(path).unwrap(), fields.as_bytes()).is_some())
+}
+
 impl Node {
     /// Partitions that are as they were in `earlier` are not loaded again. `recorded` has the true topic ids.
     pub fn start(disk: Disk, recorded: &Disk, earlier: Option<&Self>) -> Self {
@@ -79,7 +86,10 @@ impl Node {
                     is_clean: is_clean && name != METADATA_LOG,
                     recovery_point: recovery_points.get(name).copied().unwrap_or(0),
                     log_start: log_starts.get(name).copied().unwrap_or(0),
-                    has_retention: !name.starts_with("__") && !is_compacted(name) && !is_tiered(name),
+                    has_retention: !name.starts_with("__")
+                        && !is_compacted(name)
+                        && !is_tiered(name)
+                        && !is_kept_for_ever(recorded, name),
                 };
                 let known = earlier.map(|earlier| &earlier.partitions[*directory]);
                 let partition = known.filter(|known| known.settings == settings && known.files == files).cloned();

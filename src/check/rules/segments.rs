@@ -40,7 +40,10 @@ fn names_and_overlaps(context: &mut RuleContext) {
             };
             let is_taken =
                 facts.scan.partition_dir.segments.binary_search_by_key(&true_name, |other| other.base_offset).is_ok();
-            let can_rename = (derived.has_swapped_name || !is_taken) && !segment.files.is_swap();
+            // A roll writes a producer snapshot under the new segment's name. Then the batches are the ones in doubt.
+            let has_snapshot = |offset| facts.scan.partition_dir.producer_snapshots.contains(&offset);
+            let is_name_confirmed = has_snapshot(name) && !has_snapshot(true_name);
+            let can_rename = (derived.has_swapped_name || !(is_taken || is_name_confirmed)) && !segment.files.is_swap();
             let finding =
                 Finding::new(Code::SegmentMisnamed, path(), message).fix(can_rename.then_some(Fix::RenameSegments));
             context.report(finding.next_start(Consequence::unnoticed(Symptom::WrongSegmentRead)));

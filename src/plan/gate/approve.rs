@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::view::{Blame, Harm, View, Violation};
 use super::{records, start, transactions};
+use crate::facts::{Fact, Unknown};
 use crate::finding::{self, Consequence, Effect};
 use crate::format::names::CheckpointKind;
 use crate::plan::action::{Grade, Step};
@@ -175,6 +176,7 @@ fn reported_harms(node: &Assessment) -> impl Iterator<Item = (&Path, finding::Ha
 
 /// What cannot be forecast counts as harm.
 fn unknown(view: View) -> Option<Harm> {
-    (view.effect == Some(Effect::Unknown) && view.facts.is_in_use())
+    let may_be_stray = matches!(view.facts.assignment_at_start, Fact::Unknown(Unknown::MetadataBehind));
+    ((view.effect == Some(Effect::Unknown) || may_be_stray) && view.facts.is_in_use())
         .then(|| Harm::AtNextStart("have an effect that cannot be forecast".to_owned()))
 }

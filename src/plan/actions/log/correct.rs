@@ -130,8 +130,8 @@ fn flips_in(
     let path = facts.path_of(segment, Part::Log);
     let source = store.open(&path).map_err(|cause| cannot_read(&path, &cause))?;
     let hints = Hints { next_base_offset: segment.files.next_base_offset, ..Hints::default() };
-    let flips = Walker::new(&source, hints).flipped_bits(damage);
-    flips.into_iter().map(|(bit, batch_bytes)| flip_back(store, &path, bit, batch_bytes)).collect()
+    let flips = Walker::new(&source, hints).flipped_batches(damage);
+    flips.into_iter().map(|(bit, batch)| flip_back(store, &path, bit, batch.end - batch.start)).collect()
 }
 
 fn correction_of(
