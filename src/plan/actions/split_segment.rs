@@ -1,12 +1,13 @@
 //! Splits a segment whose offsets do not fit its indexes, as Kafka's recovery and its cleaner do.
 
+use super::log::open_log;
 use super::segment_files::{create_segment, remove_segment, splice_log};
 use crate::facts::partition::PartitionFacts;
-use crate::format::names::{CheckpointKind, Part};
+use crate::format::names::Part;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Position};
 use crate::plan::action::{Action, Reason, Step, cannot_read, content_of};
-use crate::scan::log::Log;
+
 use crate::scan::segment::{Segment, fits_in_segment};
 use crate::scan::walker::Item;
 use crate::store::Store;
@@ -49,8 +50,7 @@ pub fn split(store: &Store, facts: &PartitionFacts, base_offset: Offset) -> Resu
 fn new_segments(store: &Store, facts: &PartitionFacts, segment: &Segment) -> Result<Vec<(Position, Offset)>, Reason> {
     let path = facts.path_of(segment, Part::Log);
     // Only the scan's hints tell an overflowing last batch from one with a wrong offset.
-    let recovery_point = facts.log_dir.loaded(CheckpointKind::RecoveryPoint, facts.name());
-    let log = Log::with_hints(store, &facts.scan.partition_dir, facts.scan.epoch_entries().to_vec(), recovery_point);
+    let log = open_log(store, facts);
     let open = log.segment(&segment.files).map_err(|cause| cannot_read(&path, &cause))?;
     let (mut starts, mut base_offset) = (Vec::new(), segment.files.base_offset);
     for item in open.walker() {

@@ -22,3 +22,4 @@ pub use choose::{epochs_from_replica, log_start_from_replica, log_start_of_repli
 pub use contradicted::Contradictions;
 pub use coordinators::CoordinatorCache;
 pub use correct::{correct, flip_back, trim};
+pub use undecided::open_log;
