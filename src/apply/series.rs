@@ -29,7 +29,7 @@ pub fn ensure_usable(path: &Path) -> Result<()> {
         return Err(Error::at(path, "this file exists, and may be needed for an undo. Give --journal another name"));
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_reserved = !matches!(FileName::parse(&name), FileName::Foreign | FileName::Leftover)
+    let is_reserved = !matches!(FileName::parse(&name), FileName::Foreign | FileName::Discarded | FileName::Leftover)
         || is_kafkas_file(Path::new(&*name))
         || ["", names::LOCK, names::UNFINISHED_REPAIR].contains(&&*name)
         || super::identity::is_temporary(path.as_os_str());

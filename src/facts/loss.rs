@@ -84,7 +84,8 @@ pub(super) struct Evidence<'a> {
     pub may_be_compacted: bool,
     pub is_tiered: bool,
     pub is_in_metadata: bool,
-    pub is_sole_after_clean_shutdown: bool,
+    pub is_sole: bool,
+    pub stopped_cleanly: bool,
 }
 
 impl Losses {
@@ -174,7 +175,8 @@ impl Evidence<'_> {
         let mut inside = self.damaged(flushed_end);
         let is_in_use = matches!(partition_dir.name.kind, PartitionDirKind::Live | PartitionDirKind::Future);
         if is_in_use {
-            let missing = if self.may_be_compacted { self.missing_in_compacted(&orphans) } else { self.missing() };
+            let mut missing = if self.may_be_compacted { self.missing_in_compacted(&orphans) } else { self.missing() };
+            missing.extend(self.gap_in_own_tail());
             inside.extend(missing.into_iter().filter(|gap| Some(gap.offsets.end) > self.log_start_offset));
         }
         if let Some((last, end)) = scan.segments.last().filter(|last| !last.ends_in_damage()).zip(flushed_end) {
@@ -222,8 +224,10 @@ impl Evidence<'_> {
             for fault in &segment.summary.faults {
                 let range = fault.position()..fault.end();
                 let (cause, offsets, header) = match &fault.kind {
-                    FaultKind::Payload { header, error: PayloadError::Malformed(_), .. } => {
-                        (LossCause::BadPayload, header.offsets(), Some(*header))
+                    FaultKind::Payload { header, error: PayloadError::Malformed(_), gap_from, .. } => {
+                        // Once the batch is gone, nothing tells the cleaner's gap before it from the loss.
+                        let first = gap_from.filter(|_| self.may_be_compacted).unwrap_or(header.base_offset);
+                        (LossCause::BadPayload, first..header.next_offset(), Some(*header))
                     }
                     FaultKind::Damage(damage) if !self.segments[number].is_torn_tail(segment, damage) => {
                         let first = damage.expected_offset.unwrap_or(segment.files.base_offset);
@@ -327,7 +331,7 @@ impl Evidence<'_> {
                 && next_snapshot.is_some_and(|snapshot| snapshot.disagreement.is_some());
             // Splitting a segment whose offsets overflow leaves a gap at its end, wherever the cleaner offset is.
             let may_be_split = !fits_in_segment(gap.end, segment.files.base_offset);
-            let is_certain = self.is_sole_after_clean_shutdown && cleaner_offset.is_some() && !may_be_split;
+            let is_certain = self.is_sole && self.stopped_cleanly && cleaner_offset.is_some() && !may_be_split;
             let offsets = match first_orphan.filter(|(offset, _)| gap.contains(offset)) {
                 _ if indexes_beyond == 2 || (indexes_beyond == 1 && (dirty.is_some() || segment.size_bytes == 0)) => {
                     gap
@@ -339,6 +343,23 @@ impl Evidence<'_> {
             Some(Loss::absent(LossCause::Missing, number, segment.size_bytes, offsets))
         };
         (0..segments.len()).filter_map(lost_after).collect()
+    }
+
+    /// The cleaner never touches the active segment, so only a follower gets gaps there. A sole replica has itself
+    /// written what lies above its checkpoints, and one flipped bit in the last offset explains a gap better.
+    fn gap_in_own_tail(&self) -> Option<Loss> {
+        let (number, last) = self.scan.segments.iter().enumerate().next_back()?;
+        let gap = last.summary.gaps.last().filter(|_| self.may_be_compacted && self.is_sole)?;
+        let high_watermark =
+            self.entry(CheckpointKind::HighWatermark).filter(|_| last.files.next_base_offset.is_none())?;
+        let known_ends = [
+            Some(high_watermark),
+            self.entry(CheckpointKind::RecoveryPoint),
+            self.scan.producer_state.newest_snapshot(),
+        ];
+        let is_flipped = (gap.offsets.start.0 ^ gap.offsets.end.0).count_ones() == 1;
+        (is_flipped && known_ends.iter().all(|end| *end <= Some(gap.offsets.start)))
+            .then(|| Loss::absent(LossCause::Missing, number, gap.position, gap.offsets.clone()))
     }
 
     /// Retention trims the epoch file as it deletes, so an earlier first entry shows that something else deleted.

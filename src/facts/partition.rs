@@ -111,7 +111,8 @@ impl PartitionFacts {
             may_be_compacted,
             is_tiered: tiering.is_some(),
             is_in_metadata: config.is_known(),
-            is_sole_after_clean_shutdown: stopped_cleanly && replicas.is_sole(),
+            is_sole: replicas.is_sole(),
+            stopped_cleanly,
         };
         let assignment = |image| Assignment::of(&scan, &log_dir, image, metadata.node_id);
         Self {

@@ -63,11 +63,11 @@ fn leftovers(facts: &PartitionFacts) -> impl Iterator<Item = PathBuf> {
     let is_damaged = facts.losses.missing().next().is_some()
         || facts.scan.has_unknown_bytes()
         || facts.scan.segments.iter().any(|segment| segment.has_holes());
-    let is_left = |name: &std::ffi::OsStr| {
-        [".deleted", ".cleaned", ".checkpoint.part"].iter().any(|end| name.as_encoded_bytes().ends_with(end.as_bytes()))
+    let is_left = |kind: &FileName| {
+        matches!(kind, FileName::Discarded | FileName::Numbered { stage: Stage::Cleaned | Stage::Deleted, .. })
     };
-    let names = others.iter().map(|(name, _)| name).filter(move |name| !has_swap && !is_damaged && is_left(name));
-    names.map(|name| facts.path().join(name))
+    let names = others.iter().filter(move |(_, kind)| !has_swap && !is_damaged && is_left(kind));
+    names.map(|(name, _)| facts.path().join(name))
 }
 
 /// Only the newest is loaded. The one at offset 0 is what `kafka-storage format` wrote.

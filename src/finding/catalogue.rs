@@ -62,7 +62,7 @@ catalogue! {
         "If it recovers the segment, it truncates the log there and deletes every later segment. Otherwise it notices nothing, and consumers and followers stop at the damage or skip the rest of the segment. It exits if it meets the damage while it replays producers or looks up an open transaction."
         "Repair before any restart. `kafsck repair` corrects one flipped bit. For more, it needs `--from-replica`, `--refetch` or `--allow-data-loss`.";
     BatchHeaderWrong "batch-header-wrong" Error
-        "A batch's offset, length, leader epoch or magic contradicts its neighbours. The CRC covers none of these, and the records are intact."
+        "A batch's offset, length, leader epoch or magic, which the CRC does not cover, contradicts its neighbours. Or its last offset delta claims offsets that come after it. The records are intact."
         "A wrong length makes recovery truncate the log. A wrong offset can stop the start, empty the segment, move the log end or make consumers skip records."
         "`kafsck repair` writes the true value. Nothing is lost.";
     BatchPayloadInvalid "batch-payload-invalid" Error

@@ -20,6 +20,12 @@ pub enum Remedy {
     /// Only the metadata log tells whether there are other replicas.
     GiveMetadataLog,
     RemoveBatch,
+    /// The batch is so large that other damage can pass for one flipped bit.
+    FlipBackWithConsent,
+    /// One flipped bit would explain the batch, but it shows signs of having been overwritten.
+    RestoreOrZeroBatch {
+        size_bytes: u64,
+    },
     /// It is not read unless it is a PATH itself.
     CheckAlone(PathBuf),
     /// The PATH was one file, of this partition directory.

@@ -10,6 +10,7 @@ pub const FRAME_BYTES: u64 = 12;
 pub const LENGTH_AT: usize = 8;
 pub const LEADER_EPOCH_AT: usize = 12;
 pub const MAGIC_AT: usize = 16;
+const LAST_OFFSET_DELTA_END: usize = 27;
 /// A magic 2 header, and so the most that [`Header::parse`] reads.
 pub const HEADER_BYTES: usize = 61;
 /// A magic 0 message with a null key and value.
@@ -140,14 +141,43 @@ impl Header {
         [&self.base_offset.to_be_bytes()[..], &length, &self.leader_epoch.to_be_bytes(), &[2]].concat()
     }
 
+    /// The leading fields, as far as one of them can be corrected. In magic 2, that is up to the last offset delta.
+    pub fn correctable_fields(&self) -> Vec<u8> {
+        let mut fields = self.fields_outside_crc();
+        if !self.is_legacy() {
+            fields.extend(self.crc.to_be_bytes());
+            fields.extend(self.attributes.to_be_bytes());
+            fields.extend(self.last_offset_delta().to_be_bytes());
+        }
+        fields
+    }
+
+    /// With the CRC that the magic 2 `batch` has once this header's fields are written into it.
+    pub fn with_crc_of(self, batch: &[u8]) -> Self {
+        let (checksum, from) = self.crc_coverage();
+        let mut digest = checksum.digest();
+        digest.update(&self.correctable_fields()[from..]);
+        digest.update(&batch[LAST_OFFSET_DELTA_END..]);
+        Self { crc: digest.finalize() as u32, ..self }
+    }
+
+    /// The first 8 bytes. A legacy wrapper stores its last offset there.
+    pub fn offset_field(&self) -> Offset {
+        if self.is_legacy() { self.last_offset } else { self.base_offset }
+    }
+
+    /// The same batch, with another value there.
+    pub fn with_offset_field(&self, offset: Offset) -> Self {
+        self.moved_to(offset.wrapping_add(self.base_offset.wrapping_sub(self.offset_field())))
+    }
+
     pub fn differs_only_in_epoch(&self, other: &Self) -> bool {
         Self { leader_epoch: other.leader_epoch, ..*self } == *other
     }
 
-    /// The same batch, with each bit of its stored offset flipped in turn. A legacy wrapper stores its last offset.
+    /// The same batch, with each bit of its offset field flipped in turn.
     pub fn with_one_offset_bit_flipped(&self) -> impl Iterator<Item = Self> {
-        let stored = if self.is_legacy() { self.last_offset } else { self.base_offset };
-        (0..64).map(move |bit| self.moved_to(Offset(stored.0 ^ (1 << bit)) - (stored - self.base_offset)))
+        (0..64).map(move |bit| self.with_offset_field(Offset(self.offset_field().0 ^ (1 << bit))))
     }
 
     /// The same batch, starting at another offset.

@@ -33,18 +33,17 @@ impl Field {
     }
 }
 
-/// The fields outside the CRC in which `stored` differs from `right`.
+/// The fields in which `stored` differs from `right`.
 pub fn differences(stored: &Header, right: &Header) -> String {
-    let values = |header: &Header| {
-        let offset = if right.is_legacy() { header.last_offset } else { header.base_offset };
-        [offset.0, header.length.into(), header.leader_epoch.0.into(), header.magic.into()]
-    };
+    let values = |it: &Header| [it.offset_field().0, it.length.into(), it.leader_epoch.0.into(), it.magic.into()];
     let offset = if right.is_legacy() { Field::OFFSET } else { Field::BASE_OFFSET };
     let fields = [offset, Field::LENGTH, Field::LEADER_EPOCH, Field::MAGIC].into_iter();
     // A magic below 2 hides the stored epoch.
     let wrong = (fields.zip(values(stored).into_iter().zip(values(right))))
         .filter(|(field, (was, is))| was != is && (*field != Field::LEADER_EPOCH || !stored.is_legacy()));
-    Vec::from_iter(wrong.map(|(field, (was, is))| field.differs(was, is))).join(" and ")
+    let delta = (!stored.is_legacy() && stored.last_offset_delta() != right.last_offset_delta())
+        .then(|| too_few_records(stored.last_offset_delta().into(), right.count.into()));
+    Vec::from_iter(wrong.map(|(field, (was, is))| field.differs(was, is)).chain(delta)).join(" and ")
 }
 
 /// The stored offset, unless it lies in the room from `expected` up to the batch at `following`.

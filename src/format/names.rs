@@ -197,7 +197,9 @@ pub enum FileName {
     Epochs,
     PartitionMetadata,
     QuorumState,
-    /// A temporary file that the broker removes or overwrites.
+    /// The broker deletes it without reading it: a `.deleted` file with no offset of its own, or a `.checkpoint.part`.
+    Discarded,
+    /// A temporary file or a cache, which the broker overwrites.
     Leftover,
     Foreign,
 }
@@ -217,17 +219,18 @@ impl FileName {
         let part = Part::ALL.into_iter().find_map(|part| Some((plain.strip_suffix(part.suffix())?, part)));
         match (part, stage) {
             (Some((stem, part)), _) if let Some(offset) = digits(stem, 20) => Self::Numbered { offset, part, stage },
-            (_, Stage::Deleted) => Self::Leftover,
+            (_, Stage::Deleted) => Self::Discarded,
             (Some(_), _) | (_, Stage::Cleaned | Stage::Swap) => Self::Misnumbered,
             _ if let Some(id) = snapshot_id(name) => Self::MetadataSnapshot(id),
-            _ if name.ends_with(".tmp") || name.ends_with(".checkpoint.part") => Self::Leftover,
+            _ if name.ends_with(".checkpoint.part") => Self::Discarded,
+            _ if name.ends_with(".tmp") => Self::Leftover,
             _ => Self::Foreign,
         }
     }
 
     /// Whether only a partition directory has a file of this name.
     pub fn is_in_partition(self) -> bool {
-        !matches!(self, Self::Foreign | Self::Leftover | Self::Misnumbered)
+        !matches!(self, Self::Foreign | Self::Discarded | Self::Leftover | Self::Misnumbered)
     }
 }
 

@@ -177,6 +177,15 @@ pub fn remedy(finding: &Finding) -> String {
         }
         ReplaceCopy => "Copy or write it again. `repair` changes only files that have Kafka's own names".into(),
         RemoveBatch => format!("`kafsck repair --deep --allow-data-loss {dirs}` removes the batch"),
+        FlipBackWithConsent => format!(
+            "Use --from-replica or --refetch, since in so large a batch other damage can pass for one flipped bit. \
+             With no other replica, `kafsck repair --allow-data-loss {dirs}` flips it back"
+        ),
+        RestoreOrZeroBatch { size_bytes } => format!(
+            "Use `kafsck repair {dirs}` with --from-replica or --refetch. With no other replica, copy the file, \
+             overwrite the batch's {} with zeros, and check again",
+            counted(*size_bytes, "byte")
+        ),
         RestoreFirstSegments => {
             format!("Put the segments back. If they were deleted on purpose, `kafsck repair --allow-data-loss {dirs}`")
         }

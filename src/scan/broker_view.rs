@@ -162,8 +162,7 @@ impl Walker<'_> {
         if header.is_control() && header.count != 0 && !matches!(self.marker(position, &header), Ok(Some(_))) {
             return Some(LoadErrorKind::Marker);
         }
-        let (byte, _) = fault.damage()?.flipped_bit?;
-        (byte == position + FLAGS_AT).then_some(LoadErrorKind::Attributes)
+        (fault.damage()?.flipped_bit?.position == position + FLAGS_AT).then_some(LoadErrorKind::Attributes)
     }
 
     /// The last whole batch from `position` on, if any of them reaches `target`.

@@ -8,6 +8,9 @@ use crate::format::diagnosis::{self, CrcMismatch, Field};
 use crate::format::{Offset, OffsetRange, Position};
 use crate::words::{counted, grouped};
 
+/// With a chance of a false match above one in this, a flipped bit is not certain.
+const CERTAIN_ODDS: u64 = 10_000;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Damage {
     pub range: Range<Position>,
@@ -20,10 +23,21 @@ pub struct Damage {
     pub resumes_at: Option<Offset>,
     /// The first long run of zeros in it.
     pub zeros: Option<Range<Position>>,
-    /// The one bit that, flipped back, makes the first batch pass its CRC and parse.
-    pub flipped_bit: Option<(Position, u8)>,
+    /// In the first batch.
+    pub flipped_bit: Option<FlippedBit>,
     /// Where the first batch is complete, and fails its CRC.
     pub crc: Option<CrcMismatch>,
+}
+
+/// The one bit that, flipped back, makes a batch pass its CRC and parse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FlippedBit {
+    pub position: Position,
+    pub mask: u8,
+    pub batch_position: Position,
+    pub batch_bytes: u64,
+    /// Where the batch contains another batch or a sector of zeros. It is looked for only if the bit is not certain.
+    pub overwritten_at: Option<Position>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +70,17 @@ pub struct Undecided {
     pub offsets: OffsetRange,
     /// The position of other batches that exclude them, and are no more certain. `None` if other files contradict them.
     pub rival: Option<Position>,
+}
+
+impl FlippedBit {
+    /// Other damage passes for one flipped bit once in so many times. The larger the batch, the more often.
+    pub fn odds(&self) -> u64 {
+        (1 << 32) / (8 * self.batch_bytes)
+    }
+
+    pub fn is_certain(&self) -> bool {
+        self.odds() >= CERTAIN_ODDS
+    }
 }
 
 impl Damage {
@@ -117,12 +142,14 @@ impl fmt::Display for Damage {
             (Cause::Unread(reason), ..) => write!(out, "{size} at position {position} cannot be read: {reason}"),
             (Cause::NotSearched, ..) => write!(out, "{size} at position {position} contain too much damage to search"),
             (Cause::Zeros, ..) => write!(out, "{size} at position {position} are zeros"),
-            (_, Some((at, _)), _) => {
-                write!(
-                    out,
-                    "The batch at position {position} fails its CRC: one bit is flipped in byte {}",
-                    grouped(at)
-                )?;
+            (_, Some(FlippedBit { overwritten_at: Some(sign), .. }), _) => write!(
+                out,
+                "The batch at position {position} fails its CRC. One flipped bit would explain that, but at position {} it contains another batch or a sector of zeros, as if it was overwritten there",
+                grouped(sign)
+            ),
+            (_, Some(bit), _) => {
+                let (verb, byte) = (if bit.is_certain() { "is" } else { "is probably" }, grouped(bit.position));
+                write!(out, "The batch at position {position} fails its CRC: one bit {verb} flipped in byte {byte}")?;
                 self.crc.map_or(Ok(()), |crc| write!(out, ". {crc}"))
             }
             (Cause::BadCrc | Cause::Noise, _, Some(zeros)) if !self.is_writers_mistake() => write!(

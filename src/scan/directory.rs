@@ -83,6 +83,11 @@ impl LogDirScan {
             .filter(|_| self.checkpoint(kind).get().is_some_and(|file| file.rejection.is_none()))
     }
 
+    /// The partition's recovery point and high watermark. Each is an offset at which a batch once ended.
+    pub fn checkpointed_ends(&self, name: &PartitionDirName) -> [Option<Offset>; 2] {
+        [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark].map(|kind| self.loaded(kind, name))
+    }
+
     /// Each of `log.dirs` has them from its first start on.
     pub fn has_checkpoints(&self) -> bool {
         self.checkpoints.iter().any(|file| !file.is_absent())

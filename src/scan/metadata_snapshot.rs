@@ -1,6 +1,6 @@
 //! Reads a KRaft snapshot or `bootstrap.checkpoint`: batches between a header and a footer.
 
-use super::damage::{Cause, Damage};
+use super::damage::{Cause, Damage, FlippedBit};
 use super::walker::{Batch, Hints, Item, Walker};
 use crate::format::batch::Header;
 use crate::format::control::{self, SNAPSHOT_FOOTER, SNAPSHOT_HEADER};
@@ -21,10 +21,9 @@ pub struct SnapshotFault {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Correction {
-    /// These fields outside the CRC belong at this position.
+    /// These header fields belong at this position.
     Header(Position, Vec<u8>),
-    /// A byte's position and the bit in it.
-    Bit { flipped: (Position, u8), batch_bytes: u64 },
+    Bit(FlippedBit),
 }
 
 /// What the broker's reader does on meeting it.
@@ -47,20 +46,21 @@ impl SnapshotFault {
             Cause::BadCrc | Cause::Zeros | Cause::Cut => Effect::Throws,
             _ => Effect::Unknown,
         };
-        let batch_bytes = damage.claimed.size_bytes();
         Self {
             is_unread: matches!(damage.cause, Cause::Unread(_)),
-            correction: damage.flipped_bit.map(|flipped| Correction::Bit { flipped, batch_bytes }),
+            correction: damage.flipped_bit.filter(|bit| bit.overwritten_at.is_none()).map(Correction::Bit),
             ..Self::new(damage.range.start, damage.to_string(), effect)
         }
     }
 
-    /// `None` if the fields outside the CRC are right.
+    /// `None` if the header is right.
     fn of_header(batch: &Batch, epoch: LeaderEpoch) -> Option<Self> {
         let (header, position) = (Header { leader_epoch: epoch, ..batch.header }, batch.position);
         (header != *batch.stored.as_deref().unwrap_or(&batch.header)).then(|| {
-            let reason = format!("The batch at position {position} has a wrong offset, length, epoch or magic");
-            let correction = Some(Correction::Header(position, header.fields_outside_crc()));
+            let reason = format!(
+                "The batch at position {position} has a wrong offset, length, epoch, magic or last offset delta"
+            );
+            let correction = Some(Correction::Header(position, header.correctable_fields()));
             Self { correction, ..Self::new(position, reason, Effect::Unknown) }
         })
     }

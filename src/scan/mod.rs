@@ -13,6 +13,7 @@ pub mod index_check;
 pub mod log;
 pub mod metadata_snapshot;
 pub mod node;
+mod offset_delta;
 pub mod partition;
 pub mod partition_dir;
 pub mod pass;

@@ -44,6 +44,8 @@ struct Pass<'a> {
     snapshots_passed: usize,
     next_snapshot: Offset,
     oversized: usize,
+    /// The summary keeps only the first gaps.
+    latest_gap: Option<Gap>,
 }
 
 /// What a thread found from `start` to `end`, which is short of its share if it met a fault.
@@ -140,6 +142,7 @@ impl<'a> Pass<'a> {
             snapshots_passed: 0,
             next_snapshot: Offset::MIN,
             oversized: 0,
+            latest_gap: None,
         }
     }
 
@@ -230,13 +233,13 @@ impl<'a> Pass<'a> {
         }
         let skipped_from =
             before.expected_offset.filter(|expected| *expected < header.base_offset && !before.after_damage);
+        self.latest_gap =
+            skipped_from.map(|first| Gap { position: before.position, offsets: first..header.base_offset });
         match skipped_from {
             Some(first) if header.ends_salvaged_gap() => {
                 summary.salvaged.extend((summary.salvaged.len() < MOST_GAPS).then_some(first..header.next_offset()))
             }
-            Some(first) if summary.gaps.len() < MOST_GAPS => {
-                summary.gaps.push(Gap { position: before.position, offsets: first..header.base_offset })
-            }
+            Some(_) if summary.gaps.len() < MOST_GAPS => summary.gaps.extend(self.latest_gap.clone()),
             _ => {}
         }
     }
@@ -250,7 +253,11 @@ impl<'a> Pass<'a> {
                     self.summary.append_check.add(segment, position, header, contents)
                 }
                 Ok(_) => {}
-                Err(error) => self.fault(FaultKind::Payload { position, header: *header, error }),
+                Err(error) => {
+                    let gap = self.latest_gap.as_ref().filter(|gap| gap.position == position);
+                    let gap_from = gap.map(|gap| gap.offsets.start);
+                    self.fault(FaultKind::Payload { position, header: *header, error, gap_from })
+                }
             }
         }
         self.summary.count(header);

@@ -15,13 +15,28 @@ impl Walker<'_> {
     /// The header with its true offset and epoch, or why the batch cannot stand here.
     /// `is_frame_lost` says that the damage before it reaches into its offset and epoch.
     pub(super) fn place(&mut self, position: Position, header: Header, is_frame_lost: bool) -> Result<Header, Cause> {
-        let header = self.measured(position, header);
+        let measured = self.measure(position, &header);
+        let is_unreadable_wrapper = header.is_wrapper() && measured.is_none();
+        let expected = self.cursor.expected_offset;
+        let header = measured.or_else(|| self.with_true_offset_delta(position, header, expected)).unwrap_or(header);
         if self.is_foreign(position, &header) {
             return Err(Cause::Foreign);
         }
         let header = header.moved_to(self.true_base_offset(position, &header, is_frame_lost)?);
+        let header = if is_unreadable_wrapper { self.with_skipped_offsets(header) } else { header };
         let listed = is_frame_lost.then(|| self.listed_epoch(position, &header)).flatten();
         Ok(Header { leader_epoch: listed.unwrap_or_else(|| self.true_epoch(position, &header)), ..header })
+    }
+
+    /// A wrapper stores only its last offset. If its messages cannot be read, the offsets before that are no gap, but
+    /// are taken to be theirs.
+    fn with_skipped_offsets(&self, wrapper: Header) -> Header {
+        let first =
+            self.cursor.expected_offset.filter(|first| *first < wrapper.last_offset && !self.cursor.after_damage);
+        match first.and_then(|first| Some((first, i32::try_from(wrapper.next_offset() - first).ok()?))) {
+            Some((base_offset, count)) => Header { base_offset, count, ..wrapper },
+            None => wrapper,
+        }
     }
 
     fn true_base_offset(&mut self, position: Position, header: &Header, is_frame_lost: bool) -> Result<Offset, Cause> {

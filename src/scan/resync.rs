@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::damage::{Cause, Damage, has_written_body};
+use super::damage::{Cause, Damage, FlippedBit, has_written_body};
 use super::runs::{Candidate, OverBudget, Resumption};
 use super::walker::{Walker, load};
 use crate::format::batch::{FRAME_BYTES, HEADER_BYTES, Header, MAGIC_AT, SMALLEST_BYTES};
@@ -163,13 +163,10 @@ impl Walker<'_> {
         None
     }
 
-    /// The first batch with a flipped bit that also shows overwritten sectors, and the position of that sign.
-    pub fn overwritten_flipped_batch(&mut self, damage: &Damage) -> Option<(Range<Position>, Position)> {
-        self.flipped_batches(damage).into_iter().find_map(|(_, batch)| {
-            let inside = batch.start + 1..batch.end;
-            let sign = self.guess_batch_start(inside.clone()).or_else(|| self.first_zeroed_sector(inside))?;
-            Some((batch, sign))
-        })
+    /// Where the batch in `range` shows that sectors of it were overwritten.
+    fn sign_of_overwriting(&mut self, range: Range<Position>) -> Option<Position> {
+        let inside = range.start + 1..range.end;
+        self.first_batch_in(inside.clone(), true).or_else(|| self.first_zeroed_sector(inside))
     }
 
     /// Zeros in a record's value seldom begin where a sector does.
@@ -180,11 +177,11 @@ impl Walker<'_> {
         })
     }
 
-    /// The batches in `damage` that one flipped bit explains: each with that bit, and its bytes. The walk
-    /// reports adjoining corrupt batches as one damage, and locates only the first one's bit.
-    pub fn flipped_batches(&mut self, damage: &Damage) -> Vec<((Position, u8), Range<Position>)> {
+    /// One for each batch in `damage` that a flipped bit explains. The walk reports adjoining corrupt batches as one
+    /// damage, and locates only the first one's bit.
+    pub fn flipped_bits(&mut self, damage: &Damage) -> Vec<FlippedBit> {
         let (mut position, mut header) = (damage.range.start, damage.claimed);
-        let mut flips = Vec::from_iter(damage.flipped_bit.map(|bit| (bit, position..position + header.size_bytes())));
+        let mut flips = Vec::from_iter(damage.flipped_bit);
         if damage.cause != Cause::BadCrc || (flips.is_empty() && !damage.header_fits()) {
             return flips;
         }
@@ -198,13 +195,12 @@ impl Walker<'_> {
             if !self.is_complete(position, &next) || position + next.size_bytes() > damage.range.end || !ascends {
                 return flips;
             }
-            let bit = self.flipped_bit(position, &next, damage.range.end);
-            flips.extend(bit.map(|bit| (bit, position..position + next.size_bytes())));
+            flips.extend(self.flipped_bit(position, &next, damage.range.end));
             header = next;
         }
     }
 
-    fn flipped_bit(&mut self, position: Position, header: &Header, next_batch: Position) -> Option<(Position, u8)> {
+    fn flipped_bit(&mut self, position: Position, header: &Header, next_batch: Position) -> Option<FlippedBit> {
         let size = header.size_bytes();
         if !self.is_complete(position, header) || position + size > next_batch || !self.spend(2 * size) {
             return None;
@@ -226,7 +222,13 @@ impl Walker<'_> {
             header
         };
         let parses = header.has_sane_contents() && record::verify(&header, &corrected, &mut self.decompressor).is_ok();
-        parses.then_some((position + byte as u64, mask))
+        let (batch_position, batch_bytes, position) = (position, size, position + byte as u64);
+        let mut bit =
+            parses.then_some(FlippedBit { position, mask, batch_position, batch_bytes, overwritten_at: None })?;
+        if !bit.is_certain() {
+            bit.overwritten_at = self.sign_of_overwriting(batch_position..batch_position + batch_bytes);
+        }
+        Some(bit)
     }
 
     pub(super) fn long_zeros(&mut self, range: Range<Position>) -> Option<Range<Position>> {
@@ -267,10 +269,15 @@ impl Walker<'_> {
     }
 
     /// Where a batch may start in `range`. Only a walk that arrives there proves it.
-    pub(super) fn guess_batch_start(&mut self, mut range: Range<Position>) -> Option<Position> {
+    pub(super) fn guess_batch_start(&mut self, range: Range<Position>) -> Option<Position> {
         self.search_budget_bytes = 16 * (range.end - range.start);
+        self.first_batch_in(range, false)
+    }
+
+    /// Like `search`, but records' values are left out.
+    fn first_batch_in(&mut self, mut range: Range<Position>, any_offsets: bool) -> Option<Position> {
         loop {
-            let (position, header) = self.search(range.clone(), false).ok()??;
+            let (position, header) = self.search(range.clone(), any_offsets).ok()??;
             if !self.is_record_value(position, header.size_bytes()) {
                 return Some(position);
             }

@@ -192,7 +192,7 @@ impl Walker<'_> {
             if self.starts_another_log(&run, &next) || (verifies_crc && !self.is_intact(run.end, &next)) {
                 return run;
             }
-            header = next;
+            header = self.with_true_offset_delta(run.end, next, Some(header.next_offset())).unwrap_or(next);
         }
     }
 

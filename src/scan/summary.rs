@@ -1,7 +1,7 @@
 //! One segment's batches, summed up. Nothing is kept per batch.
 
 use super::append_check::AppendCheck;
-use super::damage::Damage;
+use super::damage::{Cause, Damage};
 use super::producer_delta::ProducerStateDelta;
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
@@ -19,7 +19,7 @@ pub struct Fault {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     Damage(Damage),
-    /// A field outside the CRC is wrong, and `header` has its true value.
+    /// A field outside the CRC, or the last offset delta, is wrong, and `header` has its true value.
     Header {
         position: Position,
         stored: Header,
@@ -30,6 +30,8 @@ pub enum FaultKind {
         position: Position,
         header: Header,
         error: PayloadError,
+        /// The start of the gap just before the batch, if there is one.
+        gap_from: Option<Offset>,
     },
 }
 
@@ -55,6 +57,15 @@ impl Fault {
         match &self.kind {
             FaultKind::Damage(damage) => damage.expected_offset,
             FaultKind::Header { header, .. } | FaultKind::Payload { header, .. } => Some(header.base_offset),
+        }
+    }
+
+    /// Whether it is a batch that passes its CRC, and whose offset field is wrong.
+    pub fn has_wrong_offset(&self) -> bool {
+        match &self.kind {
+            FaultKind::Header { stored, header, .. } => stored.offset_field() != header.offset_field(),
+            FaultKind::Damage(damage) => damage.cause == Cause::Misplaced,
+            FaultKind::Payload { .. } => false,
         }
     }
 

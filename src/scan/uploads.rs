@@ -154,14 +154,11 @@ fn end_offset(source: &Source) -> Option<Offset> {
     let mut tail_bytes = TAIL_BYTES;
     loop {
         let start = source.size_bytes().saturating_sub(tail_bytes);
-        let ends = Walker::resume(source, Hints::default(), Cursor::at(start)).filter_map(|item| match item {
-            Item::Batch(batch) => Some((batch.end(), batch.header.next_offset())),
-            Item::Damage(_) => None,
-        });
+        let batches = Walker::resume(source, Hints::default(), Cursor::at(start)).filter_map(intact);
         // A batch that does not end the file may be a record's value inside the last one.
-        match ends.last().filter(|(end, _)| start == 0 || *end == source.size_bytes()) {
+        match batches.last().filter(|last| start == 0 || last.end() == source.size_bytes()) {
             None if start > 0 => tail_bytes = tail_bytes.saturating_mul(16),
-            last => return last.map(|(_, end_offset)| end_offset),
+            last => return last.map(|last| last.header.next_offset()),
         }
     }
 }

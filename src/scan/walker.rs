@@ -65,9 +65,9 @@ pub enum Item {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
     pub position: Position,
-    /// With the offset, length, leader epoch and magic that its surroundings prove.
+    /// With the offset, length, leader epoch, magic and last offset delta that its surroundings prove.
     pub header: Header,
-    /// The header on disk, where one of those four fields is wrong.
+    /// The header on disk, where one of those fields is wrong.
     pub stored: Option<Box<Header>>,
 }
 
@@ -280,11 +280,15 @@ impl<'a> Walker<'a> {
 
     /// The header at `position`, with a wrapper's true first offset. Its CRC is not verified.
     pub(super) fn measured(&mut self, position: Position, header: Header) -> Header {
+        self.measure(position, &header).unwrap_or(header)
+    }
+
+    /// `None` unless it is a wrapper whose messages can be read.
+    pub(super) fn measure(&mut self, position: Position, header: &Header) -> Option<Header> {
         if !header.is_wrapper() {
-            return header;
+            return None;
         }
-        let bytes = load(&mut self.window, position, &header).ok();
-        bytes.and_then(|bytes| record::measure_wrapper(&header, bytes, &mut self.decompressor)).unwrap_or(header)
+        record::measure_wrapper(header, load(&mut self.window, position, header).ok()?, &mut self.decompressor)
     }
 
     /// What looks like a header at `position`, without moving the window or verifying anything.
@@ -304,7 +308,10 @@ fn in_step(bytes: &[u8], offset: Offset, leader_epoch: LeaderEpoch) -> Option<He
         && (frame.base_offset, frame.leader_epoch) == (offset, leader_epoch)
         && frame.crc_matches(bytes.get(..frame.size_bytes() as usize)?);
     // Reading the other fields again is cheaper than keeping them across the CRC.
-    is_intact.then(|| Header::parse_current(head)).filter(Header::has_sane_contents)
+    let header = is_intact.then(|| Header::parse_current(head)).filter(Header::has_sane_contents)?;
+    // With fewer records than offsets, its last offset delta may be too high. The next batch's offset rules that out.
+    let next_offset = || Some(Offset::from_be_bytes(*bytes.get(header.size_bytes() as usize..)?.first_chunk()?));
+    (header.count > header.last_offset_delta() || next_offset() == Some(header.next_offset())).then_some(header)
 }
 
 #[inline(always)]
@@ -317,6 +324,6 @@ pub(super) fn load<'w>(window: &'w mut Window, position: Position, header: &Head
 }
 
 fn is_as_stored(header: &Header, stored: &Header) -> bool {
-    let outside_crc = |header: &Header| (header.last_offset, header.length, header.leader_epoch, header.magic);
-    outside_crc(header) == outside_crc(stored)
+    let fields = |it: &Header| (it.offset_field(), it.last_offset, it.length, it.leader_epoch, it.magic);
+    fields(header) == fields(stored)
 }

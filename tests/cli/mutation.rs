@@ -206,15 +206,27 @@ impl Mutation {
         // A CRC locates one flipped bit. The metadata is never cut, so any other change to it stays.
         let is_lost_metadata =
             self.file.ends_with(".checkpoint") && (flipped_bits > 1 || self.is_footer_offset(original));
-        let claims_later_offsets = self.field == "last offset delta" && self.with_new_crc.is_some();
-        is_lost_metadata || claims_later_offsets || reasons.contains("--outcome")
+        is_lost_metadata || reasons.contains("--outcome")
     }
 
-    /// Nothing follows a snapshot's footer to show whether its offset is wrong or batches are missing.
+    /// Whether a batch that had one record for each offset now claims more offsets, under a matching CRC.
+    fn raises_offset_delta(&self, original: &[u8], changed: &[u8]) -> bool {
+        let Some(batch) = self.with_new_crc.as_ref().filter(|_| self.field == "last offset delta") else {
+            return false;
+        };
+        let int = |file: &[u8], at: usize| i32::from_be_bytes(file[batch.start + at..][..4].try_into().unwrap());
+        int(changed, 23) > int(original, 23) && int(original, 57) == int(original, 23) + 1
+    }
+
+    /// Nothing follows a snapshot's footer to confirm its offset, so that offset proves nothing about the batch before it.
     fn is_footer_offset(&self, original: &[u8]) -> bool {
+        let last_batches = match self.field {
+            "offset" => 1,
+            "last offset delta" => 2,
+            _ => 0,
+        };
         self.file.ends_with(".checkpoint")
-            && self.field == "offset"
-            && batch_ranges(original).last().unwrap().contains(&self.bytes.start)
+            && batch_ranges(original).iter().rev().take(last_batches).any(|batch| batch.contains(&self.bytes.start))
     }
 
     fn try_it(&self) {
@@ -253,7 +265,8 @@ impl Mutation {
         let is_outside_crc = ["offset", "length", "leader epoch"].contains(&self.field)
             || (self.field == "magic" && self.archive == "kafka-4.4.0");
         let is_unproven = self.is_footer_offset(&original);
-        assert!(!is_outside_crc || is_unproven || node.read(&self.file) == original, "not corrected");
+        let is_correctable = is_outside_crc || self.raises_offset_delta(&original, &changed);
+        assert!(!is_correctable || is_unproven || node.read(&self.file) == original, "not corrected");
     }
 }
 
@@ -288,6 +301,24 @@ fn counts_and_offsets_that_hide_what_follows() {
         _ => false,
     };
     try_all(&all().into_iter().filter(hides).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_raised_last_offset_delta_is_corrected_wherever_the_batch_lies() {
+    let raises =
+        |change: &Mutation| change.field == "last offset delta" && change.way == "add" && change.with_new_crc.is_some();
+    try_all(&all().into_iter().filter(raises).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_compressed_legacy_message_that_does_not_parse_is_removed() {
+    let spoils = |change: &Mutation| {
+        ["/v0-gzip-0/", "/v1-lz4-0/"].iter().any(|directory| change.file.contains(directory))
+            && ["attributes", "key length", "magic"].contains(&change.field)
+            && ["add", "low bit"].contains(&change.way)
+            && change.with_new_crc.is_some()
+    };
+    try_all(&all().into_iter().filter(spoils).collect::<Vec<_>>());
 }
 
 #[test]

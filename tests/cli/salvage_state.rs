@@ -2,7 +2,7 @@
 
 use crate::cases::ARCHIVE;
 use crate::forge::{self, Record, Writer};
-use crate::support::{Scratch, batch_ranges};
+use crate::support::{Scratch, alarms, batch_ranges, update_crc};
 use crate::survivors::{batches, committed, is_marker, offsets, segments};
 
 const SALVAGE: &str = "repair --apply --allow-data-loss --last-copy .";
@@ -268,4 +268,142 @@ fn neither_batch_is_moved_where_a_flipped_bit_in_either_explains_their_order() {
         assert!(said.contains("positions 2,090 (offset 838) and 2,131 (offsets 838-840)"), "{said}");
         assert!(node.read(log) == damaged);
     }
+}
+
+#[test]
+fn a_raised_last_offset_delta_costs_no_batch_and_needs_no_consent() {
+    let log = "d1/__transaction_state-0/00000000000000000000.log";
+    for from_the_end in [1, 2, 100] {
+        let node = Scratch::of(ARCHIVE, "clean");
+        let original = node.read(log);
+        let batch = batch_ranges(&original).into_iter().nth_back(from_the_end - 1).unwrap();
+        node.edit(log, |log| {
+            log[batch.start + 26] += 17;
+            update_crc(&mut log[batch]);
+        });
+        let report = node.json("check .");
+        let [finding] = alarms(&report)[..] else { panic!("{report}") };
+        assert_eq!(finding["code"], "batch-header-wrong");
+        assert!(finding["message"].as_str().unwrap().contains("last offset delta 17 (byte 23) instead of 0"));
+        node.run("repair --apply .").exits(0);
+        assert!(node.read(log) == original);
+    }
+}
+
+#[test]
+fn an_unreadable_wrapper_is_one_finding_with_all_of_its_offsets() {
+    let (node, log) = (Scratch::of("kafka-0.10.2.2", "clean"), "d1/v0-gzip-0/00000000000000000000.log");
+    node.edit(log, |log| {
+        let range = batch_ranges(log).swap_remove(3);
+        let wrapper = &mut log[range];
+        wrapper[17] = 2;
+        let crc = crc_fast::crc32_iso_hdlc(&wrapper[16..]);
+        wrapper[12..16].copy_from_slice(&crc.to_be_bytes());
+    });
+    let said = node.run("check --topic v0-gzip .").exits(1).stdout;
+    assert!(said.contains("(offsets 21-30) passes its CRC") && !said.contains("skipped"), "{said}");
+}
+
+#[test]
+fn an_invalid_batch_after_a_gap_of_the_cleaner_is_removed() {
+    let (node, directory) = (Scratch::of(ARCHIVE, "clean"), "d2/accounts-0");
+    let mut originals = batches(&node, directory);
+    let follows_gap = |rank: &usize| offsets(&originals[*rank])[0] > offsets(&originals[rank - 1])[1] + 1;
+    let invalid = originals.remove((1..originals.len()).find(follows_gap).unwrap());
+    for log in segments(&node, directory) {
+        let Some(at) = memchr::memmem::find(&node.read(&log), &invalid) else { continue };
+        node.edit(&log, |log| {
+            log[at + 61] ^= 1;
+            update_crc(&mut log[at..at + invalid.len()]);
+        });
+    }
+    node.run("repair --deep --apply --allow-data-loss .").exits(0);
+    let left = batches(&node, directory);
+    assert!(originals.iter().all(|batch| left.contains(batch)) && left.len() == originals.len() + 1);
+}
+
+#[test]
+fn check_and_repair_agree_on_a_large_batch_that_one_bit_would_correct() {
+    let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d1/large-0/00000000000000000000.log");
+    node.edit(log, |log| log[500_000] ^= 8);
+    let said = node.run("check .").exits(1).stdout;
+    assert!(said.contains("probably flipped") && said.contains("`kafsck repair --allow-data-loss"), "{said}");
+
+    // As if the zeros had, by chance, changed the CRC just as one bit does.
+    let batch = batch_ranges(&node.read(log)).into_iter().find(|batch| batch.contains(&500_000)).unwrap();
+    node.edit(log, |log| {
+        log[499_200..499_712].fill(0);
+        update_crc(&mut log[batch.clone()]);
+        log[500_000] ^= 8;
+    });
+    let damaged = node.read(log);
+    for command in ["check .", SALVAGE] {
+        let said = node.run(command).exits(1).stdout;
+        assert!(said.contains("499,200 it contains another batch or a sector of zeros"), "{said}");
+        assert!(said.contains("overwrite the batch's") && !said.contains("flipped in byte"), "{said}");
+    }
+    assert!(node.read(log) == damaged);
+    node.overwrite(log, batch.start, &vec![0; batch.len()]);
+    node.run(SALVAGE).exits(0);
+}
+
+#[test]
+fn a_segment_whose_name_a_producer_snapshot_confirms_is_not_renamed() {
+    let (node, log) = (Scratch::of(ARCHIVE, "clean"), "d2/orders-2/00000000000000000692.log");
+    node.edit(log, |log| {
+        for batch in batch_ranges(log) {
+            let offset = offsets(&log[batch.clone()])[0] - 5;
+            log[batch.start..batch.start + 8].copy_from_slice(&offset.to_be_bytes());
+        }
+    });
+    let earlier = "d2/orders-2/00000000000000000353.log";
+    node.resize(earlier, batch_ranges(&node.read(earlier))[20].start as u64);
+    let said = node.run(SALVAGE).exits(1).stdout;
+    assert!(said.contains("a producer snapshot shows that a segment began at 692"), "{said}");
+    assert!(node.path(log).exists());
+}
+
+#[test]
+fn a_flipped_offset_in_the_last_batch_of_a_compacted_log_is_found_after_a_crash() {
+    let log = format!("{OFFSETS}/00000000000000000000.log");
+    for (high_watermark, command) in [(14, SALVAGE), (8, SALVAGE)] {
+        let node = Scratch::of("kafka-4.4.0-groups", "killed");
+        let original = node.read(&log);
+        node.edit(&log, |log| {
+            let last = batch_ranges(log).pop().unwrap();
+            log[last.start + 5] ^= 8;
+        });
+        let checkpoint = "d2/replication-offset-checkpoint";
+        let entries = String::from_utf8(node.read(checkpoint)).unwrap();
+        node.write(checkpoint, entries.replace("offsets 0 19", &format!("offsets 0 {high_watermark}")));
+        node.run("check .").exits(1);
+        node.run(command).exits(0);
+        assert!(node.read(&log) == original);
+    }
+}
+
+#[test]
+fn batches_beyond_the_end_that_a_clean_shutdown_recorded_are_not_corrected() {
+    let (node, log) = (Scratch::of("kafka-0.10.2.2", "clean"), "d1/__consumer_offsets-1/00000000000000000000.log");
+    let size = node.read(log).len();
+    node.write(log, &node.read("d1/v1-compacted-0/00000000000000000634.log")[..size]);
+    node.edit(log, |log| log[1387] ^= 32);
+    let damaged = node.read(log);
+    let said = node.run("repair --apply .").exits(1).stdout;
+    assert!(said.contains("the log ended at offset 15 when the broker shut down"), "{said}");
+    assert!(node.read(log) == damaged);
+}
+
+#[test]
+fn a_truncation_of_a_misnamed_segment_needs_consent() {
+    let (node, directory) = (Scratch::of("kafka-3.9.2", "killed"), "d2/codec-snappy-0");
+    let [early, late] = [577, 2337].map(|base_offset| format!("{directory}/{base_offset:020}.log"));
+    let (mut first, second) = (node.read(&early), node.read(&late));
+    first[..4096].fill(0);
+    node.write(&early, second);
+    node.write(&late, first);
+    node.write("d2/.kafka_cleanshutdown", "");
+    // Without that file, the start recovers the last segment, and truncates it at its first byte.
+    let said = node.run("repair --apply --only clean-marker-false d1 d2").exits(1).stdout;
+    assert!(said.contains("would discard") && node.path("d2/.kafka_cleanshutdown").exists(), "{said}");
 }

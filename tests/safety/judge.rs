@@ -136,12 +136,11 @@ impl Step<'_> {
                     node.partitions[*directory].files.numbered(".log").into_values().map(|log| log.bytes.clone()),
                 )
             };
-            // Under another topic id, the directory becomes stray and the replica starts empty.
+            // Without its topic's id, the directory becomes stray and the replica starts empty.
             let id = |node: &Node| {
                 node.partitions[*directory].files.bytes(PARTITION_METADATA).and_then(|file| text::topic_id(file).ok())
             };
-            logs(self.after) != logs(&self.recording.node)
-                || id(self.after).is_some_and(|own| Some(own) != id(&self.recording.node))
+            logs(self.after) != logs(&self.recording.node) || id(self.after) != id(&self.recording.node)
         };
         let incomplete = self.recording.originals.keys().find(is_incomplete);
         ensure!(is_eligible || incomplete.is_some(), "3: a complete replica is no longer an eligible leader");

@@ -138,8 +138,15 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
         _ if damage.is_writers_mistake() => finding(Code::BatchUnreadable, format!("{damage}. {following}."))
             .fix(Fix::RepairLog)
             .remedy(Remedy::CorrectWriter),
-        _ if damage.flipped_bit.is_some() => {
-            finding(Code::BatchUnreadable, format!("{damage}. The batch has {range}. {following}.")).fix(Fix::RepairLog)
+        _ if let Some(bit) = damage.flipped_bit => {
+            let message = format!("{damage}. The batch has {range}. {following}.");
+            let finding = finding(Code::BatchUnreadable, message).fix(Fix::RepairLog);
+            match bit.overwritten_at {
+                None if bit.is_certain() => finding,
+                None => finding.remedy(Remedy::FlipBackWithConsent),
+                Some(_) if facts.name().is_metadata_log() => context.about_loss(finding),
+                Some(_) => finding.remedy(Remedy::RestoreOrZeroBatch { size_bytes: bit.batch_bytes }),
+            }
         }
         _ => {
             let lost = match &lost {

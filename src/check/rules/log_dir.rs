@@ -73,7 +73,10 @@ fn leftovers(context: &mut NodeContext, log_dir: &LogDirFacts) {
     let is_left = |name: &FileName| {
         matches!(
             name,
-            FileName::Leftover | FileName::Foreign | FileName::Numbered { stage: Stage::Cleaned | Stage::Deleted, .. }
+            FileName::Discarded
+                | FileName::Leftover
+                | FileName::Foreign
+                | FileName::Numbered { stage: Stage::Cleaned | Stage::Deleted, .. }
         )
     };
     let others = log_dir.scan.dir.others.iter();

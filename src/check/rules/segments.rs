@@ -38,14 +38,7 @@ fn names_and_overlaps(context: &mut RuleContext) {
                 ),
                 false => format!("It is named {name}, but its batches start at offset {true_name}."),
             };
-            let is_taken =
-                facts.scan.partition_dir.segments.binary_search_by_key(&true_name, |other| other.base_offset).is_ok();
-            // A roll writes a producer snapshot under the new segment's name. Then the batches are the ones in doubt.
-            let has_snapshot = |offset| facts.scan.partition_dir.producer_snapshots.contains(&offset);
-            let is_name_confirmed = has_snapshot(name) && !has_snapshot(true_name);
-            let can_rename = (derived.has_swapped_name || !(is_taken || is_name_confirmed)) && !segment.files.is_swap();
-            let finding =
-                Finding::new(Code::SegmentMisnamed, path(), message).fix(can_rename.then_some(Fix::RenameSegments));
+            let finding = Finding::new(Code::SegmentMisnamed, path(), message).fix(Fix::RenameSegments);
             context.report(finding.next_start(Consequence::unnoticed(Symptom::WrongSegmentRead)));
         }
     }

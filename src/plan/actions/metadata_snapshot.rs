@@ -6,13 +6,13 @@ use super::log::flip_back;
 use crate::plan::action::{Action, Reason, Step, content_of, overwriting};
 use crate::scan::metadata_snapshot::Correction;
 use crate::store::Store;
-use crate::words::{counted, grouped};
+use crate::words::grouped;
 
 pub fn correct(store: &Store, path: &Path, correction: &Correction) -> Result<Action, Reason> {
     let (splice, step) = match correction {
-        Correction::Bit { flipped, batch_bytes } => flip_back(store, path, *flipped, *batch_bytes)?,
+        Correction::Bit(bit) => flip_back(store, path, *bit)?,
         Correction::Header(position, bytes) => {
-            let description = format!("Correct {} at position {}.", counted(bytes.len(), "byte"), grouped(position));
+            let description = format!("Correct the header of the batch at position {}.", grouped(position));
             (overwriting(*position, bytes.clone()), Step::safe(path, description))
         }
     };

@@ -12,6 +12,9 @@ use crate::scan::segment::Segment;
 use crate::store::Store;
 use crate::store::edit::{Edit, Stage};
 
+const BY_HAND: &str = "Copy the partition directory from another replica. With no other replica, read the records with \
+                       `kafsck dump --records`, and rename the file or move it out of the directory.";
+
 pub fn rename(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
     let directory = &facts.scan.partition_dir;
     let segments = facts.scan.segments.iter().zip(&facts.segments);
@@ -22,7 +25,21 @@ pub fn rename(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
         segment.files.is_swap() || !taken.insert(*to) || (facts.segment(*to).is_some() && !freed.contains(to))
     };
     if let Some((segment, to)) = moves.iter().find(is_blocked) {
-        return Err(format!("Segment {} belongs at offset {to}, where there is another.", segment.files.base_offset));
+        let name = segment.files.base_offset;
+        let obstacle = match segment.files.is_swap() {
+            true => "it is a .swap file, which replaces other segments by its name",
+            false => "another segment has that name",
+        };
+        return Err(format!(
+            "Not renamed: the batches of segment {name} start at offset {to}, but {obstacle}. {BY_HAND}"
+        ));
+    }
+    if let Some((segment, to)) = moves.iter().find(|(segment, to)| is_name_confirmed(facts, segment, *to)) {
+        let name = segment.files.base_offset;
+        return Err(format!(
+            "Not renamed: the batches of segment {name} start at offset {to}, but a producer snapshot shows that a \
+             segment began at {name}, and none shows one at {to}. The batches may be another partition's. {BY_HAND}"
+        ));
     }
     if let Some((segment, to)) = moves.iter().find(|(segment, _)| may_have_flipped_offset(facts, segment)) {
         let name = segment.files.base_offset;
@@ -58,6 +75,13 @@ pub fn rename(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
         action.write(directory.numbered(base_offset, Part::TimeIndex), rebuilt.time_index);
     }
     Ok(action)
+}
+
+/// A roll writes a producer snapshot under the new segment's name. Then the batches are the ones in doubt, unless the
+/// segment has traded names with another.
+fn is_name_confirmed(facts: &PartitionFacts, segment: &Segment, to: Offset) -> bool {
+    let has_snapshot = |offset| facts.scan.partition_dir.producer_snapshots.binary_search(&offset).is_ok();
+    has_snapshot(segment.files.base_offset) && !has_snapshot(to) && !facts.segments.iter().any(|it| it.has_swapped_name)
 }
 
 /// A batch's offset lies outside its CRC. With no second batch, only other files can show that the name is wrong.

@@ -6,7 +6,7 @@ use crate::format::Offset;
 use crate::plan::action::Step;
 use crate::scan::damage::Cause;
 use crate::scan::segment::Segment;
-use crate::scan::summary::{Fault, FaultKind};
+use crate::scan::summary::Fault;
 
 /// `steps` are the partition's own.
 pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
@@ -114,10 +114,9 @@ fn revived(before: View, after: View) -> Option<Harm> {
 fn false_batches(before: View, after: View) -> Option<Harm> {
     let is_out_of_reach =
         |view: View| view.is_unserved() || view.facts.segments.iter().any(|segment| segment.true_base_offset.is_some());
-    let is_false = |fault: &Fault| match &fault.kind {
-        FaultKind::Header { stored, header, .. } => stored.last_offset != header.last_offset,
-        FaultKind::Damage(damage) => matches!(damage.cause, Cause::Foreign | Cause::Stale | Cause::Misplaced),
-        FaultKind::Payload { .. } => false,
+    let is_false = |fault: &Fault| {
+        fault.has_wrong_offset()
+            || fault.damage().is_some_and(|damage| matches!(damage.cause, Cause::Foreign | Cause::Stale))
     };
     let is_newly_reached = |fault: &Fault| {
         let is_within_log = |view: View| fault.first_offset().is_none_or(|offset| offset < view.load.log_end_offset);

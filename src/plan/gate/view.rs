@@ -99,10 +99,14 @@ impl<'a> View<'a> {
         let mut kept = self.live();
         for (number, (segment, outcome)) in facts.scan.segments.iter().zip(&load.segments).enumerate() {
             let first = segment.summary.first.map_or(segment.files.base_offset, |first| first.base_offset);
-            // After another log's batches, the offset at which the broker truncates is none of this log's.
+            // The broker truncates at a position. After another log's batches, or under a wrong name, the offset
+            // that it has reached there is none of this segment's, so the next intact batch tells what goes.
             let first_cut = |(position, offset): (_, Offset)| {
                 let later_loss = facts.losses.in_segment(number).iter().find(|loss| loss.range.end > position);
-                later_loss.map_or(offset, |loss| offset.min(loss.offsets.end)).max(first)
+                let later_faults = segment.summary.faults.iter().filter(|fault| fault.position() >= position);
+                let intact =
+                    later_faults.filter_map(|fault| fault.damage().map_or(fault.first_offset(), |it| it.resumes_at));
+                intact.chain(later_loss.map(|loss| loss.offsets.end)).fold(offset, Offset::min).max(first)
             };
             let from = outcome.deletion.map(|_| first).or(outcome.cut.map(first_cut));
             remove(&mut kept, from.map(|from| from..segment.end_offset()));

@@ -4,17 +4,14 @@
 use std::collections::VecDeque;
 
 use super::other_files::OtherFiles;
-use super::undecided::open_log;
 use crate::facts::partition::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::names::{CheckpointKind, Part};
 use crate::format::{Offset, OffsetRange, Position};
-use crate::plan::action::{Reason, cannot_read};
+use crate::plan::action::Reason;
 use crate::scan::damage::Cause;
 use crate::scan::segment::Segment;
-use crate::scan::summary::{Fault, FaultKind};
 use crate::scan::walker::Item;
-use crate::store::Store;
 use crate::words::{self, grouped};
 
 /// A batch that passes its CRC.
@@ -26,40 +23,31 @@ struct Placed {
     header: Option<Header>,
 }
 
-/// Describes the first such pair.
-pub fn find(store: &Store, facts: &PartitionFacts) -> Result<Option<Reason>, Reason> {
-    let has_wrong_offset = |fault: &Fault| match &fault.kind {
-        FaultKind::Header { stored, header, .. } => stored.last_offset != header.last_offset,
-        FaultKind::Damage(damage) => damage.cause == Cause::Misplaced,
-        FaultKind::Payload { .. } => false,
-    };
-    let log = open_log(store, facts);
-    let suspects = facts.scan.segments.iter().filter(|segment| segment.summary.faults.iter().any(has_wrong_offset));
-    for segment in suspects.filter(|_| facts.may_be_compacted) {
-        let path = facts.path_of(segment, Part::Log);
-        let open = log.segment(&segment.files).map_err(|cause| cannot_read(&path, &cause))?;
-        if let Some([first, second]) = first_pair(store, facts, segment, open.walker().filter_map(Placed::of)) {
-            return Ok(Some(format!(
-                "Not repaired: the batches at positions {} ({}) and {} ({}) of {} are out of order. One flipped bit \
-                 in the offset of either explains that, and no other file shows which.",
-                grouped(first.position),
-                words::offsets(&first.stored.offsets()),
-                grouped(second.position),
-                words::offsets(&second.stored.offsets()),
-                path.display()
-            )));
-        }
-    }
-    Ok(None)
+/// Describes the first such pair among the segment's `items`.
+pub fn find(
+    facts: &PartitionFacts,
+    segment: &Segment,
+    files: &OtherFiles,
+    items: impl Iterator<Item = Item>,
+) -> Option<Reason> {
+    let [first, second] = first_pair(facts, segment, files, items.filter_map(Placed::of))?;
+    Some(format!(
+        "Not repaired: the batches at positions {} ({}) and {} ({}) of {} are out of order. One flipped bit \
+         in the offset of either explains that, and no other file shows which.",
+        grouped(first.position),
+        words::offsets(&first.stored.offsets()),
+        grouped(second.position),
+        words::offsets(&second.stored.offsets()),
+        facts.path_of(segment, Part::Log).display()
+    ))
 }
 
 fn first_pair(
-    store: &Store,
     facts: &PartitionFacts,
     segment: &Segment,
+    files: &OtherFiles,
     mut batches: impl Iterator<Item = Placed>,
 ) -> Option<[Placed; 2]> {
-    let files = OtherFiles::read(store, facts, segment);
     let is_confirmed = |position, header: &Header| {
         files.confirm(position, header) || facts.scan.partition_dir.producer_snapshots.contains(&header.next_offset())
     };
@@ -97,14 +85,10 @@ impl Placed {
     fn of(item: Item) -> Option<Self> {
         match item {
             Item::Batch(batch) => {
-                let stored = batch.stored.map_or(batch.header, |stored| *stored);
-                // Only the offset matters here, and a wrapper's stored header lacks its first one.
-                let first = stored.last_offset.wrapping_add(-i64::from(batch.header.last_offset_delta()));
-                Some(Self {
-                    position: batch.position,
-                    stored: batch.header.moved_to(first),
-                    header: Some(batch.header),
-                })
+                let (header, stored) = (batch.header, batch.stored.map_or(batch.header, |stored| *stored));
+                // Only the offset field matters here.
+                let stored = header.with_offset_field(stored.offset_field());
+                Some(Self { position: batch.position, stored, header: Some(header) })
             }
             Item::Damage(damage) if damage.cause == Cause::Misplaced => {
                 Some(Self { position: damage.range.start, stored: damage.claimed, header: None })

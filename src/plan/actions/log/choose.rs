@@ -1,9 +1,10 @@
 //! Chooses among the ways to repair a log.
 
 use super::coordinators::Coordinators;
+use super::doubts::Doubts;
 use super::markers::Evidence;
 use super::source_replica::SourceReplica;
-use super::{ambiguous_offset, contradicted, correct, refetch, salvage, undecided};
+use super::{correct, refetch, salvage};
 use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
@@ -20,20 +21,19 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
         from_other_replicas(context, facts, None, |source| source.copy_completely())
             .map_err(|refusals| [&[doubt], &refusals[..], &[advice.to_owned()]].concat().join(" "))
     };
-    if let Some(doubt) = ambiguous_offset::find(store, facts)? {
+    let doubts = Doubts::find(store, facts, context.consent.allow_data_loss)?;
+    if let Some(doubt) = doubts.ambiguous_offset {
         let advice = "Use --from-replica or --refetch. With no other replica, copy the file, overwrite one of the two \
                       batches with zeros, and add --allow-data-loss.";
         return copy_or_explain(doubt, advice);
     }
-    if let Some(doubt) = contradicted::by_torn_batch(store, facts)? {
+    if let Some(doubt) = doubts.foreign_batches {
         let advice = "Use --from-replica or --refetch. With no other replica, copy the file and read the records with \
                       `kafsck dump --records`. Overwrite the damaged bytes with zeros, and these batches too if they \
                       are another partition's. Then run this again.";
         return copy_or_explain(doubt, advice);
     }
-    // Asked before any correction, though only salvage needs the answer.
-    let uncontradicted =
-        if context.consent.allow_data_loss { context.shared.contradictions.ensure_none(store, facts) } else { Ok(()) };
+    let contradicted = context.shared.contradictions.first(facts, doubts.contradicted);
     let corrected = correct::correct(store, facts, Grade::Safe)?;
     let losses = &facts.losses.inside;
     let Some(first) = losses.first().filter(|_| corrected.is_empty()) else { return Ok(corrected) };
@@ -43,7 +43,6 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
     };
     let unsure = correct::correct(store, facts, Grade::Lossy)?;
     if !unsure.is_empty() {
-        undecided::ensure_only_flipped(store, facts)?;
         return context.consent.permit(unsure);
     }
     if facts.name().is_metadata_log() {
@@ -52,8 +51,9 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
     let lost =
         words::some_of(losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(&loss.offsets)));
     ensure_last_replica(context, facts, if lost.is_empty() { "bytes that may be records" } else { &lost }, &refusals)?;
-    undecided::ensure_decided(store, facts)?;
-    uncontradicted?;
+    if let Some(doubt) = doubts.undecided.or(contradicted) {
+        return Err(doubt);
+    }
     let coordinators = Coordinators { store, node: context.node, cache: &context.shared.coordinators };
     salvage::salvage(&Evidence::gather(facts, coordinators, &context.consent.outcomes), losses)
 }

@@ -13,7 +13,7 @@ use crate::format::{Offset, Position};
 use crate::plan::action::{Action, Reason, bytes_at, cannot_read, overwriting};
 use crate::plan::action::{Grade, Step};
 use crate::plan::actions::segment_files::splice_log;
-use crate::scan::damage::{Cause, Damage};
+use crate::scan::damage::{Cause, Damage, FlippedBit};
 use crate::scan::log::Log;
 use crate::scan::segment::Segment;
 use crate::scan::summary::{Fault, FaultKind};
@@ -22,8 +22,6 @@ use crate::store::Store;
 use crate::store::content::Content;
 use crate::words::{self, counted, grouped};
 
-/// With a chance of a false match above one in this, flipping a bit back counts as lossy.
-const SAFE_ODDS: u64 = 10_000;
 /// Of one segment's corrections, so many are described one by one.
 const MOST_DESCRIBED: usize = 20;
 /// Every election raises the leader epoch, also where no record follows, but seldom by more than this.
@@ -40,7 +38,7 @@ pub fn correct(store: &Store, facts: &PartitionFacts, worst: Grade) -> Result<Ac
     for (segment, derived) in facts.scan.segments.iter().zip(&facts.segments) {
         let mut corrections = Vec::new();
         for fault in &segment.summary.faults {
-            let flips = flips_in(store, facts, segment, fault)?;
+            let flips = flips_in(store, facts, segment, fault, worst)?;
             if flips.is_empty() {
                 corrections.extend(correction_of(store, facts, (segment, derived), fault)?);
             }
@@ -122,6 +120,7 @@ fn flips_in(
     facts: &PartitionFacts,
     segment: &Segment,
     fault: &Fault,
+    worst: Grade,
 ) -> Result<Vec<Correction>, Reason> {
     let Some(damage) = fault.damage().filter(|damage| damage.flipped_bit.is_some() || damage.cause == Cause::BadCrc)
     else {
@@ -130,8 +129,23 @@ fn flips_in(
     let path = facts.path_of(segment, Part::Log);
     let source = store.open(&path).map_err(|cause| cannot_read(&path, &cause))?;
     let hints = Hints { next_base_offset: segment.files.next_base_offset, ..Hints::default() };
-    let flips = Walker::new(&source, hints).flipped_batches(damage);
-    flips.into_iter().map(|(bit, batch)| flip_back(store, &path, bit, batch.end - batch.start)).collect()
+    let flips = Walker::new(&source, hints).flipped_bits(damage);
+    if let Some((bit, sign)) = flips.iter().find_map(|bit| Some((bit, bit.overwritten_at?)))
+        && worst == Grade::Lossy
+    {
+        // Flipping the bit would give the overwritten bytes a matching CRC.
+        return Err(format!(
+            "Not repaired: one flipped bit would make the batch at position {} of {} pass its CRC, but that may be \
+             chance. At position {} it contains another batch or a sector of zeros, as if it was overwritten there. \
+             Use --from-replica or --refetch. With no other replica, copy the file, overwrite the batch's {} with \
+             zeros, and run this again.",
+            grouped(bit.batch_position),
+            path.display(),
+            grouped(sign),
+            counted(bit.batch_bytes, "byte")
+        ));
+    }
+    flips.into_iter().map(|bit| flip_back(store, &path, bit)).collect()
 }
 
 fn correction_of(
@@ -147,7 +161,7 @@ fn correction_of(
                 "Correct the header of the batch at position {position} ({}).",
                 words::offsets(&header.offsets())
             );
-            return Ok(Some((overwriting(*at, header.fields_outside_crc()), Step::safe(path, description))));
+            return Ok(Some((overwriting(*at, header.correctable_fields()), Step::safe(path, description))));
         }
         FaultKind::Payload { .. } => return Ok(None),
         FaultKind::Damage(damage) => damage,
@@ -202,15 +216,9 @@ fn repeats_the_log(store: &Store, facts: &PartitionFacts, segment: &Segment, dam
     Ok(true)
 }
 
-/// The larger the batch, the likelier that other damage passes for one flipped bit.
-pub fn flip_back(
-    store: &Store,
-    path: &Path,
-    (at, mask): (Position, u8),
-    batch_bytes: u64,
-) -> Result<Correction, Reason> {
-    let odds = (1 << 32) / (8 * batch_bytes);
-    let grade = if odds < SAFE_ODDS { Grade::Lossy } else { Grade::Safe };
+pub fn flip_back(store: &Store, path: &Path, bit: FlippedBit) -> Result<Correction, Reason> {
+    let (at, mask, odds) = (bit.position, bit.mask, bit.odds());
+    let grade = if bit.is_certain() { Grade::Safe } else { Grade::Lossy };
     let description = format!(
         "Flip back one bit in byte {}. The CRC matches again. Chance of a false match: 1 in {}.",
         grouped(at),

@@ -7,6 +7,7 @@ mod contradicted;
 mod coordinators;
 mod correct;
 mod decision;
+mod doubts;
 mod gap;
 mod keys;
 mod markers;
@@ -22,4 +23,4 @@ pub use choose::{epochs_from_replica, log_start_from_replica, log_start_of_repli
 pub use contradicted::Contradictions;
 pub use coordinators::CoordinatorCache;
 pub use correct::{correct, flip_back, trim};
-pub use undecided::open_log;
+pub use doubts::open_log;

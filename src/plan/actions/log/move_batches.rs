@@ -9,11 +9,13 @@ use crate::format::names::{CheckpointKind, Part};
 use crate::plan::action::{Action, Grade, Reason, Step, bytes_at, overwriting};
 use crate::plan::actions::segment_files::splice_log;
 use crate::scan::damage::Cause;
+use crate::scan::segment::Segment;
 use crate::store::Store;
 use crate::words::{self, grouped};
 
 pub fn doubtful_offsets(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
-    if facts.may_be_compacted { between_gaps(store, facts) } else { beside_a_gap(store, facts) }
+    let action = between_gaps(store, facts)?;
+    if action.is_empty() { beside_a_gap(store, facts) } else { Ok(action) }
 }
 
 /// Between two gaps that compaction left, several offsets can be one flipped bit away from a wrong one. Any of
@@ -59,10 +61,11 @@ fn between_gaps(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason>
 }
 
 /// A batch with only one valid neighbour cannot be outvoted, so its wrong offset looks like missing offsets.
-/// In a log without compaction, a flipped bit that closes the gap exactly is the better explanation.
+/// Where the cleaner has not been, a flipped bit that closes the gap exactly is the better explanation.
 fn beside_a_gap(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
     let mut action = Action::default();
-    for (number, segment) in facts.scan.segments.iter().enumerate() {
+    let is_uncleaned = |segment: &Segment| !facts.may_be_compacted || segment.files.next_base_offset.is_none();
+    for (number, segment) in facts.scan.segments.iter().enumerate().filter(|(_, segment)| is_uncleaned(segment)) {
         let (path, losses) = (facts.path_of(segment, Part::Log), facts.losses.in_segment(number));
         let header_at = |position: Position| {
             let head = bytes_at(store, &path, position..segment.size_bytes.min(position + HEADER_BYTES as u64));

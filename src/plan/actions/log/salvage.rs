@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use super::gap::{Gap, Replacement};
 use super::markers::{Event, Events, Evidence};
-use super::{move_batches, replace};
+use super::{move_batches, open_log, replace};
 use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
 use crate::format::batch::Header;
@@ -15,7 +15,6 @@ use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::{Offset, Timestamp};
 use crate::plan::action::{Action, Grade, Lost, Reason, Step};
 use crate::plan::actions::segment_files::{remove_segment, splice_log};
-use crate::scan::log::Log;
 use crate::scan::walker::Item;
 use crate::state::membership::Memberships;
 use crate::store::content::Content;
@@ -155,59 +154,52 @@ fn read_surroundings<'a>(evidence: &Evidence, losses: &'a [Loss]) -> Result<Surr
         evidence.snapshots.first().filter(|(offset, _)| Some(*offset) <= evidence.facts.scan.first_offset());
     let wrote_before_the_log =
         |id: i64| oldest_snapshot.is_some_and(|(_, entries)| entries.iter().any(|entry| entry.producer_id == id));
-    let walked = Log::open(evidence.coordinators.store, &evidence.facts.scan.partition_dir).walk(
-        Offset::ZERO,
-        |_, walker, item| {
-            let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
-            let header = batch.header;
-            while losses.get(passed).is_some_and(|loss| loss.offsets.end <= header.base_offset) {
-                (gaps[passed].before, gaps[passed].after) = (previous, Some(header));
-                passed += 1;
-                if !losses[passed - 1].offsets.is_empty() {
-                    with_offsets = passed;
-                }
+    let walked = open_log(evidence.coordinators.store, evidence.facts).walk(Offset::ZERO, |_, walker, item| {
+        let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
+        let header = batch.header;
+        while losses.get(passed).is_some_and(|loss| loss.offsets.end <= header.base_offset) {
+            (gaps[passed].before, gaps[passed].after) = (previous, Some(header));
+            passed += 1;
+            if !losses[passed - 1].offsets.is_empty() {
+                with_offsets = passed;
             }
-            if losses.get(passed).is_some_and(|loss| loss.offsets.contains(&header.last_offset)) {
-                return ControlFlow::Continue(());
+        }
+        if losses.get(passed).is_some_and(|loss| loss.offsets.contains(&header.last_offset)) {
+            return ControlFlow::Continue(());
+        }
+        previous = Some(header);
+        if header.producer_id < 0 {
+            if has_groups && !header.is_control() {
+                // A batch that does not parse is reported by `--deep`, and is then one of the losses.
+                let _ = walker.records(&batch, |record| memberships.replay(&record, with_offsets));
             }
-            previous = Some(header);
-            if header.producer_id < 0 {
-                if has_groups && !header.is_control() {
-                    // A batch that does not parse is reported by `--deep`, and is then one of the losses.
-                    let _ = walker.records(&batch, |record| memberships.replay(&record, with_offsets));
-                }
-                return ControlFlow::Continue(());
-            }
-            if header.is_control() {
-                let marker = walker.marker(batch.position, &header).ok().flatten();
-                events
-                    .entry(header.producer_id)
-                    .or_default()
-                    .extend(marker.map(|marker| Event::of(&header, Some(marker))));
-                return ControlFlow::Continue(());
-            }
-            let earlier = latest.insert(header.producer_id, (header, passed));
-            let crossed_loss = earlier.map_or(passed > 0, |(_, then)| then < passed);
-            let expected_sequence = earlier
-                .filter(|(earlier, _)| earlier.producer_epoch == header.producer_epoch)
-                .map(|(earlier, _)| earlier.last_sequence().wrapping_add(1) & i32::MAX);
-            if crossed_loss
-                && header.base_sequence > 0
-                && (earlier.is_some() || !wrote_before_the_log(header.producer_id))
-                && Some(header.base_sequence) != expected_sequence
-            {
-                producers[passed - 1].insert(header.producer_id);
-            }
-            if header.is_transactional() {
-                let own = events.entry(header.producer_id).or_default();
-                own.extend(
-                    (crossed_loss || own.last().is_none_or(|last| last.marker.is_some()))
-                        .then(|| Event::of(&header, None)),
-                );
-            }
-            ControlFlow::Continue(())
-        },
-    );
+            return ControlFlow::Continue(());
+        }
+        if header.is_control() {
+            let marker = walker.marker(batch.position, &header).ok().flatten();
+            events.entry(header.producer_id).or_default().extend(marker.map(|marker| Event::of(&header, Some(marker))));
+            return ControlFlow::Continue(());
+        }
+        let earlier = latest.insert(header.producer_id, (header, passed));
+        let crossed_loss = earlier.map_or(passed > 0, |(_, then)| then < passed);
+        let expected_sequence = earlier
+            .filter(|(earlier, _)| earlier.producer_epoch == header.producer_epoch)
+            .map(|(earlier, _)| earlier.last_sequence().wrapping_add(1) & i32::MAX);
+        if crossed_loss
+            && header.base_sequence > 0
+            && (earlier.is_some() || !wrote_before_the_log(header.producer_id))
+            && Some(header.base_sequence) != expected_sequence
+        {
+            producers[passed - 1].insert(header.producer_id);
+        }
+        if header.is_transactional() {
+            let own = events.entry(header.producer_id).or_default();
+            own.extend(
+                (crossed_loss || own.last().is_none_or(|last| last.marker.is_some())).then(|| Event::of(&header, None)),
+            );
+        }
+        ControlFlow::Continue(())
+    });
     gaps[passed..].iter_mut().for_each(|gap| gap.before = previous);
     walked.map(|()| Surroundings { gaps, producers, events, memberships }).map_err(|error| format!("{error}."))
 }

@@ -4,55 +4,17 @@
 use std::path::Path;
 
 use crate::facts::partition::PartitionFacts;
-use crate::format::names::{CheckpointKind, Part};
-use crate::plan::action::{Reason, cannot_read};
+use crate::format::names::Part;
+use crate::plan::action::Reason;
 use crate::scan::damage::{Cause, Undecided};
-use crate::scan::log::Log;
 use crate::scan::segment::Segment;
-use crate::store::Store;
+use crate::scan::walker::Walker;
 use crate::words::{self, counted, grouped};
 
-/// With the hints of the scan, so that a walk makes the same choices.
-pub fn open_log<'a>(store: &'a Store, facts: &'a PartitionFacts) -> Log<'a> {
-    let recovery_point = facts.log_dir.loaded(CheckpointKind::RecoveryPoint, facts.name());
-    Log::with_hints(store, &facts.scan.partition_dir, facts.scan.epoch_entries().to_vec(), recovery_point)
-}
-
-pub fn ensure_decided(store: &Store, facts: &PartitionFacts) -> Result<(), Reason> {
-    let log = open_log(store, facts);
-    for segment in facts.scan.segments.iter().filter(|segment| segment.has_holes()) {
-        let path = facts.path_of(segment, Part::Log);
-        let open = log.segment(&segment.files).map_err(|cause| cannot_read(&path, &cause))?;
-        let mut walker = open.walker();
-        walker.by_ref().for_each(drop);
-        if let Some(undecided) = walker.undecided().cloned().or_else(|| stale_in_a_gap(facts, segment)) {
-            return Err(explain(&path, &undecided));
-        }
-    }
-    Ok(())
-}
-
-/// In a large batch, other damage can pass for one flipped bit. Flipping it would give that damage a matching CRC.
-pub fn ensure_only_flipped(store: &Store, facts: &PartitionFacts) -> Result<(), Reason> {
-    let log = open_log(store, facts);
-    for segment in facts.scan.segments.iter().filter(|segment| segment.has_holes()) {
-        let path = facts.path_of(segment, Part::Log);
-        let open = log.segment(&segment.files).map_err(|cause| cannot_read(&path, &cause))?;
-        let mut damages = segment.summary.faults.iter().filter_map(|fault| fault.damage());
-        if let Some((batch, sign)) = damages.find_map(|damage| open.walker().overwritten_flipped_batch(damage)) {
-            return Err(format!(
-                "Not repaired: one flipped bit would make the batch at position {} of {} pass its CRC, but that may \
-                 be chance. At position {} it contains another batch or a sector of zeros, as if it was overwritten \
-                 there. Use --from-replica or --refetch. With no other replica, copy the file, overwrite the batch's \
-                 {} with zeros, and run this again.",
-                grouped(batch.start),
-                path.display(),
-                grouped(sign),
-                counted(batch.end - batch.start, "byte")
-            ));
-        }
-    }
-    Ok(())
+/// `walker` has reached the end of the segment.
+pub fn find(facts: &PartitionFacts, segment: &Segment, walker: &Walker) -> Option<Reason> {
+    let undecided = walker.undecided().cloned().or_else(|| stale_in_a_gap(facts, segment))?;
+    Some(explain(&facts.path_of(segment, Part::Log), &undecided))
 }
 
 /// Batches that go back to offsets which the segment skipped. Then the batches after the skip may be the wrong ones.
