@@ -108,6 +108,28 @@ fn secrets_are_hidden_unless_asked_for() {
     assert_eq!(shown(&scram, Secrets::Redact), expected);
 }
 
+#[test]
+fn a_config_is_shown_only_if_kafka_shows_it() {
+    for (resource_type, name, is_shown) in [
+        (4, "log.retention.ms", true),
+        (4, "leader.replication.throttled.rate", true),
+        (4, "listener.name.a.ssl.keystore.location", true),
+        (4, "listener.name.a.plain.sasl.login.class", true),
+        (4, "listener.name.a.oauthbearer.sasl.oauthbearer.token.endpoint.url", false),
+        (4, "ldap.bind.pwd", false),
+        (4, "retention.ms", false),
+        (2, "retention.ms", true),
+        (2, "message.format.version", true),
+        (2, "vendor.upload.url", false),
+        (32, "consumer.session.timeout.ms", true),
+        (32, "vendor.upload.url", false),
+        (16, "match", true),
+        (64, "retention.ms", false),
+    ] {
+        assert_eq!(Secrets::Redact.config_value(resource_type, name, "x") == "x", is_shown, "{resource_type} {name}");
+    }
+}
+
 proptest! {
     #[test]
     fn any_bytes_decode_or_are_malformed(body in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..120)) {

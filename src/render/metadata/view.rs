@@ -72,7 +72,8 @@ impl View<'_> {
             let is_shown =
                 move |name: &str| if *kind == TOPIC_RESOURCE { self.shows(name) } else { self.topics.is_none() };
             resources.iter().filter(move |(name, _)| is_shown(name)).map(|(name, values)| {
-                let values = values.iter().map(|(key, value)| (key.as_str(), self.secrets.config_value(key, value)));
+                let values =
+                    values.iter().map(|(key, value)| (key.as_str(), self.secrets.config_value(*kind, key, value)));
                 (name_of(&CONFIG_RESOURCES, *kind), name.as_str(), values.collect())
             })
         })
