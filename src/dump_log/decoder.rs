@@ -4,11 +4,11 @@ use super::options::{Flag, Options};
 use super::output::{Decoded, Output, Printed, put};
 use super::{json, messages, remote};
 use crate::error::Result;
+use crate::format::Malformed;
 use crate::format::bytes::Reader;
 use crate::format::crc::crc32c;
 use crate::format::message::{Coordinator, Family};
 use crate::format::record::Record;
-use crate::format::{Malformed, java};
 
 #[derive(Clone, Copy)]
 pub enum Decoder {
@@ -79,7 +79,7 @@ impl Class {
             Some("IntegerDecoder") => Ok(Self::Integer),
             Some("LongDecoder") => Ok(Self::Long),
             Some("DefaultDecoder") => Ok(Self::Default),
-            _ => Err(flag.error(&format!("names {}, but only Kafka's four decoders are built in", java::quote(name)))),
+            _ => Err(flag.error(&format!("names {name:?}, but only Kafka's four decoders are built in"))),
         }
     }
 

@@ -99,8 +99,7 @@ impl Options {
 
     pub(super) fn number(&self, flag: Flag, default: i32) -> Result<i32> {
         let Some(text) = self.value(flag)? else { return Ok(default) };
-        java::parse_integer(text)
-            .ok_or_else(|| flag.error(&format!("takes a 32-bit number, not {}", java::quote(text))))
+        java::parse_integer(text).ok_or_else(|| flag.error(&format!("takes a 32-bit number, not {text:?}")))
     }
 }
 

@@ -135,13 +135,18 @@ pub(super) fn absent_from_checkpoints(log_dirs: &[&LogDirScan]) -> Vec<Absent> {
     let present: HashSet<_> = directories.filter(|at| at.name.is_checkpointed()).map(|at| &at.name.partition).collect();
     let mut absent = Vec::new();
     for (number, log_dir) in log_dirs.iter().enumerate().filter(|(_, log_dir)| log_dir.has_clean_shutdown_file()) {
-        let listed =
-            log_dir.checkpoint(CheckpointKind::HighWatermark).get().into_iter().flat_map(|file| file.entries.keys());
+        let Some(file) = log_dir.checkpoint(CheckpointKind::HighWatermark).get() else { continue };
+        let listed = file.entries.keys();
         // The high watermarks of a log directory that has no partition left are not written again.
         let is_current = log_dir.dir.partition_dirs.iter().any(|at| at.name.is_checkpointed());
         for partition in listed.filter(|partition| !present.contains(partition)) {
             let name = PartitionDirName { partition: partition.clone(), kind: PartitionDirKind::Live };
-            if is_current || log_dir.stored(CheckpointKind::RecoveryPoint, &name).is_some() {
+            // A line of a malformed file may be a record's contents, so it takes a valid file to confirm it.
+            let is_confirmed = match file.rejection {
+                None => is_current || log_dir.stored(CheckpointKind::RecoveryPoint, &name).is_some(),
+                Some(_) => log_dir.loaded(CheckpointKind::RecoveryPoint, &name).is_some(),
+            };
+            if is_confirmed {
                 absent.push(Absent::new(name, number, log_dir, Fact::Unknown(Unknown::NoKraftMetadata)));
             }
         }

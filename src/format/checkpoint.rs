@@ -11,7 +11,8 @@ use super::{LeaderEpoch, Offset};
 /// The broker reserves a list for the declared count before it reads on, in a heap of 1 GiB by default.
 const UNALLOCATABLE: i32 = 100_000_000;
 
-/// A file's entries, and whether the broker accepts it.
+/// A file's entries, and whether the broker accepts it. The file may contain a stale block with records, so the reason
+/// for a rejection quotes nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint<Entries> {
     /// Every line that parses, even in a file that the broker rejects.
@@ -102,7 +103,7 @@ fn parse<Entry, const FIELDS: usize>(
             rejection.get_or_insert_with(|| {
                 exception.because(match line {
                     "" => format!("line {line_count} is blank"),
-                    _ => format!("line {line_count} {fact}: {}", java::quote(line)),
+                    _ => format!("line {line_count} {fact}{}", java::stray_space(line)),
                 })
             });
         };
@@ -173,18 +174,14 @@ mod tests {
             (
                 "\u{feff}0\n1\na 0 7\n",
                 Exception::Io,
-                "it starts with a byte order mark (BOM), and line 1 is not the version, 0: \"\\u{feff}0\"",
+                "it starts with a byte order mark (BOM), and line 1 is not the version, 0",
             ),
             ("0\n1\na 0 7\n\n", Exception::Io, "line 4 is blank"),
-            ("0 \n1\na 0 7\n", Exception::Io, "line 1 is not the version, 0: \"0 \""),
-            ("0\n1\n a 0 7\n", Exception::Io, "line 3 starts with a space: \" a 0 7\""),
+            ("0 \n1\na 0 7\n", Exception::Io, "line 1 is not the version, 0, and ends in a space"),
+            ("0\n1\n a 0 7\n", Exception::Io, "line 3 starts with a space"),
             ("0\n2000\na 0 7\n", Exception::Io, "it declares 2000 entries and has 1"),
-            (
-                "0\n2000000000\na 0 7\n",
-                Exception::OutOfMemory,
-                "line 2 is a count that exhausts a usual heap: \"2000000000\"",
-            ),
-            ("0\n2\na 0 7\nb 0 1x\n", Exception::Runtime, "line 4 has a field that is not a number: \"b 0 1x\""),
+            ("0\n2000000000\na 0 7\n", Exception::OutOfMemory, "line 2 is a count that exhausts a usual heap"),
+            ("0\n2\na 0 7\nb 0 1x\n", Exception::Runtime, "line 4 has a field that is not a number"),
         ] {
             let parsed = parse_offsets(text.as_bytes());
             assert_eq!(parsed.rejection, Some(exception.because(reason)));

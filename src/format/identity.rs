@@ -29,20 +29,24 @@ impl MetaProperties {
     fn parse_properties(file: &[u8]) -> Result<Self, Rejection> {
         let properties = properties::parse(file).map_err(|reason| Exception::Io.because(reason.to_string()))?;
         let get = |key: &str| properties.get(key).map(|property| property.value.as_str());
-        let wrong = |key: &str, value: &str| Exception::Io.because(format!("{key} is {}", java::quote(value)));
+        let wrong = |key: &str, value: &str, expected: &str| {
+            Exception::Io.because(format!("{key} is not {expected}{}", java::stray_space(value)))
+        };
         let missing = |exception: Exception, key: &str| exception.because(format!("it has no {key}"));
         let version = match get("version") {
             Some(text) => java::parse_integer(text.trim())
                 .filter(|version| matches!(version, 0 | 1))
-                .ok_or_else(|| wrong("version", text))?,
+                .ok_or_else(|| wrong("version", text, "0 or 1"))?,
             None if properties.contains_key("broker.id") => 0,
             None => return Err(missing(Exception::NoNodeId, "version")),
         };
         let node_key = if version == 0 { "broker.id" } else { "node.id" };
-        let node_id =
-            get(node_key).map(|text| java::parse_integer(text).ok_or_else(|| wrong(node_key, text))).transpose()?;
-        let directory_id =
-            get("directory.id").map(|text| Uuid::parse(text).ok_or_else(|| wrong("directory.id", text))).transpose()?;
+        let node_id = get(node_key)
+            .map(|text| java::parse_integer(text).ok_or_else(|| wrong(node_key, text, "a number")))
+            .transpose()?;
+        let directory_id = get("directory.id")
+            .map(|text| Uuid::parse(text).ok_or_else(|| wrong("directory.id", text, "a UUID")))
+            .transpose()?;
         let cluster_id = get("cluster.id").map(str::to_owned);
         match (version, node_id, &cluster_id) {
             (1, None, _) => Err(missing(Exception::Io, "node.id")),
@@ -65,18 +69,20 @@ pub fn parse_topic_id(file: &[u8]) -> Result<Uuid, Rejection> {
             line.match_indices(':').map(|(at, _)| &line[at + 1..]).filter(|rest| rest.starts_with(java::is_space));
         match (values.next().map(|value| value.trim_start_matches(java::is_space)), values.next()) {
             (Some(value), None) if !value.is_empty() => Ok(value),
-            _ => Err(Exception::Io.because(format!("line {number} is not `label: value`: {}", java::quote(line)))),
+            _ => Err(Exception::Io.because(format!("line {number} is not `label: value`"))),
         }
     };
     let version = value(1)?;
     if java::parse_integer::<i32>(version).is_none_or(|version| version < 0) {
-        return Err(Exception::Io.because(format!("its version is {}", java::quote(version))));
+        return Err(
+            Exception::Io.because(format!("its version is not a number from 0 up{}", java::stray_space(version)))
+        );
     }
     let id = value(2)?;
     match Uuid::parse(id) {
         Some(Uuid::ZERO) => Err(Exception::Io.because("its topic id is zero")),
         Some(id) => Ok(id),
-        None => Err(Exception::Runtime.because(format!("its topic id is {}", java::quote(id)))),
+        None => Err(Exception::Runtime.because(format!("its topic id is not a UUID{}", java::stray_space(id)))),
     }
 }
 

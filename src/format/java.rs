@@ -66,8 +66,7 @@ pub fn explain(file: &[u8], reason: impl std::fmt::Display) -> String {
     byte_order_mark(file).map_or_else(|| reason.to_string(), |mark| format!("{mark}, and {reason}"))
 }
 
-/// A line of a file, short enough for a message.
-pub fn quote(line: &str) -> String {
-    let shown: String = line.chars().take(60).collect();
-    format!("{shown:?}{}", if shown.len() < line.len() { "..." } else { "" })
+/// Follows the reason for rejecting `text`, which no message quotes: the file may contain a stale block with records.
+pub fn stray_space(text: &str) -> &'static str {
+    if text.ends_with(is_space) { ", and ends in a space" } else { "" }
 }

@@ -16,16 +16,20 @@ pub struct NamedJournal {
 }
 
 impl NamedJournal {
-    /// `None` if the disk had no space for the text, or a power cut has left zeros.
+    /// `None` if the disk had no space for the text, or a power cut has left zeros or a stale block. Reports show the path,
+    /// and such a block may have records.
     pub fn parse(store: &Store, text: &[u8]) -> Option<Self> {
         let (id, is_in_log_dir, path) = match text.splitn(3, |byte| *byte == b' ').collect::<Vec<_>>()[..] {
-            [id, place, path] if let Ok(id) = u32::from_str_radix(&String::from_utf8_lossy(id), 16) => {
+            [id @ [_, _, _, _, _, _, _, _], place @ (b"in" | b"out"), path]
+                if let Ok(id) = u32::from_str_radix(&String::from_utf8_lossy(id), 16) =>
+            {
                 (Some(id), place == b"in", path)
             }
             _ => (None, true, text),
         };
         let path = Some(PathBuf::from(os_string(path))).filter(|path| path.is_absolute() && !text.contains(&0))?;
-        Some(Self { exists: store.is_file(&path), path, id, is_in_log_dir })
+        let exists = store.is_file(&path);
+        (id.is_some() || exists || text.ends_with(b"journal")).then_some(Self { exists, path, id, is_in_log_dir })
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -55,7 +55,7 @@ fn the_brokers_files_are_judged_as_the_broker_reads_them() {
         assert_eq!(brief(&check_saved(path, save)), [""; 0], "{path}");
     }
     for (path, save, cause) in [
-        (meta, spaced, "node.id is \"1 \""),
+        (meta, spaced, "node.id is not a number, and ends in a space"),
         (starts, marked, "byte order mark"),
         (starts, blank, "line 4 is blank"),
         (starts, spaced, "line 1 is not the version"),

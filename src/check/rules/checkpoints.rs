@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::check::context::{NodeContext, RuleContext};
+use crate::facts::log_dir::LogDirFacts;
 use crate::facts::loss::TailSign;
 use crate::finding::{Code, Consequence, Finding, Fix};
 use crate::format::names::{CheckpointKind, PartitionDirKind};
@@ -47,8 +48,15 @@ pub fn check_cleaner_entries(context: &mut NodeContext) {
     for log_dir in &context.node.log_dirs {
         let live = log_dir.scan.dir.partition_dirs.iter().filter(|at| at.name.kind == PartitionDirKind::Live);
         let here: HashSet<_> = live.map(|at| &at.name.partition).collect();
-        for name in log_dir.scan.checkpoint(kind).get().into_iter().flat_map(|file| file.entries.keys()) {
+        let Some(file) = log_dir.scan.checkpoint(kind).get() else { continue };
+        for name in file.entries.keys() {
             let Some(other) = listed_in.insert(name, log_dir) else { continue };
+            // The lines of a malformed file may be a record's contents, which no report shows.
+            let is_malformed =
+                |log_dir: &LogDirFacts| log_dir.scan.checkpoint(kind).get().is_some_and(|it| it.rejection.is_some());
+            if is_malformed(other) && is_malformed(log_dir) {
+                continue;
+            }
             let stale_and_own = if here.contains(name) { [other, log_dir] } else { [log_dir, other] };
             let [stale, own] = stale_and_own.map(|log_dir| log_dir.path().join(kind.file_name()));
             let finding =
