@@ -12,8 +12,8 @@ use globset::{Glob, GlobSet};
 use crate::error::{Error, Result};
 use crate::facts::options::Options;
 use crate::finding::{Code, Finding};
-use crate::format::Offset;
 use crate::format::release::Releases;
+use crate::format::{Offset, Timestamp};
 use crate::render::report::Look;
 use crate::render::text::inert;
 use crate::scan::given::{LogDir, Node};
@@ -138,6 +138,13 @@ pub fn look(all: bool) -> Look {
 
 pub fn offset_parser() -> impl TypedValueParser<Value = Offset> {
     clap::value_parser!(i64).range(0..).map(Offset)
+}
+
+/// A time without an offset is in UTC.
+pub fn parse_time(text: &str) -> std::result::Result<Timestamp, &'static str> {
+    let in_utc = || text.parse::<jiff::civil::DateTime>().and_then(|time| jiff::tz::Offset::UTC.to_timestamp(time));
+    let written = || text.parse::<jiff::Timestamp>().or_else(|_| in_utc()).map(|time| Timestamp(time.as_millisecond()));
+    text.parse().or_else(|_| written()).or(Err("give epoch milliseconds, or a time such as 2026-03-01T12:00:00Z"))
 }
 
 pub fn parse_code(text: &str) -> std::result::Result<Code, &'static str> {

@@ -3,24 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 use super::nodes::{Coverage, GivenNodes};
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Severity};
-use crate::format::Offset;
 use crate::format::names::{OFFSETS_TOPIC, TopicPartition};
 use crate::format::uuid::Uuid;
+use crate::format::{Offset, Timestamp};
 use crate::state::caveat::Caveats;
-use crate::state::groups::{self, CommittedOffset};
+use crate::state::group_events::Query;
+use crate::state::groups::{self, Committed, CommittedOffset, ErasedOffset};
 
 pub struct Groups {
+    /// The time at which they stood so. `None` for the end of the log.
+    pub at: Option<Timestamp>,
+    /// Only some topics were asked for.
+    pub is_narrowed: bool,
     pub offsets: Vec<CommittedOffset>,
     /// In transactions that have not ended.
     pub pending: Vec<CommittedOffset>,
+    pub erased: Vec<ErasedOffset>,
     /// The groups that were asked for, and have committed nothing here.
     pub not_found: Vec<String>,
     pub coverage: Coverage,
-    /// About the partitions that lag is measured in.
+    /// About the topics that the offsets are for.
     pub caveats: Caveats,
     bounds_by_partition: BTreeMap<TopicPartition, LogBounds>,
 }
@@ -33,27 +40,59 @@ pub struct LogBounds {
 }
 
 impl Groups {
-    /// Those with these names, or all.
-    pub fn read(given: &GivenNodes, names: &[String]) -> Self {
-        let only = given.partitions_for(OFFSETS_TOPIC, names);
-        let mut committed = groups::committed(given.store, &given.partition_dirs(OFFSETS_TOPIC, only.as_ref()));
-        for offsets in [&mut committed.offsets, &mut committed.pending] {
-            offsets.retain(|offset| names.is_empty() || names.contains(&offset.group));
+    pub fn read(given: &GivenNodes, query: Query) -> Self {
+        let only = given.partitions_for(OFFSETS_TOPIC, query.groups);
+        let logs = given.coordinator_logs(OFFSETS_TOPIC, only.as_ref());
+        let Committed { mut offsets, mut pending, mut erased, loaded_partitions } =
+            groups::committed(given.store, &logs, query.at);
+        for offsets in [&mut offsets, &mut pending] {
+            offsets.retain(|it| query.wants(&it.group, &it.topic, it.partition));
         }
-        let is_not_found = |name: &&String| committed.offsets.iter().all(|offset| offset.group != **name);
-        Self {
-            not_found: names.iter().filter(is_not_found).cloned().collect(),
-            offsets: committed.offsets,
-            pending: committed.pending,
-            coverage: given.coverage(OFFSETS_TOPIC, only.as_ref(), committed.loaded_partitions),
+        erased.retain(|it| query.wants(&it.group, &it.topic, it.partition));
+        let is_found =
+            |name: &String| offsets.iter().any(|it| it.group == *name) || erased.iter().any(|it| it.group == *name);
+        let mut found = Self {
+            at: query.at,
+            is_narrowed: query.topics.is_some(),
+            not_found: query.groups.iter().filter(|name| !is_found(name)).cloned().collect(),
+            offsets,
+            pending,
+            erased,
+            coverage: given.coverage(OFFSETS_TOPIC, only.as_ref(), loaded_partitions),
             caveats: Caveats::default(),
             bounds_by_partition: BTreeMap::new(),
+        };
+        if query.at.is_some() {
+            found.note_deleted_topics(given);
+        }
+        found
+    }
+
+    /// Whether these are all the offsets that were asked for, and none is older than it should be.
+    pub fn is_complete(&self) -> bool {
+        self.coverage.is_complete() && self.erased.is_empty() && self.caveats.is_complete()
+    }
+
+    /// An offset from before a topic was deleted means nothing in a new topic of that name.
+    fn note_deleted_topics(&mut self, given: &GivenNodes) {
+        let Some((replay, log)) = given.replay().filter(|it| it.is_complete).zip(given.metadata_log.as_ref()) else {
+            return;
+        };
+        let is_deleted = |offset: &&CommittedOffset| match replay.image.topic_id(&offset.topic) {
+            Some(current) => offset.topic_id.is_some_and(|id| id != current),
+            None => true,
+        };
+        for topic in self.offsets.iter().filter(is_deleted).map(|offset| &offset.topic).collect::<BTreeSet<_>>() {
+            let sentence = format!("Topic {topic} has been deleted since, so its offsets no longer apply");
+            self.caveats.add(Severity::Warning, Code::NotChecked, &log.replica.at.path, sentence);
         }
     }
 
     /// Reads the tail of each partition that a group has an offset in.
     pub fn measure_lag(&mut self, given: &GivenNodes) {
-        let consumed: BTreeSet<_> = self.offsets.iter().map(partition_of).collect();
+        let consumed: FxHashSet<_> = self.offsets.iter().map(|offset| (&offset.topic, offset.partition)).collect();
+        let consumed: BTreeSet<_> =
+            consumed.into_iter().map(|(topic, partition)| TopicPartition { topic: topic.clone(), partition }).collect();
         let measure = |name: TopicPartition| {
             let (replica, facts) = given.best_replica(&name)?;
             let staleness = given.replay().and_then(|_| given.why_not_current(&replica));
@@ -98,6 +137,7 @@ impl LogBounds {
             topic_id: facts.scan.known_topic_id(),
         })
     }
+
     /// Negative for an offset beyond the log's end.
     pub fn lag(&self, offset: Offset) -> Option<i64> {
         (offset.is_set()).then(|| self.log_end_offset - offset)

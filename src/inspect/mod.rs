@@ -3,8 +3,11 @@
 mod batches;
 pub mod broker_log;
 mod committed;
+pub mod coordinator_logs;
+mod damage;
 mod excerpt;
 pub mod findings;
+pub mod group_history;
 mod input;
 pub mod lag;
 pub mod nodes;

@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
+use super::coordinator_logs;
 use crate::error::{At, Error, Result};
 use crate::facts::metadata::Metadata;
 use crate::facts::options::{Extent, Options};
@@ -17,7 +20,7 @@ use crate::scan::directory::LogDirScan;
 use crate::scan::given::{Node, PartitionPath};
 use crate::scan::partition_dir::PartitionDir;
 use crate::state::caveat::finding;
-use crate::state::compacted::{LoadedPartition, partition_for};
+use crate::state::compacted::{CoordinatorLog, LoadedPartition, partition_for};
 use crate::state::replay::{Replay, replay};
 use crate::state::unchecked;
 use crate::store::Store;
@@ -130,7 +133,7 @@ impl<'a> GivenNodes<'a> {
         let replay = self.replay()?;
         match replay.image.topic(topic) {
             Some(topic) => topic.partitions.len().try_into().ok(),
-            None => (replay.is_complete && self.partition_dirs(topic, None).is_empty()).then_some(0),
+            None => (replay.is_complete && self.partitions().all(|name| name.topic != topic)).then_some(0),
         }
     }
 
@@ -140,14 +143,15 @@ impl<'a> GivenNodes<'a> {
         ids.iter().map(|id| partition_for(id, count)).collect()
     }
 
-    /// Those in sync come first, so they are preferred among equals.
-    pub fn partition_dirs(&self, topic: &str, only: Option<&BTreeSet<i32>>) -> Vec<&'a PartitionPath> {
+    /// For each partition of a coordinator's topic, the replica to replay. One in sync is preferred among equals.
+    pub fn coordinator_logs(&self, topic: &str, only: Option<&BTreeSet<i32>>) -> Vec<CoordinatorLog> {
         let is_wanted =
             |name: &TopicPartition| name.partition < 0 || only.is_none_or(|only| only.contains(&name.partition));
         let wanted = self.replicas.iter().filter(|(name, _)| name.topic == topic && is_wanted(name));
         let mut replicas: Vec<_> = wanted.flat_map(|(_, replicas)| replicas).collect();
         replicas.sort_by_cached_key(|replica| self.why_not_current(replica).is_some());
-        replicas.into_iter().map(|replica| replica.at).collect()
+        let read = replicas.par_iter().with_max_len(1).map(|replica| self.facts_as_named(replica, &Options::default()));
+        coordinator_logs::choose(&read.collect::<Vec<_>>())
     }
 
     /// Adds what the metadata says of the replicas that were loaded, and lists the partitions that were not.
@@ -215,6 +219,11 @@ impl<'a> GivenNodes<'a> {
     pub fn facts(&self, replica: &Replica, extent: Extent) -> PartitionFacts {
         let (at, options) = (replica.at.with_all_files(), Options { extent, ..Options::default() });
         PartitionFacts::read(self.store, &self.log_dirs[replica.log_dir], &at, &self.metadata, &options)
+    }
+
+    /// Of only one file, if the PATH was that.
+    pub fn facts_as_named(&self, replica: &Replica, options: &Options) -> PartitionFacts {
+        PartitionFacts::read(self.store, &self.log_dirs[replica.log_dir], replica.at, &self.metadata, options)
     }
 
     fn topic_id_of(&self, replica: &Replica) -> Option<Uuid> {

@@ -122,9 +122,9 @@ fn timestamp_at(given: &GivenNodes, facts: &PartitionFacts, offset: Offset) -> O
 
 fn ask_coordinators(given: &GivenNodes, open: &mut [Open]) -> Coverage {
     let producer_ids: BTreeSet<i64> = open.iter().map(|open| open.producer.producer_id).collect();
-    let partition_dirs = given.partition_dirs(TRANSACTIONS_TOPIC, None);
+    let logs = given.coordinator_logs(TRANSACTIONS_TOPIC, None);
     let (loaded_partitions, latest): (_, Vec<Latest>) =
-        coordinator::latest(given.store, &partition_dirs, &producer_ids).into_iter().unzip();
+        coordinator::latest(given.store, &logs, &producer_ids).into_iter().unzip();
     let coverage = given.coverage(TRANSACTIONS_TOPIC, None, loaded_partitions);
     for open in open {
         let found = coverage.loaded_partitions.iter().zip(&latest).find_map(|(loaded, latest)| {

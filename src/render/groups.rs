@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::caveats::{self, cell};
-use super::text::table;
-use crate::finding::{Finding, Severity};
+use super::text::{inert, table};
+use super::{Streamed, offsets_coverage};
+use crate::finding::Finding;
 use crate::format::names::OFFSETS_TOPIC;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::inspect::lag::Groups;
-use crate::state::groups::CommittedOffset;
+use crate::state::groups::{CommittedOffset, ErasedOffset};
 use crate::words::{self, counted};
 
+const TOOL: &str = "kafka-consumer-groups.sh --bootstrap-server \"$BROKER\"";
 /// A table is laid out in memory, at about 2 KiB a row.
 const ROWS_A_TABLE: usize = 10_000;
 
@@ -46,50 +48,74 @@ pub fn summary(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
     let group_count = groups.offsets.chunk_by(|a, b| a.group == b.group).count();
     let found = format!("{} of {}", counted(groups.offsets.len(), "offset"), counted(group_count, "group"));
     let read = counted(coverage.loaded_partitions.len(), "partition");
+    let at = groups.at.map(|time| format!(" as of {}", words::time(time))).unwrap_or_default();
     match coverage.partition_count {
         Some(0) => writeln!(out, "No offsets: the cluster never created {OFFSETS_TOPIC}.")?,
-        _ if coverage.is_complete() => writeln!(out, "{found}, from {read} of {OFFSETS_TOPIC}. Nothing is missing.")?,
-        _ => writeln!(out, "PARTIAL ANSWER: {found}, from {read} of {OFFSETS_TOPIC}.")?,
+        _ if groups.is_complete() => writeln!(out, "{found}{at}, from {read} of {OFFSETS_TOPIC}. Nothing is missing.")?,
+        _ => writeln!(out, "PARTIAL ANSWER: {found}{at}, from {read} of {OFFSETS_TOPIC}.")?,
     }
     for name in &groups.not_found {
-        writeln!(out, "  No group named \"{}\" has committed an offset there.", super::text::inert(name))?;
+        let (topics, time) =
+            (if groups.is_narrowed { " for those topics" } else { "" }, groups.at.map_or("", |_| " by then"));
+        writeln!(out, "  No group named \"{}\" has committed an offset there{topics}{time}.", inert(name))?;
     }
-    if coverage.partition_count.is_none() {
-        writeln!(out, "  No metadata here says how many partitions it has, or whether these replicas were in sync.")?;
+    for erased in groups.erased.chunk_by(|a, b| a.group == b.group) {
+        let partitions = words::some_of(erased.iter().map(|it| format!("{}-{}", it.topic, it.partition)));
+        writeln!(
+            out,
+            "  Compaction has erased what \"{}\" had committed by then, if anything,",
+            inert(&erased[0].group)
+        )?;
+        let known_from = erased.iter().map(|it| it.known_from_ms).max().unwrap_or_default();
+        writeln!(out, "    for {}. It is known from {}.", inert(&partitions), words::time(known_from))?;
     }
-    for (partitions, fault) in [
-        (&coverage.absent, "Not on these disks, so their groups are missing"),
-        (&coverage.with(Severity::Error), "Damaged, so their offsets may be old or missing"),
-        (&coverage.with(Severity::Warning), "May be behind"),
-    ] {
-        let (unnamed, numbered): (Vec<i32>, Vec<i32>) = partitions.iter().partition(|partition| **partition < 0);
-        let numbered = (!numbered.is_empty()).then(|| caveats::runs(&numbered));
-        let unnamed = (!unnamed.is_empty())
-            .then(|| format!("{} without a partition number", crate::words::counted(unnamed.len(), "log")));
-        if !partitions.is_empty() {
-            writeln!(out, "  {fault}: {}", Vec::from_iter(numbered.into_iter().chain(unnamed)).join(", and "))?;
-        }
+    if groups.at.is_some() && !groups.is_complete() {
+        offsets_coverage::compaction_text(out, coverage)?;
     }
+    offsets_coverage::text(out, coverage)?;
     caveats::text(out, all_caveats(groups))
+}
+
+/// For each group in the CSV, the command that gives a running cluster its offsets.
+pub fn reset_commands(out: &mut dyn Write, groups: &Groups, is_one_group: bool) -> io::Result<()> {
+    let exported = groups.offsets.iter().filter(|offset| fits_csv(offset, is_one_group));
+    let names: BTreeSet<_> = exported.map(|offset| &offset.group).collect();
+    if !groups.pending.is_empty() {
+        writeln!(out, "Not in the CSV: {} in open transactions.", counted(groups.pending.len(), "offset"))?;
+    }
+    if !names.is_empty() {
+        writeln!(out, "To restore a group's offsets, stop its consumers, set BROKER and CSV, and run:")?;
+    }
+    // With `=`, a name that starts with a dash is still a value.
+    let command = |name| {
+        writeln!(out, "  {TOOL} --group={} --reset-offsets --from-file \"$CSV\" --execute", words::shell_word(name))
+    };
+    names.into_iter().try_for_each(command)
 }
 
 pub fn json(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
     #[derive(Serialize)]
-    struct Report<'a> {
+    struct Report<'a, Offsets, Pending> {
         schema_version: u32,
         complete: bool,
+        at_ms: Option<Timestamp>,
         offsets_partitions: Value,
+        compaction: Value,
         caveats: Value,
-        offsets: Rows<'a>,
-        pending: Rows<'a>,
+        offsets: Offsets,
+        pending: Pending,
+        erased: &'a [ErasedOffset],
     }
     let report = Report {
         schema_version: super::SCHEMA_VERSION,
-        complete: groups.coverage.is_complete(),
+        complete: groups.is_complete(),
+        at_ms: groups.at,
         offsets_partitions: caveats::coverage_json(&groups.coverage),
+        compaction: offsets_coverage::compaction_json(&groups.coverage),
         caveats: caveats::json(all_caveats(groups)),
-        offsets: Rows(groups, &groups.offsets),
-        pending: Rows(groups, &groups.pending),
+        offsets: Streamed(|| rows(groups, &groups.offsets)),
+        pending: Streamed(|| rows(groups, &groups.pending)),
+        erased: &groups.erased,
     };
     super::json(out, &report)
 }
@@ -117,7 +143,7 @@ pub fn left_out_of_csv(groups: &Groups, is_one_group: bool) -> BTreeSet<&str> {
 /// Kafka's tool splits lines before it reads quotes, and an escape that a spreadsheet needs would rename the group.
 fn fits_csv(offset: &CommittedOffset, is_one_group: bool) -> bool {
     let group = &offset.group;
-    let is_text = super::text::inert(group) == *group && !group.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_text = inert(group) == *group && !group.trim_start().starts_with(['=', '+', '-', '@']);
     is_legal_topic(&offset.topic) && (is_one_group || is_text)
 }
 
@@ -137,15 +163,6 @@ struct Row<'a> {
     log_start_offset: Option<Offset>,
     log_end_offset: Option<Offset>,
     lag: Option<i64>,
-}
-
-/// Serialized one at a time, since there can be millions.
-struct Rows<'a>(&'a Groups, &'a [CommittedOffset]);
-
-impl Serialize for Rows<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(rows(self.0, self.1))
-    }
 }
 
 fn rows<'a>(groups: &'a Groups, offsets: &'a [CommittedOffset]) -> impl Iterator<Item = Row<'a>> {

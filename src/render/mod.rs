@@ -5,9 +5,11 @@ pub mod compare;
 pub mod dump;
 pub mod explain;
 mod finding;
+pub mod group_history;
 pub mod groups;
 pub mod metadata;
 pub mod offsets;
+mod offsets_coverage;
 pub mod plan;
 pub mod report;
 pub mod text;
@@ -18,6 +20,15 @@ use std::io::{self, Write};
 
 /// Raised only when a field is removed or changes its meaning.
 pub const SCHEMA_VERSION: u32 = 1;
+
+/// A list that is serialized one element at a time, since there can be millions.
+struct Streamed<Elements>(Elements);
+
+impl<Elements: Fn() -> List, List: Iterator<Item: serde::Serialize>> serde::Serialize for Streamed<Elements> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
+}
 
 /// One object, indented, with a final newline.
 pub fn json(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {

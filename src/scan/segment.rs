@@ -11,7 +11,7 @@ use super::summary::{BatchSummary, Fault};
 use crate::format::index::{Builder, OffsetEntry, Rebuilt, TimeEntry};
 use crate::format::names::Part;
 use crate::format::txn_index::AbortedTxn;
-use crate::format::{Offset, Timestamp};
+use crate::format::{Offset, OffsetRange, Timestamp};
 
 /// Positions in a segment are 32-bit.
 pub const SEGMENT_LIMIT_BYTES: u64 = i32::MAX as u64;
@@ -112,6 +112,13 @@ impl Segment {
     /// The offset after its last intact batch, or its name.
     pub fn end_offset(&self) -> Offset {
         self.summary.end_offset().unwrap_or(self.files.base_offset)
+    }
+
+    /// The offsets that no batch has and no damage explains: the first gaps in it, and one before the next segment.
+    pub fn gaps(&self) -> impl Iterator<Item = OffsetRange> {
+        let after = self.files.next_base_offset.map(|next| self.end_offset()..next);
+        let after = after.filter(|gap| !gap.is_empty() && !self.ends_in_damage());
+        self.summary.gaps.iter().map(|gap| gap.offsets.clone()).chain(after)
     }
 
     /// Whether its last offset is too far above its base offset for an index entry.

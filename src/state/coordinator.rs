@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 
-use super::compacted::{self, LoadedPartition, Loader};
+use super::compacted::{self, CoordinatorLog, LoadedPartition, Loader};
 use crate::format::batch::Header;
 use crate::format::message::typed::{Named, TransactionLogKey, TransactionLogValue};
 use crate::format::message::{Coordinator, Frame, Undecoded};
-use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
+use crate::format::names::TopicPartition;
 use crate::format::record::Record;
 use crate::format::{Offset, Timestamp};
-use crate::scan::given::PartitionPath;
 use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,14 +74,10 @@ pub struct History {
 }
 
 /// For each of `producer_ids`, every record that compaction has left.
-pub fn histories(
-    store: &Store,
-    partition_dirs: &[&PartitionPath],
-    producer_ids: &HashSet<i64>,
-) -> HashMap<i64, History> {
+pub fn histories(store: &Store, logs: &[CoordinatorLog], producer_ids: &HashSet<i64>) -> HashMap<i64, History> {
     let mut histories: HashMap<_, _> = producer_ids.iter().map(|id| (*id, History::default())).collect();
     let new_loader = || EveryRecord { producer_ids, records: Vec::new() };
-    for (loaded, loader) in compacted::read(store, partition_dirs, TRANSACTIONS_TOPIC, new_loader) {
+    for (loaded, loader) in compacted::read(store, logs, new_loader) {
         let mut seen_here = HashSet::new();
         for record in loader.records {
             let history = histories.entry(record.producer_id).or_default();
@@ -98,13 +93,9 @@ pub fn histories(
 
 /// For each partition, the transactional ids that any of `producer_ids` ever had, each with its last
 /// record, which may name another producer. `None` where the id has expired.
-pub fn latest(
-    store: &Store,
-    partition_dirs: &[&PartitionPath],
-    producer_ids: &BTreeSet<i64>,
-) -> Vec<(LoadedPartition, Latest)> {
+pub fn latest(store: &Store, logs: &[CoordinatorLog], producer_ids: &BTreeSet<i64>) -> Vec<(LoadedPartition, Latest)> {
     let new_loader = || LastRecords { producer_ids, latest: Latest::default() };
-    let partitions = compacted::read(store, partition_dirs, TRANSACTIONS_TOPIC, new_loader);
+    let partitions = compacted::read(store, logs, new_loader);
     partitions.into_iter().map(|(loaded, loader)| (loaded, loader.latest)).collect()
 }
 

@@ -1,6 +1,7 @@
 //! Replays the groups of `__consumer_offsets` as their coordinator does, to find those that it cannot
 //! load once records are lost. One such group keeps every group of the partition from loading.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::format::bytes::Reader;
@@ -33,7 +34,7 @@ struct Replayed {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Protocol {
+pub enum Protocol {
     Classic,
     Consumer,
     Share,
@@ -41,14 +42,24 @@ enum Protocol {
 }
 
 /// What a record describes.
-#[derive(Clone, Copy)]
-enum Part {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
     Group,
     Member,
     TargetEpoch,
     Target,
     Assignment,
     Other,
+}
+
+/// The key of any record about a group, other than its offsets.
+pub(super) struct GroupKey<'a> {
+    pub protocol: Protocol,
+    pub part: Part,
+    /// The group id, with its length.
+    id: &'a [u8],
+    /// The rest of the key.
+    pub member: &'a [u8],
 }
 
 struct Change<'a> {
@@ -86,10 +97,20 @@ impl Memberships {
     }
 }
 
-impl<'a> Change<'a> {
-    /// With the group's id. Every such key is that id, and then the member's if it has one.
-    fn of(record: &Record<'a>) -> Option<(&'a [u8], Self)> {
-        let key = Frame::coordinator_key(Coordinator::Group, record.key?).ok()?;
+impl Protocol {
+    /// The group's type, as Kafka's tools name it.
+    pub fn name(self) -> &'static str {
+        ["classic", "consumer", "share", "streams"][self as usize]
+    }
+}
+
+impl<'a> GroupKey<'a> {
+    pub fn group(&self) -> Cow<'a, str> {
+        String::from_utf8_lossy(&self.id[2..])
+    }
+
+    /// Every such key is the group's id, and then the member's if it has one.
+    pub fn of(key: &Frame<'a>) -> Option<Self> {
         let name = key.name()?.strip_suffix("Key")?;
         let protocols = [
             ("ConsumerGroup", Protocol::Consumer),
@@ -109,6 +130,15 @@ impl<'a> Change<'a> {
         };
         let id_bytes = usize::try_from(Reader::new(key.body).i16().ok()?).ok()?;
         let (id, member) = key.body.split_at_checked(2 + id_bytes)?;
+        Some(Self { protocol, part, id, member })
+    }
+}
+
+impl<'a> Change<'a> {
+    /// With the group's id.
+    fn of(record: &Record<'a>) -> Option<(&'a [u8], Self)> {
+        let key = Frame::coordinator_key(Coordinator::Group, record.key?).ok()?;
+        let GroupKey { protocol, part, id, member } = GroupKey::of(&key)?;
         let value = record.value.filter(|_| matches!((protocol, part), (Protocol::Consumer, Part::Assignment)));
         let partitions = value.and_then(|value| owned_partitions(key.type_id, value)).unwrap_or_default();
         Some((id, Self { protocol, part, member, is_tombstone: record.value.is_none(), partitions }))

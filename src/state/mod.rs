@@ -5,6 +5,7 @@ pub mod caveat;
 pub mod compacted;
 pub mod coordinator;
 mod effects;
+pub mod group_events;
 pub mod groups;
 pub mod image;
 pub mod membership;

@@ -3,6 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::forge::{self, Writer, marker, offset_commit};
+use crate::schema::conforming;
 use crate::support::{Scratch, batch_ranges, fixture_json};
 
 const LOG: &str = "d1/__consumer_offsets-1/00000000000000000000.log";
@@ -18,7 +19,7 @@ fn offsets(rows: &Value) -> Vec<String> {
 
 #[test]
 fn offsets_are_what_the_admin_api_reported() {
-    let report = node().run("groups d1 --format json").exits(0).json();
+    let report = conforming("groups", &node(), "groups d1");
     assert_eq!(offsets(&report["offsets"]), offsets(&fixture_json("kafka-4.4.0-state.admin.json")["group_offsets"]));
     assert_eq!(offsets(&report["pending"]), ["billing orders-0=30"]);
     let first = &report["offsets"][0];
@@ -49,7 +50,7 @@ fn an_absent_partition_makes_the_answer_partial_unless_the_group_lives_elsewhere
     let report = node.run("groups d1 --format json").exits(0).json();
     assert_eq!(json!([report["complete"], report["offsets_partitions"]["absent"]]), json!([false, [0]]));
     assert!(node.run("groups d1").stdout.starts_with("PARTIAL ANSWER"));
-    assert!(node.run("groups d1 --format csv").stderr.contains("their groups are missing: 0"));
+    assert!(node.run("groups d1 --format csv").exits(1).stderr.contains("their groups are missing: 0"));
     assert_eq!(node.json("groups d1 --group billing")["complete"], true);
 }
 
@@ -57,7 +58,7 @@ fn an_absent_partition_makes_the_answer_partial_unless_the_group_lives_elsewhere
 fn a_group_without_offsets_is_named() {
     let (node, absent) = (node(), "No group named \"biling\"");
     assert!(node.run("groups d1 --group biling").exits(0).stdout.contains(absent));
-    assert!(node.run("groups d1 --group biling --group billing --format csv").stderr.contains(absent));
+    assert!(node.run("groups d1 --group biling --group billing --format csv").exits(1).stderr.contains(absent));
     assert!(!node.run("groups d1 --group billing").stdout.contains("No group named"));
 }
 
@@ -85,6 +86,29 @@ fn a_replica_outside_the_isr_gets_a_warning_and_one_in_sync_is_preferred() {
     assert!(cluster.run("groups n3").exits(0).stdout.contains("broker 3 was not in its ISR"));
     let report = cluster.json("groups n3 n1");
     assert_eq!((&report["complete"], &report["offsets"]), (&json!(true), &cluster.json("groups n1")["offsets"]));
+}
+
+#[test]
+fn a_csv_that_may_be_stale_has_its_rows_and_status_1() {
+    let cluster = Scratch::of("kafka-4.4.0-cluster", "lagging");
+    let export = |paths: &str| cluster.run(&format!("groups {paths} --group billing --format csv"));
+    assert!(export("n3").exits(1).stdout.contains("orders,1,"));
+    assert!(export("n3 n1").exits(0).stdout.contains("orders,1,160\n"));
+    export("n1 --topic ordres").exits(1);
+}
+
+#[test]
+fn the_csv_comes_with_a_command_for_each_group() {
+    let node = node();
+    forge::append(&node, LOG, Writer::Broker, &[offset_commit("it's $HOME", "t", 0, Some(1))]);
+    let notes = node.run("groups d1 --format csv").exits(0).stderr;
+    let commands: Vec<_> = notes.lines().filter(|line| line.contains("kafka-consumer-groups.sh")).collect();
+    let command = |group| {
+        let tool = "kafka-consumer-groups.sh --bootstrap-server \"$BROKER\"";
+        format!("  {tool} --group={group} --reset-offsets --from-file \"$CSV\" --execute")
+    };
+    assert_eq!(commands, ["billing", r"'it'\''s $HOME'", "relay"].map(command));
+    assert!(notes.contains("Not in the CSV: 1 offset in open transactions."));
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn validate(schema: &str, output: &Value) -> Result<(), String> {
 }
 
 #[track_caller]
-fn conforming(schema: &str, node: &Scratch, words: &str) -> Value {
+pub fn conforming(schema: &str, node: &Scratch, words: &str) -> Value {
     let output = node.json(words);
     validate(schema, &output).unwrap_or_else(|error| panic!("{words}: {error}"));
     output

@@ -21,7 +21,7 @@ pub fn to_json(message: &Message, secrets: Secrets) -> Json {
             *value = REDACTED.into();
         }
     }
-    if let Some(GroupMetadataValue { protocol_type: "consumer", members }) = Named::of(message) {
+    if let Some(GroupMetadataValue { protocol_type: "consumer", members, .. }) = Named::of(message) {
         let shown = json.get_mut("members").and_then(Json::as_array_mut).into_iter().flatten();
         shown.zip(&members).for_each(|(shown, member)| decode_member(shown, member));
     }

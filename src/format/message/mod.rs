@@ -14,6 +14,7 @@
 mod decode;
 mod frame;
 mod json;
+mod offset_commit;
 mod schema;
 mod secrets;
 #[cfg(test)]
@@ -24,6 +25,7 @@ mod value;
 pub use {
     frame::{Coordinator, Frame, Undecoded},
     json::to_json,
+    offset_commit::{OffsetKey, OffsetValue},
     schema::{Family, Field, Kind, Schema},
     secrets::{REDACTED, Secrets},
     value::{Entry, Message, Struct, Value},

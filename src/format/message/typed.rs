@@ -201,11 +201,13 @@ messages! {
     RemoveDelegationTokenRecord<'a> { token_id: &'a str }
 
     // The coordinators' topics.
-    OffsetCommitKey<'a> { group: &'a str, topic: &'a str, partition: i32 }
     OffsetCommitValue<'a> {
         offset: Offset, leader_epoch: LeaderEpoch, metadata: &'a str, commit_timestamp: Timestamp, topic_id: Uuid,
     }
-    GroupMetadataValue<'a> { protocol_type: &'a str, members: Vec<GroupMember<'a>> }
+    GroupMetadataValue<'a> { protocol_type: &'a str, generation: i32, members: Vec<GroupMember<'a>> }
+    ConsumerGroupMetadataValue { epoch: i32 }
+    ShareGroupMetadataValue { epoch: i32 }
+    StreamsGroupMetadataValue { epoch: i32 }
     ConsumerGroupCurrentMemberAssignmentValue {
         assigned_partitions: Vec<AssignedTopic>, partitions_pending_revocation: Vec<AssignedTopic>,
     }

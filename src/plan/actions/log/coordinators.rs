@@ -2,12 +2,17 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::facts::node::NodeFacts;
+use crate::facts::options::Options;
+use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
 use crate::format::names::{OFFSETS_TOPIC, PartitionDirKind, TRANSACTIONS_TOPIC, TopicPartition};
+use crate::inspect::coordinator_logs;
+use crate::scan::directory::LogDirScan;
 use crate::scan::given::PartitionPath;
+use crate::state::compacted::CoordinatorLog;
 use crate::state::coordinator::{History, histories};
 use crate::state::groups;
 use crate::store::Store;
@@ -33,7 +38,7 @@ impl<'a> Coordinators<'a> {
     pub fn groups_behind(&self, partition: &TopicPartition, end: Offset) -> Vec<String> {
         let commits = read_once(&self.cache.commits, || {
             let mut commits: HashMap<_, Vec<_>> = HashMap::new();
-            for commit in groups::committed(self.store, &self.logs_of(OFFSETS_TOPIC)).offsets {
+            for commit in groups::committed(self.store, &self.logs_of(OFFSETS_TOPIC), None).offsets {
                 let partition = TopicPartition { topic: commit.topic, partition: commit.partition };
                 commits.entry(partition).or_default().push((commit.group, commit.offset));
             }
@@ -57,14 +62,21 @@ impl<'a> Coordinators<'a> {
 
     /// Whether no partition of `__transaction_state` here has another replica.
     pub fn are_sole_replicas(&self) -> bool {
-        let is_sole = |log: &&PartitionPath| self.node.metadata.replicas(&log.name.partition).is_sole();
-        *self.cache.are_sole_replicas.get_or_init(|| self.logs_of(TRANSACTIONS_TOPIC).iter().all(is_sole))
+        let is_sole = |(_, log): (_, &PartitionPath)| self.node.metadata.replicas(&log.name.partition).is_sole();
+        *self.cache.are_sole_replicas.get_or_init(|| self.replicas_of(TRANSACTIONS_TOPIC).all(is_sole))
     }
 
-    fn logs_of(&self, topic: &str) -> Vec<&'a PartitionPath> {
-        let is_wanted =
-            |at: &&PartitionPath| at.name.partition.topic == topic && at.name.kind == PartitionDirKind::Live;
-        self.node.given.partition_dirs().filter(is_wanted).collect()
+    /// They are scanned again, since the plan may have changed them, or read only their ends.
+    fn logs_of(&self, topic: &str) -> Vec<CoordinatorLog> {
+        let read =
+            |(log_dir, at)| PartitionFacts::read(self.store, log_dir, at, &self.node.metadata, &Options::default());
+        coordinator_logs::choose(&self.replicas_of(topic).map(read).collect::<Vec<_>>())
+    }
+
+    fn replicas_of(&self, topic: &str) -> impl Iterator<Item = (&'a Arc<LogDirScan>, &'a PartitionPath)> {
+        let log_dirs = self.node.log_dirs.iter().map(|log_dir| &log_dir.scan);
+        let all = log_dirs.flat_map(|log_dir| log_dir.dir.partition_dirs.iter().map(move |at| (log_dir, at)));
+        all.filter(move |(_, at)| at.name.partition.topic == topic && at.name.kind == PartitionDirKind::Live)
     }
 }
 

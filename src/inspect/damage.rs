@@ -1,0 +1,42 @@
+//! A partition's damage and losses, as the caveats of an answer. They come from the facts that `check` uses.
+
+use crate::facts::partition::PartitionFacts;
+use crate::finding::{Code, Finding, Severity};
+use crate::format::names::Part;
+use crate::scan::damage::Cause;
+use crate::state::caveat::Caveats;
+use crate::words;
+
+/// Why the intact batches may not be all that the log had.
+pub fn missing_batches(facts: &PartitionFacts) -> Caveats {
+    let mut caveats = Caveats::default();
+    facts.scan.failure.iter().for_each(|failure| caveats.push(Finding::unreadable(facts.path(), failure)));
+    for (segment, segment_facts) in facts.scan.segments.iter().zip(&facts.segments) {
+        let path = || facts.path_of(segment, Part::Log);
+        segment.failure.iter().for_each(|failure| caveats.push(Finding::unreadable(path(), failure)));
+        for damage in segment.summary.faults.iter().filter_map(|fault| fault.damage()) {
+            match segment_facts.is_torn_tail(segment, damage) {
+                // A preallocated segment ends in zeros.
+                true if damage.cause == Cause::Zeros => {}
+                true => caveats.add(Severity::Note, Code::TornTail, &path(), damage),
+                false => caveats.add(Severity::Error, Code::BatchUnreadable, &path(), damage),
+            }
+        }
+    }
+    let (losses, mut add) =
+        (&facts.losses, |severity, code, sentence: String| caveats.add(severity, code, facts.path(), sentence));
+    for offsets in losses.head.iter().chain(losses.missing().map(|gap| &gap.offsets)) {
+        add(Severity::Error, Code::OffsetsMissing, format!("The log has lost {}", words::offsets(offsets)));
+    }
+    if let Some((end, past_end)) = facts.scan.active_end_offset().zip(losses.flushed_end.or(losses.metadata_end)) {
+        add(Severity::Error, Code::TailLost, format!("The log ends at offset {end}, but had reached {past_end}"));
+    }
+    if let Some(tail) = &losses.unflushed_tail {
+        let severity = if tail.is_proven { Severity::Error } else { Severity::Warning };
+        add(severity, Code::TailLost, tail.sentence().trim_end_matches('.').to_owned());
+    }
+    if losses.has_no_segments && facts.is_in_use() {
+        add(Severity::Error, Code::PartitionMissing, "It has no segment, though it had records".to_owned());
+    }
+    caveats
+}
