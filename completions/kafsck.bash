@@ -341,7 +341,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__groups)
-            opts="-h --config --group --format --threads --rate-limit --direct --help"
+            opts="-h --config --group --topic --at --history --format --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -352,6 +352,14 @@ _kafsck() {
                     return 0
                     ;;
                 --group)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --at)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

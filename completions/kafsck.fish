@@ -35,12 +35,12 @@ complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "explain" -d 'Describe
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump" -d 'Show any file that Kafka writes, or all of a partition'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
-complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag, now or earlier, or their history'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "compare" -d 'Find where replicas differ, and which is best'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "completions" -d 'Print a shell\'s completion script'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
-complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l ignore -d 'Leave out the findings with this code' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l expect -d 'For a fixture that is damaged on purpose: exit 0 only if this code is found, and nothing else fails the check' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
@@ -59,7 +59,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l all -d 'List eve
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -s v -l verbose -d 'Name the threads and the CRC kernel on standard error'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l format -r -f -a "text\t''
 json\t''"
@@ -68,7 +68,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l rate-limit -d 
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l all -d 'List every anomaly, however often its code repeats'
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand offsets" -s h -l help -d 'Print help'
-complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
@@ -85,7 +85,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l all -d 'List e
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l full -d 'Scan every segment'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand recover" -s h -l help -d 'Print help'
-complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l journal -d 'Where to keep the undo journal [default: kafsck-N.journal in the first log directory]' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l kafka -d 'The release of Kafka that will start, such as 3.9 or 3.9.1 [default: the one that last ran]' -r
@@ -169,7 +169,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l verify-index-
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l index-sanity-check -d 'Test only an index\'s size and its first and last entry'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l version -d 'Print the Kafka release whose output this matches'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l help -d 'Print this help, on standard error'
-complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l at -d 'Replay only the records below this offset' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l topic -d 'Show only these topics and their configs' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l format -r -f -a "text\t''
@@ -179,16 +179,19 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l rate-limit -d
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l show-secrets -d 'Show passwords and token ids'
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand metadata" -s h -l help -d 'Print help'
-complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l group -d 'Show only this group' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l at -d 'Use only what was written up to and including this time: epoch milliseconds, or ISO 8601 (UTC by default)' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l format -d 'CSV is for kafka-consumer-groups --reset-offsets --from-file' -r -f -a "text\t''
 json\t''
 csv\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l history -d 'List every commit and rebalance that compaction has left'
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand groups" -s h -l help -d 'Print help'
-complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l config -d 'Take the directories and the expected node id from a broker\'s settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l format -r -f -a "text\t''
 json\t''"
@@ -215,7 +218,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump" -d 'Show any file that Kafka writes, or all of a partition'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag, now or earlier, or their history'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "compare" -d 'Find where replicas differ, and which is best'
 complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "completions" -d 'Print a shell\'s completion script'

@@ -80,7 +80,10 @@ pub fn segment(input: &[u8]) {
         let named: Vec<_> = nodes.into_iter().map(|node| (name.into(), node)).collect();
         for node in node::read(&store, &named, &[], &NodeOptions::default()) {
             let summaries = [digest::decode(&node.name, &digest::encode(&node)).unwrap(), node];
-            assert_eq!(crate::compare::compare(&store, &summaries).count(crate::compare::Verdict::Same), 1);
+            assert_eq!(
+                crate::compare::compare(&store, &summaries).count(crate::facts::cluster::history::Agreement::Same),
+                1
+            );
         }
     }
     if flags & AS_METADATA_LOG != 0 {

@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::copies;
-use crate::facts::metadata_at_start::Standing;
+use super::{consequences, copies};
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::{Fact, Unknown};
-use crate::finding::{Code, Consequence, Effect, Finding, Remedy, Severity, Symptom};
+use crate::finding::{Code, Effect, Finding, Remedy, Severity};
 use crate::forecast::Forecast;
 use crate::forecast::load::Load;
-use crate::format::names::PartitionDirKind;
 
 /// For the rules about a node.
 pub struct NodeContext<'a> {
@@ -37,18 +35,15 @@ impl<'a> NodeContext<'a> {
         Self { node, forecast, is_tail_only, paths: node.given.paths().collect(), findings: Vec::new() }
     }
 
-    /// Unless the rule has said more, an alarm about a file at which the start fails says so.
     pub fn report(&mut self, finding: Finding) {
-        let effect = self.forecast.effect_of(&finding.path).filter(|_| finding.is_alarm());
-        let consequence = finding.consequence.clone().or(effect.map(Consequence::Start));
-        let finding = finding.next_start(consequence);
-        let log =
-            finding.partition_dir.as_ref().and_then(|path| self.node.metadata_log().filter(|log| log.path() == path));
-        let finding = match log {
-            Some(log) => copies::adapt(log, finding),
-            None => Some(finding),
-        };
-        self.findings.extend(finding.and_then(|finding| self.complete(finding)));
+        self.findings.extend(self.complete(finding, None));
+    }
+
+    /// Runs rules about the machine and the settings, whose findings say nothing against the files.
+    pub fn run_about_host(&mut self, rule: fn(&mut Self)) {
+        let earlier = self.findings.len();
+        rule(self);
+        self.findings[earlier..].iter_mut().for_each(|finding| finding.is_about_host = true);
     }
 
     pub fn partition(&self, number: usize) -> RuleContext<'_> {
@@ -60,79 +55,41 @@ impl<'a> NodeContext<'a> {
         self.findings
     }
 
-    fn complete(&self, finding: Finding) -> Option<Finding> {
-        let paths = match finding.code {
-            // The run that it finishes is one of whole log directories.
-            Code::RepairUnfinished => self.node.given.dirs.iter().map(|dir| dir.path.clone()).collect(),
-            _ => self.paths.clone(),
+    fn complete(&self, finding: Finding, partition: Option<(&PartitionFacts, &Load)>) -> Option<Finding> {
+        let finding = consequences::adapt(self.node, self.forecast, partition, finding);
+        let metadata_log =
+            || self.node.metadata_log().filter(|log| Some(log.path()) == finding.partition_dir.as_deref());
+        let finding = match partition.map(|(facts, _)| facts).or_else(metadata_log) {
+            Some(facts) => copies::adapt(facts, finding)?,
+            None => finding,
         };
-        let finding = self.in_metadata_log(Finding { log_dirs: Some(paths), ..finding });
+        let finding = self.with_paths(finding);
         if self.is_tail_only {
             return finding.is_alarm().then(|| finding.next_start(None).remedy(Remedy::CheckEverything));
         }
         Some(if finding.harm().is_some() { finding.severity_of(Severity::Error) } else { finding })
     }
 
-    /// What the metadata log loses matters only as far as the node does not fetch it again.
-    fn in_metadata_log(&self, finding: Finding) -> Finding {
-        use Consequence::*;
-        let log = self.node.given.metadata_log().map(|log| &log.path);
-        if log.is_none() || finding.partition_dir.as_ref() != log || !finding.is_alarm() {
-            return finding;
-        }
-        let is_lost = matches!(
-            finding.consequence,
-            Some(Truncated { .. } | DeletedAfterTruncation | Refetched { .. } | MetadataForgotten)
-        );
-        match self.node.metadata_at_start.standing {
-            _ if !self.forecast.profile.loads_metadata_log => finding.fetched_again().next_start(DirectoryUnused),
-            Standing::FetchedAgain if is_lost => finding.fetched_again(),
-            Standing::DependsOnVoters if finding.consequence == Some(MetadataForgotten) => {
-                finding.next_start(DependsOnVoters)
+    /// Nodes that are repaired one at a time can still lose records, so in a cluster `repair` is given all of them.
+    fn with_paths(&self, finding: Finding) -> Finding {
+        use Remedy::*;
+        let (paths, remedy) = match (&self.node.cluster_paths, &finding.remedy) {
+            // The run that it finishes is one of whole log directories.
+            _ if finding.code == Code::RepairUnfinished => {
+                (self.node.given.dirs.iter().map(|dir| dir.path.clone()).collect(), finding.remedy.clone())
             }
-            _ if finding.consequence == Some(Consequence::unnoticed(Symptom::ConsumersSkip)) => {
-                finding.next_start(MetadataGapSkipped)
-            }
-            _ => finding,
-        }
+            (Some(all), Usual) => (all.clone(), Usual),
+            (Some(all), RefetchOrRestore(_) | RestoreBeforeStart) => (all.clone(), RepairCluster),
+            (_, remedy) => (self.paths.clone(), remedy.clone()),
+        };
+        Finding { log_dirs: Some(paths), remedy, ..finding }
     }
 }
 
 impl RuleContext<'_> {
-    /// What stops the start comes before any other consequence, and no client meets a fault in an unused directory.
     pub fn report(&mut self, finding: Finding) {
-        let (facts, is_alarm) = (self.facts, finding.is_alarm());
-        let is_unused = !facts.is_in_use() && is_alarm && finding.code != Code::FileUnreadable;
-        let consequence = match self.node.forecast.effect_of(&finding.path) {
-            Some(effect) if is_alarm => Some(Consequence::Start(effect)),
-            _ if is_unused && facts.name().kind == PartitionDirKind::Delete => Some(Consequence::DirectoryDeleted),
-            _ if is_unused => Some(Consequence::DirectoryUnused),
-            _ => finding.consequence.clone().map(|consequence| self.for_this_replica(consequence)),
-        };
-        let remedy =
-            if is_unused { Remedy::MoveOutUnusedPartition(facts.path().to_owned()) } else { finding.remedy.clone() };
-        let finding = copies::adapt(facts, finding.next_start(consequence).remedy(remedy).in_partition(facts.path()));
-        self.findings.extend(finding.and_then(|finding| self.node.complete(finding)));
-    }
-
-    fn for_this_replica(&self, consequence: Consequence) -> Consequence {
-        use {Consequence::*, Symptom::*};
-        match consequence {
-            Unnoticed(Some(ConsumersStop(_) | ConsumersMisread(_) | ConsumersSkip))
-                if self.facts.config.is_coordinators =>
-            {
-                CoordinatorLosesState
-            }
-            Truncated { discarded_records: records @ 1.., .. } | LogEndFalls { discarded_records: records, .. }
-                if self.load.is_refetched =>
-            {
-                Refetched { records }
-            }
-            BecomesStray { is_created_again: true, .. } if self.load.is_refetched => {
-                Refetched { records: self.facts.scan.records() }
-            }
-            other => other,
-        }
+        let finding = finding.in_partition(self.facts.path());
+        self.findings.extend(self.node.complete(finding, Some((self.facts, self.load))));
     }
 
     pub fn is_kraft(&self) -> bool {

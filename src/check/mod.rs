@@ -1,5 +1,7 @@
 //! Facts and the forecast to findings, which then never change.
 
+mod cluster;
+mod consequences;
 mod context;
 mod copies;
 pub mod report;
@@ -10,37 +12,140 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::facts::metadata::Metadata;
+use crate::facts::cluster::grouping::{self, Group};
+use crate::facts::cluster::history;
+use crate::facts::cluster::node::{NodeError, NodeSummary};
 use crate::facts::node::NodeFacts;
 use crate::facts::options::{Extent, Options};
-use crate::finding::{Code, Finding};
+use crate::finding::{Code, Finding, Remedy, Severity};
 use crate::forecast::Forecast;
+use crate::forecast::cluster::ClusterForecast;
 use crate::scan::given::Node;
 use crate::store::Store;
-use report::Report;
+use cluster::ClusterContext;
+use report::{ClusterReport, Report};
 
 /// Under a running broker, how often a fault must show again, and the pause between readings.
 const CONFIRMATIONS: u32 = 3;
 const PAUSE: Duration = Duration::from_millis(150);
+/// Of a node's errors, a digest has this many.
+const MOST_DIGEST_ERRORS: usize = 10;
 
 pub fn check(store: &Store, nodes: &[Node], options: &Options) -> Report {
-    Report::join(nodes.iter().zip(Metadata::read_all(store, nodes)).map(|(node, metadata)| {
-        let facts = NodeFacts::with(store, node, metadata, options);
-        let report = report(&facts, options);
-        let report = if facts.may_be_live() { confirmed(store, &facts, options, report) } else { report };
+    check_with(store, nodes, &[], options)
+}
+
+/// Each of the `digests` stands for a node that is elsewhere.
+pub fn check_with(store: &Store, nodes: &[Node], digests: &[NodeSummary], options: &Options) -> Report {
+    let groups = grouping::group(nodes, digests);
+    let reports = groups.iter().map(|group| {
+        let (nodes, digests) = group.select(nodes, digests);
+        let has_cluster_forecast = (group.is_cluster() || !digests.is_empty()) && options.extent != Extent::Tail;
+        check_group(store, &nodes, digests, options, has_cluster_forecast)
+    });
+    let notes = checked_alone(&groups, nodes, digests).filter(|_| options.extent != Extent::Tail);
+    Report::join(reports.chain([Report::of_findings(notes.collect())]))
+}
+
+/// The node's summary for a digest, with hash sums, and its own report.
+#[allow(dead_code)]
+pub fn summarize_node(store: &Store, node: &Node, options: &Options) -> (NodeSummary, Report) {
+    let facts = NodeFacts::read(store, node, options);
+    let (report, forecast) = confirmed_report(store, &facts, options);
+    let mut summary = summarize(&facts, &forecast, &report);
+    summary.add_hashes(store, &facts, &[]);
+    (summary, report)
+}
+
+/// `report` is that of this node alone.
+pub fn summarize(node: &NodeFacts, forecast: &Forecast, report: &Report) -> NodeSummary {
+    let mut summary = crate::forecast::cluster::summarize(node, forecast);
+    let errors = || report.findings().iter().filter(|finding| finding.severity == Severity::Error);
+    let stored = |finding: &Finding| NodeError {
+        code: finding.code().to_owned(),
+        path: finding.path.to_string_lossy().into_owned(),
+        message: finding.message.clone(),
+    };
+    if let Some(start) = &mut summary.start {
+        start.is_harmful |= errors().any(|finding| finding.harm().is_some());
+        (start.errors, start.error_count) = (errors().take(MOST_DIGEST_ERRORS).map(stored).collect(), errors().count());
+    }
+    summary
+}
+
+/// The findings that take several nodes, to be joined with the nodes' own reports. `paths` name all the nodes.
+pub fn cluster_report(nodes: &[NodeSummary], forecast: Arc<ClusterForecast>, paths: Arc<[PathBuf]>) -> Report {
+    let context = ClusterContext { nodes, forecast: &forecast, paths: &paths };
+    let (findings, has_unknown_elections) = (context.findings(), context.undecided_partitions().next().is_some());
+    Report::of_cluster(ClusterReport::of(nodes, forecast, paths, has_unknown_elections), findings)
+}
+
+/// Of each node only its report and its summary are kept, so that memory holds one node's facts at a time.
+fn check_group(
+    store: &Store,
+    nodes: &[Node],
+    digests: Vec<NodeSummary>,
+    options: &Options,
+    has_cluster_forecast: bool,
+) -> Report {
+    let (mut reports, mut summaries) = (Vec::new(), Vec::new());
+    for facts in NodeFacts::read_cluster(store, nodes, &digests, options) {
+        let (report, forecast) = confirmed_report(store, &facts, options);
+        if has_cluster_forecast {
+            let mut summary = summarize(&facts, &forecast, &report);
+            if options.deep {
+                summary.add_hashes(store, &facts, &digests);
+            }
+            summaries.push(summary);
+        }
+        reports.push(report);
         // Freeing thousands of summaries need not delay the report.
         rayon::spawn(move || drop(facts));
-        report
-    }))
+    }
+    if has_cluster_forecast {
+        let paths = nodes.iter().flat_map(Node::paths).chain(digests.iter().map(|it| it.name.clone())).collect();
+        summaries.extend(digests);
+        let histories = history::histories(&summaries, options.deep.then_some(store));
+        reports.push(cluster_report(&summaries, Arc::new(ClusterForecast::of(&summaries, histories)), paths));
+        rayon::spawn(move || drop(summaries));
+    }
+    Report::join(reports)
+}
+
+/// One note for each cluster id with which a node id appears twice.
+fn checked_alone<'a>(
+    groups: &'a [Group],
+    nodes: &'a [Node],
+    digests: &'a [NodeSummary],
+) -> impl Iterator<Item = Finding> {
+    let mut noted = HashSet::new();
+    groups.iter().filter_map(move |group| {
+        let (cluster_id, path) = match (group.nodes.first(), group.digests.first()) {
+            (Some(number), _) => (nodes[*number].cluster_id()?, &nodes[*number].dirs[0].path),
+            (_, number) => (digests[*number?].cluster_id.as_deref()?, &digests[*number?].name),
+        };
+        let message = format!(
+            "Node id {} appears twice with cluster id {cluster_id}. The nodes that could not be grouped by their parent \
+             directory, such as this one, were each checked alone.",
+            group.repeated_id?
+        );
+        noted.insert(cluster_id).then(|| Finding::new(Code::NotChecked, path, message).remedy(Remedy::GiveEachNodeOnce))
+    })
+}
+
+fn confirmed_report(store: &Store, facts: &NodeFacts, options: &Options) -> (Report, Arc<Forecast>) {
+    let (report, forecast) = report(facts, options);
+    (if facts.may_be_live() { confirmed(store, facts, options, report) } else { report }, forecast)
 }
 
 /// It reads no file. Tails are too little for a forecast, so their report has only the faults in offsets.
-fn report(node: &NodeFacts, options: &Options) -> Report {
+fn report(node: &NodeFacts, options: &Options) -> (Report, Arc<Forecast>) {
     let forecast = Arc::new(Forecast::of(node));
-    match options.extent {
+    let report = match options.extent {
         Extent::Tail => Report::of(node, rules::in_tails(node, &forecast), None),
-        _ => report_with(node, forecast),
-    }
+        _ => report_with(node, forecast.clone()),
+    };
+    (report, forecast)
 }
 
 pub fn report_with(node: &NodeFacts, forecast: Arc<Forecast>) -> Report {
@@ -63,7 +168,7 @@ fn confirmed(store: &Store, facts: &NodeFacts, options: &Options, first: Report)
         }
         std::thread::sleep(PAUSE);
         let again = facts.read_again(store, options, |partition_dir| partition_dirs.contains(partition_dir));
-        latest = report(&again, options).keeping(|finding| !finding.is_alarm() || suspects.contains(&key(finding)));
+        latest = report(&again, options).0.keeping(|finding| !finding.is_alarm() || suspects.contains(&key(finding)));
     }
     latest
 }

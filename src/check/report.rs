@@ -1,13 +1,16 @@
 //! The result of a check: partitions, findings and the forecast.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::facts::cluster::node::NodeSummary;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Consequence, Finding, Severity};
+use crate::forecast::cluster::ClusterForecast;
+use crate::forecast::cluster::quorum::QuorumOutcome;
 use crate::forecast::{Forecast, Outcome, Reason};
 use crate::format::Offset;
 use crate::format::names::CheckpointKind;
@@ -21,6 +24,7 @@ pub struct Report {
     findings: Vec<Finding>,
     pub(crate) partitions: Vec<Row>,
     pub(crate) nodes: Vec<NodeForecast>,
+    pub(crate) clusters: Vec<ClusterReport>,
     pub(crate) log_dirs: Vec<LogDirIds>,
     /// Flushed segments that a bounded scan left out.
     pub(crate) unread_segments: usize,
@@ -68,6 +72,38 @@ pub struct NodeForecast {
     pub has_only_ignored_errors: bool,
 }
 
+/// The forecast for the nodes that were checked as one cluster.
+#[derive(Clone, Debug)]
+pub struct ClusterReport {
+    pub cluster_id: Option<String>,
+    pub members: Vec<ClusterMember>,
+    pub forecast: Arc<ClusterForecast>,
+    /// Some replica lacks committed records, and no metadata tells whether it can be elected.
+    pub has_unknown_elections: bool,
+    /// Of all its nodes and digests.
+    paths: Arc<[PathBuf]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterMember {
+    pub node_id: Option<i32>,
+    /// Its log directories as a comma-separated list, or its digest.
+    pub name: PathBuf,
+    /// Its first log directory, by which its `NodeForecast` is found, or its digest.
+    pub path: PathBuf,
+    pub replicas: usize,
+    pub digest: Option<DigestForecast>,
+}
+
+/// What a node's own check found before its digest was saved. A digest of version 1 has the defaults.
+#[derive(Clone, Debug, Default)]
+pub struct DigestForecast {
+    pub starts: Option<bool>,
+    pub is_harmful: bool,
+    pub has_errors: bool,
+    pub verdict: Option<String>,
+}
+
 /// What `check --gate` decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -110,7 +146,16 @@ impl Report {
         });
         let unread_segments = node.partitions.iter().map(unread).sum();
         let log_dirs = dirs.iter().filter(|dir| dir.is_complete).map(LogDirIds::of).collect();
-        Self::join([Self { findings, partitions, log_dirs, nodes: Vec::from_iter(nodes), unread_segments, ignored: 0 }])
+        let nodes = Vec::from_iter(nodes);
+        Self::join([Self { findings, partitions, log_dirs, nodes, unread_segments, ..Self::default() }])
+    }
+
+    pub(super) fn of_findings(findings: Vec<Finding>) -> Self {
+        Self::join([Self { findings, ..Self::default() }])
+    }
+
+    pub(super) fn of_cluster(cluster: ClusterReport, findings: Vec<Finding>) -> Self {
+        Self { clusters: vec![cluster], ..Self::of_findings(findings) }
     }
 
     pub(crate) fn join(parts: impl IntoIterator<Item = Self>) -> Self {
@@ -119,6 +164,7 @@ impl Report {
             all.partitions.extend(part.partitions);
             all.findings.extend(part.findings);
             all.nodes.extend(part.nodes);
+            all.clusters.extend(part.clusters);
             all.log_dirs.extend(part.log_dirs);
             all.unread_segments += part.unread_segments;
         }
@@ -154,11 +200,48 @@ impl Report {
 
     /// The first node whose start would fail or do harm.
     pub(crate) fn node_in_danger(&self) -> Option<&NodeForecast> {
-        self.nodes.iter().find(|node| {
-            node.forecast.outcome == Outcome::Fails
-                || (node.forecast.is_harmful() && !node.has_only_ignored_errors)
-                || self.findings_of(node).any(|finding| finding.harm().is_some())
-        })
+        self.nodes.iter().find(|node| self.is_in_danger(node))
+    }
+
+    pub(crate) fn is_in_danger(&self, node: &NodeForecast) -> bool {
+        node.forecast.outcome == Outcome::Fails
+            || (node.forecast.is_harmful() && !node.has_only_ignored_errors)
+            || self.findings_of(node).any(|finding| finding.harm().is_some())
+    }
+
+    /// The first cluster that would not form a quorum, or in which some node would fail or do harm.
+    pub(crate) fn cluster_in_danger(&self) -> Option<&ClusterReport> {
+        self.clusters.iter().find(|cluster| self.is_cluster_in_danger(cluster))
+    }
+
+    pub(crate) fn is_cluster_in_danger(&self, cluster: &ClusterReport) -> bool {
+        cluster.forecast.quorum.as_ref().is_some_and(|quorum| quorum.outcome == QuorumOutcome::Fails)
+            || cluster.members.iter().any(|member| self.is_member_in_danger(member))
+    }
+
+    pub(crate) fn is_member_in_danger(&self, member: &ClusterMember) -> bool {
+        let Some(digest) = &member.digest else {
+            return self.node_at(&member.path).is_some_and(|it| self.is_in_danger(it));
+        };
+        let errors = || self.findings_at(&member.path).filter(|finding| finding.severity == Severity::Error);
+        let has_only_ignored_errors = digest.has_errors && errors().next().is_none();
+        digest.starts == Some(false)
+            || (digest.is_harmful && !has_only_ignored_errors)
+            || errors().any(|finding| finding.harm().is_some())
+    }
+
+    pub(crate) fn node_at(&self, first_dir: &Path) -> Option<&NodeForecast> {
+        self.nodes.iter().find(|node| node.dirs[0] == first_dir)
+    }
+
+    pub(crate) fn findings_at<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Finding> {
+        self.findings.iter().filter(move |finding| finding.path.starts_with(path))
+    }
+
+    /// The digests' nodes, of every cluster.
+    pub(crate) fn digests(&self) -> impl Iterator<Item = (&ClusterMember, &DigestForecast)> {
+        let members = self.clusters.iter().flat_map(|cluster| &cluster.members);
+        members.filter_map(|member| Some((member, member.digest.as_ref()?)))
     }
 
     pub(crate) fn findings_of<'a>(&'a self, node: &'a NodeForecast) -> impl Iterator<Item = &'a Finding> {
@@ -167,12 +250,14 @@ impl Report {
 
     /// Where the start is not forecast, any error blocks it.
     pub(crate) fn gate(&self) -> Start {
-        let is_forecast =
-            !self.nodes.is_empty() && self.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown);
+        let is_forecast = (!self.nodes.is_empty() || !self.clusters.is_empty())
+            && self.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown)
+            && self.digests().all(|(_, digest)| digest.starts.is_some());
+        let is_in_danger = self.node_in_danger().is_some() || self.cluster_in_danger().is_some();
         if self.findings.iter().any(|finding| finding.consequence == Some(Consequence::LogDirsNotGiven)) {
             let lacks_metadata_log = self.nodes.iter().any(|node| node.forecast.reason == Some(Reason::NoMetadataLog));
             if lacks_metadata_log { Start::BlockedByAbsentMetadataLog } else { Start::BlockedByAbsentLogDir }
-        } else if self.node_in_danger().is_some() || (!is_forecast && self.has(Severity::Error)) {
+        } else if is_in_danger || (!is_forecast && self.has(Severity::Error)) {
             Start::Blocked
         } else {
             Start::Allowed
@@ -181,8 +266,46 @@ impl Report {
 }
 
 impl NodeForecast {
-    fn owns(&self, finding: &Finding) -> bool {
+    pub fn owns(&self, finding: &Finding) -> bool {
         self.dirs.iter().chain(&self.settings).any(|path| finding.path.starts_with(path))
+    }
+}
+
+impl ClusterReport {
+    pub(super) fn of(
+        nodes: &[NodeSummary],
+        forecast: Arc<ClusterForecast>,
+        paths: Arc<[PathBuf]>,
+        has_unknown_elections: bool,
+    ) -> Self {
+        let member = |node: &NodeSummary| {
+            let own = node.start.as_ref().map(|start| DigestForecast {
+                starts: start.starts,
+                is_harmful: start.is_harmful,
+                has_errors: start.error_count > 0,
+                verdict: start.verdict.clone(),
+            });
+            let digest = node.is_digest().then(|| own.unwrap_or_default());
+            ClusterMember {
+                node_id: node.node_id,
+                name: node.name.clone(),
+                path: node.first_path().to_owned(),
+                replicas: node.replicas.len(),
+                digest,
+            }
+        };
+        let mut members: Vec<_> = nodes.iter().map(member).collect();
+        members.sort_by_key(|member| member.node_id);
+        let cluster_id = nodes.iter().find_map(|node| node.cluster_id.clone());
+        Self { cluster_id, members, forecast, has_unknown_elections, paths }
+    }
+
+    pub fn first_path(&self) -> &Path {
+        &self.paths[0]
+    }
+
+    pub fn contains(&self, path: &Path) -> bool {
+        self.paths.iter().any(|own| path.starts_with(own))
     }
 }
 

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use super::options::{Format, Reading, Topics, globs, look, say, say_left_out, warn_if_live};
 use super::output::{Status, print};
 use super::progress;
-use crate::compare::node::{self, NodeSummary};
-use crate::compare::{self, Comparison, Verdict, digest};
+use crate::compare::{self, Comparison, digest, node};
 use crate::error::{At, Error, Result};
+use crate::facts::cluster::history::Agreement;
+use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::{Options, bytes_to_read};
 use crate::format::names::INTERNAL_TOPICS;
 use crate::scan::given::Node;
@@ -87,7 +88,7 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Text => render::compare::text(out, &comparison, look(args.all)),
         Format::Json => render::json(out, &render::compare::json(&summaries, &comparison)),
     })?;
-    Ok(Status::errors_if(comparison.count(Verdict::Diverged) > 0))
+    Ok(Status::errors_if(comparison.count(Agreement::Diverged) > 0))
 }
 
 type Named = (PathBuf, Node);
@@ -150,7 +151,7 @@ fn ensure_comparable(store: &Store, nodes: &[Named], digests: &[NodeSummary]) ->
     if let Some(path) = paths.find(|path| store.canonical(path).is_ok_and(|real| !seen.insert(real))) {
         return Err(Error::at(path, "it was given twice, and would be compared with itself"));
     }
-    let of_nodes = nodes.iter().filter_map(|(name, node)| Some((name.display(), node::cluster_id(node)?)));
+    let of_nodes = nodes.iter().filter_map(|(name, node)| Some((name.display(), node.cluster_id()?.to_owned())));
     let of_digests = digests.iter().filter_map(|node| Some((node.name.display(), node.cluster_id.clone()?)));
     let mut clusters = of_nodes.chain(of_digests);
     if let Some((first, cluster)) = clusters.next()

@@ -37,9 +37,9 @@ pub struct Paths {
     /// A log directory, a directory above some, a partition directory, one file, a comma-separated list, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "config")]
     pub paths: Vec<PathBuf>,
-    /// Take the directories and the expected node id from a broker's settings
+    /// Take the directories and the expected node id from a broker's settings. Several files are matched by node.id
     #[arg(long, value_name = "server.properties")]
-    pub config: Option<PathBuf>,
+    pub config: Vec<PathBuf>,
 }
 
 /// Which partitions to read.
@@ -106,10 +106,24 @@ impl Paths {
     /// With `new_volumes`, some of the paths may be empty.
     pub fn open_allowing(&self, store: Store, new_volumes: bool) -> Result<(Store, Vec<Node>)> {
         let mut store = store.with_standard_input(&self.paths).map_err(Error::new)?;
-        let find = if new_volumes { nodes::find_with_new_volumes } else { nodes::find };
-        let nodes = find(&store, &self.paths, self.config.as_deref())?;
+        let nodes = match &self.config[..] {
+            [] | [_] if new_volumes => nodes::find_with_new_volumes(&store, &self.paths, self.only_config())?,
+            _ => self.find(&store)?,
+        };
         store.may_map = !warn_if_live(&nodes);
         Ok((store, nodes))
+    }
+
+    /// The nodes at these paths. It prints nothing.
+    pub fn find(&self, store: &Store) -> Result<Vec<Node>> {
+        match &self.config[..] {
+            [] | [_] => nodes::find(store, &self.paths, self.only_config()),
+            files => nodes::find_configured(store, &self.paths, files),
+        }
+    }
+
+    fn only_config(&self) -> Option<&Path> {
+        self.config.first().map(PathBuf::as_path)
     }
 }
 

@@ -17,7 +17,6 @@ use crate::plan::assessment::first_changed_offsets;
 use crate::render::plan::{self as render, Interrupted, Outcome};
 use crate::render::text::inert;
 use crate::scan::given::Node;
-use crate::state::nodes;
 use crate::store::{STANDARD_INPUT, Store};
 use crate::sys::bus_error;
 use crate::words::{self, counted};
@@ -110,7 +109,7 @@ impl Writing {
     }
 
     fn find(&self, store: &Store) -> Result<Vec<Node>> {
-        nodes::find(store, &self.paths.paths, self.paths.config.as_deref())
+        self.paths.find(store)
     }
 
     fn lock(&self, store: &Store) -> Result<Session<'static>> {

@@ -4,8 +4,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::node::{NodeSummary, Replica};
-use super::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
+use crate::facts::cluster::node::{NodeSummary, Replica};
+use crate::facts::cluster::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
 use crate::format::bytes::{Reader, put_varint};
 use crate::format::crc::crc32c;
 use crate::format::names::{SnapshotId, TopicPartition};
@@ -124,7 +124,8 @@ struct In<'a> {
 impl In<'_> {
     fn node(&mut self, name: &Path) -> Parsed<NodeSummary> {
         let (node_id, cluster_id) = (self.optional(Self::number)?, self.optional(Self::text)?);
-        let replicas = self.list(|input| Ok(Replica { summary: input.summary()?, partition_dir: None }))?;
+        let replicas =
+            self.list(|input| Ok(Replica { summary: input.summary()?, partition_dir: None, end_at_start: None }))?;
         let mut names = HashSet::new();
         if let Some(twice) = replicas.iter().map(|replica| &replica.summary.name).find(|name| !names.insert(*name)) {
             return Err(Malformed::new(format!("it lists {twice} twice")));
@@ -132,7 +133,7 @@ impl In<'_> {
         if !self.bytes.is_empty() {
             return Err(Malformed::new("bytes follow its last partition"));
         }
-        Ok(NodeSummary { name: name.to_owned(), node_id, cluster_id, replicas })
+        Ok(NodeSummary { name: name.to_owned(), node_id, cluster_id, replicas, start: None })
     }
 
     fn summary(&mut self) -> Parsed<ReplicaSummary> {
@@ -144,7 +145,7 @@ impl In<'_> {
         let topic_id = self.optional(Self::uuid)?;
         let [start, log_start_offset, end] = self.ascending(&mut Offset::default())?;
         let (mut epoch_floor, mut sum_floor) = (Offset::ZERO, Offset::ZERO);
-        Ok(ReplicaSummary {
+        let mut summary = ReplicaSummary {
             name,
             topic_id,
             offsets: start..end,
@@ -170,7 +171,16 @@ impl In<'_> {
             voters: self
                 .list(|input| Ok(Voter { node_id: input.number()?, directory_id: input.optional(Self::uuid)? }))?,
             directory_id: self.optional(Self::uuid)?,
-        })
+            has_unknown_end: false,
+            fails_replay: false,
+        };
+        // Version 1 has these two only as the words of its fault, or as an unread loss.
+        let fault_starts = |words| summary.fault.as_ref().is_some_and(|fault| fault.starts_with(words));
+        let ends_unread =
+            summary.losses.last().is_some_and(|it| it.cause == LossCause::Unread && it.offsets.end == end);
+        (summary.has_unknown_end, summary.fails_replay) =
+            (ends_unread || fault_starts("The directory cannot be read"), fault_starts("It can be replayed only"));
+        Ok(summary)
     }
 
     fn number<T: TryFrom<i64>>(&mut self) -> Parsed<T> {

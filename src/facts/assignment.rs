@@ -37,6 +37,15 @@ pub struct Assignment {
     pub leader_epoch: Option<LeaderEpoch>,
 }
 
+/// One directory under each of the two images.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Assignments {
+    pub complete: Fact<Assignment>,
+    pub at_start: Fact<Assignment>,
+    /// What the start's metadata says, if that makes the directory a stray and the other voters may correct it.
+    pub doubtful: Option<Assignment>,
+}
+
 /// A partition that is assigned to the node, and has no directory.
 #[derive(Clone, Debug)]
 pub struct Absent {

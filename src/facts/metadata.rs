@@ -2,30 +2,31 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::release::Run;
-use super::voters::{self, Election, Member, Role};
-use super::{Fact, Unknown};
+use super::voters::{self, Election, Role};
+use super::{Fact, Unknown, broker_epoch};
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
 use crate::format::names::{self, TopicPartition};
 use crate::format::release::Mode;
 use crate::format::settings::ServerConfig;
+use crate::scan::directory::LogDirScan;
 use crate::scan::given::Node;
+use crate::scan::partition::PartitionScan;
 use crate::scan::partition_dir::PartitionDir;
 use crate::state::image::Image;
 use crate::state::replay::{Replay, replay};
 use crate::store::Store;
 use crate::words;
 
+#[derive(Clone)]
 pub struct Metadata {
     /// `None` without a metadata log.
-    pub replay: Option<Replay>,
+    pub replay: Option<Arc<Replay>>,
     pub node_id: Option<i32>,
     pub last_run: Run,
     pub voters: Option<Vec<i32>>,
     pub role: Option<Role>,
-    /// Known only where all the voters were given.
+    /// `None` unless other nodes of the cluster were given.
     pub election: Option<Arc<Election>>,
     settings: ServerConfig,
 }
@@ -61,55 +62,40 @@ pub struct Replicas {
 }
 
 impl Metadata {
-    pub fn read(store: &Store, node: &Node) -> Self {
+    /// `log_dirs` may include those of other nodes.
+    pub fn read(store: &Store, node: &Node, log_dirs: &[LogDirScan]) -> Self {
         let log = node.metadata_log().filter(|at| at.only_file.is_none());
-        Self::of(
-            store,
-            node,
-            log.and_then(|at| PartitionDir::read(store, at).ok()).map(|log| replay(store, &log, None)),
-        )
+        let replay = log.and_then(|at| PartitionDir::read(store, at).ok()).map(|log| replay(store, &log, None));
+        Self::of(store, node, log_dirs.iter(), replay)
     }
 
-    /// Each node's, with what the voters among them would elect.
-    pub fn read_all(store: &Store, nodes: &[Node]) -> Vec<Self> {
-        let mut all: Vec<_> = nodes.par_iter().map(|node| Self::read(store, node)).collect();
-        if nodes.len() > 1 {
-            let members = nodes.iter().zip(&all);
-            let elected = voters::elect(members.map(|(node, it)| Member {
-                node,
-                voters: it.voters.as_deref(),
-                replay: it.replay.as_ref(),
-            }));
-            for (node, metadata) in nodes.iter().zip(&mut all) {
-                metadata.election = node.cluster_id().and_then(|id| elected.get(id)).cloned();
-            }
-        }
-        all
-    }
-
-    pub(super) fn read_again(&self, store: &Store, node: &Node) -> Self {
-        Self { election: self.election.clone(), ..Self::read(store, node) }
-    }
-
-    pub fn of(store: &Store, node: &Node, replay: Option<Replay>) -> Self {
-        let voters = voters::ids(store, node, replay.as_ref());
+    /// It does not know the voters yet.
+    pub fn of<'a>(
+        store: &Store,
+        node: &Node,
+        log_dirs: impl Iterator<Item = &'a LogDirScan>,
+        replay: Option<Replay>,
+    ) -> Self {
+        let own_dirs = log_dirs.filter(|scan| node.dirs.iter().any(|dir| dir.path == scan.dir.path));
         Self {
             node_id: node.id(),
-            last_run: Run::last(store, node, replay.as_ref()),
-            role: Role::of(node, voters.as_deref()),
-            voters,
+            last_run: Run::last(store, node, broker_epoch::last(own_dirs), replay.as_ref()),
+            role: None,
+            voters: None,
             election: None,
-            replay,
+            replay: replay.map(Arc::new),
             settings: node.config.as_ref().map(|(_, config)| config.clone()).unwrap_or_default(),
         }
     }
 
+    pub(super) fn with_voters(self, node: &Node, log: Option<&PartitionScan>) -> Self {
+        let voters = voters::ids(node, self.replay.as_deref(), log);
+        Self { role: Role::of(node, voters.as_deref()), voters, ..self }
+    }
+
     /// The voters that have lost their vote, if the rest cannot elect a leader.
     pub fn voters_without_vote(&self) -> Option<&[i32]> {
-        match self.election.as_deref()? {
-            Election::NoMajority { without_vote } => Some(without_vote),
-            Election::Won { .. } => None,
-        }
+        Some(&self.election.as_deref().filter(|election| election.has_lost_majority())?.without_vote)
     }
 
     /// The metadata as far as it could be replayed.
@@ -179,6 +165,11 @@ impl TopicConfig {
     /// Whether the metadata has the topic. Otherwise all values are defaults.
     pub fn is_known(&self) -> bool {
         self.remote_storage.known().is_some()
+    }
+
+    /// An upper bound for each index of a segment of this size. No batch is smaller than about 64 bytes.
+    pub fn most_index_entries(&self, size_bytes: u64) -> u64 {
+        size_bytes / self.index_interval_bytes.max(64) + 1
     }
 
     /// Whether a segment of this size was created at its full size. The broker's own settings may

@@ -1,19 +1,19 @@
 //! The metadata that the next start compares the partitions with, and what the logs have that it lacks.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Assignments};
 use super::metadata::Metadata;
 use super::partition::PartitionFacts;
-use super::quorum::Quorum;
+use super::quorum::{self, Quorum};
 use super::release::Run;
-use super::voters::{Election, Role};
+use super::voters::{Ballot, Role, position};
 use super::{Fact, Unknown};
 use crate::format::release::Mode;
 use crate::format::{LeaderEpoch, Offset};
 use crate::scan::directory::LogDirScan;
+use crate::scan::partition::PartitionScan;
 use crate::state::image::Image;
-use crate::state::replay::Replay;
 
 static EMPTY: LazyLock<Image> = LazyLock::new(Image::default);
 
@@ -30,8 +30,11 @@ pub enum Standing {
 pub(super) struct Choice<'a> {
     pub image: Fact<&'a Image>,
     standing: Standing,
-    /// With its voter, where all the voters were given.
-    elected: Option<(i32, &'a Replay)>,
+    metadata: &'a Metadata,
+    /// The broker epoch under which the node shut down cleanly.
+    last_epoch: Option<i64>,
+    /// Where the given voters decide the election.
+    elected: Option<&'a Ballot>,
     /// It is what is left of a damaged log. The damage then explains all that it lacks.
     is_remnant: bool,
 }
@@ -44,6 +47,8 @@ pub struct MetadataAtStart {
     /// The voter whose log it is, if that is another node.
     pub voter: Option<i32>,
     pub is_known: bool,
+    /// Every log that can win has all that this node's metadata log ever had, so a truncation loses nothing.
+    pub covers_own_log: bool,
     /// Some directory has another topic id than this metadata, which the voters may correct.
     pub has_doubtful_topic_id: bool,
     /// It has no topic at all, though some partitions have records, or the node's own copy has topics.
@@ -71,7 +76,13 @@ pub struct ProducerIdAhead {
 
 impl<'a> Choice<'a> {
     /// With `has_all_log_dirs`, a metadata log that was not given does not exist.
-    pub(super) fn of(metadata: &'a Metadata, quorum: Option<&'a Quorum>, next: &Run, has_all_log_dirs: bool) -> Self {
+    pub(super) fn of(
+        metadata: &'a Metadata,
+        quorum: Option<&'a Quorum>,
+        next: &Run,
+        has_all_log_dirs: bool,
+        last_epoch: Option<i64>,
+    ) -> Self {
         let standing = match metadata.role {
             _ if !next.is_kraft() => Standing::FetchedAgain,
             Some(Role::SoleVoter) => Standing::Final,
@@ -80,17 +91,15 @@ impl<'a> Choice<'a> {
             Some(Role::Observer) => Standing::FetchedAgain,
             Some(Role::Voter) | None => Standing::DependsOnVoters,
         };
-        let own = |image| Self { image, standing, elected: None, is_remnant: false };
+        let own = |image| Self { image, standing, metadata, last_epoch, elected: None, is_remnant: false };
         let is_known_absent = has_all_log_dirs || metadata.last_run.mode == Some(Mode::ZooKeeper);
         let remnant = quorum.and_then(Quorum::damaged_image);
-        match (metadata.election.as_deref().filter(|_| metadata.role != Some(Role::SoleVoter)), remnant) {
+        let election = metadata.election.as_deref().filter(|_| metadata.role != Some(Role::SoleVoter));
+        match (election.and_then(|election| election.worst_winner()), remnant) {
             _ if next.mode == Some(Mode::ZooKeeper) => own(Fact::Unknown(Unknown::NoKraftMetadata)),
-            (Some(Election::Won { voter, replay }), _) if next.is_kraft() => Self {
-                image: Fact::Known(&replay.image),
-                standing: Standing::Final,
-                elected: Some((*voter, replay)),
-                is_remnant: false,
-            },
+            (Some(winner), _) if next.is_kraft() => {
+                Self { standing: Standing::Final, elected: Some(winner), ..own(Fact::Known(&winner.replay.image)) }
+            }
             (_, Some(image)) => {
                 let image =
                     Fact::or_unknown((standing == Standing::Final).then_some(image), Unknown::MetadataIncomplete);
@@ -101,21 +110,33 @@ impl<'a> Choice<'a> {
         }
     }
 
-    /// A partition that the other voters may know of is no longer taken for a stray.
-    pub(super) fn compare(
-        &self,
-        partitions: &mut [PartitionFacts],
-        metadata: &Metadata,
-        log_dirs: &[Arc<LogDirScan>],
-    ) -> MetadataAtStart {
-        self.explain_strays(partitions, metadata, log_dirs);
-        let image = self.image.known().copied().filter(|_| !self.is_remnant);
-        let registered = image.and_then(|image| registered_epoch(image, metadata));
-        let is_current = registered.is_some() && registered == last_epoch(log_dirs);
-        let standing_of_partitions = if is_current { Standing::Final } else { self.standing };
+    /// A partition that the other voters may know of is not taken for a stray.
+    pub(super) fn assign(&self, scan: &PartitionScan, log_dir: &LogDirScan) -> Assignments {
+        let by = |image| Assignment::of(scan, log_dir, image, self.metadata.node_id);
+        let own = self.metadata.complete_image().map(by);
+        let at_start = self.image.map(|image| self.explain_stray(by(image), own.known(), scan));
+        // A directory without a topic id is a stray under any metadata.
+        let doubtful = at_start.known().copied().filter(|assignment| {
+            assignment.is_unexplained()
+                && !self.is_remnant
+                && !scan.topic_id.is_absent()
+                && self.standing_of_partitions() != Standing::Final
+        });
+        Assignments {
+            complete: if self.elected.is_some() { at_start } else { own },
+            at_start: if doubtful.is_some() { Fact::Unknown(Unknown::MetadataBehind) } else { at_start },
+            doubtful,
+        }
+    }
+
+    pub(super) fn compare(&self, partitions: &[PartitionFacts]) -> MetadataAtStart {
+        let (metadata, image) = (self.metadata, self.trusted_image());
         let assigned = || {
             let in_use = partitions.iter().enumerate().filter(|(_, facts)| facts.name().is_checkpointed());
-            in_use.filter_map(|(number, facts)| Some((number, facts, image.and(facts.assignment_at_start.known())?)))
+            in_use.filter_map(|(number, facts)| {
+                let assignment = facts.assignment_at_start.known().or(facts.doubtful_assignment.as_ref());
+                Some((number, facts, image.and(assignment)?))
+            })
         };
         let unknown = assigned().filter(|(.., it)| it.is_unexplained() && it.topic_id.is_none());
         let unknown_partitions: Vec<_> = unknown.map(|(number, ..)| number).collect();
@@ -127,54 +148,64 @@ impl<'a> Choice<'a> {
         let producer_ids = assigned().filter(|(.., it)| !it.is_stray).filter_map(|(partition, facts, _)| {
             Some(ProducerIdAhead { partition, id: facts.scan.producer_state.highest_id?, next_in_metadata })
         });
-        // A directory without a topic id is a stray under any metadata.
-        let is_doubtful = |facts: &PartitionFacts, assignment: &Assignment| {
-            standing_of_partitions != Standing::Final && assignment.is_unexplained() && !facts.scan.topic_id.is_absent()
-        };
-        let doubtful: Vec<_> =
-            assigned().filter(|(_, facts, it)| is_doubtful(facts, it)).map(|(number, ..)| number).collect();
+        let mut doubtful = (0..partitions.len()).filter(|number| partitions[*number].doubtful_assignment.is_some());
         let forgets_own_topics = self
             .elected
-            .is_some_and(|(_, elected)| elected.starts_at_zero() && elected.image.removed_topics.is_empty())
+            .is_some_and(|elected| elected.replay.starts_at_zero() && elected.replay.image.removed_topics.is_empty())
             && metadata.image().known().is_some_and(|own| !own.topics.is_empty());
         let has_records = |number: &usize| partitions[*number].scan.size_bytes() > 0;
-        let at_start = MetadataAtStart {
-            has_doubtful_topic_id: doubtful.iter().any(|number| unknown_partitions.binary_search(number).is_err()),
+        MetadataAtStart {
+            has_doubtful_topic_id: doubtful.any(|number| unknown_partitions.binary_search(&number).is_err()),
             standing: self.standing,
-            standing_of_partitions,
-            voter: self.elected.map(|(voter, _)| voter).filter(|voter| Some(*voter) != metadata.node_id),
+            standing_of_partitions: self.standing_of_partitions(),
+            covers_own_log: self.covers_own_log(partitions),
+            voter: self.elected.map(|elected| elected.voter).filter(|voter| Some(*voter) != metadata.node_id),
             is_known: self.image.known().is_some(),
             is_empty: image.is_some_and(|image| image.topics.is_empty())
                 && (forgets_own_topics || unknown_partitions.iter().any(has_records)),
             epochs_ahead: epochs_ahead.collect(),
             producer_id_ahead: producer_ids.max_by_key(|it| it.id).filter(|it| it.id >= next_in_metadata),
             unknown_partitions,
-        };
-        for number in doubtful {
-            partitions[number].assignment_at_start = Fact::Unknown(Unknown::MetadataBehind);
         }
-        at_start
+    }
+
+    /// Unless it is what is left of a damaged log.
+    fn trusted_image(&self) -> Option<&'a Image> {
+        self.image.known().copied().filter(|_| !self.is_remnant)
+    }
+
+    fn standing_of_partitions(&self) -> Standing {
+        let registered = self.trusted_image().and_then(|image| registered_epoch(image, self.metadata));
+        if registered.is_some() && registered == self.last_epoch { Standing::Final } else { self.standing }
+    }
+
+    /// A follower fetches only from its log end, so a log with a gap is never covered.
+    fn covers_own_log(&self, partitions: &[PartitionFacts]) -> bool {
+        let log = partitions.iter().find(|facts| facts.name().is_metadata_log() && facts.is_in_use());
+        self.elected.zip(log).is_some_and(|(elected, log)| {
+            elected.replay.is_complete
+                && log.losses.missing().next().is_none()
+                && Some(position(&elected.replay)) >= quorum::reached(&log.scan)
+        })
     }
 
     /// Where the start's metadata is not the node's own complete copy, the two together tell why a directory is a stray.
-    fn explain_strays(&self, partitions: &mut [PartitionFacts], metadata: &Metadata, log_dirs: &[Arc<LogDirScan>]) {
-        let own_end = metadata.replay.as_ref().map_or(Offset::ZERO, |own| own.end_offset);
-        let is_older = self.is_remnant || self.elected.is_some_and(|(_, elected)| elected.end_offset < own_end);
+    fn explain_stray(&self, at_start: Assignment, own: Option<&Assignment>, scan: &PartitionScan) -> Assignment {
+        let own_end = self.metadata.replay.as_ref().map_or(Offset::ZERO, |own| own.end_offset);
+        let elected = self.elected.map(|elected| &elected.replay);
+        let is_older = self.is_remnant || elected.is_some_and(|elected| elected.end_offset < own_end);
         // A snapshot keeps no trace of a topic that was deleted while this node was down.
-        let hides_deletions = self.elected.is_some_and(|(_, elected)| {
-            let registered = registered_epoch(&elected.image, metadata);
+        let hides_deletions = elected.is_some_and(|elected| {
+            let registered = registered_epoch(&elected.image, self.metadata);
             elected.snapshot.is_some_and(|id| id.end_offset > own_end)
                 && registered.is_some()
-                && registered >= last_epoch(log_dirs)
+                && registered >= self.last_epoch
         });
-        for facts in partitions {
-            let Fact::Known(at_start) = &mut facts.assignment_at_start else { continue };
-            at_start.was_reassigned &= !is_older || facts.assignment.known().is_some_and(|own| own.is_stray);
-            at_start.topic_was_deleted |=
-                hides_deletions && !at_start.has_known_id && facts.scan.known_topic_id().is_some();
-            if self.elected.is_some() {
-                facts.assignment = facts.assignment_at_start;
-            }
+        Assignment {
+            was_reassigned: at_start.was_reassigned && (!is_older || own.is_some_and(|own| own.is_stray)),
+            topic_was_deleted: at_start.topic_was_deleted
+                || (hides_deletions && !at_start.has_known_id && scan.known_topic_id().is_some()),
+            ..at_start
         }
     }
 }
@@ -191,9 +222,4 @@ impl MetadataAtStart {
 
 fn registered_epoch(image: &Image, metadata: &Metadata) -> Option<i64> {
     Some(image.brokers.get(&metadata.node_id?)?.epoch)
-}
-
-/// The broker epoch under which the node shut down cleanly.
-fn last_epoch(log_dirs: &[Arc<LogDirScan>]) -> Option<i64> {
-    log_dirs.iter().filter_map(|log_dir| log_dir.clean_shutdown_file.get()?.broker_epoch()).max()
 }

@@ -2,6 +2,8 @@
 //! forecast, the rules and the planner read these values and derive none of them again.
 
 pub mod assignment;
+pub mod broker_epoch;
+pub mod cluster;
 pub mod epochs;
 mod fact;
 pub mod identity;
@@ -10,6 +12,7 @@ pub mod loss;
 pub mod metadata;
 pub mod metadata_at_start;
 pub mod node;
+mod opened;
 pub mod options;
 pub mod partition;
 pub mod permissions;
@@ -19,6 +22,7 @@ pub mod removable;
 pub mod segments;
 pub mod settings;
 pub mod space;
+pub mod stored_replay;
 pub mod voters;
 
 pub use fact::{Fact, Unknown};

@@ -11,14 +11,15 @@ use super::identity::Identity;
 use super::log_dir::LogDirFacts;
 use super::metadata::Metadata;
 use super::metadata_at_start::{Choice, MetadataAtStart};
+use super::opened::{OpenedNode, ScannedMetadataLog};
 use super::options::Options;
 use super::partition::PartitionFacts;
 use super::quorum::Quorum;
 use super::release::{Run, Unsupported};
-use super::settings::{self, Conflict, lacks_log_dirs};
+use super::settings::{self, Conflict};
 use super::space::{self, Shortage};
-use super::{Fact, Unknown};
-use crate::scan::directory::LogDirScan;
+use super::voters::Member;
+use super::{Fact, Unknown, broker_epoch};
 use crate::scan::given::{LogDir, Node};
 use crate::scan::node::each_partition_dir;
 use crate::scan::partition::PartitionScan;
@@ -28,7 +29,7 @@ use crate::store::lock::LockState;
 
 pub struct NodeFacts {
     pub given: Node,
-    pub metadata: Arc<Metadata>,
+    pub metadata: Metadata,
     /// In the order of `given.dirs`.
     pub log_dirs: Vec<LogDirFacts>,
     pub partitions: Vec<PartitionFacts>,
@@ -48,27 +49,50 @@ pub struct NodeFacts {
     pub lacks_log_dirs: bool,
     /// Some partitions were left out on request.
     pub is_narrowed: bool,
+    pub member: Member,
+    /// The PATHs of all the nodes and digests of its cluster, if others were given.
+    pub cluster_paths: Option<Arc<[PathBuf]>>,
+    scanned_metadata_log: Option<ScannedMetadataLog>,
 }
 
 impl NodeFacts {
     pub fn read(store: &Store, node: &Node, options: &Options) -> Self {
-        Self::with(store, node, Metadata::read(store, node), options)
-    }
-
-    pub fn with(store: &Store, node: &Node, metadata: Metadata, options: &Options) -> Self {
-        Self::derive(store, node.clone(), Arc::new(metadata), options, |_| None)
+        Self::derive(store, OpenedNode::read(store, node.clone(), options), options, |_| None)
     }
 
     /// Reads the log directories again, and of the partitions only those that `has_changed`.
     pub fn read_again(&self, store: &Store, options: &Options, has_changed: impl Fn(&Path) -> bool + Sync) -> Self {
+        self.derive_again(store, self.open_again(store, options, &has_changed), options, has_changed)
+    }
+
+    /// It keeps the outcome of the quorum's election.
+    pub(super) fn open_again(
+        &self,
+        store: &Store,
+        options: &Options,
+        has_changed: impl Fn(&Path) -> bool,
+    ) -> OpenedNode {
         let node =
             Node { dirs: self.given.dirs.iter().map(|dir| dir.read_again(store)).collect(), ..self.given.clone() };
-        let is_stale = node.metadata_log().is_some_and(|log| has_changed(&log.path));
-        let metadata = if is_stale { Arc::new(self.metadata.read_again(store, &node)) } else { self.metadata.clone() };
+        let [before, now] = [&self.given, &node].map(|node| node.metadata_log().map(|log| log.path.as_path()));
+        let mut opened = if before != now || now.is_some_and(has_changed) {
+            OpenedNode::read(store, node, options)
+        } else {
+            OpenedNode::with_metadata(store, node, self.metadata.clone(), self.scanned_metadata_log.clone())
+        };
+        (opened.metadata.election, opened.cluster_paths) = (self.metadata.election.clone(), self.cluster_paths.clone());
+        opened
+    }
+
+    pub(super) fn derive_again(
+        &self,
+        store: &Store,
+        opened: OpenedNode,
+        options: &Options,
+        has_changed: impl Fn(&Path) -> bool + Sync,
+    ) -> Self {
         let earlier: HashMap<_, _> = self.partitions.iter().map(|facts| (facts.path(), &facts.scan)).collect();
-        Self::derive(store, node, metadata, options, |path| {
-            earlier.get(path).filter(|_| !has_changed(path)).copied().cloned()
-        })
+        Self::derive(store, opened, options, |path| earlier.get(path).filter(|_| !has_changed(path)).copied().cloned())
     }
 
     pub fn partitions_in(&self, log_dir: &LogDirFacts) -> &[PartitionFacts] {
@@ -110,15 +134,18 @@ impl NodeFacts {
         self.given.dirs.iter().filter_map(LogDir::metadata_log).nth(1).is_some()
     }
 
-    fn derive(
+    pub(super) fn derive(
         store: &Store,
-        given: Node,
-        metadata: Arc<Metadata>,
+        opened: OpenedNode,
         options: &Options,
         reuse: impl Fn(&Path) -> Option<Arc<PartitionScan>> + Sync,
     ) -> Self {
-        // Checkpoints come first: under a running broker they then trail the logs, as they should.
-        let log_dirs: Vec<_> = given.dirs.par_iter().map(|dir| LogDirScan::read(store, dir)).collect();
+        let OpenedNode { given, log_dirs, metadata, log, lacks_log_dirs, has_all_log_dirs, member, cluster_paths } =
+            opened;
+        let reuse = |path: &Path| {
+            let metadata_log = log.as_ref().filter(|log| log.scan.partition_dir.path == path);
+            metadata_log.map(|log| log.scan.clone()).or_else(|| reuse(path))
+        };
         let scans = each_partition_dir(&log_dirs, |log_dir, at| {
             let scan = || {
                 let config = metadata.topic_config(&at.name.partition.topic);
@@ -128,23 +155,23 @@ impl NodeFacts {
         });
         let log_dirs: Vec<_> = log_dirs.into_iter().map(Arc::new).collect();
 
-        let metadata_log =
-            given.metadata_log().and_then(|at| scans.iter().flatten().find(|scan| scan.partition_dir.path == at.path));
-        let quorum = metadata_log.map(|log| Quorum::of(store, log, &metadata));
-        let (next_start, lacks_log_dirs) =
-            (metadata.last_run.next(&given, options.kafka), lacks_log_dirs(&given, &metadata));
-        let is_named_in_full =
-            !lacks_log_dirs && given.config.as_ref().is_some_and(|(_, it)| it.directories().is_some());
-        let choice = Choice::of(&metadata, quorum.as_ref(), &next_start, is_named_in_full);
+        let is_asked_about = given.metadata_log().is_some_and(|at| options.covers(at));
+        let quorum = log.as_ref().filter(|_| is_asked_about).map(|log| log.quorum.clone());
+        let next_start = metadata.last_run.next(&given, options.kafka);
+        let last_epoch = broker_epoch::last(log_dirs.iter().map(Arc::as_ref));
+        let choice = Choice::of(&metadata, quorum.as_ref(), &next_start, has_all_log_dirs, last_epoch);
         let at_start = choice.image;
         let (mut partitions, mut numbers) = (Vec::new(), Vec::new());
         for (log_dir, scans) in log_dirs.iter().zip(scans) {
             numbers.push(partitions.len()..partitions.len() + scans.len());
-            let derive = |scan| PartitionFacts::derive(scan, log_dir.clone(), &metadata, at_start);
+            let derive = |scan: Arc<PartitionScan>| {
+                let assignments = choice.assign(&scan, log_dir);
+                PartitionFacts::derive(scan, log_dir.clone(), &metadata, assignments)
+            };
             partitions.par_extend(scans.into_par_iter().map(derive));
         }
 
-        let metadata_at_start = choice.compare(&mut partitions, &metadata, &log_dirs);
+        let metadata_at_start = choice.compare(&partitions);
         let all: Vec<_> = log_dirs.iter().map(Arc::as_ref).collect();
         let absent = |image: Fact<&Image>| match image {
             Fact::Known(image) if !lacks_log_dirs => assignment::absent(&all, &metadata, image),
@@ -181,6 +208,9 @@ impl NodeFacts {
             shortages,
             lacks_log_dirs,
             is_narrowed,
+            member,
+            cluster_paths,
+            scanned_metadata_log: log,
         }
     }
 }

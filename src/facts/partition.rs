@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::assignment::Assignment;
+use super::assignment::{Assignment, Assignments};
 use super::epochs::{self, Disagreement, LogStart, StartBeyondEnd, Tiering};
 use super::loss::{self, Losses};
 use super::metadata::{Metadata, Replicas, TopicConfig};
@@ -18,7 +18,6 @@ use crate::scan::given::PartitionPath;
 use crate::scan::partition::PartitionScan;
 use crate::scan::producer_delta::OpenTransaction;
 use crate::scan::segment::Segment;
-use crate::state::image::Image;
 use crate::store::Store;
 
 #[derive(Clone, Debug)]
@@ -30,6 +29,8 @@ pub struct PartitionFacts {
     /// By the complete metadata, and by the metadata as the next start will have it.
     pub assignment: Fact<Assignment>,
     pub assignment_at_start: Fact<Assignment>,
+    /// Where `assignment_at_start` is unknown only because the other voters may have more: what this node's copy says.
+    pub doubtful_assignment: Option<Assignment>,
     pub shutdown: Shutdown,
     pub tiered: Fact<bool>,
     /// Where it is known to be tiered.
@@ -68,14 +69,16 @@ impl PartitionFacts {
     ) -> Self {
         let config = metadata.topic_config(&at.name.partition.topic);
         let scan = PartitionScan::scan(store, at, options.for_partition(log_dir, at, &config));
-        Self::derive(Arc::new(scan), log_dir.clone(), metadata, Fact::Unknown(Unknown::NotRead))
+        let complete = metadata.complete_image().map(|image| Assignment::of(&scan, log_dir, image, metadata.node_id));
+        let assignments = Assignments { complete, at_start: Fact::Unknown(Unknown::NotRead), doubtful: None };
+        Self::derive(Arc::new(scan), log_dir.clone(), metadata, assignments)
     }
 
     pub(super) fn derive(
         scan: Arc<PartitionScan>,
         log_dir: Arc<LogDirScan>,
         metadata: &Metadata,
-        image_at_start: Fact<&Image>,
+        assignments: Assignments,
     ) -> Self {
         let name = &scan.partition_dir.name;
         let (config, replicas) = (metadata.topic_config(&name.partition.topic), metadata.replicas(&name.partition));
@@ -114,11 +117,11 @@ impl PartitionFacts {
             is_sole: replicas.is_sole(),
             stopped_cleanly,
         };
-        let assignment = |image| Assignment::of(&scan, &log_dir, image, metadata.node_id);
         Self {
             losses: evidence.losses(),
-            assignment: metadata.complete_image().map(assignment),
-            assignment_at_start: image_at_start.map(assignment),
+            assignment: assignments.complete,
+            assignment_at_start: assignments.at_start,
+            doubtful_assignment: assignments.doubtful,
             scan,
             log_dir,
             config,

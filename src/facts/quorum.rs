@@ -1,17 +1,20 @@
 //! What is true of a node's metadata log.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::metadata::Metadata;
-
+use super::voters::{MetadataLog, Position};
 use crate::format::names::SnapshotId;
 use crate::format::{Offset, java};
 use crate::scan::broker_view::Recovery;
+use crate::scan::metadata_snapshot::Effect;
 use crate::scan::partition::PartitionScan;
 use crate::state::image::Image;
 use crate::state::replay::{Replay, replay_like_broker};
 use crate::store::Store;
 
+#[derive(Clone)]
 pub struct Quorum {
     /// The log starts above offset 0, and no snapshot reaches that far.
     pub lacks_snapshot: bool,
@@ -22,9 +25,10 @@ pub struct Quorum {
     /// Snapshots without which the metadata still replays to its end.
     pub spare_snapshots: Vec<SnapshotId>,
     /// The metadata as the broker will have it, where damage makes that differ.
-    damaged_replay: Option<Replay>,
+    damaged_replay: Option<Arc<Replay>>,
 }
 
+#[derive(Clone)]
 pub struct Contradiction {
     pub sentence: String,
     /// Some checks are a controller's alone.
@@ -34,7 +38,7 @@ pub struct Contradiction {
 impl Quorum {
     pub(super) fn of(store: &Store, log: &PartitionScan, metadata: &Metadata) -> Self {
         let (directory, first_offset) = (&log.partition_dir, log.first_offset().unwrap_or_default());
-        let damaged_replay = damaged_replay(store, log, metadata);
+        let damaged_replay = damaged_replay(store, log, metadata).map(Arc::new);
         let replay = damaged_replay.as_ref().or(metadata.replay.as_ref()).filter(|_| !log.has_unread_bytes());
 
         let is_spare = |id: &&SnapshotId| {
@@ -58,10 +62,30 @@ impl Quorum {
         }
     }
 
+    /// What the node brings to the quorum's election.
+    pub(super) fn at_start(&self, log: &PartitionScan, metadata: &Metadata) -> MetadataLog {
+        let newest_fault = log.metadata_snapshots.last().and_then(|(_, file)| file.get()?.as_ref());
+        let throws = newest_fault.is_some_and(|fault| fault.effect == Effect::Throws);
+        match self.damaged_replay.as_ref().or(metadata.replay.as_ref()) {
+            _ if log.has_unread_bytes() || log.failure.is_some() => MetadataLog::Unknown,
+            _ if throws || self.lacks_snapshot || self.contradiction.is_some() => MetadataLog::StopsNode,
+            Some(replay) => MetadataLog::Loads(replay.clone()),
+            None => MetadataLog::Unknown,
+        }
+    }
+
     /// The metadata as the broker will load it, where damage makes that differ from the complete one.
     pub(super) fn damaged_image(&self) -> Option<&Image> {
         self.damaged_replay.as_ref().map(|replay| &replay.image)
     }
+}
+
+/// The furthest that the log's batches and snapshots show it to have gone. A truncation removes the producer snapshots above it.
+pub(super) fn reached(log: &PartitionScan) -> Option<Position> {
+    let end = log.end_offset().max(log.producer_state.newest_snapshot());
+    let in_log = log.epoch_runs().map(|run| run.epoch).max().zip(end);
+    let in_snapshot = log.partition_dir.metadata_snapshots.last().map(|id| (id.epoch, id.end_offset));
+    in_log.max(in_snapshot).filter(|(_, end)| *end > Offset::ZERO)
 }
 
 fn damaged_replay(store: &Store, log: &PartitionScan, metadata: &Metadata) -> Option<Replay> {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::format::identity::CleanShutdownFile;
 use crate::format::names::{self, PartitionDirKind};
 use crate::format::release::{Mode, Release, Releases};
 use crate::scan::given::{LogDir, Node};
@@ -33,8 +32,7 @@ pub enum Source {
 }
 
 impl Run {
-    pub(super) fn last(store: &Store, node: &Node, replay: Option<&Replay>) -> Self {
-        let clean_shutdown_epoch = node.dirs.iter().filter_map(|dir| clean_shutdown_epoch(store, dir)).max();
+    pub(super) fn last(store: &Store, node: &Node, clean_shutdown_epoch: Option<i64>, replay: Option<&Replay>) -> Self {
         let (image, id) = (replay.map(|replay| &replay.image), node.id());
         let broker = image.zip(id).and_then(|(image, id)| image.brokers.get(&id));
         let controller = image.zip(id).and_then(|(image, id)| image.controllers.get(&id));
@@ -116,11 +114,6 @@ fn mode(node: &Node, clean_shutdown_epoch: Option<i64>, is_registered_as_migrati
         (None, Some(_)) => Mode::Migrating,
         (None, None) => Mode::Kraft,
     })
-}
-
-fn clean_shutdown_epoch(store: &Store, dir: &LogDir) -> Option<i64> {
-    let path = dir.has(names::CLEAN_SHUTDOWN_FILE).then(|| dir.path.join(names::CLEAN_SHUTDOWN_FILE))?;
-    CleanShutdownFile::parse(&store.read(&path).ok()?).broker_epoch()
 }
 
 /// Why the release that is to start refuses the node.

@@ -81,7 +81,7 @@ fn older_snapshots(facts: &PartitionFacts, quorum: Option<&Quorum>) -> Vec<PathB
 fn padding_bytes(store: &Store, facts: &PartitionFacts, block_bytes: u64) -> u64 {
     let mut bytes = 0;
     for segment in &facts.scan.segments {
-        let entries = segment.size_bytes / facts.config.index_interval_bytes.max(64) + 1;
+        let entries = facts.config.most_index_entries(segment.size_bytes);
         let used_bytes = (entries * TimeEntry::BYTES as u64).next_multiple_of(block_bytes);
         for (part, index) in [(Part::OffsetIndex, &segment.offset_index), (Part::TimeIndex, &segment.time_index)] {
             if index.get().is_some_and(|index| index.is_padded) {

@@ -100,7 +100,7 @@ impl Disks<'_> {
         let in_partition = |facts: &PartitionFacts| {
             let (scan, is_metadata_log) = (&facts.scan, facts.name().is_metadata_log());
             let rebuilt = scan.segments.iter().filter(|segment| !segment.files.has(Part::OffsetIndex)).map(|segment| {
-                let entries = segment.size_bytes / facts.config.index_interval_bytes.max(64) + 1;
+                let entries = facts.config.most_index_entries(segment.size_bytes);
                 file(entries * OffsetEntry::BYTES as u64) + file(entries * TimeEntry::BYTES as u64)
             });
             let has_records = scan.size_bytes() > 0;

@@ -1,14 +1,15 @@
-//! A node's place in the controller quorum, and the metadata that the quorum may come up with.
+//! A node's place in the controller quorum, and the metadata logs that can win its election.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::format::names;
-use crate::format::quorum_state::QuorumState;
+use serde::{Deserialize, Serialize};
+
 use crate::format::settings::Roles;
+use crate::format::uuid::Uuid;
+use crate::format::{LeaderEpoch, Offset};
 use crate::scan::given::Node;
+use crate::scan::partition::PartitionScan;
 use crate::state::replay::Replay;
-use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -19,20 +20,65 @@ pub enum Role {
     Observer,
 }
 
-/// What follows when all the voters start.
-pub enum Election {
-    /// The shortest metadata log that can win.
-    Won { voter: i32, replay: Box<Replay> },
-    /// These voters were formatted anew, and the rest are no majority. A dynamic quorum knows a voter by its directory id.
-    NoMajority { without_vote: Vec<i32> },
+/// What the election needs to know of a node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    pub node_id: Option<i32>,
+    pub directory_ids: Vec<Uuid>,
+    /// As this node knows them.
+    pub voters: Option<Vec<i32>>,
+    pub log: MetadataLog,
+    /// How far that log once went, by any sign. `None` for an empty one, which may have replaced any log.
+    pub reached: Option<Position>,
 }
 
+/// A node's metadata log at its next start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum MetadataLog {
+    /// It was not given, or could not be read.
+    Unknown,
+    /// The node exits, and so casts no vote.
+    StopsNode,
+    /// After any truncation.
+    Loads(#[serde(with = "super::stored_replay")] Arc<Replay>),
+}
+
+/// What follows when all the voters start. A voter grants its vote to any log that is not behind its own.
+#[derive(Clone, Debug)]
+pub struct Election {
+    pub voters: Vec<i32>,
+    /// The voters that were not given, or whose metadata logs are not known.
+    pub unknown: Vec<i32>,
+    /// Those that were formatted anew. A dynamic quorum knows a voter by its directory id.
+    pub without_vote: Vec<i32>,
+    /// Those that exit.
+    pub stopped: Vec<i32>,
+    /// The rest, the shortest log first.
+    ballots: Vec<Ballot>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ballot {
+    pub voter: i32,
+    pub replay: Arc<Replay>,
+    reached: Option<Position>,
+}
+
+/// The last epoch and the end offset of a metadata log. The greater one wins a vote.
+pub type Position = (LeaderEpoch, Offset);
+
 /// By the metadata log, or else by the settings. A log that was formatted anew for a static quorum does not tell.
-pub(super) fn ids(store: &Store, node: &Node, replay: Option<&Replay>) -> Option<Vec<i32>> {
-    let file = node.metadata_log().and_then(|log| store.read(&log.path.join(names::QUORUM_STATE)).ok());
-    let quorum_state = file.and_then(|file| QuorumState::parse(&file).ok());
-    let on_disk = replay.and_then(|replay| replay.image.voter_ids(quorum_state.as_ref())).filter(|ids| !ids.is_empty());
+pub(super) fn ids(node: &Node, replay: Option<&Replay>, log: Option<&PartitionScan>) -> Option<Vec<i32>> {
+    let on_disk = replay.zip(log).and_then(|(replay, log)| ids_on_disk(replay, log));
     on_disk.map(<[i32]>::to_vec).or_else(|| node.config.as_ref()?.1.voters.clone())
+}
+
+pub(super) fn ids_on_disk<'a>(replay: &'a Replay, log: &'a PartitionScan) -> Option<&'a [i32]> {
+    replay.image.voter_ids(log.quorum_state.get().and_then(|file| file.as_ref().ok())).filter(|ids| !ids.is_empty())
+}
+
+pub fn position(replay: &Replay) -> Position {
+    (replay.epoch, replay.end_offset)
 }
 
 impl Role {
@@ -47,45 +93,81 @@ impl Role {
     }
 }
 
-/// What `elect` needs to know of a node.
-pub(super) struct Member<'a> {
-    pub node: &'a Node,
-    pub voters: Option<&'a [i32]>,
-    pub replay: Option<&'a Replay>,
-}
-
-/// By cluster id, for each cluster of which every voter is given, and just once.
-pub(super) fn elect<'a>(members: impl Iterator<Item = Member<'a>>) -> HashMap<String, Arc<Election>> {
-    let mut clusters: HashMap<_, Vec<_>> = HashMap::new();
-    for member in members {
-        clusters.entry(member.node.cluster_id()).or_default().push(member);
+impl Member {
+    pub fn replay(&self) -> Option<&Arc<Replay>> {
+        match &self.log {
+            MetadataLog::Loads(replay) => Some(replay),
+            MetadataLog::Unknown | MetadataLog::StopsNode => None,
+        }
     }
-    let elected = |(id, members): (Option<&str>, Vec<_>)| Some((id?.to_owned(), Arc::new(elect_among(&members)?)));
-    clusters.into_iter().filter_map(elected).collect()
 }
 
-/// A voter grants its vote to any log that is not behind its own, and a majority elects.
-fn elect_among(members: &[Member]) -> Option<Election> {
-    let position = |replay: &Replay| (replay.epoch, replay.end_offset);
-    let best_informed = members.iter().filter(|it| it.voters.is_some()).max_by_key(|it| it.replay.map(position))?;
-    let log_of = |id: &i32| {
-        let [member] = members.iter().filter(|member| member.node.id() == Some(*id)).collect::<Vec<_>>()[..] else {
-            return None;
-        };
+impl Election {
+    /// `None` if no member knows the voters.
+    pub fn among<'a>(members: impl Iterator<Item = &'a Member> + Clone) -> Option<Self> {
+        let informed = members.clone().filter(|member| member.voters.as_ref().is_some_and(|ids| !ids.is_empty()));
+        let best_informed = informed.max_by_key(|member| member.replay().map(|replay| position(replay)))?;
+        let mut voters = best_informed.voters.clone()?;
+        voters.sort_unstable();
+        voters.dedup();
+        let (mut unknown, mut without_vote, mut stopped, mut ballots) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for &voter in &voters {
+            let listed = best_informed.replay().and_then(|replay| replay.image.voter_details.get(&voter));
+            let member = members.clone().find(|member| member.node_id == Some(voter));
+            let has_vote =
+                member.zip(listed).is_none_or(|(it, listed)| it.directory_ids.contains(&listed.directory_id));
+            match member.map(|member| &member.log) {
+                // Without its metadata log, the node may have been given only in part.
+                None | Some(MetadataLog::Unknown) => unknown.push(voter),
+                _ if !has_vote => without_vote.push(voter),
+                Some(MetadataLog::StopsNode) => stopped.push(voter),
+                Some(MetadataLog::Loads(replay)) => {
+                    ballots.push(Ballot { voter, replay: replay.clone(), reached: member.and_then(|it| it.reached) })
+                }
+            }
+        }
+        // A log with a gap has findings of its own, so an equal one without a gap stands for both.
+        ballots.sort_by_key(|ballot| (position(&ballot.replay), ballot.replay.is_complete));
+        Some(Self { voters, unknown, without_vote, stopped, ballots })
+    }
 
-        let listed = best_informed.replay.and_then(|replay| replay.image.voter_details.get(id));
-        let directory_ids = || member.node.dirs.iter().filter_map(|dir| dir.meta()?.directory_id);
-        let has_vote = listed.is_none_or(|voter| directory_ids().any(|id| id == voter.directory_id));
-        // Without its metadata log, the node was given only in part.
-        let replay = member.replay.filter(|replay| replay.is_complete || !has_vote)?;
-        Some((*id, has_vote.then_some(replay)))
-    };
-    let mut logs = best_informed.voters?.iter().map(log_of).collect::<Option<Vec<_>>>()?;
-    logs.sort_by_key(|(_, replay)| (replay.is_none(), replay.map(position)));
-    Some(match logs.get(logs.len() / 2)? {
-        (voter, Some(replay)) => Election::Won { voter: *voter, replay: Box::new((*replay).clone()) },
-        (_, None) => Election::NoMajority {
-            without_vote: logs.iter().filter(|(_, replay)| replay.is_none()).map(|(id, _)| *id).collect(),
-        },
-    })
+    pub fn majority(&self) -> usize {
+        self.voters.len() / 2 + 1
+    }
+
+    /// Whether so many voters were formatted anew that the rest can never elect a leader.
+    pub fn has_lost_majority(&self) -> bool {
+        self.voters.len() - self.without_vote.len() < self.majority()
+    }
+
+    /// The voters whose logs can win with the votes of the given voters alone, the shortest log first.
+    pub fn winners(&self) -> &[Ballot] {
+        let Some(shortest) = self.ballots.get(self.majority() - 1) else { return &[] };
+        &self.ballots[self.ballots.partition_point(|it| position(&it.replay) < position(&shortest.replay))..]
+    }
+
+    /// The shortest log that can win and the longest, if the first lacks records of the second that a majority may have had.
+    pub fn forgets_committed(&self) -> Option<[&Ballot; 2]> {
+        let (shortest, longest) = (self.winners().first()?, self.ballots.last()?);
+        let lacking = position(&shortest.replay);
+        let had_more = self.ballots.iter().filter(|ballot| ballot.reached.is_none_or(|reached| reached > lacking));
+        (lacking < position(&longest.replay) && had_more.count() >= self.majority()).then_some([shortest, longest])
+    }
+
+    /// The voters that will vote with a shorter log than they may once have had.
+    pub fn shortened(&self) -> impl Iterator<Item = i32> {
+        let is_shortened = |ballot: &&Ballot| ballot.reached.is_none_or(|reached| reached > position(&ballot.replay));
+        self.ballots.iter().filter(is_shortened).map(|ballot| ballot.voter)
+    }
+
+    /// The shortest log that can win, unless the votes of unknown voters could elect a shorter one.
+    pub fn worst_winner(&self) -> Option<&Ballot> {
+        let winners = self.winners();
+        let shortest = position(&winners.first()?.replay);
+        let with_unknown_votes = self.ballots.get((self.majority() - 1).checked_sub(self.unknown.len())?)?;
+        let equals = || winners.iter().take_while(|it| position(&it.replay) == shortest);
+        let chosen = equals().find(|it| it.replay.is_complete).or(equals().next());
+        chosen.filter(|_| position(&with_unknown_votes.replay) == shortest)
+    }
 }

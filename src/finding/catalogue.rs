@@ -257,6 +257,22 @@ catalogue! {
         "So many voters of a dynamic quorum were formatted anew that the rest are no majority. The quorum knows a voter by its directory id."
         "No leader is elected, and every node gives up."
         "Mount those voters' former metadata volumes, or restore them from a backup.";
+    ElectionLosesRecords "election-loses-records" Error
+        "A replica that can be elected leader ends before committed records that another of the given nodes has, or will after its own recovery."
+        "The controller elects by the ISR and the eligible leader replicas, and not by length. If it elects this one, the other replicas truncate their logs to match."
+        "Start no node. `kafsck repair` with all the nodes copies the records to every replica that can be elected.";
+    ReplicaIncomplete "replica-incomplete" Error
+        "A replica that can be elected leader has a gap, and another of the given nodes has the committed records that belong in it."
+        "A follower fetches only from its log end, so the gap stays. While this replica leads, consumers skip those records."
+        "`kafsck repair` with all the nodes copies the records into the gap.";
+    ReplicasDiverged "replicas-diverged" Error
+        "Two replicas have different records at the same offsets, and those with the older leader epoch were committed. An unclean election, or the election of a replica that had lost records, has already taken place."
+        "The followers truncate their logs to match whichever replica is elected, so one of the two histories is lost."
+        "Export both histories with `kafsck dump` before any node starts. Afterwards, produce the lost records again.";
+    UncommittedTail "uncommitted-tail" Note
+        "Some replicas have records above every checkpointed high watermark that a replica which can be elected lacks. Any crash under load leaves these."
+        "The followers truncate their logs to match the leader. Producers with `acks=all` were not told that these records were written."
+        "Nothing is needed. `kafsck compare` shows the offsets, and `kafsck dump` exports the records.";
     LeaderEpochAhead "leader-epoch-ahead" Error
         "A partition's batches have a higher leader epoch than the metadata. The metadata is older than the log, or the log is from another cluster."
         "It appends batches with a lower epoch. Consumers that committed an offset with the higher one can stall."

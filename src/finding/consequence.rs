@@ -64,6 +64,12 @@ pub enum Consequence {
     },
     TakenAsCleanShutdown,
     ElectedWithoutRecords,
+    /// These five follow from the replicas of several nodes.
+    ElectionTruncatesPeers,
+    ElectionHidesRecords,
+    ElectionForgetsMetadata,
+    OneHistoryTruncated,
+    UncommittedTailsTruncated,
     /// It is deleted, or renamed to `-stray`.
     BecomesStray {
         is_deleted: bool,

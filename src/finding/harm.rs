@@ -38,12 +38,13 @@ impl Harm {
             DeletedRecordsReturn(offsets) => offsets.as_ref().map(|_| Self::ServesDeletedRecords),
             RemoteSegmentsDeleted => Some(Self::DeletesRemoteSegments),
             RemoteRecordsReturnOrAreDeleted(_) => Some(Self::RevivesOrDeletesRemoteRecords),
-            NotServed | BrokerNotStarted => Some(Self::HidesRecords),
+            ElectionTruncatesPeers | OneHistoryTruncated => Some(Self::TruncatesPeers),
+            NotServed | BrokerNotStarted | ElectionHidesRecords => Some(Self::HidesRecords),
             CreatedAgainEmpty { last_replicas } => (*last_replicas > 0).then_some(Self::EmptiesPartitions),
             LogEndJumps(_) => Some(Self::SkipsOffsets),
             TransactionForgotten | ProducerSnapshotTrusted => Some(Self::ChangesTransactions),
             CoordinatorLosesState => Some(Self::LosesCoordinatorState),
-            MetadataForgotten | SnapshotTakenAsComplete => Some(Self::ForgetsMetadata),
+            MetadataForgotten | ElectionForgetsMetadata | SnapshotTakenAsComplete => Some(Self::ForgetsMetadata),
             LeaderEpochFalls => Some(Self::LowersLeaderEpoch),
             ProducerIdsReissued => Some(Self::ReissuesProducerIds),
             Unnoticed(symptom) => Self::of_symptom((*symptom)?),
@@ -64,6 +65,7 @@ impl Harm {
             | MayRunOutOfSpace
             | LogDirsNotGiven => None,
             Refetched { .. }
+            | UncommittedTailsTruncated
             | MetadataFetchedAgain
             | MetadataGapSkipped
             | SwapFinished

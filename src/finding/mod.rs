@@ -40,6 +40,8 @@ pub struct Finding {
     pub(crate) partition_dir: Option<PathBuf>,
     /// It is about a log directory, and is reported also where only a partition in it was given.
     pub(crate) qualifies_every_partition: bool,
+    /// It is about the machine or the settings, and the files are intact.
+    pub(crate) is_about_host: bool,
     /// The node's log directories, which a suggested command names.
     pub(crate) log_dirs: Option<Arc<[PathBuf]>>,
 }
@@ -79,6 +81,7 @@ impl Finding {
             fix: None,
             partition_dir: None,
             qualifies_every_partition: false,
+            is_about_host: false,
             log_dirs: None,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::format::Offset;
 use crate::format::names::TopicPartition;
 use crate::format::uuid::Uuid;
 
@@ -56,6 +57,21 @@ pub enum Remedy {
     RejoinQuorum(PathBuf),
     StartAfterOtherVoters,
     GiveVoters,
+    /// With the voters that have lost records.
+    StartThoseVotersLast(Vec<i32>),
+    GiveNodes,
+    GiveEachNodeOnce,
+    /// Another of the given nodes may have what is lost.
+    RepairCluster,
+    /// Each side is a partition directory, with its node's id if only a digest of that node was given.
+    ExportBothHistories {
+        from: Offset,
+        sides: Box<[(PathBuf, Option<i32>); 2]>,
+    },
+    CompareReplicas,
+    SaveDigestAgain,
+    /// The finding is from a digest.
+    CheckOnItsNode,
     RestoreMetadata,
     MigrateFirst,
     /// To this path.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::profile::Profile;
 use super::replica;
 use super::stray::Stray;
-use crate::facts::metadata_at_start::Standing;
+use crate::facts::metadata_at_start::{MetadataAtStart, Standing};
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Effect, Harm};
 use crate::format::names::{CheckpointKind, Part, PartitionDirKind, TRANSACTIONS_TOPIC};
@@ -59,7 +59,7 @@ pub enum Deletion {
 }
 
 impl Load {
-    pub(super) fn of(facts: &PartitionFacts, profile: &Profile, standing: Standing) -> Self {
+    pub(super) fn of(facts: &PartitionFacts, profile: &Profile, metadata: &MetadataAtStart) -> Self {
         let mut load = Self { segments: vec![SegmentOutcome::default(); facts.scan.segments.len()], ..Self::default() };
         load.finish_swaps(facts, profile);
         load.open_segments(facts, profile);
@@ -67,12 +67,12 @@ impl Load {
         load.find_ends(facts);
         load.replay_producers(facts);
         load.find_first_unstable(facts);
-        load.replay_metadata(facts, standing == Standing::Final);
+        load.replay_metadata(facts, metadata.standing == Standing::Final);
         load.expire(facts);
         load.load_coordinator(facts, profile);
         load.count_losses(facts);
         load.count_losses_of_swaps(facts, profile);
-        load.meet_cluster(facts, profile, standing);
+        load.meet_cluster(facts, profile, metadata);
         load
     }
 
@@ -251,10 +251,10 @@ impl Load {
             && self.segments.iter().all(|outcome| outcome.deletion != Some(Deletion::Retention))
     }
 
-    fn meet_cluster(&mut self, facts: &PartitionFacts, profile: &Profile, standing: Standing) {
+    fn meet_cluster(&mut self, facts: &PartitionFacts, profile: &Profile, metadata: &MetadataAtStart) {
         self.stray = Stray::of(facts, profile);
         self.is_refetched = match facts.name().is_metadata_log() {
-            true => standing == Standing::FetchedAgain,
+            true => metadata.standing == Standing::FetchedAgain || metadata.covers_own_log,
             // The leader may have cleaned away a tombstone that a truncation removes here.
             false => {
                 let lacks_only_its_end = || !facts.may_be_compacted && self.loses_only_its_end();

@@ -1,6 +1,7 @@
 //! What the broker will do at its next start: a model of Kafka's loader, from facts and a release's rules.
 //! It reads no file.
 
+pub mod cluster;
 pub mod directory;
 pub mod election;
 mod failures;

@@ -75,7 +75,7 @@ impl Forecast {
         let profile = Profile::of(&node.next_start);
         let of_loads = Profile { stray: stray::rule_on(node, &profile), ..profile };
         let load_partition = |facts: &PartitionFacts| {
-            let load = Load::of(facts, &of_loads, node.metadata_at_start.standing);
+            let load = Load::of(facts, &of_loads, &node.metadata_at_start);
             let failures = failures::of_partition(facts, &load, &profile);
             (load, failures)
         };

@@ -34,6 +34,8 @@ pub struct ServerConfig {
     pub cleanup_policy: Option<String>,
     pub retention_is_unlimited: bool,
     pub index_interval_bytes: Option<u64>,
+    /// `unclean.leader.election.enable`
+    pub unclean_election: Option<bool>,
     /// Settings whose value is not known, since a config provider or a start script fills in a `${...}`.
     pub placeholders: Vec<&'static str>,
     /// Settings that the broker ignores, since a byte order mark or a no-break space has become part of the name.
@@ -92,7 +94,7 @@ impl ServerConfig {
 
     /// Whether the start depends on this setting. The others are defaults for topics.
     pub fn decides_start(key: &str) -> bool {
-        !["log.retention.", "log.cleanup.", "log.index."].iter().any(|prefix| key.starts_with(prefix))
+        !["log.retention.", "log.cleanup.", "log.index.", "unclean."].iter().any(|prefix| key.starts_with(prefix))
     }
 
     fn parse_properties(file: &[u8]) -> Result<Self, Malformed> {
@@ -121,6 +123,7 @@ impl ServerConfig {
                 .read(&retention, "an integer", java::parse_integer::<i64>)?
                 .is_some_and(|time| time < 0),
             index_interval_bytes: file.read(&["log.index.interval.bytes"], "a size in bytes", java::parse_integer)?,
+            unclean_election: file.read(&["unclean.leader.election.enable"], "true or false", boolean)?,
             placeholders: file.placeholders,
             hidden: file.hidden,
         })

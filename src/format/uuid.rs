@@ -42,3 +42,9 @@ impl serde::Serialize for Uuid {
         serializer.collect_str(self)
     }
 }
+
+impl<'de> serde::Deserialize<'de> for Uuid {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| serde::de::Error::custom("not a valid id"))
+    }
+}

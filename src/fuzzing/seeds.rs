@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{AS_METADATA_LOG, FULL_CHECK, NEXT_FILE, UPDATE_CRC};
 use crate::apply::journal::Journal;
 use crate::compare::digest;
-use crate::compare::node::NodeSummary;
+use crate::facts::cluster::node::NodeSummary;
 use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::names::{METADATA_TOPIC, Part};

@@ -102,17 +102,18 @@ impl<'a> GivenNodes<'a> {
                 }
             }
         }
-        let (metadata_log, metadata) = match most_recent(store, &metadata_logs, until)? {
-            Some((node, log, replay)) => (Some(log), Metadata::of(store, node, Some(replay))),
-            None => (None, Metadata::of(store, nodes.first().ok_or_else(|| Error::new("no PATH was given"))?, None)),
+        let log_dirs: Vec<_> = dirs().map(|(_, dir)| Arc::new(LogDirScan::read(store, dir))).collect();
+        let (node, metadata_log, replay) = match most_recent(store, &metadata_logs, until)? {
+            Some((node, log, replay)) => (node, Some(log), Some(replay)),
+            None => (nodes.first().ok_or_else(|| Error::new("no PATH was given"))?, None, None),
         };
-        let log_dirs = dirs().map(|(_, dir)| Arc::new(LogDirScan::read(store, dir))).collect();
+        let metadata = Metadata::of(store, node, log_dirs.iter().map(Arc::as_ref), replay);
         Ok(Self { store, cluster_id: ids.first().copied(), metadata_log, left_out, metadata, log_dirs, replicas })
     }
 
     /// Of [`Self::metadata_log`].
     pub fn replay(&self) -> Option<&Replay> {
-        self.metadata.replay.as_ref()
+        self.metadata.replay.as_deref()
     }
 
     /// What last ran on the node that has the metadata, or else on the first.

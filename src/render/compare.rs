@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 use super::SCHEMA_VERSION;
 use super::report::{self, Look};
 use super::text::{self, inert};
-use crate::compare::node::{NodeSummary, Replica};
-use crate::compare::offset_set::OffsetSet;
-use crate::compare::{ComparedPartition, Comparison, Divergence, RankedReplica, Unmatched, Verdict};
+use crate::compare::{ComparedPartition, Comparison, RankedReplica, Unmatched};
+use crate::facts::cluster::history::Agreement;
+use crate::facts::cluster::node::{NodeSummary, Replica};
+use crate::facts::cluster::offset_set::OffsetSet;
+use crate::facts::cluster::pair::Divergence;
 use crate::format::{OffsetRange, first_and_last};
 use crate::words::{self, counted, grouped};
 
@@ -58,20 +60,26 @@ pub fn text(out: &mut dyn Write, comparison: &Comparison, look: Look) -> io::Res
     // The controllers' ranking is wanted even where they agree.
     let is_notable = |partition: &&ComparedPartition| {
         look.all
-            || partition.verdict != Verdict::Same
+            || partition.history.agreement != Agreement::Same
             || replicas(partition).any(|replica| !replica.summary.is_intact() || replica.summary.is_metadata_log())
     };
     let mut shown: Vec<_> = comparison.partitions.iter().filter(is_notable).collect();
-    shown.sort_by_key(|partition| Reverse(partition.verdict));
+    shown.sort_by_key(|partition| Reverse(partition.history.agreement));
     for partition in shown {
         let bold = look.bold();
-        writeln!(out, "\n{bold}{}: {}{bold:#}", inert(&partition.name.to_string()), headline(partition))?;
+        writeln!(out, "\n{bold}{}: {}{bold:#}", inert(&partition.history.name.to_string()), headline(partition))?;
         text::table(out, &HEADINGS, partition.replicas.iter().map(cells))?;
-        for remark in partition.replicas.iter().flat_map(remarks).chain(quorum_remark(partition)) {
+        for remark in
+            partition.replicas.iter().flat_map(remarks).chain(quorum_remark(partition)).chain(contest_remark(partition))
+        {
             writeln!(out, "  {}.", inert(&remark))?;
         }
-        if partition.unverified.offset_count() > 0 {
-            writeln!(out, "  Only leader epochs, not contents, were compared at {}.", spans(&partition.unverified))?;
+        if partition.history.unverified.offset_count() > 0 {
+            writeln!(
+                out,
+                "  Only leader epochs, not contents, were compared at {}.",
+                spans(&partition.history.unverified)
+            )?;
         }
     }
     let notes = closing_notes(comparison, look);
@@ -108,17 +116,18 @@ fn partitions_json<S: Serializer>(partitions: &[ComparedPartition], serializer: 
 }
 
 fn partition_json(partition: &ComparedPartition) -> Value {
-    let best = partition.replicas.iter().filter(|entry| entry.rank.place == Some(1));
+    let best = partition.replicas.iter().filter(|entry| entry.is_best);
     json!({
-        "topic": partition.name.topic,
-        "partition": partition.name.partition,
-        "topic_id": partition.topic_id,
-        "verdict": partition.verdict.word(),
-        "first_difference": partition.first_difference.map(|divergence| divergence.earliest),
-        "first_difference_at_most": partition.first_difference.map(|divergence| divergence.latest),
+        "topic": partition.history.name.topic,
+        "partition": partition.history.name.partition,
+        "topic_id": partition.history.topic_id,
+        "verdict": partition.history.agreement.word(),
+        "first_difference": partition.history.first_difference.map(|divergence| divergence.earliest),
+        "first_difference_at_most": partition.history.first_difference.map(|divergence| divergence.latest),
+        "both_committed": partition.history.is_contested(),
         "best": best.map(|entry| path(entry.node, entry.replica)).collect::<Value>(),
-        "unverified": partition.unverified.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
-        "voters": (!partition.voters.is_empty()).then_some(&partition.voters),
+        "unverified": partition.history.unverified.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
+        "voters": (!partition.history.voters.is_empty()).then_some(&partition.history.voters),
         "copies": partition.replicas.iter().map(replica_json).collect::<Value>(),
     })
 }
@@ -130,43 +139,48 @@ fn replica_json(entry: &RankedReplica) -> Value {
     json!({
         "path": path(entry.node, entry.replica),
         "side": entry.node.name.to_string_lossy(),
-        "rank": entry.rank.place,
-        "voter": entry.rank.is_voter,
+        "rank": entry.history.rank.place,
+        "voter": entry.history.rank.is_voter,
         "log_start_offset": summary.log_start_offset,
-        "end_offset": entry.rank.log_end.end_offset,
-        "last_epoch": entry.rank.log_end.epoch,
+        "end_offset": entry.history.rank.log_end.end_offset,
+        "last_epoch": entry.history.rank.log_end.epoch,
         "high_watermark": summary.high_watermark,
         "snapshot_offset": summary.snapshot.map(|id| id.end_offset),
+        "end_is_known": !summary.has_unknown_end,
         "intact": summary.is_intact(),
         "fault": summary.fault,
         "lost": lost.collect::<Value>(),
-        "unique_offsets": entry.unique.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
+        "unique_offsets": entry.history.unique.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
         "unique_records": entry.unique_records,
         "unique_records_below_high_watermark": entry.unique_records_below_high_watermark,
     })
 }
 
 fn verdict(comparison: &Comparison) -> String {
-    let [same, behind, diverged] = [Verdict::Same, Verdict::Behind, Verdict::Diverged].map(|of| comparison.count(of));
+    let [same, behind, unknown, diverged] =
+        [Agreement::Same, Agreement::Behind, Agreement::Unknown, Agreement::Diverged].map(|of| comparison.count(of));
     let compared = counted(comparison.partitions.len(), "partition");
-    let opening = match diverged {
-        0 => format!("No divergence in {compared}"),
+    let opening = match (diverged, unknown) {
+        (0, 0) => format!("No divergence in {compared}"),
+        (0, _) => format!("No divergence in what could be read of {compared}"),
         _ => format!("REPLICAS HAVE DIVERGED in {} of {compared}", grouped(diverged)),
     };
+    let unknown = if unknown == 0 { String::new() } else { format!(", {} unknown", grouped(unknown)) };
     let damage =
         match comparison.partitions.iter().flat_map(replicas).filter(|entry| !entry.summary.is_intact()).count() {
             0 => String::new(),
             count => format!(" Damaged or unread: {}.", counted(count, "replica")),
         };
-    format!("{opening}: {} the same, {} behind.{damage}", grouped(same), grouped(behind))
+    format!("{opening}: {} the same, {} behind{unknown}.{damage}", grouped(same), grouped(behind))
 }
 
 fn headline(partition: &ComparedPartition) -> String {
-    match (partition.verdict, partition.first_difference) {
-        (Verdict::Diverged, Some(Divergence { earliest, latest })) if earliest < latest => {
+    match (partition.history.agreement, partition.history.first_difference) {
+        (Agreement::Diverged, Some(Divergence { earliest, latest })) if earliest < latest => {
             format!("diverged somewhere in {}", words::offsets(&(earliest..latest + 1)))
         }
-        (Verdict::Diverged, Some(divergence)) => format!("diverged at offset {}", divergence.earliest),
+        (Agreement::Diverged, Some(divergence)) => format!("diverged at offset {}", divergence.earliest),
+        (Agreement::Unknown, _) => "unknown, since a replica could not be read to its end".to_owned(),
         (_, Some(divergence)) => format!("behind from offset {}", divergence.earliest),
         (verdict, None) => verdict.word().to_owned(),
     }
@@ -174,14 +188,15 @@ fn headline(partition: &ComparedPartition) -> String {
 
 fn cells(entry: &RankedReplica) -> Vec<String> {
     let or_dash = |number: Option<i64>| number.map_or("-".to_owned(), |number| number.to_string());
-    let (summary, rank) = (&entry.replica.summary, entry.rank);
+    let (summary, rank) = (&entry.replica.summary, entry.history.rank);
     let role = rank.is_voter.map(|is_voter| if is_voter { "voter" } else { "observer" });
-    let state = [(rank.place == Some(1)).then_some("best"), role, (!summary.is_intact()).then_some("damaged")];
+    let fault = if summary.has_unknown_end { "unread" } else { "damaged" };
+    let state = [entry.is_best.then_some("best"), role, (!summary.is_intact()).then_some(fault)];
     vec![
         or_dash(rank.place.map(|place| place as i64)),
         path(entry.node, entry.replica),
         summary.log_start_offset.to_string(),
-        rank.log_end.end_offset.to_string(),
+        or_dash((!summary.has_unknown_end).then_some(rank.log_end.end_offset.0)),
         or_dash(rank.log_end.epoch.map(|epoch| epoch.0.into())),
         or_dash(summary.high_watermark.map(|offset| offset.0)),
         state.into_iter().flatten().collect::<Vec<_>>().join(", "),
@@ -196,7 +211,7 @@ fn remarks(entry: &RankedReplica) -> Vec<String> {
         let losses = losses.map(|loss| format!("{} ({})", span(loss.offsets.clone()), loss.cause.word()));
         remarks.push(format!("{node} lacks {}", words::some_of(losses)));
     }
-    if entry.unique.offset_count() > 0 && entry.unique_records != Some(0) {
+    if entry.history.unique.offset_count() > 0 && entry.unique_records != Some(0) {
         let records = entry.unique_records.map_or("the records".to_owned(), |count| counted(count, "record"));
         let committed = match (entry.unique_records_below_high_watermark, summary.high_watermark) {
             (_, None) => String::new(),
@@ -204,19 +219,31 @@ fn remarks(entry: &RankedReplica) -> Vec<String> {
             (Some(count), _) => format!(", {} below its high watermark", grouped(count)),
             (None, _) => ", reaching below its high watermark".to_owned(),
         };
-        remarks.push(format!("Only on {node}: {records} at {}{committed}", spans(&entry.unique)));
+        remarks.push(format!("Only on {node}: {records} at {}{committed}", spans(&entry.history.unique)));
     }
     remarks
+}
+
+fn contest_remark(partition: &ComparedPartition) -> Option<String> {
+    let loser = partition.replicas.iter().find(|entry| !entry.history.diverged_committed.is_empty())?;
+    Some(format!(
+        "No replica is best. The history that ranks first lacks the committed records that {} has at {}",
+        loser.node.name.display(),
+        spans(&loser.history.diverged_committed)
+    ))
 }
 
 /// A committed record is on a majority of the voters, so any majority has it.
 fn quorum_remark(partition: &ComparedPartition) -> Option<String> {
     replicas(partition).next().filter(|replica| replica.summary.is_metadata_log())?;
     let is_here = |id: &&i32| {
-        partition.replicas.iter().any(|entry| entry.node.node_id == Some(**id) && entry.rank.is_voter == Some(true))
+        partition
+            .replicas
+            .iter()
+            .any(|entry| entry.node.node_id == Some(**id) && entry.history.rank.is_voter == Some(true))
     };
-    let absent: Vec<_> = partition.voters.iter().filter(|id| !is_here(id)).collect();
-    match (partition.voters.len(), absent.len()) {
+    let absent: Vec<_> = partition.history.voters.iter().filter(|id| !is_here(id)).collect();
+    match (partition.history.voters.len(), absent.len()) {
         (0, _) => Some("The voters are not known, so every replica is ranked".to_owned()),
         (_, 0) => None,
         (all, lacking) => {
@@ -229,7 +256,8 @@ fn quorum_remark(partition: &ComparedPartition) -> Option<String> {
 
 fn closing_notes(comparison: &Comparison, look: Look) -> Vec<String> {
     let mut notes = Vec::new();
-    let unverified = comparison.partitions.iter().filter(|partition| partition.unverified.offset_count() > 0).count();
+    let unverified =
+        comparison.partitions.iter().filter(|partition| partition.history.unverified.offset_count() > 0).count();
     if unverified > 0 {
         let partitions = counted(unverified, "partition");
         notes.push(format!("In {partitions} some offsets were compared only by leader epoch. --all lists them"));

@@ -73,6 +73,12 @@ pub fn next_start(consequence: &Consequence) -> String {
         ),
         TakenAsCleanShutdown => "taken as a clean shutdown.".into(),
         ElectedWithoutRecords => "this replica can be elected, and its peers then truncate their logs to match.".into(),
+        ElectionTruncatesPeers => "if this replica is elected, the others truncate their logs to match, and those records are lost.".into(),
+        ElectionForgetsMetadata => "if this voter is elected, the others truncate their metadata logs to match.".into(),
+        ElectionHidesRecords => "while this replica leads, consumers skip those records.".into(),
+        OneHistoryTruncated => "one of the two histories is truncated, whichever replica is elected.".into(),
+        UncommittedTailsTruncated => "the followers truncate what the elected leader lacks.".into(),
+        Refetched { records: 0 } => "this follower fetches all that it lacks from its leader.".into(),
         BecomesStray { is_deleted, is_created_again } => {
     let then = if *is_created_again { ", and the partition starts empty" } else { "" };
     format!("the directory is {}{then}.", stray_outcome(*is_deleted))
@@ -248,6 +254,30 @@ pub fn remedy(finding: &Finding) -> String {
         StartAfterOtherVoters => {
             "A voter could vote twice in one epoch. Start it only after the other voters have a leader".into()
         }
+        GiveEachNodeOnce => "To check them as a cluster, give one copy of each node".into(),
+        StartThoseVotersLast(ids) => format!(
+            "Keep voter {} stopped until the other voters have a leader. If they are no majority, restore its metadata log first",
+            words::some_of(ids)
+        ),
+        GiveNodes => "Give those nodes' log directories too, or digests of them".into(),
+        RepairCluster => format!("`kafsck repair {dirs}` takes what it can from the other nodes, and says what is left"),
+        ExportBothHistories { from, sides } => {
+            let export = |(path, elsewhere): &(std::path::PathBuf, Option<i32>)| {
+                let dump = format!("kafsck dump --records --format json --offset {from}..");
+                match elsewhere {
+                    Some(id) => format!("on node {id}, `{dump} LOG_DIR/{}`", shell_word(path.file_name().unwrap_or_default())),
+                    None => format!("`{dump} {}`", shell_path(path)),
+                }
+            };
+            format!(
+                "kafsck chooses neither. Before any node starts, save the output of {} and of {}",
+                export(&sides[0]),
+                export(&sides[1])
+            )
+        }
+        CompareReplicas => "`kafsck compare` shows which they are. Start those nodes only after the others lead".into(),
+        SaveDigestAgain => "Stop that node, and save its digest again with `kafsck compare --save`".into(),
+        CheckOnItsNode => "Run `kafsck check` on that node, which gives the fix. Then save its digest again".into(),
         GiveVoters => "Check this node together with all the voters' directories. If this node is no voter, give its --config".into(),
 RestoreMetadata => "Do not start any node. Mount the volume that has the metadata log, or restore that log from a backup. If a majority of the voters is up and has the topics, this node fetches them".into(),
 MigrateFirst => "Put the ZooKeeper settings back, on Kafka 3.9 or earlier. Then follow Kafka's migration from ZooKeeper to KRaft".into(),

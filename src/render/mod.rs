@@ -1,6 +1,7 @@
 //! Every output, as text for people and as JSON.
 
 mod caveats;
+mod cluster;
 pub mod compare;
 pub mod dump;
 pub mod explain;

@@ -9,8 +9,8 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::text::inert;
-use super::{SCHEMA_VERSION, finding as wording, verdict as verdicts};
-use crate::check::report::{LogDirIds, Report, Row};
+use super::{SCHEMA_VERSION, cluster, finding as wording, verdict as verdicts};
+use crate::check::report::{ClusterReport, LogDirIds, Report, Row};
 use crate::facts::release::{Run, Source};
 use crate::finding::Finding;
 use crate::finding::Severity;
@@ -38,6 +38,7 @@ pub struct Json<'a> {
     findings: &'a [Finding],
     forecast: Option<JsonForecast<'a>>,
     nodes: Vec<JsonNode<'a>>,
+    clusters: Vec<cluster::Json<'a>>,
     log_dirs: &'a [LogDirIds],
 }
 
@@ -93,6 +94,11 @@ impl<'a> JsonForecast<'a> {
     }
 }
 
+fn cluster_json<'a>(report: &Report, of: &'a ClusterReport) -> cluster::Json<'a> {
+    let by_node = of.members.iter().map(|member| verdicts::of_member(report, member));
+    cluster::Json::of(of, verdicts::of_cluster(report, of), by_node)
+}
+
 fn as_text(paths: &[PathBuf]) -> Vec<Cow<'_, str>> {
     paths.iter().map(|path| path.to_string_lossy()).collect()
 }
@@ -116,6 +122,7 @@ impl<'a> Json<'a> {
             findings: report.findings(),
             forecast: report.forecast().map(JsonForecast::of),
             nodes,
+            clusters: report.clusters.iter().map(|cluster| cluster_json(report, cluster)).collect(),
             log_dirs: &report.log_dirs,
         }
     }
@@ -134,6 +141,7 @@ impl Look {
 
 pub fn text(out: &mut dyn Write, report: &Report, deep: bool, look: Look) -> io::Result<()> {
     verdict(out, &format!("{} Nothing was changed.", verdicts::of(report)), look)?;
+    verdicts::by_node(report).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?;
     findings(out, report.findings(), look)?;
     let sum = |count: fn(&Row) -> Option<u64>| report.partitions.iter().filter_map(count).sum::<u64>();
     let (batches, records) = (counted(sum(|row| row.batches), "batch"), counted(sum(|row| row.records), "record"));

@@ -1,81 +1,266 @@
 //! The first line of a report: what to do, and why.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
-use crate::check::report::{NodeForecast, Report};
+use super::cluster;
+use crate::check::report::{ClusterMember, ClusterReport, DigestForecast, NodeForecast, Report, Row};
 use crate::facts::release::{Run, Source};
-use crate::finding::{Code, Finding, Harm, Severity};
+use crate::finding::{Code, Consequence, Finding, Harm, Severity};
+use crate::forecast::cluster::quorum::QuorumOutcome;
 use crate::forecast::{Outcome, Reason};
 use crate::format::names::METADATA_TOPIC;
 use crate::format::release::{Mode, Release};
 use crate::words::{self, counted, grouped};
 
+/// The part of a report that one verdict speaks for.
+struct Scope<'a> {
+    report: &'a Report,
+    findings: Vec<&'a Finding>,
+    partitions: Vec<&'a Row>,
+    nodes: Vec<&'a NodeForecast>,
+    clusters: Vec<&'a ClusterReport>,
+    is_everything: bool,
+}
+
 pub fn of(report: &Report) -> String {
-    let errors: Vec<_> = report.findings().iter().filter(|finding| finding.severity == Severity::Error).collect();
-    let warnings = report.findings().iter().filter(|finding| finding.severity == Severity::Warning).count();
-    let is_unread = !errors.is_empty() && errors.iter().all(|finding| finding.code == Code::FileUnreadable);
-    let damaged: HashSet<_> = errors.iter().filter_map(|finding| finding.partition_dir.as_deref()).collect();
-    let partitions = counted(report.partitions.len(), "partition");
-    let extent = match damaged.len() {
-        0 if errors.len() + warnings == 0 => format!("No fault in {partitions}"),
-        0 if errors.is_empty() => format!("{} in {partitions}", counted(warnings, "warning")),
-        0 => counted(errors.len(), "error"),
-        unread if is_unread => format!("{} of {partitions} could not be read in full", grouped(unread)),
-        1 if report.partitions.len() == 1 => "The partition is damaged".to_owned(),
-        1 => format!("1 of {partitions} is damaged"),
-        damaged => format!("{} of {partitions} are damaged", grouped(damaged)),
-    };
-    let extent = format!("{extent}{}.", left_aside(report));
-    if let Some(node) = report.node_in_danger() {
-        let broker = match report.nodes.len() {
-            1 => "THIS BROKER".to_owned(),
-            _ => format!("THE BROKER ON {}", node.dirs[0].display()),
-        };
-        return match (node.forecast.outcome, &node.forecast.reason) {
-            (Outcome::Fails, Some(why)) => {
-                format!("{broker} WILL NOT START: it would fail because {}. {extent}", reason(why))
-            }
-            _ => format!("DO NOT START {broker}: it would {}. {extent}", harms(report, node)),
-        };
-    }
-    let state = match errors.len() {
-        1.. if is_unread => "UNREADABLE",
-        // The files are intact.
-        1.. if errors.iter().all(|finding| is_about_host(finding.code)) => "UNKNOWN",
-        1.. => "DAMAGED",
-        // Only files were checked, and no broker.
-        0 if report.nodes.iter().all(|node| node.forecast.run.mode.is_none()) => "VALID",
-        0 if report.nodes.iter().any(|node| node.forecast.outcome == Outcome::Unknown) => "UNKNOWN",
-        0 if report.nodes.iter().any(|node| node.forecast.is_harmful()) => "IGNORED",
-        0 => "OK",
-    };
-    format!("{state}: {extent}{}", next_start(report, !errors.is_empty()))
+    Scope::of(report, |_| true, true).verdict()
 }
 
-fn is_about_host(code: Code) -> bool {
-    matches!(code, Code::SettingsConflict | Code::DiskFull | Code::FileNotWritable)
+/// For a cluster among other nodes or clusters.
+pub fn of_cluster(report: &Report, cluster: &ClusterReport) -> String {
+    Scope::of(report, |path| cluster.contains(path), false).verdict()
 }
 
-/// For a report in which no node is in danger.
-fn next_start(report: &Report, has_errors: bool) -> String {
-    if let Some((node, why)) = report.nodes.iter().find_map(|node| Some((node, node.forecast.reason.as_ref()?))) {
-        let whose = if report.nodes.len() > 1 { format!(" on {}", node.dirs[0].display()) } else { String::new() };
-        return format!(" The next start{whose} is not forecast: {}.", reason(why));
+/// The cluster's findings about the node's replicas count as the node's.
+pub fn of_member(report: &Report, member: &ClusterMember) -> String {
+    let Some(digest) = &member.digest else {
+        let dirs = report.node_at(&member.path).map_or(&[][..], |node| &node.dirs);
+        let scope = Scope::of(report, |path| dirs.iter().any(|dir| path.starts_with(dir)), false);
+        return Scope { clusters: Vec::new(), ..scope }.verdict();
+    };
+    let harms: BTreeSet<_> = report.findings_at(&member.path).filter_map(Finding::harm).collect();
+    match &digest.verdict {
+        _ if !harms.is_empty() => format!("DO NOT START THIS BROKER: it would {}.", joined(harms)),
+        Some(verdict) => verdict.clone(),
+        None => "UNKNOWN: The digest does not tell what this node will do.".to_owned(),
     }
-    let brokers = match report.nodes.len() {
-        0 => return String::new(),
-        1 if report.partitions.iter().all(|row| row.topic == METADATA_TOPIC) => "The node".to_owned(),
-        1 => "The broker".to_owned(),
-        count => format!("Each of the {} nodes", grouped(count)),
-    };
-    let refetched: u64 = report.nodes.iter().map(|node| node.forecast.discarded_records()).sum();
-    let then = match report.nodes.iter().find(|node| node.forecast.is_harmful()) {
-        Some(node) => format!(", and {}", harms(report, node)),
-        None if refetched > 0 => format!(", and fetch {} again from its leaders", counted(refetched, "record")),
-        None if has_errors => ", and leave that as it is".to_owned(),
-        None => String::new(),
-    };
-    format!(" {brokers} would start{then}.")
+}
+
+/// The lines below the verdict: for each cluster its quorum, and then each of its nodes.
+pub fn by_node(report: &Report) -> Vec<String> {
+    let mut lines = Vec::new();
+    for it in &report.clusters {
+        let is_all = report.clusters.len() == 1 && report.nodes.iter().all(|node| it.contains(&node.dirs[0]));
+        if !is_all {
+            lines.push(format!("The cluster on {}: {}", it.first_path().display(), of_cluster(report, it)));
+        }
+        lines.extend(it.forecast.quorum.as_ref().map(|quorum| format!("  {}.", cluster::quorum(quorum))));
+        lines.extend(it.members.iter().map(|member| format!("  Node {}: {}", id(member), of_member(report, member))));
+    }
+    lines
+}
+
+impl<'a> Scope<'a> {
+    fn of(report: &'a Report, contains: impl Fn(&Path) -> bool, is_everything: bool) -> Self {
+        let nodes: Vec<_> = report.nodes.iter().filter(|node| contains(&node.dirs[0])).collect();
+        let is_its_own = |finding: &&Finding| contains(&finding.path) || nodes.iter().any(|node| node.owns(finding));
+        Self {
+            report,
+            findings: report.findings().iter().filter(is_its_own).collect(),
+            partitions: report.partitions.iter().filter(|row| contains(&row.path)).collect(),
+            clusters: report
+                .clusters
+                .iter()
+                .filter(|it| it.members.iter().any(|member| contains(&member.path)))
+                .collect(),
+            nodes,
+            is_everything,
+        }
+    }
+
+    fn with_severity(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().copied().filter(move |finding| finding.severity == severity)
+    }
+
+    fn digests(&self) -> impl Iterator<Item = (&ClusterMember, &DigestForecast)> {
+        self.clusters.iter().flat_map(|it| &it.members).filter_map(|member| Some((member, member.digest.as_ref()?)))
+    }
+
+    fn verdict(&self) -> String {
+        let report = self.report;
+        let extent =
+            format!("{}{}.", self.extent(), if self.is_everything { left_aside(report) } else { String::new() });
+        if let Some(it) = self.clusters.iter().find(|it| report.is_cluster_in_danger(it)) {
+            return format!("{} {extent}", self.danger_to_cluster(it));
+        }
+        if let Some(node) = self.nodes.iter().find(|node| report.is_in_danger(node)) {
+            let broker = match self.nodes.len() {
+                1 => "THIS BROKER".to_owned(),
+                _ => format!("THE BROKER ON {}", node.dirs[0].display()),
+            };
+            return match node.forecast.outcome {
+                Outcome::Fails => format!("{broker} WILL NOT START: it would {}. {extent}", danger(report, node)),
+                _ => format!("DO NOT START {broker}: it would {}. {extent}", danger(report, node)),
+            };
+        }
+        format!("{}: {extent}{}", self.state(), self.next_start())
+    }
+
+    fn is_unread(&self) -> bool {
+        let mut errors = self.with_severity(Severity::Error).peekable();
+        errors.peek().is_some() && errors.all(|finding| finding.code == Code::FileUnreadable)
+    }
+
+    fn extent(&self) -> String {
+        let [errors, warnings] = [Severity::Error, Severity::Warning].map(|it| self.with_severity(it).count());
+        let damaged: HashSet<_> =
+            self.with_severity(Severity::Error).filter_map(|finding| finding.partition_dir.as_deref()).collect();
+        let count = self.partitions.len() + self.digests().map(|(member, _)| member.replicas).sum::<usize>();
+        // A cluster has several directories for one partition.
+        let partitions =
+            counted(count.max(damaged.len()), if self.clusters.is_empty() { "partition" } else { "replica" });
+        match damaged.len() {
+            0 if errors + warnings == 0 => format!("No fault in {partitions}"),
+            0 if errors == 0 => format!("{} in {partitions}", counted(warnings, "warning")),
+            0 => counted(errors, "error"),
+            unread if self.is_unread() => format!("{} of {partitions} could not be read in full", grouped(unread)),
+            1 if count == 1 => "The partition is damaged".to_owned(),
+            1 => format!("1 of {partitions} is damaged"),
+            damaged => format!("{} of {partitions} are damaged", grouped(damaged)),
+        }
+    }
+
+    /// Where nothing is in danger.
+    fn state(&self) -> &'static str {
+        let forecasts = || self.nodes.iter().map(|node| &node.forecast);
+        match self.with_severity(Severity::Error).count() {
+            1.. if self.is_unread() => "UNREADABLE",
+            1.. if self.with_severity(Severity::Error).all(|finding| finding.is_about_host) => "UNKNOWN",
+            1.. => "DAMAGED",
+            // Only files were checked, and no broker.
+            0 if self.clusters.is_empty() && forecasts().all(|forecast| forecast.run.mode.is_none()) => "VALID",
+            0 if self.why_unknown().is_some() => "UNKNOWN",
+            0 if forecasts().any(|it| it.is_harmful()) || self.digests().any(|(_, it)| it.is_harmful) => "IGNORED",
+            0 => "OK",
+        }
+    }
+
+    /// To follow "The next start".
+    fn why_unknown(&self) -> Option<String> {
+        let is_alone = self.nodes.len() == 1 && self.clusters.is_empty();
+        let of_node = self.nodes.iter().find_map(|node| {
+            let whose = if is_alone { String::new() } else { format!(" on {}", node.dirs[0].display()) };
+            Some(format!("{whose} is not forecast: {}", reason(node.forecast.reason.as_ref()?)))
+        });
+        let of_digest = || {
+            let (member, _) = self.digests().find(|(_, digest)| digest.starts.is_none())?;
+            Some(format!(" of node {} is not forecast by its digest", id(member)))
+        };
+        let of_elections = || {
+            let cause = " is not forecast: replicas differ, and no metadata tells which of them can be elected";
+            self.clusters.iter().any(|it| it.has_unknown_elections).then(|| cause.to_owned())
+        };
+        of_node.or_else(of_digest).or_else(of_elections)
+    }
+
+    /// Where nothing is in danger.
+    fn next_start(&self) -> String {
+        if let Some(why) = self.why_unknown() {
+            return format!(" The next start{why}.");
+        }
+        let brokers = match self.nodes.len() + self.digests().count() {
+            0 => return String::new(),
+            1 if self.partitions.iter().all(|row| row.topic == METADATA_TOPIC) => "The node".to_owned(),
+            1 => "The broker".to_owned(),
+            count => format!("Each of the {} nodes", grouped(count)),
+        };
+        let refetched: u64 = self.nodes.iter().map(|node| node.forecast.discarded_records()).sum();
+        let then = match self.nodes.iter().find(|node| node.forecast.is_harmful()) {
+            Some(node) => format!(", and {}", harms(self.report, node)),
+            None if refetched > 0 => format!(", and fetch {} again from its leaders", counted(refetched, "record")),
+            None if self.with_severity(Severity::Error).next().is_some() => ", and leave that as it is".to_owned(),
+            None => String::new(),
+        };
+        let absent = self.clusters.iter().flat_map(|it| &it.forecast.absent_nodes).count();
+        let absent = if absent > 0 { format!(" Not given: {}.", counted(absent, "node")) } else { String::new() };
+        format!(" {brokers} would start{then}.{absent}")
+    }
+
+    /// A quorum that cannot form comes first, then what the elections lose, then the first node that fails or does harm.
+    fn danger_to_cluster(&self, it: &ClusterReport) -> String {
+        let report = self.report;
+        let name = match self.clusters.len() {
+            1 => "THE CLUSTER".to_owned(),
+            _ => format!("THE CLUSTER ON {}", it.first_path().display()),
+        };
+        if let Some(quorum) = it.forecast.quorum.as_ref().filter(|quorum| quorum.outcome == QuorumOutcome::Fails) {
+            return format!("{name} WILL NOT START: no quorum can form, because {}.", cluster::why_no_quorum(quorum));
+        }
+        let of_member = |member: &ClusterMember| {
+            let local = report.node_at(&member.path).filter(|_| member.digest.is_none());
+            let what = match (local, &member.digest) {
+                (Some(node), _) => danger(report, node),
+                (_, Some(digest)) if digest.starts == Some(false) => "fail, as its digest shows".to_owned(),
+                _ => "do harm, as its digest shows".to_owned(),
+            };
+            format!("node {} would {what}", id(member))
+        };
+        let fails = |member: &&ClusterMember| match &member.digest {
+            Some(digest) => digest.starts == Some(false),
+            None => report.node_at(&member.path).is_some_and(|node| node.forecast.outcome == Outcome::Fails),
+        };
+        let of_elections = self.loss_in_elections(it);
+        let endangered =
+            || it.members.iter().find(|member| of_elections.is_none() && report.is_member_in_danger(member));
+        let of_node = it.members.iter().find(fails).or_else(endangered).map(of_member);
+        let winner = it.forecast.quorum.as_ref().and_then(|quorum| quorum.election.worst_winner());
+        let of_metadata = winner
+            .filter(|winner| winner.replay.image.topics.is_empty() && !it.forecast.partitions.is_empty())
+            .map(|winner| format!("voter {} can be elected with metadata that has no topic", winner.voter));
+        let causes: Vec<_> = [of_metadata, of_elections, of_node].into_iter().flatten().collect();
+        format!("DO NOT START {name}: {}.", causes.join(", and "))
+    }
+
+    /// It counts only what findings still report, so that `--ignore` applies.
+    fn loss_in_elections(&self, it: &ClusterReport) -> Option<String> {
+        let is_reported = |consequence| {
+            self.findings
+                .iter()
+                .any(|finding| finding.consequence.as_ref() == Some(&consequence) && it.contains(&finding.path))
+        };
+        let harmful = || it.forecast.partitions.iter().filter(|partition| partition.is_harmful());
+        let uncontested = harmful().filter(|partition| !partition.history.is_contested());
+        let lost: Vec<_> = uncontested
+            .filter_map(|partition| {
+                Some(partition.worst()?.loss.as_ref()?.acknowledged().offset_count()).filter(|it| *it > 0)
+            })
+            .collect();
+        let contested = harmful().filter(|partition| partition.history.is_contested()).count();
+        let of_short = is_reported(Consequence::ElectionTruncatesPeers).then(|| {
+            let records = counted(lost.iter().copied().fold(0, u64::saturating_add), "acknowledged record");
+            format!("its elections can lose up to {records} of {}", counted(lost.len(), "partition"))
+        });
+        let of_contested = (contested > 0 && is_reported(Consequence::OneHistoryTruncated))
+            .then(|| format!("replicas with committed records have diverged in {}", counted(contested, "partition")));
+        of_short.into_iter().chain(of_contested).reduce(|one, other| format!("{one}, and {other}"))
+    }
+}
+
+fn id(member: &ClusterMember) -> String {
+    member.node_id.map_or_else(|| member.name.display().to_string(), |id| id.to_string())
+}
+
+/// For a node in danger, to follow "it would".
+fn danger(report: &Report, node: &NodeForecast) -> String {
+    match (node.forecast.outcome, &node.forecast.reason) {
+        (Outcome::Fails, Some(why)) => format!("fail because {}", reason(why)),
+        _ => harms(report, node),
+    }
+}
+
+fn joined(harms: BTreeSet<Harm>) -> String {
+    harms.iter().map(Harm::to_string).collect::<Vec<_>>().join(" and ")
 }
 
 /// A sentence for each node: the release and mode that its forecast is for.

@@ -130,6 +130,11 @@ impl Partition {
 }
 
 impl Image {
+    pub fn with_topics(topics: BTreeMap<Uuid, Topic>) -> Self {
+        let topic_ids = topics.iter().map(|(id, topic)| (topic.name.clone(), *id)).collect();
+        Self { topics, topic_ids, ..Self::default() }
+    }
+
     /// The level that the cluster has finalized. Before 3.3 there was none.
     pub fn metadata_version(&self) -> Option<i16> {
         self.features.get(METADATA_VERSION).copied()

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use super::replay::replay;
@@ -21,9 +21,7 @@ use crate::store::{Store, or_here};
 /// With `config`, all log directories are one node, and `paths` replace the directories that it names. Copies that lie
 /// outside a log directory are never part of a node. They come last, each as a node of its own.
 pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<Vec<Node>> {
-    let config = config
-        .map(|path| Ok((path.to_owned(), ServerConfig::parse(&store.read(path).at(path)?).at(path)?)))
-        .transpose()?;
+    let config = config.map(|path| read_config(store, path)).transpose()?;
     let typed: Vec<PathBuf> = paths.iter().flat_map(|path| split_list(path)).collect();
     let mut dirs = Vec::new();
     for path in &typed {
@@ -67,6 +65,51 @@ pub fn find_with_new_volumes(store: &Store, paths: &[PathBuf], config: Option<&P
     let mut nodes = find(store, &used, config)?;
     nodes[0].dirs[0].unchecked.extend(empty.into_iter().map(|path| Unchecked { path, reason: Reason::EmptyVolume }));
     Ok(nodes)
+}
+
+/// Like [`find`], for the `server.properties` of several nodes. Each file goes to the nodes that have its `node.id`.
+/// Without `paths`, the directories that each file names are one node.
+pub fn find_configured(store: &Store, paths: &[PathBuf], files: &[PathBuf]) -> Result<Vec<Node>> {
+    let mut by_id = BTreeMap::new();
+    for file in files {
+        let config = read_config(store, file)?;
+        let id = config.1.node_id.ok_or_else(|| {
+            Error::at(
+                file,
+                "it gives no node.id, which each of several --config files needs to be matched with its node",
+            )
+        })?;
+        if let Some((other, _)) = by_id.insert(id, config) {
+            return Err(Error::at(file, format!("it has node.id {id}, and so has {}", other.display())));
+        }
+    }
+    if paths.is_empty() {
+        let mut named_by = HashMap::new();
+        let mut nodes = Vec::new();
+        for file in files {
+            nodes.extend(find(store, &[], Some(file))?);
+            for dir in nodes.last().into_iter().flat_map(|node: &Node| &node.dirs) {
+                if let Some(other) = named_by.insert(dir.place.clone(), file) {
+                    let (dir, other) = (dir.path.display(), other.display());
+                    return Err(Error::at(
+                        file,
+                        format!("it names {dir}, and so does {other}. Give each node's PATH too"),
+                    ));
+                }
+            }
+        }
+        return Ok(nodes);
+    }
+    let mut nodes = find(store, paths, None)?;
+    if let Some((id, (file, _))) = by_id.iter().find(|(id, _)| nodes.iter().all(|node| node.id() != Some(**id))) {
+        return Err(Error::at(file, format!("it has node.id {id}, but no log directory at the PATHs has that id")));
+    }
+    nodes.iter_mut().for_each(|node| node.config = node.id().and_then(|id| by_id.get(&id)).cloned());
+    Ok(nodes)
+}
+
+fn read_config(store: &Store, path: &Path) -> Result<(PathBuf, ServerConfig)> {
+    Ok((path.to_owned(), ServerConfig::parse(&store.read(path).at(path)?).at(path)?))
 }
 
 /// What two PATHs reach is read once. If two files of one partition are named, the partition directory is read instead.

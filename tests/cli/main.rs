@@ -3,6 +3,7 @@
 mod brokers;
 mod cases;
 mod check;
+mod cluster;
 mod compare;
 mod copies;
 mod disks;

@@ -1,6 +1,8 @@
 //! Metadata that lacks what the logs have: topics, leader epochs and producer ids. How grave that is depends on
 //! whether the node gets better metadata from the voters.
 
+use std::path::Path;
+
 use crate::check::context::NodeContext;
 use crate::facts::metadata_at_start::Standing;
 use crate::facts::partition::PartitionFacts;
@@ -12,11 +14,7 @@ use crate::words::{self, counted};
 pub fn check(context: &mut NodeContext) {
     unsupported(context);
     if let Some(voters) = context.node.metadata.voters_without_vote() {
-        let message = format!(
-            "The quorum has no majority. These voters no longer have the directory ids that it knows: {}.",
-            words::some_of(voters)
-        );
-        return context.report(Finding::new(Code::QuorumLost, context.node.given.metadata_path(), message));
+        return context.report(quorum_lost(context.node.given.metadata_path(), voters));
     }
     if context.node.metadata_at_start.is_empty {
         return empty(context);
@@ -24,6 +22,14 @@ pub fn check(context: &mut NodeContext) {
     unknown_partitions(context);
     epochs(context);
     producer_ids(context);
+}
+
+pub fn quorum_lost(path: &Path, without_vote: &[i32]) -> Finding {
+    let message = format!(
+        "The quorum has no majority. These voters no longer have the directory ids that it knows: {}.",
+        words::some_of(without_vote)
+    );
+    Finding::new(Code::QuorumLost, path, message)
 }
 
 fn unsupported(context: &mut NodeContext) {

@@ -22,6 +22,7 @@ mod settings;
 mod space;
 mod unfinished;
 
+pub(super) use metadata::quorum_lost;
 use rayon::prelude::*;
 
 use super::context::{NodeContext, RuleContext};
@@ -53,10 +54,10 @@ const ABOUT_A_NODE: &[fn(&mut NodeContext)] = &[
     unfinished::check,
     log_dir::check,
     segments::check_apple_double,
-    ownership::check,
-    settings::check,
-    space::check,
     quorum::check,
+    |context| context.run_about_host(ownership::check),
+    |context| context.run_about_host(settings::check),
+    |context| context.run_about_host(space::check),
 ];
 
 pub fn all(node: &NodeFacts, forecast: &Forecast) -> Vec<Finding> {

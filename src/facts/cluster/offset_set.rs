@@ -22,12 +22,29 @@ impl OffsetSet {
         self.iter().map(|range| (range.end - range.start) as u64).sum()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// From its first offset to its last.
+    pub fn span(&self) -> Option<OffsetRange> {
+        Some(self.0.first()?.start..self.0.last()?.end)
+    }
+
+    pub fn with(&self, other: &Self) -> Self {
+        self.iter().chain(other.iter()).collect()
+    }
+
+    pub fn shared_with(&self, other: &Self) -> Self {
+        self.0.intersection(&other.0).collect()
+    }
+
     pub fn overlaps(&self, range: &OffsetRange) -> bool {
         self.0.overlaps(range)
     }
 
     pub fn within(&self, range: OffsetRange) -> Self {
-        self.0.intersection(&Self::of(range).0).collect()
+        self.shared_with(&Self::of(range))
     }
 
     pub fn without(&self, other: &Self) -> Self {

@@ -35,6 +35,14 @@ pub fn of(facts: &PartitionFacts) -> impl Iterator<Item = (LossCause, OffsetRang
     all.filter(|(_, offsets)| offsets.start.is_set() && !offsets.is_empty())
 }
 
+/// Whether the log may go on beyond the batches that were read.
+pub fn has_unknown_end(facts: &PartitionFacts) -> bool {
+    facts.scan.failure.is_some()
+        || facts.scan.segments.last().is_some_and(|last| {
+            last.failure.is_some() || last.final_damage().is_some_and(|damage| !damage.is_certain())
+        })
+}
+
 /// The first thing wrong with the segments, other than a torn tail.
 pub fn first_fault(facts: &PartitionFacts) -> Option<String> {
     if let Some(failure) = &facts.scan.failure {

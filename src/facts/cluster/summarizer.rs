@@ -2,14 +2,17 @@
 
 use super::losses::{self, record};
 use super::offset_set::OffsetSet;
-use super::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary};
+use super::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
+use crate::facts::metadata::Metadata;
 use crate::facts::options::Extent;
 use crate::facts::partition::PartitionFacts;
+use crate::facts::voters;
 use crate::format::batch::{Header, OFFSET_LIMIT};
 use crate::format::names::CheckpointKind;
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
+use crate::scan::segment::Segment;
 use crate::scan::walker::{Batch, Item, Walker};
 use crate::store::Store;
 
@@ -51,39 +54,39 @@ pub fn summarize(
     digest_offsets: &[Offset],
 ) -> (ReplicaSummary, PartitionFacts) {
     let tail = read_facts(Extent::Tail);
-    let start = tail.scan.first_offset().unwrap_or_default();
-    let high_watermark = tail.entry(CheckpointKind::HighWatermark);
-    let mut summarizer = Summarizer {
-        summary: ReplicaSummary {
-            name: tail.name().partition.clone(),
-            topic_id: tail.scan.known_topic_id(),
-            offsets: start..start,
-            log_start_offset: Offset::ZERO,
-            high_watermark: high_watermark.filter(|offset| (Offset::ZERO..OFFSET_LIMIT).contains(offset)),
-            cleaned_below: Offset::ZERO,
-            epochs: Vec::new(),
-            sums: Vec::new(),
-            losses: Vec::new(),
-            fault: None,
-            snapshot: None,
-            voters: Vec::new(),
-            directory_id: None,
-        },
-        digest_offsets,
-        sum: 0,
-        summed_to: start,
-        thin_at: 0,
-        gaps: Vec::new(),
-        met_damage: false,
-        follows_damage: false,
-        markers_from: start,
-        gap_among_markers: None,
-    };
+    let mut summarizer = Summarizer::new(&tail, digest_offsets);
     summarizer.read(store, &tail.scan.partition_dir);
     // Where every batch is valid and follows the one before, the tail gives all the facts, and saves a second pass.
     let is_regular = !summarizer.met_damage && summarizer.gaps.is_empty();
     let facts = if is_regular { tail } else { read_facts(Extent::Everything) };
+    summarizer.end_sums();
     (summarizer.finish(&facts), facts)
+}
+
+/// A summary without hash sums, for which nothing more is read.
+pub fn of_facts(facts: &PartitionFacts) -> ReplicaSummary {
+    let mut summarizer = Summarizer::new(facts, &[]);
+    summarizer.adopt_scan(facts);
+    summarizer.finish(facts)
+}
+
+/// Adds what only a metadata log has. Any other summary stays as it is.
+pub fn add_quorum(summary: &mut ReplicaSummary, facts: &PartitionFacts, metadata: &Metadata) {
+    let Some(replay) = metadata.replay.as_ref().filter(|_| summary.is_metadata_log()) else { return };
+    summary.snapshot = replay.snapshot;
+    summary.directory_id = facts.log_dir.dir.meta().and_then(|meta| meta.directory_id);
+    summary.fails_replay = !replay.is_complete || replay.contradiction.is_some();
+    for &node_id in voters::ids_on_disk(replay, &facts.scan).unwrap_or_default() {
+        let directory_id = replay.image.voter_details.get(&node_id).map(|voter| voter.directory_id);
+        summary.voters.push(Voter { node_id, directory_id: directory_id.filter(|id| !id.is_reserved()) });
+    }
+    if let Some(id) = replay.damaged_snapshots.first() {
+        summary.fault.get_or_insert(format!("The snapshot at offset {} is damaged", id.end_offset));
+    } else if !replay.is_complete {
+        summary.fault.get_or_insert(format!("It can be replayed only to offset {}", replay.end_offset));
+    } else if let Some(sentence) = &replay.contradiction {
+        summary.fault.get_or_insert(format!("It does not replay: {sentence}"));
+    }
 }
 
 struct Summarizer<'a> {
@@ -103,7 +106,71 @@ struct Summarizer<'a> {
     gap_among_markers: Option<Offset>,
 }
 
-impl Summarizer<'_> {
+impl<'a> Summarizer<'a> {
+    fn new(facts: &PartitionFacts, digest_offsets: &'a [Offset]) -> Self {
+        let start = facts.scan.first_offset().unwrap_or_default();
+        let high_watermark = facts.entry(CheckpointKind::HighWatermark);
+        Self {
+            summary: ReplicaSummary {
+                name: facts.name().partition.clone(),
+                topic_id: facts.scan.known_topic_id(),
+                offsets: start..start,
+                log_start_offset: Offset::ZERO,
+                high_watermark: high_watermark.filter(|offset| (Offset::ZERO..OFFSET_LIMIT).contains(offset)),
+                cleaned_below: Offset::ZERO,
+                epochs: Vec::new(),
+                sums: Vec::new(),
+                losses: Vec::new(),
+                fault: None,
+                has_unknown_end: false,
+                fails_replay: false,
+                snapshot: None,
+                voters: Vec::new(),
+                directory_id: None,
+            },
+            digest_offsets,
+            sum: 0,
+            summed_to: start,
+            thin_at: 0,
+            gaps: Vec::new(),
+            met_damage: false,
+            follows_damage: false,
+            markers_from: start,
+            gap_among_markers: None,
+        }
+    }
+
+    /// What the scan has kept of the batches is all but their hashes.
+    fn adopt_scan(&mut self, facts: &PartitionFacts) {
+        let segments = &facts.scan.segments;
+        let inside = segments.iter().flat_map(|segment| segment.summary.salvaged.iter().cloned());
+        let between = facts.losses.salvaged_between.iter().map(|(_, gap)| gap.start..gap.end + 1);
+        let salvaged: OffsetSet = inside.chain(between).collect();
+        for offsets in salvaged.iter() {
+            record(
+                &mut self.summary.losses,
+                Loss { cause: LossCause::Salvaged, with_markers: offsets.clone(), offsets },
+            );
+        }
+        for run in facts.scan.epoch_runs() {
+            let offsets = run.first_offset.max(self.summary.offsets.end)..run.last_offset + 1;
+            self.summary.offsets.end = self.summary.offsets.end.max(offsets.end);
+            // The empty batch that ends a salvaged gap need not have the epoch of the lost batch.
+            if let Some(offsets) = OffsetSet::of(offsets).without(&salvaged).span() {
+                self.add_to_epochs(run.epoch, &offsets);
+            }
+        }
+        self.summary.offsets.end = self.summary.offsets.end.max(facts.scan.end_offset().unwrap_or_default());
+        let is_cleaned = |segment: &&Segment| {
+            let has_gaps =
+                !segment.summary.gaps.is_empty() || Some(segment.end_offset()) < segment.files.next_base_offset;
+            segment.summary.shows_compaction || (facts.may_be_compacted && has_gaps)
+        };
+        if let Some(last) = segments.iter().rfind(is_cleaned) {
+            self.summary.cleaned_below = last.files.next_base_offset.unwrap_or(last.end_offset());
+        }
+    }
+
     fn read(&mut self, store: &Store, partition_dir: &PartitionDir) {
         let log = Log::open(store, partition_dir);
         for files in &partition_dir.segments {
@@ -214,10 +281,13 @@ impl Summarizer<'_> {
         self.thin_at = 4096 + 2 * sums.len();
     }
 
-    fn finish(mut self, facts: &PartitionFacts) -> ReplicaSummary {
+    fn end_sums(&mut self) {
         self.thin_sums();
+        self.summary.sums.push(HashSum { from: self.summed_to, through: self.summed_to, sum: self.sum });
+    }
+
+    fn finish(self, facts: &PartitionFacts) -> ReplicaSummary {
         let mut summary = self.summary;
-        summary.sums.push(HashSum { from: self.summed_to, through: self.summed_to, sum: self.sum });
         let salvaged: OffsetSet = summary.lost();
         let reported =
             losses::of(facts).filter(|(cause, offsets)| *cause != LossCause::Missing || !salvaged.overlaps(offsets));
@@ -240,6 +310,7 @@ impl Summarizer<'_> {
         summary.log_start_offset =
             facts.log_start.offset.unwrap_or_default().clamp(summary.offsets.start, summary.offsets.end);
         summary.fault = losses::first_fault(facts);
+        summary.has_unknown_end = losses::has_unknown_end(facts);
         summary
     }
 }

@@ -20,7 +20,11 @@ pub struct ReplicaSummary {
     pub losses: Vec<Loss>,
     /// The first thing found wrong, whether or not it cost any offsets.
     pub fault: Option<String>,
-    /// The rest is for the metadata log. This is its newest valid snapshot.
+    /// The directory or its last segment could not be read, so the log may go on beyond `offsets`.
+    pub has_unknown_end: bool,
+    /// The rest is for the metadata log. This one is set if it does not replay to its end.
+    pub fails_replay: bool,
+    /// Its newest valid snapshot.
     pub snapshot: Option<SnapshotId>,
     /// Empty where they are not known.
     pub voters: Vec<Voter>,
@@ -88,7 +92,16 @@ impl ReplicaSummary {
     }
 
     pub fn lost(&self) -> OffsetSet {
-        self.losses.iter().map(|loss| loss.offsets.clone()).collect()
+        self.lost_by(|_| true)
+    }
+
+    pub fn lost_by(&self, is_wanted: impl Fn(LossCause) -> bool) -> OffsetSet {
+        self.losses.iter().filter(|loss| is_wanted(loss.cause)).map(|loss| loss.offsets.clone()).collect()
+    }
+
+    /// From the log start offset on. In a compacted log, not every one of them has a record.
+    pub fn intact(&self) -> OffsetSet {
+        OffsetSet::of(self.log_start_offset..self.intact_end_offset()).without(&self.lost())
     }
 
     pub fn with_markers(&self) -> impl Iterator<Item = OffsetRange> {

@@ -1,4 +1,4 @@
-//! Orders replicas as Kafka would: by the last batch's epoch, then by offset.
+//! Orders replicas as Kafka would: by the last batch's epoch, then by offset. A metadata log that does not replay comes last.
 
 use super::node::Replicas;
 use super::summary::{ReplicaSummary, Voter};
@@ -14,7 +14,7 @@ pub struct LogEnd {
 #[derive(Clone, Copy, Debug)]
 pub struct Rank {
     pub log_end: LogEnd,
-    /// 1 for the best, and shared by equals. An observer's metadata log has none.
+    /// 1 for the best, and shared by equals. An observer's metadata log has none, nor has a replica whose end is not known.
     pub place: Option<usize>,
     /// Only for a metadata log, where its node and the quorum are known.
     pub is_voter: Option<bool>,
@@ -33,7 +33,9 @@ pub fn rank(replicas: &Replicas) -> (Vec<Rank>, Vec<i32>) {
         Some(voters?.iter().any(|voter| voter.node_id == node_id && is_same_disk(voter)))
     };
     let sort_key = |number: usize| {
-        (is_voter(number) != Some(false)).then(|| (log_ends[number], replicas[number].1.summary.is_intact()))
+        let summary = &replicas[number].1.summary;
+        let is_ranked = is_voter(number) != Some(false) && !summary.has_unknown_end;
+        is_ranked.then(|| (!summary.fails_replay, log_ends[number], summary.is_intact()))
     };
     let sort_keys: Vec<_> = (0..replicas.len()).map(sort_key).collect();
     let rank = |number: usize| Rank {

@@ -1,0 +1,297 @@
+//! The rules about a cluster: what its elections lose, and what could not be taken into account.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::facts::cluster::history::{History, ReplicaHistory};
+use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica};
+use crate::facts::cluster::offset_set::OffsetSet;
+use crate::facts::voters::position;
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Severity};
+use crate::forecast::cluster::electable::Reason;
+use crate::forecast::cluster::loss::ElectionLoss;
+use crate::forecast::cluster::{Candidate, ClusterForecast, PartitionElection};
+use crate::format::Offset;
+use crate::words::{self, counted};
+
+pub(super) struct ClusterContext<'a> {
+    pub nodes: &'a [NodeSummary],
+    pub forecast: &'a ClusterForecast,
+    /// Of all the nodes and digests.
+    pub paths: &'a Arc<[PathBuf]>,
+}
+
+impl ClusterContext<'_> {
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for partition in &self.forecast.partitions {
+            // The metadata has deleted the topic, or the nodes' own findings tell that it is unknown.
+            if partition.candidates.is_none() && self.forecast.has_metadata {
+                continue;
+            }
+            if partition.history.is_contested() {
+                findings.extend(self.diverged(&partition.history));
+                continue;
+            }
+            for (candidate, loss) in partition.with_losses().filter(|(_, loss)| loss.is_harmful()) {
+                findings.extend(self.short(&partition.history, candidate, loss));
+                findings.extend(self.incomplete(&partition.history, candidate, loss));
+            }
+        }
+        findings.extend(self.forgotten_metadata());
+        findings.extend(self.digests().flat_map(|digest| self.in_digest(digest)));
+        findings
+            .extend([self.uncommitted_tails(), self.absent_nodes(), self.unknown_elections()].into_iter().flatten());
+        findings.into_iter().map(|finding| Finding { log_dirs: Some(self.paths.clone()), ..finding }).collect()
+    }
+
+    /// The partitions in which some replica lacks committed records, and no metadata tells whether it can be elected.
+    pub fn undecided_partitions(&self) -> impl Iterator<Item = &History> {
+        let histories = self.forecast.partitions.iter().map(|partition| &partition.history);
+        histories.filter(|history| {
+            let lacks_committed = |own: &ReplicaHistory| own.lacks.overlaps(&(Offset::MIN..history.committed_end));
+            !self.forecast.has_metadata && history.replicas.iter().any(lacks_committed)
+        })
+    }
+
+    fn digests(&self) -> impl Iterator<Item = &NodeSummary> {
+        self.nodes.iter().filter(|node| node.is_digest())
+    }
+
+    fn replica(&self, own: &ReplicaHistory) -> &Replica {
+        &self.nodes[own.node].replicas[own.replica]
+    }
+
+    fn path_of(&self, own: &ReplicaHistory) -> PathBuf {
+        self.nodes[own.node].path_of(self.replica(own))
+    }
+
+    /// Where a note about the whole cluster stands.
+    fn first_path(&self) -> &Path {
+        &self.paths[0]
+    }
+
+    /// The replica's directory, or the one that the start creates for it.
+    fn about_candidate(
+        &self,
+        code: Code,
+        history: &History,
+        candidate: &Candidate,
+        message: String,
+    ) -> Option<Finding> {
+        let node = &self.nodes[candidate.node?];
+        let absent = || node.start.as_ref()?.absent_dirs.get(&history.name).cloned();
+        let path = candidate.replica.map(|number| self.path_of(&history.replicas[number])).or_else(absent);
+        let path = path.unwrap_or_else(|| node.first_path().join(history.name.to_string()));
+        let message = format!("{message} {}", why_electable(candidate));
+        Some(Finding::new(code, &path, message).in_partition(&path).fix(Fix::RepairLog))
+    }
+
+    fn short(&self, history: &History, candidate: &Candidate, loss: &ElectionLoss) -> Option<Finding> {
+        let lost = loss.acknowledged();
+        let span = lost.span()?;
+        let sources = self.sources(history, candidate, &lost);
+        let kind = if loss.maybe_committed.is_empty() { "committed" } else { "committed or possibly committed" };
+        let message = format!(
+            "After its start, this replica lacks {} at {}, which {}.",
+            self.records(history, &lost, &format!("{kind} record")),
+            spans(&lost),
+            if sources.is_empty() { "only it has now".to_owned() } else { self.have(&sources) }
+        );
+        let finding = self.about_candidate(Code::ElectionLosesRecords, history, candidate, message)?;
+        let related = sources.iter().map(|source| self.path_of(source));
+        Some(finding.offsets(span).related(related).next_start(Consequence::ElectionTruncatesPeers))
+    }
+
+    fn incomplete(&self, history: &History, candidate: &Candidate, loss: &ElectionLoss) -> Option<Finding> {
+        let span = loss.skipped.span()?;
+        let sources = self.sources(history, candidate, &loss.skipped);
+        let message = format!(
+            "This replica lacks {} at {}, which {}. A follower never fetches what it lacks below its log end.",
+            self.records(history, &loss.skipped, "committed record"),
+            spans(&loss.skipped),
+            self.have(&sources)
+        );
+        let finding = self.about_candidate(Code::ReplicaIncomplete, history, candidate, message)?;
+        let related = sources.iter().map(|source| self.path_of(source));
+        Some(finding.offsets(span).related(related).next_start(Consequence::ElectionHidesRecords))
+    }
+
+    fn diverged(&self, history: &History) -> Option<Finding> {
+        let loser = history.replicas.iter().find(|own| !own.diverged_committed.is_empty())?;
+        let (winner, from) = (&history.replicas[0], loser.divergence?.earliest);
+        let message = format!(
+            "The replicas of {} have diverged at offset {from}. Node {} has {} at {} that node {} lacks. That one has {} in their place.",
+            history.name,
+            self.id_of(loser),
+            self.records(history, &loser.diverged_committed, "committed record"),
+            spans(&loser.diverged_committed),
+            self.id_of(winner),
+            self.records(history, &history.winning.within(from..Offset::MAX), "other record"),
+        );
+        let side = |own: &ReplicaHistory| {
+            let node = &self.nodes[own.node];
+            (self.path_of(own), node.is_digest().then_some(node.node_id).flatten())
+        };
+        let (path, sides) = (self.path_of(loser), Box::new([side(loser), side(winner)]));
+        let finding = Finding::new(Code::ReplicasDiverged, &path, message).in_partition(&path);
+        let finding = finding.offsets(loser.diverged_committed.span()).related([self.path_of(winner)]);
+        Some(finding.next_start(Consequence::OneHistoryTruncated).remedy(Remedy::ExportBothHistories { from, sides }))
+    }
+
+    /// Metadata without any topic has a finding on every node.
+    fn forgotten_metadata(&self) -> Option<Finding> {
+        let election = &self.forecast.quorum.as_ref()?.election;
+        let [short, long] = election.forgets_committed().filter(|[short, _]| !short.replay.image.topics.is_empty())?;
+        let node = self.nodes.iter().find(|node| node.node_id == Some(short.voter))?;
+        let path = node.path_of(node.replicas.iter().find(|replica| replica.summary.is_metadata_log())?);
+        let shortened: Vec<_> = election.shortened().collect();
+        let message = format!(
+            "After its start, this metadata log ends at offset {}, and that of voter {} at {}. A majority may have had the \
+             records between, but voter {} has lost part of its log, so voter {} can be elected without them.",
+            short.replay.end_offset,
+            long.voter,
+            long.replay.end_offset,
+            words::some_of(&shortened),
+            short.voter
+        );
+        let finding = Finding::new(Code::ElectionLosesRecords, &path, message).in_partition(&path);
+        Some(finding.next_start(Consequence::ElectionForgetsMetadata).remedy(Remedy::StartThoseVotersLast(shortened)))
+    }
+
+    /// One note for all partitions, since a crash leaves such tails in most that were being written.
+    fn uncommitted_tails(&self) -> Option<Finding> {
+        let at_risk = |partition: &PartitionElection| {
+            let of_winner = partition.with_losses().map(|(_, loss)| loss.uncommitted.offset_count()).max()?;
+            let of_losers = partition.history.replicas.iter().map(|own| own.diverged.offset_count()).max()?;
+            Some(of_winner.max(of_losers)).filter(|count| *count > 0 && !partition.is_harmful())
+        };
+        let tails: Vec<_> =
+            self.forecast.partitions.iter().filter_map(|it| Some((&it.history.name, at_risk(it)?))).collect();
+        let message = format!(
+            "Up to {} above the high watermarks will not be on every replica that can be elected, in {}.",
+            counted(tails.iter().map(|(_, count)| *count).fold(0, u64::saturating_add), "record"),
+            words::some_of(tails.iter().map(|(name, _)| name))
+        );
+        let finding = Finding::new(Code::UncommittedTail, self.first_path(), message);
+        (!tails.is_empty()).then(|| finding.next_start(Consequence::UncommittedTailsTruncated).remedy(Remedy::Nothing))
+    }
+
+    fn absent_nodes(&self) -> Option<Finding> {
+        let absent = &self.forecast.absent_nodes;
+        let message = format!(
+            "The cluster has {} that {} not given: {}. The forecast leaves out what is on {} disks.",
+            counted(absent.len(), "node"),
+            if absent.len() == 1 { "was" } else { "were" },
+            words::some_of(absent),
+            if absent.len() == 1 { "its" } else { "their" },
+        );
+        (!absent.is_empty())
+            .then(|| Finding::new(Code::NotChecked, self.first_path(), message).remedy(Remedy::GiveNodes))
+    }
+
+    fn unknown_elections(&self) -> Option<Finding> {
+        self.undecided_partitions().next()?;
+        let message = format!(
+            "Some replicas of {} lack committed records that others have. Without a complete KRaft metadata log, it is \
+             not known whether they can be elected.",
+            words::some_of(self.undecided_partitions().map(|history| &history.name))
+        );
+        Some(Finding::new(Code::NotChecked, self.first_path(), message).remedy(Remedy::CompareReplicas))
+    }
+
+    /// What the rules about a node would report if the node were here.
+    fn in_digest(&self, digest: &NodeSummary) -> Vec<Finding> {
+        let note = |message| Finding::new(Code::NotChecked, &digest.name, message).remedy(Remedy::SaveDigestAgain);
+        let Some(start) = &digest.start else {
+            return vec![note(
+                "This digest is of version 1. It does not tell what its node will do at the next start.",
+            )];
+        };
+        let mut findings = Vec::from_iter(
+            start
+                .may_be_live
+                .then(|| note("A broker was running when this digest was saved, so its logs have moved on.")),
+        );
+        for (rank, error) in start.errors.iter().enumerate() {
+            let more = start.error_count.saturating_sub(start.errors.len());
+            let rest = (more > 0 && rank + 1 == start.errors.len())
+                .then(|| format!(" It has {}.", counted(more, "more error")));
+            let message = format!("On that node, {}: {}{}", error.path, error.message, rest.unwrap_or_default());
+            let finding = Finding::new(Code::parse(&error.code).unwrap_or(Code::NotChecked), &digest.name, message);
+            findings.push(finding.severity_of(Severity::Error).remedy(Remedy::CheckOnItsNode));
+        }
+        let election = self.forecast.quorum.as_ref().map(|quorum| &quorum.election);
+        if let Some(election) = election.filter(|election| election.has_lost_majority()) {
+            findings.push(super::rules::quorum_lost(&digest.name, &election.without_vote));
+        }
+        findings.extend(self.strays_in_digest(digest, start));
+        findings
+    }
+
+    /// Its own check knew only its own copy of the metadata. Another can win that has never had these topics.
+    fn strays_in_digest(&self, digest: &NodeSummary, start: &NodeStart) -> Option<Finding> {
+        let winner = self.forecast.quorum.as_ref()?.election.worst_winner()?;
+        let (replay, image) = (&winner.replay, &winner.replay.image);
+        let is_older = start.member.replay().is_some_and(|own| position(own) > position(replay));
+        let summaries = digest.replicas.iter().map(|replica| &replica.summary);
+        let unknown = summaries.filter(|summary| {
+            let is_unknown = summary
+                .topic_id
+                .is_some_and(|id| !image.topics.contains_key(&id) && !image.removed_topics.contains(&id));
+            is_unknown
+                && (is_older || replay.starts_at_zero())
+                && !summary.is_metadata_log()
+                && !summary.intact().is_empty()
+        });
+        let names: Vec<_> = unknown.map(|summary| &summary.name).collect();
+        let message = format!(
+            "The metadata of voter {}, which can be elected, does not have these partitions, and records no deletion: {}.",
+            winner.voter,
+            words::some_of(&names)
+        );
+        let finding = Finding::new(Code::PartitionUnknown, &digest.name, message).severity_of(Severity::Error);
+        (!names.is_empty()).then(|| finding.next_start(Consequence::NotServed).remedy(Remedy::RestoreMetadata))
+    }
+
+    /// The other replicas that have some of these offsets.
+    fn sources<'h>(&self, history: &'h History, candidate: &Candidate, offsets: &OffsetSet) -> Vec<&'h ReplicaHistory> {
+        let others = history.replicas.iter().filter(|own| Some(own.node) != candidate.node);
+        others.filter(|own| !own.intact.shared_with(offsets).is_empty()).collect()
+    }
+
+    fn have(&self, sources: &[&ReplicaHistory]) -> String {
+        let mut ids: Vec<_> = sources.iter().map(|source| self.id_of(source)).collect();
+        ids.sort_unstable();
+        match ids[..] {
+            [id] => format!("node {id} has"),
+            _ => format!("nodes {} have", words::some_of(ids)),
+        }
+    }
+
+    fn id_of(&self, own: &ReplicaHistory) -> i32 {
+        self.nodes[own.node].node_id.unwrap_or(-1)
+    }
+
+    /// In a compacted or damaged range, not every offset has a record.
+    fn records(&self, history: &History, offsets: &OffsetSet, noun: &str) -> String {
+        let cleaned_below = history.replicas.iter().map(|own| self.replica(own).summary.cleaned_below).max();
+        let is_exact = offsets.span().is_none_or(|span| Some(span.start) >= cleaned_below);
+        format!("{}{}", if is_exact { "" } else { "up to " }, counted(offsets.offset_count(), noun))
+    }
+}
+
+fn why_electable(candidate: &Candidate) -> String {
+    let reason = match candidate.reason {
+        Reason::InSync => "it is in the ISR",
+        Reason::Eligible => "it is an eligible leader replica",
+        Reason::LastKnownLeader => "it is the last known leader, and no other replica may stay eligible",
+        Reason::Rejoins => "it rejoins the ISR once it has fetched what follows its log end",
+        Reason::Unclean => "unclean.leader.election.enable is true",
+    };
+    format!("Node {} can be elected, since {reason}.", candidate.node_id)
+}
+
+fn spans(offsets: &OffsetSet) -> String {
+    words::some_of(offsets.iter().map(|range| words::offsets(&range)))
+}

@@ -1,0 +1,124 @@
+//! What the other nodes need to know of one node. It contains no record and no secret.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::summarizer;
+use super::summary::ReplicaSummary;
+use crate::facts::node::NodeFacts;
+use crate::facts::voters::Member;
+use crate::format::Offset;
+use crate::format::names::TopicPartition;
+use crate::scan::given::PartitionPath;
+use crate::store::Store;
+
+#[derive(Clone, Debug)]
+pub struct NodeSummary {
+    /// As typed, or the node's log directories as a comma-separated list.
+    pub name: PathBuf,
+    pub node_id: Option<i32>,
+    pub cluster_id: Option<String>,
+    pub replicas: Vec<Replica>,
+    /// `None` where the start was not forecast: in `compare`, and in a digest of version 1.
+    pub start: Option<NodeStart>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replica {
+    pub summary: ReplicaSummary,
+    /// `None` in a digest.
+    pub partition_dir: Option<PartitionPath>,
+    /// The log end offset after the broker has loaded the log, if that is known. It is 0 for a stray.
+    pub end_at_start: Option<Offset>,
+}
+
+/// The node's own forecast, and what it will tell the controller.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeStart {
+    /// `None` if that is not known.
+    pub starts: Option<bool>,
+    pub is_harmful: bool,
+    /// The first few.
+    pub errors: Vec<NodeError>,
+    pub error_count: usize,
+    /// The first line of its own report. Only a digest has it.
+    pub verdict: Option<String>,
+    pub may_be_live: bool,
+    /// Every partition directory of the node was read, so a replica that is not listed starts empty.
+    pub has_all_partitions: bool,
+    /// Some log ends below its high watermark after a crash, as when a machine loses its page cache.
+    pub lost_unflushed_writes: bool,
+    /// The broker epoch that it reports when it registers. `None` reports an unclean shutdown.
+    pub clean_shutdown_epoch: Option<i64>,
+    /// `unclean.leader.election.enable` in its `server.properties`.
+    pub unclean_election: Option<bool>,
+    pub member: Member,
+    /// Its first log directory. `None` in a digest.
+    #[serde(skip)]
+    pub first_dir: Option<PathBuf>,
+    /// Where the start creates the replicas that have no directory. Empty in a digest.
+    #[serde(skip)]
+    pub absent_dirs: HashMap<TopicPartition, PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeError {
+    pub code: String,
+    pub path: String,
+    pub message: String,
+}
+
+/// The replicas of one partition, each with its node.
+pub type Replicas<'a> = Vec<(&'a NodeSummary, &'a Replica)>;
+
+/// By partition, the ascending offsets at which some digest has a hash sum.
+pub struct DigestOffsets<'a>(HashMap<&'a TopicPartition, Vec<Offset>>);
+
+impl NodeSummary {
+    /// For a summary that was made for a forecast.
+    pub fn is_digest(&self) -> bool {
+        self.start.as_ref().is_none_or(|start| start.first_dir.is_none())
+    }
+
+    /// The node's first log directory, or its digest.
+    pub fn first_path(&self) -> &Path {
+        self.start.as_ref().and_then(|start| start.first_dir.as_deref()).unwrap_or(&self.name)
+    }
+
+    pub fn path_of(&self, replica: &Replica) -> PathBuf {
+        let in_digest = || self.name.join(replica.summary.name.to_string());
+        replica.partition_dir.as_ref().map_or_else(in_digest, |partition_dir| partition_dir.path.clone())
+    }
+
+    /// Reads the node's batches a second time, so that their contents can be compared and not only their leader epochs.
+    pub fn add_hashes(&mut self, store: &Store, node: &NodeFacts, digests: &[Self]) {
+        let by_path: HashMap<_, _> = node.partitions.iter().map(|facts| (facts.path(), facts)).collect();
+        let digest_offsets = DigestOffsets::of(digests);
+        self.replicas.par_iter_mut().with_max_len(1).for_each(|replica| {
+            let Some(facts) = replica.partition_dir.as_ref().and_then(|at| by_path.get(at.path.as_path())) else {
+                return;
+            };
+            let offsets = digest_offsets.get(&replica.summary.name);
+            (replica.summary, _) = summarizer::summarize(store, |_| (*facts).clone(), offsets);
+            summarizer::add_quorum(&mut replica.summary, facts, &node.metadata);
+        });
+    }
+}
+
+impl<'a> DigestOffsets<'a> {
+    pub fn of(digests: &'a [NodeSummary]) -> Self {
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+        for Replica { summary, .. } in digests.iter().flat_map(|digest| &digest.replicas) {
+            by_name.entry(&summary.name).or_default().extend(summary.sums.iter().map(|sum| sum.through));
+        }
+        by_name.values_mut().for_each(|offsets| offsets.sort_unstable());
+        Self(by_name)
+    }
+
+    pub fn get(&self, name: &TopicPartition) -> &[Offset] {
+        self.0.get(name).map_or(&[], Vec::as_slice)
+    }
+}
