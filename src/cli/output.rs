@@ -19,16 +19,16 @@ impl Status {
 }
 
 /// Calls `write` with standard output. A closed pipe is not an error, so the exit status is unchanged.
-pub fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+pub fn print(write: impl FnOnce(&mut (dyn Write + Send)) -> std::io::Result<()>) -> Result<()> {
     print_after_change(None, write)
 }
 
 /// If the output cannot be written, standard error gets `changed`, which says what the command has changed.
 pub fn print_after_change(
     changed: Option<&str>,
-    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+    write: impl FnOnce(&mut (dyn Write + Send)) -> std::io::Result<()>,
 ) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout());
     let Err(error) = write(&mut out).and_then(|()| out.flush()).map_err(Error::output) else { return Ok(()) };
     match changed {
         _ if error.is_closed_pipe() => changed.into_iter().for_each(say),

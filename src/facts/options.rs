@@ -52,6 +52,8 @@ pub enum Extent {
     Recovery(Offset),
     /// Only what gives the log end and the open transactions: the batches after the newest producer snapshot.
     Tail,
+    /// Only the last few batches, which give the log end.
+    End,
 }
 
 impl Options {
@@ -89,6 +91,7 @@ impl Options {
         match self.extent {
             Extent::Everything => Start::First,
             Extent::Tail => Start::Tail,
+            Extent::End => Start::End,
             Extent::Recovery(offset) => {
                 let changed = self.reread.get(&at.path).copied().unwrap_or(offset);
                 Start::Recovery(offset.min(changed).min(unflushed_from(log_dir, at)))
@@ -104,7 +107,7 @@ pub fn bytes_to_read(store: &Store, nodes: &[Node], options: &Options) -> u64 {
         let first = match options.start(log_dir, at) {
             Start::First => 0,
             Start::Recovery(offset) => partition_dir.segment_holding(offset),
-            Start::Tail => partition_dir.segment_holding(Offset::MAX),
+            Start::Tail | Start::End => partition_dir.segment_holding(Offset::MAX),
         };
         let logs = partition_dir.segments[first..].iter().map(|files| partition_dir.path_of(files, Part::Log));
         Some(logs.filter_map(|path| Some(store.open(&path).ok()?.size_bytes())).sum::<u64>())

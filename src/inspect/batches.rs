@@ -1,113 +1,129 @@
 //! The files of batches behind one PATH: a partition, one segment in it, or a file on its own.
 
 use std::io;
-use std::ops::ControlFlow;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::format::names::{CheckpointKind, Part};
-use crate::format::producer_snapshot::{self, ProducerEntry};
-use crate::format::{Offset, checkpoint};
-use crate::scan::damage::{Cause, Damage};
+use super::log_facts::{GivenDir, LogFacts};
+use crate::error::{At, Result};
+use crate::format::names::{FileName, Part, PartitionDirKind, PartitionDirName, Stage};
+use crate::format::uuid::Uuid;
+use crate::format::{Offset, OffsetRange};
+use crate::scan::given::{Layout, PartitionPath};
 use crate::scan::log::Log;
-use crate::scan::partition_dir::{PartitionDir, SegmentFiles};
+use crate::scan::partition_dir::PartitionDir;
 use crate::scan::recognise;
-use crate::scan::torn_tail::is_torn_tail;
 use crate::scan::walker::Walker;
 use crate::store::Store;
 
 pub struct Batches {
     pub path: PathBuf,
-    pub(super) partition_dir: Box<PartitionDir>,
+    pub(super) partition_dir: PartitionDir,
     pub(super) only_segment: Option<Offset>,
-    /// Its name was confirmed from its contents when it was found.
-    pub(super) is_identified: bool,
+    pub(super) kind: Kind,
+    /// Of the whole log.
+    pub(super) facts: LogFacts,
+    /// Of the one segment that was named, which is not blamed for the others.
+    segment_facts: Option<LogFacts>,
 }
 
-pub(super) struct Segment<'a> {
-    pub walker: Walker<'a>,
-    partition_dir: &'a PartitionDir,
-    files: &'a SegmentFiles,
-}
-
-impl Segment<'_> {
-    /// One of its indexes. They are only hints, so an unreadable one is empty.
-    pub fn index(&self, store: &Store, part: Part) -> Vec<u8> {
-        let source = store.open(&self.partition_dir.path_of(self.files, part));
-        source.and_then(|source| source.read_without_final_hole()).unwrap_or_default()
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Log,
+    /// A `.log.deleted`.
+    DeletedFile,
+    MetadataSnapshot,
 }
 
 impl Batches {
+    /// With `only_segment`, the path is that of the segment which the broker would load there.
+    pub(super) fn new(
+        store: &Store,
+        dir: &Arc<GivenDir>,
+        at: &PartitionPath,
+        only_segment: Option<Offset>,
+    ) -> Result<Self> {
+        let (mut log, mut kind) = (at.with_all_files(), Kind::Log);
+        if let Layout::MetadataSnapshot(_) = log.layout {
+            // A snapshot's batches are numbered from 0.
+            (log.layout, kind) = (Layout::Segment { base_offset: Some(Offset::ZERO) }, Kind::MetadataSnapshot);
+        } else if log.layout.is_one_file() && is_deleted_segment(&log.path) {
+            kind = Kind::DeletedFile;
+        }
+        let partition_dir = PartitionDir::read(store, &log).at(&log.path)?;
+        let named = partition_dir.segments.iter().find(|files| Some(files.base_offset) == only_segment);
+        Ok(Self {
+            path: named.map_or_else(|| log.path.clone(), |files| partition_dir.path_of(files, Part::Log)),
+            partition_dir,
+            only_segment,
+            kind,
+            facts: LogFacts::new(dir.clone(), log),
+            segment_facts: only_segment.map(|_| LogFacts::new(dir.clone(), at.clone())),
+        })
+    }
+
+    pub fn name(&self) -> &PartitionDirName {
+        &self.partition_dir.name
+    }
+
+    /// The partition directory, or the file that is read on its own.
+    pub fn log_path(&self) -> &Path {
+        &self.partition_dir.path
+    }
+
     /// The topic that decides how records are decoded.
     pub fn topic(&self, store: &Store) -> &str {
-        let recognised = (!self.is_identified).then(|| recognise::internal_topic(store, &self.partition_dir));
-        recognised.flatten().unwrap_or(&self.partition_dir.name.partition.topic)
+        // Outside a log directory, its name was confirmed from its contents when it was found.
+        let recognised = self.facts.dir.dir.is_complete.then(|| recognise::internal_topic(store, &self.partition_dir));
+        recognised.flatten().unwrap_or(&self.name().partition.topic)
+    }
+
+    pub fn topic_id(&self, store: &Store) -> Option<Uuid> {
+        self.facts.at_ends(store).scan.known_topic_id()
+    }
+
+    /// It is a deleted partition or the second copy of one that is being moved, and was only found below a PATH.
+    pub(super) fn is_hidden_from_consumers(&self) -> bool {
+        matches!(self.name().kind, PartitionDirKind::Delete | PartitionDirKind::Future) && !self.facts.at.is_named
+    }
+
+    /// The offsets that its segments span, as far as their names and the last few batches show.
+    pub fn offsets(&self, store: &Store) -> OffsetRange {
+        let named = &self.partition_dir.segments[self.named_segments()];
+        let Some((first, last)) = named.first().zip(named.last()) else { return Offset::ZERO..Offset::ZERO };
+        let end = last.next_base_offset.or_else(|| self.facts.at_ends(store).scan.active_end_offset());
+        first.base_offset..end.unwrap_or(last.base_offset)
+    }
+
+    /// The `.log.deleted` files of a partition directory, in the order of their offsets.
+    pub(super) fn deleted_files(&self) -> Vec<PathBuf> {
+        let names = self.partition_dir.others.iter().filter(|_| self.only_segment.is_none());
+        let mut paths: Vec<_> =
+            names.map(|(name, _)| self.path.join(name)).filter(|it| is_deleted_segment(it)).collect();
+        paths.sort();
+        paths
     }
 
     /// Calls `read` with a walker at the start of the PATH's first file.
-    pub fn with_walker<T>(&self, store: &Store, mut read: impl FnMut(Walker) -> T) -> io::Result<T> {
-        let first = self.each_named(store, Offset::MIN, |_, file| ControlFlow::Break(file.map(|it| read(it.walker))));
-        first.break_value().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()))
+    pub fn with_walker<T>(&self, store: &Store, read: impl FnOnce(Walker) -> T) -> io::Result<T> {
+        let first = self.partition_dir.segments[self.named_segments()].first().ok_or(io::ErrorKind::NotFound)?;
+        Ok(read(Log::open(store, &self.partition_dir).segment(first)?.walker()))
     }
 
-    /// The files that the PATH names, from the one that contains `from`.
-    pub(super) fn each_named<Stop>(
-        &self,
-        store: &Store,
-        from: Offset,
-        visit: impl FnMut(&Path, io::Result<Segment>) -> ControlFlow<Stop>,
-    ) -> ControlFlow<Stop> {
-        match self.only_segment {
-            Some(only) => self.each(store, only, 1, visit),
-            None => self.each(store, from, usize::MAX, visit),
-        }
+    /// The numbers of the segments that the PATH names.
+    pub(super) fn named_segments(&self) -> Range<usize> {
+        let count = self.partition_dir.segments.len();
+        let only = self.only_segment.map(|base_offset| self.partition_dir.segment_holding(base_offset));
+        only.map_or(0..count, |number| number..count.min(number + 1))
     }
 
-    /// At most `count` of the partition's files, from the one that contains `from`.
-    pub(super) fn each<Stop>(
-        &self,
-        store: &Store,
-        from: Offset,
-        count: usize,
-        mut visit: impl FnMut(&Path, io::Result<Segment>) -> ControlFlow<Stop>,
-    ) -> ControlFlow<Stop> {
-        let partition_dir = &*self.partition_dir;
-        let log = Log::open(store, partition_dir);
-        partition_dir.segments[partition_dir.segment_holding(from)..].iter().take(count).try_for_each(|files| {
-            let path = partition_dir.path_of(files, Part::Log);
-            match log.segment(files) {
-                Ok(open) => visit(&path, Ok(Segment { walker: open.walker(), partition_dir, files })),
-                Err(cause) => visit(&path, Err(cause)),
-            }
-        })
+    pub(super) fn named_facts(&self) -> &LogFacts {
+        self.segment_facts.as_ref().unwrap_or(&self.facts)
     }
+}
 
-    /// This partition's entry in a checkpoint of the directory around it, and why the broker would reject that file.
-    pub(super) fn checkpointed(&self, store: &Store, kind: CheckpointKind) -> (Option<Offset>, Option<String>) {
-        let partition_dir = &self.partition_dir;
-        let Some(log_dir) = partition_dir.own_log_dir() else { return (None, None) };
-        match store.read(&log_dir.join(kind.file_name())) {
-            _ if !partition_dir.name.is_checkpointed() => (None, None),
-            Ok(file) => {
-                let parsed = checkpoint::parse_offsets(&file);
-                (parsed.entries.get(&partition_dir.name.partition).copied(), parsed.rejection.map(|why| why.reason))
-            }
-            Err(cause) => (None, (cause.kind() != io::ErrorKind::NotFound).then(|| cause.to_string())),
-        }
-    }
-
-    /// The newest producer snapshot that parses, with its offset.
-    pub(super) fn producers(&self, store: &Store) -> Option<(Offset, Vec<ProducerEntry>)> {
-        let partition_dir = &self.partition_dir;
-        partition_dir.producer_snapshots.iter().rev().find_map(|offset| {
-            let file = store.read(&partition_dir.numbered(*offset, Part::ProducerSnapshot)).ok()?;
-            Some((*offset, producer_snapshot::parse(&file).ok()?))
-        })
-    }
-
-    /// Under `preallocate`, a crash leaves the active segment with zeros beyond all that was flushed.
-    pub(super) fn is_preallocation(&self, store: &Store, segment: &Segment, damage: &Damage) -> bool {
-        let next_base_offset = segment.walker.hints.next_base_offset;
-        damage.cause == Cause::Zeros && is_torn_tail(store, &self.partition_dir, next_base_offset, damage)
-    }
+pub(super) fn is_deleted_segment(path: &Path) -> bool {
+    let name = FileName::parse(&path.file_name().unwrap_or_default().to_string_lossy());
+    matches!(name, FileName::Numbered { part: Part::Log, stage: Stage::Deleted, .. })
 }

@@ -1,22 +1,25 @@
 //! What `dump` reads for a PATH.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::batches::Batches;
-use crate::error::{At, Error, Result};
-use crate::finding::Finding;
+use super::batches::{Batches, is_deleted_segment};
+use super::findings;
+use super::log_facts::{Given, GivenDir};
+use crate::error::{Error, Result};
+use crate::finding::{Code, Finding};
 use crate::format::Offset;
 use crate::format::names::{self, FileKind, FileName, Part, Stage};
 use crate::scan::discover;
-use crate::scan::given::{Layout, LogDir, PartitionPath};
-use crate::scan::partition_dir::PartitionDir;
+use crate::scan::given::Layout;
 use crate::scan::recognise::File;
 use crate::state::unchecked;
 use crate::store::Store;
 use crate::store::lock::LockState;
+use crate::words::counted;
 
 pub enum Input {
-    Batches(Batches),
+    Batches(Box<Batches>),
     /// An index's offsets count from `base_offset`.
     File {
         path: PathBuf,
@@ -29,19 +32,61 @@ pub enum Input {
 
 impl Input {
     /// One input for a file, and one for each log at or below a directory.
-    pub fn find(store: &Store, path: &Path, kind: Option<FileKind>) -> Result<Vec<Self>> {
+    pub fn find(store: &Store, given: &Arc<Given>, path: &Path, kind: Option<FileKind>) -> Result<Vec<Self>> {
         if store.is_file(path) {
             let is_lock = path.ends_with(names::LOCK);
-            return Ok(Vec::from_iter((!is_lock).then(|| Self::of_file(store, path, kind)).transpose()?));
+            return Ok(Vec::from_iter((!is_lock).then(|| Self::of_file(store, given, path, kind)).transpose()?));
         }
         let dirs = discover::discover(store, path)?;
         if !store.is_directory(path) {
             return Err(Error::at(path, "it is not a regular file"));
         }
-        let left_out =
-            dirs.iter().flat_map(|dir| &dir.unchecked).map(|it| Ok(Self::LeftOut(unchecked::finding(it).into())));
-        let logs = dirs.iter().flat_map(|dir| dir.partition_dirs.iter().map(move |at| (dir, at)));
-        left_out.chain(logs.map(|(dir, at)| batches(store, dir, at, None).map(Self::Batches))).collect()
+        let left_out = dirs.iter().flat_map(|dir| &dir.unchecked);
+        let mut inputs: Vec<_> = left_out.map(|it| Self::LeftOut(unchecked::finding(it).into())).collect();
+        for dir in dirs.into_iter().map(|dir| GivenDir::new(given, dir)) {
+            for at in &dir.dir.partition_dirs {
+                inputs.push(Self::Batches(Batches::new(store, &dir, at, None)?.into()));
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// Puts each partition's `.log.deleted` files before it if `are_read`, or else a note that they are left out.
+    pub fn with_deleted_files(store: &Store, given: &Arc<Given>, inputs: Vec<Self>, are_read: bool) -> Vec<Self> {
+        let mut all = Vec::new();
+        for input in inputs {
+            match &input {
+                Self::LeftOut(finding) if is_deleted_segment(finding.path()) => continue,
+                Self::Batches(batches) => match &batches.deleted_files()[..] {
+                    files if are_read => all.extend(files.iter().map(|path| Self::of_deleted_file(store, given, path))),
+                    [] => {}
+                    files => {
+                        let count = counted(files.len(), ".log.deleted file");
+                        let sentence = format!("Left out: {count}. --with-deleted-files shows their records");
+                        all.push(Self::LeftOut(findings::note(Code::NotChecked, &batches.path, sentence).into()));
+                    }
+                },
+                _ => {}
+            }
+            all.push(input);
+        }
+        all
+    }
+
+    /// A note in its place if no consumer reads it.
+    pub fn or_note_if_not_consumed(self) -> Self {
+        let Some(batches) = self.batches().filter(|it| it.is_hidden_from_consumers()) else { return self };
+        let sentence = "Left out, because no consumer reads a -delete or -future directory. Name it to read it";
+        Self::LeftOut(findings::note(Code::NotChecked, &batches.path, sentence).into())
+    }
+
+    pub fn batches(&self) -> Option<&Batches> {
+        if let Self::Batches(batches) = self { Some(batches) } else { None }
+    }
+
+    fn of_deleted_file(store: &Store, given: &Arc<Given>, path: &Path) -> Self {
+        let unreadable = |error| Self::LeftOut(findings::error(Code::FileUnreadable, path, error).into());
+        Self::of_file(store, given, path, Some(FileKind::Log)).unwrap_or_else(unreadable)
     }
 
     pub fn path(&self) -> &Path {
@@ -58,7 +103,7 @@ impl Input {
         path.ancestors().skip(1).take(2).find(|dir| store.lock_state(dir) == LockState::Locked).map(Path::to_owned)
     }
 
-    fn of_file(store: &Store, path: &Path, kind: Option<FileKind>) -> Result<Self> {
+    fn of_file(store: &Store, given: &Arc<Given>, path: &Path, kind: Option<FileKind>) -> Result<Self> {
         let layout = match discover::named_file(store, path, kind)? {
             File::Small { kind, base_offset } => return Ok(Self::File { path: path.to_owned(), kind, base_offset }),
             File::Segment { base_offset } => Layout::Segment { base_offset },
@@ -72,25 +117,12 @@ impl Input {
         if let FileName::Numbered { offset, part: Part::Log, stage: Stage::Current } = name
             && let Ok([dir]) = discover::discover(store, path).as_deref()
             && let Some(at) = dir.partition_dirs.first()
-            && let Ok(batches) = batches(store, dir, at, Some(offset))
+            && let Ok(batches) = Batches::new(store, &GivenDir::new(given, dir.clone()), at, Some(offset))
             && batches.path == path
         {
-            return Ok(Self::Batches(batches));
+            return Ok(Self::Batches(batches.into()));
         }
-        let dir = discover::alone(store, path, layout, true);
-        batches(store, &dir, &dir.partition_dirs[0], None).map(Self::Batches)
+        let dir = GivenDir::new(given, discover::alone(store, path, layout, true));
+        Ok(Self::Batches(Batches::new(store, &dir, &dir.dir.partition_dirs[0], None)?.into()))
     }
-}
-
-/// With `only_segment`, the path is that of the segment which the broker would load there.
-fn batches(store: &Store, dir: &LogDir, at: &PartitionPath, only_segment: Option<Offset>) -> Result<Batches> {
-    let mut at = at.with_all_files();
-    if let Layout::MetadataSnapshot(_) = at.layout {
-        // A snapshot's batches are numbered from 0.
-        at.layout = Layout::Segment { base_offset: Some(Offset::ZERO) };
-    }
-    let partition_dir = Box::new(PartitionDir::read(store, &at).at(&at.path)?);
-    let named = partition_dir.segments.iter().find(|files| Some(files.base_offset) == only_segment);
-    let path = named.map_or(at.path, |files| partition_dir.path_of(files, Part::Log));
-    Ok(Batches { path, partition_dir, only_segment, is_identified: !dir.is_complete })
 }

@@ -2,7 +2,6 @@
 
 mod batches;
 pub mod broker_log;
-mod committed;
 pub mod coordinator_logs;
 mod damage;
 mod excerpt;
@@ -10,12 +9,13 @@ pub mod findings;
 pub mod group_history;
 mod input;
 pub mod lag;
+mod log_facts;
 pub mod nodes;
 mod public;
-mod selection;
-mod since;
+pub mod records;
 pub mod transactions;
 
+pub use batches::Batches;
 pub use excerpt::Excerpt;
 pub use input::Input;
-pub use selection::{EVERY_OFFSET, EVERY_TIME, Event, Selection};
+pub use log_facts::Given;

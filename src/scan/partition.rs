@@ -147,7 +147,7 @@ impl PartitionScan {
                     .into(),
             )
         };
-        let verified = if options.start == Start::Tail { &[][..] } else { &partition_dir.metadata_snapshots };
+        let verified = if options.start.is_near_end() { &[][..] } else { &partition_dir.metadata_snapshots };
         let metadata_snapshots = verified.par_iter().map(verify).collect();
         let size_of = |files| Some(store.open(&partition_dir.path_of(files, Part::Log)).ok()?.size_bytes());
         let skipped = if options.start == Start::Tail { &partition_dir.segments[..first] } else { &[] };

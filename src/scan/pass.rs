@@ -16,8 +16,7 @@ use crate::store::source::Source;
 
 /// Large enough that a spinning disk spends its time reading, not seeking.
 const SHARE_BYTES: u64 = 32 << 20;
-/// How far into its share a thread looks for its first batch.
-const FIRST_BATCH_REACH_BYTES: u64 = 2 << 20;
+
 pub const MOST_FAULTS: usize = 100_000;
 /// Each batch that expands past the limit costs a fraction of a second, and may take a few kilobytes.
 const MOST_OVERSIZED: usize = 4;
@@ -101,10 +100,7 @@ impl<'a> Job<'a> {
     fn share(self, from: Position, to: Position) -> Option<Share> {
         let mut walker = Walker::new(self.source, self.hints);
         if from > 0 {
-            walker.read_ahead_to(from);
-            let position = walker.guess_batch_start(from..from + FIRST_BATCH_REACH_BYTES)?;
-            walker.jump_to(Cursor::at(position));
-            walker.next_valid()?;
+            walker.guess_cursor_after(from)?;
         }
         walker.read_ahead_to(to);
         let start = walker.cursor();

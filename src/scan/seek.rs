@@ -1,11 +1,17 @@
-//! Starts a walk near an offset. The index only suggests places: each is verified in the segment.
+//! Starts a walk inside a segment. The index only suggests places: each is verified in the segment.
 
-use super::walker::{Cursor, Walker};
-use crate::format::Offset;
+use std::ops::Range;
+
+use super::walker::{Batch, Cursor, Walker, load};
+use crate::format::batch::{HEADER_BYTES, Header};
+use crate::format::codec::PayloadError;
 use crate::format::index::OffsetEntry;
+use crate::format::{Offset, Position};
 
 /// After so many wrong entries, the index is not worth asking.
 const MOST_TRIES: usize = 8;
+/// How far from a position its next batch is looked for.
+const FIRST_BATCH_REACH_BYTES: u64 = 2 << 20;
 
 impl Walker<'_> {
     /// Moves to a batch at or before the one that contains `offset`, or to the start.
@@ -20,6 +26,33 @@ impl Walker<'_> {
                 return;
             }
         }
+    }
+
+    /// Passes what seems to be the first batch from `position` on. Returns its position, and the cursor after it.
+    pub fn guess_cursor_after(&mut self, position: Position) -> Option<(Position, Cursor)> {
+        self.read_ahead_to(position);
+        let budget_bytes = self.search_budget_bytes;
+        let first = self.guess_batch_start(position..position + FIRST_BATCH_REACH_BYTES);
+        self.search_budget_bytes = budget_bytes;
+        self.jump_to(Cursor::at(first?));
+        self.next_valid()?;
+        Some((first?, self.cursor))
+    }
+
+    /// The batch that starts `range` and lies within it, whatever its offsets, and whether its CRC matches.
+    pub fn framed_batch(&mut self, range: Range<Position>) -> Option<(Batch, bool)> {
+        let (position, header) = (range.start, Header::parse(&self.window.peek::<HEADER_BYTES>(range.start)));
+        if !header.is_framed() || position + header.size_bytes() > range.end {
+            return None;
+        }
+        let crc_matches = self.is_intact(position, &header);
+        Some((Batch { position, header: self.measured(position, header), stored: None }, crc_matches))
+    }
+
+    /// The batch as it is stored.
+    #[inline]
+    pub fn bytes(&mut self, batch: &Batch) -> Result<&[u8], PayloadError> {
+        load(&mut self.window, batch.position, &batch.header)
     }
 
     fn confirms(&mut self, entry: OffsetEntry, base_offset: Offset) -> bool {

@@ -16,6 +16,8 @@ pub enum Start {
     Recovery(Offset),
     /// At the newest producer snapshot, or without one near the log end.
     Tail,
+    /// Near the log end.
+    End,
 }
 
 /// The first segment to read, and the first producer snapshot.
@@ -29,6 +31,9 @@ pub struct Bounds {
 }
 
 impl Start {
+    pub(super) fn is_near_end(self) -> bool {
+        matches!(self, Self::Tail | Self::End)
+    }
     pub(super) fn bounds(
         self,
         store: &Store,
@@ -41,6 +46,13 @@ impl Start {
         let base_of = |number: usize| directory.segments.get(number).map_or(Offset::ZERO, |files| files.base_offset);
         match self {
             Self::First => from_segment(0),
+            Self::End => Bounds {
+                first_segment: directory.segment_holding(Offset::MAX),
+                // The newest snapshots can show that the log once went further.
+                first_snapshot: directory.producer_snapshots.len().saturating_sub(2),
+                seek: Some(Offset::MAX),
+                knows_producers: false,
+            },
             Self::Tail => {
                 let snapshot = newest_snapshot(store, directory, Offset::MAX);
                 let snapshot = snapshot.map(|(offset, _)| offset).filter(|offset| *offset >= base_of(0));

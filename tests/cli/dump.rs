@@ -1,5 +1,8 @@
 //! `dump`, on recordings and on damaged copies of them.
 
+mod search;
+mod status;
+
 use std::fs;
 
 use base64::Engine;
@@ -218,7 +221,7 @@ fn marks_damage_where_it_lies_and_reads_on() {
     });
     let ran = scratch.run(&format!("dump --records --format json {ORDERS}")).exits(1);
     assert_eq!(lines(&ran.stdout), kept(&all, "offset", |it| !(12..=26).contains(&it)));
-    let marks = lines(&ran.stderr);
+    let marks: Vec<_> = lines(&ran.stderr).into_iter().filter(|line| line["kind"] == "damage").collect();
     assert_eq!(column(&marks, "position"), [batches[1].start as i64, batches[3].start as i64]);
     assert_eq!(marks[0]["offsets"], json!([12, 26]));
     let text = |words: &str| scratch.run(&format!("dump {words} {ORDERS}")).exits(1).stdout;
@@ -304,7 +307,10 @@ fn a_file_reads_alike_under_any_name() {
     let scratch = clean();
     let shown = |words: &str| -> Vec<Value> {
         let mut rows = rows(&scratch, words, 0);
-        rows.iter_mut().for_each(|row| row["path"] = Value::Null);
+        // These come from the files around it.
+        for name in ["path", "topic", "partition", "status"] {
+            rows.iter_mut().for_each(|row| row[name] = Value::Null);
+        }
         rows
     };
     fs::create_dir(scratch.path("copies")).unwrap();

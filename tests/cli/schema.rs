@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cases;
 use crate::support::{Scratch, archives, each};
 
-fn validate(schema: &str, output: &Value) -> Result<(), String> {
+pub fn validate(schema: &str, output: &Value) -> Result<(), String> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schema/{schema}.json"));
     let mut schemas = Schemas::new();
     let index = Compiler::new().compile(path.to_str().unwrap(), &mut schemas).unwrap();

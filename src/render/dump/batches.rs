@@ -1,36 +1,78 @@
 //! The lines for batches and records.
 
-use std::ops::ControlFlow;
-use std::path::Path;
-
-use super::decoded::{Decoded, Internal};
-use super::printer::Printer;
+use super::layout::Layout;
 use super::row::Row;
 use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::message::REDACTED;
-use crate::format::record::Record;
-use crate::inspect::Event;
-use crate::scan::walker::Batch;
+use crate::inspect::records::{Decoded, Found, Origin};
 
-impl Printer<'_> {
-    pub fn event(&mut self, path: &Path, topic: Option<Internal>, event: Event) -> ControlFlow<()> {
-        match event {
-            Event::Finding(finding) => self.finding(finding),
-            Event::Batch { position, header, crc_matches } => {
-                self.line(path, "batch", |row| batch_fields(row, position, header, crc_matches))
-            }
-            Event::Record(batch, record) => {
-                let decoded = Decoded::of(&batch.header, record, topic, self.secrets);
-                let fields = if self.row.is_json { record_for_programs } else { record_for_people };
-                let kind = if batch.header.is_control() { "control" } else { "record" };
-                self.line(path, kind, |row| fields(row, batch, record, decoded.as_ref()))
-            }
+/// The fields that are the same for every record of a file, and of a batch. They are written once.
+#[derive(Default)]
+pub struct BatchFields {
+    is_json: bool,
+    /// Text names the file and its partition only if `--fields` asks for them.
+    has_origin: bool,
+    of_file: Row,
+    /// Of the batch whose fields these are.
+    position: Option<Position>,
+    before_sequence: Row,
+    after_sequence: Row,
+}
+
+impl BatchFields {
+    pub fn new(layout: &Layout) -> Self {
+        let [of_file, before_sequence, after_sequence] = [(); 3].map(|()| Row::new(layout));
+        let (is_json, has_origin) = (layout.is_json, layout.is_json || layout.fields.is_some());
+        Self { is_json, has_origin, of_file, position: None, before_sequence, after_sequence }
+    }
+
+    pub fn start(&mut self, origin: &Origin) {
+        self.position = None;
+        self.of_file.clear();
+        if self.has_origin {
+            let partition = Some(origin.partition.partition).filter(|number| *number >= 0);
+            self.of_file.string("path", Some(&origin.path.to_string_lossy()));
+            self.of_file.string("topic", origin.topic).optional("partition", partition);
         }
+    }
+
+    #[inline(always)]
+    pub fn start_line<'r>(&self, row: &'r mut Row, kind: &str) -> &'r mut Row {
+        if self.is_json { row.word("kind", kind) } else { row.put(kind) }.append(&self.of_file)
+    }
+
+    pub fn record_for_programs(&mut self, row: &mut Row, found: &Found) {
+        let (header, record, decoded) = (&found.batch.header, found.record, decode(found));
+        if self.position.replace(found.batch.position) != Some(found.batch.position) {
+            let (before, after) = (&mut self.before_sequence, &mut self.after_sequence);
+            before.clear();
+            before.word("timestamp_type", timestamp_type(header)).number("leader_epoch", header.leader_epoch);
+            before.number("producer_id", header.producer_id).number("producer_epoch", header.producer_epoch);
+            after.clear();
+            after.flag("transactional", header.is_transactional()).number("batch_position", found.batch.position);
+            after.flag("crc_valid", found.crc_matches);
+        }
+        let is_redacted = decoded.as_ref().is_some_and(|decoded| decoded.is_redacted);
+        if header.is_control() {
+            self.start_line(row, "control")
+        } else {
+            self.start_line(row, "record")
+        };
+        row.number("offset", record.offset).number("timestamp", record.timestamp).word("status", found.status.name());
+        row.bytes("key", record.key).bytes("value", record.value.filter(|_| !is_redacted)).headers(record.headers);
+        row.append(&self.before_sequence);
+        row.number("sequence", header.sequence_at(record.offset.wrapping_sub(header.base_offset) as i32));
+        row.append(&self.after_sequence);
+        match &decoded {
+            Some(decoded) => row.value("decoded", decoded),
+            None => row.absent("decoded"),
+        };
+        row.flag("redacted", is_redacted).finish();
     }
 }
 
-fn batch_fields(row: &mut Row, position: Position, header: &Header, crc_matches: bool) {
+pub fn batch_fields(row: &mut Row, position: Position, header: &Header, crc_matches: bool) {
     row.number("base_offset", header.base_offset).number("last_offset", header.last_offset);
     row.number("count", header.count).number("position", position).number("size_bytes", header.size_bytes());
     row.time("base_timestamp", header.delete_horizon().is_none().then_some(header.base_timestamp));
@@ -43,35 +85,40 @@ fn batch_fields(row: &mut Row, position: Position, header: &Header, crc_matches:
     row.number("crc", header.crc).flag("crc_valid", crc_matches);
 }
 
-fn record_for_programs(row: &mut Row, batch: &Batch, record: &Record, decoded: Option<&Decoded>) {
-    let (header, is_redacted) = (&batch.header, decoded.is_some_and(|decoded| decoded.is_redacted));
-    row.number("offset", record.offset).number("timestamp", record.timestamp);
-    row.bytes("key", record.key).bytes("value", record.value.filter(|_| !is_redacted)).headers(record.headers);
-    row.word("timestamp_type", timestamp_type(header)).number("leader_epoch", header.leader_epoch);
-    row.number("producer_id", header.producer_id).number("producer_epoch", header.producer_epoch);
-    row.number("sequence", header.sequence_at(record.offset.wrapping_sub(header.base_offset) as i32));
-    row.flag("transactional", header.is_transactional()).number("batch_position", batch.position);
-    row.value("decoded", &decoded).flag("redacted", is_redacted);
-}
-
-fn record_for_people(row: &mut Row, batch: &Batch, record: &Record, decoded: Option<&Decoded>) {
-    row.number("offset", record.offset).time("timestamp", Some(record.timestamp));
-    row.optional("producer_id", batch.header.is_transactional().then_some(batch.header.producer_id));
-    if let Some(name) = decoded.and_then(|decoded| decoded.name) {
-        row.word("type", name).optional("version", decoded.and_then(|decoded| decoded.version));
+pub fn record_for_people(row: &mut Row, found: &Found) {
+    let (header, record, decoded) = (&found.batch.header, found.record, decode(found));
+    if header.is_control() {
+        row.put("control")
+    } else {
+        row.put("record")
+    };
+    row.number("offset", record.offset).time("timestamp", Some(record.timestamp)).word("status", found.status.name());
+    if !found.crc_matches {
+        row.flag("crc_valid", false);
     }
-    row.text("problem", decoded.and_then(|decoded| decoded.problem.as_deref()));
-    match decoded {
+    row.optional("producer_id", header.is_transactional().then_some(header.producer_id));
+    if let Some(decoded) = &decoded {
+        if let Some(name) = decoded.name {
+            row.word("type", name).optional("version", decoded.version);
+        }
+        row.string("problem", decoded.problem.as_deref());
+    }
+    match &decoded {
         Some(Decoded { key: Some(key), .. }) => row.value("key", key),
         Some(Decoded { value: Some(_), .. }) => row,
         _ => row.bytes("key", record.key),
     };
-    match decoded {
+    match &decoded {
         Some(Decoded { value: Some(value), .. }) => row.value("value", value),
         Some(Decoded { is_redacted: true, .. }) => row.word("value", REDACTED),
         _ => row.bytes("value", record.value),
     };
-    row.headers(record.headers);
+    row.headers(record.headers).finish();
+}
+
+#[inline(always)]
+pub fn decode(Found { batch, record, decoder, crc_matches, .. }: &Found) -> Option<Decoded> {
+    if *crc_matches { decoder.decode(&batch.header, record) } else { decoder.decode_damaged(&batch.header, record) }
 }
 
 pub fn timestamp_type(header: &Header) -> &'static str {

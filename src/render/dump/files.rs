@@ -17,7 +17,8 @@ use crate::format::producer_snapshot;
 use crate::format::quorum_state::QuorumState;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Position};
-use crate::inspect::{EVERY_OFFSET, EVERY_TIME, Selection, findings};
+use crate::inspect::findings;
+use crate::inspect::records::{EVERY_OFFSET, EVERY_TIME, Selection};
 use crate::words::{counted, grouped};
 
 /// An option in `selection` for which the entries of this kind of file have no field.
@@ -28,10 +29,9 @@ pub fn unusable_filter(kind: FileKind, selection: &Selection) -> Option<&'static
         ("--offset", selection.offsets != EVERY_OFFSET && !has_offsets),
         ("--since or --until", selection.times != EVERY_TIME && !matches!(kind, Timeindex | ProducerSnapshot)),
         ("--producer", selection.producer_id.is_some() && !matches!(kind, Txnindex | ProducerSnapshot)),
-        ("--key", selection.key.is_some()),
         ("--committed", selection.committed),
     ];
-    filters.into_iter().find(|(_, is_unusable)| *is_unusable).map(|(option, _)| option)
+    filters.into_iter().find(|(_, is_unusable)| *is_unusable).map(|(option, _)| option).or(selection.search.option())
 }
 
 impl Printer<'_> {
@@ -164,7 +164,7 @@ impl Listing<'_, '_> {
         self.faults(&checkpoint)?;
         checkpoint.entries.iter().try_for_each(|(name, offset)| {
             self.entry("checkpoint", *offset, |row| {
-                row.text("topic", Some(&name.topic)).number("partition", name.partition).number("offset", *offset);
+                row.string("topic", Some(&name.topic)).number("partition", name.partition).number("offset", *offset);
             })
         })
     }

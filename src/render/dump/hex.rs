@@ -43,9 +43,9 @@ impl Printer<'_> {
         text: &str,
     ) -> ControlFlow<()> {
         let hex = bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ");
-        if self.row.is_json {
+        if self.layout.is_json {
             return self.line(path, "bytes", |row| {
-                row.number("position", at).word("hex", &hex).text("field", field).text("text", Some(text));
+                row.number("position", at).word("hex", &hex).string("field", field).string("text", Some(text));
             });
         }
         let label = field.map_or_else(|| format!("|{text}|"), |name| format!("{name}: {text}"));

@@ -1,12 +1,20 @@
 //! The lines of `kafsck dump`.
 
 mod batches;
-mod decoded;
+mod escape;
+mod fields;
 mod files;
 mod hex;
+mod layout;
+mod page;
 mod printer;
+mod replicas;
 mod row;
+mod table;
 
-pub use decoded::{INTERNAL_TOPICS, Internal};
+pub use fields::Fields;
 pub use files::unusable_filter;
+pub use layout::Layout;
+pub use page::Page;
 pub use printer::Printer;
+pub use replicas::print_once;

@@ -1,17 +1,27 @@
-//! One line of a dump: `kind name=value ...` for people, or an object for programs.
+//! The lines of a dump: `kind name=value ...` for people, or an object for programs.
+
+use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
+use super::escape;
+use super::fields::Fields;
+use super::layout::Layout;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::render::text::inert;
 use crate::words;
 
-/// Writing to memory cannot fail, so no method here does.
+/// Writes lines to memory, which cannot fail, so no method here does.
+#[derive(Default)]
 pub struct Row {
-    pub is_json: bool,
-    line: Vec<u8>,
+    is_json: bool,
+    fields: Option<Fields>,
+    text: Vec<u8>,
+    line_start: usize,
+    /// The latest time that was written for people, in seconds, and its text up to the milliseconds.
+    second: Option<(i64, String)>,
 }
 
 /// An integer, with or without a unit.
@@ -36,28 +46,52 @@ macro_rules! numbers {
 numbers!(i8, i16, i32, i64, u16, u32, u64, usize; Offset, Timestamp, LeaderEpoch);
 
 impl Row {
-    pub fn new(is_json: bool) -> Self {
-        Self { is_json, line: Vec::new() }
+    pub fn new(layout: &Layout) -> Self {
+        Self { is_json: layout.is_json, fields: layout.fields.clone(), ..Self::default() }
     }
 
-    /// Forgets the previous line. Text names a file only once, so `path` is for JSON.
+    #[inline(always)]
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.line_start = 0;
+    }
+
+    /// Text names a file only once, so `path` is for JSON.
     pub fn start(&mut self, kind: &str, path: &str) -> &mut Self {
-        self.line.clear();
+        if self.is_json { self.word("kind", kind).string("path", Some(path)) } else { self.put(kind) }
+    }
+
+    #[inline(always)]
+    pub fn finish(&mut self) {
         if self.is_json {
-            self.put("{\"kind\":\"").put(kind).put("\"").text("path", Some(path))
-        } else {
-            self.put(kind)
+            // Every field begins with a comma.
+            match self.text.get_mut(self.line_start) {
+                Some(comma) => *comma = b'{',
+                None => self.text.push(b'{'),
+            }
+            self.text.push(b'}');
         }
+        self.text.push(b'\n');
+        self.line_start = self.text.len();
     }
 
-    pub fn finish(&mut self) -> &[u8] {
-        &self.put(if self.is_json { "}\n" } else { "\n" }).line
+    /// Fields that are the same on many lines, and were written once.
+    #[inline(always)]
+    pub fn append(&mut self, fields: &Self) -> &mut Self {
+        self.text.extend_from_slice(&fields.text);
+        self
     }
 
+    #[inline(always)]
     pub fn number(&mut self, name: &str, value: impl Number) -> &mut Self {
-        self.name(name).put(itoa::Buffer::new().format(value.plain()))
+        self.field(name, |row| row.put(itoa::Buffer::new().format(value.plain())))
     }
 
+    #[inline(always)]
     pub fn optional(&mut self, name: &str, value: Option<impl Number>) -> &mut Self {
         match value {
             Some(value) => self.number(name, value),
@@ -65,109 +99,142 @@ impl Row {
         }
     }
 
+    #[inline(always)]
     pub fn flag(&mut self, name: &str, value: bool) -> &mut Self {
-        self.name(name).put(if value { "true" } else { "false" })
+        self.field(name, |row| if value { row.put("true") } else { row.put("false") })
     }
 
     /// One of kafsck's own words, which needs no escapes.
+    #[inline(always)]
     pub fn word(&mut self, name: &str, value: &str) -> &mut Self {
-        let quote = if self.is_json { "\"" } else { "" };
-        self.name(name).put(quote).put(value).put(quote)
+        self.field(name, |row| if row.is_json { row.put("\"").put(value).put("\"") } else { row.put(value) })
     }
 
     /// Milliseconds for programs, and ISO 8601 for people.
+    #[inline(always)]
     pub fn time(&mut self, name: &str, value: Option<Timestamp>) -> &mut Self {
         match value {
-            Some(value) if !self.is_json => self.word(name, &words::time(value)),
+            Some(value) if !self.is_json => self.field(name, |row| row.put_time(value)),
             _ => self.optional(name, value),
         }
     }
 
-    pub fn text(&mut self, name: &str, value: Option<&str>) -> &mut Self {
+    pub fn string(&mut self, name: &str, value: Option<&str>) -> &mut Self {
         match value {
             Some(value) if self.is_json => self.value(name, &value),
-            Some(value) => self.name(name).quoted(Some(value.as_bytes())),
+            Some(value) => self.field(name, |row| row.put_for_people(Some(value.as_bytes()))),
             None => self.absent(name),
         }
     }
 
     /// Anything else, which is JSON in text too.
     pub fn value(&mut self, name: &str, value: &impl Serialize) -> &mut Self {
-        if self.name(name).is_json {
-            let _ = serde_json::to_writer(&mut self.line, value);
-            return self;
-        }
-        self.put(&inert(&serde_json::to_string(value).unwrap_or_default()))
+        self.field(name, |row| {
+            if !row.is_json {
+                return row.put(&inert(&serde_json::to_string(value).unwrap_or_default()));
+            }
+            let _ = serde_json::to_writer(&mut row.text, value);
+            row
+        })
     }
 
     /// JSON has the bytes under `name` if they are UTF-8, and else under `name_base64`.
+    #[inline(always)]
     pub fn bytes(&mut self, name: &str, value: Option<&[u8]>) -> &mut Self {
-        if !self.is_json {
-            return self.name(name).quoted(value);
-        }
-        let text = value.and_then(|bytes| str::from_utf8(bytes).ok());
-        self.text(name, text).put(",\"").put(name).put("_base64\":");
-        match value {
-            Some(bytes) if text.is_none() => self.put("\"").put(&STANDARD.encode(bytes)).put("\""),
-            _ => self.put("null"),
-        }
+        self.field(name, |row| if row.is_json { row.put_for_programs(name, value) } else { row.put_for_people(value) })
     }
 
     /// A record's headers. Keys may repeat, so JSON has a list.
+    #[inline(always)]
     pub fn headers<'a>(&mut self, headers: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>) -> &mut Self {
         let mut headers = headers.peekable();
         if !self.is_json && headers.peek().is_none() {
             return self;
         }
-        self.name("headers").put("[");
-        for (index, (key, value)) in headers.enumerate() {
-            self.put(if index == 0 { "" } else { "," });
-            if self.is_json {
-                self.put("{").bytes("key", Some(key)).bytes("value", value).put("}");
-            } else {
-                self.quoted(Some(key)).put(":").quoted(value);
+        self.field("headers", |row| {
+            row.put("[");
+            for (index, (key, value)) in headers.enumerate() {
+                row.put(if index == 0 { "" } else { "," });
+                if row.is_json {
+                    row.put("{\"key\":").put_for_programs("key", Some(key));
+                    row.put(",\"value\":").put_for_programs("value", value).put("}");
+                } else {
+                    row.put_for_people(Some(key)).put(":").put_for_people(value);
+                }
             }
-        }
-        self.put("]")
+            row.put("]")
+        })
     }
 
     /// Null in JSON, and left out of text.
+    #[inline(always)]
     pub fn absent(&mut self, name: &str) -> &mut Self {
-        if self.is_json { self.name(name).put("null") } else { self }
+        if self.is_json { self.field(name, |row| row.put("null")) } else { self }
     }
 
     #[inline(always)]
-    fn name(&mut self, name: &str) -> &mut Self {
-        match (self.is_json, self.line.last()) {
-            (true, Some(b'{')) => self.put("\"").put(name).put("\":"),
-            (true, _) => self.put(",\"").put(name).put("\":"),
-            (false, _) => self.put(" ").put(name).put("="),
+    pub fn put(&mut self, text: &str) -> &mut Self {
+        self.text.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    #[inline(always)]
+    fn field(&mut self, name: &str, put_value: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        if self.fields.as_ref().is_some_and(|fields| !fields.has(name)) {
+            return self;
+        }
+        put_value(if self.is_json { self.put(",\"").put(name).put("\":") } else { self.put(" ").put(name).put("=") })
+    }
+
+    /// Neighbouring records are mostly of the same second.
+    fn put_time(&mut self, time: Timestamp) -> &mut Self {
+        let (second, milliseconds) = (time.0.div_euclid(1000), time.0.rem_euclid(1000) as u16);
+        if let Some((_, start)) = self.second.as_ref().filter(|(latest, _)| *latest == second) {
+            let digits =
+                [milliseconds / 100, milliseconds / 10 % 10, milliseconds % 10].map(|digit| b'0' + digit as u8);
+            self.text.extend_from_slice(start.as_bytes());
+            self.text.extend_from_slice(&digits);
+            return self.put("Z");
+        }
+        let text = words::time(time);
+        self.second = text.rfind('.').map(|point| (second, text[..=point].to_owned()));
+        self.put(&text)
+    }
+
+    /// The value of `name`, and then the field `name_base64`.
+    #[inline(always)]
+    fn put_for_programs(&mut self, name: &str, value: Option<&[u8]>) -> &mut Self {
+        let text = value.filter(|bytes| bytes.is_ascii() || str::from_utf8(bytes).is_ok());
+        match text {
+            Some(text) => {
+                escape::JSON.append(&mut self.put("\"").text, text);
+                self.put("\",\"")
+            }
+            None => self.put("null,\""),
+        };
+        match value.filter(|_| text.is_none()) {
+            Some(bytes) => self.put(name).put("_base64\":\"").put(&STANDARD.encode(bytes)).put("\""),
+            None => self.put(name).put("_base64\":null"),
         }
     }
 
     /// In quotes, with whatever could end them or act on a terminal spelled out.
-    fn quoted(&mut self, bytes: Option<&[u8]>) -> &mut Self {
+    fn put_for_people(&mut self, bytes: Option<&[u8]>) -> &mut Self {
         let Some(bytes) = bytes else { return self.put("null") };
         self.put("\"");
+        if bytes.is_ascii() {
+            escape::TEXT.append(&mut self.text, bytes);
+            return self.put("\"");
+        }
         for chunk in bytes.utf8_chunks() {
-            let mut rest = chunk.valid();
-            while let Some(at) = rest.bytes().position(|byte| byte.is_ascii_control() || matches!(byte, b'"' | b'\\')) {
-                self.put_inert(&rest[..at]).line.extend(rest.as_bytes()[at].escape_ascii());
-                rest = &rest[at + 1..];
+            let start = self.text.len();
+            escape::TEXT.append(&mut self.text, chunk.valid().as_bytes());
+            if let Ok(Cow::Owned(spelled_out)) = str::from_utf8(&self.text[start..]).map(inert) {
+                self.text.truncate(start);
+                self.put(&spelled_out);
             }
-            self.put_inert(rest).line.extend(chunk.invalid().escape_ascii());
+            self.text.extend(chunk.invalid().escape_ascii());
         }
         self.put("\"")
-    }
-
-    /// `text` has no ASCII control character left.
-    fn put_inert(&mut self, text: &str) -> &mut Self {
-        if text.is_ascii() { self.put(text) } else { self.put(&inert(text)) }
-    }
-
-    #[inline(always)]
-    fn put(&mut self, text: &str) -> &mut Self {
-        self.line.extend_from_slice(text.as_bytes());
-        self
     }
 }

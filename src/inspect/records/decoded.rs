@@ -44,12 +44,50 @@ pub struct Decoded {
     pub is_redacted: bool,
 }
 
-impl Decoded {
+/// How one log's records are decoded.
+pub struct Decoder {
+    pub topic: Option<Internal>,
+    pub secrets: Secrets,
+}
+
+impl Decoder {
+    /// Whether a search must look at each of the batch's records, since their text is not in its bytes.
+    pub(super) fn may_decode(&self, header: &Header) -> bool {
+        self.topic.is_some() || header.is_control()
+    }
+
     /// `None` for an application's record.
-    pub fn of(header: &Header, record: &Record, topic: Option<Internal>, secrets: Secrets) -> Option<Self> {
-        let mut decoded = Self::default();
+    #[inline(always)]
+    pub fn decode(&self, header: &Header, record: &Record) -> Option<Decoded> {
         // Metadata may have been mirrored to any topic, or put among its files.
-        let topic = if secrets == Secrets::Redact && has_secret(record) { Some(Internal::Metadata) } else { topic };
+        let topic =
+            if self.secrets == Secrets::Redact && has_secret(record) { Some(Internal::Metadata) } else { self.topic };
+        (topic.is_some() || header.is_control()).then(|| Decoded::of(header, record, topic, self.secrets))?
+    }
+
+    /// Damage can make a secret look like any other value.
+    pub fn decode_damaged(&self, header: &Header, record: &Record) -> Option<Decoded> {
+        if self.secrets == Secrets::Show || self.topic != Some(Internal::Metadata) {
+            return self.decode(header, record);
+        }
+        Some(Decoded { problem: Some("its batch fails its CRC".to_owned()), is_redacted: true, ..Decoded::default() })
+    }
+}
+
+impl Decoded {
+    /// Whether a field of its key, such as the group or the transactional id, is this text.
+    pub(super) fn has_key(&self, text: &[u8]) -> bool {
+        let mut fields = self.key.iter().filter_map(Value::as_object).flat_map(|key| key.values());
+        fields.any(|field| field.as_str().is_some_and(|field| field.as_bytes() == text))
+    }
+
+    /// Its type, and its key and value as JSON.
+    pub(super) fn texts(&self) -> impl Iterator<Item = String> {
+        self.name.map(str::to_owned).into_iter().chain(self.key.iter().chain(&self.value).map(Value::to_string))
+    }
+
+    fn of(header: &Header, record: &Record, topic: Option<Internal>, secrets: Secrets) -> Option<Self> {
+        let mut decoded = Self::default();
         let outcome = match (topic, record.value) {
             _ if header.is_control() => decoded.read_value(Frame::control(record), secrets),
             (None, _) | (Some(Internal::Metadata | Internal::RemoteLog), None) => {

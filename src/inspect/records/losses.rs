@@ -1,0 +1,88 @@
+//! Marks the offsets that are lost. `check`'s own facts decide, and are read in full only once a walk has met a gap.
+
+use std::path::Path;
+
+use crate::facts::loss::LossCause;
+use crate::facts::partition::PartitionFacts;
+use crate::finding::{Code, Finding};
+use crate::format::batch::Header;
+use crate::format::{Offset, OffsetRange};
+use crate::inspect::findings::{error, note};
+use crate::inspect::log_facts::LogFacts;
+use crate::scan::walker::Cursor;
+use crate::store::Store;
+
+/// Offsets that no batch has, with no damage in their place.
+pub(super) struct Gap<'a> {
+    pub offsets: OffsetRange,
+    /// `None` at the end of a segment.
+    next: Option<&'a Header>,
+    is_at_start: bool,
+}
+
+impl<'a> Gap<'a> {
+    #[inline(always)]
+    pub fn before(cursor: &Cursor, next: &'a Header) -> Option<Self> {
+        Some(Self { next: Some(next), ..Self::up_to(cursor, Some(next.base_offset))? })
+    }
+
+    #[inline(always)]
+    pub fn up_to(cursor: &Cursor, next_offset: Option<Offset>) -> Option<Self> {
+        let offsets = cursor.expected_offset?..next_offset?;
+        (!offsets.is_empty() && !cursor.after_damage).then_some(Self {
+            offsets,
+            next: None,
+            is_at_start: cursor.position == 0,
+        })
+    }
+
+    /// `None` if nothing is lost. The gap lies in or at the end of the segment with this base offset and path.
+    pub fn finding(&self, store: &Store, facts: &LogFacts, base_offset: Offset, path: &Path) -> Option<Finding> {
+        if self.next.is_some_and(Header::ends_salvaged_gap) {
+            let sentence = "A repair gave up the records that were here";
+            return Some(note(Code::GapSalvaged, path, sentence).offsets(self.offsets.clone()));
+        }
+        let is_inside = self.next.is_some() && !self.is_at_start;
+        if is_inside && facts.at_ends(store).may_be_compacted {
+            return None;
+        }
+        let facts = facts.in_full(store);
+        if facts.segments.iter().any(|segment| segment.has_swapped_name) {
+            let sentence = "Segments have each other's names, so records are out of order, and a seek can miss them";
+            return Some(error(Code::SegmentMisnamed, path, sentence).offsets(self.offsets.clone()));
+        }
+        let number = facts.scan.segments.partition_point(|segment| segment.files.base_offset < base_offset);
+        let missing = facts.losses.in_segment(number).iter().filter(|loss| loss.cause == LossCause::Missing);
+        // A scan lists only the first gaps inside a segment. If those are losses, so are the later ones.
+        let lost = missing.map(|loss| &loss.offsets).find_map(|lost| match self.offsets.contains(&lost.start) {
+            true => Some(lost.clone()),
+            false => (is_inside && lost.end < self.offsets.start).then(|| self.offsets.clone()),
+        })?;
+        Some(error(Code::OffsetsMissing, path, "Records are missing here, and not because of compaction").offsets(lost))
+    }
+}
+
+/// The loss below the first segment.
+pub(super) fn at_start(store: &Store, facts: &LogFacts) -> Option<Finding> {
+    let ends = facts.at_ends(store);
+    if ends.losses.has_no_segments {
+        return Some(error(Code::PartitionMissing, ends.path(), "It has no segment, though it once had records"));
+    }
+    ends.losses.head.as_ref()?;
+    let lost = facts.in_full(store).losses.head.clone()?;
+    Some(error(Code::OffsetsMissing, ends.path(), "The first segments are missing").offsets(lost))
+}
+
+/// The loss after the last batch.
+pub(super) fn at_end(store: &Store, facts: &LogFacts) -> Option<Finding> {
+    let ends = facts.at_ends(store);
+    let lost = lost_tail(ends).and_then(|_| lost_tail(facts.in_full(store)))?;
+    Some(error(Code::TailLost, ends.path(), "The log ends early, and its last records are missing").offsets(lost))
+}
+
+fn lost_tail(facts: &PartitionFacts) -> Option<OffsetRange> {
+    let losses = &facts.losses;
+    let flushed = losses.inside.last().filter(|loss| loss.cause == LossCause::Tail).map(|loss| &loss.offsets);
+    let committed = losses.unflushed_tail.as_ref().filter(|tail| tail.is_proven).map(|tail| &tail.offsets);
+    flushed.or(committed).cloned().or_else(|| Some(facts.scan.end_offset()?..losses.metadata_end?))
+}

@@ -1,0 +1,59 @@
+//! What `dump` was asked for.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::decoded::Internal;
+use super::search::Search;
+use crate::format::batch::Header;
+use crate::format::message::Secrets;
+use crate::format::record::Record;
+use crate::format::{Offset, OffsetRange, Timestamp};
+
+pub const EVERY_OFFSET: OffsetRange = Offset::MIN..Offset::MAX;
+pub const EVERY_TIME: RangeInclusive<Timestamp> = Timestamp::MIN..=Timestamp::MAX;
+
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// Records, and not batches.
+    pub records: bool,
+    pub offsets: OffsetRange,
+    /// In ascending order.
+    pub only_offsets: Option<Arc<[Offset]>>,
+    pub times: RangeInclusive<Timestamp>,
+    pub search: Search,
+    pub producer_id: Option<i64>,
+    /// Control records too. Control batches are always listed.
+    pub control: bool,
+    pub committed: bool,
+    /// The records of batches that fail their CRC too.
+    pub with_bad_crc: bool,
+    /// How to decode a log whose name and records do not show it.
+    pub decode: Option<Internal>,
+    pub secrets: Secrets,
+}
+
+impl Selection {
+    pub fn overlaps(&self, first: Offset, last: Offset) -> bool {
+        first < self.offsets.end && last >= self.offsets.start
+    }
+
+    #[inline]
+    pub(super) fn may_be_in(&self, header: &Header) -> bool {
+        let has_one_of = |offsets: &[Offset]| {
+            let next = offsets.get(offsets.partition_point(|offset| *offset < header.base_offset));
+            next.is_some_and(|next| *next <= header.last_offset)
+        };
+        self.overlaps(header.base_offset, header.last_offset)
+            && self.producer_id.is_none_or(|id| id == header.producer_id)
+            && (self.control || !self.records || !header.is_control())
+            && self.only_offsets.as_deref().is_none_or(has_one_of)
+    }
+
+    #[inline(always)]
+    pub(super) fn admits(&self, record: &Record) -> bool {
+        self.offsets.contains(&record.offset)
+            && self.times.contains(&record.timestamp)
+            && self.only_offsets.as_ref().is_none_or(|offsets| offsets.binary_search(&record.offset).is_ok())
+    }
+}
