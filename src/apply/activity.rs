@@ -33,6 +33,7 @@ pub fn record<'a>(log_dir: &'a Path, steps: impl Iterator<Item = &'a Step>) -> R
         path: log_dir.to_owned(),
         id: directory_id(log_dir),
         unchanged: Some(Watched::new(log_dir, steps).read()),
+        blocks_start: false,
     }
 }
 

@@ -102,7 +102,7 @@ impl Session<'_> {
                     }
                 });
             match opened {
-                Ok(journal) if journal.changed_dirs().any(|dir| dir == marked) && is_its_own(&journal) => {
+                Ok(journal) if journal.marked_dirs().any(|dir| dir == marked) && is_its_own(&journal) => {
                     return Ok(journal);
                 }
                 Ok(_) => {}
@@ -143,7 +143,7 @@ impl Session<'_> {
     }
 
     fn give_up(&self, journal: &mut Journal, changed: Option<PathBuf>) -> Result<Ended> {
-        let stranded = abandon(self.writer, &journal.changed_dirs().collect::<Vec<_>>(), Some(journal))?;
+        let stranded = abandon(self.writer, &journal.marked_dirs().collect::<Vec<_>>(), Some(journal))?;
         // The way out must not depend on a journal that can be written.
         let _ = journal.record(self.writer, Progress::Abandoned);
         Ok(Ended::Abandoned { changed, stranded, losses: journal.losses.clone() })

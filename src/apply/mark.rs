@@ -1,7 +1,8 @@
 //! What is in a log directory from a run's first change to its last.
 //!
 //! The file `kafsck-unfinished` tells the next command where the journal is. While segments change, an empty directory
-//! beside it keeps a broker from starting: one that served a half-changed log would issue offsets twice.
+//! beside it keeps a broker from starting: one that served a half-changed log would issue offsets twice. In a cluster
+//! every node gets both, since one that started alone could be elected while its peers are half-changed.
 
 use std::path::{Path, PathBuf};
 
@@ -45,7 +46,9 @@ pub fn missing_blockers(journal: &Journal, economy: Economy) -> Vec<PathBuf> {
         Action::Write(_) => is_segment(&step.path),
         _ => step.changes_contents(),
     };
-    let dirs: std::collections::BTreeSet<_> = journal.steps.iter().filter(is_needed).map(|step| step.dir).collect();
+    let of_cluster = journal.blocked_dirs().filter(|_| economy < Economy::NoBlockToSpare);
+    let dirs: std::collections::BTreeSet<_> =
+        journal.steps.iter().filter(is_needed).map(|step| step.dir).chain(of_cluster).collect();
     let paths = dirs.into_iter().map(|dir| journal.dirs[dir].join(DO_NOT_START));
     paths.filter(|path| !Store::default().exists(path)).collect()
 }
@@ -54,7 +57,7 @@ pub fn set(writer: Writer, journal: &Journal, economy: Economy) -> Result<()> {
     let path = Store::default().canonical(&journal.path).at(&journal.path)?;
     let is_in_log_dir = journal.dirs.iter().any(|dir| path.parent() == Some(dir));
     let text = NamedJournal { path, id: Some(journal.id), is_in_log_dir, exists: true }.encode();
-    let paths: Vec<_> = journal.changed_dirs().map(|dir| dir.join(UNFINISHED_REPAIR)).collect();
+    let paths: Vec<_> = journal.marked_dirs().map(|dir| dir.join(UNFINISHED_REPAIR)).collect();
     for path in paths.iter().filter(|path| !Store::default().exists(path)) {
         let file = writer.create(path)?;
         if economy < Economy::NoBlockToSpare {

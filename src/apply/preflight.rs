@@ -54,7 +54,7 @@ pub fn check(journal: &Journal, tasks: &[Task], new: Option<NewJournal>) -> Resu
     let targets = targets(journal, tasks)?;
     let mut disks = BTreeMap::new();
     let home = or_here(journal.path.parent().unwrap_or(&journal.path));
-    for directory in journal.changed_dirs() {
+    for directory in journal.marked_dirs() {
         disks.entry(Stat::of(directory).at(directory)?.id.device).or_insert(directory);
     }
     targets.iter().for_each(|target| _ = disks.entry(target.directory_stat.id.device).or_insert(&target.directory));
@@ -256,7 +256,7 @@ impl Disk<'_> {
         let store = Store::default();
         let is_unmarked =
             |dir: &&Path| store.device(dir) == Some(self.device) && !store.exists(&dir.join(UNFINISHED_REPAIR));
-        let marks = self.journal.changed_dirs().filter(is_unmarked).count() as u64;
+        let marks = self.journal.marked_dirs().filter(is_unmarked).count() as u64;
         let blockers = mark::missing_blockers(self.journal, economy);
         let blockers = blockers.iter().filter(|path| store.device(path) == Some(self.device)).count() as u64;
         need.bytes += blockers * self.space.block_bytes;

@@ -30,7 +30,7 @@ pub fn as_named(journal: &mut Journal, named: &[PathBuf]) -> Result<()> {
 }
 
 /// Points the journal at those of `dirs` that are its own, and drops any without steps that is not among them.
-/// Fails with the directories that have steps and were not found.
+/// Fails with the directories that were not found and have steps, or that an unfinished run has blocked.
 pub fn among(journal: &mut Journal, dirs: &[PathBuf], trusts_order: bool) -> std::result::Result<(), Vec<PathBuf>> {
     let ids: Vec<_> = dirs.iter().map(|dir| directory_id(dir)).collect();
     let mut pairs = Vec::new();
@@ -45,7 +45,7 @@ pub fn among(journal: &mut Journal, dirs: &[PathBuf], trusts_order: bool) -> std
             if (has_same_id == Some(true) || has_same_rank || has_same_name)
                 && (has_same_id != Some(false) || is_changed_by_run())
             {
-                let has_its_mark = mark::is_set(dir) == has_steps;
+                let has_its_mark = mark::is_set(dir) == (has_steps || recorded.blocks_start);
                 let likeness = [
                     has_same_id == Some(true),
                     trusts_order && has_same_rank,
@@ -67,7 +67,11 @@ pub fn among(journal: &mut Journal, dirs: &[PathBuf], trusts_order: bool) -> std
             found[number] = Some(dir);
         }
     }
-    let is_missing = |number: &usize| found[*number].is_none() && journal.steps.iter().any(|step| step.dir == *number);
+    let is_needed = |number: usize| {
+        journal.steps.iter().any(|step| step.dir == number)
+            || (journal.recorded[number].blocks_start && journal.progress.is_unfinished())
+    };
+    let is_missing = |number: &usize| found[*number].is_none() && is_needed(*number);
     let missing: Vec<_> = (0..found.len()).filter(is_missing).map(|number| journal.dirs[number].clone()).collect();
     if !missing.is_empty() {
         return Err(missing);

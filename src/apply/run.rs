@@ -53,7 +53,7 @@ pub fn run(
             writer.sync_parents(names)?;
         }
         journal.record(writer, finished)?;
-        mark::clear(writer, journal.changed_dirs())
+        mark::clear(writer, journal.marked_dirs())
     });
     ran.map_err(|error| Failure { error, has_changed_files })
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::journal::create::Unnamed;
+use super::journal::manifest::RecordedDir;
 use super::journal::{Direction, Journal};
 use super::lock::Locks;
 use super::method::Economy;
@@ -28,6 +29,15 @@ pub struct Session<'a> {
     /// An interrupted run has used the name that `--journal` gives.
     pub(super) follows_interruption: bool,
     locks: Locks,
+}
+
+/// What a journal records beside the edits.
+#[derive(Default)]
+pub(super) struct Extras<'a> {
+    /// A sentence for each change that gives records up.
+    pub losses: Vec<String>,
+    /// The log directories, as typed, whose brokers must not start during the run.
+    pub blocked_dirs: &'a [PathBuf],
 }
 
 impl Session<'_> {
@@ -58,21 +68,16 @@ impl Session<'_> {
             format!("{}: {}{lost}", step.path.display(), step.description)
         };
         let losses = plan.steps().iter().filter(|step| step.grade != Grade::Safe || step.lost.is_some()).map(describe);
-        self.make_edits(plan.overlay(), losses.collect(), journal)
+        self.make_edits(plan.overlay(), Extras { losses: losses.collect(), blocked_dirs: plan.blocked_dirs() }, journal)
     }
 
-    pub(super) fn make_edits(
-        &self,
-        plan: &Overlay,
-        losses: Vec<String>,
-        journal: Option<&Path>,
-    ) -> Result<Option<PathBuf>> {
+    pub(super) fn make_edits(&self, plan: &Overlay, extras: Extras, journal: Option<&Path>) -> Result<Option<PathBuf>> {
         let path = match journal {
             Some(path) if self.follows_interruption => series::first_free(path),
             Some(path) => path.to_owned(),
             None => series::next(self.dirs.first().map_or(Path::new(""), |dir| &dir.typed)),
         };
-        let Some((mut journal, tasks, economy)) = self.write_journal(plan, losses, &path).map_err(unchanged)? else {
+        let Some((mut journal, tasks, economy)) = self.write_journal(plan, extras, &path).map_err(unchanged)? else {
             return Ok(None);
         };
         match run(self.writer, &mut journal, Direction::Apply, &tasks, economy) {
@@ -98,7 +103,7 @@ impl Session<'_> {
     fn write_journal(
         &self,
         plan: &Overlay,
-        losses: Vec<String>,
+        Extras { losses, blocked_dirs }: Extras,
         path: &Path,
     ) -> Result<Option<(Journal, Vec<Task>, Economy)>> {
         let steps = prepare::steps(&self.dirs, plan)?;
@@ -115,7 +120,8 @@ impl Session<'_> {
             return Err(Error::at(path, "the plan renames or removes its directory. Give --journal another"));
         }
         let record = |(number, dir): (usize, &LogDirPath)| {
-            activity::record(&dir.real, steps.iter().map(|new| &new.step).filter(move |step| step.dir == number))
+            let own_steps = steps.iter().map(|new| &new.step).filter(move |step| step.dir == number);
+            RecordedDir { blocks_start: blocked_dirs.contains(&dir.typed), ..activity::record(&dir.real, own_steps) }
         };
         let recorded = self.dirs.iter().enumerate().map(record).collect();
         let unnamed = Unnamed::write(self.writer, path, recorded, steps, plan, losses)?;
@@ -130,7 +136,7 @@ impl Session<'_> {
     /// Leaves no trace of a run that failed before its first change.
     fn discard(&self, journal: &Journal) -> Result<()> {
         super::run::remove_copies(self.writer, journal)?;
-        mark::clear(self.writer, journal.changed_dirs())?;
+        mark::clear(self.writer, journal.marked_dirs())?;
         self.writer.remove(&journal.path)
     }
 }

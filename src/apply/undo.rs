@@ -47,13 +47,13 @@ impl<'a> Undo<'a> {
         session.cover(&journal)?;
         let way_on = format!("`kafsck repair --apply {}` ends it", session.command_paths());
         let is_anothers = |dir: &&Path| mark::journal_named_in(dir).is_some() && !mark::fits(dir, &journal);
-        if let Some(dir) = journal.changed_dirs().find(is_anothers) {
+        if let Some(dir) = journal.marked_dirs().find(is_anothers) {
             return Err(unchanged(Error::at(
                 dir,
                 format!("another run was interrupted here. Undo that first, or {way_on}"),
             )));
         }
-        let is_marked = journal.changed_dirs().any(mark::is_set);
+        let is_marked = journal.marked_dirs().any(mark::is_set);
         if is_marked {
             remove_copies(session.writer, &journal)?;
         }
@@ -122,7 +122,7 @@ impl<'a> Undo<'a> {
             if self.journal.progress != progress {
                 self.journal.record(writer, progress)?;
             }
-            mark::clear(writer, self.journal.changed_dirs())
+            mark::clear(writer, self.journal.marked_dirs())
         };
         Err(if !has_changed_files && !self.is_marked && withdraw().is_ok() {
             unchanged(error)

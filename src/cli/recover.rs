@@ -50,7 +50,7 @@ pub fn run(args: Args) -> Result<Status> {
             {
                 return Err(Error::new("--from needs one partition: give its directory, or --topic TOPIC-N"));
             }
-            Ok(Plan::join(nodes.iter().map(|node| plan(store, node, options))))
+            Ok(Plan::for_each_group(nodes, &[], |nodes, _| plan(store, nodes, options)))
         },
     )
 }

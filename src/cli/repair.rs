@@ -21,6 +21,7 @@ use crate::store::Store;
 #[command(after_help = "Examples:
   kafsck repair d1 d2                                 Print the plan
   kafsck repair --apply d1 d2                         Make the fixes that lose nothing
+  kafsck repair --apply /mnt/b1 /mnt/b2 /mnt/b3       A cluster: restore each replica from the others
   kafsck repair --apply --from-replica /mnt/b2 d1 d2  Copy lost batches from another broker's disk
   kafsck repair --apply --refetch d1 d2               Another broker leads: truncate, and refetch
   kafsck repair --apply --allow-data-loss d1 d2       The only replica: keep every intact batch
@@ -66,7 +67,7 @@ pub fn run(args: Args) -> Result<Status> {
     };
     let options = Options { deep: args.deep, ..Options::default() };
     args.writing.run(&args.reading, options, FinalCheck::Disk, |store, nodes, options| {
-        Ok(Plan::join(nodes.iter().map(|node| plan(store, node, options, &consent))))
+        Ok(Plan::for_each_group(nodes, &[], |nodes, digests| plan(store, nodes, digests, options, &consent)))
     })
 }
 

@@ -36,6 +36,9 @@ pub struct Step {
     /// Intact records that it removes or hides on purpose. The gate stops any other.
     #[serde(skip)]
     pub gives_up: Option<OffsetRange>,
+    /// It takes batches from another replica.
+    #[serde(skip)]
+    pub restores: bool,
     /// The partition directory, or else the file, whose action this is. The draft sets it.
     #[serde(skip)]
     pub owner: PathBuf,
@@ -131,7 +134,16 @@ impl Action {
 impl Step {
     pub fn new(grade: Grade, path: impl Into<PathBuf>, description: impl Into<String>) -> Self {
         let (path, description) = (path.into(), description.into());
-        Self { grade, owner: path.clone(), path, description, cautions: Vec::new(), lost: None, gives_up: None }
+        Self {
+            grade,
+            owner: path.clone(),
+            path,
+            description,
+            cautions: Vec::new(),
+            lost: None,
+            gives_up: None,
+            restores: false,
+        }
     }
 
     pub fn safe(path: impl Into<PathBuf>, description: impl Into<String>) -> Self {
@@ -149,6 +161,10 @@ impl Step {
 
     pub fn giving_up(self, offsets: OffsetRange) -> Self {
         Self { gives_up: Some(offsets), ..self }
+    }
+
+    pub fn restoring(self) -> Self {
+        Self { restores: true, ..self }
     }
 
     /// Whether the replica is as complete afterwards as it ever was.

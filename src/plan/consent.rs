@@ -31,6 +31,11 @@ impl Consent {
         }
     }
 
+    /// Whether `--only` lets findings of this code be fixed.
+    pub fn selects(&self, code: Code) -> bool {
+        self.only.is_empty() || self.only.contains(&code)
+    }
+
     /// For choosing among several ways to repair. The gate has the last word.
     pub(super) fn permit(&self, action: Action) -> Result<Action, Reason> {
         match action.steps.iter().find(|step| !self.allows(step.grade)) {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::action::{Action, Step};
-use super::assessment::Assessment;
+use super::cluster::ClusterAssessment;
 use crate::facts::options::Options;
 use crate::format::checkpoint::{encode_offsets, parse_offsets};
 use crate::store::Store;
@@ -56,8 +56,8 @@ impl Draft {
         Ok(())
     }
 
-    /// The node as it would now be.
-    pub fn assess(&mut self, latest: &Assessment, options: &Options) -> Assessment {
+    /// The nodes as they would now be.
+    pub fn assess(&mut self, latest: &ClusterAssessment, options: &Options) -> ClusterAssessment {
         latest.read_again(&self.store, options, &std::mem::take(&mut self.changed))
     }
 }

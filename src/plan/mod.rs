@@ -4,9 +4,11 @@
 pub mod action;
 mod actions;
 pub mod assessment;
+mod cluster;
 pub mod consent;
 mod draft;
 pub mod gate;
+mod peers;
 mod planner;
 pub mod recover;
 pub mod repair;

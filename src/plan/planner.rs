@@ -1,20 +1,24 @@
 //! Takes actions in rounds, each on the result of the last, until none is left. What the gate then refuses is
 //! skipped, and the rounds start over.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::action::{Action, Reason};
 use super::actions::clean_shutdown;
-use super::assessment::Assessment;
+use super::cluster::ClusterAssessment;
 use super::consent::Consent;
 use super::draft::Draft;
 use super::gate::{self, Approved, Blame, Violation};
 use crate::check::report::Report;
+use crate::facts::cluster::grouping::group;
+use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::Options;
 use crate::finding::Effect;
+use crate::format::names::CLEAN_SHUTDOWN_FILE;
+use crate::scan::given::Node;
 use crate::store::Store;
 use crate::words::lossy_path;
 
@@ -48,11 +52,21 @@ pub(super) struct Planner<'a> {
     pub store: &'a Store,
     pub options: &'a Options,
     pub consent: &'a Consent,
-    pub before: &'a Assessment,
+    pub before: &'a ClusterAssessment,
 }
 
 impl Plan {
-    pub fn join(parts: impl IntoIterator<Item = Self>) -> Self {
+    /// One plan for each cluster among the nodes and digests, and for each node that is in none.
+    pub fn for_each_group(
+        nodes: &[Node],
+        digests: &[NodeSummary],
+        plan: impl Fn(&[Node], &[NodeSummary]) -> Self,
+    ) -> Self {
+        let members = group(nodes, digests).into_iter().map(|group| group.select(nodes, digests));
+        Self::join(members.filter(|(nodes, _)| !nodes.is_empty()).map(|(nodes, digests)| plan(&nodes, &digests)))
+    }
+
+    fn join(parts: impl IntoIterator<Item = Self>) -> Self {
         let (mut approved, mut skipped, mut before, mut foreseen) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for part in parts {
             approved.push(part.approved);
@@ -70,8 +84,13 @@ impl Plan {
 }
 
 impl Planner<'_> {
-    /// `next_round` gets the draft and the node as the draft would leave it, and leaves out the skipped owners.
-    pub fn run(&self, next_round: impl Fn(&Draft, &Assessment, &Skips) -> Round) -> Plan {
+    /// `next_round` gets the draft and the nodes as the draft would leave them, and leaves out the skipped owners.
+    /// `left_undone` gets the same at the end. It tells what could not be done for the owners that were not skipped.
+    pub fn run(
+        &self,
+        next_round: impl Fn(&Draft, &ClusterAssessment, &Skips) -> Round,
+        left_undone: impl Fn(&Draft, &ClusterAssessment, &Skips) -> Skips,
+    ) -> Plan {
         let mut skips = Skips::new();
         // Each failed attempt skips something more, and the gate approves an empty plan, so this ends.
         loop {
@@ -79,13 +98,9 @@ impl Planner<'_> {
             let after = latest.as_ref().unwrap_or(self.before);
             match gate::approve(self.before, after, draft.store.planned(), &draft.steps, self.consent) {
                 Ok(approved) => {
+                    skips.extend(left_undone(&draft, after, &skips));
                     let skipped = skips.into_iter().map(|(path, reason)| Skipped { path, reason }).collect();
-                    return Plan {
-                        approved,
-                        skipped,
-                        before: self.before.report.clone(),
-                        foreseen: after.report.clone(),
-                    };
+                    return Plan { approved, skipped, before: self.before.report(), foreseen: after.report() };
                 }
                 Err(violations) => self.skip_causes(&draft, violations, &mut skips),
             }
@@ -95,10 +110,10 @@ impl Planner<'_> {
     /// `None` if something that was already changed has to be skipped after all.
     fn attempt(
         &self,
-        next_round: impl Fn(&Draft, &Assessment, &Skips) -> Round,
+        next_round: impl Fn(&Draft, &ClusterAssessment, &Skips) -> Round,
         skips: &mut Skips,
-    ) -> Option<(Draft, Option<Assessment>)> {
-        let (mut draft, mut latest, mut rounds) = (Draft::new(self.store), None::<Assessment>, 0);
+    ) -> Option<(Draft, Option<ClusterAssessment>)> {
+        let (mut draft, mut latest, mut rounds) = (Draft::new(self.store), None::<ClusterAssessment>, 0);
         loop {
             let now = latest.as_ref().unwrap_or(self.before);
             let round = next_round(&draft, now, skips);
@@ -118,7 +133,10 @@ impl Planner<'_> {
                 return None;
             }
             if is_last {
-                actions = clean_shutdown::around_changed_logs(&draft.store, &now.facts, &draft.steps);
+                let nodes = now.nodes.iter().map(|node| &node.facts);
+                actions = nodes
+                    .flat_map(|node| clean_shutdown::around_changed_logs(&draft.store, node, &draft.steps))
+                    .collect();
             }
             if !actions.is_empty() {
                 if let Err(cause) = draft.add(actions) {
@@ -139,21 +157,24 @@ impl Planner<'_> {
     fn skip_causes(&self, draft: &Draft, violations: Vec<Violation>, skips: &mut Skips) {
         let open: Vec<_> = draft.owners.iter().filter(|owner| !skips.contains_key(*owner)).collect();
         let mut outside_partitions: BTreeMap<&Path, Vec<&PathBuf>> = BTreeMap::new();
-        for owner in open.iter().filter(|owner| !self.store.is_directory(owner)) {
+        for owner in open.iter().filter(|owner| !draft.store.is_directory(owner)) {
             outside_partitions.entry(owner.parent().unwrap_or(owner)).or_default().push(owner);
         }
-        let stoppers = self.before.forecast.effects().filter(|(_, effect)| *effect != Effect::Unknown);
-        let unwritable = self.before.facts.log_dirs.iter().filter_map(|log_dir| log_dir.unwritable());
-        let unblocking: Vec<_> = stoppers
-            .flat_map(|(path, _)| path.ancestors().take(2))
-            .chain(unwritable)
-            .filter_map(|path| draft.owners.get(path))
-            .collect();
-        let (mut has_blamed_unblocking, skipped_before) = (false, skips.len());
+        let unblocking = |node: usize| -> Vec<_> {
+            let node = &self.before.nodes[node];
+            let stoppers = node.forecast.effects().filter(|(_, effect)| *effect != Effect::Unknown);
+            let unwritable = node.facts.log_dirs.iter().filter_map(|log_dir| log_dir.unwritable());
+            let paths = stoppers.flat_map(|(path, _)| path.ancestors().take(2)).chain(unwritable);
+            paths.filter_map(|path| draft.owners.get(path)).collect()
+        };
+        let clean_shutdown_files: Vec<_> =
+            open.iter().copied().filter(|it| it.ends_with(CLEAN_SHUTDOWN_FILE)).collect();
+        let (mut unblocked_nodes, skipped_before) = (HashSet::new(), skips.len());
         for Violation { blame, reason } in &violations {
             let owners = match blame {
-                Blame::Unblocking if std::mem::replace(&mut has_blamed_unblocking, true) => continue,
-                Blame::Unblocking => &unblocking[..],
+                Blame::Unblocking(node) if !unblocked_nodes.insert(*node) => continue,
+                Blame::Unblocking(node) => &unblocking(*node)[..],
+                Blame::Eligibility => &clean_shutdown_files,
                 Blame::Owner(path) if let Some(owner) = draft.owners.get(path) => &[owner],
                 Blame::Owner(path) => {
                     path.parent().and_then(|log_dir| outside_partitions.get(log_dir)).map_or(&[][..], Vec::as_slice)
@@ -169,10 +190,10 @@ impl Planner<'_> {
     }
 }
 
-fn no_progress(node: &Assessment, owner: &Path) -> Reason {
+fn no_progress(cluster: &ClusterAssessment, owner: &Path) -> Reason {
     let is_its_own =
         |finding: &&crate::finding::Finding| finding.partition_dir.as_deref().unwrap_or(&finding.path) == owner;
-    match node.report.findings().iter().find(is_its_own) {
+    match cluster.nodes.iter().flat_map(|node| node.report.findings()).find(is_its_own) {
         Some(left) => format!("Not repaired: after every fix, {} would remain. {}", left.code(), left.message),
         None => "Not repaired: each fix would need another.".to_owned(),
     }

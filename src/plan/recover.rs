@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::action::{Action, Reason, Step};
 use super::actions::{self, Shared, clean_shutdown, recovery};
 use super::assessment::Assessment;
+use super::cluster::ClusterAssessment;
 use super::consent::Consent;
 use super::draft::Draft;
 use super::planner::{Plan, Planner, Round, Skips};
@@ -22,13 +23,18 @@ use crate::scan::given::Node;
 use crate::store::{Store, or_here};
 use crate::words::{self, counted, shell_path};
 
-pub fn plan(store: &Store, node: &Node, options: &Options) -> Plan {
-    let before = Assessment::read(store, node, options);
-    let (shared, consent) = (Shared::new(&before.facts), Consent::default());
-    let dirs: Vec<_> = node.paths().map(|path| shell_path(or_here(&path))).collect();
+/// `nodes` are the members of one group. Each is recovered by itself, and the gate judges them together.
+pub fn plan(store: &Store, nodes: &[Node], options: &Options) -> Plan {
+    let before = ClusterAssessment::read(store, nodes, &[], options);
+    let (shared, consent) = (Shared::new(store, &before, &[]), Consent::default());
+    let dirs: Vec<_> = nodes.iter().flat_map(Node::paths).map(|path| shell_path(or_here(&path))).collect();
     let advice = format!("Use `kafsck repair {}`", dirs.join(" "));
-    Planner { store, options, consent: &consent, before: &before }
-        .run(|draft, now, skips| next_round(draft, now, skips, &shared, &advice))
+    Planner { store, options, consent: &consent, before: &before }.run(
+        |draft, now, skips| {
+            now.nodes.iter().flat_map(|node| next_round(draft, node, skips, &shared, &advice)).collect()
+        },
+        |_, _, _| Skips::new(),
+    )
 }
 
 fn next_round(draft: &Draft, now: &Assessment, skips: &Skips, shared: &Shared, advice: &str) -> Round {

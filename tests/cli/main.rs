@@ -4,6 +4,7 @@ mod brokers;
 mod cases;
 mod check;
 mod cluster;
+mod cluster_repair;
 mod compare;
 mod copies;
 mod disks;

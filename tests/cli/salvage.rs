@@ -342,11 +342,11 @@ fn a_compacted_log_is_copied_whole() {
 #[test]
 fn a_compacted_source_replica_that_has_lost_a_segment_needs_consent() {
     let node = Scratch::of(CLUSTER, "diverged");
-    node.overwrite("n2/d1/accounts-0/00000000000000000579.log", 500, &[b'x'; 100]);
+    node.edit("n2/d1/accounts-0/00000000000000000579.log", |log| drop(log.drain(500..600)));
     node.list("n3/d1/accounts-0", "").iter().filter(|path| path.contains("0759.")).for_each(|path| node.remove(path));
     let before = segments(&node, "n2/d1/accounts-0");
     let said = node.run("repair --apply --from-replica n3 n2").exits(1).stdout;
-    assert!(said.contains("It lacks this copy's value of 1"), "{said}");
+    assert!(said.contains("It lacks this replica's value of 1"), "{said}");
     assert_eq!(segments(&node, "n2/d1/accounts-0"), before);
     assert_eq!(node.json("repair --allow-data-loss --from-replica n3 n2")["plan"]["actions"][0]["grade"], "lossy");
 }

@@ -23,14 +23,22 @@ pub struct Damaged {
 }
 
 pub fn damage(rng: &mut TestRng, recording: &Recording) -> Damaged {
+    let directories = choose_directories(rng, recording);
+    let count = rng.random_range(2..=6);
+    damage_in(rng, recording, directories, count)
+}
+
+pub fn choose_directories(rng: &mut TestRng, recording: &Recording) -> Vec<String> {
     let mut candidates = Vec::new();
     for (directory, originals) in recording.originals.iter().filter(|(_, originals)| !originals.is_empty()) {
         let has_transactions = originals.values().any(|original| original.outcome != Outcome::NoTransaction);
         candidates.extend(std::iter::repeat_n(directory.clone(), if has_transactions { 4 } else { 1 }));
     }
-    let directories: Vec<_> = (0..rng.random_range(1..=2)).filter_map(|_| pick(rng, &candidates)).collect();
-    let (count, mut descriptions) = (rng.random_range(2..=6), Vec::new());
-    let mut disk = recording.node.disk.clone();
+    (0..rng.random_range(1..=2)).filter_map(|_| pick(rng, &candidates)).collect()
+}
+
+pub fn damage_in(rng: &mut TestRng, recording: &Recording, directories: Vec<String>, count: usize) -> Damaged {
+    let (mut disk, mut descriptions) = (recording.node.disk.clone(), Vec::new());
     while descriptions.len() < count {
         let directory = pick(rng, &directories).unwrap();
         let mut damager = Damager { rng, disk: disk.clone(), recording, directory: &directory };

@@ -32,6 +32,9 @@ pub struct RecordedDir {
     pub id: Option<String>,
     /// `None` in version 1.
     pub unchanged: Option<Vec<Unchanged>>,
+    /// It belongs to a cluster whose logs the run changes, so its broker must not start even if it has no steps.
+    #[serde(default)]
+    pub blocks_start: bool,
 }
 
 /// Something that the run leaves alone, and that a running broker would change.

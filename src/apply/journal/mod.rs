@@ -85,10 +85,16 @@ impl Journal {
         }
     }
 
-    /// The log directories that have steps.
-    pub fn changed_dirs(&self) -> impl Iterator<Item = &Path> {
-        let numbers: std::collections::BTreeSet<_> = self.steps.iter().map(|step| step.dir).collect();
+    /// The log directories that are marked while the run is unfinished.
+    pub fn marked_dirs(&self) -> impl Iterator<Item = &Path> {
+        let numbers: std::collections::BTreeSet<_> =
+            self.steps.iter().map(|step| step.dir).chain(self.blocked_dirs()).collect();
         numbers.into_iter().map(|number| self.dirs[number].as_path())
+    }
+
+    /// The numbers of the log directories whose brokers must not start during the run, whatever their own steps are.
+    pub fn blocked_dirs(&self) -> impl Iterator<Item = usize> {
+        self.recorded.iter().enumerate().filter(|(_, dir)| dir.blocks_start).map(|(number, _)| number)
     }
 
     /// Where the new version of a step's file is written before it replaces the old.

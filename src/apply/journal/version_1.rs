@@ -49,7 +49,11 @@ pub fn parse(json: &[u8]) -> Result<Manifest, Malformed> {
         format!("{}: release 0.1 did not record whether this change removes records.", step.path.display())
     };
     let losses = changed.map(unknown).collect();
-    let dirs = old.dirs.into_iter().map(|Name(path)| RecordedDir { path, id: None, unchanged: None }).collect();
+    let dirs = old
+        .dirs
+        .into_iter()
+        .map(|Name(path)| RecordedDir { path, id: None, unchanged: None, blocks_start: false })
+        .collect();
     Ok(Manifest { dirs, lies_in_log_dir: old.lies_in_first_dir, losses, steps })
 }
 

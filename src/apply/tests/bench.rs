@@ -1,4 +1,4 @@
-//! A copy of the damaged fixture, with a plan for it.
+//! A damaged node or cluster, with a plan for it.
 
 use std::fs;
 use std::io;
@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use tempfile::TempDir;
 
 use super::disk::{Disk, Tree, lay_out};
-use crate::apply::session::Session;
+use crate::apply::session::{Extras, Session};
 use crate::apply::undo::Undo;
 use crate::apply::writer::{Hook, Operation, Writer};
 use crate::error::Result;
@@ -24,38 +24,46 @@ use crate::store::source::Access;
 pub const FIRST: &str = "orders-0/00000000000000000000.log";
 pub const SECOND: &str = "orders-0/00000000000000000171.log";
 
+/// The partition directory that the repair of the cluster creates.
+const CREATED: &str = "n1/d1/pair-0";
+
 pub struct Bench {
     root: TempDir,
-    /// The log directory, within the root.
+    /// The directory with the data, within the root.
     pub name: &'static str,
+    /// Within that. Empty where it is the only log directory itself.
+    log_dirs: &'static [&'static str],
     /// Otherwise it has its default place, in the log directory.
     pub keeps_journal_outside: bool,
-    plan: fn(&Store, &Path) -> Overlay,
+    plan: fn(&Store, &Path) -> Planned,
 }
+
+/// The edits, and the log directories that must not start meanwhile.
+type Planned = (Overlay, Vec<PathBuf>);
 
 pub fn no_mishap(_: Operation) -> io::Result<()> {
     Ok(())
 }
 
-fn plan_repair(store: &Store, dir: &Path) -> Overlay {
+fn plan_repair(store: &Store, dir: &Path) -> Planned {
     let consent = crate::plan::consent::Consent { allow_data_loss: true, ..Default::default() };
     let nodes = nodes::find(store, &[dir.to_owned()], None).unwrap();
-    repair::plan(store, &nodes[0], &Options { for_plan: true, ..Options::default() }, &consent)
-        .approved
-        .overlay()
-        .clone()
+    let approved =
+        repair::plan(store, &nodes, &[], &Options { for_plan: true, ..Options::default() }, &consent).approved;
+    (approved.overlay().clone(), approved.blocked_dirs().to_vec())
 }
 
-fn plan_recovery(store: &Store, dir: &Path) -> Overlay {
+fn plan_recovery(store: &Store, dir: &Path) -> Planned {
     let options = Options { for_plan: true, extent: Extent::Recovery(Offset::MAX), ..Options::default() };
-    recover::plan(store, &nodes::find(store, &[dir.to_owned()], None).unwrap()[0], &options).approved.overlay().clone()
+    let nodes = nodes::find(store, &[dir.to_owned()], None).unwrap();
+    (recover::plan(store, &nodes, &options).approved.overlay().clone(), Vec::new())
 }
 
 /// Every kind of edit, with the orders between them that are hardest to tell apart afterwards.
-fn plan_every_edit(store: &Store, dir: &Path) -> Overlay {
+fn plan_every_edit(store: &Store, dir: &Path) -> Planned {
     let (mut store, stray) = (store.clone(), dir.join("payments-0.abc-stray"));
     if store.exists(&stray) {
-        return Overlay::default();
+        return Planned::default();
     }
     let write = |path: &str, text: &str| Edit::Write { path: dir.join(path), content: text.as_bytes().to_vec().into() };
     let swap = |a: &str, b: &str| Edit::renames(&[(dir.join(a), dir.join(b)), (dir.join(b), dir.join(a))]);
@@ -83,16 +91,45 @@ fn plan_every_edit(store: &Store, dir: &Path) -> Overlay {
     edits.extend(swap("left-0", "right-0"));
     edits.into_iter().for_each(|edit| store.plan(Stage::Logs, edit).unwrap());
     store.plan(Stage::Checkpoints, write("replication-offset-checkpoint", "0\n0\n")).unwrap();
-    store.planned().clone()
+    (store.planned().clone(), Vec::new())
 }
 
 impl Bench {
-    pub fn new(plan: fn(&Store, &Path) -> Overlay) -> Self {
+    pub fn new(plan: fn(&Store, &Path) -> Planned) -> Self {
         let root = TempDir::new().unwrap();
         let mut tree = Disk::of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/damaged")).tree();
         tree.values_mut().for_each(|inode| inode.mode |= 0o200);
         lay_out(root.path(), &tree);
-        Self { root, name: "data", keeps_journal_outside: true, plan }
+        Self { root, name: "data", log_dirs: &[], keeps_journal_outside: true, plan }
+    }
+
+    /// Two nodes are each other's source, and the third is not changed. One gets a partition directory back.
+    pub fn cluster_to_repair() -> Self {
+        let (root, unpacked) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+        let archive =
+            fs::File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/kafka-4.4.0-cluster.tar.zst"));
+        for mut entry in tar::Archive::new(zstd::Decoder::new(archive.unwrap()).unwrap()).entries().unwrap().flatten() {
+            let path = entry.path().unwrap().into_owned();
+            // The model keeps every byte in memory. The broker rebuilds the metadata log's padded indexes anyway.
+            let is_needed = entry.size() < 1 << 20 && path.extension().is_none_or(|it| it != "deleted");
+            if path.starts_with("clean") && is_needed {
+                entry.unpack_in(unpacked.path()).unwrap();
+            }
+        }
+        let tree = Disk::of(&unpacked.path().join("clean")).tree();
+        lay_out(root.path(), &tree.into_iter().map(|(path, inode)| (Path::new("data").join(path), inode)).collect());
+        let log_dirs = &["n1/d1", "n1/meta", "n2/d1", "n2/meta", "n3/d1", "n3/meta"];
+        let bench = Self { root, name: "data", log_dirs, keeps_journal_outside: true, plan: plan_repair };
+        bench.edit(&format!("n1/d1/{FIRST}"), |log| log[1000..3000].fill(0));
+        bench.edit(&format!("n2/d1/{FIRST}"), |log| log[8000..9000].fill(0));
+        bench.edit("n2/d1/orders-0/00000000000000000256.log", |log| log.truncate(2000));
+        fs::remove_dir_all(bench.path("n1/d1/pair-0")).unwrap();
+        bench
+    }
+
+    pub fn log_dirs(&self) -> Vec<PathBuf> {
+        let nested = self.log_dirs.iter().map(|relative| self.path(relative));
+        nested.chain(self.log_dirs.is_empty().then(|| self.dir())).collect()
     }
 
     /// A patch in place, a rewritten segment, a rename, a removal, a new file and a checkpoint.
@@ -142,25 +179,30 @@ impl Bench {
     }
 
     pub fn journal(&self) -> PathBuf {
-        if self.keeps_journal_outside { self.root().join("journal") } else { self.path("kafsck-1.journal") }
+        if self.keeps_journal_outside {
+            self.root().join("journal")
+        } else {
+            self.log_dirs()[0].join("kafsck-1.journal")
+        }
     }
 
     pub fn session<'a>(&self, hook: Hook<'a>) -> Session<'a> {
-        let mut session = Session::lock([self.dir().as_path()], [], false).unwrap();
+        let mut session = Session::lock(self.log_dirs().iter().map(PathBuf::as_path), [], false).unwrap();
         session.writer = Writer { hook: Some(hook) };
         session
     }
 
     pub fn plan(&self, store: &Store) -> Overlay {
-        (self.plan)(store, &self.dir())
+        (self.plan)(store, &self.dir()).0
     }
 
     /// As the command does it.
     pub fn apply(&self, hook: Hook) -> Result<()> {
         let (mut session, journal) = (self.session(hook), self.keeps_journal_outside.then(|| self.journal()));
         session.end_interrupted_runs(journal.as_deref(), false)?;
+        let (edits, blocked_dirs) = (self.plan)(&Store::default().with_locks(session.locks()), &self.dir());
         session
-            .make_edits(&self.plan(&Store::default().with_locks(session.locks())), Vec::new(), journal.as_deref())
+            .make_edits(&edits, Extras { losses: Vec::new(), blocked_dirs: &blocked_dirs }, journal.as_deref())
             .map(drop)
     }
 
@@ -169,7 +211,7 @@ impl Bench {
         if !self.journal().exists() {
             return Ok(());
         }
-        let mut undo = Undo::plan_with(Writer { hook: Some(hook) }, &self.journal(), &[self.dir()], false)?;
+        let mut undo = Undo::plan_with(Writer { hook: Some(hook) }, &self.journal(), &self.log_dirs(), false)?;
         assert_eq!(undo.changed_since, None);
         undo.run().map(drop)
     }
@@ -181,10 +223,12 @@ impl Bench {
         tree
     }
 
-    /// Only a segment keeps its time through a repair.
+    /// Only a segment that was there before keeps its time through a repair.
     pub fn data_without_clock(&self) -> Tree {
         let mut tree = self.data();
-        let others = tree.iter_mut().filter(|(path, _)| path.extension().is_none_or(|extension| extension != "log"));
+        let others = tree
+            .iter_mut()
+            .filter(|(path, _)| path.extension().is_none_or(|it| it != "log") || path.starts_with(CREATED));
         others.for_each(|(_, inode)| inode.modified = SystemTime::UNIX_EPOCH);
         tree
     }

@@ -150,14 +150,15 @@ fn matrix(new: fn() -> Bench, one_in: u64) {
 
         lay_out(bench.root(), &start);
         each_case(&mut bench, Bench::apply, one_in, |bench, synced, way, case| {
-            let is_noticed = bench.path(UNFINISHED_REPAIR).exists();
+            let is_noticed = bench.log_dirs().iter().any(|dir| dir.join(UNFINISHED_REPAIR).exists());
             let segments = |mut tree: Tree| {
                 tree.retain(|path, _| path.extension().is_some_and(|extension| extension == "log"));
-                tree
+                tree.into_iter().map(|(path, inode)| (path, inode.bytes)).collect::<Vec<_>>()
             };
             let is_untouched_or_done =
                 [&before, &after].iter().any(|end| segments(bench.data()) == segments((*end).clone()));
-            assert!(is_untouched_or_done || bench.path(DO_NOT_START).is_dir(), "{case}: a broker could start");
+            let is_blocked = bench.log_dirs().iter().all(|dir| dir.join(DO_NOT_START).is_dir());
+            assert!(is_untouched_or_done || is_blocked, "{case}: a broker could start");
             assert!(
                 is_noticed || bench.data() == before || bench.data_without_clock() == after,
                 "{case}: a check would not know"
@@ -179,6 +180,11 @@ fn a_repair_survives_a_sample_of_interruptions() {
 }
 
 #[test]
+fn a_repair_of_a_cluster_survives_a_sample_of_interruptions() {
+    matrix(Bench::cluster_to_repair, 8 * SAMPLE);
+}
+
+#[test]
 fn a_recovery_survives_a_sample_of_interruptions() {
     matrix(Bench::to_recover, SAMPLE);
 }
@@ -191,5 +197,6 @@ fn every_kind_of_edit_survives_a_sample_of_interruptions() {
 #[test]
 #[ignore = "takes minutes"]
 fn every_interruption_is_survived() {
-    [Bench::with_every_edit, Bench::to_repair, Bench::to_recover].into_iter().for_each(|new| matrix(new, 1));
+    let benches = [Bench::with_every_edit, Bench::to_repair, Bench::to_recover, Bench::cluster_to_repair];
+    benches.into_iter().for_each(|new| matrix(new, 1));
 }

@@ -56,7 +56,7 @@ fn renamed_segments_are_not_journalled_and_edits_of_one_file_merge() {
         edits.push(Edit::Remove(path.clone()));
         edits.extend([b"one", b"two"].map(|text| Edit::Write { path: path.clone(), content: text.to_vec().into() }));
         store.plan_all(edits.into_iter().map(|edit| (Stage::Logs, edit)).collect()).unwrap();
-        store.planned().clone()
+        (store.planned().clone(), Vec::new())
     });
     let first = fs::read(bench.path(FIRST)).unwrap();
     bench.apply(&no_mishap).unwrap();
@@ -78,7 +78,8 @@ fn a_file_or_a_source_that_changes_after_the_plan_stops_the_run() {
         store.plan(Stage::Logs, Edit::Write { path: bench.path(FIRST), content }).unwrap();
         bench.edit(changed, |log| log[5500] ^= 1);
         let before = bench.data();
-        let error = session.make_edits(store.planned(), Vec::new(), Some(&bench.journal())).unwrap_err().to_string();
+        let error =
+            session.make_edits(store.planned(), Default::default(), Some(&bench.journal())).unwrap_err().to_string();
         assert!(error.contains(&format!("{changed}: it has changed since the plan")), "{error}");
         assert!(bench.data() == before && fs::read_dir(bench.root()).unwrap().count() == 1);
     }

@@ -44,6 +44,11 @@ pub fn rebuild(context: &Context, path: &Path, kind: CheckpointKind) -> Result<A
                 facts.scan.end_offset()
             }
             CheckpointKind::HighWatermark if facts.replicas.is_sole() => facts.scan.end_offset(),
+            CheckpointKind::HighWatermark
+                if let Some(committed) = context.peers(facts).and_then(|peers| peers.committed_end()) =>
+            {
+                facts.scan.end_offset().map(|end| end.min(committed)).max(facts.log_start.offset)
+            }
             CheckpointKind::HighWatermark => {
                 cautions.push(format!(
                     "{name} gets its log start offset, since other replicas may lack its records. Reads wait until enough replicas are in sync."

@@ -3,28 +3,45 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::log::{Contradictions, CoordinatorCache};
+use super::log::{Contradictions, CoordinatorCache, SourceNode};
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::finding::Finding;
 use crate::plan::action::Reason;
+use crate::plan::cluster::ClusterAssessment;
 use crate::plan::consent::Consent;
-use crate::scan::given::Layout;
+use crate::plan::peers::Peers;
+use crate::scan::given::{Layout, Node};
 use crate::scan::recognise;
 use crate::store::Store;
 
 pub struct Context<'a> {
     /// With the plan so far as its overlay.
     pub store: &'a Store,
+    pub cluster: &'a ClusterAssessment,
+    /// Among the cluster's.
+    pub node_number: usize,
     pub node: &'a NodeFacts,
     /// What is still wrong with it.
     pub findings: &'a [Finding],
     /// `None` for a file outside the partition directories.
     pub partition: Option<&'a PartitionFacts>,
     pub consent: &'a Consent,
+    pub means: Means,
     /// `--topic` was given.
     pub is_narrowed: bool,
     pub shared: &'a Shared,
+}
+
+/// How far a round goes to repair a log. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Means {
+    /// What follows from the log's own files.
+    Corrections,
+    /// Batches from other replicas.
+    Copies,
+    /// Also a truncation or a salvage, with consent.
+    Any,
 }
 
 /// What holds for all rounds of one plan.
@@ -33,24 +50,42 @@ pub struct Shared {
     pub proven_tails: HashSet<PathBuf>,
     pub coordinators: CoordinatorCache,
     pub contradictions: Contradictions,
+    /// Those of `--from-replica`.
+    pub source_nodes: Vec<SourceNode>,
 }
 
 impl Shared {
-    pub fn new(node: &NodeFacts) -> Self {
+    pub fn new(store: &Store, cluster: &ClusterAssessment, source_nodes: &[Node]) -> Self {
         let is_proven = |facts: &&PartitionFacts| match &facts.losses.unflushed_tail {
             Some(tail) => tail.is_proven,
             None => {
                 !facts.shutdown.was_closed() && facts.scan.segments.last().is_some_and(|last| last.ends_in_damage())
             }
         };
-        let proven_tails = node.partitions.iter().filter(is_proven).map(|facts| facts.path().to_owned()).collect();
-        Self { proven_tails, coordinators: CoordinatorCache::default(), contradictions: Contradictions::default() }
+        let partitions = cluster.nodes.iter().flat_map(|node| &node.facts.partitions);
+        let source_nodes = source_nodes.iter().map(|node| SourceNode::new(store, node)).collect();
+        let proven_tails = partitions.filter(is_proven).map(|facts| facts.path().to_owned()).collect();
+        Self {
+            proven_tails,
+            source_nodes,
+            coordinators: CoordinatorCache::default(),
+            contradictions: Contradictions::default(),
+        }
     }
 }
 
 impl<'a> Context<'a> {
     pub fn partition(&self) -> Result<&'a PartitionFacts, Reason> {
         self.partition.ok_or_else(|| "Give its partition directory or its log directory.".to_owned())
+    }
+
+    pub fn peers(&self, facts: &PartitionFacts) -> Option<Peers<'a>> {
+        self.cluster.peers(self.node_number, facts)
+    }
+
+    /// Whether any other node was given.
+    pub fn has_sources(&self) -> bool {
+        self.cluster.is_cluster() || !self.shared.source_nodes.is_empty()
     }
 
     /// Only `--only` lets a fix come before the repair of the log.

@@ -19,7 +19,9 @@ mod small_file;
 mod split_segment;
 
 pub use checkpoint::ensure_no_unexplained_tail;
-pub use context::{Context, Shared};
+pub use context::{Context, Means, Shared};
+pub use log::{catch_up, create_directory, restore_snapshot};
+pub use producer_snapshot::after_restore as snapshot_after_restore;
 
 use super::action::{Action, Reason};
 use crate::finding::{Code, Finding, Fix, SmallFile};

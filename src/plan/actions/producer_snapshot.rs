@@ -24,6 +24,16 @@ pub fn replace(facts: &PartitionFacts, faulty: &Path, shared: &Shared) -> Action
     action
 }
 
+/// `None` if the log needs none, or has it.
+pub fn after_restore(facts: &PartitionFacts) -> Option<Action> {
+    let is_lacking = facts.name().is_checkpointed()
+        && facts.shutdown.was_closed()
+        && facts.losses.inside.is_empty()
+        && !facts.scan.producer_state.at_end.is_empty();
+    let mut action = Action::of(Step::safe(facts.path(), "Write a producer snapshot at the log end."));
+    (is_lacking && write_at_end(&mut action, facts)).then_some(action)
+}
+
 /// Whether one was lacking. The broker deletes a snapshot at or below the log start offset.
 pub fn write_at_end(action: &mut Action, facts: &PartitionFacts) -> bool {
     let (directory, state) = (&facts.scan.partition_dir, &facts.scan.producer_state);

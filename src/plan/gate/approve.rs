@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::view::{Blame, Harm, View, Violation};
-use super::{records, start, transactions};
+use super::view::{Blame, Blamed, Harm, View, Violation};
+use super::{cluster, records, start, transactions};
 use crate::facts::{Fact, Unknown};
 use crate::finding::{self, Consequence, Effect};
-use crate::format::names::CheckpointKind;
+use crate::format::names::{CheckpointKind, Part};
 use crate::plan::action::{Grade, Step};
 use crate::plan::assessment::Assessment;
+use crate::plan::cluster::ClusterAssessment;
 use crate::plan::consent::Consent;
 use crate::store::overlay::Overlay;
 
@@ -19,6 +20,7 @@ use crate::store::overlay::Overlay;
 pub struct Approved {
     pub(super) overlay: Overlay,
     pub(super) steps: Vec<Step>,
+    pub(super) blocked_dirs: Vec<PathBuf>,
 }
 
 impl Approved {
@@ -31,25 +33,31 @@ impl Approved {
         &self.steps
     }
 
+    /// The log directories of each cluster in which a `.log` changes. None of their brokers may start halfway.
+    pub fn blocked_dirs(&self) -> &[PathBuf] {
+        &self.blocked_dirs
+    }
+
     /// The plans of nodes that share no file.
     pub fn join(parts: Vec<Self>) -> Self {
+        let blocked_dirs = parts.iter().flat_map(|part| part.blocked_dirs.clone()).collect();
         let (overlays, steps): (Vec<_>, Vec<_>) = parts.into_iter().map(|part| (part.overlay, part.steps)).unzip();
         let mut steps = steps.concat();
         steps.sort_by_key(|step| step.grade);
-        Self { overlay: Overlay::join(overlays), steps }
+        Self { overlay: Overlay::join(overlays), steps, blocked_dirs }
     }
 }
 
-/// `after` is the node with `overlay`, and `steps` describe it.
+/// `after` are the nodes with `overlay`, and `steps` describe it.
 pub fn approve(
-    before: &Assessment,
-    after: &Assessment,
+    before: &ClusterAssessment,
+    after: &ClusterAssessment,
     overlay: &Overlay,
     steps: &[Step],
     consent: &Consent,
 ) -> Result<Approved, Vec<Violation>> {
     if overlay.is_empty() {
-        return Ok(Approved { overlay: Overlay::default(), steps: Vec::new() });
+        return Ok(Approved { overlay: Overlay::default(), steps: Vec::new(), blocked_dirs: Vec::new() });
     }
     let unconsented = steps.iter().filter(|step| !consent.allows(step.grade));
     let violations: Vec<_> = unconsented
@@ -58,23 +66,32 @@ pub fn approve(
     if !violations.is_empty() {
         return Err(violations);
     }
-    let mut all_steps = steps.to_vec();
-    let own = in_partitions(before, after, overlay, steps).into_iter().chain(start::compare(before, after, steps));
-    all_steps.extend(weigh(own, |path| Blame::Owner(path.to_owned()), consent)?);
+    let (nodes, mut all_steps) = (|| before.nodes.iter().zip(&after.nodes), steps.to_vec());
+    let own = nodes().flat_map(|(old, new)| {
+        let steps: Vec<_> = steps.iter().filter(|step| !before.is_cluster() || new.has(&step.owner)).cloned().collect();
+        in_partitions(old, new, overlay, &steps).into_iter().chain(start::compare(old, new, &steps))
+    });
+    all_steps.extend(weigh(own.map(|(path, harm)| (path.clone(), harm, vec![Blame::Owner(path)])), consent)?);
     let stated: HashSet<_> = all_steps[steps.len()..].iter().map(|step| step.path.clone()).collect();
-    let elsewhere = once_unblocked(before, after).into_iter().filter(|(path, _)| !stated.contains(path));
-    all_steps.extend(weigh(elsewhere, |_| Blame::Unblocking, consent)?);
-    Ok(Approved { overlay: overlay.clone(), steps: all_steps })
+    // Without a quorum no broker gets as far as to serve.
+    let forms_quorum = before.lacks_quorum() && !after.lacks_quorum();
+    let elsewhere = nodes().enumerate().flat_map(|(number, (old, new))| {
+        let causes = if forms_quorum { 0..before.nodes.len() } else { number..number + 1 };
+        let harms = once_unblocked(old, new, forms_quorum).into_iter().filter(|(path, _)| !stated.contains(path));
+        harms.map(move |(path, harm)| (path, harm, causes.clone().map(Blame::Unblocking).collect()))
+    });
+    all_steps.extend(weigh(elsewhere, consent)?);
+    all_steps.extend(weigh(cluster::compare(before, after, steps).into_iter(), consent)?);
+    let changes_logs = overlay.changes().any(|change| change.changes_content && Part::Log.names(change.path));
+    let dirs = before.nodes.iter().flat_map(|node| &node.facts.given.dirs).map(|dir| dir.path.clone());
+    let blocked_dirs = dirs.filter(|_| before.is_cluster() && changes_logs).collect();
+    Ok(Approved { overlay: overlay.clone(), steps: all_steps, blocked_dirs })
 }
 
 /// A harm that the operator has allowed becomes a lossy step, so that the plan states it.
-fn weigh(
-    harms: impl Iterator<Item = (PathBuf, Harm)>,
-    blame: impl Fn(&Path) -> Blame,
-    consent: &Consent,
-) -> Result<Vec<Step>, Vec<Violation>> {
+fn weigh(harms: impl Iterator<Item = Blamed>, consent: &Consent) -> Result<Vec<Step>, Vec<Violation>> {
     let (mut stated, mut violations) = (Vec::new(), Vec::new());
-    for (path, harm) in harms {
+    for (path, harm, blames) in harms {
         let reason = match harm {
             Harm::AtNextStart(harm) if consent.allow_data_loss => {
                 stated.push(Step::new(Grade::Lossy, path, format!("After this plan, the next start would {harm}.")));
@@ -86,7 +103,7 @@ fn weigh(
             ),
             Harm::Forbidden(harm) => format!("Not repaired: in {}, the fixes would {harm}.", path.display()),
         };
-        violations.push(Violation { blame: blame(&path), reason });
+        violations.extend(blames.into_iter().map(|blame| Violation { blame, reason: reason.clone() }));
     }
     if violations.is_empty() { Ok(stated) } else { Err(violations) }
 }
@@ -110,6 +127,10 @@ pub(super) fn in_partitions(
         let is_touched = overlay.changes_in(path).any(|change| change.changes_content)
             || CheckpointKind::ALL.iter().any(|kind| old.facts.entry(*kind) != new.facts.entry(*kind))
             || old.facts.log_dir.has_clean_shutdown_file() != new.facts.log_dir.has_clean_shutdown_file();
+        // Repaired metadata may show a deletion that this node's own copy does not have yet.
+        if !is_touched && new.load.stray.is_some_and(|stray| !stray.is_mistake) {
+            return None;
+        }
         let harm = records::compare(old, new, steps)
             .or_else(|| transactions::compare(old, new, steps).filter(|_| is_touched))
             .or_else(|| unknown(new).filter(|_| is_touched))?;
@@ -120,7 +141,7 @@ pub(super) fn in_partitions(
 
 /// A plan that lets a failing node start affects all of its partitions, and one that lets a log directory come
 /// online all of that directory's.
-pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)> {
+pub(super) fn once_unblocked(before: &Assessment, after: &Assessment, forms_quorum: bool) -> Vec<(PathBuf, Harm)> {
     // A full disk does not count. Whoever enlarges it will start the broker on what this plan leaves.
     let fails = |node: &Assessment| {
         let short = || node.facts.shortages.iter().flat_map(|shortage| &shortage.log_dirs);
@@ -130,7 +151,7 @@ pub(super) fn once_unblocked(before: &Assessment, after: &Assessment) -> Vec<(Pa
     if fails(after) {
         return Vec::new();
     }
-    let (node, lets_node_start) = (&after.facts, fails(before));
+    let (node, lets_node_start) = (&after.facts, fails(before) || forms_quorum);
     let is_unblocked = |log_dir: &Path| {
         let is_offline = |node: &Assessment| {
             node.forecast.offline_dirs.iter().any(|offline| offline == log_dir)

@@ -7,7 +7,7 @@ use crate::facts::options::Options;
 use crate::format::Offset;
 use crate::format::names::{CheckpointKind, TopicPartition};
 use crate::plan::action::{Action, Grade, Step};
-use crate::plan::assessment::Assessment;
+use crate::plan::cluster::ClusterAssessment;
 use crate::plan::consent::Consent;
 use crate::plan::draft::Draft;
 use crate::state::nodes;
@@ -21,7 +21,7 @@ fn at(path: &str) -> PathBuf {
 /// The reasons for which the gate refuses the action.
 fn refusals(owner: &str, consent: &Consent, mistake: impl Fn(&Store, &mut Action)) -> String {
     let (store, options) = (Store::default(), Options { for_plan: true, ..Options::default() });
-    let before = Assessment::read(&store, &nodes::find(&store, &[at("")], None).unwrap()[0], &options);
+    let before = ClusterAssessment::read(&store, &nodes::find(&store, &[at("")], None).unwrap(), &[], &options);
     let (mut draft, mut action) = (Draft::new(&store), Action::of(Step::safe(at(owner), "A mistake.")));
     mistake(&store, &mut action);
     draft.add(vec![(at(owner), action)]).unwrap();

@@ -13,8 +13,11 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     if !after.facts.is_in_use() || steps.iter().any(|step| step.gives_up.is_some() && step.lost.is_none()) {
         return None;
     }
-    let changed =
-        trusted_index(before, after).or_else(|| lost_abort(before, after)).or_else(|| ended(before, after))?;
+    // A restored marker ends its transaction as it did on the source replica.
+    let is_restored = steps.iter().any(|step| step.restores);
+    let changed = trusted_index(before, after)
+        .or_else(|| lost_abort(before, after))
+        .or_else(|| ended(before, after).filter(|_| !is_restored))?;
     Some(Harm::Forbidden(changed))
 }
 

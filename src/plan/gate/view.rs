@@ -25,9 +25,14 @@ pub struct Violation {
 pub enum Blame {
     /// The actions on this partition directory or file, or else those on the files of its log directory.
     Owner(PathBuf),
-    /// The actions that let the broker start, or a log directory come online.
-    Unblocking,
+    /// The actions that let the node of this number start, or one of its log directories come online.
+    Unblocking(usize),
+    /// The actions on clean shutdown files, which decide who can be elected.
+    Eligibility,
 }
+
+/// The path to name with a harm, the harm, and the actions that cause it.
+pub type Blamed = (PathBuf, Harm, Vec<Blame>);
 
 /// What a plan would do wrong.
 pub enum Harm {

@@ -3,22 +3,23 @@
 use super::coordinators::Coordinators;
 use super::doubts::Doubts;
 use super::markers::Evidence;
+use super::restore::{Effort, Restore};
 use super::source_replica::SourceReplica;
-use super::{correct, refetch, salvage};
+use super::sources::Sources;
+use super::{copy, correct, refetch, salvage};
 use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
-use crate::format::Offset;
 use crate::format::checkpoint::{encode_epochs, start_epochs_at};
-use crate::format::names;
+use crate::format::{Offset, OffsetRange, names};
 use crate::plan::action::{Action, Grade, Reason, Step};
-use crate::plan::actions::context::Context;
-
+use crate::plan::actions::context::{Context, Means};
 use crate::words;
 
+/// The action is empty where it would take more than `context.means`.
 pub fn repair(context: &Context) -> Result<Action, Reason> {
     let (store, facts) = (context.store, context.partition()?);
     let copy_or_explain = |doubt: Reason, advice: &str| {
-        from_other_replicas(context, facts, None, |source| source.copy_completely())
+        from_other_replicas(context, facts, None, |restore| copy_entire_log(context, restore))
             .map_err(|refusals| [&[doubt], &refusals[..], &[advice.to_owned()]].concat().join(" "))
     };
     let doubts = Doubts::find(store, facts, context.consent.allow_data_loss)?;
@@ -37,7 +38,7 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
     let corrected = correct::correct(store, facts, Grade::Safe)?;
     let losses = &facts.losses.inside;
     let Some(first) = losses.first().filter(|_| corrected.is_empty()) else { return Ok(corrected) };
-    let refusals = match from_other_replicas(context, facts, Some(first), |source| source.restore(losses)) {
+    let refusals = match from_other_replicas(context, facts, Some(first), |restore| restore_losses(context, restore)) {
         Ok(action) => return Ok(action),
         Err(refusals) => refusals,
     };
@@ -46,11 +47,17 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
         return context.consent.permit(unsure);
     }
     if facts.name().is_metadata_log() {
-        return Err("The metadata log is never truncated. The finding says how to rejoin the quorum.".to_owned());
+        let rule = "The metadata log is never truncated. The finding says how to rejoin the quorum.".to_owned();
+        return Err([refusals, vec![rule]].concat().join(" "));
     }
-    let lost =
-        words::some_of(losses.iter().filter(|loss| !loss.offsets.is_empty()).map(|loss| words::offsets(&loss.offsets)));
-    ensure_last_replica(context, facts, if lost.is_empty() { "bytes that may be records" } else { &lost }, &refusals)?;
+    // What the other replicas have of a loss is not given up with the rest of it.
+    if context.consent.allow_data_loss
+        && let Ok(action) = (Restore { store, facts, sources: &Sources::of(context, facts) }).losses(Effort::InPart)
+    {
+        return Ok(action);
+    }
+    let lost: Vec<_> = losses.iter().map(|loss| loss.offsets.clone()).filter(|offsets| !offsets.is_empty()).collect();
+    ensure_last_replica(context, facts, &lost, &refusals)?;
     if let Some(doubt) = doubts.undecided.or(contradicted) {
         return Err(doubt);
     }
@@ -61,11 +68,15 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
 pub fn repair_head(context: &Context) -> Result<Action, Reason> {
     let facts = context.partition()?;
     let Some(offsets) = &facts.losses.head else { return Ok(Action::default()) };
-    let refusals = match from_other_replicas(context, facts, None, |source| source.restore_head(offsets.clone())) {
+    let restore_head = |restore: &Restore| match facts.may_be_compacted {
+        true => copy_entire_log(context, restore),
+        false => restore.head(offsets.clone()),
+    };
+    let refusals = match from_other_replicas(context, facts, None, restore_head) {
         Ok(action) => return Ok(action),
         Err(refusals) => refusals,
     };
-    ensure_last_replica(context, facts, &words::offsets(offsets), &refusals)?;
+    ensure_last_replica(context, facts, std::slice::from_ref(offsets), &refusals)?;
     let (directory, first) = (&facts.scan.partition_dir, offsets.end);
     let step = Step::new(Grade::Lossy, facts.path(), format!("Accept that the log starts at offset {first}."));
     let mut action = Action::of(step.losing(offsets.clone()));
@@ -78,36 +89,40 @@ pub fn repair_head(context: &Context) -> Result<Action, Reason> {
 }
 
 pub fn epochs_from_replica(context: &Context) -> Result<Action, Reason> {
-    SourceReplica::ask(context.store, &context.consent.replicas, context.partition()?, SourceReplica::restore_epochs)
+    let facts = context.partition()?;
+    Sources::of(context, facts).ask(|source| copy::epochs(facts, source))
 }
 
 pub fn log_start_from_replica(context: &Context) -> Result<Action, Reason> {
-    SourceReplica::ask(context.store, &context.consent.replicas, context.partition()?, SourceReplica::restore_start)
+    let facts = context.partition()?;
+    Sources::of(context, facts).ask(|source| copy::epochs_and_log_start(facts, source))
 }
 
 pub fn log_start_of_replica(context: &Context, facts: &PartitionFacts) -> Option<Offset> {
-    let ask = |source: &SourceReplica| source.log_start_offset().ok_or_else(Reason::new);
-    SourceReplica::ask(context.store, &context.consent.replicas, facts, ask).ok()
+    Sources::of(context, facts).replicas.iter().find_map(SourceReplica::log_start_offset)
 }
 
-/// From another replica's files, or else from the leader. Gives the reason of each way that was asked for and fails.
+/// From other replicas' files, or else from the leader. Gives the reason of each way that was asked for and fails.
 fn from_other_replicas(
     context: &Context,
     facts: &PartitionFacts,
     first_loss: Option<&Loss>,
-    restore: impl Fn(&SourceReplica) -> Result<Action, Reason>,
+    restore: impl Fn(&Restore) -> Result<Action, Reason>,
 ) -> Result<Action, Vec<Reason>> {
     let (store, consent, mut refusals) = (context.store, context.consent, Vec::new());
-    if !consent.replicas.is_empty() && !facts.name().is_metadata_log() {
-        match SourceReplica::ask(store, &consent.replicas, facts, |source| consent.permit(restore(source)?)) {
+    if context.means >= Means::Copies && context.has_sources() {
+        match restore(&Restore { store, facts, sources: &Sources::of(context, facts) }) {
             Ok(action) => return Ok(action),
             Err(reason) => refusals.push(reason),
         }
     }
+    if context.means < Means::Any {
+        return Ok(Action::default());
+    }
     if consent.refetch && facts.replicas.is_next_leader() && !consent.allow_data_loss {
         refusals.push("--refetch needs --allow-data-loss here, and another broker that leads already.".to_owned());
     } else if consent.refetch && facts.name().is_checkpointed() {
-        match refetch::refetch(store, facts, first_loss) {
+        match refetch::refetch(context, facts, first_loss) {
             Ok(action) => return Ok(action),
             Err(reason) => refusals.push(reason),
         }
@@ -115,25 +130,52 @@ fn from_other_replicas(
     Err(refusals)
 }
 
+/// A compacted log is spliced only where that is proven right. A complete copy needs no such proof.
+fn restore_losses(context: &Context, restore: &Restore) -> Result<Action, Reason> {
+    restore.losses(Effort::Usual).or_else(|reason| match restore.facts.may_be_compacted {
+        true => copy_entire_log(context, restore).or_else(|reason| restore.losses(Effort::BySize).map_err(|_| reason)),
+        false => Err(reason),
+    })
+}
+
+fn copy_entire_log(context: &Context, restore: &Restore) -> Result<Action, Reason> {
+    restore.sources.ask(|source| context.consent.permit(copy::entire_log(restore.store, restore.facts, source)?))
+}
+
 /// A salvaged follower would rejoin the ISR, and never fetch what it lacks.
 fn ensure_last_replica(
     context: &Context,
     facts: &PartitionFacts,
-    lost: &str,
+    lost: &[OffsetRange],
     refusals: &[Reason],
 ) -> Result<(), Reason> {
-    let consent = context.consent;
-    let is_last = facts.replicas.is_sole() || consent.last_copy || !facts.is_in_use();
+    let (consent, peers) = (context.consent, context.peers(facts));
+    let better = peers.and_then(|peers| lost.iter().find_map(|offsets| peers.other_with(offsets)));
+    let is_last = facts.replicas.is_sole()
+        || consent.last_copy
+        || !facts.is_in_use()
+        // A directory with another topic id may be a replica whose `partition.metadata` is damaged.
+        || (peers.is_some_and(|peers| peers.are_all_read(&facts.replicas))
+            && context.cluster.elections_of(&facts.name().partition).count() == 1);
     let refetch = if consent.refetch || facts.replicas.is_next_leader() {
         ""
     } else {
         "--refetch if another broker is its leader, or "
     };
     let replica = if consent.replicas.is_empty() { "--from-replica DIR" } else { "another replica" };
-    let advice = match (consent.allow_data_loss, is_last) {
-        (true, true) => return Ok(()),
-        (false, true) => "To keep all the rest, add --allow-data-loss.".to_owned(),
+    let advice = match (better, consent.allow_data_loss, is_last) {
+        (Some(better), ..) => format!(
+            "It is not salvaged, since {} has some of those offsets. To salvage it all the same, give this node alone.",
+            better.display()
+        ),
+        (_, true, true) => return Ok(()),
+        (_, false, true) => "To keep all the rest, add --allow-data-loss.".to_owned(),
         _ => format!("Use {refetch}{replica}. Only if no better replica exists, --allow-data-loss --last-copy."),
+    };
+    let lost = if lost.is_empty() {
+        "bytes that may be records".to_owned()
+    } else {
+        words::some_of(lost.iter().map(words::offsets))
     };
     Err([&[format!("It has lost {lost}.")], refusals, &[facts.replicas.sentence(), advice]].concat().join(" "))
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 
+use super::source_replica::SourceReplica;
 use crate::error::Result;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
@@ -23,14 +24,14 @@ struct Update {
 
 /// How many keys have a value in `ours` that `theirs` neither has nor supersedes, or a tombstone whose
 /// older value `theirs` would bring back.
-pub fn only_in(store: &Store, ours: &PartitionFacts, theirs: &PartitionDir) -> Result<usize> {
+pub fn only_in(store: &Store, ours: &PartitionFacts, theirs: &SourceReplica) -> Result<usize> {
     let (hasher, mut latest) = (RandomState::new(), HashMap::new());
     each_update(store, &ours.scan.partition_dir, &hasher, |update| {
         let known = latest.entry(update.key_hash).or_insert(update);
         *known = std::cmp::max_by_key(*known, update, |update| update.offset);
     })?;
     let mut with_older_value = HashSet::new();
-    each_update(store, theirs, &hasher, |update| {
+    each_update(theirs.store, &theirs.partition_dir, &hasher, |update| {
         if latest.get(&update.key_hash).is_some_and(|own| own.offset <= update.offset) {
             latest.remove(&update.key_hash);
         } else if update.is_tombstone {

@@ -2,9 +2,11 @@
 //! another replica, refetches or salvages.
 
 mod ambiguous_offset;
+mod catch_up;
 mod choose;
 mod contradicted;
 mod coordinators;
+mod copy;
 mod correct;
 mod decision;
 mod doubts;
@@ -13,14 +15,22 @@ mod keys;
 mod markers;
 mod move_batches;
 mod other_files;
+mod proof;
 mod refetch;
 mod replace;
+mod restore;
+mod restore_snapshot;
 mod salvage;
+mod source_node;
 mod source_replica;
+mod sources;
 mod undecided;
 
+pub use catch_up::{catch_up, create_directory};
 pub use choose::{epochs_from_replica, log_start_from_replica, log_start_of_replica, repair, repair_head};
 pub use contradicted::Contradictions;
 pub use coordinators::CoordinatorCache;
 pub use correct::{correct, flip_back, trim};
 pub use doubts::open_log;
+pub use restore_snapshot::restore_snapshot;
+pub use source_node::SourceNode;

@@ -1,6 +1,9 @@
 //! Truncates a follower back to its first loss, so that it fetches the rest from the leader.
 
-use crate::facts::loss::Loss;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use crate::facts::loss::{Loss, LossCause};
 use crate::facts::partition::PartitionFacts;
 use crate::facts::{Fact, Unknown};
 use crate::format::Offset;
@@ -8,14 +11,17 @@ use crate::format::checkpoint::encode_epochs;
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::plan::action::{Action, Reason};
 use crate::plan::action::{Grade, Step};
+use crate::plan::actions::context::Context;
 use crate::plan::actions::segment_files::{create_segment, remove_segment, splice_log};
-use crate::store::Store;
+use crate::plan::peers::{Peers, is_reliable};
+use crate::scan::log::Log;
+use crate::scan::walker::Item;
 use crate::store::content::Content;
 use crate::words::{self, shell_word};
 
 /// Without `first_loss`, the log's head is gone, and all of it is refetched.
-pub fn refetch(store: &Store, facts: &PartitionFacts, first_loss: Option<&Loss>) -> Result<Action, Reason> {
-    let (scan, name) = (&facts.scan, &facts.name().partition);
+pub fn refetch(context: &Context, facts: &PartitionFacts, first_loss: Option<&Loss>) -> Result<Action, Reason> {
+    let (store, scan, name) = (context.store, &facts.scan, &facts.name().partition);
     if facts.replicas.is_sole() {
         return Err("--refetch has nothing to fetch from.".to_owned());
     }
@@ -25,6 +31,7 @@ pub fn refetch(store: &Store, facts: &PartitionFacts, first_loss: Option<&Loss>)
                 .to_owned(),
         );
     }
+    let leader = context.peers(facts).map(|peers| find_leader(context, facts, peers)).transpose()?.flatten();
     let log_start = facts.log_start.offset.max(scan.first_offset()).unwrap_or_default();
     // A partial refetch can miss a tombstone that the leader has cleaned, and so revive its key.
     let cut = first_loss.filter(|loss| !facts.may_be_compacted && loss.offsets.start > log_start);
@@ -80,11 +87,14 @@ pub fn refetch(store: &Store, facts: &PartitionFacts, first_loss: Option<&Loss>)
         .end_offset()
         .filter(|old_end| *old_end > end)
         .map(|old_end| format!("This replica gives up {}, intact records included.", words::offsets(&(end..old_end))));
-    let caution = format!(
-        "{} Go on only if another broker leads {name} now: `kafka-topics.sh --bootstrap-server \"$BROKER\" --describe --topic {}`",
-        facts.replicas.sentence(),
-        shell_word(&name.topic)
-    );
+    let caution = match leader {
+        Some(path) => format!("{} has the complete log.", path.display()),
+        None => format!(
+            "{} Go on only if another broker leads {name} now: `kafka-topics.sh --bootstrap-server \"$BROKER\" --describe --topic {}`",
+            facts.replicas.sentence(),
+            shell_word(&name.topic)
+        ),
+    };
     action.say(
         Step::new(Grade::Refetch, &scan.partition_dir.path, description)
             .giving_up(cut.map_or(Offset::MIN, |_| end)..Offset::MAX)
@@ -92,4 +102,46 @@ pub fn refetch(store: &Store, facts: &PartitionFacts, first_loss: Option<&Loss>)
             .caution(caution),
     );
     Ok(action)
+}
+
+/// Truncates before the batch that has `offset`.
+pub fn from_offset(context: &Context, facts: &PartitionFacts, offset: Offset) -> Result<Action, Reason> {
+    let (directory, mut cut) = (&facts.scan.partition_dir, None);
+    let walked = Log::open(context.store, directory).walk(offset, |_, _, item| match item {
+        Item::Batch(batch) if batch.header.last_offset >= offset => {
+            let (segment, range) =
+                (directory.segment_holding(batch.header.last_offset), batch.position..batch.position);
+            cut = Some(Loss { cause: LossCause::Tail, segment, range, offsets: batch.header.offsets(), header: None });
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    walked.map_err(|error| format!("{error}."))?;
+    cut.map_or_else(|| Ok(Action::default()), |cut| refetch(context, facts, Some(&cut)))
+}
+
+/// A given replica from which this one can get everything again. It is `None` where the leader may be a broker that
+/// was not given, which rests on the operator's word.
+fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Result<Option<PathBuf>, Reason> {
+    peers.conflict().map_or(Ok(()), Err)?;
+    let complete: Vec<_> = (peers.others())
+        .filter(|other| other.divergence.is_none() && other.lacks.is_empty())
+        .filter(|other| peers.nodes[other.node].replicas[other.replica].summary.is_intact())
+        .collect();
+    if let Some(other) = complete.iter().find(|other| is_reliable(&peers.nodes[other.node])) {
+        return Ok(Some(peers.path_of(other)));
+    }
+    let may_lead = |id: &i32| {
+        context.consent.allow_data_loss
+            || facts.replicas.known().is_some_and(|others| others.in_sync.contains(id) || others.eligible.contains(id))
+    };
+    match complete.first() {
+        _ if peers.not_given(&facts.replicas).iter().any(may_lead) => Ok(None),
+        Some(other) => Err(format!(
+            "--refetch cannot rely on {}, since its broker was or may have been running when it was read. If that broker \
+             leads now, give this node alone.",
+            peers.path_of(other).display()
+        )),
+        None => Err("--refetch has nothing to fetch from: no other replica that could lead is complete.".to_owned()),
+    }
 }

@@ -1,4 +1,4 @@
-//! Puts other bytes in the place of a log's losses.
+//! Puts what salvage writes in the place of a log's losses.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,19 +17,9 @@ use crate::store::edit::{Edit, Stage};
 /// By the segment's number.
 type Splices = BTreeMap<usize, Vec<(Range<Position>, Content)>>;
 
-/// Takes one replacement for each loss.
-pub fn losses(
-    action: &mut Action,
-    store: &Store,
-    facts: &PartitionFacts,
-    losses: &[Loss],
-    replacements: Vec<Content>,
-) -> Result<(), Reason> {
-    splice_all(action, store, facts, by_segment(losses, replacements))
-}
-
-/// The same, for replacements that contain no record. Kafka takes the file's time for the largest timestamp of a segment
-/// without one, sends lookups by time there, and answers that no record is so late. So such a segment joins a neighbour.
+/// Takes one replacement for each loss, none of which contains a record. Kafka takes the file's time for the largest
+/// timestamp of a segment without one, sends lookups by time there, and answers that no record is so late. So such a
+/// segment joins a neighbour.
 pub fn losses_without_records(
     action: &mut Action,
     store: &Store,

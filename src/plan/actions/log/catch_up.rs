@@ -1,0 +1,165 @@
+//! Gives a replica the batches that others have, where its own files show no damage: a tail that never reached its
+//! disk, a gap that was salvaged, or its entire log.
+//!
+//! Kafka elects a leader from the ISR, and not by the length of its log. The followers then truncate their logs to
+//! match. So every replica that can be elected needs every batch of the winning history.
+
+use super::restore::Restore;
+use super::source_replica::{Gaps, SourceReplica};
+use super::sources::Sources;
+use super::{copy, refetch};
+use crate::facts::assignment::Absent;
+use crate::facts::partition::PartitionFacts;
+use crate::format::Offset;
+use crate::format::identity::encode_topic_id;
+use crate::format::names::{self, PartitionDirKind};
+use crate::plan::action::{Action, Reason, Step};
+use crate::plan::actions::context::{Context, Means};
+use crate::plan::peers::Peers;
+use crate::store::edit::{Edit, Stage};
+use crate::words;
+
+/// The action is empty if the replica lacks nothing that it needs.
+pub fn catch_up(context: &Context) -> Result<Action, Reason> {
+    let facts = context.partition()?;
+    if facts.name().kind != PartitionDirKind::Live || facts.log_dir.is_live || !facts.losses.inside.is_empty() {
+        return Ok(Action::default());
+    }
+    if facts.name().is_metadata_log() {
+        return metadata_tail(context, facts);
+    }
+    if let Some(action) = doubtful_head(context, facts) {
+        return Ok(action);
+    }
+    let peers = context.peers(facts);
+    let has_lost_tail = facts.losses.unflushed_tail.is_some()
+        || facts.losses.has_no_segments
+        || context.shared.proven_tails.contains(facts.path());
+    let needed = peers.map(|peers| peers.needed(has_lost_tail)).unwrap_or_default();
+    let has_source_nodes = !context.shared.source_nodes.is_empty();
+    if needed.is_empty() && !has_source_nodes {
+        return Ok(Action::default());
+    }
+    let lacks = |reason: Reason| {
+        format!(
+            "It still lacks {}, which another replica has. {reason}",
+            words::some_of(needed.iter().map(|it| words::offsets(&it)))
+        )
+    };
+    match from_sources(context, facts, peers, !needed.is_empty()) {
+        Ok(action) if !action.is_empty() => Ok(action),
+        // A replica that is only read may be the one that is behind, or of another history.
+        _ if needed.is_empty() => Ok(Action::default()),
+        _ if let Some(conflict) = peers.and_then(|peers| peers.conflict()) => Err(conflict),
+        _ if let Some((peers, offset)) = peers.and_then(|peers| Some((peers, peers.diverges_at()?))) => {
+            leave_losing_history(context, facts, peers, offset)
+        }
+        outcome => Err(lacks(outcome.err().unwrap_or_default())),
+    }
+}
+
+/// The first step for a replica whose directory is gone. The next round fills it.
+pub fn create_directory(context: &Context, absent: &Absent) -> Action {
+    let (name, log_dir) = (&absent.name, &context.node.log_dirs[absent.log_dir]);
+    let election = context.cluster.elections_of(name).find(|it| !it.history.winning.is_empty());
+    let is_electable = election.is_some_and(|election| {
+        election.candidates.iter().flatten().any(|it| it.node == Some(context.node_number) && it.replica.is_none())
+    });
+    let has_source =
+        election.is_some() || context.shared.source_nodes.iter().any(|it| it.replicas_of(name).next().is_some());
+    // Where the entire volume is empty, the wrong one may be mounted. Only an election is a reason to fill it.
+    let is_wanted = is_electable || (absent.past_end.is_some() && has_source);
+    if !is_wanted || absent.in_the_way.is_some() || log_dir.scan.is_live {
+        return Action::default();
+    }
+    let path = log_dir.path().join(name.to_string());
+    let in_metadata = context.node.metadata.image().known().and_then(|image| image.topic_id(&name.topic));
+    let mut action = Action::of(Step::safe(&path, "Create it."));
+    action.add(Stage::Logs, Edit::CreateDirectory(path.clone()));
+    if let Some(id) = in_metadata.or(election.and_then(|it| it.history.topic_id)) {
+        action.write(path.join(names::PARTITION_METADATA), encode_topic_id(id));
+    }
+    action
+}
+
+fn from_sources(
+    context: &Context,
+    facts: &PartitionFacts,
+    peers: Option<Peers>,
+    is_needed: bool,
+) -> Result<Action, Reason> {
+    let sources = Sources::of(context, facts);
+    let restore = Restore { store: context.store, facts, sources: &sources };
+    let end = facts.scan.end_offset().unwrap_or_default();
+    let has_salvaged_gaps = facts.scan.segments.iter().any(|segment| !segment.summary.salvaged.is_empty())
+        || !facts.losses.salvaged_between.is_empty();
+    let goes_further = |source: &SourceReplica| {
+        source.run(&(end..source.winning_below), Gaps::None, false).is_ok_and(|run| run.is_some())
+    };
+    if !is_needed && !has_salvaged_gaps && !sources.replicas.iter().any(goes_further) {
+        return Ok(Action::default());
+    }
+    context.ensure_repairable()?;
+    let unsalvaged = restore.salvaged_gaps()?;
+    if !unsalvaged.is_empty() {
+        return Ok(unsalvaged);
+    }
+    let copy = || sources.ask(|source| context.consent.permit(copy::entire_log(context.store, facts, source)?));
+    if facts.scan.size_bytes() == 0
+        && let Ok(action) = copy()
+    {
+        return Ok(action);
+    }
+    let is_committed = peers.is_some_and(|peers| peers.election.history.committed_end > end);
+    restore.tail(Offset::MAX, Gaps::None, is_committed).or_else(|reason| {
+        // No replica has what salvage removed, so the batches after it come with the gap, as a follower gets them.
+        let is_lost_everywhere = peers.is_some_and(|peers| !peers.election.history.winning.overlaps(&(end..end + 1)));
+        let with_gap = is_lost_everywhere.then(|| restore.tail(Offset::MAX, Gaps::Salvaged, is_committed).ok());
+        with_gap
+            .flatten()
+            .map_or_else(copy, Ok)
+            .map_err(|other| if other == reason { reason } else { format!("{reason} {other}") })
+    })
+}
+
+/// After a crash, retention may explain why the first segments are gone. If no other replica has deleted those
+/// records, they are restored: retention can delete them again.
+fn doubtful_head(context: &Context, facts: &PartitionFacts) -> Option<Action> {
+    let offsets = facts.losses.doubtful_head.clone().filter(|_| context.ensure_repairable().is_ok())?;
+    let sources = Sources::of(context, facts);
+    let has_deleted = |source: &SourceReplica| {
+        source.log_start_offset().max(source.epochs.first().map(|entry| entry.start_offset)) > Some(offsets.start)
+    };
+    let action = match facts.may_be_compacted {
+        _ if sources.replicas.iter().any(has_deleted) => return None,
+        true => sources.ask(|source| context.consent.permit(copy::entire_log(context.store, facts, source)?)),
+        false => Restore { store: context.store, facts, sources: &sources }.head(offsets),
+    };
+    action.ok()
+}
+
+/// A voter's log is extended only as far as its own files show that it once reached.
+fn metadata_tail(context: &Context, facts: &PartitionFacts) -> Result<Action, Reason> {
+    let Some(end) = facts.losses.metadata_end else { return Ok(Action::default()) };
+    context.ensure_repairable()?;
+    Restore { store: context.store, facts, sources: &Sources::of(context, facts) }.tail(end, Gaps::None, false)
+}
+
+/// Its own records were never committed, but they are intact, so it takes consent to give them up.
+fn leave_losing_history(
+    context: &Context,
+    facts: &PartitionFacts,
+    peers: Peers,
+    offset: Offset,
+) -> Result<Action, Reason> {
+    if !peers.loses_committed_records_as_leader() || context.means < Means::Any {
+        return Ok(Action::default());
+    }
+    if !context.consent.refetch {
+        return Err(format!(
+            "It can be elected, and from offset {offset} it has uncommitted records in the place of committed ones. To \
+             replace them with the committed ones, add --refetch."
+        ));
+    }
+    refetch::from_offset(context, facts, offset)
+}

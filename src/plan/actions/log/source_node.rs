@@ -1,0 +1,50 @@
+//! A node outside the plan that batches are copied from.
+
+use std::sync::{Arc, OnceLock};
+
+use super::source_replica::SourceReplica;
+use crate::facts::metadata::Metadata;
+use crate::facts::options::Options;
+use crate::facts::partition::PartitionFacts;
+use crate::format::names::{PartitionDirKind, TopicPartition};
+use crate::plan::action::{Reason, cannot_read};
+use crate::scan::directory::LogDirScan;
+use crate::scan::given::{Node, PartitionPath};
+use crate::scan::partition_dir::PartitionDir;
+use crate::store::Store;
+
+/// What all of its partitions share is read once.
+pub struct SourceNode {
+    pub store: Store,
+    node: Node,
+    log_dirs: Vec<Arc<LogDirScan>>,
+    metadata: OnceLock<Metadata>,
+}
+
+impl SourceNode {
+    pub fn new(store: &Store, node: &Node) -> Self {
+        let log_dirs = node.dirs.iter().map(|dir| Arc::new(LogDirScan::read(store, dir))).collect();
+        Self { store: store.clone(), node: node.clone(), log_dirs, metadata: OnceLock::new() }
+    }
+
+    pub fn replicas_of(&self, name: &TopicPartition) -> impl Iterator<Item = (&Arc<LogDirScan>, &PartitionPath)> {
+        let is_it = |at: &&PartitionPath| at.name.partition == *name && at.name.kind == PartitionDirKind::Live;
+        self.log_dirs.iter().filter_map(move |log_dir| Some((log_dir, log_dir.dir.partition_dirs.iter().find(is_it)?)))
+    }
+
+    pub fn open<'a>(
+        &'a self,
+        log_dir: &'a Arc<LogDirScan>,
+        at: &'a PartitionPath,
+    ) -> Result<SourceReplica<'a>, Reason> {
+        let partition_dir = PartitionDir::read(&self.store, at).map_err(|cause| cannot_read(&at.path, &cause))?;
+        let read_facts = move || {
+            let metadata = self.metadata.get_or_init(|| {
+                let log_dirs: Vec<_> = self.log_dirs.iter().map(|log_dir| LogDirScan::clone(log_dir)).collect();
+                Metadata::read(&self.store, &self.node, &log_dirs)
+            });
+            PartitionFacts::read(&self.store, log_dir, at, metadata, &Options::default())
+        };
+        Ok(SourceReplica::new(&self.store, partition_dir, log_dir.clone(), read_facts))
+    }
+}

@@ -1,0 +1,200 @@
+//! The clauses as they apply to all the replicas of a partition together. Each node's own gate sees only its replica.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use super::view::{Blame, Blamed, Harm};
+use crate::facts::cluster::history::ReplicaHistory;
+use crate::facts::cluster::offset_set::OffsetSet;
+use crate::facts::partition::PartitionFacts;
+use crate::forecast::cluster::loss::ElectionLoss;
+use crate::forecast::cluster::{Candidate, PartitionElection};
+use crate::format::Offset;
+use crate::plan::action::{Grade, Step};
+use crate::plan::cluster::ClusterAssessment;
+use crate::plan::peers::is_reliable;
+use crate::words;
+
+/// One partition before and after a plan.
+struct Change<'a> {
+    clusters: [&'a ClusterAssessment; 2],
+    before: &'a PartitionElection,
+    after: Option<&'a PartitionElection>,
+    /// Those of all its replicas.
+    steps: Vec<&'a Step>,
+}
+
+pub fn compare(before: &ClusterAssessment, after: &ClusterAssessment, steps: &[Step]) -> Vec<Blamed> {
+    let Some(forecast) = &before.forecast else { return Vec::new() };
+    let mut harms = Vec::new();
+    if after.lacks_quorum() && !before.lacks_quorum() {
+        let path = before.nodes[0].facts.given.metadata_path().to_owned();
+        let logs = before.nodes.iter().map(|node| Blame::Owner(node.facts.given.metadata_path().to_owned()));
+        harms.push((path, Harm::Forbidden("keep the controllers from forming a quorum".to_owned()), logs.collect()));
+    }
+    let mut steps_of: HashMap<&Path, Vec<&Step>> = HashMap::new();
+    steps.iter().for_each(|step| steps_of.entry(&step.owner).or_default().push(step));
+    for old in &forecast.partitions {
+        let name = &old.history.name;
+        // A replica that gets its `partition.metadata` back brings the topic id with it.
+        let is_same = |new: &&PartitionElection| old.history.topic_id.is_none_or(|id| new.history.topic_id == Some(id));
+        let paths: Vec<_> = after.replicas_of(name).map(|(_, facts)| facts.path()).collect();
+        let steps = paths.iter().filter_map(|path| steps_of.get(path)).flatten().copied().collect();
+        let change =
+            Change { clusters: [before, after], before: old, after: after.elections_of(name).find(is_same), steps };
+        let changed: BTreeSet<_> = change.steps.iter().map(|step| step.owner.as_path()).collect();
+        let own_actions = || changed.iter().map(|path| Blame::Owner(path.to_path_buf())).collect::<Vec<_>>();
+        let harm = changed.first().and_then(|path| {
+            let harm = change.removed().or_else(|| change.chosen_history()).or_else(|| change.new_divergence());
+            Some((path.to_path_buf(), Harm::Forbidden(harm.or_else(|| change.different_outcomes())?), own_actions()))
+        });
+        harms.extend(harm.or_else(|| {
+            let (candidate, harm) = change.worse_election()?;
+            let path = after.replicas_of(name).find(|(node, _)| Some(*node) == candidate.node).map(|(_, it)| it.path());
+            let path = path.or(paths.first().copied()).map_or_else(|| name.to_string().into(), Path::to_owned);
+            let is_own_doing = change.could_lead_before(candidate).is_some() && !changed.is_empty();
+            Some((
+                path,
+                Harm::AtNextStart(harm),
+                if is_own_doing { own_actions() } else { change.new_candidacy(candidate) },
+            ))
+        }));
+    }
+    harms
+}
+
+impl Change<'_> {
+    /// Every offset that some replica has is still on some disk, unless a step gives it up with consent.
+    fn removed(&self) -> Option<String> {
+        let offsets = |cluster: &ClusterAssessment, election: &PartitionElection| -> OffsetSet {
+            let is_trusted =
+                |it: &&ReplicaHistory| it.node < cluster.nodes.len() || is_reliable(&cluster.summaries[it.node]);
+            election
+                .history
+                .replicas
+                .iter()
+                .filter(is_trusted)
+                .flat_map(|it| it.intact.iter().chain(it.diverged.iter()))
+                .collect()
+        };
+        let [before, after] = self.clusters;
+        let kept = self.after.map(|election| offsets(after, election)).unwrap_or_default();
+        let is_compacted = before.replicas_of(&self.before.history.name).any(|(_, facts)| facts.may_be_compacted);
+        let is_excused = |step: &&&Step| match step.grade {
+            Grade::Lossy => true,
+            Grade::Refetch => self.has_replica_elsewhere(),
+            // A log start offset that rises, or a compacted log whose keys were compared.
+            Grade::Safe => is_compacted || !step.restores,
+        };
+        let given_up: OffsetSet =
+            self.steps.iter().filter(is_excused).filter_map(|step| step.gives_up.clone()).collect();
+        // What a follower has after it has left the winning history, Kafka would truncate too.
+        let is_refetched = self.steps.iter().any(|step| step.grade == Grade::Refetch);
+        let had = offsets(before, self.before);
+        let had = if is_refetched { had.shared_with(&self.before.history.winning) } else { had };
+        let starts = after.replicas_of(&self.before.history.name).filter_map(|(_, facts)| facts.log_start.offset);
+        let removed = had.without(&kept).without(&given_up).within(starts.min().unwrap_or_default()..Offset::MAX);
+        (!removed.is_empty()).then(|| format!("remove {} from the last replica that has them", describe(&removed)))
+    }
+
+    /// Where two histories have committed records, a plan keeps both.
+    fn chosen_history(&self) -> Option<String> {
+        let is_settled = self.before.history.is_contested() && !self.after?.history.is_contested();
+        (is_settled && self.steps.iter().any(|step| step.gives_up.is_some() && step.grade != Grade::Lossy))
+            .then(|| "give up one of two histories that both have committed records".to_owned())
+    }
+
+    /// Batches from one replica must not contradict a third.
+    fn new_divergence(&self) -> Option<String> {
+        let has_diverged = |election: &PartitionElection| election.history.replicas.iter().find_map(|it| it.divergence);
+        let divergence = has_diverged(self.after?).filter(|_| has_diverged(self.before).is_none())?;
+        let offset = divergence.latest;
+        self.steps.iter().any(|step| step.restores).then(|| format!("make the replicas diverge, by offset {offset}"))
+    }
+
+    /// Complete replicas of one history have the same aborted transactions.
+    fn different_outcomes(&self) -> Option<String> {
+        let (cluster, history) = (self.clusters[1], &self.after?.history);
+        let is_comparable = |(node, facts): &(usize, &PartitionFacts)| {
+            history.replicas.iter().any(|it| it.node == *node && it.divergence.is_none())
+                && facts.scan.is_complete()
+                && !facts.may_be_compacted
+                && facts.losses.offsets().next().is_none()
+                && facts.scan.segments.iter().all(|it| it.summary.faults.is_empty() && it.summary.salvaged.is_empty())
+        };
+        let replicas: Vec<_> =
+            cluster.replicas_of(&history.name).filter(is_comparable).map(|(_, facts)| facts).collect();
+        let start = replicas.iter().filter_map(|facts| facts.log_start.offset.max(facts.scan.first_offset())).max()?;
+        let end = replicas.iter().filter_map(|facts| facts.scan.end_offset()).min()?;
+        let aborted = |facts: &PartitionFacts| -> BTreeSet<_> {
+            let all = facts.scan.producer_state.aborted.iter();
+            // One that starts with the log may have started before it.
+            let within = all.filter(|txn| start < txn.first_offset && txn.last_offset < end);
+            within.map(|txn| (txn.last_offset, txn.producer_id)).collect()
+        };
+        let is_restored =
+            |facts: &&&PartitionFacts| self.steps.iter().any(|it| it.restores && it.owner == facts.path());
+        let ours = aborted(replicas.iter().find(is_restored)?);
+        let (offset, producer_id) =
+            replicas.iter().find_map(|it| ours.symmetric_difference(&aborted(it)).next().copied())?;
+        Some(format!(
+            "leave the replicas to disagree on the transaction that producer {producer_id} ended at offset {offset}"
+        ))
+    }
+
+    /// No election loses a record that it would have kept. One that the plan makes possible loses no committed record.
+    fn worse_election(&self) -> Option<(&Candidate, String)> {
+        let after = self.after.filter(|_| !self.clusters[1].lacks_quorum())?;
+        let all = |loss: &ElectionLoss| loss.acknowledged().with(&loss.skipped).with(&loss.uncommitted);
+        let is_excused = |step: &&&Step| {
+            step.grade == Grade::Lossy || (step.grade == Grade::Refetch && self.has_replica_elsewhere())
+        };
+        let given_up: OffsetSet =
+            self.steps.iter().filter(is_excused).filter_map(|step| step.gives_up.clone()).collect();
+        after.candidates.iter().flatten().filter(|it| may_start(self.clusters[1], it)).find_map(|candidate| {
+            let (id, earlier) = (candidate.node_id, self.could_lead_before(candidate));
+            let lost = match (&candidate.loss, earlier.map(|earlier| &earlier.loss)) {
+                (None, Some(Some(_))) => {
+                    return Some((candidate, format!("be able to elect broker {id} with an unknown log end")));
+                }
+                (None, _) | (_, Some(None)) => return None,
+                (Some(loss), Some(Some(earlier))) => all(loss).without(&all(earlier)),
+                (Some(loss), None) => loss.acknowledged().with(&loss.skipped),
+            };
+            let lost = lost.shared_with(&self.before.history.winning).without(&given_up);
+            (!lost.is_empty()).then(|| (candidate, format!("lose {} if it elects broker {id}", describe(&lost))))
+        })
+    }
+
+    /// A broker that fails to start is never elected, and without a quorum none is.
+    fn could_lead_before(&self, candidate: &Candidate) -> Option<&Candidate> {
+        let cluster = Some(self.clusters[0]).filter(|cluster| !cluster.lacks_quorum())?;
+        self.before.candidates.iter().flatten().find(|it| it.node_id == candidate.node_id && may_start(cluster, it))
+    }
+
+    /// What lets a broker be elected that could not be before.
+    fn new_candidacy(&self, candidate: &Candidate) -> Vec<Blame> {
+        let before = self.clusters[0];
+        match candidate.node {
+            _ if before.lacks_quorum() => (0..before.nodes.len()).map(Blame::Unblocking).collect(),
+            Some(node) if !may_start(before, candidate) => vec![Blame::Unblocking(node)],
+            _ => vec![Blame::Eligibility],
+        }
+    }
+
+    /// Only then can `--refetch` rest on the operator's word that another broker leads.
+    fn has_replica_elsewhere(&self) -> bool {
+        let cluster = self.clusters[0];
+        cluster.replicas_of(&self.before.history.name).any(|(node, facts)| {
+            cluster.peers(node, facts).is_some_and(|peers| !peers.not_given(&facts.replicas).is_empty())
+        })
+    }
+}
+
+fn may_start(cluster: &ClusterAssessment, candidate: &Candidate) -> bool {
+    candidate.node.and_then(|node| cluster.summaries[node].start.as_ref()?.starts) != Some(false)
+}
+
+fn describe(offsets: &OffsetSet) -> String {
+    words::some_of(offsets.iter().map(|range| words::offsets(&range)))
+}

@@ -1,0 +1,288 @@
+//! `repair` over the nodes of one cluster, and `--from-replica` for a replica that is behind.
+
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, alarms, batch_ranges, row};
+
+const CLUSTER: &str = "kafka-4.4.0-cluster";
+const ALL: &str = "n1 n2 n3";
+const FIRST: &str = "00000000000000000000.log";
+const SNAPSHOT: &str = "meta/__cluster_metadata-0/00000000000000000629-0000000001.checkpoint";
+
+/// All the bytes of a replica's segments.
+fn log(cluster: &Scratch, node: &str, partition: &str) -> Vec<u8> {
+    cluster.list(&format!("{node}/d1/{partition}"), ".log").iter().flat_map(|path| cluster.read(path)).collect()
+}
+
+fn last_segment(cluster: &Scratch, node: &str, partition: &str) -> String {
+    cluster.list(&format!("{node}/d1/{partition}"), ".log").pop().unwrap()
+}
+
+fn destroy(cluster: &Scratch, node: &str, partition: &str, positions: std::ops::Range<usize>) {
+    cluster.edit(&format!("{node}/d1/{partition}/{FIRST}"), |log| log[positions].fill(b'x'));
+}
+
+fn set_entry(cluster: &Scratch, file: &str, key: &str, offset: i64) {
+    let text = String::from_utf8(cluster.read(file)).unwrap();
+    let line = |line: &str| if line.starts_with(key) { format!("{key} {offset}\n") } else { format!("{line}\n") };
+    cluster.write(file, text.lines().map(line).collect::<String>());
+}
+
+fn reasons(report: &Value) -> String {
+    report["plan"]["untouched"].as_array().unwrap().iter().map(|it| it["reason"].as_str().unwrap()).collect()
+}
+
+/// The plan changes nothing, the repair loses nothing and leaves no fault, a second one has nothing to do, and the
+/// undo puts every byte back. `verify` sees the repaired cluster.
+#[track_caller]
+fn assert_repaired(cluster: &Scratch, arguments: &str, verify: impl Fn()) {
+    let (damaged, journal) = (cluster.tree(), cluster.outside("journal"));
+    let plan = cluster.json(&format!("repair {arguments}"));
+    assert!(cluster.tree() == damaged);
+    assert_eq!(reasons(&plan), "");
+    assert!(
+        plan["plan"]["actions"].as_array().unwrap().iter().all(|it| it["lost"].is_null()),
+        "{:#}",
+        plan["plan"]["actions"]
+    );
+    let report = cluster.json(&format!("repair --apply --deep --journal {journal} {arguments}"));
+    assert_eq!(alarms(&report), [""; 0]);
+    assert_eq!(cluster.json(&format!("repair {arguments}"))["plan"]["files"], json!([]));
+    verify();
+    cluster.run(&format!("undo {journal}")).exits(0);
+    assert!(cluster.tree() == damaged);
+}
+
+#[test]
+fn an_undamaged_cluster_needs_no_plan() {
+    for state in ["clean", "lagging", "diverged"] {
+        let plan = &Scratch::of(CLUSTER, state).json("repair n1 n2 n3")["plan"];
+        assert_eq!((&plan["actions"], &plan["untouched"]), (&json!([]), &json!([])), "{state}");
+    }
+}
+
+#[test]
+fn replicas_with_holes_in_different_places_restore_each_other_even_under_refetch() {
+    for flags in ["", "--refetch ", "--allow-data-loss --last-copy "] {
+        let cluster = Scratch::of(CLUSTER, "clean");
+        let (complete, epoch) = (log(&cluster, "n1", "orders-0"), cluster.read("n3/d1/.kafka_cleanshutdown"));
+        for (node, position) in [("n1", 1000), ("n2", 3000), ("n3", 6000)] {
+            destroy(&cluster, node, "orders-0", position..position + 100);
+        }
+        assert_repaired(&cluster, &format!("{flags}{ALL}"), || {
+            assert!(["n1", "n2", "n3"].iter().all(|node| log(&cluster, node, "orders-0") == complete));
+            assert_eq!(cluster.read("n3/d1/.kafka_cleanshutdown"), epoch);
+        });
+    }
+}
+
+#[test]
+fn one_hole_is_filled_from_two_replicas() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let complete = log(&cluster, "n1", "payments-0");
+    for (node, positions) in [("n1", 1000..8000), ("n2", 500..3000), ("n3", 5000..9000)] {
+        destroy(&cluster, node, "payments-0", positions);
+    }
+    let said = cluster.run("repair n1 n2 n3").stdout;
+    assert!(said.contains("from n2/d1/payments-0") && said.contains("from n3/d1/payments-0"), "{said}");
+    assert_repaired(&cluster, ALL, || {
+        assert!(["n1", "n2", "n3"].iter().all(|it| log(&cluster, it, "payments-0") == complete))
+    });
+}
+
+#[test]
+fn a_source_is_corrected_before_it_is_copied() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let complete = log(&cluster, "n1", "orders-0");
+    ["n1", "n2"].iter().for_each(|node| destroy(&cluster, node, "orders-0", 2000..4000));
+    cluster.edit(&format!("n3/d1/orders-0/{FIRST}"), |log| log[3000] ^= 4);
+    assert_repaired(&cluster, ALL, || assert!(log(&cluster, "n1", "orders-0") == complete));
+}
+
+#[test]
+fn after_a_power_cut_each_electable_replica_gets_the_longest_tail() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let cuts = [("n1", "orders-0"), ("n2", "orders-1"), ("n1", "payments-0"), ("n2", "accounts-0")];
+    let complete = cuts.map(|(node, partition)| log(&cluster, node, partition));
+    let lagging = log(&cluster, "n3", "orders-0");
+    for (node, partition) in cuts {
+        cluster.edit(&last_segment(&cluster, node, partition), |log| log.truncate(log.len() / 3));
+    }
+    cluster.write("n2/d1/replication-offset-checkpoint", [0; 200]);
+    cluster.run("check --gate n1 n2 n3").exits(1);
+    assert_repaired(&cluster, ALL, || {
+        assert!(cuts.map(|(node, partition)| log(&cluster, node, partition)) == complete);
+        assert!(log(&cluster, "n3", "orders-0") == lagging, "a follower that is out of sync fetches for itself");
+        let report = cluster.run("check --deep --gate --format json n1 n2 n3").exits(0).json();
+        assert_eq!(row(&report, "n2/d1/orders-2")["high_watermark"], row(&report, "n1/d1/orders-2")["high_watermark"]);
+    });
+}
+
+#[test]
+fn a_tail_that_left_no_trace_is_restored_too() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let complete = log(&cluster, "n1", "orders-0");
+    for suffix in [".log", ".index", ".timeindex", ".snapshot"] {
+        cluster
+            .list("n2/d1/orders-0", suffix)
+            .iter()
+            .filter(|it| !it.contains(&FIRST[..20]))
+            .for_each(|it| cluster.remove(it));
+    }
+    cluster.write("n2/d1/orders-0/leader-epoch-checkpoint", "0\n1\n0 0\n");
+    let first_batch = batch_ranges(&complete)[0].clone();
+    cluster.resize(&format!("n2/d1/orders-0/{FIRST}"), first_batch.end as u64);
+    for file in ["recovery-point-offset-checkpoint", "replication-offset-checkpoint"] {
+        set_entry(&cluster, &format!("n2/d1/{file}"), "orders 0", 0);
+    }
+    assert_repaired(&cluster, ALL, || {
+        assert!(log(&cluster, "n2", "orders-0") == complete);
+        assert_eq!(cluster.list("n2/d1/orders-0", ".log").len(), cluster.list("n1/d1/orders-0", ".log").len());
+    });
+}
+
+#[test]
+fn a_fix_that_lets_a_short_replica_be_elected_is_refused() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    cluster.edit(&last_segment(&cluster, "n2", "orders-0"), |log| log.truncate(batch_ranges(log)[0].end));
+    cluster.write("n2/d1/replication-offset-checkpoint", [0; 200]);
+    let before = cluster.tree();
+    let report = cluster.json("repair --apply --only checkpoint-malformed n1 n2 n3");
+    assert!(reasons(&report).contains("if it elects broker 2"), "{}", reasons(&report));
+    assert!(cluster.tree() == before);
+}
+
+#[test]
+fn a_lost_partition_directory_is_restored() {
+    for partition in ["payments-0", "accounts-0"] {
+        let cluster = Scratch::of(CLUSTER, "clean");
+        cluster.remove(&format!("n3/d1/{partition}"));
+        assert_repaired(&cluster, ALL, || {
+            assert!(log(&cluster, "n3", partition) == log(&cluster, "n1", partition));
+            let file = |node| cluster.read(&format!("{node}/d1/{partition}/partition.metadata"));
+            assert_eq!(file("n3").trim_ascii(), file("n1").trim_ascii());
+        });
+    }
+}
+
+#[test]
+fn compacted_replicas_that_are_all_damaged_are_spliced_where_they_were_cleaned_alike() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    // Each cleaner has written its own delete horizons, so the bytes differ.
+    let records = |node: &str| -> Vec<_> {
+        let dumped = cluster.run(&format!("dump --records --format json {node}/d1/accounts-0")).stdout;
+        let rows = dumped.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        rows.filter(|row| row["kind"] == "record")
+            .map(|row| ["offset", "key", "value"].map(|it| row[it].clone()))
+            .collect()
+    };
+    let complete = records("n1");
+    for (node, segment, position) in [("n1", 191, 300), ("n2", 374, 1000), ("n3", 374, 3000)] {
+        cluster.overwrite(&format!("{node}/d1/accounts-0/{segment:020}.log"), position, &[0; 700]);
+    }
+    assert_repaired(&cluster, ALL, || assert!(["n1", "n2", "n3"].iter().all(|node| records(node) == complete)));
+}
+
+#[test]
+fn what_no_replica_has_needs_consent_and_costs_no_more_than_that() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    for (node, positions) in [("n1", 1000..5000), ("n2", 4000..8000), ("n3", 4200..4800)] {
+        destroy(&cluster, node, "orders-0", positions);
+    }
+    let records = |node: &str| {
+        cluster.run(&format!("dump --records --format json {node}/d1/orders-0")).stdout.matches("\"record\"").count()
+    };
+    let (most, logs) = (records("n3"), ["n1", "n2", "n3"].map(|node| log(&cluster, node, "orders-0")));
+    let refused = reasons(&cluster.json("repair --apply --refetch n1 n2 n3"));
+    assert!(refused.contains("nothing to fetch from") && refused.contains("add --allow-data-loss"), "{refused}");
+    assert!(["n1", "n2", "n3"].map(|node| log(&cluster, node, "orders-0")) == logs);
+    cluster.run("repair --apply --allow-data-loss n1 n2 n3").exits(0);
+    assert!(["n1", "n2"].iter().all(|node| log(&cluster, node, "orders-0") == log(&cluster, "n3", "orders-0")));
+    assert_eq!(records("n1"), most);
+}
+
+#[test]
+fn a_replica_that_was_salvaged_alone_gets_its_records_back() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let complete = log(&cluster, "n1", "orders-0");
+    for (node, position) in [("n1", 1000), ("n2", 5000), ("n3", 9000)] {
+        destroy(&cluster, node, "orders-0", position..position + 2000);
+        cluster.run(&format!("repair --apply --allow-data-loss --last-copy {node}")).exits(0);
+    }
+    assert_repaired(&cluster, ALL, || {
+        assert!(["n1", "n2", "n3"].iter().all(|it| log(&cluster, it, "orders-0") == complete))
+    });
+}
+
+#[test]
+fn of_two_committed_histories_neither_is_chosen() {
+    let cluster = Scratch::of(CLUSTER, "diverged");
+    set_entry(&cluster, "n1/d1/replication-offset-checkpoint", "orders 0", 532);
+    let before = cluster.tree();
+    let said =
+        reasons(&cluster.run("repair --apply --refetch --allow-data-loss --format json n1 n2 n3").exits(1).json());
+    assert!(said.contains("Neither is chosen") && cluster.tree() == before, "{said}");
+    let exported =
+        said.split('`').filter_map(|it| it.strip_prefix("kafsck ")).map(|it| cluster.run(it).exits(0).stdout);
+    let counts: Vec<_> = exported.map(|records| records.matches("\"record\"").count()).collect();
+    assert_eq!(counts, [53, 28]);
+}
+
+#[test]
+fn refetch_truncates_where_the_leader_may_be_a_broker_that_was_not_given() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    ["n1", "n2"].iter().for_each(|node| destroy(&cluster, node, "orders-0", 5000..6000));
+    let plan = cluster.json("repair --refetch n1 n2");
+    let actions = plan["plan"]["actions"].as_array().unwrap();
+    assert_eq!(actions.iter().filter(|action| action["grade"] == "refetch").count(), 2, "{}", reasons(&plan));
+}
+
+#[test]
+fn a_metadata_snapshot_and_a_hole_in_the_metadata_log_come_from_a_peer() {
+    for arguments in [ALL, "--from-replica n2 n1"] {
+        let cluster = Scratch::of(CLUSTER, "clean");
+        let segment = "n1/meta/__cluster_metadata-0/00000000000000000587.log";
+        let complete = cluster.read(segment);
+        cluster.remove(&format!("n1/{SNAPSHOT}"));
+        cluster.overwrite(segment, 5000, &[0; 512]);
+        assert_repaired(&cluster, arguments, || {
+            let theirs = SNAPSHOT.replace("629", "632");
+            assert!(cluster.read(&format!("n1/{theirs}")) == cluster.read(&format!("n2/{theirs}")));
+            assert!(cluster.read(segment) == complete);
+        });
+    }
+}
+
+#[test]
+fn a_snapshot_of_another_cluster_is_refused() {
+    let (cluster, other) = (Scratch::of(CLUSTER, "clean"), Scratch::of("kafka-4.4.0", "clean"));
+    cluster.write(&format!("n1/{SNAPSHOT}"), [0; 100]);
+    let report = cluster.json(&format!("repair --from-replica {} n1", other.root.display()));
+    assert_eq!(report["plan"]["actions"], json!([]), "{}", reasons(&report));
+    assert!(reasons(&report).contains("__cluster_metadata-0"), "{}", reasons(&report));
+}
+
+#[test]
+fn from_replica_extends_a_replica_that_is_behind_and_only_reads_its_source() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let diverged = log(&cluster, "n3", "__transaction_state-1");
+    assert_repaired(&cluster, "--from-replica n1 n3", || {
+        assert!(["orders-0", "payments-0"].iter().all(|it| log(&cluster, "n3", it) == log(&cluster, "n1", it)));
+        assert!(log(&cluster, "n3", "__transaction_state-1") == diverged);
+        let report = cluster.json("check n3");
+        let end = row(&report, "n3/d1/payments-0")["log_end_offset"].as_i64().unwrap();
+        assert!(cluster.path(&format!("n3/d1/payments-0/{end:020}.snapshot")).exists());
+    });
+    let files = cluster.json("repair --from-replica n1 n3")["plan"]["files"].clone();
+    assert!(files.as_array().unwrap().iter().all(|file| file["path"].as_str().unwrap().starts_with("n3/")));
+}
+
+#[test]
+fn nothing_is_written_while_any_node_is_locked() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    destroy(&cluster, "n1", "orders-0", 1000..2000);
+    let (lock, damaged) = (cluster.open("n3/meta/.lock"), log(&cluster, "n1", "orders-0"));
+    rustix::fs::fcntl_lock(&lock, rustix::fs::FlockOperation::NonBlockingLockExclusive).unwrap();
+    assert!(cluster.run("repair --apply n1 n2 n3").exits(2).stderr.contains("n3/meta"));
+    assert!(log(&cluster, "n1", "orders-0") == damaged && cluster.list("n1/d1", ".journal").is_empty());
+}
