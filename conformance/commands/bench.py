@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from conformance import bench_data, fixtures, kafka, repair_data
+from conformance import bench_data, cluster_data, fixtures, kafka, repair_data
 from conformance.damage.node import RECOVERY_POINT
 from conformance.trials import need, same, select
 
@@ -87,6 +87,8 @@ class Bench:
         jobs["dump-log/bulk"] = partial(self.against_dump_log, "bulk", "--print-data-log")
         for shape in ("bulk", "chatty", "wide"):
             jobs[f"recover/{shape}"] = partial(self.against_recovery, shape)
+        for shape in ("wide", "bulk-tenth"):
+            jobs[f"cluster/{shape}"] = partial(self.against_single_checks, shape)
         jobs["growth/data"] = partial(self.tenfold, "bulk-tenth", "bulk", "a tenth of the data")
         jobs["growth/partitions"] = partial(self.tenfold, "wide", "wide-tenfold", "a tenth of the partitions")
         jobs["growth/holes"] = self.tenfold_holes
@@ -162,6 +164,17 @@ class Bench:
         ours = min(timed([*command, unrecovered()]) for _ in range(SLOW_ROUNDS))
         need((self.scratch / "copy" / RECOVERY_POINT).stat().st_size, "the recovery point did not advance")
         return Row(ours, f"{theirs / ours.seconds:.1f} times faster than the broker's recovery")
+
+    def against_single_checks(self, shape: str) -> Row:
+        shutil.rmtree(self.scratch)
+        root = cluster_data.replicated(self.data(shape), self.scratch)
+        os.sync()
+        nodes = [root / f"n{number}" for number in cluster_data.NODES]
+        check = [self.binary, "check", "--strict"]
+        together, *alone = best([*check, *nodes], *([*check, node] for node in nodes))
+        time_ratio = together.seconds / sum(cost.seconds for cost in alone)
+        memory_ratio = together.peak_mib / max(cost.peak_mib for cost in alone)
+        return Row(together, f"{time_ratio:.2f}x the three single checks, {memory_ratio:.1f}x the memory of one")
 
     def tenfold(self, small: str, large: str, baseline: str) -> Row:
         less, more = best(*([self.binary, "check", self.data(shape)] for shape in (small, large)), rounds=SLOW_ROUNDS)
