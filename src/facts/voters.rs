@@ -46,6 +46,7 @@ pub enum MetadataLog {
 /// What follows when all the voters start. A voter grants its vote to any log that is not behind its own.
 #[derive(Clone, Debug)]
 pub struct Election {
+    /// Sorted, as are the next three.
     pub voters: Vec<i32>,
     /// The voters that were not given, or whose metadata logs are not known.
     pub unknown: Vec<i32>,

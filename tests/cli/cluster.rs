@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::{Value, json};
 
 use crate::forge;
@@ -10,6 +11,7 @@ use crate::verdict::format_metadata;
 
 const CLUSTER: &str = "kafka-4.4.0-cluster";
 const INCIDENTS: &str = "incidents/kafka-4.4.0";
+const ZOOKEEPER: &str = "kafka-2.8.2-upgraded";
 const ALL: &str = "n1 n2 n3";
 /// In `lagging`, nodes 1 and 2 are in sync and were killed. Both end at 457, and their high watermark is 447.
 const ACTIVE: &str = "d1/orders-0/00000000000000000256.log";
@@ -156,6 +158,39 @@ fn a_short_in_sync_replica_shuts_the_gate_though_each_node_alone_is_fine() {
         assert_eq!(election(&report, "orders-0")["worst_loss"], 457 - end);
     }
     gate(&cluster, "--ignore election-loses-records n1 n2 n3", 0);
+}
+
+#[test]
+fn a_short_replica_follows_a_broker_that_is_running() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    shorten_an_in_sync_replica(&cluster);
+    let lock = cluster.open("n1/d1/.lock");
+    fcntl_lock(&lock, FlockOperation::LockExclusive).unwrap();
+    let report = gate(&cluster, ALL, 0);
+    assert_eq!(electable(&report, "orders-0"), json!([[1, "in-sync"]]));
+    assert!(verdict(&report).starts_with("UNKNOWN"), "{}", verdict(&report));
+}
+
+#[test]
+fn under_zookeeper_a_short_replica_leaves_the_start_unknown() {
+    let (cluster, second) = (Scratch::of(ZOOKEEPER, "clean"), Scratch::of(ZOOKEEPER, "clean"));
+    fs::rename(second.path("d1"), cluster.path("d2")).unwrap();
+    replace_text(&cluster, "d2/meta.properties", "broker.id=", "broker.id=7");
+    let report = gate(&cluster, ".", 0);
+    assert!(verdict(&report).starts_with("OK") && report["clusters"][0]["quorum"].is_null(), "{}", verdict(&report));
+
+    let end = truncate(&cluster, &cluster.list("d2/v2-zstd-0", ".log")[0], 0);
+    cluster
+        .list("d2/v2-zstd-0", "")
+        .iter()
+        .filter(|it| !it.ends_with(&format!("{end:020}.log")))
+        .for_each(|it| cluster.remove(it));
+    for file in ["d2/recovery-point-offset-checkpoint", "d2/replication-offset-checkpoint"] {
+        let text = String::from_utf8(cluster.read(file)).unwrap();
+        replace_text(&cluster, file, text.lines().find(|line| line.starts_with("v2-zstd 0")).unwrap(), "v2-zstd 0 0");
+    }
+    let report = gate(&cluster, ".", 0);
+    assert!(verdict(&report).starts_with("UNKNOWN"), "{}", verdict(&report));
 }
 
 #[test]

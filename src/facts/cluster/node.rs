@@ -46,7 +46,10 @@ pub struct NodeStart {
     pub error_count: usize,
     /// The first line of its own report. Only a digest has it.
     pub verdict: Option<String>,
+    /// A lock is taken, or cannot be tested.
     pub may_be_live: bool,
+    /// A lock is taken.
+    pub is_live: bool,
     /// Every partition directory of the node was read, so a replica that is not listed starts empty.
     pub has_all_partitions: bool,
     /// Some log ends below its high watermark after a crash, as when a machine loses its page cache.

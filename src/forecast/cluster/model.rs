@@ -117,7 +117,13 @@ impl Cluster<'_> {
 
     /// `None` also for a running broker, whose files say little about its next start.
     fn start_of(&self, node_id: i32) -> Option<&NodeStart> {
-        self.nodes[*self.numbers.get(&node_id)?].start.as_ref().filter(|start| !start.may_be_live)
+        self.nodes[*self.numbers.get(&node_id)?].start.as_ref().filter(|start| !start.is_live)
+    }
+
+    /// A digest shows only that a broker was running some time ago.
+    fn is_running(&self, node_id: i32) -> bool {
+        let node = self.numbers.get(&node_id).map(|number| &self.nodes[*number]);
+        node.is_some_and(|node| !node.is_digest() && node.start.as_ref().is_some_and(|start| start.is_live))
     }
 
     fn replica_of(&self, history: &History, node_id: i32) -> Option<usize> {
@@ -129,7 +135,7 @@ impl Cluster<'_> {
     fn nodes_that_lost_writes(&self, histories: &[History]) -> HashSet<i32> {
         let mut ids: HashSet<_> = self.numbers.keys().copied().collect();
         ids.retain(|id| self.start_of(*id).is_some_and(|start| start.lost_unflushed_writes));
-        for history in histories {
+        for history in histories.iter().filter(|history| history.first_difference.is_some()) {
             let Some(partition) = self.images.last().and_then(|image| registration(image, history)) else { continue };
             ids.extend(partition.isr.iter().filter(|id| {
                 let end = self.replica_of(history, **id).map(|number| history.replicas[number].rank.log_end.end_offset);
@@ -153,7 +159,12 @@ impl Cluster<'_> {
                 Some(reported.is_some() && reported == image.brokers.get(&id).map(|broker| broker.epoch))
             };
             let rules = Rules::of(image, &history.name.topic, self.voters, self.unclean_by_default);
-            for (id, reason) in rules.electable(partition, stopped_cleanly) {
+            let mut electable = rules.electable(partition, stopped_cleanly);
+            // While an in-sync replica is running, one that has stopped comes back as a follower.
+            if partition.isr.iter().any(|id| self.is_running(*id)) {
+                electable.retain(|(id, _)| self.is_running(*id) && partition.isr.contains(id));
+            }
+            for (id, reason) in electable {
                 reasons.entry(id).and_modify(|known: &mut Reason| *known = reason.min(*known)).or_insert(reason);
             }
             for id in &partition.replicas {

@@ -35,12 +35,13 @@ impl QuorumForecast {
                 .iter()
                 .any(|node| node.node_id == Some(*id) && node.start.as_ref().is_some_and(|it| it.starts == Some(false)))
         };
-        let with_vote = || election.voters.iter().copied().filter(|id| !election.without_vote.contains(id));
+        let with_vote =
+            || election.voters.iter().copied().filter(|id| election.without_vote.binary_search(id).is_err());
         let is_failing = |id: &i32| election.stopped.contains(id) || (fails(id) && !election.has_lost_majority());
         let running = || with_vote().filter(|id| !is_failing(id));
         let outcome = if running().count() < election.majority() {
             QuorumOutcome::Fails
-        } else if running().filter(|id| !election.unknown.contains(id)).count() < election.majority() {
+        } else if running().filter(|id| election.unknown.binary_search(id).is_err()).count() < election.majority() {
             QuorumOutcome::Unknown
         } else {
             QuorumOutcome::Forms

@@ -62,6 +62,7 @@ fn start(node: &NodeFacts, forecast: &Forecast) -> NodeStart {
         error_count: 0,
         verdict: None,
         may_be_live: node.may_be_live(),
+        is_live: node.is_live(),
         has_all_partitions: !node.is_narrowed && !node.lacks_log_dirs && !node.lacks_metadata_log(),
         lost_unflushed_writes: node.partitions.iter().any(lost_its_tail),
         clean_shutdown_epoch: broker_epoch::reported(loaded_dirs.map(|log_dir| log_dir.scan.as_ref())),
