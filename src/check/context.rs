@@ -79,7 +79,7 @@ impl<'a> NodeContext<'a> {
                 (self.node.given.dirs.iter().map(|dir| dir.path.clone()).collect(), finding.remedy.clone())
             }
             (Some(all), Usual) => (all.clone(), Usual),
-            (Some(all), RefetchOrRestore(_) | RestoreBeforeStart) => (all.clone(), RepairCluster),
+            (Some(all), RefetchOrRestore(_) | RestoreBeforeStart | RepairCluster) => (all.clone(), RepairCluster),
             (_, remedy) => (self.paths.clone(), remedy.clone()),
         };
         Finding { log_dirs: Some(paths), remedy, ..finding }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::release::Run;
-use super::voters::{self, Election, Role};
+use super::voters::{self, Election, Role, position};
 use super::{Fact, Unknown, broker_epoch};
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
 use crate::format::names::{self, TopicPartition};
@@ -114,8 +114,16 @@ impl Metadata {
         self.image().and_then(|image| Fact::or_unknown(is_complete.then_some(image), Unknown::MetadataIncomplete))
     }
 
+    /// The quorum's, if the other nodes show it and it is newer than this node's copy.
+    fn newest_image(&self) -> Fact<&Image> {
+        let winner = self.election.as_deref().and_then(Election::worst_winner).map(|winner| winner.replay.as_ref());
+        let own = self.replay.as_deref().map(position);
+        let newer = winner.filter(|it| it.is_complete && self.last_run.is_kraft() && Some(position(it)) > own);
+        newer.map_or_else(|| self.complete_image(), |replay| Fact::Known(&replay.image))
+    }
+
     pub fn replicas(&self, name: &TopicPartition) -> Fact<Replicas> {
-        self.complete_image().and_then(|image| {
+        self.newest_image().and_then(|image| {
             let Some(node_id) = self.node_id else { return Fact::Unknown(Unknown::NoNodeId) };
             Fact::or_unknown(image.partition(name), Unknown::NotInMetadata).map(|partition| {
                 let others = partition.replicas.iter().filter(|id| **id != node_id);

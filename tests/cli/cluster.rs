@@ -222,6 +222,15 @@ fn what_recovery_truncates_counts_as_lacking() {
 }
 
 #[test]
+fn a_node_that_fell_out_of_sync_after_its_crash_fetches_its_tail_again() {
+    let cluster = Scratch::of(CLUSTER, "diverged");
+    forge::spoil(&cluster, &cluster.list("n1/d1/orders-1", ".log").pop().unwrap(), 440);
+    // By its own copy of the metadata, it is still in sync.
+    gate(&cluster, "n1", 1);
+    assert!(verdict(&gate(&cluster, ALL, 0)).contains("again from its leaders"));
+}
+
+#[test]
 fn a_gap_that_other_nodes_can_fill_is_harm_even_out_of_sync() {
     let cluster = Scratch::of(CLUSTER, "lagging");
     remove_a_batch(&cluster);
@@ -317,6 +326,9 @@ fn no_quorum_forms_when_most_voters_fail_to_start() {
     cluster.list(&format!("n2/{METADATA}"), ".checkpoint").iter().for_each(|snapshot| cluster.remove(snapshot));
     let report = gate(&cluster, ALL, 1);
     assert_eq!(report["clusters"][0]["quorum"]["failing"], json!([1, 2]));
+    assert!(
+        with_code(&report, "metadata-snapshot-missing")[0]["remedy"].as_str().unwrap().contains("kafsck repair n1/d1")
+    );
     assert!(verdict(&report).starts_with("THE CLUSTER WILL NOT START"), "{}", verdict(&report));
 }
 
@@ -364,6 +376,7 @@ fn each_recorded_incident_gets_the_verdict_of_what_followed() {
         |(state, status, opening, cause)| {
             let report = gate(&Scratch::of(INCIDENTS, state), ALL, *status);
             assert!(verdict(&report).starts_with(opening) && verdict(&report).contains(cause), "{}", verdict(&report));
+            crate::schema::validate("report", &report).unwrap();
         },
     );
 }

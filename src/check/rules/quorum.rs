@@ -63,7 +63,7 @@ fn snapshots(context: &NodeContext, log: &PartitionFacts, quorum: &Quorum) -> Ve
         let remedy = match finding.fix {
             None if finding.code != Code::MetadataSnapshotDamaged => Remedy::Usual,
             None if quorum.spare_snapshots.contains(id) => Remedy::MoveOutSnapshot,
-            None => Remedy::RejoinQuorum(directory.path.clone()),
+            None => without_snapshot(context, log),
             Some(_) => Remedy::Usual,
         };
         let consequence = match context.forecast.effect_of(&finding.path) {
@@ -81,15 +81,25 @@ fn replay(context: &NodeContext, log: &PartitionFacts, quorum: &Quorum) -> Optio
     let directory = &log.scan.partition_dir;
     let newest = directory.metadata_snapshots.last().map(|id| directory.metadata_snapshot_path(*id));
     let is_explained = newest.is_some_and(|newest| context.forecast.effect_of(&newest).is_some()) || log.is_one_file();
-    let finding = if quorum.lacks_snapshot {
+    if quorum.lacks_snapshot {
         let first_offset = log.scan.first_offset().unwrap_or_default();
         let message = format!("The log starts at offset {first_offset}, and no snapshot reaches that far.");
-        Finding::new(Code::MetadataSnapshotMissing, log.path(), message)
-    } else {
-        let sentence = &quorum.contradiction.as_ref().filter(|_| !is_explained)?.sentence;
-        Finding::new(Code::MetadataContradiction, log.path(), format!("The metadata does not replay: {sentence}."))
-    };
+        return Some(
+            Finding::new(Code::MetadataSnapshotMissing, log.path(), message).remedy(without_snapshot(context, log)),
+        );
+    }
+    let sentence = &quorum.contradiction.as_ref().filter(|_| !is_explained)?.sentence;
+    let finding =
+        Finding::new(Code::MetadataContradiction, log.path(), format!("The metadata does not replay: {sentence}."));
     Some(finding.remedy(Remedy::RejoinQuorum(log.path().to_owned())))
+}
+
+/// `repair` takes a snapshot from another node, if one was given.
+fn without_snapshot(context: &NodeContext, log: &PartitionFacts) -> Remedy {
+    match context.node.cluster_paths {
+        Some(_) => Remedy::RepairCluster,
+        None => Remedy::RejoinQuorum(log.path().to_owned()),
+    }
 }
 
 fn damaged(path: PathBuf, file: &Stored<Option<SnapshotFault>>) -> Option<Finding> {

@@ -27,7 +27,6 @@ impl NodeFacts {
     }
 
     /// Like [`Self::read_again`], but the voters elect again too.
-    #[allow(dead_code)]
     pub fn read_cluster_again(
         earlier: &[&Self],
         store: &Store,

@@ -84,7 +84,6 @@ impl ClusterForecast {
     }
 
     /// More than one only where a topic was deleted and created again.
-    #[allow(dead_code)]
     pub fn named(&self, name: &TopicPartition) -> &[PartitionElection] {
         let from = &self.partitions[self.partitions.partition_point(|it| it.history.name < *name)..];
         &from[..from.partition_point(|it| it.history.name == *name)]

@@ -52,7 +52,8 @@ fn end_at_start(facts: &PartitionFacts, load: &Load) -> Option<Offset> {
 }
 
 fn start(node: &NodeFacts, forecast: &Forecast) -> NodeStart {
-    let loaded_dirs = node.log_dirs.iter().filter(|log_dir| !log_dir.is_for_metadata_only);
+    // A separate metadata directory has neither checkpoints nor a clean shutdown file.
+    let loaded_dirs = node.log_dirs.iter().filter(|it| it.has_checkpoints || it.scan.dir.metadata_log().is_none());
     let lost_its_tail = |facts: &PartitionFacts| facts.losses.unflushed_tail.as_ref().is_some_and(|it| it.is_proven);
     let absent = node.absent_at_start.iter();
     NodeStart {
