@@ -337,12 +337,27 @@ impl Evidence<'_> {
                     gap
                 }
                 _ if lacks_marker => gap,
+                None if let Some(first) = self.first_of_orphaned_snapshots(&gap) => first..gap.end,
                 Some(_) => gap,
                 None => dirty.filter(|dirty| is_certain || was_rolled_at(dirty.start))?,
             };
             Some(Loss::absent(LossCause::Missing, number, segment.size_bytes, offsets))
         };
         (0..segments.len()).filter_map(lost_after).collect()
+    }
+
+    /// The cleaner deletes a segment's producer snapshot right after the segment, and a start keeps at most one that
+    /// has no segment. So two in a gap show that something else deleted segments. A follower also writes one whenever
+    /// it truncates.
+    fn first_of_orphaned_snapshots(&self, gap: &OffsetRange) -> Option<Offset> {
+        let directory = &self.scan.partition_dir;
+        let snapshots = &directory.producer_snapshots;
+        let [first, second, ..] = snapshots[snapshots.partition_point(|offset| *offset < gap.start)..] else {
+            return None;
+        };
+        let is_staged = |name: &FileName| matches!(name, FileName::Numbered { stage, .. } if *stage != Stage::Current);
+        let was_cleaning = || !directory.swaps.is_empty() || directory.others.iter().any(|(_, name)| is_staged(name));
+        (second < gap.end && self.is_sole && !was_cleaning()).then_some(first)
     }
 
     /// The cleaner never touches the active segment, so only a follower gets gaps there. A sole replica has itself

@@ -77,7 +77,7 @@ impl Options {
         partition::Options {
             deep: self.deep,
             index_interval_bytes: config.index_interval_bytes,
-            recovery_point: log_dir.loaded(CheckpointKind::RecoveryPoint, &at.name),
+            checkpointed_ends: log_dir.checkpointed_ends(&at.name),
             log_start_offset: log_dir.stored(CheckpointKind::LogStart, &at.name),
             is_never_compacted: config.is_known() && !config.compacts && !has_cleaner_offset,
             start,

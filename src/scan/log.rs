@@ -35,21 +35,18 @@ impl<'a> Log<'a> {
     pub fn open(store: &'a Store, partition_dir: &'a PartitionDir) -> Self {
         let epochs = checkpoint::parse_epochs(&store.read(&partition_dir.path.join(names::EPOCHS)).unwrap_or_default());
         let is_valid = epochs.rejection.is_none() && epochs.oddity.is_none();
-        Self::with_hints(store, partition_dir, if is_valid { epochs.entries } else { Vec::new() }, None)
+        Self::with_hints(store, partition_dir, if is_valid { epochs.entries } else { Vec::new() }, [None; 2])
     }
 
     pub fn with_hints(
         store: &'a Store,
         partition_dir: &'a PartitionDir,
         epochs: Vec<EpochEntry>,
-        recovery_point: Option<Offset>,
+        checkpointed_ends: [Option<Offset>; 2],
     ) -> Self {
-        Self {
-            store,
-            partition_dir,
-            epochs,
-            past_ends: partition_dir.producer_snapshots.iter().copied().chain(recovery_point).collect(),
-        }
+        let snapshots = partition_dir.producer_snapshots.iter().copied();
+        let past_ends = snapshots.chain(checkpointed_ends.into_iter().flatten()).collect();
+        Self { store, partition_dir, epochs, past_ends }
     }
 
     /// Fails only if the `.log` cannot be opened. An index is just a hint.

@@ -25,7 +25,8 @@ use crate::store::Store;
 pub struct Options {
     pub deep: bool,
     pub index_interval_bytes: u64,
-    pub recovery_point: Option<Offset>,
+    /// The recovery point and the high watermark.
+    pub checkpointed_ends: [Option<Offset>; 2],
     pub log_start_offset: Option<Offset>,
     /// The topic is known not to be compacted, so a `.log.swap` must hold all that it replaces.
     pub is_never_compacted: bool,
@@ -44,7 +45,7 @@ impl Default for Options {
         Self {
             deep: false,
             index_interval_bytes: DEFAULT_INTERVAL_BYTES,
-            recovery_point: None,
+            checkpointed_ends: [None; 2],
             log_start_offset: None,
             is_never_compacted: false,
             start: Start::First,
@@ -97,7 +98,7 @@ impl PartitionScan {
             partition_dir.has(FileName::QuorumState),
             QuorumState::parse,
         );
-        let log = Log::with_hints(store, &partition_dir, valid_epochs(&epochs).to_vec(), options.recovery_point);
+        let log = Log::with_hints(store, &partition_dir, valid_epochs(&epochs).to_vec(), options.checkpointed_ends);
         let read_snapshot = |owners: &mut Owners, offset| {
             owners.parse(store, &partition_dir.numbered(offset, Part::ProducerSnapshot), true, SnapshotContents::parse)
         };

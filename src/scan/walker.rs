@@ -23,7 +23,7 @@ pub struct Hints<'a> {
     /// The next segment's base offset.
     pub next_base_offset: Option<Offset>,
     pub epochs: &'a [EpochEntry],
-    /// Offsets at which the log once ended: the recovery point, and producer snapshots.
+    /// Offsets at which the log once ended: the producer snapshots, the recovery point and the high watermark.
     pub past_ends: &'a [Offset],
     /// The `.index`, without padding.
     pub offset_index: &'a [u8],

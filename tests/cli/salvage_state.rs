@@ -366,7 +366,7 @@ fn a_segment_whose_name_a_producer_snapshot_confirms_is_not_renamed() {
 #[test]
 fn a_flipped_offset_in_the_last_batch_of_a_compacted_log_is_found_after_a_crash() {
     let log = format!("{OFFSETS}/00000000000000000000.log");
-    for (high_watermark, command) in [(14, SALVAGE), (8, SALVAGE)] {
+    for (high_watermark, command) in [(19, "repair --apply ."), (14, SALVAGE)] {
         let node = Scratch::of("kafka-4.4.0-groups", "killed");
         let original = node.read(&log);
         node.edit(&log, |log| {
@@ -380,6 +380,18 @@ fn a_flipped_offset_in_the_last_batch_of_a_compacted_log_is_found_after_a_crash(
         node.run(command).exits(0);
         assert!(node.read(&log) == original);
     }
+}
+
+#[test]
+fn the_high_watermark_gives_away_a_misdirected_write_at_the_end_of_a_log() {
+    let (node, directory) = (Scratch::of("kafka-4.4.0-groups", "killed"), "d1/__consumer_offsets-1");
+    let log = format!("{directory}/00000000000000000000.log");
+    let room = node.read(&log).len() - 8192;
+    node.overwrite(&log, 8192, &node.read("d1/orders-eu-0/00000000000000000258.log")[..room]);
+    node.remove("d1/recovery-point-offset-checkpoint");
+    node.run(SALVAGE).exits(0);
+    // The other partition's batches start at offset 258, and the high watermark is 95.
+    assert!(batches(&node, directory).iter().all(|batch| offsets(batch)[1] < 95));
 }
 
 #[test]
@@ -406,4 +418,22 @@ fn a_truncation_of_a_misnamed_segment_needs_consent() {
     // Without that file, the start recovers the last segment, and truncates it at its first byte.
     let said = node.run("repair --apply --only clean-marker-false d1 d2").exits(1).stdout;
     assert!(said.contains("would discard") && node.path("d2/.kafka_cleanshutdown").exists(), "{said}");
+}
+
+#[test]
+fn two_producer_snapshots_in_a_gap_show_that_cleaned_segments_were_deleted() {
+    let node = Scratch::of(ARCHIVE, "killed");
+    let remove = |base_offset: i64| {
+        for suffix in ["log", "index", "timeindex"] {
+            node.remove(&format!("d2/accounts-0/{base_offset:020}.{suffix}"));
+        }
+        let stem = format!("{base_offset:020}.txnindex");
+        node.list("d2/accounts-0", &stem).iter().for_each(|path| node.remove(path));
+    };
+    // One may be left from a shutdown.
+    remove(1033);
+    node.run("check --topic accounts .").exits(0);
+    remove(1374);
+    let said = node.run("check --topic accounts .").exits(1).stdout;
+    assert!(said.contains("No batch has offsets 1033-1728"), "{said}");
 }

@@ -80,7 +80,7 @@ struct Sample {
 impl Sample {
     fn of(store: &Store, partition_dir: &PartitionDir, segments: &[SegmentFiles]) -> Self {
         let (mut sample, mut read, mut sampled) = (Self::default(), 0, 0);
-        let log = Log::with_hints(store, partition_dir, Vec::new(), None);
+        let log = Log::with_hints(store, partition_dir, Vec::new(), [None; 2]);
         for segment in segments.iter().filter_map(|files| log.segment_with_index(files, Vec::new()).ok()) {
             let mut walker = segment.walker();
             walker.read_ahead_to(0);

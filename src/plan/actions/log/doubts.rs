@@ -23,8 +23,8 @@ pub struct Doubts {
 
 /// With the hints of the scan, so that a walk makes the same choices.
 pub fn open_log<'a>(store: &'a Store, facts: &'a PartitionFacts) -> Log<'a> {
-    let [recovery_point, _] = facts.log_dir.checkpointed_ends(facts.name());
-    Log::with_hints(store, &facts.scan.partition_dir, facts.scan.epoch_entries().to_vec(), recovery_point)
+    let ends = facts.log_dir.checkpointed_ends(facts.name());
+    Log::with_hints(store, &facts.scan.partition_dir, facts.scan.epoch_entries().to_vec(), ends)
 }
 
 impl Doubts {
