@@ -286,3 +286,60 @@ fn nothing_is_written_while_any_node_is_locked() {
     assert!(cluster.run("repair --apply n1 n2 n3").exits(2).stderr.contains("n3/meta"));
     assert!(log(&cluster, "n1", "orders-0") == damaged && cluster.list("n1/d1", ".journal").is_empty());
 }
+
+#[test]
+fn batches_of_another_log_before_the_damage_are_replaced_too() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let complete = log(&cluster, "n1", "payments-0");
+    cluster.overwrite(&format!("n2/d1/payments-0/{FIRST}"), 0, &log(&cluster, "n2", "orders-1")[..1500]);
+    assert_repaired(&cluster, ALL, || assert!(log(&cluster, "n2", "payments-0") == complete));
+}
+
+#[test]
+fn a_first_segment_that_was_lost_with_the_epoch_file_comes_back() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let complete = log(&cluster, "n2", "orders-0");
+    cluster.list("n1/d1/orders-0", "").iter().filter(|it| it.contains(&FIRST[..20])).for_each(|it| cluster.remove(it));
+    cluster.remove("n1/d1/orders-0/leader-epoch-checkpoint");
+    assert_repaired(&cluster, ALL, || assert!(log(&cluster, "n1", "orders-0") == complete));
+}
+
+#[test]
+fn segments_that_cannot_be_put_in_order_are_replaced_with_consent() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let complete = log(&cluster, "n1", "orders-1");
+    cluster.overwrite(&last_segment(&cluster, "n3", "orders-1"), 0, &log(&cluster, "n3", "payments-0")[..4096]);
+    let refused = reasons(&cluster.json("repair n1 n2 n3"));
+    assert!(refused.contains("add --refetch"), "{refused}");
+    assert_repaired(&cluster, "--refetch n1 n2 n3", || assert!(log(&cluster, "n3", "orders-1") == complete));
+}
+
+#[test]
+fn two_voters_that_lost_the_end_of_the_metadata_log_get_it_back() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let segment = |node: &str| format!("{node}/meta/__cluster_metadata-0/00000000000000000587.log");
+    let complete = cluster.read(&segment("n3"));
+    let ranges = batch_ranges(&complete);
+    ["n1", "n2"].iter().for_each(|node| cluster.resize(&segment(node), ranges[ranges.len() - 6].end as u64));
+    assert_repaired(&cluster, ALL, || {
+        assert!(["n1", "n2"].iter().all(|node| cluster.read(&segment(node)) == complete))
+    });
+}
+
+#[test]
+fn a_diverged_replica_that_can_be_elected_gets_the_committed_tail_with_consent() {
+    let cluster = Scratch::of(CLUSTER, "diverged");
+    let settings = |node: i32| {
+        format!(
+            "node.id={node}\nlog.dirs=n{node}/d1\nmetadata.log.dir=n{node}/meta\nunclean.leader.election.enable=true\n"
+        )
+    };
+    (1..=3).for_each(|node| cluster.write(&format!("{node}.properties"), settings(node)));
+    let nodes = "--config 1.properties --config 2.properties --config 3.properties";
+    let (diverged, refused) =
+        (log(&cluster, "n1", "orders-0"), reasons(&cluster.json(&format!("repair --apply {nodes}"))));
+    assert!(refused.contains("from offset 504") && log(&cluster, "n1", "orders-0") == diverged, "{refused}");
+    assert_repaired(&cluster, &format!("--refetch {nodes}"), || {
+        assert!(log(&cluster, "n1", "orders-0") == log(&cluster, "n2", "orders-0"));
+    });
+}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::batch::{self, Batch};
 use crate::judge::{Verdict, ensure};
-use crate::node::{self, CLEAN_SHUTDOWN_FILE, METADATA_LOG, Node};
+use crate::node::{self, CLEAN_SHUTDOWN_FILE, EPOCHS, METADATA_LOG, Node};
 use crate::recording::{Original, Outcome, Recording};
 
 pub struct ClusterStep<'a> {
@@ -155,6 +155,7 @@ impl<'a> ClusterStep<'a> {
             let was_cleaned =
                 |last: &i64| !own.contains_key(last) && own.last_key_value().is_some_and(|(end, _)| last < end);
             let is_due = |last: &&i64| **last < end && !(node::is_compacted(directory) && was_cleaned(last));
+            let is_due = |last: &&i64| is_due(last) && !self.left_no_trace(number, directory, **last);
             let missed: Vec<_> = surviving.iter().filter(is_due).filter(|last| !served.contains(last)).collect();
             ensure!(missed.is_empty(), "node {node} does not serve the batches {missed:?}");
             let visible: BTreeSet<_> = committed.batches.iter().filter(is_true).map(Batch::last_offset).collect();
@@ -169,6 +170,21 @@ impl<'a> ClusterStep<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether the loss of a batch's segment looks just like the work of retention or of the cleaner.
+    fn left_no_trace(&self, number: usize, directory: &str, last: i64) -> bool {
+        let [recorded, now] =
+            [&self.recordings[number].node, &self.before[number]].map(|it| &it.partitions[directory].files);
+        let (segments, left) = (recorded.numbered(".log"), now.numbered(".log"));
+        let Some((base_offset, _)) = segments.range(..=last).next_back() else { return false };
+        let first_entry = now.bytes(EPOCHS).and_then(|file| str::from_utf8(file).ok()?.lines().nth(2)?.split_once(' '));
+        let epochs_start_later =
+            first_entry.is_some_and(|(_, start)| start.parse().is_ok_and(|start: i64| start > last));
+        let is_between = left.range(..base_offset).next().is_some() && left.range(base_offset..).next().is_some();
+        let has_indexes = [".index", ".timeindex"].iter().any(|suffix| now.numbered(suffix).contains_key(base_offset));
+        !left.contains_key(base_offset)
+            && (epochs_start_later || (node::is_compacted(directory) && is_between && !has_indexes))
     }
 
     /// By the recorded metadata. In `lagging` nodes 1 and 2 are the ISR. Elsewhere the last to stop is the last known

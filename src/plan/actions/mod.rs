@@ -70,9 +70,12 @@ pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, R
     if writes_evidence(finding, fix) {
         context.ensure_no_loss()?;
     }
+    let or_refetch = |refusal| log::refetch_instead(context, refusal);
     match fix {
-        Fix::RenameSegments => rename_segments::rename(context.store, context.partition()?),
-        Fix::RemoveOverlap { later_segment } => overlap::remove(context.store, context.partition()?, *later_segment),
+        Fix::RenameSegments => rename_segments::rename(context.store, context.partition()?).or_else(or_refetch),
+        Fix::RemoveOverlap { later_segment } => {
+            overlap::remove(context.store, context.partition()?, *later_segment).or_else(or_refetch)
+        }
         Fix::SplitSegment { segment } => split_segment::split(context.store, context.partition()?, *segment),
         Fix::RepairLog => log::repair(context),
         Fix::RepairLogHead => log::repair_head(context),

@@ -10,9 +10,10 @@ use super::sources::Sources;
 use super::{copy, refetch};
 use crate::facts::assignment::Absent;
 use crate::facts::partition::PartitionFacts;
+use crate::facts::voters::Election;
 use crate::format::Offset;
 use crate::format::identity::encode_topic_id;
-use crate::format::names::{self, PartitionDirKind};
+use crate::format::names::{self, CheckpointKind, PartitionDirKind};
 use crate::plan::action::{Action, Reason, Step};
 use crate::plan::actions::context::{Context, Means};
 use crate::plan::peers::Peers;
@@ -122,11 +123,19 @@ fn from_sources(
     })
 }
 
-/// After a crash, retention may explain why the first segments are gone. If no other replica has deleted those
-/// records, they are restored: retention can delete them again.
+/// Retention may explain why the first segments are gone: after a crash, or where the epoch file is lost as well. If no
+/// other replica has deleted those records, they are restored. Retention can delete them again.
 fn doubtful_head(context: &Context, facts: &PartitionFacts) -> Option<Action> {
-    let offsets = facts.losses.doubtful_head.clone().filter(|_| context.ensure_repairable().is_ok())?;
+    let first = facts.scan.first_offset().filter(|first| *first > Offset::ZERO && !facts.may_be_tiered())?;
+    let lacks_epochs = facts.scan.epoch_entries().is_empty() && facts.scan.epoch_runs().any(|run| run.epoch.is_set());
+    if (facts.losses.doubtful_head.is_none() && !lacks_epochs) || context.ensure_repairable().is_err() {
+        return None;
+    }
     let sources = Sources::of(context, facts);
+    let of_sources = sources.replicas.iter().filter_map(|source| Some(source.epochs.first()?.start_offset)).min();
+    let start = facts.losses.doubtful_head.as_ref().map(|head| head.start).or(of_sources)?;
+    let offsets = Some(start.max(facts.entry(CheckpointKind::LogStart).unwrap_or_default())..first)
+        .filter(|it| !it.is_empty())?;
     let has_deleted = |source: &SourceReplica| {
         source.log_start_offset().max(source.epochs.first().map(|entry| entry.start_offset)) > Some(offsets.start)
     };
@@ -138,9 +147,15 @@ fn doubtful_head(context: &Context, facts: &PartitionFacts) -> Option<Action> {
     action.ok()
 }
 
-/// A voter's log is extended only as far as its own files show that it once reached.
+/// Raft copes with a voter that is behind. So its log is extended only as far as its own files show that it once
+/// reached, unless its loss lets the quorum forget committed metadata.
 fn metadata_tail(context: &Context, facts: &PartitionFacts) -> Result<Action, Reason> {
-    let Some(end) = facts.losses.metadata_end else { return Ok(Action::default()) };
+    let quorum = context.cluster.forecast.iter().flat_map(|forecast| &forecast.quorum).map(|quorum| &quorum.election);
+    let mut shortened = quorum.filter(|election| election.forgets_committed().is_some()).flat_map(Election::shortened);
+    let is_needed = shortened.any(|voter| Some(voter) == context.node.given.id()) && facts.scan.records() > 0;
+    let Some(end) = facts.losses.metadata_end.or(is_needed.then_some(Offset::MAX)) else {
+        return Ok(Action::default());
+    };
     context.ensure_repairable()?;
     Restore { store: context.store, facts, sources: &Sources::of(context, facts) }.tail(end, Gaps::None, false)
 }

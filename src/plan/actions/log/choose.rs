@@ -119,7 +119,9 @@ fn from_other_replicas(
     if context.means < Means::Any {
         return Ok(Action::default());
     }
-    if consent.refetch && facts.replicas.is_next_leader() && !consent.allow_data_loss {
+    // With a complete replica on this machine, the plan itself fetches from it.
+    let is_refilled = consent.refetch && refetch::has_leader_here(context, facts);
+    if consent.refetch && facts.replicas.is_next_leader() && !consent.allow_data_loss && !is_refilled {
         refusals.push("--refetch needs --allow-data-loss here, and another broker that leads already.".to_owned());
     } else if consent.refetch && facts.name().is_checkpointed() {
         match refetch::refetch(context, facts, first_loss) {
@@ -164,6 +166,9 @@ fn ensure_last_replica(
     };
     let replica = if consent.replicas.is_empty() { "--from-replica DIR" } else { "another replica" };
     let advice = match (better, consent.allow_data_loss, is_last) {
+        _ if !consent.refetch && !consent.last_copy && refetch::has_leader_here(context, facts) => {
+            "Another replica is complete. To replace this log from its first loss on, add --refetch.".to_owned()
+        }
         (Some(better), ..) => format!(
             "It is not salvaged, since {} has some of those offsets. To salvage it all the same, give this node alone.",
             better.display()

@@ -32,5 +32,6 @@ pub use contradicted::Contradictions;
 pub use coordinators::CoordinatorCache;
 pub use correct::{correct, flip_back, trim};
 pub use doubts::open_log;
+pub use refetch::instead_of as refetch_instead;
 pub use restore_snapshot::restore_snapshot;
 pub use source_node::SourceNode;

@@ -3,6 +3,8 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
+use super::source_replica::{Gaps, SourceReplica};
+use super::sources::Sources;
 use crate::facts::loss::{Loss, LossCause};
 use crate::facts::partition::PartitionFacts;
 use crate::facts::{Fact, Unknown};
@@ -11,7 +13,7 @@ use crate::format::checkpoint::encode_epochs;
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::plan::action::{Action, Reason};
 use crate::plan::action::{Grade, Step};
-use crate::plan::actions::context::Context;
+use crate::plan::actions::context::{Context, Means};
 use crate::plan::actions::segment_files::{create_segment, remove_segment, splice_log};
 use crate::plan::peers::{Peers, is_reliable};
 use crate::scan::log::Log;
@@ -35,6 +37,8 @@ pub fn refetch(context: &Context, facts: &PartitionFacts, first_loss: Option<&Lo
     let log_start = facts.log_start.offset.max(scan.first_offset()).unwrap_or_default();
     // A partial refetch can miss a tombstone that the leader has cleaned, and so revive its key.
     let cut = first_loss.filter(|loss| !facts.may_be_compacted && loss.offsets.start > log_start);
+    // The leader would never replace a false batch before the cut.
+    let cut = cut.filter(|loss| leader.is_none() || !has_false_batch_before(context, facts, loss.offsets.start));
     let head = facts.entry(CheckpointKind::LogStart).unwrap_or_default();
     let end = cut.map_or(if first_loss.is_some() { log_start } else { head }, |loss| loss.offsets.start);
 
@@ -104,6 +108,24 @@ pub fn refetch(context: &Context, facts: &PartitionFacts, first_loss: Option<&Lo
     Ok(action)
 }
 
+/// Whether a replica on this machine has the complete log.
+pub fn has_leader_here(context: &Context, facts: &PartitionFacts) -> bool {
+    let leader = context.peers(facts).and_then(|peers| find_leader(context, facts, peers).ok()?);
+    leader.is_some_and(|path| context.cluster.replicas_of(&facts.name().partition).any(|(_, it)| it.path() == path))
+}
+
+/// For a log whose segments cannot be put in order, where another node of the cluster was given.
+pub fn instead_of(context: &Context, refusal: Reason) -> Result<Action, Reason> {
+    let facts = context.partition()?;
+    match context.peers(facts).map(|peers| find_leader(context, facts, peers)) {
+        Some(Ok(Some(_))) if context.means == Means::Any && context.consent.refetch => refetch(context, facts, None),
+        Some(Ok(Some(leader))) => {
+            Err(format!("{refusal} To replace the log with that of {}, add --refetch.", leader.display()))
+        }
+        _ => Err(refusal),
+    }
+}
+
 /// Truncates before the batch that has `offset`.
 pub fn from_offset(context: &Context, facts: &PartitionFacts, offset: Offset) -> Result<Action, Reason> {
     let (directory, mut cut) = (&facts.scan.partition_dir, None);
@@ -118,6 +140,16 @@ pub fn from_offset(context: &Context, facts: &PartitionFacts, offset: Offset) ->
     });
     walked.map_err(|error| format!("{error}."))?;
     cut.map_or_else(|| Ok(Action::default()), |cut| refetch(context, facts, Some(&cut)))
+}
+
+/// Whether another replica has a different batch that ends there, of the same leader epoch.
+fn has_false_batch_before(context: &Context, facts: &PartitionFacts, offset: Offset) -> bool {
+    let batch = |replica: &SourceReplica| Some(replica.run(&(offset - 1..offset), Gaps::None, false).ok()??.first);
+    let own =
+        SourceReplica::new(context.store, facts.scan.partition_dir.clone(), facts.log_dir.clone(), || facts.clone());
+    let Some(ours) = batch(&own) else { return false };
+    let sources = Sources::of(context, facts);
+    sources.replicas.iter().filter_map(batch).any(|theirs| theirs.leader_epoch == ours.leader_epoch && theirs != ours)
 }
 
 /// A given replica from which this one can get everything again. It is `None` where the leader may be a broker that

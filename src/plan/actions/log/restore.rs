@@ -52,10 +52,10 @@ impl<'a> Restore<'a> {
     pub fn losses(&self, effort: Effort) -> Result<Action, Reason> {
         let (mut rest, mut insertions, mut refusal) = (&self.facts.losses.inside[..], Vec::new(), None);
         while let [loss, ..] = rest {
-            let filled = self.fill(loss, effort).map(|runs| (1, runs));
+            let filled = self.fill(loss, effort).map(|runs| (1, loss.range.start, runs));
             let count = match filled.or_else(|reason| self.fill_joined(rest).ok_or(reason)) {
-                Ok((count, runs)) => {
-                    let place = Some((loss.segment, loss.range.start..rest[count - 1].range.end));
+                Ok((count, position, runs)) => {
+                    let place = Some((loss.segment, position..rest[count - 1].range.end));
                     insertions.push(Insertion { place, runs });
                     count
                 }
@@ -81,7 +81,7 @@ impl<'a> Restore<'a> {
     /// Appends all that follows the log end, up to `end`. With `is_committed`, a later leader epoch in which this
     /// replica has no batch does not stand in the way.
     pub fn tail(&self, end: Offset, gaps: Gaps, is_committed: bool) -> Result<Action, Reason> {
-        let (scan, unread) = (&self.facts.scan, || "Its last segment was not read.".to_owned());
+        let (scan, unread) = (&self.facts.scan, || "It has no segment to append to.".to_owned());
         let (last, start) = scan.segments.last().zip(scan.end_offset()).ok_or_else(unread)?;
         let mut hole = Hole::new(self.store, self.facts, start..end)?;
         hole.gaps = gaps;
@@ -142,15 +142,22 @@ impl<'a> Restore<'a> {
         }
     }
 
-    /// The first few of `losses` as one, with their number.
-    fn fill_joined(&self, losses: &[Loss]) -> Option<(usize, Runs<'a>)> {
+    /// The first few of `losses` as one, or failing that with the batches before them in their segment. Gives their
+    /// number, and the position from which the runs replace them.
+    fn fill_joined(&self, losses: &[Loss]) -> Option<(usize, Position, Runs<'a>)> {
         let first = losses.first().filter(|first| first.cause == LossCause::Damaged)?;
-        let in_segment = losses.iter().take(MOST_JOINED).take_while(|loss| loss.segment == first.segment);
-        in_segment.enumerate().skip(1).find_map(|(rank, last)| {
-            let offsets = Some(first.offsets.start..last.offsets.end).filter(|offsets| !offsets.is_empty())?;
-            let runs = Hole::new(self.store, self.facts, offsets).ok()?.find_between_same_batches(self.sources)?;
-            Some((rank + 1, runs))
-        })
+        let is_first_in_segment = self.facts.losses.in_segment(first.segment)[0].range == first.range;
+        let of_segment = (0, self.facts.scan.segments[first.segment].files.base_offset);
+        let starts =
+            [(first.range.start, first.offsets.start)].into_iter().chain(is_first_in_segment.then_some(of_segment));
+        let in_segment = losses.iter().take(MOST_JOINED).take_while(|loss| loss.segment == first.segment).enumerate();
+        starts.flat_map(|start| in_segment.clone().map(move |last| (start, last))).find_map(
+            |((position, start), (rank, last))| {
+                let offsets = Some(start..last.offsets.end).filter(|offsets| !offsets.is_empty())?;
+                let runs = Hole::new(self.store, self.facts, offsets).ok()?.find_between_same_batches(self.sources)?;
+                Some((rank + 1, position, runs))
+            },
+        )
     }
 
     /// The bytes and the offsets of each row of empty batches and markers in a segment that has a salvaged gap.

@@ -20,7 +20,7 @@ pub fn restore_snapshot(context: &Context, faulty: &Path) -> Result<Action, Reas
         directory.metadata_snapshots.iter().copied().find(|id| directory.metadata_snapshot_path(*id) == faulty);
     let is_spare = damaged.is_some_and(|id| context.node.quorum.iter().any(|it| it.spare_snapshots.contains(&id)));
     let ours = SourceReplica::new(context.store, directory.clone(), facts.log_dir.clone(), || facts.clone());
-    Sources::of(context, facts).ask(|source| {
+    let restored = Sources::of(context, facts).ask(|source| {
         let valid = source.facts().scan.metadata_snapshots.iter().filter(|(_, fault)| fault.get() == Some(&None));
         let fitting = valid.map(|(id, _)| *id).filter(|id| Some(*id) == damaged || (!is_spare && fits(facts, *id)));
         let id = fitting
@@ -38,6 +38,12 @@ pub fn restore_snapshot(context: &Context, faulty: &Path) -> Result<Action, Reas
             action.remove(faulty);
         }
         Ok(action)
+    });
+    let is_superseded = is_spare && context.node.metadata.replay.as_ref().is_some_and(|it| it.snapshot > damaged);
+    restored.or_else(|reason| {
+        let mut action = Action::of(Step::safe(faulty, "Remove it. A later snapshot is valid."));
+        action.remove(faulty);
+        is_superseded.then_some(action).ok_or(reason)
     })
 }
 
