@@ -8,7 +8,20 @@ from pathlib import Path
 from types import ModuleType
 
 from conformance import fixtures
-from conformance.commands import bench, ci, cluster, forecast, groups, live, observe, record, recover, repair, safety
+from conformance.commands import (
+    bench,
+    ci,
+    cluster,
+    drills,
+    forecast,
+    groups,
+    live,
+    observe,
+    record,
+    recover,
+    repair,
+    safety,
+)
 from conformance.kafsck import Kafsck
 from conformance.target import MAIN, Target
 from conformance.trials import Failure, need, run_trials
@@ -17,6 +30,7 @@ SUITES = {
     "recover": recover.trials,
     "repair": repair.trials,
     "cluster": cluster.trials,
+    "drills": drills.trials,
     "groups": groups.trials,
 }
 
@@ -56,7 +70,7 @@ def parser() -> argparse.ArgumentParser:
     observe_options = add(observe).add_mutually_exclusive_group()
     observe_options.add_argument("--edits-only", action="store_true", help="start no broker, and keep the results")
     observe_options.add_argument("--new-only", action="store_true", help="skip the cases that have a stored result")
-    for module in (forecast, recover, repair, cluster, groups, ci):
+    for module in (forecast, recover, repair, cluster, drills, groups, ci):
         add(module)
     live_options = add(live)
     live_options.add_argument("--seconds", type=float, default=60, help="how long to check the broker (default: 60)")

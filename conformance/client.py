@@ -11,6 +11,16 @@ from conformance.trials import need, wait_until
 Record = tuple[str, str | None]
 
 
+def distinct_batches(prefix: str, count: int) -> list[list[Record]]:
+    """Batches of about 1 kB, in which no key occurs twice."""
+    return [[(f"{prefix}-{batch}-{n}", f"{batch * n:080}") for n in range(10)] for batch in range(count)]
+
+
+def latest_values(records: dict[int, Record]) -> dict[str, str]:
+    latest = dict(records[offset] for offset in sorted(records))
+    return {key: value for key, value in latest.items() if value is not None}
+
+
 class Client:
     def __init__(self, addresses: list[str]) -> None:
         command = kafka.java("Client", ",".join(addresses))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from conformance.client import Client, Record
+from conformance.client import Client, distinct_batches, latest_values
 from conformance.damage.files import PAGE_BYTES
 from conformance.damage.node import Node
 from conformance.kafsck import Kafsck
@@ -71,16 +71,6 @@ def running_cluster(work: Path) -> Iterator[Cluster]:
             stack.enter_context(node).format()
             node.start()
         yield Cluster(work, brokers, stack.enter_context(Client([broker.address for broker in brokers.values()])))
-
-
-def distinct_batches(prefix: str, count: int) -> list[list[Record]]:
-    """Batches of about 1 kB, in which no key occurs twice."""
-    return [[(f"{prefix}-{batch}-{n}", f"{batch * n:080}") for n in range(10)] for batch in range(count)]
-
-
-def latest_values(records: dict[int, Record]) -> dict[str, str]:
-    latest = dict(records[offset] for offset in sorted(records))
-    return {key: value for key, value in latest.items() if value is not None}
 
 
 def refetches_every_record(kafsck: Kafsck, work: Path) -> None:
