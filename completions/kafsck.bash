@@ -34,6 +34,9 @@ _kafsck() {
             kafsck,explain)
                 cmd="kafsck__subcmd__explain"
                 ;;
+            kafsck,export)
+                cmd="kafsck__subcmd__export"
+                ;;
             kafsck,groups)
                 cmd="kafsck__subcmd__groups"
                 ;;
@@ -76,6 +79,9 @@ _kafsck() {
             kafsck__subcmd__help,explain)
                 cmd="kafsck__subcmd__help__subcmd__explain"
                 ;;
+            kafsck__subcmd__help,export)
+                cmd="kafsck__subcmd__help__subcmd__export"
+                ;;
             kafsck__subcmd__help,groups)
                 cmd="kafsck__subcmd__help__subcmd__groups"
                 ;;
@@ -107,7 +113,7 @@ _kafsck() {
 
     case "${cmd}" in
         kafsck)
-            opts="-h -V --help --version check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help"
+            opts="-h -V --help --version check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -171,13 +177,21 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__compare)
-            opts="-h --save --topic --all --format --threads --rate-limit --direct --help"
+            opts="-h --save --config --kafka --topic --all --format --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --save)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kafka)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -219,7 +233,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__dump)
-            opts="-h --records --format --hex --show-secrets --decode --kind --limit --offset --since --until --key --key-base64 --producer --control --committed --threads --rate-limit --direct --help"
+            opts="-i -F -h --records --format --fields --count --hex --show-secrets --decode --kind --limit --tail --offset --since --until --key --key-base64 --grep --ignore-case --fixed-strings --header --producer --control --committed --latest --unique --with-bad-crc --with-deleted-files --topic --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -227,6 +241,10 @@ _kafsck() {
             case "${prev}" in
                 --format)
                     COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --fields)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --hex)
@@ -242,6 +260,10 @@ _kafsck() {
                     return 0
                     ;;
                 --limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --tail)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -265,7 +287,19 @@ _kafsck() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --grep)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --header)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --producer)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topic)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -340,6 +374,44 @@ _kafsck() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kafsck__subcmd__export)
+            opts="-h --config --out --partition --format --threads --rate-limit --direct --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --out)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --partition)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --threads)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rate-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kafsck__subcmd__groups)
             opts="-h --config --group --topic --at --history --format --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -383,7 +455,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help)
-            opts="check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help"
+            opts="check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -467,6 +539,20 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help__subcmd__explain)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__help__subcmd__export)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )

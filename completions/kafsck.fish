@@ -32,12 +32,13 @@ complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "recover" -d 'Do the b
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "explain" -d 'Describe a finding, by its code or by the error that a broker or a client logged'
-complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump" -d 'Show any file that Kafka writes, or all of a partition'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump" -d 'Show or search any file that Kafka writes, a partition, or whole nodes'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag, now or earlier, or their history'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "compare" -d 'Find where replicas differ, and which is best'
+complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "export" -d 'Write the batches that the repair of a node on another machine needs into one file'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "completions" -d 'Print a shell\'s completion script'
 complete -c kafsck -n "__fish_kafsck_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c kafsck -n "__fish_kafsck_using_subcommand check" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
@@ -119,6 +120,7 @@ markdown\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand explain" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l format -d 'Text for people, or a JSON object on each line' -r -f -a "text\t''
 json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l fields -d 'Show only these fields, by their names in JSON' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l hex -d 'Show the bytes at this position of one file, with the batch\'s fields labelled' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l decode -d 'Decode records as those of this topic, where their contents do not show it' -r -f -a "__consumer_offsets\t''
 __transaction_state\t''
@@ -138,18 +140,29 @@ quorum-state\t''
 clean-shutdown-file\t''
 remote-offsets\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l limit -d 'Stop after this many lines of data' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l tail -d 'Show the last N lines of data, and read only the end' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l offset -d 'One offset, or A..B with both included. Either end may be left out' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l since -d 'From this time on: epoch milliseconds, or ISO 8601 (UTC unless it has an offset)' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l until -d 'Up to and including this time' -r
-complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l key -d 'Records with exactly this key' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l key -d 'Records with exactly this key, or with a decoded key that has it as a field' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l key-base64 -d 'The same, for a binary key' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l grep -d 'Records whose key, value or headers match, as stored or as decoded' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l header -d 'Records with this header. If it is repeated, with all of them' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l producer -d 'What this producer id wrote' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l records -d 'Show records instead of batches'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l count -d 'Print only the number of records'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l show-secrets -d 'Show passwords, SCRAM keys and tokens in the metadata log'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -s i -l ignore-case -d 'Let --grep ignore case'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -s F -l fixed-strings -d 'Let --grep take its pattern as plain text'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l control -d 'Records, with transaction markers and other control records among them'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l committed -d 'The records that a read_committed consumer gets, from the log start'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l latest -d 'Of those records, the last one of each key, as compaction would leave them'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l unique -d 'Merge the replicas of a partition by offset, and show a record once where they agree'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l with-bad-crc -d 'Also the records of batches that fail their CRC'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l with-deleted-files -d 'Also the segments that the broker has renamed to .log.deleted'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump-log" -l files -d 'Required. Segments, indexes and snapshots, told apart by their suffix' -r
@@ -199,7 +212,9 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l threads -
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand transactions" -s h -l help -d 'Print help'
-complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l save -d 'Write one node\'s digest, which has no records and can be compared in its place' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l save -d 'Write one node\'s digest, which has no records and stands for the node in compare, check and repair' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l config -d 'With --save, take the node\'s directories and voters from its settings' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l kafka -d 'With --save, the release of Kafka that will start [default: the one that last ran]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l topic -d 'Only the topics, or partitions such as orders-0, that match' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l format -r -f -a "text\t''
 json\t''"
@@ -208,18 +223,28 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l rate-limit -d 
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l all -d 'Also list the partitions that are the same, or on one node only'
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -l direct -d 'Bypass the page cache'
 complete -c kafsck -n "__fish_kafsck_using_subcommand compare" -s h -l help -d 'Print help'
+complete -c kafsck -n "__fish_kafsck_using_subcommand export" -l config -d 'Take the directories and the expected node id from a broker\'s settings. Several files are matched by node.id' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand export" -l out -d 'The file to write, or - for standard output. It replaces only an older export' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand export" -l partition -d 'A partition\'s complete log, or only the batches in these ranges of offsets' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand export" -l format -r -f -a "text\t''
+json\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand export" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand export" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand export" -l direct -d 'Bypass the page cache'
+complete -c kafsck -n "__fish_kafsck_using_subcommand export" -s h -l help -d 'Print help'
 complete -c kafsck -n "__fish_kafsck_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "check" -d 'Read everything, verify every CRC, cross-check the files and forecast the next start'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "offsets" -d 'Show log end offset, high watermark and recovery point per partition, reading only the tails'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "recover" -d 'Do the broker\'s recovery after a crash, offline and in parallel, never discarding an intact batch'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "explain" -d 'Describe a finding, by its code or by the error that a broker or a client logged'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump" -d 'Show any file that Kafka writes, or all of a partition'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag, now or earlier, or their history'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "compare" -d 'Find where replicas differ, and which is best'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "completions" -d 'Print a shell\'s completion script'
-complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "check" -d 'Read everything, verify every CRC, cross-check the files and forecast the next start'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "offsets" -d 'Show log end offset, high watermark and recovery point per partition, reading only the tails'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "recover" -d 'Do the broker\'s recovery after a crash, offline and in parallel, never discarding an intact batch'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "repair" -d 'Plan the fix for every finding, and with --apply make it'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "undo" -d 'Put back the bytes, names, owners, modes and times from before a recover or a repair'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "explain" -d 'Describe a finding, by its code or by the error that a broker or a client logged'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "dump" -d 'Show or search any file that Kafka writes, a partition, or whole nodes'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "dump-log" -d 'Print what kafka-dump-log prints, byte for byte, for scripts that read it'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "metadata" -d 'Show the cluster as its KRaft metadata log describes it'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "groups" -d 'Show consumer groups\' committed offsets and lag, now or earlier, or their history'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "transactions" -d 'List open transactions, and tell which are hanging'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "compare" -d 'Find where replicas differ, and which is best'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "export" -d 'Write the batches that the repair of a node on another machine needs into one file'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "completions" -d 'Print a shell\'s completion script'
+complete -c kafsck -n "__fish_kafsck_using_subcommand help; and not __fish_seen_subcommand_from check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -1,5 +1,5 @@
-# Prints the digest of one broker's volume, for `kafsck compare`. Put the pod's name in place of kafka-0:
-# see docs/kubernetes.md.
+# Prints the digest of one broker's volume, for `check`, `repair` and `compare`. Put the pod's name in place of
+# kafka-0: see docs/kubernetes.md.
 apiVersion: batch/v1
 kind: Job
 metadata:

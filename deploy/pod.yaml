@@ -28,9 +28,13 @@ spec:
     - name: kafsck
       image: kafsck:0.1.0
       command: [tail, -f, /dev/null]
+      workingDir: /scratch
       volumeMounts:
         - name: data
           mountPath: /var/lib/kafka/data
+        # For digests and exports.
+        - name: scratch
+          mountPath: /scratch
       securityContext:
         # The broker's user, which is 1001 under Strimzi. No fsGroup: it would change the owners of the files.
         runAsUser: 1000
@@ -42,3 +46,5 @@ spec:
     - name: data
       persistentVolumeClaim:
         claimName: data-kafka-0
+    - name: scratch
+      emptyDir: {}

@@ -9,7 +9,9 @@ use std::ops::ControlFlow;
 use std::path::{Component, Path};
 
 use crate::apply::journal::Journal;
-use crate::compare::{digest, node};
+use crate::compare::digest::Digest;
+use crate::compare::node;
+use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::{Extent, Options as NodeOptions};
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::bytes::{Reader, field};
@@ -79,7 +81,7 @@ pub fn segment(input: &[u8]) {
         black_box(crate::check::check(&store, &nodes, &NodeOptions { extent: Extent::Tail, ..Default::default() }));
         let named: Vec<_> = nodes.into_iter().map(|node| (name.into(), node)).collect();
         for node in node::read(&store, &named, &[], &NodeOptions::default()) {
-            let summaries = [digest::decode(&node.name, &digest::encode(&node)).unwrap(), node];
+            let summaries = [through_digest(&node), node];
             assert_eq!(
                 crate::compare::compare(&store, &summaries).count(crate::facts::cluster::history::Agreement::Same),
                 1
@@ -175,13 +177,20 @@ fn with_journal_checksums(journal: &[u8]) -> Vec<u8> {
     parts().unwrap_or_default()
 }
 
+fn through_digest(node: &NodeSummary) -> NodeSummary {
+    Digest::decode(&node.name, &Digest { node: node.clone(), paths: Vec::new() }.encode().unwrap()).unwrap().node
+}
+
 fn stored_digest(input: &[u8]) {
     let mut digest = input.to_vec();
     if let Some((covered, crc)) = digest.split_last_chunk_mut() {
         *crc = crc32c(covered).to_be_bytes();
     }
-    if let Ok(node) = digest::decode(Path::new("fuzzed"), &digest) {
-        let again = digest::decode(&node.name, &digest::encode(&node)).unwrap();
+    if let Ok(Digest { node, .. }) = Digest::decode(Path::new("fuzzed"), &digest) {
+        let again = through_digest(&node);
+        let peer = NodeSummary { node_id: node.node_id.map(|id| id ^ 1), ..again.clone() };
+        black_box(crate::check::check_with(&Store::default(), &[], &[node.clone(), peer], &NodeOptions::default()));
+        while rayon::yield_now() == Some(rayon::Yield::Executed) {}
         assert!(node.replicas.iter().map(|own| &own.summary).eq(again.replicas.iter().map(|own| &own.summary)));
         // Under one name, its partitions are replicas of each other.
         let mut summaries = [node, again];

@@ -205,7 +205,7 @@ impl ClusterContext<'_> {
         let note = |message| Finding::new(Code::NotChecked, &digest.name, message).remedy(Remedy::SaveDigestAgain);
         let Some(start) = &digest.start else {
             return vec![note(
-                "This digest is of version 1. It does not tell what its node will do at the next start.",
+                "This digest is of version 1, or of single partitions. It does not tell what its node will do at the next start.",
             )];
         };
         let mut findings = Vec::from_iter(

@@ -48,7 +48,6 @@ pub fn check_with(store: &Store, nodes: &[Node], digests: &[NodeSummary], option
 }
 
 /// The node's summary for a digest, with hash sums, and its own report.
-#[allow(dead_code)]
 pub fn summarize_node(store: &Store, node: &Node, options: &Options) -> (NodeSummary, Report) {
     let facts = NodeFacts::read(store, node, options);
     let (report, forecast) = confirmed_report(store, &facts, options);

@@ -5,6 +5,7 @@ use clap::ValueEnum;
 use super::options::{BrokerUser, Kafka, Paths, Reading, Topics, look, parse_code, say};
 use super::output::{Status, print};
 use super::progress;
+use super::remote::Remote;
 use crate::check::report::Start;
 use crate::error::{Error, Result};
 use crate::facts::options::{Options, Purpose, bytes_to_read};
@@ -21,6 +22,7 @@ use crate::words;
   kafsck check --config /etc/kafka/server.properties
   kafsck check --kafka 4.4 d1 d2                     Is it safe to start it on this release?
   kafsck check --deep --topic 'orders*' d1 d2        Also parse these topics' records
+  kafsck check d1 d2 n2.digest n3.digest             With the cluster's nodes on other machines
   kafsck check --strict --format github fixtures/    Validate test fixtures in CI
 
 Exit status: 0 without errors, 1 with errors, 2 if the check could not be made.")]
@@ -71,28 +73,37 @@ enum Format {
     Github,
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(mut args: Args) -> Result<Status> {
     if let Some(both) = args.expect.iter().find(|code| args.ignore.contains(code)) {
         return Err(Error::new(format!("{} cannot be both expected and ignored", both.entry().code)));
     }
     let store = args.reading.store();
+    let mut remote = Remote::take_from(&store, &mut args.paths.paths)?;
     let paths = &args.paths.paths;
-    if args.allow_empty && !paths.is_empty() && paths.iter().all(|path| is_empty_volume(&store, path)) {
+    if args.allow_empty
+        && remote.is_empty()
+        && !paths.is_empty()
+        && paths.iter().all(|path| is_empty_volume(&store, path))
+    {
         say("nothing is stored yet, so the broker may start");
         return Ok(Status::errors_if(false));
     }
-    let (store, nodes) = args.paths.open_allowing(store, args.gate)?;
+    let (store, nodes) = match args.paths.is_empty() {
+        true => (store, Vec::new()),
+        false => args.paths.open_allowing(store, args.gate)?,
+    };
+    remote.leave_out(&nodes);
     let options = Options {
         deep: args.deep,
         kafka: args.kafka.releases,
         purpose: if args.gate { Purpose::Gate } else { Purpose::Report },
         broker_user: args.broker.user,
-        topics: args.topics.resolve(&nodes)?,
+        topics: args.topics.resolve_with(&nodes, remote.partitions())?,
         ..Options::default()
     };
     let total = || bytes_to_read(&store, &nodes, &options);
-    let report = progress::showing(&store, "Checking", total, || crate::check::check(&store, &nodes, &options))
-        .ignoring(&args.ignore);
+    let check = || crate::check::check_with(&store, &nodes, &remote.summaries(&options), &options);
+    let report = progress::showing(&store, "Checking", total, check).ignoring(&args.ignore);
     if args.verbose {
         let (read, threads) =
             (words::size(store.pacing.read_bytes()), words::counted(rayon::current_num_threads(), "thread"));

@@ -1,23 +1,25 @@
 //! `kafsck compare`
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::options::{Format, Reading, Topics, globs, look, say, say_left_out, warn_if_live};
 use super::output::{Status, print};
 use super::progress;
-use crate::compare::{self, Comparison, digest, node};
+use super::saving::Saving;
+use crate::compare::digest::{self, Digest};
+use crate::compare::{self, Comparison, node};
 use crate::error::{At, Error, Result};
 use crate::facts::cluster::history::Agreement;
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::{Options, bytes_to_read};
 use crate::format::names::INTERNAL_TOPICS;
+use crate::format::release::Releases;
 use crate::scan::given::Node;
 use crate::state::{nodes, unchecked};
 use crate::store::{Kind, Store, WHOLE_FILE_LIMIT_BYTES, or_here};
-use crate::{render, words};
+use crate::{check, render, words};
 
 /// Find where replicas differ, and which is best
 #[derive(clap::Args)]
@@ -32,11 +34,17 @@ use crate::{render, words};
 Exit status: 0 without divergence, 1 with it, 2 if nothing could be compared. Being behind or damaged is not divergence.")]
 pub struct Args {
     /// A node's directory, its log directories as a comma-separated list, a partition directory, or a digest
-    #[arg(value_name = "NODE", required = true)]
+    #[arg(value_name = "NODE", required_unless_present = "config")]
     nodes: Vec<PathBuf>,
-    /// Write one node's digest, which has no records and can be compared in its place
+    /// Write one node's digest, which has no records and stands for the node in compare, check and repair
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
+    /// With --save, take the node's directories and voters from its settings
+    #[arg(long, value_name = "server.properties", requires = "save")]
+    config: Option<PathBuf>,
+    /// With --save, the release of Kafka that will start [default: the one that last ran]
+    #[arg(long, value_name = "VERSION", requires = "save")]
+    kafka: Option<Releases>,
     #[command(flatten)]
     topics: Topics,
     /// Also list the partitions that are the same, or on one node only
@@ -50,36 +58,22 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     let mut store = args.reading.store();
-    let options = Options { topics: globs(&args.topics.patterns)?, ..Options::default() };
-    let (nodes, digests) = open(&store, &args.nodes, &options)?;
-    match (&args.save, nodes.len(), digests.len()) {
-        (Some(file), 1, 0) => ensure_replaceable(&store, file)?,
-        (Some(_), ..) => return Err(Error::new("--save takes one node. Join a node's directories with commas")),
-        (None, 1, 0) | (None, 0, 1) => return Err(Error::new("give two nodes or more, or --save FILE for a digest")),
-        _ => ensure_comparable(&store, &nodes, &digests)?,
+    let options = Options { topics: globs(&args.topics.patterns)?, kafka: args.kafka, ..Options::default() };
+    if let Some(file) = &args.save {
+        return save(&args, store, file, &options);
     }
+    let (nodes, digests) = open(&store, &args.nodes, &options)?;
+    if nodes.len() + digests.len() == 1 {
+        return Err(Error::new("give two nodes or more, or --save FILE for a digest"));
+    }
+    ensure_comparable(&store, &nodes, &digests)?;
     let unnamed: Vec<_> = nodes.iter().map(|(_, node)| node.clone()).collect();
     store.may_map = !warn_if_live(&unnamed);
     let total = || bytes_to_read(&store, &unnamed, &options);
     let mut summaries = progress::showing(&store, "Reading", total, || node::read(&store, &nodes, &digests, &options));
     summaries.extend(digests);
     summaries.sort_by_key(|node| args.nodes.iter().position(|typed| *typed == node.name));
-    if summaries.iter().all(|node| node.replicas.is_empty()) {
-        return Err(Error::new(if options.topics.is_some() {
-            "--topic matches nothing"
-        } else {
-            "there is no partition to compare"
-        }));
-    }
-    if let Some(file) = &args.save {
-        let size_bytes = save(&store, file, &summaries[0])?;
-        let saved = render::compare::Saved::new(file, &summaries[0], size_bytes);
-        print(|out| match args.format {
-            Format::Text => saved.text(out),
-            Format::Json => render::json(out, &saved),
-        })?;
-        return Ok(Status::Success);
-    }
+    ensure_some_replica(&summaries, &options)?;
     let comparison = compare::compare(&store, &summaries);
     if comparison.partitions.is_empty() {
         return Err(nothing_in_common(&comparison));
@@ -98,7 +92,7 @@ fn open(store: &Store, typed: &[PathBuf], options: &Options) -> Result<(Vec<Name
     let (mut nodes, mut digests) = (Vec::new(), Vec::new());
     for path in typed {
         if store.kind(path).is_ok_and(|kind| kind != Kind::Directory) {
-            let mut node = digest::decode(path, &store.read(path).at(path)?).at(path)?;
+            let mut node = Digest::read(store, path)?.node;
             node.replicas.retain(|replica| options.covers_name(&replica.summary.name));
             digests.push(node);
             continue;
@@ -175,36 +169,63 @@ fn nothing_in_common(comparison: &Comparison) -> Error {
     Error::new(format!("no partition has two replicas to compare. Found {paths}. {cause}"))
 }
 
-fn ensure_replaceable(store: &Store, file: &Path) -> Result<()> {
-    let mut start = [0; digest::MAGIC.len()];
-    let is_digest =
-        store.open(file).and_then(|old| old.read_exact_at(&mut start, 0)).is_ok() && start == *digest::MAGIC;
-    if is_digest || !store.exists(file) {
-        Ok(())
-    } else {
-        Err(Error::at(file, "it exists and is not a digest, so --save will not replace it"))
+/// Writes the digest of one node.
+fn save(args: &Args, mut store: Store, file: &Path, options: &Options) -> Result<Status> {
+    let (mut nodes, digests) = match &args.config {
+        Some(config) => {
+            let found = nodes::find(&store, &args.nodes, Some(config))?;
+            (found.into_iter().map(|node| (listed(&node), node)).collect(), Vec::new())
+        }
+        None => open(&store, &args.nodes, options)?,
+    };
+    let Some((name, node)) = nodes.pop().filter(|_| nodes.is_empty() && digests.is_empty()) else {
+        return Err(Error::new("--save takes one node. Join a node's directories with commas"));
+    };
+    let saving = Saving { path: file, magic: digest::MAGIC, noun: "a digest", is_private: false };
+    saving.ensure_replaceable(&store)?;
+    store.may_map = !warn_if_live(std::slice::from_ref(&node));
+    let paths = node.paths().map(|path| std::path::absolute(or_here(&path)).at(&path)).collect::<Result<_>>()?;
+    let digest = Digest { node: summarize(&store, name, node, options), paths };
+    ensure_some_replica(std::slice::from_ref(&digest.node), options)?;
+    let mut names = HashSet::new();
+    if let Some(replica) = digest.node.replicas.iter().find(|replica| !names.insert(&replica.summary.name)) {
+        let problem = "this node has the partition twice. Move one out, or save each log directory separately";
+        return Err(Error::at(&digest.node.path_of(replica), problem));
     }
+    let bytes = digest.encode().at(file)?;
+    if bytes.len() as u64 > WHOLE_FILE_LIMIT_BYTES {
+        return Err(Error::at(file, "the digest would be too large to open. Narrow it with --topic"));
+    }
+    saving.save(&store, |new| new.write_all(&bytes).at(file))?;
+    let saved = render::compare::Saved::new(file, &digest.node, bytes.len() as u64);
+    print(|out| match args.format {
+        Format::Text => saved.text(out),
+        Format::Json => render::json(out, &saved),
+    })?;
+    Ok(Status::Success)
 }
 
-/// An old digest stays until the new one is complete.
-fn save(store: &Store, file: &Path, node: &NodeSummary) -> Result<u64> {
-    let mut names = HashSet::new();
-    if let Some(replica) = node.replicas.iter().find(|replica| !names.insert(&replica.summary.name)) {
-        return Err(Error::at(
-            &node.path_of(replica),
-            "this node has the partition twice. Save each log directory separately",
-        ));
+/// A start is forecast only from complete log directories. The check reads them once, and the hashes once more.
+fn summarize(store: &Store, name: PathBuf, node: Node, options: &Options) -> NodeSummary {
+    let size_bytes = || bytes_to_read(store, std::slice::from_ref(&node), options);
+    if !node.dirs.iter().all(|dir| dir.is_complete && dir.has_brokers_files()) {
+        let read = || node::read(store, &[(name.clone(), node.clone())], &[], options).remove(0);
+        return progress::showing(store, "Reading", size_bytes, read);
     }
-    let bytes = digest::encode(node);
-    if bytes.len() as u64 > WHOLE_FILE_LIMIT_BYTES {
-        return Err(Error::at(file, "the digest would be too large to open. Split it with --topic"));
+    let read = || check::summarize_node(store, &node, options);
+    let (mut summary, report) = progress::showing(store, "Reading", || 2 * size_bytes(), read);
+    summary.start.iter_mut().for_each(|start| start.verdict = Some(render::verdict::of(&report)));
+    summary
+}
+
+/// A node that was formatted and has never started has no partition, and its digest still tells that.
+fn ensure_some_replica(nodes: &[NodeSummary], options: &Options) -> Result<()> {
+    let has_none = nodes.iter().all(|node| node.replicas.is_empty());
+    match &options.topics {
+        Some(_) if has_none => Err(Error::new("--topic matches nothing")),
+        None if has_none && !matches!(nodes, [NodeSummary { start: Some(_), .. }]) => {
+            Err(Error::new("there is no partition to compare"))
+        }
+        _ => Ok(()),
     }
-    ensure_replaceable(store, file)?;
-    // Created like any other file: `tempfile` would let only its owner read it.
-    let mut new = tempfile::Builder::new()
-        .make_in(file.parent().map_or(Path::new("."), or_here), |path| File::create_new(path))
-        .at(file)?;
-    new.write_all(&bytes).and_then(|()| new.as_file().sync_all()).at(file)?;
-    new.persist(file).map_err(|failure| failure.error).at(file)?;
-    Ok(bytes.len() as u64)
 }

@@ -6,6 +6,7 @@ mod completions;
 mod dump;
 mod dump_log;
 mod explain;
+mod export;
 mod groups;
 mod metadata;
 mod offsets;
@@ -13,7 +14,9 @@ mod options;
 mod output;
 mod progress;
 mod recover;
+mod remote;
 mod repair;
+mod saving;
 mod transactions;
 mod undo;
 mod writing;
@@ -55,6 +58,7 @@ enum Command {
     Groups(groups::Groups),
     Transactions(transactions::Transactions),
     Compare(compare::Args),
+    Export(export::Args),
     Completions(completions::Args),
 }
 
@@ -77,6 +81,7 @@ fn run(command: Command) -> Result<Status> {
     match command {
         Command::Check(args) => check::run(args),
         Command::Compare(args) => compare::run(args),
+        Command::Export(args) => export::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Offsets(args) => offsets::run(args),
         Command::Recover(args) => recover::run(args),

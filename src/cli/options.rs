@@ -12,6 +12,7 @@ use globset::{Glob, GlobSet};
 use crate::error::{Error, Result};
 use crate::facts::options::Options;
 use crate::finding::{Code, Finding};
+use crate::format::names::TopicPartition;
 use crate::format::release::Releases;
 use crate::format::{Offset, Timestamp};
 use crate::render::report::Look;
@@ -98,6 +99,10 @@ impl Reading {
 }
 
 impl Paths {
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.config.is_empty()
+    }
+
     /// The nodes at these paths, for reading. Says so if a broker is running on any of them.
     pub fn open(&self, store: Store) -> Result<(Store, Vec<Node>)> {
         self.open_allowing(store, false)
@@ -130,14 +135,26 @@ impl Paths {
 impl Topics {
     /// Patterns that match nothing are refused: nothing would be read, and all would look well.
     pub fn resolve(&self, nodes: &[Node]) -> Result<Option<GlobSet>> {
+        self.resolve_with(nodes, std::iter::empty())
+    }
+
+    /// A pattern may also match one of the partitions `in_digests`.
+    pub fn resolve_with<'a>(
+        &self,
+        nodes: &'a [Node],
+        in_digests: impl Iterator<Item = &'a TopicPartition>,
+    ) -> Result<Option<GlobSet>> {
         let options = Options { topics: globs(&self.patterns)?, ..Options::default() };
+        let in_digests = Vec::from_iter(in_digests);
         if options.topics.is_some()
+            && !in_digests.iter().any(|name| options.covers_name(name))
             && !nodes.iter().flat_map(Node::partition_dirs).any(|partition_dir| options.covers(partition_dir))
         {
             let topics: BTreeSet<_> = nodes
                 .iter()
                 .flat_map(Node::partition_dirs)
                 .map(|partition_dir| &partition_dir.name.partition.topic)
+                .chain(in_digests.iter().map(|name| &name.topic))
                 .collect();
             return Err(Error::new(format!("--topic matches nothing. Here are {}", words::some_of(topics))));
         }

@@ -22,6 +22,7 @@ use crate::store::Store;
   kafsck repair d1 d2                                 Print the plan
   kafsck repair --apply d1 d2                         Make the fixes that lose nothing
   kafsck repair --apply /mnt/b1 /mnt/b2 /mnt/b3       A cluster: restore each replica from the others
+  kafsck repair d1 d2 n2.digest n3.digest             The other nodes are elsewhere: what to export there
   kafsck repair --apply --from-replica /mnt/b2 d1 d2  Copy lost batches from another broker's disk
   kafsck repair --apply --refetch d1 d2               Another broker leads: truncate, and refetch
   kafsck repair --apply --allow-data-loss d1 d2       The only replica: keep every intact batch
@@ -55,19 +56,23 @@ pub struct Args {
     reading: Reading,
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(mut args: Args) -> Result<Status> {
+    let remote = args.writing.admit_remote(&args.reading.store(), &mut args.from_replica)?;
+    // A fix that lets a broker start is judged on every partition, whatever `--topic` selects.
+    let digests = remote.summaries(&Options::default());
     let find_replicas = |path: &PathBuf| nodes::find(&Store::default(), std::slice::from_ref(path), None);
     let consent = Consent {
         allow_data_loss: args.allow_data_loss,
         last_copy: args.last_copy,
         refetch: args.refetch,
         replicas: args.from_replica.iter().map(find_replicas).collect::<Result<Vec<_>>>()?.concat(),
+        exports: remote.exports.clone(),
         outcomes: args.outcome.into_iter().collect(),
         only: args.only,
     };
     let options = Options { deep: args.deep, ..Options::default() };
     args.writing.run(&args.reading, options, FinalCheck::Disk, |store, nodes, options| {
-        Ok(Plan::for_each_group(nodes, &[], |nodes, digests| plan(store, nodes, digests, options, &consent)))
+        Ok(Plan::for_each_group(nodes, &digests, |nodes, digests| plan(store, nodes, digests, options, &consent)))
     })
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::options::{BrokerUser, Format, Kafka, Paths, Reading, Stopped, Topics, look, say};
 use super::output::{Status, print_after_change};
 use super::progress;
+use super::remote::Remote;
 use crate::apply::interrupted::{Ended, Finished};
 use crate::apply::session::Session;
 use crate::check::report::Report;
@@ -47,6 +48,8 @@ pub struct Writing {
     all: bool,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
+    #[arg(skip)]
+    remote: Remote,
 }
 
 /// Where the report after a change comes from.
@@ -59,6 +62,24 @@ pub enum FinalCheck {
 }
 
 impl Writing {
+    /// Lets digests and exports be among the PATHs, or among the `sources`. They are verified before anything is locked.
+    pub fn admit_remote(&mut self, store: &Store, sources: &mut Vec<PathBuf>) -> Result<&Remote> {
+        self.paths.paths.extend(sources.extract_if(.., |path| Remote::is_file(store, path)));
+        self.remote = Remote::take_from(store, &mut self.paths.paths)?;
+        if self.paths.is_empty() {
+            return Err(Error::new(
+                "a node cannot be repaired through its digest. Run this on its machine, with its log directories and the \
+                 other nodes' digests",
+            ));
+        }
+        if !self.remote.is_empty() {
+            let nodes = self.find(store)?;
+            self.remote.leave_out(&nodes);
+            self.remote.ensure_in_cluster_of(&nodes)?;
+        }
+        Ok(&self.remote)
+    }
+
     pub fn run(
         &self,
         reading: &Reading,
@@ -99,6 +120,7 @@ impl Writing {
             resumed: resumed.as_ref().map(|run| (run.journal.as_path(), run.undo_command.as_str())),
             unfinished,
             earlier_losses: &earlier_losses,
+            exports: &self.remote.export_commands(&plan.wanted),
             applied: self.apply.then_some((journal, after.as_ref().unwrap_or(&plan.before))),
         };
         print_after_change(note.as_deref(), |out| match self.format {
@@ -162,7 +184,7 @@ impl Writing {
             store,
             "Checking",
             || bytes_to_read(store, &nodes, &options),
-            || crate::check::check(store, &nodes, &options),
+            || crate::check::check_with(store, &nodes, &self.remote.summaries(&options), &options),
         ))
     }
 }

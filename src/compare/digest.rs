@@ -1,56 +1,99 @@
-//! A node's summary as a file. `docs/compare.md` gives the layout. People keep digests, so a change
+//! A node's summary as a file. `docs/remote.md` gives the layout. People keep digests, so a change
 //! to it needs a new version, and every old version must still be read.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
-use crate::facts::cluster::node::{NodeSummary, Replica};
+use crate::error::{At, Result};
+use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica};
 use crate::facts::cluster::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
 use crate::format::bytes::{Reader, put_varint};
 use crate::format::crc::crc32c;
 use crate::format::names::{SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Malformed, Offset, OffsetRange};
+use crate::store::Store;
 
 pub const MAGIC: &[u8; 14] = b"kafsck digest\n";
-const VERSION: i16 = 1;
+const VERSION: i16 = 2;
 /// An item can take twenty times its stored size. The hash sums of the largest real digest take less than this.
 const MEMORY_LIMIT_BYTES: usize = 384 << 20;
+/// The JSON takes about 250 bytes for each partition of the cluster.
+const START_LIMIT_BYTES: u64 = 256 << 20;
 
-type Parsed<T> = Result<T, Malformed>;
+type Parsed<T> = std::result::Result<T, Malformed>;
 
-pub fn encode(node: &NodeSummary) -> Vec<u8> {
-    let mut out = Out([&MAGIC[..], &VERSION.to_be_bytes()].concat());
-    out.optional(node.node_id, Out::number);
-    out.optional(node.cluster_id.as_deref(), Out::text);
-    out.list(&node.replicas, |out, replica| out.summary(&replica.summary));
-    let crc = crc32c(&out.0);
-    [&out.0[..], &crc.to_be_bytes()].concat()
+#[derive(Clone, Debug)]
+pub struct Digest {
+    pub node: NodeSummary,
+    /// The PATHs that name the node on its own machine. Version 1 has none.
+    pub paths: Vec<PathBuf>,
 }
 
-/// `name` is what the node will be called.
-pub fn decode(name: &Path, file: &[u8]) -> Parsed<NodeSummary> {
-    let damaged = |cause: Malformed| Malformed::new(format!("the digest is damaged: {cause}. Save it again"));
-    if !file.starts_with(MAGIC) {
-        return Err(Malformed::new("it is not a digest. Give a node's directory, a partition directory, or a digest"));
+impl Digest {
+    pub fn read(store: &Store, path: &Path) -> Result<Self> {
+        Self::decode(path, &store.read(path).at(path)?).at(path)
     }
-    let body = match file.split_last_chunk() {
-        Some((covered, crc)) if crc32c(covered) == u32::from_be_bytes(*crc) => covered.get(MAGIC.len()..),
-        _ => None,
-    };
-    let bytes = Reader::new(body.ok_or_else(|| damaged(Malformed::new("it fails its CRC")))?);
-    let body_end = MAGIC.len() + bytes.rest().len();
-    let mut input = In { bytes, spare_memory_bytes: MEMORY_LIMIT_BYTES };
-    match input.bytes.i16().map_err(damaged)? {
-        VERSION => input.node(name).map_err(|error| damaged(error.at(body_end - input.bytes.rest().len(), "file"))),
-        other => Err(Malformed::new(format!("the digest is of version {other}, and this kafsck reads only {VERSION}"))),
+
+    pub fn encode(&self) -> io::Result<Vec<u8>> {
+        let mut out = Out([&MAGIC[..], &VERSION.to_be_bytes()].concat());
+        out.optional(self.node.node_id, Out::number);
+        out.optional(self.node.cluster_id.as_deref(), Out::text);
+        out.list(&self.node.replicas, Out::replica);
+        out.list(&self.paths, |out, path| out.text(&path.to_string_lossy()));
+        out.optional(self.node.start.as_ref().map(encode_start).transpose()?.as_deref(), Out::bytes);
+        let crc = crc32c(&out.0);
+        Ok([&out.0[..], &crc.to_be_bytes()].concat())
     }
+
+    /// `name` is what the node will be called.
+    pub fn decode(name: &Path, file: &[u8]) -> Parsed<Self> {
+        let damaged = |cause| Malformed::new(format!("the digest is damaged: {cause}. Copy or save it again"));
+        if !file.starts_with(MAGIC.trim_ascii_end()) {
+            return Err(Malformed::new(match file {
+                [] => "it is not a digest: it is empty. Did the command that was to save or copy it fail?",
+                _ => "it is not a digest. Give a node's directory, or copy its digest again as a binary file",
+            }));
+        }
+        let body = match file.split_last_chunk() {
+            Some((covered, crc)) if crc32c(covered) == u32::from_be_bytes(*crc) => covered.strip_prefix(MAGIC),
+            _ => None,
+        };
+        let fails_crc = || damaged(Malformed::new("it fails its CRC, so it is cut short or has been changed"));
+        let mut bytes = Reader::new(body.ok_or_else(fails_crc)?);
+        let version = bytes.i16().map_err(damaged)?;
+        if !(1..=VERSION).contains(&version) {
+            let cause = format!("the digest is of version {version}, and this kafsck reads up to {VERSION}");
+            return Err(Malformed::new(cause));
+        }
+        let mut input = In { bytes, version, spare_memory_bytes: MEMORY_LIMIT_BYTES };
+        let body_end = file.len() - size_of::<u32>();
+        input.digest(name).map_err(|error| damaged(error.at(body_end - input.bytes.rest().len(), "file")))
+    }
+}
+
+fn encode_start(start: &NodeStart) -> io::Result<Vec<u8>> {
+    let json = serde_json::to_vec(start)?;
+    if json.len() as u64 >= START_LIMIT_BYTES {
+        return Err(io::Error::other("the cluster has more partitions than a digest can describe"));
+    }
+    zstd::encode_all(&json[..], zstd::DEFAULT_COMPRESSION_LEVEL)
+}
+
+fn decode_start(compressed: &[u8]) -> io::Result<NodeStart> {
+    let mut json = Vec::new();
+    let mut expanded = zstd::Decoder::with_buffer(compressed)?.take(START_LIMIT_BYTES);
+    if expanded.read_to_end(&mut json)? as u64 == START_LIMIT_BYTES {
+        return Err(io::Error::other("it expands to more than a digest may have"));
+    }
+    Ok(serde_json::from_slice(&json)?)
 }
 
 struct Out(Vec<u8>);
 
 impl Out {
-    fn summary(&mut self, summary: &ReplicaSummary) {
+    fn replica(&mut self, Replica { summary, end_at_start, .. }: &Replica) {
         self.text(&summary.name.topic);
         self.number(summary.name.partition);
         self.optional(summary.topic_id, Self::uuid);
@@ -81,6 +124,9 @@ impl Out {
             out.optional(voter.directory_id, Self::uuid);
         });
         self.optional(summary.directory_id, Self::uuid);
+        self.number(summary.has_unknown_end);
+        self.number(summary.fails_replay);
+        self.optional(end_at_start.map(|offset| offset.0), Self::number);
     }
 
     fn number(&mut self, number: impl Into<i64>) {
@@ -96,7 +142,12 @@ impl Out {
     }
 
     fn text(&mut self, text: &str) {
-        self.list(text.as_bytes(), |out, byte| out.0.push(*byte));
+        self.bytes(text.as_bytes());
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as i64);
+        self.0.extend(bytes);
     }
 
     fn uuid(&mut self, id: Uuid) {
@@ -118,22 +169,44 @@ impl Out {
 
 struct In<'a> {
     bytes: Reader<'a>,
+    version: i16,
     spare_memory_bytes: usize,
 }
 
-impl In<'_> {
-    fn node(&mut self, name: &Path) -> Parsed<NodeSummary> {
+impl<'a> In<'a> {
+    fn digest(&mut self, name: &Path) -> Parsed<Digest> {
         let (node_id, cluster_id) = (self.optional(Self::number)?, self.optional(Self::text)?);
-        let replicas =
-            self.list(|input| Ok(Replica { summary: input.summary()?, partition_dir: None, end_at_start: None }))?;
+        let replicas = self.list(Self::replica)?;
         let mut names = HashSet::new();
         if let Some(twice) = replicas.iter().map(|replica| &replica.summary.name).find(|name| !names.insert(*name)) {
             return Err(Malformed::new(format!("it lists {twice} twice")));
         }
-        if !self.bytes.is_empty() {
-            return Err(Malformed::new("bytes follow its last partition"));
+        let (mut paths, mut start) = (Vec::new(), None);
+        if self.version > 1 {
+            paths = self.list(|input| input.text().map(PathBuf::from))?;
+            start = self.optional(|input| decode_start(input.bytes()?).map_err(Malformed::new))?;
         }
-        Ok(NodeSummary { name: name.to_owned(), node_id, cluster_id, replicas, start: None })
+        if !self.bytes.is_empty() {
+            return Err(Malformed::new("bytes follow its end"));
+        }
+        Ok(Digest { node: NodeSummary { name: name.to_owned(), node_id, cluster_id, replicas, start }, paths })
+    }
+
+    fn replica(&mut self) -> Parsed<Replica> {
+        let mut summary = self.summary()?;
+        if self.version > 1 {
+            (summary.has_unknown_end, summary.fails_replay) = (self.flag()?, self.flag()?);
+            let end_at_start = self.optional(|input| input.number().map(Offset))?;
+            return Ok(Replica { summary, partition_dir: None, end_at_start });
+        }
+        // Version 1 has these two only as the words of its fault, or as an unread loss.
+        let fault_starts = |words| summary.fault.as_ref().is_some_and(|fault| fault.starts_with(words));
+        let last_loss = summary.losses.last();
+        let ends_unread =
+            last_loss.is_some_and(|it| it.cause == LossCause::Unread && it.offsets.end == summary.offsets.end);
+        (summary.has_unknown_end, summary.fails_replay) =
+            (ends_unread || fault_starts("The directory cannot be read"), fault_starts("It can be replayed only"));
+        Ok(Replica { summary, partition_dir: None, end_at_start: None })
     }
 
     fn summary(&mut self) -> Parsed<ReplicaSummary> {
@@ -145,7 +218,7 @@ impl In<'_> {
         let topic_id = self.optional(Self::uuid)?;
         let [start, log_start_offset, end] = self.ascending(&mut Offset::default())?;
         let (mut epoch_floor, mut sum_floor) = (Offset::ZERO, Offset::ZERO);
-        let mut summary = ReplicaSummary {
+        Ok(ReplicaSummary {
             name,
             topic_id,
             offsets: start..end,
@@ -173,14 +246,7 @@ impl In<'_> {
             directory_id: self.optional(Self::uuid)?,
             has_unknown_end: false,
             fails_replay: false,
-        };
-        // Version 1 has these two only as the words of its fault, or as an unread loss.
-        let fault_starts = |words| summary.fault.as_ref().is_some_and(|fault| fault.starts_with(words));
-        let ends_unread =
-            summary.losses.last().is_some_and(|it| it.cause == LossCause::Unread && it.offsets.end == end);
-        (summary.has_unknown_end, summary.fails_replay) =
-            (ends_unread || fault_starts("The directory cannot be read"), fault_starts("It can be replayed only"));
-        Ok(summary)
+        })
     }
 
     fn number<T: TryFrom<i64>>(&mut self) -> Parsed<T> {
@@ -206,7 +272,16 @@ impl In<'_> {
     }
 
     fn text(&mut self) -> Parsed<String> {
-        String::from_utf8(self.list(|input| input.bytes.u8())?).map_err(Malformed::new)
+        str::from_utf8(self.bytes()?).map(str::to_owned).map_err(Malformed::new)
+    }
+
+    fn bytes(&mut self) -> Parsed<&'a [u8]> {
+        let count = self.number()?;
+        self.bytes.take(count)
+    }
+
+    fn flag(&mut self) -> Parsed<bool> {
+        Ok(self.optional(|_| Ok(()))?.is_some())
     }
 
     fn uuid(&mut self) -> Parsed<Uuid> {

@@ -1,6 +1,7 @@
 //! Where replicas differ, and which is best: the partitions' histories, with their records counted.
 
 pub mod digest;
+pub mod export;
 pub mod node;
 
 use rayon::prelude::*;

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{AS_METADATA_LOG, FULL_CHECK, NEXT_FILE, UPDATE_CRC};
 use crate::apply::journal::Journal;
-use crate::compare::digest;
+use crate::compare::digest::Digest;
 use crate::facts::cluster::node::NodeSummary;
 use crate::format::Offset;
 use crate::format::batch::Header;
@@ -148,12 +148,12 @@ fn messages(files: &Files) -> BTreeSet<Vec<u8>> {
     seeds.into_values().collect()
 }
 
-/// The stored digest, two partitions at a time, and a journal of each version.
+/// The stored digests, the newer one two partitions at a time, and a journal of each version.
 fn stored_files() -> BTreeSet<Vec<u8>> {
-    let path = project().join("fixtures/version-1.digest");
-    let node = digest::decode(&path, &fs::read(&path).unwrap()).unwrap();
-    let pairs =
-        node.replicas.windows(2).map(|pair| digest::encode(&NodeSummary { replicas: pair.to_vec(), ..node.clone() }));
+    let [old, new] = ["fixtures/version-1.digest", "fixtures/version-2.digest"].map(|name| project().join(name));
+    let node = Digest::decode(&new, &fs::read(&new).unwrap()).unwrap().node;
+    let pairs = node.replicas.windows(2).map(|pair| NodeSummary { replicas: pair.to_vec(), ..node.clone() });
+    let pairs = pairs.map(|node| Digest { node, paths: Vec::new() }.encode().unwrap()).chain([fs::read(old).unwrap()]);
     pairs.chain([journal(), fs::read(project().join("fixtures/version-2.journal")).unwrap()]).collect()
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::action::{Action, Grade, Reason};
+use crate::compare::export::read::Export;
 use crate::finding::Code;
 use crate::format::Offset;
 use crate::format::control::Outcome;
@@ -17,6 +18,7 @@ pub struct Consent {
     pub last_copy: bool,
     pub refetch: bool,
     pub replicas: Vec<Node>,
+    pub exports: Vec<Export>,
     pub outcomes: Outcomes,
     /// Empty stands for every code.
     pub only: Vec<Code>,

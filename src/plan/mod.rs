@@ -12,5 +12,6 @@ mod peers;
 mod planner;
 pub mod recover;
 pub mod repair;
+pub mod wanted;
 
 pub use planner::{Plan, Skipped};

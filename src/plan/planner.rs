@@ -12,6 +12,7 @@ use super::cluster::ClusterAssessment;
 use super::consent::Consent;
 use super::draft::Draft;
 use super::gate::{self, Approved, Blame, Violation};
+use super::wanted::Wanted;
 use crate::check::report::Report;
 use crate::facts::cluster::grouping::group;
 use crate::facts::cluster::node::NodeSummary;
@@ -28,6 +29,8 @@ const MOST_ROUNDS: usize = 64;
 pub struct Plan {
     pub approved: Approved,
     pub skipped: Vec<Skipped>,
+    /// What it needs from nodes on other machines.
+    pub wanted: Vec<Wanted>,
     /// The check that the plan starts from.
     pub before: Report,
     /// The check of the overlay.
@@ -68,7 +71,9 @@ impl Plan {
 
     fn join(parts: impl IntoIterator<Item = Self>) -> Self {
         let (mut approved, mut skipped, mut before, mut foreseen) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut wanted = Vec::new();
         for part in parts {
+            wanted.extend(part.wanted);
             approved.push(part.approved);
             skipped.extend(part.skipped);
             before.push(part.before);
@@ -77,6 +82,7 @@ impl Plan {
         Self {
             approved: Approved::join(approved),
             skipped,
+            wanted,
             before: Report::join(before),
             foreseen: Report::join(foreseen),
         }
@@ -85,11 +91,12 @@ impl Plan {
 
 impl Planner<'_> {
     /// `next_round` gets the draft and the nodes as the draft would leave them, and leaves out the skipped owners.
-    /// `left_undone` gets the same at the end. It tells what could not be done for the owners that were not skipped.
+    /// `left_undone` gets the same at the end. It tells what could not be done for the owners that were not skipped,
+    /// and what other machines would have to export.
     pub fn run(
         &self,
         next_round: impl Fn(&Draft, &ClusterAssessment, &Skips) -> Round,
-        left_undone: impl Fn(&Draft, &ClusterAssessment, &Skips) -> Skips,
+        left_undone: impl Fn(&Draft, &ClusterAssessment, &Skips) -> (Skips, Vec<Wanted>),
     ) -> Plan {
         let mut skips = Skips::new();
         // Each failed attempt skips something more, and the gate approves an empty plan, so this ends.
@@ -98,9 +105,10 @@ impl Planner<'_> {
             let after = latest.as_ref().unwrap_or(self.before);
             match gate::approve(self.before, after, draft.store.planned(), &draft.steps, self.consent) {
                 Ok(approved) => {
-                    skips.extend(left_undone(&draft, after, &skips));
+                    let (undone, wanted) = left_undone(&draft, after, &skips);
+                    skips.extend(undone);
                     let skipped = skips.into_iter().map(|(path, reason)| Skipped { path, reason }).collect();
-                    return Plan { approved, skipped, before: self.before.report(), foreseen: after.report() };
+                    return Plan { approved, skipped, wanted, before: self.before.report(), foreseen: after.report() };
                 }
                 Err(violations) => self.skip_causes(&draft, violations, &mut skips),
             }

@@ -26,14 +26,15 @@ use crate::words::{self, counted, shell_path};
 /// `nodes` are the members of one group. Each is recovered by itself, and the gate judges them together.
 pub fn plan(store: &Store, nodes: &[Node], options: &Options) -> Plan {
     let before = ClusterAssessment::read(store, nodes, &[], options);
-    let (shared, consent) = (Shared::new(store, &before, &[]), Consent::default());
+    let consent = Consent::default();
+    let shared = Shared::new(store, &before, &consent);
     let dirs: Vec<_> = nodes.iter().flat_map(Node::paths).map(|path| shell_path(or_here(&path))).collect();
     let advice = format!("Use `kafsck repair {}`", dirs.join(" "));
     Planner { store, options, consent: &consent, before: &before }.run(
         |draft, now, skips| {
             now.nodes.iter().flat_map(|node| next_round(draft, node, skips, &shared, &advice)).collect()
         },
-        |_, _, _| Skips::new(),
+        |_, _, _| Default::default(),
     )
 }
 

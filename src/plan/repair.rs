@@ -13,6 +13,7 @@ use super::cluster::ClusterAssessment;
 use super::consent::Consent;
 use super::draft::Draft;
 use super::planner::{Plan, Planner, Round, Skips};
+use super::wanted::wanted;
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::Options;
 use crate::facts::partition::PartitionFacts;
@@ -74,10 +75,14 @@ pub fn plan(store: &Store, nodes: &[Node], digests: &[NodeSummary], options: &Op
         .filter(|finding| !consent.selects(finding.code))
         .map(|finding| (finding.code, finding.path()))
         .collect();
-    let selection = Selection { options, consent, shared: Shared::new(store, &before, &consent.replicas), unselected };
+    let selection = Selection { options, consent, shared: Shared::new(store, &before, consent), unselected };
     Planner { store, options: &read, consent, before: &before }.run(
         |draft, now, skips| State::new(&selection, draft, now, skips).next_round(),
-        |draft, now, skips| State::new(&selection, draft, now, skips).still_lacking(),
+        |draft, now, skips| {
+            let wanted =
+                wanted(now, &consent.exports, options, &selection.shared.proven_tails, |it| skips.contains_key(it));
+            (State::new(&selection, draft, now, skips).still_lacking(), wanted)
+        },
     )
 }
 

@@ -5,6 +5,7 @@ mod cluster;
 pub mod compare;
 pub mod dump;
 pub mod explain;
+pub mod export;
 mod finding;
 pub mod group_history;
 pub mod groups;

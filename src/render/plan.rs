@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::export::ExportCommand;
 use super::report::{self, Json, Look};
 use super::text::inert;
 use super::verdict;
@@ -27,6 +28,8 @@ pub struct Outcome<'a> {
     pub unfinished: Option<Interrupted>,
     /// What the plans of interrupted runs gave up. They never printed their own reports.
     pub earlier_losses: &'a [String],
+    /// What the plan needs from other machines.
+    pub exports: &'a [ExportCommand],
     /// With `--apply`: the journal, if anything changed, and the check that followed.
     pub applied: Option<(Option<PathBuf>, &'a Report)>,
 }
@@ -67,6 +70,12 @@ impl Outcome<'_> {
             String::new()
         } else {
             format!(" {} left untouched.", words::grouped(plan.skipped.len()))
+        };
+        let skipped = match self.exports.len() {
+            0 => skipped,
+            count => {
+                format!("{skipped} The repair needs {}, as the end of this report says.", counted(count, "export"))
+            }
         };
         let skipped = match self.earlier_losses {
             [] => skipped,
@@ -130,6 +139,10 @@ pub fn text(out: &mut dyn Write, outcome: &Outcome, look: Look) -> io::Result<()
         writeln!(out, "\nAfter the plan: {}", inert(&verdict::of(after)))?;
     }
     report::findings(out, &left, look)?;
+    for export in outcome.exports {
+        entry(out, look, ("export", Severity::Warning), &export.digest, [export.explanation.clone()])?;
+        writeln!(out, "    {}", export.command)?;
+    }
     if let Some((_, command)) = outcome.resumed {
         writeln!(out, "\nTo take it back: {command}")?;
     }
@@ -152,6 +165,7 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         journal: Option<String>,
         actions: &'a [Step],
         untouched: &'a [Skipped],
+        exports: &'a [ExportCommand],
         files: Vec<serde_json::Value>,
         foreseen: Option<Json<'a>>,
     }
@@ -169,6 +183,7 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
             .map(|path| path.to_string_lossy().into_owned()),
         actions: plan.approved.steps(),
         untouched: &plan.skipped,
+        exports: outcome.exports,
         files: files.collect(),
         foreseen: outcome.applied.is_none().then(|| Json::of(&plan.foreseen, verdict::of(&plan.foreseen))),
     };

@@ -345,7 +345,7 @@ fn a_long_log_has_a_small_digest_and_is_read_again_in_parts() {
         outcome(&row(&scratch.json("compare n2 n1"), "__consumer_offsets-9")),
         json!(["diverged", 139_980, 139_980])
     );
-    let saved = scratch.json("compare --save long --topic __consumer_offsets-9 n2");
+    let saved = scratch.json("compare --save long n2/d1/__consumer_offsets-9");
     assert!(saved["size_bytes"].as_u64().unwrap() < 1000, "{saved}");
 }
 
@@ -366,7 +366,7 @@ fn a_bad_digest_is_refused() {
         assert!(refusal(&[&good[..at], &[!good[at]], &good[at + 1..]].concat()).contains("bad: the digest is damaged"));
         assert!(refusal(&good[..at]).contains("bad: the digest is damaged"));
     }
-    assert!(refusal(&with_new_crc(15, 2)).contains("of version 2"));
+    assert!(refusal(&with_new_crc(15, 3)).contains("of version 3"));
     assert!(
         refusal(&with_new_crc(good.windows(6).position(|name| name == b"orders").unwrap(), b'/')).contains("a path")
     );

@@ -12,20 +12,20 @@ use crate::support::{Ran, Scratch, each};
 
 const KAFSCK: &str = env!("CARGO_BIN_EXE_kafsck");
 
-fn text(name: &str) -> String {
+pub fn text(name: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap()
 }
 
-fn yaml(name: &str) -> Value {
+pub fn yaml(name: &str) -> Value {
     serde_norway::from_str(&text(name)).unwrap()
 }
 
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
+pub fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().unwrap().iter().map(|item| item.as_str().unwrap())
 }
 
 /// Runs a program inside `node`, with kafsck on the search path.
-fn run(node: &Scratch, words: &[impl AsRef<str>], variables: &[(&str, &str)]) -> Ran {
+pub fn run(node: &Scratch, words: &[impl AsRef<str>], variables: &[(&str, &str)]) -> Ran {
     let path = format!("{}:{}", Path::new(KAFSCK).parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut command = Command::new(words[0].as_ref());
     command.args(words[1..].iter().map(AsRef::as_ref)).current_dir(&node.root);

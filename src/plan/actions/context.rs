@@ -11,7 +11,7 @@ use crate::plan::action::Reason;
 use crate::plan::cluster::ClusterAssessment;
 use crate::plan::consent::Consent;
 use crate::plan::peers::Peers;
-use crate::scan::given::{Layout, Node};
+use crate::scan::given::Layout;
 use crate::scan::recognise;
 use crate::store::Store;
 
@@ -50,12 +50,12 @@ pub struct Shared {
     pub proven_tails: HashSet<PathBuf>,
     pub coordinators: CoordinatorCache,
     pub contradictions: Contradictions,
-    /// Those of `--from-replica`.
+    /// Those of `--from-replica`, and the exports of this cluster's digests.
     pub source_nodes: Vec<SourceNode>,
 }
 
 impl Shared {
-    pub fn new(store: &Store, cluster: &ClusterAssessment, source_nodes: &[Node]) -> Self {
+    pub fn new(store: &Store, cluster: &ClusterAssessment, consent: &Consent) -> Self {
         let is_proven = |facts: &&PartitionFacts| match &facts.losses.unflushed_tail {
             Some(tail) => tail.is_proven,
             None => {
@@ -63,7 +63,11 @@ impl Shared {
             }
         };
         let partitions = cluster.nodes.iter().flat_map(|node| &node.facts.partitions);
-        let source_nodes = source_nodes.iter().map(|node| SourceNode::new(store, node)).collect();
+        let exported = consent.exports.iter().filter_map(|export| {
+            let number = cluster.summaries.iter().position(|node| node.name == export.digest)?;
+            Some(SourceNode::of_export(export, number))
+        });
+        let source_nodes = consent.replicas.iter().map(|node| SourceNode::new(store, node)).chain(exported).collect();
         let proven_tails = partitions.filter(is_proven).map(|facts| facts.path().to_owned()).collect();
         Self {
             proven_tails,

@@ -63,6 +63,9 @@ pub fn epochs_and_log_start(facts: &PartitionFacts, source: &SourceReplica) -> R
 }
 
 fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
+    if source.is_partial {
+        return Err(source.refusal("has only some of the batches, so it cannot be copied completely"));
+    }
     let theirs = source.facts();
     let has_fault = |segment: &Segment| {
         segment.failure.is_some() || !segment.summary.faults.is_empty() || !segment.summary.salvaged.is_empty()

@@ -1,8 +1,10 @@
 //! A node outside the plan that batches are copied from.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use super::source_replica::SourceReplica;
+use crate::compare::export::read::Export;
 use crate::facts::metadata::Metadata;
 use crate::facts::options::Options;
 use crate::facts::partition::PartitionFacts;
@@ -19,12 +21,28 @@ pub struct SourceNode {
     node: Node,
     log_dirs: Vec<Arc<LogDirScan>>,
     metadata: OnceLock<Metadata>,
+    /// For an export, the number of its digest among the cluster's nodes.
+    pub digest: Option<usize>,
+    /// The partitions of which an export has only some batches.
+    partial: HashSet<TopicPartition>,
 }
 
 impl SourceNode {
     pub fn new(store: &Store, node: &Node) -> Self {
         let log_dirs = node.dirs.iter().map(|dir| Arc::new(LogDirScan::read(store, dir))).collect();
-        Self { store: store.clone(), node: node.clone(), log_dirs, metadata: OnceLock::new() }
+        Self {
+            store: store.clone(),
+            node: node.clone(),
+            log_dirs,
+            metadata: OnceLock::new(),
+            digest: None,
+            partial: HashSet::new(),
+        }
+    }
+
+    pub fn of_export(export: &Export, digest: usize) -> Self {
+        let partial = export.partitions.iter().filter(|(_, it)| it.selected.is_some()).map(|(name, _)| name.clone());
+        Self { digest: Some(digest), partial: partial.collect(), ..Self::new(&export.store, &export.node) }
     }
 
     pub fn replicas_of(&self, name: &TopicPartition) -> impl Iterator<Item = (&Arc<LogDirScan>, &PartitionPath)> {
@@ -45,6 +63,8 @@ impl SourceNode {
             });
             PartitionFacts::read(&self.store, log_dir, at, metadata, &Options::default())
         };
-        Ok(SourceReplica::new(&self.store, partition_dir, log_dir.clone(), read_facts))
+        let mut source = SourceReplica::new(&self.store, partition_dir, log_dir.clone(), read_facts);
+        source.is_partial = self.partial.contains(&at.name.partition);
+        Ok(source)
     }
 }

@@ -26,6 +26,8 @@ pub struct SourceReplica<'a> {
     pub log_dir: Arc<LogDirScan>,
     /// From here on its batches are of a history that loses, so they extend no other log.
     pub winning_below: Offset,
+    /// It is an export of only some batches, which can look like a complete compacted log.
+    pub is_partial: bool,
     /// Empty unless the file is as a broker writes it.
     pub epochs: Vec<EpochEntry>,
     read_facts: Box<dyn Fn() -> PartitionFacts + 'a>,
@@ -72,7 +74,7 @@ impl<'a> SourceReplica<'a> {
         let file = parse_epochs(&store.read(&partition_dir.path.join(names::EPOCHS)).unwrap_or_default());
         let epochs = if file.rejection.is_none() && file.oddity.is_none() { file.entries } else { Vec::new() };
         let (read_facts, facts) = (Box::new(read_facts), OnceCell::new());
-        Self { store, partition_dir, log_dir, winning_below: Offset::MAX, epochs, read_facts, facts }
+        Self { store, partition_dir, log_dir, winning_below: Offset::MAX, is_partial: false, epochs, read_facts, facts }
     }
 
     pub fn path(&self) -> &Path {

@@ -1,5 +1,5 @@
-//! Lists the replicas from which a partition can be restored: those on the other nodes of its cluster, and those
-//! that `--from-replica` names.
+//! Lists the replicas from which a partition can be restored: those on the other nodes of its cluster, those that
+//! `--from-replica` names, and those in exports.
 
 use std::cmp::Reverse;
 
@@ -37,7 +37,12 @@ impl<'a> Sources<'a> {
             {
                 let file = node.store.read(&at.path.join(names::PARTITION_METADATA)).ok();
                 match node.open(log_dir, at) {
-                    Ok(source) => sources.admit(facts, source, file.and_then(|file| parse_topic_id(&file).ok())),
+                    Ok(mut source) => {
+                        if let Some((peers, digest)) = peers.zip(node.digest) {
+                            source.winning_below = peers.winning_below(digest);
+                        }
+                        sources.admit(facts, source, file.and_then(|file| parse_topic_id(&file).ok()))
+                    }
                     Err(reason) => sources.refusals.push(reason),
                 }
             }
