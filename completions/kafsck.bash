@@ -233,7 +233,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__dump)
-            opts="-i -F -h --records --format --fields --count --hex --show-secrets --decode --kind --limit --tail --offset --since --until --key --key-base64 --grep --ignore-case --fixed-strings --header --producer --control --committed --latest --unique --with-bad-crc --with-deleted-files --topic --threads --rate-limit --direct --help"
+            opts="-i -F -h --records --format --fields --count --hex --show-secrets --decode --schemas --no-schemas --kind --limit --tail --offset --since --until --key --key-base64 --grep --ignore-case --fixed-strings --header --producer --control --committed --latest --unique --with-bad-crc --with-deleted-files --topic --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -253,6 +253,10 @@ _kafsck() {
                     ;;
                 --decode)
                     COMPREPLY=($(compgen -W "__consumer_offsets __transaction_state __share_group_state __remote_log_metadata __cluster_metadata" -- "${cur}"))
+                    return 0
+                    ;;
+                --schemas)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --kind)

@@ -127,6 +127,7 @@ __transaction_state\t''
 __share_group_state\t''
 __remote_log_metadata\t''
 __cluster_metadata\t''"
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l schemas -d 'Take Avro, Protobuf and JSON schemas from here: a copy of the _schemas topic, or files named by id' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l kind -d 'What a file is, if neither its name nor its contents show that' -r -f -a "log\t''
 index\t''
 timeindex\t''
@@ -155,6 +156,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l rate-limit -d 'Re
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l records -d 'Show records instead of batches'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l count -d 'Print only the number of records'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l show-secrets -d 'Show passwords, SCRAM keys and tokens in the metadata log'
+complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l no-schemas -d 'Show Avro, Protobuf and JSON Schema data as it is stored, even if its schemas are there'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -s i -l ignore-case -d 'Let --grep ignore case'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -s F -l fixed-strings -d 'Let --grep take its pattern as plain text'
 complete -c kafsck -n "__fish_kafsck_using_subcommand dump" -l control -d 'Records, with transaction markers and other control records among them'

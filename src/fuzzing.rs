@@ -21,10 +21,14 @@ use crate::format::index::{OffsetEntry, TimeEntry, unpadded_bytes};
 use crate::format::message::{Coordinator, Frame, Secrets, to_json};
 use crate::format::names::{FileName, PartitionDirName};
 use crate::format::quorum_state::QuorumState;
+use crate::format::schema::wire::{self, Payload};
 use crate::format::settings::ServerConfig;
 use crate::format::txn_index::AbortedTxn;
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, checkpoint, control, producer_snapshot, record};
+use crate::inspect::schemas::decoder::{Decoder, LazyRegistry};
+use crate::inspect::schemas::files::add_file;
+use crate::inspect::schemas::registry::Registry;
 use crate::render;
 use crate::scan::given::PartitionPath;
 use crate::scan::index_check::{Indexes, RawIndex};
@@ -39,7 +43,7 @@ use crate::store::edit::{Edit, Stage};
 use crate::store::source::Source;
 use crate::sys;
 
-/// In the input of [`segment`], this precedes each file's name, and a line feed follows the name.
+/// In the input of [`segment`] and [`schema`], this precedes each file's name, and a line feed follows the name.
 const NEXT_FILE: &[u8] = b"\n==> ";
 /// Bits of an input's first byte.
 const UPDATE_CRC: u8 = 1;
@@ -149,6 +153,22 @@ pub fn message(input: &[u8]) {
     assert_eq!(read, Ok(()));
 }
 
+/// A value in the wire format, then schema files. Whatever decodes must be JSON.
+pub fn schema(input: &[u8]) {
+    let value = &input[..memchr::memmem::find(input, NEXT_FILE).unwrap_or(input.len())];
+    let mut registry = Registry::default();
+    named_files(input).for_each(|(name, bytes)| add_file(&String::from_utf8_lossy(name), bytes, &mut registry));
+    let (decoder, mut json) = (Decoder::new(vec![vec![LazyRegistry::ready(registry).into()]], None), Vec::new());
+    match Payload::with_prefix(value).and_then(|payload| decoder.decode_payload(payload, wire::Part::Value, &mut json))
+    {
+        Some(outcome) if outcome.has_json => {
+            serde_json::from_str::<serde::de::IgnoredAny>(str::from_utf8(&json).unwrap()).unwrap();
+            assert!(!json.contains(&b'\n'));
+        }
+        outcome => assert!(json.is_empty() && outcome.is_none_or(|outcome| outcome.problem.is_some())),
+    }
+}
+
 /// A digest or an undo journal.
 pub fn stored(input: &[u8]) {
     stored_digest(input);
@@ -207,17 +227,23 @@ fn stored_digest(input: &[u8]) {
     }
 }
 
+/// The name and the contents of each file that follows a [`NEXT_FILE`].
+fn named_files(input: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let starts = || memchr::memmem::find_iter(input, NEXT_FILE);
+    starts().zip(starts().skip(1).chain([input.len()])).filter_map(|(start, end)| {
+        let file = &input[start + NEXT_FILE.len()..end];
+        memchr::memchr(b'\n', file).map(|end| (&file[..end], &file[end + 1..]))
+    })
+}
+
 /// A store in which `partition_dir` has only `files`.
 fn with_files_replaced(partition_dir: &Path, files: &[u8], update_crc: bool) -> Store {
     let mut store = Store::default();
     for entry in store.list(partition_dir).unwrap() {
         store.plan(Stage::Logs, Edit::Remove(partition_dir.join(entry.name))).unwrap();
     }
-    let mut starts: Vec<_> = memchr::memmem::find_iter(files, NEXT_FILE).collect();
-    starts.push(files.len());
-    for file in starts.windows(2).map(|bounds| &files[bounds[0] + NEXT_FILE.len()..bounds[1]]) {
-        let Some(end) = memchr::memchr(b'\n', file) else { continue };
-        let (name, mut bytes) = (&*sys::os_string(&file[..end]), file[end + 1..].to_vec());
+    for (name, bytes) in named_files(files) {
+        let (name, mut bytes) = (&*sys::os_string(name), bytes.to_vec());
         match Path::new(name).extension().and_then(OsStr::to_str) {
             Some("log" | "swap" | "checkpoint") if update_crc => update_batch_crcs(&mut bytes),
             Some("snapshot") if update_crc => update_producer_snapshot_crc(&mut bytes),

@@ -69,6 +69,11 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
+    pub fn unsigned_varlong(&mut self) -> Result<u64, Malformed> {
+        self.base128(10)
+    }
+
+    #[inline(always)]
     pub fn varint(&mut self) -> Result<i32, Malformed> {
         let zigzag = self.unsigned_varint()?;
         Ok((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))

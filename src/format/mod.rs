@@ -20,6 +20,7 @@ mod properties;
 pub mod quorum_state;
 pub mod record;
 pub mod release;
+pub mod schema;
 pub mod settings;
 #[cfg(test)]
 pub mod tests;

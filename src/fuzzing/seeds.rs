@@ -15,13 +15,20 @@ use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::names::{METADATA_TOPIC, Part};
 use crate::format::record;
+use crate::format::schema::registered::Registered;
+use crate::format::schema::wire::Payload;
 use crate::store::source::Source;
 
 type Target = fn(&[u8]);
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
-const TARGETS: [(&str, Target); 4] =
-    [("segment", super::segment), ("text", super::text), ("message", super::message), ("stored", super::stored)];
+const TARGETS: [(&str, Target); 5] = [
+    ("segment", super::segment),
+    ("text", super::text),
+    ("message", super::message),
+    ("stored", super::stored),
+    ("schema", super::schema),
+];
 /// Small inputs run fast, and a change to one matters more often.
 const FILE_BYTES: usize = 1500;
 
@@ -49,9 +56,9 @@ fn write_corpora() {
     }
 }
 
-fn corpora() -> [BTreeSet<Vec<u8>>; 4] {
-    let files = recorded_files();
-    [partition_dirs(&files), small_files(&files), messages(&files), stored_files()]
+fn corpora() -> [BTreeSet<Vec<u8>>; 5] {
+    let files = recorded_files("fixtures");
+    [partition_dirs(&files), small_files(&files), messages(&files), stored_files(), values_with_schemas()]
 }
 
 fn project() -> &'static Path {
@@ -70,9 +77,9 @@ fn holds_batches(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "log" || extension == "checkpoint")
 }
 
-fn recorded_files() -> Files {
+fn recorded_files(directory: &str) -> Files {
     let mut files = Files::new();
-    for archive in entries(&project().join("fixtures")).filter(|path| name_of(path).ends_with(".tar.zst")) {
+    for archive in entries(&project().join(directory)).filter(|path| name_of(path).ends_with(".tar.zst")) {
         let stream = zstd::Decoder::new(fs::File::open(&archive).unwrap()).unwrap();
         for entry in tar::Archive::new(stream).entries().unwrap() {
             let entry = entry.unwrap();
@@ -148,6 +155,31 @@ fn messages(files: &Files) -> BTreeSet<Vec<u8>> {
     seeds.into_values().collect()
 }
 
+/// The last value of each schema, with that schema and those that others refer to.
+fn values_with_schemas() -> BTreeSet<Vec<u8>> {
+    let (mut schemas, mut values) = (Vec::new(), BTreeMap::new());
+    for (_, bytes) in recorded_files("fixtures/registry").iter().filter(|(path, _)| holds_batches(path)) {
+        for batch in batches(bytes) {
+            let _ = record::for_each(&Header::parse(batch), batch, &mut Default::default(), |record| {
+                let value = record.value.unwrap_or_default();
+                schemas.extend(serde_json::from_slice::<Registered>(value));
+                values.extend(Payload::with_prefix(value).map(|payload| (payload.id.to_string(), value.to_vec())));
+            });
+        }
+    }
+    let seed = |(id, mut seed): (String, Vec<u8>)| {
+        let own = schemas.iter().find(|it| it.id.unwrap().to_string() == id)?;
+        let is_shared =
+            |it: &&Registered| ["address", "customer", "shop/common.proto"].contains(&it.subject.as_deref().unwrap());
+        for it in schemas.iter().filter(is_shared).filter(|it| it.schema_type() == own.schema_type()).chain([own]) {
+            let name = if it.id == own.id { &id } else { it.subject.as_ref()? };
+            seed.extend([NEXT_FILE, name.as_bytes(), b"\n", it.schema.as_bytes()].concat());
+        }
+        Some(seed)
+    };
+    values.into_iter().filter_map(seed).collect()
+}
+
 /// The stored digests, the newer one two partitions at a time, and a journal of each version.
 fn stored_files() -> BTreeSet<Vec<u8>> {
     let [old, new] = ["fixtures/version-1.digest", "fixtures/version-2.digest"].map(|name| project().join(name));
@@ -173,4 +205,16 @@ fn journal() -> Vec<u8> {
     let journal = super::with_journal_checksums(&[&start, manifest.as_bytes()].concat());
     Journal::read(Path::new("seed"), &Source::of(journal.clone().into(), Default::default())).unwrap();
     journal
+}
+
+/// Changes one byte at a time, so that plain `cargo test` reaches the decoders' error paths too.
+#[test]
+fn changed_values_and_schemas_pass() {
+    for seed in values_with_schemas() {
+        for (at, mask) in (0..seed.len()).step_by(11).zip([1, 2, 0x80, 0x10, 0xff, 4, 8].into_iter().cycle()) {
+            let mut changed = seed.clone();
+            changed[at] ^= mask;
+            super::schema(&changed);
+        }
+    }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::log_facts::{GivenDir, LogFacts};
+use super::schemas::decoder::Decoder;
 use crate::error::{At, Result};
 use crate::format::names::{FileName, Part, PartitionDirKind, PartitionDirName, Stage};
 use crate::format::uuid::Uuid;
@@ -22,6 +23,8 @@ pub struct Batches {
     pub(super) partition_dir: PartitionDir,
     pub(super) only_segment: Option<Offset>,
     pub(super) kind: Kind,
+    /// `None` if no Schema Registry's schemas were found for it.
+    pub(super) schemas: Option<Decoder>,
     /// Of the whole log.
     pub(super) facts: LogFacts,
     /// Of the one segment that was named, which is not blamed for the others.
@@ -58,6 +61,7 @@ impl Batches {
             partition_dir,
             only_segment,
             kind,
+            schemas: None,
             facts: LogFacts::new(dir.clone(), log),
             segment_facts: only_segment.map(|_| LogFacts::new(dir.clone(), at.clone())),
         })

@@ -13,6 +13,7 @@ mod log_facts;
 pub mod nodes;
 mod public;
 pub mod records;
+pub mod schemas;
 pub mod transactions;
 
 pub use batches::Batches;

@@ -32,6 +32,7 @@ mod quoting;
 mod readme;
 mod rearranged;
 mod recover;
+mod registry;
 mod remote;
 mod repair;
 mod rounds;

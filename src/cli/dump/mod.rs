@@ -21,7 +21,7 @@ use crate::format::message::Secrets;
 use crate::format::names::FileKind;
 use crate::format::{OffsetRange, Position, Timestamp};
 use crate::inspect::records::{EVERY_OFFSET, INTERNAL_TOPICS, Internal, Search, Selection};
-use crate::inspect::{Excerpt, Given, Input};
+use crate::inspect::{Excerpt, Given, Input, schemas};
 use crate::render::dump::{Fields, Layout, Printer, unusable_filter};
 use crate::scan::discover;
 use crate::store::Store;
@@ -41,6 +41,7 @@ Examples:
   kafsck dump --committed --format json orders-0        What a read_committed consumer gets
   kafsck dump --unique --topic orders n1 n2 n3          Each record once, from any replica
   kafsck dump --key billing __consumer_offsets-7        Decoded, as every internal topic is
+  kafsck dump --records --schemas saved/ orders-0       Avro or Protobuf, where no _schemas topic is near
   kafsck dump --hex 12288 orders-0/00000000000000000353.log
 
 Exits with 1 if it met damage or lost offsets, which it marks and reads past.";
@@ -74,6 +75,12 @@ pub struct Dump {
     /// Decode records as those of this topic, where their contents do not show it
     #[arg(long, value_name = "TOPIC", value_parser = INTERNAL_TOPICS.map(|(name, _)| name))]
     decode: Option<String>,
+    /// Take Avro, Protobuf and JSON schemas from here: a copy of the _schemas topic, or files named by id
+    #[arg(long, value_name = "PATH")]
+    schemas: Vec<PathBuf>,
+    /// Show Avro, Protobuf and JSON Schema data as it is stored, even if its schemas are there
+    #[arg(long, conflicts_with = "schemas")]
+    no_schemas: bool,
     /// What a file is, if neither its name nor its contents show that
     #[arg(long, value_parser = kind_parser())]
     kind: Option<FileKind>,
@@ -217,11 +224,17 @@ impl Dump {
             }
             inputs.extend(found);
         }
+        // `--topic` does not hide `_schemas` from the other topics.
+        let schemas = schemas::Finder::new(store, &inputs, &self.schemas)?;
         self.keep_topics(&mut inputs)?;
-        Ok(match selection.committed {
+        let mut inputs = match selection.committed {
             true => inputs.into_iter().map(Input::or_note_if_not_consumed).collect(),
             false => Input::with_deleted_files(store, &given, inputs, self.filters.with_deleted_files),
-        })
+        };
+        if selection.records && !self.no_schemas {
+            schemas.attach(&mut inputs);
+        }
+        Ok(inputs)
     }
 
     fn keep_topics(&self, inputs: &mut Vec<Input>) -> Result<()> {

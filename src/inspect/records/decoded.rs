@@ -7,6 +7,7 @@ use crate::format::batch::Header;
 use crate::format::message::{Coordinator, Family, Frame, Secrets, Undecoded, to_json};
 use crate::format::record::Record;
 use crate::format::{Malformed, control, names};
+use crate::inspect::schemas::{self, DecodedRecord};
 use crate::scan::recognise::has_secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +49,8 @@ pub struct Decoded {
 pub struct Decoder {
     pub topic: Option<Internal>,
     pub secrets: Secrets,
+    /// For the records that [`Self::decode`] leaves.
+    pub schemas: Option<schemas::decoder::Decoder>,
 }
 
 impl Decoder {
@@ -63,6 +66,12 @@ impl Decoder {
         let topic =
             if self.secrets == Secrets::Redact && has_secret(record) { Some(Internal::Metadata) } else { self.topic };
         (topic.is_some() || header.is_control()).then(|| Decoded::of(header, record, topic, self.secrets))?
+    }
+
+    /// `None` unless the key or the value is in Schema Registry's wire format.
+    #[inline(always)]
+    pub fn with_schemas<'a>(&'a self, record: &Record, buffer: &'a mut Vec<u8>) -> Option<DecodedRecord<'a>> {
+        DecodedRecord::of(self.schemas.as_ref()?, record, buffer)
     }
 
     /// Damage can make a secret look like any other value.

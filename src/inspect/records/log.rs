@@ -55,10 +55,12 @@ impl<'a> OpenLog<'a> {
     fn new(store: &'a Store, batches: &'a Batches, selection: Selection) -> Self {
         let topic = batches.topic(store);
         let internal = Internal::of(topic);
+        let decoded_as = internal.or(selection.decode);
+        let schemas = batches.schemas.clone().filter(|_| decoded_as.is_none());
         let mut log = Self {
             log: Log::open(store, &batches.partition_dir),
             batches,
-            decoder: Decoder { topic: internal.or(selection.decode), secrets: selection.secrets },
+            decoder: Decoder { topic: decoded_as, secrets: selection.secrets, schemas },
             topic: (internal.is_some() || batches.name().partition.partition >= 0).then_some(topic),
             selection,
             stopped_by: None,

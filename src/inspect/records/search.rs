@@ -6,6 +6,8 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::decoded::{Decoded, Decoder};
 use crate::format::batch::Header;
 use crate::format::record::Record;
+use crate::format::schema::wire::{Part, Payload};
+use crate::inspect::schemas;
 
 /// The default matches every record. A regular expression is fastest with a clone for each thread.
 #[derive(Clone, Debug, Default)]
@@ -51,20 +53,39 @@ impl Search {
             && self.pattern.as_ref().is_none_or(|pattern| !self.ignores_surroundings || pattern.is_match(batch))
     }
 
+    /// Whether a record that does not match as it is stored may match once its schema has decoded it.
     #[inline(always)]
-    pub(super) fn matches(&self, header: &Header, record: &Record, decoder: &Decoder) -> bool {
+    pub(super) fn may_match_decoded(&self, record: &Record) -> bool {
+        Payload::of(record, Part::Key).is_some() || self.pattern.is_some() && Payload::of(record, Part::Value).is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn matches(&self, header: &Header, record: &Record, decoder: &Decoder, json: &mut Vec<u8>) -> bool {
         let has_header = |(name, value): &(Vec<u8>, Option<Vec<u8>>)| {
             { record.headers }.any(|found| found.0 == name && (value.is_none() || found.1 == value.as_deref()))
         };
         self.headers.iter().all(has_header)
-            && ((self.key.is_none() && self.pattern.is_none()) || self.matches_contents(header, record, decoder))
+            && ((self.key.is_none() && self.pattern.is_none()) || self.matches_contents(header, record, decoder, json))
     }
 
-    fn matches_contents(&self, header: &Header, record: &Record, decoder: &Decoder) -> bool {
+    fn matches_contents(&self, header: &Header, record: &Record, decoder: &Decoder, json: &mut Vec<u8>) -> bool {
         let decoded = decoder.decode(header, record);
+        let schemas = decoder.schemas.as_ref().filter(|_| decoded.is_none());
+        let mut as_json = |part, matches: &dyn Fn(&[u8]) -> bool| {
+            json.clear();
+            schemas
+                .and_then(|schemas| schemas.decode(record, part, json))
+                .is_some_and(|it| it.has_json && matches(json))
+        };
         let is_key = |key: &[u8]| record.key == Some(key) || decoded.as_ref().is_some_and(|it| it.has_key(key));
-        self.key.as_ref().is_none_or(|key| is_key(key.needle()))
-            && self.pattern.as_ref().is_none_or(|pattern| is_in(pattern, record, decoded.as_ref()))
+        self.key
+            .as_ref()
+            .map(Finder::needle)
+            .is_none_or(|key| is_key(key) || as_json(Part::Key, &|it| schemas::is_key(it, key)))
+            && self.pattern.as_ref().is_none_or(|pattern| {
+                is_in(pattern, record, decoded.as_ref())
+                    || [Part::Key, Part::Value].into_iter().any(|part| as_json(part, &|it| pattern.is_match(it)))
+            })
     }
 }
 

@@ -154,13 +154,21 @@ impl<O: Output> Walk<'_, '_, O> {
         let (log, header) = (self.segment.log, &batch.header);
         let (selection, decoder) = (&log.selection, &log.decoder);
         let is_searched_as_stored = header.codec() == Some(Codec::None) && !decoder.may_decode(header);
-        if is_searched_as_stored && walker.bytes(batch).is_ok_and(|bytes| !self.search.may_match_in(bytes)) {
+        let has_no_stored_match =
+            is_searched_as_stored && walker.bytes(batch).is_ok_and(|bytes| !self.search.may_match_in(bytes));
+        if has_no_stored_match && decoder.schemas.is_none() {
             return Continue(Ok(()));
         }
         let (bounds, mut transaction) = (log.bounds(), in_damage.map(|_| TransactionState::InDoubt));
-        let (mut flow, mut withheld) = (Continue(()), None);
+        let (mut flow, mut withheld, mut json) = (Continue(()), None, Vec::new());
         let parsed = walker.records(batch, |record| {
-            if flow.is_break() || !selection.admits(&record) || !self.search.matches(header, &record, decoder) {
+            if has_no_stored_match && !self.search.may_match_decoded(&record) {
+                return;
+            }
+            if flow.is_break()
+                || !selection.admits(&record)
+                || !self.search.matches(header, &record, decoder, &mut json)
+            {
                 return;
             }
             let place = (self.segment.number, batch.position);

@@ -2,6 +2,7 @@
 
 use super::layout::Layout;
 use super::row::Row;
+use super::schemas;
 use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::message::REDACTED;
@@ -42,7 +43,7 @@ impl BatchFields {
         if self.is_json { row.word("kind", kind) } else { row.put(kind) }.append(&self.of_file)
     }
 
-    pub fn record_for_programs(&mut self, row: &mut Row, found: &Found) {
+    pub fn record_for_programs(&mut self, row: &mut Row, found: &Found, json: &mut Vec<u8>) {
         let (header, record, decoded) = (&found.batch.header, found.record, decode(found));
         if self.position.replace(found.batch.position) != Some(found.batch.position) {
             let (before, after) = (&mut self.before_sequence, &mut self.after_sequence);
@@ -64,10 +65,13 @@ impl BatchFields {
         row.append(&self.before_sequence);
         row.number("sequence", header.sequence_at(record.offset.wrapping_sub(header.base_offset) as i32));
         row.append(&self.after_sequence);
-        match &decoded {
-            Some(decoded) => row.value("decoded", decoded),
-            None => row.absent("decoded"),
-        };
+        if let Some(decoded) = &decoded {
+            row.value("decoded", decoded);
+        } else if let Some(decoded) = found.decoder.with_schemas(record, json) {
+            schemas::for_programs(row, &decoded);
+        } else {
+            row.absent("decoded");
+        }
         row.flag("redacted", is_redacted).finish();
     }
 }
@@ -85,7 +89,7 @@ pub fn batch_fields(row: &mut Row, position: Position, header: &Header, crc_matc
     row.number("crc", header.crc).flag("crc_valid", crc_matches);
 }
 
-pub fn record_for_people(row: &mut Row, found: &Found) {
+pub fn record_for_people(row: &mut Row, found: &Found, json: &mut Vec<u8>) {
     let (header, record, decoded) = (&found.batch.header, found.record, decode(found));
     if header.is_control() {
         row.put("control")
@@ -102,6 +106,9 @@ pub fn record_for_people(row: &mut Row, found: &Found) {
             row.word("type", name).optional("version", decoded.version);
         }
         row.string("problem", decoded.problem.as_deref());
+    } else if let Some(decoded) = found.decoder.with_schemas(record, json) {
+        schemas::for_people(row, &decoded, record);
+        return row.headers(record.headers).finish();
     }
     match &decoded {
         Some(Decoded { key: Some(key), .. }) => row.value("key", key),

@@ -10,6 +10,7 @@ mod page;
 mod printer;
 mod replicas;
 mod row;
+mod schemas;
 mod table;
 
 pub use fields::Fields;

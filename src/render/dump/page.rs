@@ -24,6 +24,8 @@ pub struct Page {
     row: Row,
     layout: Layout,
     batch_fields: BatchFields,
+    /// Room for what a schema decodes.
+    json: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -80,9 +82,11 @@ impl Collector for Page {
     fn record(&mut self, found: &Found) {
         match &self.layout {
             Layout { only_counts: true, .. } => {}
-            Layout { table_columns: Some(columns), .. } => table::record(&mut self.row, *columns, found),
-            Layout { is_json: false, fields: None, .. } => record_for_people(&mut self.row, found),
-            _ => self.batch_fields.record_for_programs(&mut self.row, found),
+            Layout { table_columns: Some(columns), .. } => {
+                table::record(&mut self.row, *columns, found, &mut self.json)
+            }
+            Layout { is_json: false, fields: None, .. } => record_for_people(&mut self.row, found, &mut self.json),
+            _ => self.batch_fields.record_for_programs(&mut self.row, found, &mut self.json),
         }
         let hash = if self.layout.compares { hash(found) } else { 0 };
         self.lines.push(Line {

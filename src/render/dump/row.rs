@@ -138,6 +138,34 @@ impl Row {
         })
     }
 
+    /// A field whose value `put_value` writes in parts.
+    #[inline(always)]
+    pub fn object(&mut self, name: &str, put_value: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        self.field(name, put_value)
+    }
+
+    /// Compact JSON, in which only ASCII's control characters are escaped so far.
+    #[inline]
+    pub fn put_json(&mut self, json: &[u8]) -> &mut Self {
+        if self.is_json || json.iter().fold(true, |all, byte| all & (*byte < 0x7f)) {
+            self.text.extend_from_slice(json);
+            return self;
+        }
+        self.put(&inert(&String::from_utf8_lossy(json)))
+    }
+
+    /// A JSON string, or null.
+    #[inline]
+    pub fn put_string(&mut self, text: Option<&str>) -> &mut Self {
+        match text {
+            Some(text) if self.is_json => {
+                escape::JSON.append(&mut self.put("\"").text, text.as_bytes());
+                self.put("\"")
+            }
+            _ => self.put_for_people(text.map(str::as_bytes)),
+        }
+    }
+
     /// JSON has the bytes under `name` if they are UTF-8, and else under `name_base64`.
     #[inline(always)]
     pub fn bytes(&mut self, name: &str, value: Option<&[u8]>) -> &mut Self {

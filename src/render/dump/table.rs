@@ -21,7 +21,7 @@ pub fn heading(columns: usize) -> String {
     line(columns, ["OFFSET", "TIME (UTC)", "STATUS", "KEY", "VALUE"])
 }
 
-pub fn record(row: &mut Row, columns: usize, found: &Found) {
+pub fn record(row: &mut Row, columns: usize, found: &Found, json: &mut Vec<u8>) {
     let (record, decoded) = (found.record, decode(found));
     let time = words::time(record.timestamp).replace('T', " ");
     let status = match found.status {
@@ -34,7 +34,14 @@ pub fn record(row: &mut Row, columns: usize, found: &Found) {
             (marker.to_uppercase(), format!("producer {}", found.batch.header.producer_id))
         }
         Some(decoded) => decoded_cells(decoded, found),
-        None => (cell(record.key), cell(record.value)),
+        None => match found.decoder.with_schemas(record, json) {
+            Some(decoded) => {
+                let value = cell(decoded.value.json.or(record.value));
+                let problem = decoded.problem().map(|problem| format!("({}) ", inert(&problem)));
+                (cell(decoded.key.json.or(record.key)), problem.unwrap_or_default() + &value)
+            }
+            None => (cell(record.key), cell(record.value)),
+        },
     };
     let time = time.split_once('.').map_or(&*time, |(seconds, _)| seconds);
     row.put(&line(columns, [&record.offset.0.to_string(), time, status, &key, &value]));

@@ -1,0 +1,1 @@
+"""Schema Registry formats and the recipes for dump. See docs/conformance.md."""
