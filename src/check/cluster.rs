@@ -7,7 +7,7 @@ use crate::facts::cluster::history::{History, ReplicaHistory};
 use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica};
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::voters::position;
-use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Severity};
+use crate::finding::{Code, Consequence, Effect, Finding, Fix, Remedy, Severity};
 use crate::forecast::cluster::electable::Reason;
 use crate::forecast::cluster::loss::ElectionLoss;
 use crate::forecast::cluster::{Candidate, ClusterForecast, PartitionElection};
@@ -223,7 +223,8 @@ impl ClusterContext<'_> {
         }
         let election = self.forecast.quorum.as_ref().map(|quorum| &quorum.election);
         if let Some(election) = election.filter(|election| election.has_lost_majority()) {
-            findings.push(super::rules::quorum_lost(&digest.name, &election.without_vote));
+            let finding = super::rules::quorum_lost(&digest.name, &election.without_vote);
+            findings.push(finding.next_start(Consequence::Start(Effect::Exits)));
         }
         findings.extend(self.strays_in_digest(digest, start));
         findings

@@ -148,6 +148,9 @@ pub fn text(out: &mut dyn Write, report: &Report, deep: bool, look: Look) -> io:
     let depth = if deep { "Their records were parsed." } else { "--deep also parses the records." };
     writeln!(out)?;
     ids(&report.log_dirs).chain(verdicts::releases(report)).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
+    if report.partitions.is_empty() && report.digests().next().is_some() {
+        return writeln!(out, "Only digests were read. Their nodes' CRCs were verified when they were saved.");
+    }
     writeln!(
         out,
         "Verified the CRCs of {batches} ({records}, {}). {depth}",

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::cluster;
 use crate::check::report::{ClusterMember, ClusterReport, DigestForecast, NodeForecast, Report, Row};
 use crate::facts::release::{Run, Source};
-use crate::finding::{Code, Consequence, Finding, Harm, Severity};
+use crate::finding::{Code, Consequence, Effect, Finding, Harm, Severity};
 use crate::forecast::cluster::quorum::QuorumOutcome;
 use crate::forecast::{Outcome, Reason};
 use crate::format::names::METADATA_TOPIC;
@@ -39,9 +39,12 @@ pub fn of_member(report: &Report, member: &ClusterMember) -> String {
         let scope = Scope::of(report, |path| dirs.iter().any(|dir| path.starts_with(dir)), false);
         return Scope { clusters: Vec::new(), ..scope }.verdict();
     };
-    let harms: BTreeSet<_> = report.findings_at(&member.path).filter_map(Finding::harm).collect();
+    let exits = report.findings_at(&member.path).filter_map(Finding::effect).any(Effect::is_fatal);
     match &digest.verdict {
-        _ if !harms.is_empty() => format!("DO NOT START THIS BROKER: it would {}.", joined(harms)),
+        _ if exits => "THIS BROKER WILL NOT START: no quorum can form.".to_owned(),
+        _ if let Some(harms) = harms_in_cluster(report, member) => {
+            format!("DO NOT START THIS BROKER: it would {harms}.")
+        }
         Some(verdict) => verdict.clone(),
         None => "UNKNOWN: The digest does not tell what this node will do.".to_owned(),
     }
@@ -202,7 +205,7 @@ impl<'a> Scope<'a> {
             let what = match (local, &member.digest) {
                 (Some(node), _) => danger(report, node),
                 (_, Some(digest)) if digest.starts == Some(false) => "fail, as its digest shows".to_owned(),
-                _ => "do harm, as its digest shows".to_owned(),
+                _ => harms_in_cluster(report, member).unwrap_or_else(|| "do harm, as its digest shows".to_owned()),
             };
             format!("node {} would {what}", id(member))
         };
@@ -259,8 +262,10 @@ fn danger(report: &Report, node: &NodeForecast) -> String {
     }
 }
 
-fn joined(harms: BTreeSet<Harm>) -> String {
-    harms.iter().map(Harm::to_string).collect::<Vec<_>>().join(" and ")
+/// The harm that a digest's node does only beside the other nodes, to follow "it would".
+fn harms_in_cluster(report: &Report, member: &ClusterMember) -> Option<String> {
+    let harms: BTreeSet<_> = report.findings_at(&member.path).filter_map(Finding::harm).collect();
+    harms.iter().map(Harm::to_string).reduce(|all, next| format!("{all} and {next}"))
 }
 
 /// A sentence for each node: the release and mode that its forecast is for.

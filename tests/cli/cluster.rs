@@ -381,6 +381,30 @@ fn each_recorded_incident_gets_the_verdict_of_what_followed() {
     );
 }
 
+#[test]
+fn digests_get_the_verdict_that_their_nodes_get() {
+    let states = ["power-cut-repaired-singly", "metadata-reformatted", "dynamic-majority-lost", "topic-deleted"];
+    each(&states, ToString::to_string, |state| {
+        let cluster = Scratch::of(INCIDENTS, state);
+        ALL.split(' ').for_each(|node| drop(cluster.run(&format!("compare --save {node}.digest {node}")).exits(0)));
+        let status = i32::from(*state != "topic-deleted");
+        let on_disk = gate(&cluster, ALL, status);
+        for paths in ["n1.digest n2.digest n3.digest", "n1.digest n2 n3", "n1 n2.digest n3.digest"] {
+            let report = gate(&cluster, paths, status);
+            assert_eq!(verdict(&report).split(':').next(), verdict(&on_disk).split(':').next(), "{paths}");
+            for part in ["quorum", "partitions"] {
+                assert_eq!(report["clusters"][0][part], on_disk["clusters"][0][part], "{paths}");
+            }
+            // The node that kept its metadata is healthy by its own check.
+            assert_eq!(
+                report["clusters"][0]["nodes"][0]["verdict"].as_str().unwrap().starts_with("OK"),
+                status == 0,
+                "{paths}"
+            );
+        }
+    });
+}
+
 /// The real cluster lost 21 acknowledged records.
 #[test]
 fn foresees_the_loss_after_nodes_were_repaired_one_at_a_time() {
