@@ -4,19 +4,22 @@ use crate::forge::{self, Writer};
 use crate::support::{Scratch, each};
 
 const CARD: &str = "4111111111111111";
-const COMMANDS: [&str; 6] = ["check --all", "offsets", "repair", "recover", "metadata", "groups"];
+const COMMANDS: [&str; 8] = ["check --all", "offsets", "repair", "recover", "metadata", "groups", "producers", "stats"];
 
 #[test]
 fn no_report_quotes_a_file_that_contains_records() {
     // Each is like the start of one of Kafka's files, or of kafsck's.
     let blocks = [
         format!("{{\"card\":\"{CARD}\"}}\n"),
+        format!("card-{CARD} 12 7\ncard-{CARD} 13 -7\n"),
         format!("version: 0\ntopic_id: card {CARD}\nversion=1\nnode.id=card {CARD}\n"),
         format!("/cards/{CARD}"),
         format!("404 GET /cards/{CARD}"),
     ];
-    let recordings = [("kafka-4.4.0", "d1 d2"), ("kafka-2.8.2-upgraded", "d1")];
-    let trials: Vec<_> = blocks.iter().flat_map(|block| recordings.map(|recording| (block, recording))).collect();
+    // Under ZooKeeper, only the checkpoints tell which partitions a broker should have.
+    let on_kraft = blocks.iter().map(|block| (block, ("kafka-4.4.0-state", "d1")));
+    let trials: Vec<_> =
+        on_kraft.chain([("kafka-4.4.0", "d1 d2"), ("kafka-2.8.2-upgraded", "d1")].map(|it| (&blocks[1], it))).collect();
     each(
         &trials,
         |trial| format!("{trial:?}"),

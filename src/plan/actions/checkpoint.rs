@@ -26,6 +26,16 @@ pub fn rebuild(context: &Context, path: &Path, kind: CheckpointKind) -> Result<A
     let mut entries = log_dir.scan.checkpoint(kind).get().map(|file| file.entries.clone()).unwrap_or_default();
     let is_topic = |topic: &str| topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     entries.retain(|name, offset| offset.is_set() && is_topic(&name.topic));
+    // A line of a malformed file may be a record's contents. It stays only for a partition that something else names.
+    if log_dir.scan.checkpoint(kind).get().is_some_and(|file| file.rejection.is_some()) {
+        let valid =
+            CheckpointKind::ALL.map(|kind| log_dir.scan.checkpoint(kind).get().filter(|it| it.rejection.is_none()));
+        let listed = valid.into_iter().flatten().flat_map(|file| file.entries.keys());
+        let present = context.node.given.partition_dirs().map(|at| &at.name.partition);
+        let known: HashSet<_> = listed.chain(present).collect();
+        let image = context.node.metadata.image();
+        entries.retain(|name, _| known.contains(name) || image.known().is_some_and(|it| it.partition(name).is_some()));
+    }
     let alarms = context.findings.iter().filter(|finding| finding.is_alarm());
     let faulty: HashSet<_> = alarms.filter_map(|finding| finding.partition_dir.as_deref()).collect();
     let (mut action, mut derived, mut cautions) = (Action::default(), 0, Vec::new());
