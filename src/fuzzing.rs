@@ -36,6 +36,7 @@ use crate::scan::log::{Log, OpenSegment};
 use crate::scan::partition::{self, PartitionScan};
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::pass::Job;
+use crate::scan::tally::Counting;
 use crate::scan::walker::Item;
 use crate::state::nodes;
 use crate::store::Store;
@@ -299,6 +300,7 @@ fn assert_split_changes_nothing(partition_dir: &PartitionDir, segment: &OpenSegm
         hints: segment.hints(),
         indexes: Indexes::new(segment.files.base_offset, &no_index, &no_index),
         snapshot_offsets: &partition_dir.producer_snapshots,
+        counting: Counting::Records,
         deep: false,
     };
     let split = segment.source.size_bytes() * thirty_thirds / 33;

@@ -12,11 +12,13 @@ mod metadata;
 mod offsets;
 mod options;
 mod output;
+mod producers;
 mod progress;
 mod recover;
 mod remote;
 mod repair;
 mod saving;
+mod stats;
 mod transactions;
 mod undo;
 mod writing;
@@ -57,6 +59,8 @@ enum Command {
     Metadata(metadata::Metadata),
     Groups(groups::Groups),
     Transactions(transactions::Transactions),
+    Producers(producers::Producers),
+    Stats(stats::Stats),
     Compare(compare::Args),
     Export(export::Args),
     Completions(completions::Args),
@@ -92,6 +96,8 @@ fn run(command: Command) -> Result<Status> {
         Command::Metadata(metadata) => metadata.run(),
         Command::Groups(groups) => groups.run(),
         Command::Transactions(transactions) => transactions.run(),
+        Command::Producers(producers) => producers.run(),
+        Command::Stats(stats) => stats.run(),
         Command::DumpLog(_) => Err(Error::new("dump-log must be the first word")),
     }
 }

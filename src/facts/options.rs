@@ -14,12 +14,14 @@ use crate::scan::given::{Node, PartitionPath};
 use crate::scan::partition;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::start::Start;
+use crate::scan::tally::Counting;
 use crate::store::Store;
 use crate::sys::user::User;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub deep: bool,
+    pub counting: Counting,
     /// Topics, or partitions as `topic-N`. `None` stands for all.
     pub topics: Option<GlobSet>,
     pub extent: Extent,
@@ -76,6 +78,7 @@ impl Options {
         let has_cleaner_offset = log_dir.stored(CheckpointKind::Cleaner, &at.name).is_some();
         partition::Options {
             deep: self.deep,
+            counting: self.counting,
             index_interval_bytes: config.index_interval_bytes,
             checkpointed_ends: log_dir.checkpointed_ends(&at.name),
             log_start_offset: log_dir.stored(CheckpointKind::LogStart, &at.name),

@@ -47,6 +47,7 @@ pub enum PayloadError {
 #[derive(Default)]
 pub struct Decompressor {
     plain: Vec<u8>,
+    last_plain_bytes: usize,
     zstd: Option<DCtx<'static>>,
 }
 
@@ -76,6 +77,11 @@ impl Decompressor {
         }
     }
 
+    /// The size of what it last decompressed.
+    pub fn last_plain_bytes(&self) -> usize {
+        self.last_plain_bytes
+    }
+
     fn decompress(&mut self, codec: Codec, magic: i8, payload: &[u8], limit: usize) -> Result<(), PayloadError> {
         let plain = &mut self.plain;
         plain.clear();
@@ -88,6 +94,7 @@ impl Decompressor {
             Codec::Zstd if magic < 2 => Err(Malformed::new("this codec needs magic 2").into()),
             Codec::Zstd => zstd(self.zstd.get_or_insert_with(DCtx::create), payload, plain, limit),
         };
+        self.last_plain_bytes = plain.len();
         match outcome {
             Ok(()) if plain.len() > limit => Err(PayloadError::TooLarge),
             Err(PayloadError::Malformed(reason)) => {

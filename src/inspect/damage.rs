@@ -4,8 +4,9 @@ use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Finding, Severity};
 use crate::format::names::Part;
 use crate::scan::damage::Cause;
+use crate::scan::summary::FaultKind;
 use crate::state::caveat::Caveats;
-use crate::words;
+use crate::words::{self, grouped};
 
 /// Why the intact batches may not be all that the log had.
 pub fn missing_batches(facts: &PartitionFacts) -> Caveats {
@@ -37,6 +38,39 @@ pub fn missing_batches(facts: &PartitionFacts) -> Caveats {
     }
     if losses.has_no_segments && facts.is_in_use() {
         add(Severity::Error, Code::PartitionMissing, "It has no segment, though it had records".to_owned());
+    }
+    caveats
+}
+
+/// That, and the faults of batches that were counted all the same.
+pub fn of_counted(facts: &PartitionFacts) -> Caveats {
+    let mut caveats = missing_batches(facts);
+    for (segment, segment_facts) in facts.scan.segments.iter().zip(&facts.segments) {
+        let mut add = |severity, code, sentence: String| {
+            caveats.add(severity, code, &facts.path_of(segment, Part::Log), sentence)
+        };
+        for fault in &segment.summary.faults {
+            let batch = || format!("The batch at position {}", grouped(fault.position()));
+            match &fault.kind {
+                FaultKind::Damage(_) => {}
+                FaultKind::Header { .. } => {
+                    let sentence =
+                        format!("{} has a wrong offset, length, leader epoch, magic or last offset delta", batch());
+                    add(Severity::Error, Code::BatchUnreadable, sentence)
+                }
+                FaultKind::Payload { error, .. } => {
+                    add(Severity::Error, Code::BatchPayloadInvalid, format!("{} does not parse: {error}", batch()))
+                }
+            }
+        }
+        if let Some(offsets) = &segment_facts.overlap {
+            let sentence =
+                format!("The segment before it also has {}, so both copies are counted", words::offsets(offsets));
+            add(Severity::Error, Code::BatchUnreadable, sentence);
+        }
+        for offsets in &segment.summary.salvaged {
+            add(Severity::Note, Code::GapSalvaged, format!("A repair removed {}", words::offsets(offsets)));
+        }
     }
     caveats
 }

@@ -2,6 +2,7 @@
 
 mod batches;
 pub mod broker_log;
+pub mod cleanup;
 pub mod coordinator_logs;
 mod damage;
 mod excerpt;
@@ -11,9 +12,11 @@ mod input;
 pub mod lag;
 mod log_facts;
 pub mod nodes;
+pub mod producers;
 mod public;
 pub mod records;
 pub mod schemas;
+pub mod stats;
 pub mod transactions;
 
 pub use batches::Batches;

@@ -129,6 +129,11 @@ impl<'a> GivenNodes<'a> {
         self.replicas.keys().copied()
     }
 
+    /// By partition.
+    pub fn replicas(&self) -> impl Iterator<Item = &Replica<'a>> {
+        self.replicas.values().flatten()
+    }
+
     /// Zero for a topic that was never created.
     pub fn partition_count(&self, topic: &str) -> Option<i32> {
         let replay = self.replay()?;

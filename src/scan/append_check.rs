@@ -186,6 +186,17 @@ impl AppendCheck {
     }
 }
 
+/// Whether a producer's batch, given by its epoch and base sequence, skips or repeats after one with that last sequence.
+/// Gives the sequence that was due.
+#[inline]
+pub(super) fn broken_sequence_rule((last_epoch, last): (i16, i32), (epoch, base): (i16, i32)) -> Option<(Rule, i32)> {
+    let next = if epoch == last_epoch { last.checked_add(1).unwrap_or(0) } else { 0 };
+    // Sequences wrap, so the shorter way round tells a repeat from a skip.
+    let repeats = epoch == last_epoch && base.wrapping_sub(next) & i32::MAX > i32::MAX / 2;
+    (epoch >= last_epoch && base != next)
+        .then_some((if repeats { Rule::SequenceRepeats } else { Rule::SequenceSkips }, next))
+}
+
 impl Seen {
     /// The rule that it breaks by following `before`, with the value found and the value expected.
     fn after(&self, before: &Self, order: Order) -> Option<(Rule, i64, i64)> {
@@ -193,8 +204,6 @@ impl Seen {
             return None;
         }
         let is_open = before.is_transactional && !before.is_control;
-        let next = if self.epoch == before.epoch { before.last_sequence.checked_add(1).unwrap_or(0) } else { 0 };
-        let sequence = |rule| Some((rule, self.base_sequence.into(), next.into()));
         match order {
             Order::Epochs if self.epoch < before.epoch => {
                 Some((Rule::ProducerEpochFalls, self.epoch.into(), before.epoch.into()))
@@ -202,14 +211,10 @@ impl Seen {
             Order::Epochs => {
                 (is_open && !self.is_transactional && !self.is_control).then_some((Rule::OutsideOpenTransaction, 0, 1))
             }
-            Order::Sequences if self.epoch < before.epoch || self.base_sequence == next => None,
-            // Sequences wrap, so the shorter way round tells a repeat from a skip.
-            Order::Sequences
-                if self.epoch == before.epoch && self.base_sequence.wrapping_sub(next) & i32::MAX > i32::MAX / 2 =>
-            {
-                sequence(Rule::SequenceRepeats)
+            Order::Sequences => {
+                broken_sequence_rule((before.epoch, before.last_sequence), (self.epoch, self.base_sequence))
+                    .map(|(rule, expected)| (rule, self.base_sequence.into(), expected.into()))
             }
-            Order::Sequences => sequence(Rule::SequenceSkips),
             Order::CoordinatorEpochs => (self.coordinator_epoch < before.coordinator_epoch).then_some((
                 Rule::CoordinatorEpochFalls,
                 self.coordinator_epoch.into(),

@@ -28,6 +28,7 @@ pub mod segment;
 pub mod start;
 pub mod stored;
 pub mod summary;
+pub mod tally;
 #[cfg(test)]
 mod tests;
 pub mod torn_tail;

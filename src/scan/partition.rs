@@ -11,6 +11,7 @@ use super::segment::{self, Segment};
 use super::start::Start;
 use super::stored::{Owners, Stored, Unreadable};
 use super::summary::EpochRun;
+use super::tally::{Counting, Tally};
 use crate::format::checkpoint::{self, Checkpoint, EpochEntry};
 use crate::format::index::DEFAULT_INTERVAL_BYTES;
 use crate::format::java::Rejection;
@@ -24,6 +25,7 @@ use crate::store::Store;
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub deep: bool,
+    pub counting: Counting,
     pub index_interval_bytes: u64,
     /// The recovery point and the high watermark.
     pub checkpointed_ends: [Option<Offset>; 2],
@@ -44,6 +46,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             deep: false,
+            counting: Counting::Nothing,
             index_interval_bytes: DEFAULT_INTERVAL_BYTES,
             checkpointed_ends: [None; 2],
             log_start_offset: None,
@@ -71,6 +74,8 @@ pub struct PartitionScan {
     pub knows_producers: bool,
     pub metadata_snapshots: Vec<(SnapshotId, Stored<Option<SnapshotFault>>)>,
     pub owners: Owners,
+    /// Of all segments that were read. `None` unless the scan was counting, and met a batch.
+    pub tally: Option<Box<Tally>>,
     /// Of the segments before the tail, where only that was read.
     skipped_bytes: u64,
 }
@@ -110,6 +115,7 @@ impl PartitionScan {
         let scan = |(number, files)| {
             let options = segment::Options {
                 deep: options.deep,
+                counting: options.counting,
                 index_interval_bytes: options.index_interval_bytes,
                 rebuild: number >= first_rebuilt,
                 seek: bounds.seek.filter(|_| number == first),
@@ -122,6 +128,8 @@ impl PartitionScan {
         met.into_iter().for_each(|met| owners.absorb(met));
         // A plan keeps two scans of each of many thousand partitions.
         segments.shrink_to_fit();
+        let mut tally = None;
+        segments.iter_mut().for_each(|segment| Tally::join(&mut tally, segment.summary.tally.take()));
 
         let log_start_offset = options
             .log_start_offset
@@ -163,6 +171,7 @@ impl PartitionScan {
             producer_state,
             metadata_snapshots,
             owners,
+            tally,
             knows_producers,
             skipped_bytes,
         }

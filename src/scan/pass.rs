@@ -7,6 +7,7 @@ use super::damage::{Cause, Damage};
 use super::index_check::{IndexCheck, Indexes};
 use super::producer_delta::{ProducerStateDelta, Waiting};
 use super::summary::{BatchSummary, EpochRun, Fault, FaultKind, Gap};
+use super::tally::{Counting, Tally};
 use super::walker::{Cursor, Hints, Item, Walker};
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
@@ -31,6 +32,7 @@ pub struct Job<'a> {
     pub indexes: Indexes<'a>,
     pub snapshot_offsets: &'a [Offset],
     pub deep: bool,
+    pub counting: Counting,
 }
 
 /// A walk in progress.
@@ -175,7 +177,7 @@ impl<'a> Pass<'a> {
     /// After a valid batch, counts those before `end` of which only the header matters.
     #[inline(never)]
     fn hurry_to(&mut self, end: Position, visit: &mut impl FnMut(Position, &Header)) {
-        if self.job.deep {
+        if self.job.deep || self.job.counting != Counting::Nothing {
             return;
         }
         let mut waiting = Waiting::new();
@@ -242,19 +244,19 @@ impl<'a> Pass<'a> {
 
     #[inline(always)]
     fn add(&mut self, position: Position, header: &Header) {
-        if self.job.deep || header.is_wrapper() || header.is_control() {
+        let is_verified = self.job.deep || header.is_wrapper() || header.is_control();
+        if is_verified {
             match self.walker.verify_records(position, header) {
                 Ok(contents) if self.job.deep => {
                     let segment = self.job.hints.base_offset.unwrap_or_default();
                     self.summary.append_check.add(segment, position, header, contents)
                 }
                 Ok(_) => {}
-                Err(error) => {
-                    let gap = self.latest_gap.as_ref().filter(|gap| gap.position == position);
-                    let gap_from = gap.map(|gap| gap.offsets.start);
-                    self.fault(FaultKind::Payload { position, header: *header, error, gap_from })
-                }
+                Err(error) => self.payload_fault(position, header, error),
             }
+        }
+        if self.job.counting != Counting::Nothing {
+            self.tally(position, header, is_verified);
         }
         self.summary.count(header);
         self.index_check.add(&self.job.indexes, position, header);
@@ -262,6 +264,23 @@ impl<'a> Pass<'a> {
             self.pass_snapshots(header.base_offset);
         }
         self.producer_delta.add(header, || self.walker.marker(position, header).ok().flatten());
+    }
+
+    #[inline(never)]
+    fn tally(&mut self, position: Position, header: &Header, is_verified: bool) {
+        let tally = self.summary.tally.get_or_insert_default();
+        if let Err(error) = tally.add(self.job.counting, &mut self.walker, position, header)
+            && !is_verified
+        {
+            self.payload_fault(position, header, error);
+        }
+    }
+
+    #[cold]
+    fn payload_fault(&mut self, position: Position, header: &Header, error: PayloadError) {
+        let gap = self.latest_gap.as_ref().filter(|gap| gap.position == position);
+        let gap_from = gap.map(|gap| gap.offsets.start);
+        self.fault(FaultKind::Payload { position, header: *header, error, gap_from })
     }
 
     fn pass_snapshots(&mut self, offset: Offset) {
@@ -309,6 +328,7 @@ impl<'a> Pass<'a> {
             .for_each(|(passed, producer_delta)| self.push_delta(passed, producer_delta));
         let summary = &mut self.summary;
         summary.append_check.append(share.summary.append_check);
+        Tally::join(&mut summary.tally, share.summary.tally);
         if share.summary.batches > 0 {
             summary.ends_with_empty_batch = share.summary.ends_with_empty_batch;
         }

@@ -8,6 +8,7 @@ use super::partition_dir::SegmentFiles;
 use super::pass::Job;
 use super::stored::{Owners, Stored, Unreadable};
 use super::summary::{BatchSummary, Fault};
+use super::tally::Counting;
 use crate::format::index::{Builder, OffsetEntry, Rebuilt, TimeEntry};
 use crate::format::names::Part;
 use crate::format::txn_index::AbortedTxn;
@@ -25,6 +26,7 @@ const MOST_LOAD_ERRORS: usize = 256;
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
     pub deep: bool,
+    pub counting: Counting,
     pub index_interval_bytes: u64,
     /// Rebuild both indexes while reading.
     pub rebuild: bool,
@@ -206,6 +208,7 @@ impl Segment {
             indexes,
             snapshot_offsets: options.snapshot_offsets,
             deep: options.deep,
+            counting: options.counting,
         };
         let mut builder = options.rebuild.then(|| Builder::new(base_offset, options.index_interval_bytes));
         let index_check;

@@ -3,6 +3,7 @@
 use super::append_check::AppendCheck;
 use super::damage::{Cause, Damage};
 use super::producer_delta::ProducerStateDelta;
+use super::tally::Tally;
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
 use crate::format::{LeaderEpoch, Offset, OffsetRange, Position};
@@ -118,6 +119,8 @@ pub struct BatchSummary {
     pub producer_deltas: Vec<(usize, ProducerStateDelta)>,
     /// Empty unless the scan was deep.
     pub append_check: AppendCheck,
+    /// `None` unless the scan was counting, and met a batch.
+    pub tally: Option<Box<Tally>>,
     /// Sectors failed, though no batch did.
     pub read_error: Option<String>,
 }

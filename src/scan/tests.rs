@@ -14,6 +14,7 @@ use super::damage::Cause;
 use super::index_check::{Indexes, RawIndex};
 use super::pass::Job;
 use super::summary::Fault;
+use super::tally::Counting;
 use super::walker::{Hints, Item, Walker};
 use crate::facts::options::Options;
 use crate::finding::Code;
@@ -90,7 +91,7 @@ impl Recorded {
         let hints =
             Hints { base_offset: Some(self.base_offset), offset_index: &self.offset_index.entries, ..Hints::default() };
         let indexes = Indexes::new(self.base_offset, &self.offset_index, &self.time_index);
-        Job { source, hints, indexes, snapshot_offsets, deep: false }
+        Job { source, hints, indexes, snapshot_offsets, deep: false, counting: Counting::Nothing }
     }
 }
 
@@ -125,7 +126,7 @@ proptest! {
         let (source, snapshots) = (source(log.into()), [segment.base_offset + snapshot]);
         let job = segment.job(&source, &snapshots);
         prop_assert_eq!(job.run_split(&splits), job.run_split(&[]));
-        let deep = Job { deep: true, ..job };
+        let deep = Job { deep: true, counting: Counting::Records, ..job };
         prop_assert_eq!(deep.run_split(&splits), deep.run_split(&[]));
     }
 

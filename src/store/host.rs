@@ -20,6 +20,11 @@ impl Store {
         Some(permission::of(user, path, self.access(path)?, rights))
     }
 
+    /// What the file takes on its disk, without sparse holes. Its size, where it is on none.
+    pub fn allocated_bytes(&self, path: &Path) -> u64 {
+        self.stat(path, |stat| stat.allocated_bytes, |item| item.content.size_bytes()).unwrap_or(0)
+    }
+
     /// What removing the file would free. A second hard link keeps its blocks.
     pub fn freed_bytes(&self, path: &Path) -> u64 {
         let Location::Disk(path) = self.overlay.locate(path) else { return 0 };
