@@ -47,9 +47,10 @@ pub fn check_with(store: &Store, nodes: &[Node], digests: &[NodeSummary], option
     Report::join(reports.chain([Report::of_findings(notes.collect())]))
 }
 
-/// The node's summary for a digest, with hash sums, and its own report.
-pub fn summarize_node(store: &Store, node: &Node, options: &Options) -> (NodeSummary, Report) {
-    let facts = NodeFacts::read(store, node, options);
+/// The node's summary for a digest, with hash sums, and its own report. The digests of its `peers` tell which
+/// metadata the quorum will give it.
+pub fn summarize_node(store: &Store, node: &Node, peers: &[NodeSummary], options: &Options) -> (NodeSummary, Report) {
+    let facts = NodeFacts::read_for_digest(store, node, peers, options);
     let (report, forecast) = confirmed_report(store, &facts, options);
     let mut summary = summarize(&facts, &forecast, &report);
     summary.add_hashes(store, &facts, &[]);

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::options::{Format, Reading, Topics, globs, look, say, say_left_out, warn_if_live};
 use super::output::{Status, print};
 use super::progress;
+use super::remote::Remote;
 use super::saving::Saving;
 use crate::compare::digest::{self, Digest};
 use crate::compare::{self, Comparison, node};
@@ -171,21 +172,25 @@ fn nothing_in_common(comparison: &Comparison) -> Error {
 
 /// Writes the digest of one node.
 fn save(args: &Args, mut store: Store, file: &Path, options: &Options) -> Result<Status> {
+    let mut typed = args.nodes.clone();
+    let mut remote = Remote::take_from(&store, &mut typed)?;
     let (mut nodes, digests) = match &args.config {
         Some(config) => {
-            let found = nodes::find(&store, &args.nodes, Some(config))?;
+            let found = nodes::find(&store, &typed, Some(config))?;
             (found.into_iter().map(|node| (listed(&node), node)).collect(), Vec::new())
         }
-        None => open(&store, &args.nodes, options)?,
+        None => open(&store, &typed, options)?,
     };
     let Some((name, node)) = nodes.pop().filter(|_| nodes.is_empty() && digests.is_empty()) else {
         return Err(Error::new("--save takes one node. Join a node's directories with commas"));
     };
+    remote.leave_out(std::slice::from_ref(&node));
+    remote.ensure_in_cluster_of(std::slice::from_ref(&node))?;
     let saving = Saving { path: file, magic: digest::MAGIC, noun: "a digest", is_private: false };
     saving.ensure_replaceable(&store)?;
     store.may_map = !warn_if_live(std::slice::from_ref(&node));
     let paths = node.paths().map(|path| std::path::absolute(or_here(&path)).at(&path)).collect::<Result<_>>()?;
-    let digest = Digest { node: summarize(&store, name, node, options), paths };
+    let digest = Digest { node: summarize(&store, name, node, &remote.summaries(options), options), paths };
     ensure_some_replica(std::slice::from_ref(&digest.node), options)?;
     let mut names = HashSet::new();
     if let Some(replica) = digest.node.replicas.iter().find(|replica| !names.insert(&replica.summary.name)) {
@@ -206,13 +211,13 @@ fn save(args: &Args, mut store: Store, file: &Path, options: &Options) -> Result
 }
 
 /// A start is forecast only from complete log directories. The check reads them once, and the hashes once more.
-fn summarize(store: &Store, name: PathBuf, node: Node, options: &Options) -> NodeSummary {
+fn summarize(store: &Store, name: PathBuf, node: Node, peers: &[NodeSummary], options: &Options) -> NodeSummary {
     let size_bytes = || bytes_to_read(store, std::slice::from_ref(&node), options);
     if !node.dirs.iter().all(|dir| dir.is_complete && dir.has_brokers_files()) {
         let read = || node::read(store, &[(name.clone(), node.clone())], &[], options).remove(0);
         return progress::showing(store, "Reading", size_bytes, read);
     }
-    let read = || check::summarize_node(store, &node, options);
+    let read = || check::summarize_node(store, &node, peers, options);
     let (mut summary, report) = progress::showing(store, "Reading", || 2 * size_bytes(), read);
     summary.start.iter_mut().for_each(|start| start.verdict = Some(render::verdict::of(&report)));
     summary

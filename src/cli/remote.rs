@@ -62,7 +62,7 @@ impl Remote {
         }
     }
 
-    /// A plan must not be made without a digest that was meant for it.
+    /// A digest that was given must not go unused.
     pub fn ensure_in_cluster_of(&self, nodes: &[Node]) -> Result<()> {
         let digests = self.summaries(&Options::default());
         let groups = grouping::group(nodes, &digests);

@@ -56,10 +56,6 @@ pub struct NodeFacts {
 }
 
 impl NodeFacts {
-    pub fn read(store: &Store, node: &Node, options: &Options) -> Self {
-        Self::derive(store, OpenedNode::read(store, node.clone(), options), options, |_| None)
-    }
-
     /// Reads the log directories again, and of the partitions only those that `has_changed`.
     pub fn read_again(&self, store: &Store, options: &Options, has_changed: impl Fn(&Path) -> bool + Sync) -> Self {
         self.derive_again(store, self.open_again(store, options, &has_changed), options, has_changed)

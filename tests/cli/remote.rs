@@ -36,6 +36,12 @@ pub fn damage_every_replica(cluster: &Scratch) {
     }
 }
 
+fn empty_metadata_log(cluster: &Scratch, node: &str) {
+    let directory = format!("{node}/meta/__cluster_metadata-0");
+    cluster.list(&directory, "").iter().for_each(|file| cluster.remove(file));
+    cluster.write(&format!("{directory}/00000000000000000000.log"), "");
+}
+
 /// Runs the export commands of the plan for `given`, and gives the names of their files.
 fn export_as_planned(cluster: &Scratch, given: &str) -> String {
     let plan = conforming("plan", cluster, &format!("repair {given}"));
@@ -85,6 +91,29 @@ fn a_digest_brings_its_nodes_own_errors() {
     save(&cluster, "n1 n2 n3");
     let said = cluster.run(&format!("check --gate {DIGESTS}")).exits(1).stdout;
     assert!(said.contains("quorum-state") && said.contains("n2.digest"), "{said}");
+}
+
+#[test]
+fn a_digest_that_is_saved_with_its_peers_is_judged_by_their_quorum() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    empty_metadata_log(&cluster, "n1");
+    cluster.run("check --gate n1 n2 n3").exits(0);
+    save(&cluster, "n1 n2 n3");
+    cluster.run(&format!("check --gate {DIGESTS}")).exits(1);
+    cluster.run(&format!("compare --save n1.digest n1 {DIGESTS}")).exits(0);
+    cluster.run(&format!("check --gate {DIGESTS}")).exits(0);
+    // That verdict does not outlast the quorum that it was saved with.
+    empty_metadata_log(&cluster, "n2");
+    cluster.run("check --gate n1.digest n2 n3").exits(1);
+}
+
+#[test]
+fn a_digest_keeps_no_trace_of_peers_whose_metadata_is_behind() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    ["n1", "n2"].iter().for_each(|node| empty_metadata_log(&cluster, node));
+    save(&cluster, "n1 n2 n3");
+    cluster.run("compare --save with-peers.digest n3 n1.digest n2.digest").exits(0);
+    assert!(cluster.read("with-peers.digest") == cluster.read("n3.digest"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::node::NodeSummary;
 use crate::facts::node::NodeFacts;
 use crate::facts::opened::OpenedNode;
 use crate::facts::options::Options;
-use crate::facts::voters::Election;
+use crate::facts::voters::{Election, position};
 use crate::scan::given::Node;
 use crate::store::Store;
 
@@ -24,6 +24,16 @@ impl NodeFacts {
         let mut opened: Vec<_> = nodes.par_iter().map(|node| OpenedNode::read(store, node.clone(), options)).collect();
         join(&mut opened, digests);
         opened.into_iter().map(|node| Self::derive(store, node, options, |_| None))
+    }
+
+    /// For a digest, which outlasts the repair of its peers. So only those count whose metadata is ahead of its own.
+    pub fn read_for_digest(store: &Store, node: &Node, peers: &[NodeSummary], options: &Options) -> Self {
+        let mut opened = OpenedNode::read(store, node.clone(), options);
+        let own = opened.member.replay().map(|replay| position(replay));
+        let theirs = |peer: &NodeSummary| Some(position(peer.start.as_ref()?.member.replay()?));
+        let ahead = Vec::from_iter(peers.iter().filter(|peer| theirs(peer) > own).cloned());
+        join(std::slice::from_mut(&mut opened), &ahead);
+        Self::derive(store, opened, options, |_| None)
     }
 
     /// Like [`Self::read_again`], but the voters elect again too.
