@@ -1,11 +1,13 @@
 //! Committed offsets, from `__consumer_offsets`: at the end of the log, or as they stood at some time.
 
+use indexmap::IndexMap;
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::compacted::{self, CoordinatorLog, LoadedPartition, Loader};
 use crate::finding::{Code, Severity};
 use crate::format::batch::Header;
+use crate::format::bytes::Reader;
 use crate::format::control::{Marker, Outcome};
 use crate::format::message::{Coordinator, Frame, OffsetKey, OffsetValue, Undecoded};
 use crate::format::record::Record;
@@ -95,11 +97,11 @@ impl<'a> GroupRecord<'a> {
         if header.is_control() {
             return Ok(Self::Marker(Marker::parse(record)?.map(|marker| marker.outcome)));
         }
-        let key = Frame::coordinator_key(Coordinator::Group, record.key.unwrap_or_default())?;
-        if !OffsetKey::is_type_of(&key) {
-            return Ok(Self::Other(key));
+        let key = record.key.unwrap_or_default();
+        match OffsetKey::body_of(key) {
+            Some(key) => Ok(Self::Offset(key, record.value.map(OffsetValue::decode).transpose()?)),
+            None => Ok(Self::Other(Frame::coordinator_key(Coordinator::Group, key)?)),
         }
-        Ok(Self::Offset(key.body, record.value.map(OffsetValue::decode).transpose()?))
     }
 
     /// When it was written. A message of magic 0 has no timestamp, so its commit's counts, or else the `previous` one.
@@ -112,8 +114,8 @@ impl<'a> GroupRecord<'a> {
     }
 }
 
-/// By the bytes of the key after its type.
-type Commits = FxHashMap<Box<[u8]>, Commit>;
+/// By the bytes of the key after its type, mostly in the order of their first commits.
+type Commits = IndexMap<Box<[u8]>, Commit, FxBuildHasher>;
 
 #[derive(Default)]
 struct Commit {
@@ -128,6 +130,8 @@ struct Commit {
 #[derive(Default)]
 struct OffsetLoader {
     committed: Commits,
+    /// The index after that of the last key that was committed again.
+    likely_next: usize,
     /// By producer id.
     pending: FxHashMap<i64, Commits>,
     cutoff: Option<Cutoff>,
@@ -155,8 +159,35 @@ struct Cutoff {
 }
 
 impl Loader for OffsetLoader {
-    #[inline]
+    #[inline(always)]
     fn replay(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
+        if self.commit_again(header, record).is_some() { Ok(()) } else { self.replay_any(header, record) }
+    }
+}
+
+impl OffsetLoader {
+    /// Nearly every record is a plain commit for a key that has one already. `None` for any other.
+    ///
+    /// A consumer commits its partitions in the same order each time. Trying the next key first saves a lookup that
+    /// misses the CPU's caches.
+    #[inline(always)]
+    fn commit_again(&mut self, header: &Header, record: &Record) -> Option<()> {
+        if header.is_control() || header.is_transactional() || self.cutoff.is_some() {
+            return None;
+        }
+        let key = OffsetKey::body_of(record.key?)?;
+        let index = match self.committed.get_index(self.likely_next) {
+            Some((likely, _)) if **likely == *key => self.likely_next,
+            _ => self.committed.get_index_of(key)?,
+        };
+        let value = OffsetValue::directly(&mut Reader::new(record.value?)).ok()?;
+        self.committed[index].set(record.offset, &value);
+        self.likely_next = index + 1;
+        Some(())
+    }
+
+    #[inline(never)]
+    fn replay_any(&mut self, header: &Header, record: &Record) -> Result<(), Undecoded> {
         let said = GroupRecord::of(header, record)?;
         if self.cutoff.is_some() && self.is_past_cutoff(header, record, &said) {
             return Ok(());
@@ -164,8 +195,8 @@ impl Loader for OffsetLoader {
         match said {
             GroupRecord::Marker(Some(outcome)) => self.end_transaction(header.producer_id, outcome),
             GroupRecord::Offset(key, None) => {
-                self.committed.remove(key);
-                self.pending.values_mut().for_each(|commits| drop(commits.remove(key)));
+                self.committed.swap_remove(key);
+                self.pending.values_mut().for_each(|commits| drop(commits.swap_remove(key)));
             }
             GroupRecord::Offset(key, Some(value)) => {
                 let commits = match header.is_transactional() {
@@ -183,9 +214,7 @@ impl Loader for OffsetLoader {
         }
         Ok(())
     }
-}
 
-impl OffsetLoader {
     fn end_transaction(&mut self, producer_id: i64, outcome: Outcome) {
         let commits = self.pending.remove(&producer_id).filter(|_| outcome == Outcome::Commit);
         for (key, commit) in commits.into_iter().flatten() {
@@ -254,12 +283,14 @@ impl Cutoff {
 }
 
 impl Commit {
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, record_offset: Offset, value: &OffsetValue) {
         (self.record_offset, self.offset, self.leader_epoch) = (record_offset, value.offset, value.leader_epoch);
         (self.committed_ms, self.topic_id) = (value.commit_timestamp, value.topic_id);
         self.metadata.clear();
-        self.metadata.extend_from_slice(&value.metadata);
+        if !value.metadata.is_empty() {
+            self.metadata.extend_from_slice(&value.metadata);
+        }
     }
 }
 

@@ -44,6 +44,17 @@ fn a_transactions_offsets_count_if_it_commits_and_nothing_later_replaced_them() 
 }
 
 #[test]
+fn the_last_commit_counts_in_whatever_order_partitions_are_committed() {
+    let node = node();
+    let rounds = [(1, [0, 1, 2, 3]), (2, [0, 1, 2, 3]), (3, [2, 0, 3, 3]), (-1, [0, 0, 0, 0]), (4, [2, 2, 2, 2])];
+    for (offset, partitions) in rounds {
+        let commits = partitions.map(|partition| offset_commit("g", "t", partition, (offset > 0).then_some(offset)));
+        forge::append(&node, LOG, Writer::Broker, &commits);
+    }
+    assert_eq!(offsets(&node.json("groups d1 --group g")["offsets"]), ["g t-1=2", "g t-2=4", "g t-3=3"]);
+}
+
+#[test]
 fn an_absent_partition_makes_the_answer_partial_unless_the_group_lives_elsewhere() {
     let node = node();
     fs::remove_dir_all(node.path("d1/__consumer_offsets-0")).unwrap();

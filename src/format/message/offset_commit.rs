@@ -32,10 +32,11 @@ pub struct OffsetValue<'a> {
 }
 
 impl<'a> OffsetKey<'a> {
-    /// Both types of offset key have the same fields.
-    #[inline]
-    pub fn is_type_of(key: &Frame) -> bool {
-        matches!(key.type_id, LEGACY_OFFSET_COMMIT | OFFSET_COMMIT)
+    /// The key after its type, if it is an offset's. Both types of offset key have the same fields.
+    #[inline(always)]
+    pub fn body_of(key: &[u8]) -> Option<&[u8]> {
+        let (type_id, body) = key.split_first_chunk()?;
+        matches!(i16::from_be_bytes(*type_id), LEGACY_OFFSET_COMMIT | OFFSET_COMMIT).then_some(body)
     }
 
     /// `body` is the key after its type.
@@ -55,8 +56,9 @@ impl<'a> OffsetValue<'a> {
         Self::directly(&mut Reader::new(value)).or_else(|_| Self::by_table(value))
     }
 
-    #[inline]
-    fn directly(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
+    /// Of the versions that this file knows. An error only means that [`Self::decode`] must be asked.
+    #[inline(always)]
+    pub fn directly(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         let version @ 0..=4 = reader.i16()? else { return Err(Malformed::fixed("the version is unknown")) };
         let offset = Offset(reader.i64()?);
         let leader_epoch = if version >= 3 { LeaderEpoch(reader.i32()?) } else { LeaderEpoch::NONE };
@@ -84,19 +86,19 @@ impl<'a> OffsetValue<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn string<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Malformed> {
     let length = reader.i16()?;
     not_null(reader, length.into())
 }
 
-#[inline]
+#[inline(always)]
 fn compact_string<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Malformed> {
     let length = reader.unsigned_varint()?;
     not_null(reader, length.wrapping_sub(1) as i32)
 }
 
-#[inline]
+#[inline(always)]
 fn not_null<'a>(reader: &mut Reader<'a>, length: i32) -> Result<&'a [u8], Malformed> {
     reader.nullable(length)?.ok_or(Malformed::fixed("a string is null, which it may not be"))
 }
