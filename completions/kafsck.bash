@@ -49,11 +49,17 @@ _kafsck() {
             kafsck,offsets)
                 cmd="kafsck__subcmd__offsets"
                 ;;
+            kafsck,producers)
+                cmd="kafsck__subcmd__producers"
+                ;;
             kafsck,recover)
                 cmd="kafsck__subcmd__recover"
                 ;;
             kafsck,repair)
                 cmd="kafsck__subcmd__repair"
+                ;;
+            kafsck,stats)
+                cmd="kafsck__subcmd__stats"
                 ;;
             kafsck,transactions)
                 cmd="kafsck__subcmd__transactions"
@@ -94,11 +100,17 @@ _kafsck() {
             kafsck__subcmd__help,offsets)
                 cmd="kafsck__subcmd__help__subcmd__offsets"
                 ;;
+            kafsck__subcmd__help,producers)
+                cmd="kafsck__subcmd__help__subcmd__producers"
+                ;;
             kafsck__subcmd__help,recover)
                 cmd="kafsck__subcmd__help__subcmd__recover"
                 ;;
             kafsck__subcmd__help,repair)
                 cmd="kafsck__subcmd__help__subcmd__repair"
+                ;;
+            kafsck__subcmd__help,stats)
+                cmd="kafsck__subcmd__help__subcmd__stats"
                 ;;
             kafsck__subcmd__help,transactions)
                 cmd="kafsck__subcmd__help__subcmd__transactions"
@@ -113,7 +125,7 @@ _kafsck() {
 
     case "${cmd}" in
         kafsck)
-            opts="-h -V --help --version check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help"
+            opts="-h -V --help --version check offsets recover repair undo explain dump dump-log metadata groups transactions producers stats compare export completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -459,7 +471,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help)
-            opts="check offsets recover repair undo explain dump dump-log metadata groups transactions compare export completions help"
+            opts="check offsets recover repair undo explain dump dump-log metadata groups transactions producers stats compare export completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -626,6 +638,20 @@ _kafsck() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kafsck__subcmd__help__subcmd__producers)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kafsck__subcmd__help__subcmd__recover)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -641,6 +667,20 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help__subcmd__repair)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__help__subcmd__stats)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -722,6 +762,40 @@ _kafsck() {
             ;;
         kafsck__subcmd__offsets)
             opts="-h --config --topic --all --format --threads --rate-limit --direct --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --threads)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rate-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__producers)
+            opts="-h --config --topic --format --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -845,6 +919,40 @@ _kafsck() {
                     ;;
                 --outcome)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --threads)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rate-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__stats)
+            opts="-h --config --topic --all --format --threads --rate-limit --direct --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
                     return 0
                     ;;
                 --threads)
