@@ -1,5 +1,5 @@
-//! Writes the large logs whose figures are in `docs/state.md`: 2.2 GiB in all.
-//! Usage: large-state DIR
+//! Writes the large logs whose figures are in `docs/performance.md`: 2.2 GiB in all, or a DIVISOR-th of that.
+//! Usage: large-state DIR [DIVISOR]
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/cli/forge/records.rs"]
@@ -13,13 +13,14 @@ use forge::{Record, Writer};
 
 fn main() -> io::Result<()> {
     let root = PathBuf::from(std::env::args_os().nth(1).ok_or_else(|| io::Error::other("usage: large-state DIR"))?);
+    let divisor: usize = std::env::args().nth(2).map_or(Ok(1), |text| text.parse()).map_err(io::Error::other)?;
     let topics = batches(1000, |id| {
         let partitions = (0..100).map(|index| forge::partition(id, index));
         [forge::topic(&format!("topic-{id}"), id)].into_iter().chain(partitions).collect()
     });
     let elections = batches(1000, |id| (0..100).map(|index| forge::leader_change(id, index, 2)).collect());
     write_log(&root.join("metadata/__cluster_metadata-0"), topics.iter())?;
-    let long = topics.iter().chain(elections.iter().cycle().take(20_000));
+    let long = topics.iter().chain(elections.iter().cycle().take(20_000 / divisor));
     write_log(&root.join("metadata-long/__cluster_metadata-0"), long)?;
     for (name, group_count) in [("offsets-10k", 100), ("offsets-1m", 10_000)] {
         let commits = batches(group_count, |group| {
@@ -28,7 +29,7 @@ fn main() -> io::Result<()> {
                 .collect()
         });
         let directory = root.join(name).join("__consumer_offsets-0");
-        write_log(&directory, commits.iter().cycle().take(173_000))?;
+        write_log(&directory, commits.iter().cycle().take(173_000 / divisor))?;
     }
     Ok(())
 }

@@ -38,7 +38,9 @@ def restores_offsets(kafsck: Kafsck, work: Path) -> None:
             "the offsets did not move, so restoring proves nothing",
         )
         run_printed(server, commands[0], work / "all.csv")
-        same({row["group"] for row in offsets(server) if row in committed}, {GROUPS[0]}, "groups restored by one command")
+        same(
+            {row["group"] for row in offsets(server) if row in committed}, {GROUPS[0]}, "groups restored by one command"
+        )
         for command in commands[1:]:
             run_printed(server, command, work / "all.csv")
         same(offsets(server), committed, "offsets after the reset")
