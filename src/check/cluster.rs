@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::facts::cluster::history::{History, ReplicaHistory};
-use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica};
+use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica, UnconfirmedStart};
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::voters::position;
 use crate::finding::{Code, Consequence, Effect, Finding, Fix, Remedy, Severity};
@@ -33,6 +33,9 @@ impl ClusterContext<'_> {
                 findings.extend(self.diverged(&partition.history));
                 continue;
             }
+            findings.extend(
+                partition.with_losses().filter_map(|(candidate, _)| self.revived(&partition.history, candidate)),
+            );
             for (candidate, loss) in partition.with_losses().filter(|(_, loss)| loss.is_harmful()) {
                 findings.extend(self.short(&partition.history, candidate, loss));
                 findings.extend(self.incomplete(&partition.history, candidate, loss));
@@ -114,7 +117,29 @@ impl ClusterContext<'_> {
         );
         let finding = self.about_candidate(Code::ReplicaIncomplete, history, candidate, message)?;
         let related = sources.iter().map(|source| self.path_of(source));
-        Some(finding.offsets(span).related(related).next_start(Consequence::ElectionHidesRecords))
+        let first_offset =
+            candidate.replica.map(|number| self.replica(&history.replicas[number]).summary.offsets.start);
+        let is_head = Some(span.start) < first_offset;
+        let consequence = if is_head { Consequence::ElectionRaisesLogStart } else { Consequence::ElectionHidesRecords };
+        Some(finding.offsets(span).related(related).next_start(consequence))
+    }
+
+    /// A follower learns the log start offset from its leader, but a leader keeps its own. Where the replica's leader
+    /// epochs show the deletion, its node's own findings cover it.
+    fn revived(&self, history: &History, candidate: &Candidate) -> Option<Finding> {
+        let own = &history.replicas[candidate.replica.filter(|_| candidate.reason != Reason::Rejoins)?];
+        let deleted_below = history.deleted_below?;
+        let in_epochs = self.nodes[own.node].unconfirmed_start(&history.name);
+        if matches!(in_epochs, Some(UnconfirmedStart::Higher(start)) if start >= deleted_below) {
+            return None;
+        }
+        let offsets = own.intact.within(Offset::ZERO..deleted_below).span()?;
+        let message = format!(
+            "The log start offset of this replica is {}, but two others agree that DeleteRecords raised it to {deleted_below}.",
+            self.replica(own).summary.log_start_offset
+        );
+        let finding = self.about_candidate(Code::LogStartLost, history, candidate, message)?.offsets(offsets.clone());
+        Some(finding.next_start(Consequence::DeletedRecordsReturn(Some(offsets))).remedy(Remedy::KeepDeleted))
     }
 
     fn diverged(&self, history: &History) -> Option<Finding> {

@@ -64,9 +64,10 @@ pub enum Consequence {
     },
     TakenAsCleanShutdown,
     ElectedWithoutRecords,
-    /// These five follow from the replicas of several nodes.
+    /// These six follow from the replicas of several nodes.
     ElectionTruncatesPeers,
     ElectionHidesRecords,
+    ElectionRaisesLogStart,
     ElectionForgetsMetadata,
     OneHistoryTruncated,
     UncommittedTailsTruncated,

@@ -38,7 +38,7 @@ impl Harm {
             DeletedRecordsReturn(offsets) => offsets.as_ref().map(|_| Self::ServesDeletedRecords),
             RemoteSegmentsDeleted => Some(Self::DeletesRemoteSegments),
             RemoteRecordsReturnOrAreDeleted(_) => Some(Self::RevivesOrDeletesRemoteRecords),
-            ElectionTruncatesPeers | OneHistoryTruncated => Some(Self::TruncatesPeers),
+            ElectionTruncatesPeers | ElectionRaisesLogStart | OneHistoryTruncated => Some(Self::TruncatesPeers),
             NotServed | BrokerNotStarted | ElectionHidesRecords => Some(Self::HidesRecords),
             CreatedAgainEmpty { last_replicas } => (*last_replicas > 0).then_some(Self::EmptiesPartitions),
             LogEndJumps(_) => Some(Self::SkipsOffsets),

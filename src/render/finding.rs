@@ -75,6 +75,7 @@ pub fn next_start(consequence: &Consequence) -> String {
         ElectedWithoutRecords => "this replica can be elected, and its peers then truncate their logs to match.".into(),
         ElectionTruncatesPeers => "if this replica is elected, the others truncate their logs to match, and those records are lost.".into(),
         ElectionForgetsMetadata => "if this voter is elected, the others truncate their metadata logs to match.".into(),
+        ElectionRaisesLogStart => "once this replica leads, the others take its log start offset and delete those records.".into(),
         ElectionHidesRecords => "while this replica leads, consumers skip those records.".into(),
         OneHistoryTruncated => "one of the two histories is truncated, whichever replica is elected.".into(),
         UncommittedTailsTruncated => "the followers truncate what the elected leader lacks.".into(),

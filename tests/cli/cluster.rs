@@ -242,6 +242,40 @@ fn a_gap_that_other_nodes_can_fill_is_harm_even_out_of_sync() {
 }
 
 #[test]
+fn first_segments_that_only_one_replica_lacks_are_lost_unless_retention_explains_it() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let is_first = |path: &&String| path.contains("/00000000000000000000.");
+    cluster.list("n2/d1/orders-0", "").iter().filter(is_first).for_each(|path| cluster.remove(path));
+    let epochs = "n2/d1/orders-0/leader-epoch-checkpoint";
+    let trimmed = cluster.read(epochs);
+    assert_eq!(loses(&gate(&cluster, ALL, 1), "orders-0", 2)["skipped"], json!([[0, 255]]));
+    cluster.remove(epochs);
+    assert_eq!(brief(&gate(&cluster, ALL, 1))[0], "replica-incomplete n2/d1/orders-0");
+
+    // Retention leaves no entry below the first segment.
+    let text = String::from_utf8(trimmed).unwrap();
+    let entries: Vec<(i32, i64)> = (text.lines().skip(2).map(|line| line.split_once(' ').unwrap()))
+        .map(|(epoch, start)| (epoch.parse().unwrap(), start.parse().unwrap()))
+        .collect();
+    let kept = &entries[entries.iter().rposition(|(_, start)| *start <= 256).unwrap()..];
+    let lines: String = kept.iter().map(|(epoch, start)| format!("{epoch} {}\n", start.max(&256))).collect();
+    cluster.write(epochs, format!("0\n{}\n{lines}", kept.len()));
+    assert_eq!(brief(&gate(&cluster, ALL, 0)), [""; 0]);
+}
+
+#[test]
+fn a_replica_that_has_lost_every_sign_of_a_deletion_would_serve_the_records_again() {
+    let crashed = Scratch::of(INCIDENTS, "power-cut-repaired-singly");
+    // A checkpoint that trails after a crash is the node's own finding, and no harm.
+    crashed.write("n1/data/log-start-offset-checkpoint", "0\n0\n");
+    assert_eq!(with_code(&gate(&crashed, ALL, 1), "log-start-lost").len(), 0);
+    crashed.remove("n1/data/orders-2/leader-epoch-checkpoint");
+    let report = gate(&crashed, ALL, 1);
+    let [lost] = with_code(&report, "log-start-lost")[..] else { panic!("{:?}", brief(&report)) };
+    assert_eq!((&lost["path"], &lost["offsets"]), (&json!("n1/data/orders-2"), &json!([0, 299])));
+}
+
+#[test]
 fn unclean_election_lets_the_lagging_node_lead() {
     let cluster = Scratch::of(CLUSTER, "lagging");
     gate(&cluster, &write_settings(&cluster, ""), 0);

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::node::{NodeSummary, Replicas};
+use super::node::{NodeSummary, Replicas, UnconfirmedStart};
 use super::offset_set::OffsetSet;
 use super::pair::{Divergence, Evidence, Relation};
 use super::rank::{self, Rank};
 use super::reread::LocalReplica;
 use super::summary::{LossCause, ReplicaSummary};
-use crate::format::Offset;
 use crate::format::names::TopicPartition;
 use crate::format::uuid::Uuid;
+use crate::format::{Offset, OffsetRange};
 use crate::store::Store;
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,8 @@ pub struct History {
     pub winning: OffsetSet,
     /// Some replica's high watermark shows that the winning history is committed below this.
     pub committed_end: Offset,
+    /// Two replicas agree that DeleteRecords removed the offsets below this.
+    pub deleted_below: Option<Offset>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +60,8 @@ pub struct ReplicaHistory {
     pub diverged: OffsetSet,
     /// Those of them that are surely not in the winning history, and below its own high watermark.
     pub diverged_committed: OffsetSet,
-    /// What other replicas have of the winning history in its holes and after its end. What it has deleted is not among it.
+    /// What other replicas have of the winning history before its first segment, in its holes and after its end.
+    /// What it has deleted is not among it.
     pub lacks: OffsetSet,
     /// The offsets that only this replica has, of whichever history.
     pub unique: OffsetSet,
@@ -140,6 +143,11 @@ fn history(nodes: &[NodeSummary], topic_id: Option<Uuid>, places: &[Place], rere
     replicas.iter_mut().zip(&summaries).for_each(|(replica, summary)| replica.split_at_divergence(summary));
     let winning: OffsetSet = replicas.iter().flat_map(|replica| replica.intact.iter()).collect();
     replicas.iter_mut().zip(&summaries).for_each(|(replica, summary)| replica.find_lacking(summary, &winning));
+    for (number, replica) in replicas.iter_mut().enumerate() {
+        if let Some(UnconfirmedStart::MayBeLower(start)) = nodes[replica.node].unconfirmed_start(&summaries[0].name) {
+            replica.lacks = replica.lacks.with(&winning.within(lost_head(&summaries, number, start)));
+        }
+    }
 
     let committed_end = |(replica, summary): (&ReplicaHistory, &&ReplicaSummary)| {
         Some(summary.high_watermark?.min(replica.divergence.map_or(Offset::MAX, |it| it.earliest)))
@@ -162,8 +170,26 @@ fn history(nodes: &[NodeSummary], topic_id: Option<Uuid>, places: &[Place], rere
         voters,
         winning,
         committed_end: replicas.iter().zip(&summaries).filter_map(committed_end).max().unwrap_or_default(),
+        deleted_below: deleted_below(&summaries),
         replicas,
     }
+}
+
+/// The offsets from `start` to a replica's first segment, unless the other replicas show that they are being deleted.
+fn lost_head(summaries: &[&ReplicaSummary], own: usize, start: Offset) -> OffsetRange {
+    let others = || (0..summaries.len()).filter(|other| *other != own).map(|other| summaries[other].log_start_offset);
+    let start = others().min().map_or(start, |lowest| lowest.max(start));
+    start..if others().all(|other| other <= start) { summaries[own].offsets.start } else { start }
+}
+
+/// Retention moves the leader's log start offset to the start of a segment, and followers take that offset. Only
+/// DeleteRecords leaves it inside a segment on every replica that has it.
+fn deleted_below(summaries: &[&ReplicaSummary]) -> Option<Offset> {
+    let is_agreed = |start: &Offset| {
+        let agreeing = || summaries.iter().filter(|summary| summary.log_start_offset == *start);
+        agreeing().count() > 1 && agreeing().all(|summary| summary.offsets.start < *start)
+    };
+    summaries.iter().map(|summary| summary.log_start_offset).filter(is_agreed).max()
 }
 
 fn earlier(one: Option<Divergence>, other: Option<Divergence>) -> Option<Divergence> {

@@ -1,6 +1,6 @@
 //! What the other nodes need to know of one node. It contains no record and no secret.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::summarizer;
 use super::summary::ReplicaSummary;
 use crate::facts::node::NodeFacts;
+use crate::facts::partition::PartitionFacts;
 use crate::facts::voters::Member;
 use crate::format::Offset;
-use crate::format::names::TopicPartition;
+use crate::format::names::{CheckpointKind, TopicPartition};
 use crate::scan::given::PartitionPath;
 use crate::store::Store;
 
@@ -59,12 +60,24 @@ pub struct NodeStart {
     /// `unclean.leader.election.enable` in its `server.properties`.
     pub unclean_election: Option<bool>,
     pub member: Member,
+    /// By partition name, for the few replicas whose leader epochs do not confirm their log start offset.
+    #[serde(default)]
+    pub unconfirmed_starts: BTreeMap<String, UnconfirmedStart>,
     /// Its first log directory. `None` in a digest.
     #[serde(skip)]
     pub first_dir: Option<PathBuf>,
     /// Where the start creates the replicas that have no directory. Empty in a digest.
     #[serde(skip)]
     pub absent_dirs: HashMap<TopicPartition, PathBuf>,
+}
+
+/// The broker raises the first entry of `leader-epoch-checkpoint` together with the log start offset.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum UnconfirmedStart {
+    /// Nothing shows that retention deleted the offsets from here to the first segment.
+    MayBeLower(Offset),
+    /// The leader epochs start here, as when a crash came before the next log start checkpoint.
+    Higher(Offset),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,6 +104,11 @@ impl NodeSummary {
         self.start.as_ref().and_then(|start| start.first_dir.as_deref()).unwrap_or(&self.name)
     }
 
+    pub fn unconfirmed_start(&self, name: &TopicPartition) -> Option<UnconfirmedStart> {
+        let starts = Some(&self.start.as_ref()?.unconfirmed_starts).filter(|starts| !starts.is_empty())?;
+        starts.get(&name.to_string()).copied()
+    }
+
     pub fn path_of(&self, replica: &Replica) -> PathBuf {
         let in_digest = || self.name.join(replica.summary.name.to_string());
         replica.partition_dir.as_ref().map_or_else(in_digest, |partition_dir| partition_dir.path.clone())
@@ -108,6 +126,21 @@ impl NodeSummary {
             (replica.summary, _) = summarizer::summarize(store, |_| (*facts).clone(), offsets);
             summarizer::add_quorum(&mut replica.summary, facts, &node.metadata);
         });
+    }
+}
+
+impl UnconfirmedStart {
+    pub fn of(facts: &PartitionFacts) -> Option<Self> {
+        let first = facts.scan.first_offset().filter(|_| !facts.may_be_tiered() && !facts.name().is_metadata_log())?;
+        match facts.scan.epoch_entries().first().map(|entry| entry.start_offset) {
+            Some(start) if Some(start) > facts.log_start.offset => Some(Self::Higher(start)),
+            Some(_) => Some(Self::MayBeLower(facts.losses.doubtful_head.as_ref()?.start)),
+            None => {
+                let entry = facts.entry(CheckpointKind::LogStart).unwrap_or_default();
+                let has_epochs = facts.scan.epoch_runs().any(|run| run.epoch.is_set());
+                (has_epochs && entry < first).then_some(Self::MayBeLower(entry))
+            }
+        }
     }
 }
 

@@ -16,7 +16,7 @@ pub struct ElectionLoss {
     pub maybe_committed: OffsetSet,
     /// The rest after its log end.
     pub uncommitted: OffsetSet,
-    /// Committed ones in its gaps. The other replicas keep them, but consumers skip them.
+    /// Committed ones in its gaps, which consumers skip. Those before its first segment, the followers delete too.
     pub skipped: OffsetSet,
 }
 
@@ -32,7 +32,8 @@ impl ElectionLoss {
             end = replica.end_at_start?.min(own.divergence.map_or(Offset::MAX, |it| it.latest));
             // Consumers stop at damaged bytes, and go on after a repair. They never come back for a gap.
             let is_skipped = |cause| matches!(cause, LossCause::Missing | LossCause::Salvaged);
-            gaps = own.lacks.shared_with(&replica.summary.lost_by(is_skipped));
+            let head = OffsetSet::of(Offset::ZERO..replica.summary.offsets.start);
+            gaps = own.lacks.shared_with(&replica.summary.lost_by(is_skipped).with(&head));
         }
         let truncated = history.winning.within(end..Offset::MAX);
         let uncertain_end = maybe_committed_end.max(history.committed_end);

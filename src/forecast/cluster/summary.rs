@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use crate::facts::broker_epoch;
-use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica};
+use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica, UnconfirmedStart};
 use crate::facts::cluster::summarizer;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
@@ -69,6 +69,9 @@ fn start(node: &NodeFacts, forecast: &Forecast) -> NodeStart {
         clean_shutdown_epoch: broker_epoch::reported(loaded_dirs.map(|log_dir| log_dir.scan.as_ref())),
         unclean_election: node.given.config.as_ref().and_then(|(_, config)| config.unclean_election),
         member: node.member.clone(),
+        unconfirmed_starts: (node.partitions.iter().filter(|facts| facts.name().kind == PartitionDirKind::Live))
+            .filter_map(|facts| UnconfirmedStart::of(facts).map(|start| (facts.name().partition.to_string(), start)))
+            .collect(),
         first_dir: node.given.dirs.first().map(|dir| dir.path.clone()),
         absent_dirs: absent
             .map(|it| (it.name.clone(), node.log_dirs[it.log_dir].path().join(it.name.to_string())))
