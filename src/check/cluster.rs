@@ -10,6 +10,7 @@ use crate::facts::voters::position;
 use crate::finding::{Code, Consequence, Effect, Finding, Fix, Remedy, Severity};
 use crate::forecast::cluster::electable::Reason;
 use crate::forecast::cluster::loss::ElectionLoss;
+use crate::forecast::cluster::quorum::registration;
 use crate::forecast::cluster::{Candidate, ClusterForecast, PartitionElection};
 use crate::format::Offset;
 use crate::words::{self, counted};
@@ -173,7 +174,7 @@ impl ClusterContext<'_> {
         let shortened: Vec<_> = election.shortened().collect();
         let message = format!(
             "After its start, this metadata log ends at offset {}, and that of voter {} at {}. A majority may have had the \
-             records between, but voter {} has lost part of its log, so voter {} can be elected without them.",
+             records between. Voter {} may have lost them, so voter {} can be elected without them.",
             short.replay.end_offset,
             long.voter,
             long.replay.end_offset,
@@ -251,7 +252,8 @@ impl ClusterContext<'_> {
             let finding = super::rules::quorum_lost(&digest.name, &election.without_vote);
             findings.push(finding.next_start(Consequence::Start(Effect::Exits)));
         }
-        findings.extend(self.strays_in_digest(digest, start));
+        let of_metadata = self.strays_in_digest(digest, start).or_else(|| self.epochs_in_digest(digest));
+        findings.extend(of_metadata.or_else(|| self.unresolved_in_digest(digest, start)));
         findings
     }
 
@@ -278,6 +280,39 @@ impl ClusterContext<'_> {
         );
         let finding = Finding::new(Code::PartitionUnknown, &digest.name, message).severity_of(Severity::Error);
         (!names.is_empty()).then(|| finding.next_start(Consequence::NotServed).remedy(Remedy::RestoreMetadata))
+    }
+
+    fn epochs_in_digest(&self, digest: &NodeSummary) -> Option<Finding> {
+        let winner = self.forecast.quorum.as_ref()?.election.worst_winner()?;
+        let is_ahead = |history: &&History| {
+            let own = history.replicas.iter().find(|own| self.nodes[own.node].node_id == digest.node_id);
+            let in_metadata = registration(&winner.replay.image, history).map(|partition| partition.leader_epoch);
+            in_metadata.is_some()
+                && own.and_then(|own| self.replica(own).summary.epoch_below(Offset::MAX)) > in_metadata
+        };
+        let histories = self.forecast.partitions.iter().map(|partition| &partition.history);
+        let names: Vec<_> = histories.filter(is_ahead).map(|history| &history.name).collect();
+        let message = format!(
+            "The batches of {} have higher leader epochs than the metadata of voter {}, which can be elected.",
+            words::some_of(&names),
+            winner.voter
+        );
+        let finding =
+            Finding::new(Code::LeaderEpochAhead, &digest.name, message).next_start(Consequence::LeaderEpochFalls);
+        (!names.is_empty() && !digest.start.as_ref()?.is_live).then_some(finding)
+    }
+
+    /// Its own check left open whether the other voters have what its metadata lacks. One that can win has no more.
+    fn unresolved_in_digest(&self, digest: &NodeSummary, start: &NodeStart) -> Option<Finding> {
+        let winner = self.forecast.quorum.as_ref()?.election.worst_winner()?;
+        let is_final =
+            start.depends_on_voters && !start.is_live && position(&winner.replay) <= position(start.member.replay()?);
+        let message = format!(
+            "Its logs have a topic or a producer id that its metadata lacks. The metadata of voter {}, which can be elected, is no newer.",
+            winner.voter
+        );
+        let finding = Finding::new(Code::ElectionLosesRecords, &digest.name, message);
+        is_final.then(|| finding.next_start(Consequence::ElectionForgetsMetadata).remedy(Remedy::RestoreMetadata))
     }
 
     /// The other replicas that have some of these offsets.

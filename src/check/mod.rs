@@ -105,7 +105,7 @@ fn check_group(
     if has_cluster_forecast {
         let paths = nodes.iter().flat_map(Node::paths).chain(digests.iter().map(|it| it.name.clone())).collect();
         summaries.extend(digests);
-        let histories = history::histories(&summaries, options.deep.then_some(store));
+        let histories = history::histories(&summaries, store, options.deep);
         reports.push(cluster_report(&summaries, Arc::new(ClusterForecast::of(&summaries, histories)), paths));
         rayon::spawn(move || drop(summaries));
     }

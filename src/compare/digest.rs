@@ -245,6 +245,7 @@ impl<'a> In<'a> {
                 .list(|input| Ok(Voter { node_id: input.number()?, directory_id: input.optional(Self::uuid)? }))?,
             directory_id: self.optional(Self::uuid)?,
             has_unknown_end: false,
+            compacted: None,
             fails_replay: false,
         })
     }

@@ -33,7 +33,7 @@ pub struct RankedReplica<'a> {
     pub node: &'a NodeSummary,
     pub replica: &'a Replica,
     pub history: ReplicaHistory,
-    /// It ranks first, and no other history has committed records.
+    /// It ranks first and has lost no segment, and no other history has committed records.
     pub is_best: bool,
     /// `None` for a digest of a compacted log, where not every offset has a record.
     pub unique_records: Option<u64>,
@@ -48,6 +48,12 @@ pub struct Unmatched<'a> {
     pub has_same_name: bool,
 }
 
+impl RankedReplica<'_> {
+    pub fn is_intact(&self) -> bool {
+        self.replica.summary.is_intact() && self.history.lost_segments.is_empty()
+    }
+}
+
 impl Comparison<'_> {
     pub fn count(&self, agreement: Agreement) -> usize {
         self.partitions.iter().filter(|partition| partition.history.agreement == agreement).count()
@@ -55,7 +61,7 @@ impl Comparison<'_> {
 }
 
 pub fn compare<'a>(store: &Store, nodes: &'a [NodeSummary]) -> Comparison<'a> {
-    let histories = history::histories(nodes, Some(store));
+    let histories = history::histories(nodes, store, true);
     let mut unmatched = Vec::new();
     for of_one_name in histories.chunk_by(|one, other| one.name == other.name) {
         for alone in of_one_name.iter().filter(|history| history.replicas.len() == 1) {
@@ -77,7 +83,7 @@ fn with_counts<'a>(store: &Store, nodes: &'a [NodeSummary], history: History) ->
             node,
             replica,
             history: own.clone(),
-            is_best: own.rank.place == Some(1) && !history.is_contested(),
+            is_best: own.rank.place == Some(1) && own.lost_segments.is_empty() && !history.is_contested(),
             unique_records: count(&own.unique),
             unique_records_below_high_watermark: committed.as_ref().and_then(count),
         }

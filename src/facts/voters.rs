@@ -156,6 +156,17 @@ impl Election {
         (lacking < position(&longest.replay) && had_more.count() >= self.majority()).then_some([shortest, longest])
     }
 
+    /// The log with the greatest position, among the voters that vote.
+    pub fn longest(&self) -> Option<&Ballot> {
+        self.ballots.last()
+    }
+
+    /// For when something else shows that the longest log has committed records which a log that can win lacks.
+    pub fn count_longest_as_committed(&mut self) {
+        let longest = self.longest().map(|ballot| position(&ballot.replay));
+        self.ballots.iter_mut().filter(|it| it.reached.is_some()).for_each(|it| it.reached = it.reached.max(longest));
+    }
+
     /// The voters that will vote with a shorter log than they may once have had.
     pub fn shortened(&self) -> impl Iterator<Item = i32> {
         let is_shortened = |ballot: &&Ballot| ballot.reached.is_none_or(|reached| reached > position(&ballot.replay));

@@ -127,7 +127,7 @@ impl ClusterAssessment {
             summary
         };
         let summaries: Vec<_> = nodes.iter().map(summary).chain(digests.iter().cloned()).collect();
-        let forecast = ClusterForecast::of(&summaries, histories(&summaries, options.deep.then_some(store)));
+        let forecast = ClusterForecast::of(&summaries, histories(&summaries, store, options.deep));
         Self { nodes, summaries, forecast: Some(Arc::new(forecast)) }
     }
 }

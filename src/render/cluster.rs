@@ -49,9 +49,13 @@ pub fn quorum(quorum: &QuorumForecast) -> String {
             let mut ids: Vec<_> = winners.iter().map(|winner| winner.voter).collect();
             ids.sort_unstable();
             let ids = ids.iter().map(i32::to_string).collect::<Vec<_>>().join(" or ");
+            let unknown = match &election.unknown[..] {
+                [] => String::new(),
+                ids => format!(". The metadata of {} is not known, and may change that", named("voter", ids)),
+            };
             let (offset, epoch) = (shortest.replay.end_offset, shortest.replay.epoch);
             format!(
-                "A quorum forms of voters {voters}. The metadata log of voter {ids} can win, and ends at offset {offset} of epoch {epoch} or later"
+                "A quorum forms of voters {voters}. The metadata log of voter {ids} can win, and ends at offset {offset} of epoch {epoch} or later{unknown}"
             )
         }
         _ => format!("Whether a quorum forms of voters {voters} depends on {}", named("voter", &election.unknown)),

@@ -15,6 +15,7 @@ use crate::facts::cluster::history::Agreement;
 use crate::facts::cluster::node::{NodeSummary, Replica};
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::cluster::pair::Divergence;
+use crate::facts::cluster::summary::LossCause;
 use crate::format::{OffsetRange, first_and_last};
 use crate::words::{self, counted, grouped};
 
@@ -61,7 +62,7 @@ pub fn text(out: &mut dyn Write, comparison: &Comparison, look: Look) -> io::Res
     let is_notable = |partition: &&ComparedPartition| {
         look.all
             || partition.history.agreement != Agreement::Same
-            || replicas(partition).any(|replica| !replica.summary.is_intact() || replica.summary.is_metadata_log())
+            || partition.replicas.iter().any(|entry| !entry.is_intact() || entry.replica.summary.is_metadata_log())
     };
     let mut shown: Vec<_> = comparison.partitions.iter().filter(is_notable).collect();
     shown.sort_by_key(|partition| Reverse(partition.history.agreement));
@@ -134,8 +135,8 @@ fn partition_json(partition: &ComparedPartition) -> Value {
 
 fn replica_json(entry: &RankedReplica) -> Value {
     let summary = &entry.replica.summary;
-    let lost = summary.losses.iter();
-    let lost = lost.map(|loss| json!({"offsets": first_and_last(&loss.offsets), "cause": loss.cause.word()}));
+    let lost =
+        losses(entry).map(|(offsets, cause)| json!({"offsets": first_and_last(&offsets), "cause": cause.word()}));
     json!({
         "path": path(entry.node, entry.replica),
         "side": entry.node.name.to_string_lossy(),
@@ -147,7 +148,7 @@ fn replica_json(entry: &RankedReplica) -> Value {
         "high_watermark": summary.high_watermark,
         "snapshot_offset": summary.snapshot.map(|id| id.end_offset),
         "end_is_known": !summary.has_unknown_end,
-        "intact": summary.is_intact(),
+        "intact": entry.is_intact(),
         "fault": summary.fault,
         "lost": lost.collect::<Value>(),
         "unique_offsets": entry.history.unique.iter().map(|range| first_and_last(&range)).collect::<Vec<_>>(),
@@ -167,7 +168,7 @@ fn verdict(comparison: &Comparison) -> String {
     };
     let unknown = if unknown == 0 { String::new() } else { format!(", {} unknown", grouped(unknown)) };
     let damage =
-        match comparison.partitions.iter().flat_map(replicas).filter(|entry| !entry.summary.is_intact()).count() {
+        match comparison.partitions.iter().flat_map(|it| &it.replicas).filter(|entry| !entry.is_intact()).count() {
             0 => String::new(),
             count => format!(" Damaged or unread: {}.", counted(count, "replica")),
         };
@@ -191,7 +192,7 @@ fn cells(entry: &RankedReplica) -> Vec<String> {
     let (summary, rank) = (&entry.replica.summary, entry.history.rank);
     let role = rank.is_voter.map(|is_voter| if is_voter { "voter" } else { "observer" });
     let fault = if summary.has_unknown_end { "unread" } else { "damaged" };
-    let state = [entry.is_best.then_some("best"), role, (!summary.is_intact()).then_some(fault)];
+    let state = [entry.is_best.then_some("best"), role, (!entry.is_intact()).then_some(fault)];
     vec![
         or_dash(rank.place.map(|place| place as i64)),
         path(entry.node, entry.replica),
@@ -203,12 +204,16 @@ fn cells(entry: &RankedReplica) -> Vec<String> {
     ]
 }
 
+fn losses(entry: &RankedReplica) -> impl Iterator<Item = (OffsetRange, LossCause)> {
+    let own = entry.replica.summary.losses.iter().map(|loss| (loss.offsets.clone(), loss.cause));
+    own.chain(entry.history.lost_segments.iter().map(|offsets| (offsets, LossCause::Missing)))
+}
+
 fn remarks(entry: &RankedReplica) -> Vec<String> {
     let (summary, node) = (&entry.replica.summary, entry.node.name.display());
     let mut remarks = Vec::from_iter(summary.fault.iter().map(|fault| format!("{node}: {fault}")));
-    if !summary.losses.is_empty() {
-        let losses = summary.losses.iter();
-        let losses = losses.map(|loss| format!("{} ({})", span(loss.offsets.clone()), loss.cause.word()));
+    if losses(entry).next().is_some() {
+        let losses = losses(entry).map(|(offsets, cause)| format!("{} ({})", span(offsets), cause.word()));
         remarks.push(format!("{node} lacks {}", words::some_of(losses)));
     }
     if entry.history.unique.offset_count() > 0 && entry.unique_records != Some(0) {

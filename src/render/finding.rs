@@ -257,7 +257,8 @@ pub fn remedy(finding: &Finding) -> String {
         }
         GiveEachNodeOnce => "To check them as a cluster, give one copy of each node".into(),
         StartThoseVotersLast(ids) => format!(
-            "Keep voter {} stopped until the other voters have a leader. If they are no majority, restore its metadata log first",
+            "Keep voter {} stopped until the other voters have a leader. If they are no majority, or to be sure, restore \
+             the lost records first: `kafsck repair {dirs}`",
             words::some_of(ids)
         ),
         GiveNodes => "Give those nodes' log directories too, or digests of them".into(),
@@ -279,7 +280,7 @@ pub fn remedy(finding: &Finding) -> String {
         CompareReplicas => "`kafsck compare` shows which they are. Start those nodes only after the others lead".into(),
         SaveDigestAgain => "Stop that node, and save its digest again with `kafsck compare --save`".into(),
         CheckOnItsNode => "Run `kafsck check` on that node, which gives the fix. Then save its digest again".into(),
-        GiveVoters => "Check this node together with all the voters' directories. If this node is no voter, give its --config".into(),
+        GiveVoters => "Check this node together with every voter's metadata log. For a voter that has lost that log, or if this node is no voter, give the --config".into(),
 RestoreMetadata => "Do not start any node. Mount the volume that has the metadata log, or restore that log from a backup. If a majority of the voters is up and has the topics, this node fetches them".into(),
 MigrateFirst => "Put the ZooKeeper settings back, on Kafka 3.9 or earlier. Then follow Kafka's migration from ZooKeeper to KRaft".into(),
 RenameBack(path) => format!("Before the start: `mv -T {} {}`", shell_path(&finding.path), shell_path(path)),

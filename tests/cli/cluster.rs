@@ -276,6 +276,39 @@ fn a_replica_that_has_lost_every_sign_of_a_deletion_would_serve_the_records_agai
 }
 
 #[test]
+fn a_lost_segment_of_a_compacted_log_shows_by_the_keys_that_the_others_have() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let files = cluster.list("n3/d1/accounts-0", "");
+    files.iter().filter(|path| path.contains("/00000000000000000191.")).for_each(|path| cluster.remove(path));
+    gate(&cluster, "n3", 0);
+    assert_eq!(brief(&gate(&cluster, ALL, 1)), ["replica-incomplete n3/d1/accounts-0"]);
+    let comparison = cluster.json("compare --topic accounts n1 n2 n3");
+    assert_eq!(comparison["partitions"][0]["best"], json!(["n1/d1/accounts-0", "n2/d1/accounts-0"]));
+    assert_eq!(comparison["partitions"][0]["copies"][2]["lost"][0]["cause"], "missing");
+}
+
+#[test]
+fn the_partitions_show_that_most_voters_have_lost_the_end_of_the_metadata() {
+    for voters in [&["n1", "n2"][..], &["n1", "n2", "n3"]] {
+        let cluster = Scratch::of(INCIDENTS, "topic-deleted");
+        for node in voters {
+            let log = format!("{node}/{METADATA}");
+            truncate(&cluster, &cluster.list(&log, ".log")[0], 400);
+            cluster.list(&log, ".log")[1..]
+                .iter()
+                .chain(&cluster.list(&log, ".snapshot"))
+                .for_each(|it| cluster.remove(it));
+        }
+        ALL.split(' ').for_each(|node| drop(cluster.run(&format!("compare --save {node}.digest {node}")).exits(0)));
+        for paths in [ALL, "n1.digest n2.digest n3.digest"] {
+            let report = gate(&cluster, paths, 1);
+            assert!(!with_code(&report, "leader-epoch-ahead").is_empty(), "{paths}: {:?}", brief(&report));
+            assert_eq!(report.to_string().contains("Keep voter 1, 2 stopped"), voters.len() == 2, "{paths}");
+        }
+    }
+}
+
+#[test]
 fn unclean_election_lets_the_lagging_node_lead() {
     let cluster = Scratch::of(CLUSTER, "lagging");
     gate(&cluster, &write_settings(&cluster, ""), 0);
@@ -349,7 +382,7 @@ fn a_voter_whose_metadata_log_is_truncated_fetches_it_from_the_others() {
     let report = gate(&cluster, ALL, 0);
     assert_eq!(can_win(&report), json!([1, 3]));
     assert!(verdict(&report).starts_with("DAMAGED"), "{}", verdict(&report));
-    assert!(!report.to_string().contains("together with all the voters"));
+    assert!(!report.to_string().contains("together with every voter"));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
+use super::compacted;
 use super::node::{NodeSummary, Replicas, UnconfirmedStart};
 use super::offset_set::OffsetSet;
 use super::pair::{Divergence, Evidence, Relation};
@@ -63,6 +64,8 @@ pub struct ReplicaHistory {
     /// What other replicas have of the winning history before its first segment, in its holes and after its end.
     /// What it has deleted is not among it.
     pub lacks: OffsetSet,
+    /// Those of them that look like the cleaner's gaps, though another replica has the latest value of some key there.
+    pub lost_segments: OffsetSet,
     /// The offsets that only this replica has, of whichever history.
     pub unique: OffsetSet,
 }
@@ -84,8 +87,9 @@ impl History {
 }
 
 /// Sorted by name and topic id. Leader epochs are always compared, and hashes where the summaries have them. With
-/// `reread`, so are the batches on this machine that the hashes do not prove equal.
-pub fn histories(nodes: &[NodeSummary], reread: Option<&Store>) -> Vec<History> {
+/// `compares_batches`, so are the batches on this machine that the hashes do not prove equal. Without it, `store` is
+/// read only where a compacted log may have lost a segment.
+pub fn histories(nodes: &[NodeSummary], store: &Store, compares_batches: bool) -> Vec<History> {
     let mut by_name: BTreeMap<&TopicPartition, Vec<(Option<Uuid>, Place)>> = BTreeMap::new();
     for (node, summary) in nodes.iter().enumerate() {
         for (number, replica) in summary.replicas.iter().enumerate() {
@@ -93,8 +97,12 @@ pub fn histories(nodes: &[NodeSummary], reread: Option<&Store>) -> Vec<History> 
         }
     }
     let partitions: Vec<_> = by_name.into_values().flat_map(by_topic_id).collect();
-    let longest_job = if reread.is_some() { 1 } else { usize::MAX };
-    partitions.par_iter().with_max_len(longest_job).map(|(id, places)| history(nodes, *id, places, reread)).collect()
+    let longest_job = if compares_batches { 1 } else { usize::MAX };
+    partitions
+        .par_iter()
+        .with_max_len(longest_job)
+        .map(|(id, places)| history(nodes, *id, places, store, compares_batches))
+        .collect()
 }
 
 /// A replica without an id belongs with the others, unless they have more than one.
@@ -106,20 +114,37 @@ fn by_topic_id(replicas: Vec<(Option<Uuid>, Place)>) -> BTreeMap<Option<Uuid>, V
     groups
 }
 
-fn history(nodes: &[NodeSummary], topic_id: Option<Uuid>, places: &[Place], reread: Option<&Store>) -> History {
+fn history(
+    nodes: &[NodeSummary],
+    topic_id: Option<Uuid>,
+    places: &[Place],
+    store: &Store,
+    compares_batches: bool,
+) -> History {
     let given: Replicas =
         places.iter().map(|(node, number)| (&nodes[*node], &nodes[*node].replicas[*number])).collect();
     let (ranks, voters) = rank::rank(&given);
     let mut order: Vec<_> = (0..given.len()).collect();
     order.sort_by_key(|number| ranks[*number].place.unwrap_or(usize::MAX));
     let summaries: Vec<_> = order.iter().map(|number| &given[*number].1.summary).collect();
-    let reread = reread.filter(|_| given.len() > 1);
+    let reread = (compares_batches && given.len() > 1).then_some(store);
     let locals: Vec<_> = order.iter().map(|number| LocalReplica::open(reread?, given[*number].1)).collect();
     let start = |(number, summary): (&usize, &&ReplicaSummary)| {
         let ((node, replica), intact, none) = (places[*number], summary.intact(), OffsetSet::default);
         let (rank, unique) = (ranks[*number], intact.clone());
         let (diverged, diverged_committed, lacks) = (none(), none(), none());
-        ReplicaHistory { node, replica, rank, intact, divergence: None, diverged, diverged_committed, lacks, unique }
+        ReplicaHistory {
+            node,
+            replica,
+            rank,
+            intact,
+            divergence: None,
+            diverged,
+            diverged_committed,
+            lacks,
+            lost_segments: none(),
+            unique,
+        }
     };
     let mut replicas: Vec<_> = order.iter().zip(&summaries).map(start).collect();
 
@@ -141,6 +166,12 @@ fn history(nodes: &[NodeSummary], topic_id: Option<Uuid>, places: &[Place], rere
         }
     }
     replicas.iter_mut().zip(&summaries).for_each(|(replica, summary)| replica.split_at_divergence(summary));
+    let on_winning_history: Vec<_> = (0..replicas.len()).filter(|it| replicas[*it].divergence.is_none()).collect();
+    for &own in on_winning_history.iter().filter(|own| summaries[**own].compacted.is_some()) {
+        let others: Vec<_> = on_winning_history.iter().filter(|it| **it != own).map(|it| given[order[*it]].1).collect();
+        let lost = compacted::lost_segments(store, given[order[own]].1, &others);
+        (replicas[own].intact, replicas[own].lost_segments) = (replicas[own].intact.without(&lost), lost);
+    }
     let winning: OffsetSet = replicas.iter().flat_map(|replica| replica.intact.iter()).collect();
     replicas.iter_mut().zip(&summaries).for_each(|(replica, summary)| replica.find_lacking(summary, &winning));
     for (number, replica) in replicas.iter_mut().enumerate() {
@@ -216,6 +247,9 @@ impl ReplicaHistory {
 
     fn find_lacking(&mut self, summary: &ReplicaSummary, winning: &OffsetSet) {
         let deleted = OffsetSet::of(summary.offsets.start..summary.log_start_offset);
-        self.lacks = winning.without(&shared_offsets(summary, self.rank, self.divergence)).without(&deleted);
+        self.lacks = winning
+            .without(&shared_offsets(summary, self.rank, self.divergence))
+            .without(&deleted)
+            .with(&self.lost_segments);
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each node is reduced to a [`node::NodeSummary`], which a digest can store. All else is derived from those.
 
+mod compacted;
 pub mod grouping;
 pub mod history;
 mod losses;

@@ -60,6 +60,9 @@ pub struct NodeStart {
     /// `unclean.leader.election.enable` in its `server.properties`.
     pub unclean_election: Option<bool>,
     pub member: Member,
+    /// Its own copy of the metadata lacks something that its logs have, and the other voters may have it.
+    #[serde(default)]
+    pub depends_on_voters: bool,
     /// By partition name, for the few replicas whose leader epochs do not confirm their log start offset.
     #[serde(default)]
     pub unconfirmed_starts: BTreeMap<String, UnconfirmedStart>,

@@ -94,7 +94,7 @@ impl<'a> LocalReplica<'a> {
     }
 
     /// `None` if a segment cannot be opened. Batches that repeat offsets are left out, as in a summary.
-    fn each_batch(
+    pub(super) fn each_batch(
         &self,
         range: &OffsetRange,
         mut visit: impl FnMut(&mut Walker, &Batch) -> ControlFlow<()>,

@@ -2,7 +2,7 @@
 
 use super::losses::{self, record};
 use super::offset_set::OffsetSet;
-use super::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
+use super::summary::{CompactedLog, EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
 use crate::facts::metadata::Metadata;
 use crate::facts::options::Extent;
 use crate::facts::partition::PartitionFacts;
@@ -123,6 +123,7 @@ impl<'a> Summarizer<'a> {
                 losses: Vec::new(),
                 fault: None,
                 has_unknown_end: false,
+                compacted: None,
                 fails_replay: false,
                 snapshot: None,
                 voters: Vec::new(),
@@ -310,6 +311,11 @@ impl<'a> Summarizer<'a> {
         summary.log_start_offset =
             facts.log_start.offset.unwrap_or_default().clamp(summary.offsets.start, summary.offsets.end);
         summary.fault = losses::first_fault(facts);
+        let batches = |segment: &Segment| Some(segment.summary.first?.base_offset..segment.summary.end_offset()?);
+        summary.compacted = facts.may_be_compacted.then(|| CompactedLog {
+            cleaner_offset: facts.entry(CheckpointKind::Cleaner).unwrap_or_default(),
+            segments: facts.scan.segments.iter().filter_map(batches).collect(),
+        });
         summary.has_unknown_end = losses::has_unknown_end(facts);
         summary
     }

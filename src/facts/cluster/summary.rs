@@ -22,6 +22,8 @@ pub struct ReplicaSummary {
     pub fault: Option<String>,
     /// The directory or its last segment could not be read, so the log may go on beyond `offsets`.
     pub has_unknown_end: bool,
+    /// `None` for a log that is never compacted, and in a digest.
+    pub compacted: Option<CompactedLog>,
     /// The rest is for the metadata log. This one is set if it does not replay to its end.
     pub fails_replay: bool,
     /// Its newest valid snapshot.
@@ -30,6 +32,14 @@ pub struct ReplicaSummary {
     pub voters: Vec<Voter>,
     /// Of the log directory that it is in.
     pub directory_id: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CompactedLog {
+    /// 0 without an entry in the checkpoint.
+    pub cleaner_offset: Offset,
+    /// For each segment that has a batch, from its first batch to the end of its last.
+    pub segments: Vec<OffsetRange>,
 }
 
 /// Consecutive batches with one leader epoch. Batches without an epoch are in no such range.

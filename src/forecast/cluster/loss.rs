@@ -33,7 +33,7 @@ impl ElectionLoss {
             // Consumers stop at damaged bytes, and go on after a repair. They never come back for a gap.
             let is_skipped = |cause| matches!(cause, LossCause::Missing | LossCause::Salvaged);
             let head = OffsetSet::of(Offset::ZERO..replica.summary.offsets.start);
-            gaps = own.lacks.shared_with(&replica.summary.lost_by(is_skipped).with(&head));
+            gaps = own.lacks.shared_with(&replica.summary.lost_by(is_skipped).with(&head).with(&own.lost_segments));
         }
         let truncated = history.winning.within(end..Offset::MAX);
         let uncertain_end = maybe_committed_end.max(history.committed_end);

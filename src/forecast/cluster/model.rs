@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::electable::{Reason, Rules};
 use super::loss::ElectionLoss;
-use super::quorum::{QuorumForecast, possible_metadata};
+use super::quorum::{QuorumForecast, possible_metadata, registration};
 use crate::facts::cluster::history::History;
 use crate::facts::cluster::node::{NodeStart, NodeSummary};
 use crate::format::Offset;
@@ -61,7 +61,7 @@ struct Cluster<'a> {
 
 impl ClusterForecast {
     pub fn of(nodes: &[NodeSummary], histories: Vec<History>) -> Self {
-        let quorum = QuorumForecast::of(nodes);
+        let quorum = QuorumForecast::of(nodes, &histories);
         let voters = quorum.as_ref().map_or(&[][..], |quorum| &quorum.election.voters);
         let may_control =
             |node: &&NodeSummary| voters.is_empty() || node.node_id.is_some_and(|id| voters.contains(&id));
@@ -201,14 +201,5 @@ impl Cluster<'_> {
         let longest =
             in_sync.clone().map(|(end, _)| end).max().filter(|_| in_sync.clone().any(|(_, has_lost)| has_lost));
         in_sync.filter(|(_, has_lost)| !has_lost).map(|(end, _)| end).fold(longest.unwrap_or_default(), Offset::min)
-    }
-}
-
-fn registration<'a>(image: &'a Image, history: &History) -> Option<&'a Partition> {
-    match history.topic_id {
-        Some(id) => {
-            image.topics.get(&id).filter(|it| it.name == history.name.topic)?.partitions.get(&history.name.partition)
-        }
-        None => image.partition(&history.name),
     }
 }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::facts::cluster::history::History;
 use crate::facts::cluster::node::NodeSummary;
-use crate::facts::voters::{Election, Member, position};
+use crate::facts::voters::{Ballot, Election, Member, position};
+use crate::state::image::{Image, Partition};
 use crate::state::replay::Replay;
 
 #[derive(Clone, Debug)]
@@ -28,8 +30,12 @@ pub enum QuorumOutcome {
 
 impl QuorumForecast {
     /// `None` if no node knows the voters, as under ZooKeeper.
-    pub(super) fn of(nodes: &[NodeSummary]) -> Option<Self> {
-        let election = Election::among(members(nodes))?;
+    pub(super) fn of(nodes: &[NodeSummary], histories: &[History]) -> Option<Self> {
+        let mut election = Election::among(members(nodes))?;
+        let is_live = nodes.iter().any(|node| node.start.as_ref().is_some_and(|start| start.is_live));
+        if !is_live && has_acted_on_longest(&election, histories) {
+            election.count_longest_as_committed();
+        }
         let fails = |id: &i32| {
             nodes
                 .iter()
@@ -63,6 +69,28 @@ pub(super) fn possible_metadata<'a>(
     }
     logs.dedup_by_key(|replay| position(replay));
     logs
+}
+
+/// The partition in the metadata, if it is of the same topic.
+pub fn registration<'a>(image: &'a Image, history: &History) -> Option<&'a Partition> {
+    match history.topic_id {
+        Some(id) => {
+            image.topics.get(&id).filter(|it| it.name == history.name.topic)?.partitions.get(&history.name.partition)
+        }
+        None => image.partition(&history.name),
+    }
+}
+
+/// A broker acts only on committed metadata. So a batch of a leader epoch that the longest log has, and a log that can win
+/// does not, shows that the voters with the shorter logs have lost records.
+fn has_acted_on_longest(election: &Election, histories: &[History]) -> bool {
+    let Some((shortest, longest)) = election.winners().first().zip(election.longest()) else { return false };
+    position(&shortest.replay) < position(&longest.replay)
+        && histories.iter().any(|history| {
+            let epoch_by = |ballot: &Ballot| registration(&ballot.replay.image, history).map(|it| it.leader_epoch);
+            let written = history.replicas.iter().filter_map(|replica| replica.rank.log_end.epoch).max();
+            epoch_by(shortest) < written.min(epoch_by(longest))
+        })
 }
 
 fn members(nodes: &[NodeSummary]) -> impl Iterator<Item = &Member> + Clone {
