@@ -17,9 +17,10 @@ use crate::facts::cluster::history;
 use crate::facts::cluster::node::{NodeError, NodeSummary};
 use crate::facts::node::NodeFacts;
 use crate::facts::options::{Extent, Options};
-use crate::finding::{Code, Finding, Remedy, Severity};
+use crate::finding::{Code, Consequence, Finding, Remedy, Severity};
 use crate::forecast::Forecast;
 use crate::forecast::cluster::ClusterForecast;
+use crate::format::names::META_PROPERTIES;
 use crate::scan::given::Node;
 use crate::store::Store;
 use cluster::ClusterContext;
@@ -44,7 +45,9 @@ pub fn check_with(store: &Store, nodes: &[Node], digests: &[NodeSummary], option
         check_group(store, &nodes, digests, options, has_cluster_forecast)
     });
     let notes = checked_alone(&groups, nodes, digests).filter(|_| options.extent != Extent::Tail);
-    Report::join(reports.chain([Report::of_findings(notes.collect())]))
+    let report = Report::join(reports);
+    let findings = notes.chain(with_another_cluster_id(&report, &groups, nodes)).collect();
+    Report::join([report, Report::of_findings(findings)])
 }
 
 /// The node's summary for a digest, with hash sums, and its own report. The digests of its `peers` tell which
@@ -131,6 +134,22 @@ fn checked_alone<'a>(
         );
         noted.insert(cluster_id).then(|| Finding::new(Code::NotChecked, path, message).remedy(Remedy::GiveEachNodeOnce))
     })
+}
+
+/// The nodes that are alone with their cluster id, and have the id of a node that a given cluster lacks.
+fn with_another_cluster_id(report: &Report, groups: &[Group], nodes: &[Node]) -> Vec<Finding> {
+    let finding = |group: &Group| {
+        let node = &nodes[*group.nodes.first()?];
+        let (id, own_id, dir) = (node.id()?, node.cluster_id()?, &node.dirs[0].path);
+        let lacks_it =
+            |it: &&ClusterReport| it.forecast.absent_nodes.contains(&id) && it.cluster_id.as_deref() != Some(own_id);
+        let cluster_id = report.clusters.iter().find(lacks_it)?.cluster_id.as_ref()?;
+        let message =
+            format!("Node {id} has cluster id {own_id}, but the other nodes have {cluster_id}, and lack a node {id}.");
+        let finding = Finding::new(Code::IdentityConflict, dir.join(META_PROPERTIES), message);
+        (!report.node_at(dir)?.is_sole_voter).then(|| finding.next_start(Consequence::CannotJoinCluster))
+    };
+    groups.iter().filter(|group| !group.is_cluster() && group.repeated_id.is_none()).filter_map(finding).collect()
 }
 
 fn confirmed_report(store: &Store, facts: &NodeFacts, options: &Options) -> (Report, Arc<Forecast>) {

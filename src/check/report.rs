@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
+use crate::facts::voters::Role;
 use crate::finding::{Code, Consequence, Finding, Severity};
 use crate::forecast::cluster::ClusterForecast;
 use crate::forecast::cluster::quorum::QuorumOutcome;
@@ -67,6 +68,7 @@ pub struct NodeForecast {
     /// Its `server.properties`.
     pub settings: Option<PathBuf>,
     pub node_id: Option<i32>,
+    pub is_sole_voter: bool,
     pub forecast: Arc<Forecast>,
     /// Every error of this node was left out on request, and with them the harm that they account for.
     pub has_only_ignored_errors: bool,
@@ -141,6 +143,7 @@ impl Report {
             dirs: dirs.iter().map(|dir| dir.path.clone()).collect(),
             settings: node.given.config.as_ref().map(|(file, _)| file.clone()),
             node_id: node.given.id(),
+            is_sole_voter: node.metadata.role == Some(Role::SoleVoter),
             has_only_ignored_errors: false,
             forecast,
         });

@@ -310,7 +310,7 @@ catalogue! {
         "It exits, or takes the log directory offline."
         "Correct the file, with the cluster and node ids of the node's other directories.";
     IdentityConflict "identity-conflict" Error
-        "The node's directories, or its settings, disagree on the cluster id, the node id or the place of the metadata log, or share a directory id."
+        "The node's directories, or its settings, disagree on the cluster id, the node id or the place of the metadata log, or share a directory id. Or a node has another cluster id than the other nodes that were given."
         "It exits."
         "Find out which volume is mounted in the wrong place before editing anything.";
     SettingsConflict "settings-conflict" Error

@@ -64,11 +64,12 @@ pub enum Consequence {
     },
     TakenAsCleanShutdown,
     ElectedWithoutRecords,
-    /// These six follow from the replicas of several nodes.
+    /// These seven follow from several nodes together.
     ElectionTruncatesPeers,
     ElectionHidesRecords,
     ElectionRaisesLogStart,
     ElectionForgetsMetadata,
+    CannotJoinCluster,
     OneHistoryTruncated,
     UncommittedTailsTruncated,
     /// It is deleted, or renamed to `-stray`.

@@ -39,7 +39,7 @@ impl Harm {
             RemoteSegmentsDeleted => Some(Self::DeletesRemoteSegments),
             RemoteRecordsReturnOrAreDeleted(_) => Some(Self::RevivesOrDeletesRemoteRecords),
             ElectionTruncatesPeers | ElectionRaisesLogStart | OneHistoryTruncated => Some(Self::TruncatesPeers),
-            NotServed | BrokerNotStarted | ElectionHidesRecords => Some(Self::HidesRecords),
+            NotServed | BrokerNotStarted | CannotJoinCluster | ElectionHidesRecords => Some(Self::HidesRecords),
             CreatedAgainEmpty { last_replicas } => (*last_replicas > 0).then_some(Self::EmptiesPartitions),
             LogEndJumps(_) => Some(Self::SkipsOffsets),
             TransactionForgotten | ProducerSnapshotTrusted => Some(Self::ChangesTransactions),

@@ -76,6 +76,7 @@ pub fn next_start(consequence: &Consequence) -> String {
         ElectionTruncatesPeers => "if this replica is elected, the others truncate their logs to match, and those records are lost.".into(),
         ElectionForgetsMetadata => "if this voter is elected, the others truncate their metadata logs to match.".into(),
         ElectionRaisesLogStart => "once this replica leads, the others take its log start offset and delete those records.".into(),
+        CannotJoinCluster => "the other nodes refuse it, so its partitions are not served.".into(),
         ElectionHidesRecords => "while this replica leads, consumers skip those records.".into(),
         OneHistoryTruncated => "one of the two histories is truncated, whichever replica is elected.".into(),
         UncommittedTailsTruncated => "the followers truncate what the elected leader lacks.".into(),

@@ -265,7 +265,7 @@ fn danger(report: &Report, node: &NodeForecast) -> String {
 /// The harm that a digest's node does only beside the other nodes, to follow "it would".
 fn harms_in_cluster(report: &Report, member: &ClusterMember) -> Option<String> {
     let harms: BTreeSet<_> = report.findings_at(&member.path).filter_map(Finding::harm).collect();
-    harms.iter().map(Harm::to_string).reduce(|all, next| format!("{all} and {next}"))
+    (!harms.is_empty()).then(|| listed(harms.iter().map(Harm::to_string).collect()))
 }
 
 /// A sentence for each node: the release and mode that its forecast is for.
@@ -330,7 +330,15 @@ fn harms(report: &Report, node: &NodeForecast) -> String {
     let of_findings = report.findings_of(node).filter_map(Finding::harm).filter(|harm| !is_counted(harm));
     let others: BTreeSet<_> = of_findings.chain(forecast.other_harms.iter().copied()).collect();
     let others = others.iter().map(Harm::to_string);
-    counts.into_iter().flatten().chain(others).collect::<Vec<_>>().join(" and ")
+    listed(counts.into_iter().flatten().chain(others).collect())
+}
+
+/// `a and b`, or `a, b, and c`.
+fn listed(phrases: Vec<String>) -> String {
+    match phrases.split_last() {
+        Some((last, others @ [_, _, ..])) => format!("{}, and {last}", others.join(", ")),
+        _ => phrases.join(" and "),
+    }
 }
 
 /// What the verdict does not speak for.

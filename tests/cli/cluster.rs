@@ -308,6 +308,32 @@ fn the_partitions_show_that_most_voters_have_lost_the_end_of_the_metadata() {
     }
 }
 
+/// Only a follower can be behind after a killed process.
+#[test]
+fn a_leader_that_lacks_what_its_follower_has_lost_acknowledged_records() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let end = truncate(&cluster, &format!("n1/{ACTIVE}"), 447);
+    ["index", "timeindex"].iter().for_each(|suffix| cluster.remove(&format!("n1/{}", ACTIVE.replace("log", suffix))));
+    assert_eq!(loses(&gate(&cluster, ALL, 1), "orders-0", 1)["maybe_committed"], json!([[end, 456]]));
+}
+
+#[test]
+fn without_high_watermarks_no_record_is_taken_for_uncommitted() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let end = shorten(&cluster, 400);
+    ALL.split(' ').for_each(|node| cluster.remove(&format!("{node}/d1/replication-offset-checkpoint")));
+    assert_eq!(loses(&gate(&cluster, ALL, 1), "orders-0", 2)["maybe_committed"], json!([[end, 456]]));
+}
+
+#[test]
+fn a_node_with_another_cluster_id_cannot_join() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    for dir in ["d1", "meta"] {
+        replace_text(&cluster, &format!("n3/{dir}/meta.properties"), "cluster.id=", "cluster.id=other");
+    }
+    assert_eq!(brief(&gate(&cluster, ALL, 1)), ["identity-conflict n3/d1/meta.properties"]);
+}
+
 #[test]
 fn unclean_election_lets_the_lagging_node_lead() {
     let cluster = Scratch::of(CLUSTER, "lagging");

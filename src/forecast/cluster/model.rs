@@ -53,6 +53,7 @@ struct Cluster<'a> {
     images: Vec<&'a Image>,
     voters: &'a [i32],
     unclean_by_default: bool,
+    has_high_watermarks: bool,
     /// The metadata by which the nodes' own forecasts find their strays.
     worst_image: Option<&'a Image>,
     /// The nodes that show, in any partition, that a crash took writes from them.
@@ -68,6 +69,7 @@ impl ClusterForecast {
         let mut cluster = Cluster {
             worst_image: quorum.as_ref().and_then(|quorum| Some(&quorum.election.worst_winner()?.replay.image)),
             lost_unflushed_writes: HashSet::new(),
+            has_high_watermarks: nodes.iter().any(has_high_watermarks),
             nodes,
             numbers: nodes.iter().enumerate().filter_map(|(number, node)| Some((node.node_id?, number))).collect(),
             images: possible_metadata(nodes, quorum.as_ref()).into_iter().map(|replay| &replay.image).collect(),
@@ -130,16 +132,24 @@ impl Cluster<'_> {
         history.replicas.iter().position(|replica| replica.node == *node)
     }
 
-    /// A node shows it by its own files, or by an in-sync replica that ends below another's high watermark.
+    /// A node shows it by its own files, or by a replica that lacks records which it must have had. Without any high
+    /// watermark on a node, nothing shows that it has not.
     fn nodes_that_lost_writes(&self, histories: &[History]) -> HashSet<i32> {
-        let mut ids: HashSet<_> = self.numbers.keys().copied().collect();
-        ids.retain(|id| self.start_of(*id).is_some_and(|start| start.lost_unflushed_writes));
+        let has_crashed = |id: i32| self.start_of(id).is_some_and(|start| start.clean_shutdown_epoch.is_none());
+        let shows_it = |(id, number): &(&i32, &usize)| {
+            self.start_of(**id).is_some_and(|start| start.lost_unflushed_writes)
+                || (has_crashed(**id) && !has_high_watermarks(&self.nodes[**number]))
+        };
+        let mut ids: HashSet<_> = self.numbers.iter().filter(shows_it).map(|(id, _)| *id).collect();
         for history in histories.iter().filter(|history| history.first_difference.is_some()) {
             let Some(partition) = self.images.last().and_then(|image| registration(image, history)) else { continue };
+            // Followers can have fetched the batches of the current epoch only from its leader.
+            let best = history.replicas[0].rank.log_end;
+            let of_leader = if best.epoch == Some(partition.leader_epoch) { best.end_offset } else { Offset::ZERO };
             ids.extend(partition.isr.iter().filter(|id| {
+                let had_to = history.committed_end.max(if **id == partition.leader { of_leader } else { Offset::ZERO });
                 let end = self.replica_of(history, **id).map(|number| history.replicas[number].rank.log_end.end_offset);
-                let has_crashed = self.start_of(**id).is_some_and(|start| start.clean_shutdown_epoch.is_none());
-                has_crashed && end.is_some_and(|end| !history.winning.within(end..history.committed_end).is_empty())
+                has_crashed(**id) && end.is_some_and(|end| !history.winning.within(end..had_to).is_empty())
             }));
         }
         ids
@@ -191,8 +201,11 @@ impl Cluster<'_> {
     }
 
     /// A record is committed once every in-sync replica has it. One that lacks it proves that it was not, unless its
-    /// node has lost unflushed writes.
+    /// node has lost unflushed writes. Where every node has lost its high watermarks, any record may be committed.
     fn maybe_committed_end(&self, history: &History, partition: &Partition) -> Offset {
+        if !self.has_high_watermarks {
+            return Offset::MAX;
+        }
         let in_sync = partition.isr.iter().filter_map(|id| {
             let own = &history.replicas[self.replica_of(history, *id)?];
             let end = own.divergence.map_or(own.rank.log_end.end_offset, |it| it.earliest);
@@ -202,4 +215,9 @@ impl Cluster<'_> {
             in_sync.clone().map(|(end, _)| end).max().filter(|_| in_sync.clone().any(|(_, has_lost)| has_lost));
         in_sync.filter(|(_, has_lost)| !has_lost).map(|(end, _)| end).fold(longest.unwrap_or_default(), Offset::min)
     }
+}
+
+/// A broker writes an entry for each of its partitions every few seconds.
+fn has_high_watermarks(node: &NodeSummary) -> bool {
+    node.replicas.iter().any(|replica| replica.summary.high_watermark.is_some())
 }
