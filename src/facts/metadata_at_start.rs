@@ -204,6 +204,7 @@ impl<'a> Choice<'a> {
         Assignment {
             was_reassigned: at_start.was_reassigned && (!is_older || own.is_some_and(|own| own.is_stray)),
             topic_was_deleted: at_start.topic_was_deleted
+                || (!at_start.has_known_id && !is_older && own.is_some_and(|own| own.topic_was_deleted))
                 || (hides_deletions && !at_start.has_known_id && scan.known_topic_id().is_some()),
             ..at_start
         }

@@ -9,7 +9,10 @@ use crate::facts::cluster::node::NodeSummary;
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::cluster::summary::LossCause;
 use crate::facts::metadata::Replicas;
-use crate::forecast::cluster::{Candidate, PartitionElection};
+use crate::facts::partition::PartitionFacts;
+use crate::forecast::cluster::{Candidate, PartitionElection, electable};
+use crate::format::checkpoint::{EpochEntry, epoch_at};
+use crate::format::names::CheckpointKind;
 use crate::format::{Offset, OffsetRange};
 use crate::words::{self, shell_path};
 
@@ -29,6 +32,11 @@ impl<'a> Peers<'a> {
     /// Where no metadata tells, any replica can be elected.
     pub fn is_electable(&self) -> bool {
         self.election.candidates.is_none() || self.candidate().is_some()
+    }
+
+    /// Whether the metadata lets it be elected before it has fetched anything.
+    pub fn can_lead_next(&self) -> bool {
+        self.candidate().is_some_and(|candidate| candidate.reason != electable::Reason::Rejoins)
     }
 
     pub fn loses_committed_records_as_leader(&self) -> bool {
@@ -56,12 +64,23 @@ impl<'a> Peers<'a> {
         divergence.map_or(Offset::MAX, |divergence| divergence.earliest)
     }
 
-    /// Another replica that has some of these offsets intact, in this replica's history.
-    pub fn other_with(&self, offsets: &OffsetRange) -> Option<PathBuf> {
+    /// Another replica that has some of these offsets intact, in this replica's history. `epochs` are this replica's.
+    pub fn other_with(&self, offsets: &OffsetRange, epochs: &[EpochEntry]) -> Option<PathBuf> {
         let shared = offsets.start..offsets.end.min(self.diverges_at().unwrap_or(Offset::MAX));
-        self.others()
-            .find(|other| !shared.is_empty() && other.intact.overlaps(&shared))
-            .map(|other| self.path_of(other))
+        let has_some = |other: &&ReplicaHistory| {
+            let first = other.intact.within(shared.clone()).span().map(|span| span.start);
+            first.is_some_and(|first| !self.has_older_epoch(other, first, epochs))
+        };
+        self.others().find(has_some).map(|other| self.path_of(other))
+    }
+
+    /// Whether `other` has all that this replica has lost of the winning history, as this replica once had it.
+    pub fn can_replace(&self, other: &ReplicaHistory, facts: &PartitionFacts) -> bool {
+        let own_end = self.diverges_at().unwrap_or(Offset::MAX);
+        let Some(end) = facts.losses.offsets().map(|lost| lost.end.min(own_end)).max() else { return true };
+        // Above its high watermark, a later leader may have truncated what it had.
+        let end = end.min(facts.entry(CheckpointKind::HighWatermark).unwrap_or(end));
+        other.rank.log_end.end_offset >= end && !self.has_older_epoch(other, end - 1, facts.scan.epoch_entries())
     }
 
     /// Those of this replica's `others` whose nodes were not given.
@@ -120,6 +139,12 @@ impl<'a> Peers<'a> {
     pub fn path_of(&self, replica: &ReplicaHistory) -> PathBuf {
         let node = &self.nodes[replica.node];
         node.path_of(&node.replicas[replica.replica])
+    }
+
+    /// The history of a replica that has lost its tail is told by its epoch file alone.
+    fn has_older_epoch(&self, other: &ReplicaHistory, offset: Offset, epochs: &[EpochEntry]) -> bool {
+        let theirs = self.nodes[other.node].replicas[other.replica].summary.epoch_below(offset + 1);
+        theirs.zip(epoch_at(epochs, offset)).is_some_and(|(theirs, ours)| theirs < ours)
     }
 
     fn candidate(&self) -> Option<&'a Candidate> {

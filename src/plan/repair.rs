@@ -154,6 +154,12 @@ impl<'a> State<'a> {
             let is_progress = |(_, outcome): &(_, Result<Action, _>)| outcome.as_ref().is_ok_and(|it| !it.is_empty());
             if round.iter().any(is_progress) {
                 round.retain(is_progress);
+                // The metadata decides which partitions exist and who can be elected, so it is restored first.
+                let is_metadata_log =
+                    |owner: &Path| self.now.nodes.iter().any(|it| it.facts.given.metadata_path() == owner);
+                if round.iter().any(|(owner, _)| is_metadata_log(owner)) {
+                    round.retain(|(owner, _)| is_metadata_log(owner));
+                }
                 break;
             }
         }
@@ -236,8 +242,10 @@ impl<'a> State<'a> {
             round.par_extend(
                 assessment.facts.partitions.par_iter().filter(|it| is_covered(it)).filter_map(of_partition),
             );
-            for absent in assessment.facts.absent.iter().filter(|it| asks_for_batches && options.covers_name(&it.name))
-            {
+            // Its own metadata may be older than the partition.
+            let absent = assessment.facts.absent_at_start.iter().chain(&assessment.facts.absent);
+            let absent: BTreeMap<_, _> = absent.map(|it| (&it.name, it)).collect();
+            for absent in absent.into_values().filter(|it| asks_for_batches && options.covers_name(&it.name)) {
                 let path = assessment.facts.log_dirs[absent.log_dir].path().join(absent.name.to_string());
                 let action =
                     is_open(&path).then(|| actions::create_directory(&self.context(node, None, means), absent));

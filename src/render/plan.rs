@@ -1,5 +1,6 @@
 //! A plan, and what came of applying it.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -9,9 +10,9 @@ use super::export::ExportCommand;
 use super::report::{self, Json, Look};
 use super::text::inert;
 use super::verdict;
-use crate::finding::Severity;
-
 use crate::check::report::Report;
+use crate::facts::cluster::offset_set::OffsetSet;
+use crate::finding::Severity;
 use crate::plan::action::{Grade, Lost, Step};
 use crate::plan::{Plan, Skipped};
 use crate::words::{self, counted, shell_path};
@@ -54,8 +55,13 @@ impl Outcome<'_> {
     fn verdict(&self) -> String {
         let plan = self.plan;
         let count = |grade| plan.approved.steps().iter().filter(|action| action.grade == grade).count();
-        let lost = plan.approved.steps().iter().filter_map(|step| step.lost.as_ref());
-        let already_lost: i64 = lost.map(|lost| lost.offsets.end - lost.offsets.start).sum();
+        // The replicas of one partition have directories of one name, and may have lost the same offsets.
+        let mut lost = HashMap::<_, OffsetSet>::new();
+        for (step, gone) in plan.approved.steps().iter().filter_map(|step| Some((step, step.lost.as_ref()?))) {
+            let known = lost.entry(step.owner.file_name()).or_default();
+            *known = known.with(&OffsetSet::of(gone.offsets.clone()));
+        }
+        let already_lost: u64 = lost.values().map(OffsetSet::offset_count).sum();
         let cost = match (count(Grade::Lossy), count(Grade::Refetch)) {
             (0, 0) if already_lost > 0 => {
                 format!("which remove no intact record, but accept the loss of {}", counted(already_lost, "offset"))

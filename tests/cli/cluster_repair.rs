@@ -28,6 +28,17 @@ fn set_entry(cluster: &Scratch, file: &str, key: &str, offset: i64) {
     cluster.write(file, text.lines().map(line).collect::<String>());
 }
 
+/// The arguments that name all the nodes, with settings that let any replica be elected.
+fn with_unclean_elections(cluster: &Scratch) -> &'static str {
+    let settings = |node: i32| {
+        format!(
+            "node.id={node}\nlog.dirs=n{node}/d1\nmetadata.log.dir=n{node}/meta\nunclean.leader.election.enable=true\n"
+        )
+    };
+    (1..=3).for_each(|node| cluster.write(&format!("{node}.properties"), settings(node)));
+    "--config 1.properties --config 2.properties --config 3.properties"
+}
+
 fn reasons(report: &Value) -> String {
     report["plan"]["untouched"].as_array().unwrap().iter().map(|it| it["reason"].as_str().unwrap()).collect()
 }
@@ -329,17 +340,145 @@ fn two_voters_that_lost_the_end_of_the_metadata_log_get_it_back() {
 #[test]
 fn a_diverged_replica_that_can_be_elected_gets_the_committed_tail_with_consent() {
     let cluster = Scratch::of(CLUSTER, "diverged");
-    let settings = |node: i32| {
-        format!(
-            "node.id={node}\nlog.dirs=n{node}/d1\nmetadata.log.dir=n{node}/meta\nunclean.leader.election.enable=true\n"
-        )
-    };
-    (1..=3).for_each(|node| cluster.write(&format!("{node}.properties"), settings(node)));
-    let nodes = "--config 1.properties --config 2.properties --config 3.properties";
+    let nodes = with_unclean_elections(&cluster);
     let (diverged, refused) =
         (log(&cluster, "n1", "orders-0"), reasons(&cluster.json(&format!("repair --apply {nodes}"))));
     assert!(refused.contains("from offset 504") && log(&cluster, "n1", "orders-0") == diverged, "{refused}");
     assert_repaired(&cluster, &format!("--refetch {nodes}"), || {
         assert!(log(&cluster, "n1", "orders-0") == log(&cluster, "n2", "orders-0"));
     });
+}
+
+/// The cluster after DeleteRecords has removed offsets 0-19 of `orders-0`.
+fn with_deleted_records() -> Scratch {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    for node in ["n1", "n2", "n3"] {
+        cluster.write(&format!("{node}/d1/log-start-offset-checkpoint"), "0\n1\norders 0 20\n");
+        let path = format!("{node}/d1/orders-0/leader-epoch-checkpoint");
+        cluster.write(&path, String::from_utf8(cluster.read(&path)).unwrap().replace("\n0 0\n", "\n0 20\n"));
+    }
+    cluster
+}
+
+#[test]
+fn a_log_start_offset_follows_the_replicas_whose_files_agree() {
+    const ENTRIES: &str = "d1/log-start-offset-checkpoint";
+    let damages: [fn(&Scratch); 5] = [
+        |cluster| {
+            [ENTRIES, "d1/orders-0/leader-epoch-checkpoint"].iter().for_each(|it| cluster.remove(&format!("n1/{it}")))
+        },
+        |cluster| set_entry(cluster, &format!("n1/{ENTRIES}"), "orders 0", 300),
+        |cluster| cluster.write(&format!("n1/{ENTRIES}"), [0; 20]),
+        |cluster| {
+            cluster.remove("n1/d1/orders-0");
+            set_entry(cluster, &format!("n2/{ENTRIES}"), "orders 0", 300);
+        },
+        |cluster| {
+            cluster.remove("n1/d1/orders-0");
+            ["n1", "n2"].iter().for_each(|node| cluster.write(&format!("{node}/{ENTRIES}"), "0\n0\n"));
+        },
+    ];
+    for (number, damage) in damages.iter().enumerate() {
+        let cluster = with_deleted_records();
+        damage(&cluster);
+        assert_repaired(&cluster, ALL, || {
+            let report = cluster.json("check n1 n2 n3");
+            let starts =
+                ["n1", "n2", "n3"].map(|node| row(&report, &format!("{node}/d1/orders-0"))["log_start_offset"].clone());
+            assert_eq!(starts, [20; 3], "damage {number}");
+        });
+    }
+}
+
+#[test]
+fn a_compacted_log_is_copied_from_the_replica_that_has_every_key() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    cluster.remove("n3/d1/accounts-0");
+    cluster.list("n1/d1/accounts-0", "").iter().filter(|it| it.contains("0374.")).for_each(|it| cluster.remove(it));
+    cluster.run("repair --apply n1 n2 n3");
+    assert!(log(&cluster, "n3", "accounts-0") == log(&cluster, "n2", "accounts-0"));
+}
+
+#[test]
+fn a_tail_that_only_a_stray_directory_has_is_restored() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let (complete, stray) = (log(&cluster, "n1", "orders-0"), "n1/d1/orders-0.0123456789abcdef0123456789abcdef-stray");
+    ["n2", "n3"].iter().for_each(|node| cluster.resize(&last_segment(&cluster, node, "orders-0"), 1000));
+    std::fs::rename(cluster.path("n1/d1/orders-0"), cluster.path(stray)).unwrap();
+    assert_repaired(&cluster, ALL, || {
+        assert!(["n1", "n2", "n3"].iter().all(|it| log(&cluster, it, "orders-0") == complete))
+    });
+}
+
+#[test]
+fn a_replica_that_can_be_elected_keeps_the_signs_of_its_loss_while_a_node_is_not_given() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    cluster.remove("n1/d1/orders-0");
+    let before = cluster.tree();
+    let refused = reasons(&cluster.json("repair --apply n1 n3"));
+    assert!(refused.contains("Broker 2 may have them") && cluster.tree() == before, "{refused}");
+    cluster.run("check --gate n1 n3").exits(1);
+}
+
+#[test]
+fn refetch_is_refused_where_the_stopped_voters_show_that_the_isr_has_not_changed() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    ["n1", "n3"].iter().for_each(|node| destroy(&cluster, node, "orders-0", 5000..6000));
+    let damaged = log(&cluster, "n1", "orders-0");
+    let refused = reasons(&cluster.json("repair --apply --refetch n1 n3"));
+    assert!(refused.contains("too many voters are stopped") && log(&cluster, "n1", "orders-0") == damaged, "{refused}");
+}
+
+#[test]
+fn voters_whose_metadata_is_behind_the_partitions_get_the_longest_log() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let segments = |node: &str| cluster.list(&format!("{node}/meta/__cluster_metadata-0"), ".log");
+    let metadata = |node: &str| segments(node).iter().flat_map(|path| cluster.read(path)).collect::<Vec<_>>();
+    // Node 3 stopped before the topic `fresh` was created. Node 2 is cut back to the same point, and no file shows it.
+    let (directory, kept) = ("n2/meta/__cluster_metadata-0", "n3/meta/__cluster_metadata-0");
+    cluster.list(directory, "").iter().filter(|it| !it.ends_with("quorum-state")).for_each(|it| cluster.remove(it));
+    for path in cluster.list(kept, "").iter().filter(|it| !it.ends_with("quorum-state") && !it.ends_with("index")) {
+        cluster.write(&path.replace(kept, directory), cluster.read(path));
+    }
+    cluster.run("check --gate n1 n2 n3").exits(1);
+    cluster.run("repair --apply n1 n2 n3").exits(0);
+    assert!(metadata("n2") == metadata("n1"));
+    cluster.run("check --gate n1 n2 n3").exits(0);
+}
+
+/// Truncates a replica before the batch that starts at `offset`.
+fn cut_at(cluster: &Scratch, node: &str, partition: &str, offset: i64) {
+    for path in cluster.list(&format!("{node}/d1/{partition}"), ".log") {
+        let bytes = cluster.read(&path);
+        let is_cut = |range: &std::ops::Range<usize>| {
+            i64::from_be_bytes(bytes[range.start..][..8].try_into().unwrap()) >= offset
+        };
+        match batch_ranges(&bytes).into_iter().find(is_cut) {
+            Some(range) if range.start == 0 => cluster.remove(&path),
+            Some(range) => cluster.resize(&path, range.start as u64),
+            None => {}
+        }
+    }
+}
+
+#[test]
+fn a_tail_that_was_never_committed_does_not_replace_a_lost_one() {
+    let cluster = Scratch::of(CLUSTER, "diverged");
+    ["n2", "n3"].iter().for_each(|node| cut_at(&cluster, node, "orders-0", 504));
+    let short = log(&cluster, "n2", "orders-0");
+    let refused = reasons(&cluster.json("repair --apply --refetch n1 n2 n3"));
+    assert!(log(&cluster, "n2", "orders-0") == short && refused.contains("add --allow-data-loss"), "{refused}");
+
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    cut_at(&cluster, "n1", "__transaction_state-1", 55);
+    let short = log(&cluster, "n1", "__transaction_state-1");
+    cluster.run("repair --apply --from-replica n3 n1");
+    assert!(log(&cluster, "n1", "__transaction_state-1") == short);
+}
+
+#[test]
+fn a_replica_that_can_be_elected_gets_a_partition_that_was_created_while_it_was_down() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    cluster.run(&format!("repair --apply --topic fresh {}", with_unclean_elections(&cluster)));
+    assert!(log(&cluster, "n3", "fresh-0") == log(&cluster, "n1", "fresh-0"));
 }

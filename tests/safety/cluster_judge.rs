@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::batch::{self, Batch};
 use crate::judge::{Verdict, ensure};
-use crate::node::{self, CLEAN_SHUTDOWN_FILE, EPOCHS, METADATA_LOG, Node};
+use crate::node::{self, CLEAN_SHUTDOWN_FILE, EPOCHS, LOG_STARTS, METADATA_LOG, Node};
 use crate::recording::{Original, Outcome, Recording};
+use crate::text;
 
 pub struct ClusterStep<'a> {
     /// One for each node, as are the states.
@@ -14,6 +15,8 @@ pub struct ClusterStep<'a> {
     pub after: &'a [Node],
     pub may_truncate: bool,
     pub may_salvage: bool,
+    /// A lossy step states that it raises a log start offset.
+    pub hides_records: bool,
     /// Its report has no error and no warning.
     pub claims_success: bool,
 }
@@ -156,6 +159,8 @@ impl<'a> ClusterStep<'a> {
                 |last: &i64| !own.contains_key(last) && own.last_key_value().is_some_and(|(end, _)| last < end);
             let is_due = |last: &&i64| **last < end && !(node::is_compacted(directory) && was_cleaned(last));
             let is_due = |last: &&i64| is_due(last) && !self.left_no_trace(number, directory, **last);
+            // With consent, a log start offset follows an epoch file, even one that is damaged.
+            let is_due = |last: &&i64| is_due(last) && !(self.hides_records && **last < log.start);
             let missed: Vec<_> = surviving.iter().filter(is_due).filter(|last| !served.contains(last)).collect();
             ensure!(missed.is_empty(), "node {node} does not serve the batches {missed:?}");
             let visible: BTreeSet<_> = committed.batches.iter().filter(is_true).map(Batch::last_offset).collect();
@@ -172,7 +177,7 @@ impl<'a> ClusterStep<'a> {
         Ok(())
     }
 
-    /// Whether the loss of a batch's segment looks just like the work of retention or of the cleaner.
+    /// Whether the loss of a batch looks just like the work of retention, of DeleteRecords or of the cleaner.
     fn left_no_trace(&self, number: usize, directory: &str, last: i64) -> bool {
         let [recorded, now] =
             [&self.recordings[number].node, &self.before[number]].map(|it| &it.partitions[directory].files);
@@ -183,8 +188,11 @@ impl<'a> ClusterStep<'a> {
             first_entry.is_some_and(|(_, start)| start.parse().is_ok_and(|start: i64| start > last));
         let is_between = left.range(..base_offset).next().is_some() && left.range(base_offset..).next().is_some();
         let has_indexes = [".index", ".timeindex"].iter().any(|suffix| now.numbered(suffix).contains_key(base_offset));
-        !left.contains_key(base_offset)
-            && (epochs_start_later || (node::is_compacted(directory) && is_between && !has_indexes))
+        let is_taken_for_deleted = epochs_start_later
+            && text::offsets(LOG_STARTS, self.before[number].disk.bytes(&format!("d1/{LOG_STARTS}"))).is_err();
+        is_taken_for_deleted
+            || !left.contains_key(base_offset)
+                && (epochs_start_later || (node::is_compacted(directory) && is_between && !has_indexes))
     }
 
     /// By the recorded metadata. In `lagging` nodes 1 and 2 are the ISR. Elsewhere the last to stop is the last known

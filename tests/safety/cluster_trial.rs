@@ -112,6 +112,9 @@ impl ClusterTrial {
             after: &after,
             may_truncate: command.contains("--refetch"),
             may_salvage: command.contains("--allow-data-loss"),
+            hides_records: report["plan"]["actions"].as_array().unwrap().iter().any(|action| {
+                action["grade"] == "lossy" && action["path"].as_str().unwrap().ends_with(node::LOG_STARTS)
+            }),
             claims_success: !is_partial
                 && report["findings"].as_array().unwrap().iter().all(|it| it["severity"] == "note"),
         };

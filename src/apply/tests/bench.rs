@@ -14,6 +14,7 @@ use crate::apply::writer::{Hook, Operation, Writer};
 use crate::error::Result;
 use crate::facts::options::{Extent, Options};
 use crate::format::Offset;
+use crate::plan::gate::tests::unpack_cluster;
 use crate::plan::{recover, repair};
 use crate::state::nodes;
 use crate::store::Store;
@@ -105,17 +106,7 @@ impl Bench {
 
     /// Two nodes are each other's source, and the third is not changed. One gets a partition directory back.
     pub fn cluster_to_repair() -> Self {
-        let (root, unpacked) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-        let archive =
-            fs::File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/kafka-4.4.0-cluster.tar.zst"));
-        for mut entry in tar::Archive::new(zstd::Decoder::new(archive.unwrap()).unwrap()).entries().unwrap().flatten() {
-            let path = entry.path().unwrap().into_owned();
-            // The model keeps every byte in memory. The broker rebuilds the metadata log's padded indexes anyway.
-            let is_needed = entry.size() < 1 << 20 && path.extension().is_none_or(|it| it != "deleted");
-            if path.starts_with("clean") && is_needed {
-                entry.unpack_in(unpacked.path()).unwrap();
-            }
-        }
+        let (root, unpacked) = (TempDir::new().unwrap(), unpack_cluster("clean"));
         let tree = Disk::of(&unpacked.path().join("clean")).tree();
         lay_out(root.path(), &tree.into_iter().map(|(path, inode)| (Path::new("data").join(path), inode)).collect());
         let log_dirs = &["n1/d1", "n1/meta", "n2/d1", "n2/meta", "n3/d1", "n3/meta"];

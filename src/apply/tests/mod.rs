@@ -11,8 +11,10 @@ use std::sync::Mutex;
 
 use super::interrupted::Ended;
 use super::journal::Journal;
+use super::session::Session;
 use super::step::Action;
 use super::writer::Operation;
+use crate::format::names::DO_NOT_START;
 use crate::store::Store;
 use crate::store::content::{Content, Piece};
 use crate::store::edit::{Edit, Stage};
@@ -127,4 +129,40 @@ fn an_abandoned_run_leaves_none_of_its_own_names() {
         assert_eq!(segments(&bench), count, "at {at}");
     }
     assert!(abandoned > 10);
+}
+
+/// Stops the repair of the cluster once the first node's log has changed.
+fn interrupted_cluster() -> Bench {
+    let bench = Bench::cluster_to_repair();
+    let (log, damaged) = (bench.path("n1/d1").join(FIRST), fs::read(bench.path("n1/d1").join(FIRST)).unwrap());
+    let stop = |_: Operation| if fs::read(&log).unwrap() == damaged { Ok(()) } else { Err(io::Error::other("killed")) };
+    bench.apply(&stop).unwrap_err();
+    bench
+}
+
+#[test]
+fn an_interrupted_cluster_is_finished_only_with_all_of_its_nodes() {
+    let bench = interrupted_cluster();
+    assert!(bench.log_dirs().iter().all(|dir| dir.join(DO_NOT_START).is_dir()));
+    let (before, changed_nodes) = (bench.data(), &bench.log_dirs()[..4]);
+    let mut session = Session::lock(changed_nodes.iter().map(|dir| dir.as_path()), [], false).unwrap();
+    let error = session.end_interrupted_runs(None, false).unwrap_err().to_string();
+    assert!(error.contains("n3/d1") && error.contains("Give all of its directories"), "{error}");
+    assert!(bench.data() == before);
+}
+
+#[test]
+fn a_controller_that_ran_halfway_makes_the_next_run_plan_anew() {
+    let bench = interrupted_cluster();
+    // It has rolled its metadata log.
+    fs::write(bench.path("n3/meta/__cluster_metadata-0/00000000000000000698.log"), []).unwrap();
+    let ended = bench.session(&no_mishap).end_interrupted_runs(None, false).unwrap();
+    assert!(matches!(&ended[..], [Ended::Abandoned { changed: Some(path), .. }] if path.starts_with(bench.path("n3"))));
+    bench.apply(&no_mishap).unwrap();
+    for file in [FIRST, "orders-0/00000000000000000256.log"] {
+        let [first, second, third] =
+            ["n1", "n2", "n3"].map(|node| fs::read(bench.path(node).join("d1").join(file)).unwrap());
+        assert!(first == third && second == third, "{file}");
+    }
+    assert!(bench.log_dirs().iter().all(|dir| !dir.join(DO_NOT_START).exists()));
 }

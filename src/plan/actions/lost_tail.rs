@@ -1,10 +1,11 @@
 //! A file beyond the log end may be the only sign that records are gone. The step that changes it says so.
 
-use super::context::Shared;
+use super::context::{Context, Shared};
 use crate::facts::loss::{TailSign, UnflushedTail};
 use crate::facts::partition::PartitionFacts;
 use crate::format::names::{CheckpointKind, Part};
-use crate::plan::action::Step;
+use crate::plan::action::{Action, Grade, Reason, Step};
+use crate::words;
 
 pub fn state(facts: &PartitionFacts, sign: TailSign, shared: &Shared) -> Option<Step> {
     let is_proven = shared.proven_tails.contains(facts.path());
@@ -32,4 +33,24 @@ pub fn state(facts: &PartitionFacts, sign: TailSign, shared: &Shared) -> Option<
     };
     let tail = UnflushedTail { offsets: offsets.clone(), sign, is_proven };
     Some(step.losing(offsets).caution(format!("{} {}", tail.sentence(), facts.replicas.sentence())))
+}
+
+/// In a cluster, the sign stays while the replica can be elected and another may still have the records. Its election
+/// would destroy them, and nothing would show that any more.
+pub fn ensure_lost_everywhere(context: &Context, action: Action) -> Result<Action, Reason> {
+    let lost = action.steps.iter().filter(|step| step.grade == Grade::Safe).find_map(|step| step.lost.as_ref());
+    let Some((facts, lost)) = context.partition.zip(lost) else { return Ok(action) };
+    let peers = context.peers(facts).filter(|peers| peers.can_lead_next() && !context.consent.allow_data_loss);
+    let Some(peers) = peers else { return Ok(action) };
+    // One that is out of sync may only have stopped first.
+    let not_given = peers.not_given(&facts.replicas).into_iter().next();
+    let advice = match (peers.other_with(&lost.offsets, facts.scan.epoch_entries()), not_given) {
+        (Some(path), _) => format!("{} has some of them. Restore them first", path.display()),
+        (_, Some(id)) => format!("Broker {id} may have them. Give that node too, or its digest"),
+        _ => return Ok(action),
+    };
+    Err(format!(
+        "It has lost {}, and can be elected. {advice}. To accept the loss, add --allow-data-loss.",
+        words::offsets(&lost.offsets)
+    ))
 }

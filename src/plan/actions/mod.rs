@@ -85,11 +85,15 @@ pub fn take(context: &Context, finding: &Finding, fix: &Fix) -> Result<Action, R
         Fix::RebuildIndexes { segment } => indexes::rebuild(context.store, context.partition()?, *segment),
         Fix::Write(file, bytes) => Ok(small_file::write(&finding.path, *file, bytes)),
         Fix::Remove | Fix::RemoveSwap => Ok(small_file::remove(finding)),
-        Fix::SnapshotAtEnd => Ok(producer_snapshot::replace(context.partition()?, &finding.path, context.shared)),
+        Fix::SnapshotAtEnd => lost_tail::ensure_lost_everywhere(
+            context,
+            producer_snapshot::replace(context.partition()?, &finding.path, context.shared),
+        ),
         Fix::RebuildCheckpoint(kind) => checkpoint::rebuild(context, &finding.path, *kind),
-        Fix::SetEntry { kind, partition, offset, hides } => {
-            Ok(entry::set(context, &finding.path, (*kind, partition, *offset), hides.clone()))
-        }
+        Fix::SetEntry { kind, partition, offset, hides } => lost_tail::ensure_lost_everywhere(
+            context,
+            entry::set(context, &finding.path, (*kind, partition, *offset), hides.clone()),
+        ),
         Fix::CorrectOwners { log_dir } => ownership::correct(context, log_dir),
         Fix::EmptyCleanShutdownFile => Ok(clean_shutdown::empty(&finding.path)),
         Fix::RemoveCleanShutdownFile => Ok(clean_shutdown::remove(&finding.path)),

@@ -118,6 +118,7 @@ impl Change<'_> {
         let is_comparable = |(node, facts): &(usize, &PartitionFacts)| {
             history.replicas.iter().any(|it| it.node == *node && it.divergence.is_none())
                 && facts.scan.is_complete()
+                && facts.scan.end_offset().is_some()
                 && !facts.may_be_compacted
                 && facts.losses.offsets().next().is_none()
                 && facts.scan.segments.iter().all(|it| it.summary.faults.is_empty() && it.summary.salvaged.is_empty())

@@ -6,7 +6,7 @@ mod cluster;
 mod records;
 mod start;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod transactions;
 pub mod undo;
 mod view;

@@ -3,6 +3,7 @@
 use super::view::{Harm, Offsets, View, describe, remove, set};
 use crate::forecast::other_harms;
 use crate::format::Offset;
+use crate::format::names::CheckpointKind;
 use crate::plan::action::Step;
 use crate::scan::damage::Cause;
 use crate::scan::segment::Segment;
@@ -22,7 +23,7 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
         at_next_start(baseline, after, steps)
             .or_else(|| destroyed(before, after, steps))
             .or_else(|| reissued(before, after, steps))
-            .or_else(|| revived(before, after))
+            .or_else(|| revived(before, after, steps))
             .or_else(|| false_batches(before, after))
             .or_else(|| other_harm(Some(before), after))
     })
@@ -103,8 +104,11 @@ fn reissued(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
         .then(|| Harm::AtNextStart(format!("give {} to new records", describe(&taken))))
 }
 
-fn revived(before: View, after: View) -> Option<Harm> {
-    let deleted_below = before.deleted_below()?;
+/// Unless other replicas have shown that the log start offset was too high.
+fn revived(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
+    let checkpoint = after.facts.checkpoint_path(CheckpointKind::LogStart);
+    let deleted_below =
+        before.deleted_below().filter(|_| !steps.iter().any(|it| it.restores && it.path == checkpoint))?;
     let returning = after.load.log_start_offset..deleted_below.min(before.load.log_start_offset);
     (after.facts.is_in_use() && !returning.is_empty() && after.intact().overlaps(&returning))
         .then(|| Harm::AtNextStart(format!("serve the deleted {} again", crate::words::offsets(&returning))))

@@ -7,16 +7,20 @@
 use super::restore::Restore;
 use super::source_replica::{Gaps, SourceReplica};
 use super::sources::Sources;
-use super::{copy, refetch};
+use super::{copy, log_start, refetch};
 use crate::facts::assignment::Absent;
 use crate::facts::partition::PartitionFacts;
-use crate::facts::voters::Election;
+use crate::facts::voters::{Election, Role};
 use crate::format::Offset;
 use crate::format::identity::encode_topic_id;
 use crate::format::names::{self, CheckpointKind, PartitionDirKind};
 use crate::plan::action::{Action, Reason, Step};
 use crate::plan::actions::context::{Context, Means};
+use crate::plan::actions::segment_files::create_segment;
+use crate::plan::assessment::Assessment;
 use crate::plan::peers::Peers;
+use crate::scan::segment::Segment;
+use crate::store::content::Content;
 use crate::store::edit::{Edit, Stage};
 use crate::words;
 
@@ -29,15 +33,18 @@ pub fn catch_up(context: &Context) -> Result<Action, Reason> {
     if facts.name().is_metadata_log() {
         return metadata_tail(context, facts);
     }
-    if let Some(action) = doubtful_head(context, facts) {
+    if let Some(action) =
+        [log_start::settle, doubtful_head, doubtful_gap].iter().find_map(|action| action(context, facts))
+    {
         return Ok(action);
     }
     let peers = context.peers(facts);
     let has_lost_tail = facts.losses.unflushed_tail.is_some()
-        || facts.losses.has_no_segments
+        || facts.scan.segments.is_empty()
         || context.shared.proven_tails.contains(facts.path());
     let needed = peers.map(|peers| peers.needed(has_lost_tail)).unwrap_or_default();
-    let has_source_nodes = !context.shared.source_nodes.is_empty();
+    let has_source_nodes =
+        !context.shared.source_nodes.is_empty() || (has_lost_tail && Sources::strays(context, facts).next().is_some());
     if needed.is_empty() && !has_source_nodes {
         return Ok(Action::default());
     }
@@ -62,7 +69,11 @@ pub fn catch_up(context: &Context) -> Result<Action, Reason> {
 /// The first step for a replica whose directory is gone. The next round fills it.
 pub fn create_directory(context: &Context, absent: &Absent) -> Action {
     let (name, log_dir) = (&absent.name, &context.node.log_dirs[absent.log_dir]);
-    let election = context.cluster.elections_of(name).find(|it| !it.history.winning.is_empty());
+    let election = context
+        .cluster
+        .elections_of(name)
+        .filter(|it| !it.history.winning.is_empty())
+        .max_by_key(|it| it.candidates.is_some());
     let is_electable = election.is_some_and(|election| {
         election.candidates.iter().flatten().any(|it| it.node == Some(context.node_number) && it.replica.is_none())
     });
@@ -77,7 +88,12 @@ pub fn create_directory(context: &Context, absent: &Absent) -> Action {
     let in_metadata = context.node.metadata.image().known().and_then(|image| image.topic_id(&name.topic));
     let mut action = Action::of(Step::safe(&path, "Create it."));
     action.add(Stage::Logs, Edit::CreateDirectory(path.clone()));
-    if let Some(id) = in_metadata.or(election.and_then(|it| it.history.topic_id)) {
+    if let Some(id) = election
+        .filter(|_| is_electable)
+        .and_then(|it| it.history.topic_id)
+        .or(in_metadata)
+        .or(election.and_then(|it| it.history.topic_id))
+    {
         action.write(path.join(names::PARTITION_METADATA), encode_topic_id(id));
     }
     action
@@ -105,10 +121,21 @@ fn from_sources(
     if !unsalvaged.is_empty() {
         return Ok(unsalvaged);
     }
-    let copy = || sources.ask(|source| context.consent.permit(copy::entire_log(context.store, facts, source)?));
+    let copy = || copy::entire_log(context, facts, &sources);
     if facts.scan.size_bytes() == 0
         && let Ok(action) = copy()
     {
+        return Ok(action);
+    }
+    // No source is complete, so the batches are appended run by run.
+    let firsts =
+        sources.replicas.iter().filter_map(|it| it.run(&(Offset::ZERO..it.winning_below), Gaps::None, false).ok()?);
+    if facts.scan.segments.is_empty()
+        && !facts.may_be_compacted
+        && let Some(first) = firsts.map(|run| run.first.base_offset).min()
+    {
+        let mut action = Action::of(Step::safe(facts.path(), format!("Start its log at offset {first}.")));
+        create_segment(&mut action, context.store, facts, first, Content::default());
         return Ok(action);
     }
     let is_committed = peers.is_some_and(|peers| peers.election.history.committed_end > end);
@@ -141,23 +168,52 @@ fn doubtful_head(context: &Context, facts: &PartitionFacts) -> Option<Action> {
     };
     let action = match facts.may_be_compacted {
         _ if sources.replicas.iter().any(has_deleted) => return None,
-        true => sources.ask(|source| context.consent.permit(copy::entire_log(context.store, facts, source)?)),
+        true => copy::entire_log(context, facts, &sources),
         false => Restore { store: context.store, facts, sources: &sources }.head(offsets),
     };
     action.ok()
 }
 
-/// Raft copes with a voter that is behind. So its log is extended only as far as its own files show that it once
-/// reached, unless its loss lets the quorum forget committed metadata.
+/// In a compacted log, one index that points past the end of its segment may itself be the damage. Another replica
+/// with a batch at that offset shows that the segment was cut.
+fn doubtful_gap(context: &Context, facts: &PartitionFacts) -> Option<Action> {
+    let indexed_in_gap = |segment: &Segment| {
+        let indexed = [&segment.offset_index, &segment.time_index].map(|index| index.get()?.last_offset);
+        let gap = segment.end_offset()..segment.files.next_base_offset?;
+        indexed.into_iter().flatten().find(|offset| gap.contains(offset) && *offset > segment.files.base_offset)
+    };
+    let offset = facts.scan.segments.iter().filter(|_| facts.may_be_compacted).find_map(indexed_in_gap)?;
+    context.ensure_repairable().ok()?;
+    let mut sources = Sources::of(context, facts);
+    sources
+        .replicas
+        .retain(|source| source.run(&(offset..offset + 1), Gaps::None, false).is_ok_and(|run| run.is_some()));
+    copy::entire_log(context, facts, &sources).ok()
+}
+
+/// Raft copes with a voter that is behind. So a metadata log is extended only where something shows that it has lost
+/// its end: its own files, the quorum's election, or partitions that have what the winning metadata lacks.
 fn metadata_tail(context: &Context, facts: &PartitionFacts) -> Result<Action, Reason> {
     let quorum = context.cluster.forecast.iter().flat_map(|forecast| &forecast.quorum).map(|quorum| &quorum.election);
     let mut shortened = quorum.filter(|election| election.forgets_committed().is_some()).flat_map(Election::shortened);
-    let is_needed = shortened.any(|voter| Some(voter) == context.node.given.id()) && facts.scan.records() > 0;
-    let Some(end) = facts.losses.metadata_end.or(is_needed.then_some(Offset::MAX)) else {
-        return Ok(Action::default());
+    let is_ahead_of_metadata = |node: &Assessment| {
+        let at_start = &node.facts.metadata_at_start;
+        !at_start.unknown_partitions.is_empty()
+            || !at_start.epochs_ahead.is_empty()
+            || at_start.producer_id_ahead.is_some()
     };
-    context.ensure_repairable()?;
-    Restore { store: context.store, facts, sources: &Sources::of(context, facts) }.tail(end, Gaps::None, false)
+    let is_voter = context.node.metadata.role != Some(Role::Observer);
+    let is_short = shortened.any(|voter| Some(voter) == context.node.given.id())
+        || facts.segments.iter().any(|segment| segment.has_torn_tail)
+        || (is_voter && context.cluster.nodes.iter().any(is_ahead_of_metadata));
+    let end = is_short.then_some(Offset::MAX).or(facts.losses.metadata_end).filter(|_| facts.scan.records() > 0);
+    let Some(end) = end else { return Ok(Action::default()) };
+    let sources = Sources::of(context, facts);
+    let restored = context
+        .ensure_repairable()
+        .and_then(|()| Restore { store: context.store, facts, sources: &sources }.tail(end, Gaps::None, false));
+    // It may be the longest log itself.
+    restored.or_else(|reason| facts.losses.metadata_end.map_or(Ok(Action::default()), |_| Err(reason)))
 }
 
 /// Its own records were never committed, but they are intact, so it takes consent to give them up.

@@ -141,7 +141,7 @@ fn restore_losses(context: &Context, restore: &Restore) -> Result<Action, Reason
 }
 
 fn copy_entire_log(context: &Context, restore: &Restore) -> Result<Action, Reason> {
-    restore.sources.ask(|source| context.consent.permit(copy::entire_log(restore.store, restore.facts, source)?))
+    copy::entire_log(context, restore.facts, restore.sources)
 }
 
 /// A salvaged follower would rejoin the ISR, and never fetch what it lacks.
@@ -152,7 +152,8 @@ fn ensure_last_replica(
     refusals: &[Reason],
 ) -> Result<(), Reason> {
     let (consent, peers) = (context.consent, context.peers(facts));
-    let better = peers.and_then(|peers| lost.iter().find_map(|offsets| peers.other_with(offsets)));
+    let better =
+        peers.and_then(|peers| lost.iter().find_map(|offsets| peers.other_with(offsets, facts.scan.epoch_entries())));
     let is_last = facts.replicas.is_sole()
         || consent.last_copy
         || !facts.is_in_use()

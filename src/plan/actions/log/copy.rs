@@ -1,22 +1,67 @@
 //! Takes complete files from one source replica: its entire log, or its epoch file and log start offset.
 
+use std::cmp::Reverse;
+
 use super::keys;
 use super::source_replica::SourceReplica;
+use super::sources::Sources;
 use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
-use crate::format::checkpoint::{encode_epochs, epoch_at};
+use crate::format::checkpoint::{EpochEntry, encode_epochs, epoch_at};
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::plan::action::{Action, Grade, Reason, Step, content_of};
+use crate::plan::actions::context::Context;
 use crate::plan::actions::segment_files::{create_segment, remove_segment};
 use crate::scan::segment::Segment;
 use crate::store::Store;
 use crate::words;
 
 /// Two compacted replicas cannot be spliced: one may have dropped a tombstone that the other needs.
-pub fn entire_log(store: &Store, facts: &PartitionFacts, source: &SourceReplica) -> Result<Action, Reason> {
-    ensure_complete(facts, source)?;
-    prove_same_epochs(facts, source)?;
-    let (ours, theirs, mut action) = (&facts.scan.partition_dir, &source.partition_dir, Action::default());
+pub fn entire_log(context: &Context, facts: &PartitionFacts, sources: &Sources) -> Result<Action, Reason> {
+    let (mut complete, mut refusals) = (Vec::new(), Vec::new());
+    for source in &sources.replicas {
+        match ensure_complete(facts, source)
+            .and_then(|()| prove_same_epochs(facts, source))
+            .and_then(|()| ensure_not_older(facts, source))
+        {
+            Ok(()) => complete.push(source),
+            Err(reason) => refusals.push(reason),
+        }
+    }
+    complete.sort_by_key(|it| (Reverse(it.facts().scan.end_offset()), it.facts().scan.first_offset()));
+    let is_start_confirmed =
+        sources.replicas.iter().any(|it| it.confirmed_log_start(Offset::ZERO) > Some(Offset::ZERO));
+    for source in &complete {
+        let step = describe(context.store, facts, source, &complete)?;
+        match context.consent.permit(Action::of(step)) {
+            // With consent, a source that loses nothing still comes first.
+            Ok(described) if described.steps[0].grade == Grade::Safe => {
+                return replace(context.store, facts, source, described, is_start_confirmed);
+            }
+            Ok(_) => {}
+            Err(reason) => refusals.push(reason),
+        }
+    }
+    let source =
+        complete.first().filter(|_| context.consent.allow_data_loss).ok_or_else(|| sources.explain(refusals))?;
+    replace(
+        context.store,
+        facts,
+        source,
+        Action::of(describe(context.store, facts, source, &complete)?),
+        is_start_confirmed,
+    )
+}
+
+/// Adds the edits to `action`, which describes them.
+fn replace(
+    store: &Store,
+    facts: &PartitionFacts,
+    source: &SourceReplica,
+    mut action: Action,
+    is_start_confirmed: bool,
+) -> Result<Action, Reason> {
+    let (ours, theirs) = (&facts.scan.partition_dir, &source.partition_dir);
     facts.scan.segments.iter().for_each(|segment| remove_segment(&mut action, facts, segment));
     ours.orphans.iter().for_each(|(offset, part)| action.remove(ours.numbered(*offset, *part)));
     ours.producer_snapshots.iter().for_each(|offset| action.remove(ours.numbered(*offset, Part::ProducerSnapshot)));
@@ -31,16 +76,23 @@ pub fn entire_log(store: &Store, facts: &PartitionFacts, source: &SourceReplica)
         let content = content_of(source.store, &theirs.numbered(*offset, Part::ProducerSnapshot))?;
         action.write(ours.numbered(*offset, Part::ProducerSnapshot), content);
     }
-    action.write(ours.path.join(names::EPOCHS), encode_epochs(&source.epochs));
+    // Where only the epoch file says that records were deleted, that file may be the damage.
+    let (mut epochs, their_start) = (source.epochs.clone(), source.facts().log_start);
+    let is_unconfirmed = !is_start_confirmed && their_start.in_epochs > their_start.offset;
+    if let Some((first, start)) = epochs.first_mut().zip(their_start.offset).filter(|_| is_unconfirmed) {
+        first.start_offset = start;
+    }
+    action.write(ours.path.join(names::EPOCHS), encode_epochs(&epochs));
     let name = &facts.name().partition;
     action.set_entry(facts.checkpoint_path(CheckpointKind::Cleaner), name, None);
-    // The source's epoch file starts at its log start offset, and what it has deleted must not return here.
-    let own_start = facts.entry(CheckpointKind::LogStart).max(Some(Offset::ZERO));
-    if source.log_start_offset() > own_start {
-        action.set_entry(facts.checkpoint_path(CheckpointKind::LogStart), name, source.log_start_offset());
+    // What the source has deleted must not return here. Its entry counts only if its epoch file agrees.
+    let start =
+        source.log_start_offset().filter(|start| source.epochs.first().is_some_and(|it| it.start_offset == *start));
+    if start > facts.entry(CheckpointKind::LogStart).max(Some(Offset::ZERO)) {
+        action.set_entry(facts.checkpoint_path(CheckpointKind::LogStart), name, start);
     }
     // The keys, not the offsets, show what the copy keeps.
-    action.say(describe(store, facts, source)?.giving_up(Offset::MIN..Offset::MAX).restoring());
+    action.steps = action.steps.into_iter().map(|step| step.giving_up(Offset::MIN..Offset::MAX).restoring()).collect();
     Ok(action)
 }
 
@@ -73,7 +125,8 @@ fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(),
     // In a compacted log, only the other files show a missing segment.
     let is_damaged = theirs.scan.segments.iter().any(has_fault)
         || theirs.segments.iter().any(|segment| segment.overlap.is_some() || segment.true_base_offset.is_some())
-        || theirs.losses.offsets().next().is_some()
+        || !theirs.losses.inside.is_empty()
+        || theirs.losses.head.is_some()
         || !theirs.losses.salvaged_between.is_empty();
     let end = theirs.scan.end_offset();
     if is_damaged || end.is_none() || end < facts.losses.flushed_end.or(facts.scan.end_offset()) {
@@ -85,34 +138,58 @@ fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(),
     }
 }
 
-fn describe(store: &Store, facts: &PartitionFacts, source: &SourceReplica) -> Result<Step, Reason> {
-    let from = source.path().display();
-    if facts.scan.size_bytes() == 0 {
-        return Ok(Step::safe(facts.path(), format!("Restore the entire log from {from}.")));
-    }
-    let why = if facts.may_be_compacted { ", since compacted replicas cannot be spliced" } else { "" };
-    let description = format!("Replace the entire log with {from}{why}.");
-    let [own_start, their_start] = [facts, source.facts()].map(|it| {
-        let first = it.scan.first_offset().filter(|_| !it.is_tiered());
-        it.log_start.offset.max(first).unwrap_or_default()
-    });
-    let deleted = own_start..their_start.min(facts.scan.end_offset().unwrap_or_default());
-    let cost = if facts.may_be_compacted {
-        let lacking = keys::only_in(store, facts, source).map_err(|error| format!("{error}."))?;
-        let keys = words::counted(lacking, "key");
-        (lacking > 0).then(|| {
-            format!(
-                "It lacks this replica's value of {keys}: either they have since been deleted, or it has lost them."
-            )
-        })
-    } else {
-        None
+/// It is lossy if the source lacks what this replica has, or what another of the `complete` sources has.
+fn describe(
+    store: &Store,
+    facts: &PartitionFacts,
+    source: &SourceReplica,
+    complete: &[&SourceReplica],
+) -> Result<Step, Reason> {
+    let (from, theirs, is_empty) = (source.path().display(), source.facts(), facts.scan.size_bytes() == 0);
+    let is_compacted = facts.may_be_compacted || theirs.may_be_compacted;
+    let why = if is_compacted { ", since compacted replicas cannot be spliced" } else { "" };
+    let description = match is_empty {
+        true => format!("Restore the entire log from {from}."),
+        false => format!("Replace the entire log with {from}{why}."),
     };
-    let cost = cost.or((!deleted.is_empty()).then(|| format!("It has deleted {}.", words::offsets(&deleted))));
+    // A shorter replica may lack the tombstones of keys that it still has.
+    let as_long = complete
+        .iter()
+        .filter(|it| it.path() != source.path() && it.facts().scan.end_offset() >= theirs.scan.end_offset());
+    let others = as_long.map(|it| (it.store, it.facts(), format!("{}'s", it.path().display())));
+    let mut cost = None;
+    for (store, other, whose) in
+        [(store, facts, "this replica's".to_owned())].into_iter().chain(others).filter(|_| is_compacted)
+    {
+        let lacking = keys::only_in(store, other, source).map_err(|error| format!("{error}."))?;
+        let keys = words::counted(lacking, "key");
+        cost = cost.or((lacking > 0).then(|| {
+            format!("It lacks {whose} value of {keys}: either they have since been deleted, or it has lost them.")
+        }));
+    }
+    let confirmed = theirs.scan.first_offset().and_then(|first| source.confirmed_log_start(first));
+    let their_start =
+        if theirs.is_tiered() { theirs.log_start.offset } else { confirmed.or(theirs.scan.first_offset()) };
+    let deleted =
+        facts.log_start.offset.unwrap_or_default()..their_start.min(facts.scan.end_offset()).unwrap_or_default();
+    let cost =
+        cost.or((!is_empty && !deleted.is_empty()).then(|| format!("It has deleted {}.", words::offsets(&deleted))));
     Ok(match cost {
         Some(cost) => Step::new(Grade::Lossy, facts.path(), format!("{description} {cost}")),
         None => Step::safe(facts.path(), description),
     })
+}
+
+/// Where this replica has lost its batches, its epoch file still tells that a later leader wrote them.
+fn ensure_not_older(facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
+    let (end, entries) = (source.facts().scan.end_offset(), facts.scan.epoch_entries());
+    let is_ahead = |entry: &&EpochEntry| {
+        Some(entry.start_offset) < end && source.epoch_at(entry.start_offset).is_some_and(|theirs| theirs < entry.epoch)
+    };
+    match entries.iter().filter(|_| facts.epoch_disagreement.is_none()).find(is_ahead) {
+        Some(entry) => Err(source.refusal(&format!("has diverged from this replica by offset {}", entry.start_offset))),
+        None => Ok(()),
+    }
 }
 
 /// Equal epochs at equal offsets mean that the same leaders wrote both logs.

@@ -12,6 +12,7 @@ mod decision;
 mod doubts;
 mod gap;
 mod keys;
+mod log_start;
 mod markers;
 mod move_batches;
 mod other_files;

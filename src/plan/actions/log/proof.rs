@@ -187,6 +187,10 @@ impl<'a> Hole<'a> {
         if !(is_confirmed || has_same_leader(self.after, run.last) || (continues && next.is_none())) {
             return Err(self.refusal(source, "cannot be shown to share this replica's history at"));
         }
+        // Equal epochs do not tell a misdirected write of another partition's batches.
+        if their_previous.is_none() && their_next.is_none() && source.is_doubtful() {
+            return Err(self.refusal(source, "may have batches of another log at"));
+        }
         if !self.is_uncleaned(source, run) {
             return Err(self.refusal(source, "may have been compacted differently at"));
         }

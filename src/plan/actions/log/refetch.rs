@@ -157,7 +157,7 @@ fn has_false_batch_before(context: &Context, facts: &PartitionFacts, offset: Off
 fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Result<Option<PathBuf>, Reason> {
     peers.conflict().map_or(Ok(()), Err)?;
     let complete: Vec<_> = (peers.others())
-        .filter(|other| other.divergence.is_none() && other.lacks.is_empty())
+        .filter(|other| other.divergence.is_none() && other.lacks.is_empty() && peers.can_replace(other, facts))
         .filter(|other| peers.nodes[other.node].replicas[other.replica].summary.is_intact())
         .collect();
     if let Some(other) = complete.iter().find(|other| is_reliable(&peers.nodes[other.node])) {
@@ -167,8 +167,14 @@ fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Resul
         context.consent.allow_data_loss
             || facts.replicas.known().is_some_and(|others| others.in_sync.contains(id) || others.eligible.contains(id))
     };
+    let is_elsewhere = peers.not_given(&facts.replicas).iter().any(may_lead);
     match complete.first() {
-        _ if peers.not_given(&facts.replicas).iter().any(may_lead) => Ok(None),
+        _ if is_elsewhere && peers.can_lead_next() && lacks_controller(context) => Err(
+            "--refetch is refused: too many voters are stopped for the ISR to have changed, so this replica can still be \
+             elected. Give the other nodes too, or their digests."
+                .to_owned(),
+        ),
+        _ if is_elsewhere => Ok(None),
         Some(other) => Err(format!(
             "--refetch cannot rely on {}, since its broker was or may have been running when it was read. If that broker \
              leads now, give this node alone.",
@@ -176,4 +182,12 @@ fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Resul
         )),
         None => Err("--refetch has nothing to fetch from: no other replica that could lead is complete.".to_owned()),
     }
+}
+
+/// Whether the voters on this machine are stopped, and the rest are no majority.
+fn lacks_controller(context: &Context) -> bool {
+    let is_stopped =
+        |id: &i32| context.cluster.nodes.iter().any(|it| it.facts.given.id() == Some(*id) && !it.facts.may_be_live());
+    let mut elections = context.cluster.forecast.iter().flat_map(|it| &it.quorum).map(|quorum| &quorum.election);
+    elections.any(|it| it.voters.iter().filter(|id| !is_stopped(id)).count() < it.majority())
 }

@@ -1,6 +1,6 @@
 //! A node outside the plan that batches are copied from.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use super::source_replica::SourceReplica;
@@ -20,6 +20,8 @@ pub struct SourceNode {
     pub store: Store,
     node: Node,
     log_dirs: Vec<Arc<LogDirScan>>,
+    /// The numbers of each partition's log directory, and of its directory in that.
+    places: HashMap<TopicPartition, Vec<(usize, usize)>>,
     metadata: OnceLock<Metadata>,
     /// For an export, the number of its digest among the cluster's nodes.
     pub digest: Option<usize>,
@@ -30,7 +32,14 @@ pub struct SourceNode {
 impl SourceNode {
     pub fn new(store: &Store, node: &Node) -> Self {
         let log_dirs = node.dirs.iter().map(|dir| Arc::new(LogDirScan::read(store, dir))).collect();
+        let mut places = HashMap::<_, Vec<_>>::new();
+        for (dir, log_dir) in node.dirs.iter().enumerate() {
+            let live =
+                log_dir.partition_dirs.iter().enumerate().filter(|(_, at)| at.name.kind == PartitionDirKind::Live);
+            live.for_each(|(number, at)| places.entry(at.name.partition.clone()).or_default().push((dir, number)));
+        }
         Self {
+            places,
             store: store.clone(),
             node: node.clone(),
             log_dirs,
@@ -46,8 +55,8 @@ impl SourceNode {
     }
 
     pub fn replicas_of(&self, name: &TopicPartition) -> impl Iterator<Item = (&Arc<LogDirScan>, &PartitionPath)> {
-        let is_it = |at: &&PartitionPath| at.name.partition == *name && at.name.kind == PartitionDirKind::Live;
-        self.log_dirs.iter().filter_map(move |log_dir| Some((log_dir, log_dir.dir.partition_dirs.iter().find(is_it)?)))
+        let places = self.places.get(name).into_iter().flatten();
+        places.map(|(dir, number)| (&self.log_dirs[*dir], &self.log_dirs[*dir].dir.partition_dirs[*number]))
     }
 
     pub fn open<'a>(

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::doubts::Doubts;
 use crate::facts::partition::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::checkpoint::{EpochEntry, epoch_at, parse_epochs};
@@ -32,6 +33,7 @@ pub struct SourceReplica<'a> {
     pub epochs: Vec<EpochEntry>,
     read_facts: Box<dyn Fn() -> PartitionFacts + 'a>,
     facts: OnceCell<PartitionFacts>,
+    is_doubtful: OnceCell<bool>,
 }
 
 /// The gaps in the offsets that a run may contain.
@@ -73,8 +75,18 @@ impl<'a> SourceReplica<'a> {
     ) -> Self {
         let file = parse_epochs(&store.read(&partition_dir.path.join(names::EPOCHS)).unwrap_or_default());
         let epochs = if file.rejection.is_none() && file.oddity.is_none() { file.entries } else { Vec::new() };
-        let (read_facts, facts) = (Box::new(read_facts), OnceCell::new());
-        Self { store, partition_dir, log_dir, winning_below: Offset::MAX, is_partial: false, epochs, read_facts, facts }
+        let (read_facts, facts, is_doubtful) = (Box::new(read_facts), OnceCell::new(), OnceCell::new());
+        Self {
+            store,
+            partition_dir,
+            log_dir,
+            winning_below: Offset::MAX,
+            is_partial: false,
+            epochs,
+            read_facts,
+            facts,
+            is_doubtful,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -85,8 +97,31 @@ impl<'a> SourceReplica<'a> {
         self.facts.get_or_init(&self.read_facts)
     }
 
+    /// Whether its own files suggest that some of its valid batches are another log's.
+    pub fn is_doubtful(&self) -> bool {
+        let has_any = |it: Doubts| {
+            [it.ambiguous_offset, it.foreign_batches, it.undecided, it.contradicted] != [None, None, None, None]
+        };
+        *self
+            .is_doubtful
+            .get_or_init(|| !self.is_partial && Doubts::find(self.store, self.facts(), true).map_or(true, has_any))
+    }
+
     pub fn log_start_offset(&self) -> Option<Offset> {
         self.log_dir.loaded(CheckpointKind::LogStart, &self.partition_dir.name)
+    }
+
+    /// Where a log whose first segment is `first` starts, if this replica's two files agree. Retention deletes segments on
+    /// each replica at its own time, so a later first segment tells nothing.
+    pub fn confirmed_log_start(&self, first: Offset) -> Option<Offset> {
+        let checkpoint = self.log_dir.checkpoint(CheckpointKind::LogStart).get();
+        checkpoint.filter(|file| file.rejection.is_none() && !file.is_blank && !self.is_partial)?;
+        let (its_first, in_epochs) =
+            (self.partition_dir.segments.first()?.base_offset, self.epochs.first()?.start_offset);
+        match self.log_start_offset().filter(|entry| *entry > its_first) {
+            Some(entry) => (entry == in_epochs).then_some(entry.max(first)),
+            None => (in_epochs <= its_first && its_first <= first).then_some(first),
+        }
     }
 
     pub fn cleaner_offset(&self) -> Option<Offset> {

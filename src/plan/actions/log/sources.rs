@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use super::source_replica::SourceReplica;
 use crate::facts::partition::PartitionFacts;
 use crate::format::identity::parse_topic_id;
-use crate::format::names;
+use crate::format::names::{self, PartitionDirKind};
 use crate::format::uuid::Uuid;
 use crate::plan::action::Reason;
 use crate::plan::actions::context::Context;
@@ -24,7 +24,8 @@ impl<'a> Sources<'a> {
     pub fn of(context: &Context<'a>, facts: &PartitionFacts) -> Self {
         let (mut sources, name) = (Self::default(), &facts.name().partition);
         let peers = context.peers(facts);
-        for (node, theirs) in context.cluster.replicas_of(name).filter(|(_, theirs)| theirs.path() != facts.path()) {
+        let others = context.cluster.replicas_of(name).filter(|(_, theirs)| theirs.path() != facts.path());
+        for (node, theirs) in others.chain(Self::strays(context, facts)) {
             let (partition_dir, log_dir) = (theirs.scan.partition_dir.clone(), theirs.log_dir.clone());
             let mut source = SourceReplica::new(context.store, partition_dir, log_dir, || theirs.clone());
             peers.iter().for_each(|peers| source.winning_below = peers.winning_below(node));
@@ -56,6 +57,32 @@ impl<'a> Sources<'a> {
             });
         }
         sources
+    }
+
+    /// The directories of this partition and topic id that the cluster's brokers have renamed to `-stray`.
+    pub fn strays(
+        context: &Context<'a>,
+        facts: &PartitionFacts,
+    ) -> impl Iterator<Item = (usize, &'a PartitionFacts)> + use<'a> {
+        let (name, id, mut strays) = (&facts.name().partition, topic_id(facts), Vec::new());
+        for (number, node) in
+            context.cluster.nodes.iter().enumerate().filter(|_| context.cluster.is_cluster() && id.is_some())
+        {
+            for partitions in node.facts.log_dirs.iter().map(|log_dir| node.facts.partitions_in(log_dir)) {
+                let named = partitions[partitions.partition_point(|it| it.name().partition < *name)..].iter();
+                let named = named.take_while(|it| it.name().partition == *name);
+                strays.extend(
+                    named
+                        .filter(|it| {
+                            it.name().kind == PartitionDirKind::Stray
+                                && it.scan.known_topic_id() == id
+                                && it.path() != facts.path()
+                        })
+                        .map(|it| (number, it)),
+                );
+            }
+        }
+        strays.into_iter()
     }
 
     /// Asks each replica in turn, and gives the first answer or every refusal.

@@ -1,0 +1,64 @@
+//! Settles a replica's log start offset by the other replicas, where its own checkpoint and epoch file do not agree.
+//! DeleteRecords raises both files on every replica, so a value counts only where both files of one replica have it.
+
+use super::copy;
+use super::sources::Sources;
+use crate::facts::epochs::Entry;
+use crate::facts::partition::PartitionFacts;
+use crate::format::Offset;
+use crate::format::checkpoint::{encode_epochs, start_epochs_at};
+use crate::format::names::{self, CheckpointKind};
+use crate::plan::action::{Action, Step};
+use crate::plan::actions::context::Context;
+use crate::words;
+
+/// `None` if the replica's own files agree, or if the other replicas do not settle it.
+pub fn settle(context: &Context, facts: &PartitionFacts) -> Option<Action> {
+    let (first, end) = facts.scan.first_offset().zip(facts.scan.end_offset()).filter(|_| !facts.may_be_tiered())?;
+    let has_checkpoint = facts.log_start.has_valid_checkpoint;
+    let entry = has_checkpoint.then(|| facts.entry(CheckpointKind::LogStart).unwrap_or(first).max(first));
+    let in_epochs = facts.scan.epoch_entries().first().map(|entry| entry.start_offset.max(first));
+    // Epochs may also start later because older batches have none, or because the cleaner has removed them.
+    let in_epochs = in_epochs
+        .map(|start| if facts.log_start.in_epochs.is_some() { start } else { entry.unwrap_or(first).min(start) });
+    if (entry.is_some() && entry == in_epochs) || context.ensure_repairable().is_err() {
+        return None;
+    }
+    let sources = Sources::of(context, facts);
+    let votes: Vec<_> =
+        sources.replicas.iter().filter_map(|source| Some((source, source.confirmed_log_start(first)?))).collect();
+    // A replica that was down during a deletion does not know of it, so the latest deletion counts.
+    let (source, start) = votes.iter().copied().max_by_key(|(_, start)| *start).filter(|(_, start)| *start <= end)?;
+    let own = entry.max(in_epochs).unwrap_or(first);
+    let is_lowered = start < own;
+    if is_lowered {
+        let is_own_value = [entry, in_epochs].contains(&Some(start)) && start > first;
+        let is_unanimous = votes.len() > 1 && facts.log_start.entry != Entry::MayTrail;
+        (is_own_value || is_unanimous).then_some(())?;
+    } else if start == first {
+        return None;
+    }
+    let (path, name) = (facts.checkpoint_path(CheckpointKind::LogStart), &facts.name().partition);
+    let mut action = Action::default();
+    let mut epochs = facts.scan.epoch_entries().to_vec();
+    match epochs.first_mut() {
+        None => action.absorb(copy::epochs(facts, source).ok()?),
+        Some(oldest) if oldest.start_offset > start => {
+            (source.epoch_at(start) == Some(oldest.epoch)).then_some(())?;
+            oldest.start_offset = start;
+        }
+        Some(_) => start_epochs_at(&mut epochs, start),
+    }
+    if epochs != facts.scan.epoch_entries() {
+        action.write(facts.path().join(names::EPOCHS), encode_epochs(&epochs));
+    }
+    // A malformed checkpoint is rebuilt later, from the epoch file.
+    if entry != Some(start) && facts.log_start.entry != Entry::NotLoaded {
+        action.set_entry(path.clone(), name, (start > first).then_some(start));
+    }
+    let description = format!("Set the log start offset of {name} to {start}, as {} has it.", source.path().display());
+    let deleted = (start > first).then(|| format!("DeleteRecords has removed {}.", words::offsets(&(first..start))));
+    let step = Step::safe(path, description).caution(deleted);
+    action.say(if is_lowered { step.restoring() } else { step.giving_up(Offset::MIN..start) });
+    (!action.is_empty()).then_some(action)
+}
