@@ -6,14 +6,14 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::action::Action;
+use super::action::{Action, Grade};
 use super::actions::{self, Context, Means, Order, Shared};
 use super::assessment::Assessment;
 use super::cluster::ClusterAssessment;
 use super::consent::Consent;
 use super::draft::Draft;
-use super::planner::{Plan, Planner, Round, Skips};
-use super::wanted::wanted;
+use super::planner::{Plan, Planner, Round, Skipped, Skips};
+use super::wanted::{Wanted, wanted};
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::Options;
 use crate::facts::partition::PartitionFacts;
@@ -76,14 +76,43 @@ pub fn plan(store: &Store, nodes: &[Node], digests: &[NodeSummary], options: &Op
         .map(|finding| (finding.code, finding.path()))
         .collect();
     let selection = Selection { options, consent, shared: Shared::new(store, &before, consent), unselected };
-    Planner { store, options: &read, consent, before: &before }.run(
-        |draft, now, skips| State::new(&selection, draft, now, skips).next_round(),
-        |draft, now, skips| {
-            let wanted =
-                wanted(now, &consent.exports, options, &selection.shared.proven_tails, |it| skips.contains_key(it));
-            (State::new(&selection, draft, now, skips).still_lacking(), wanted)
-        },
-    )
+    let run = |waiting: &Skips| {
+        Planner { store, options: &read, consent, before: &before }.run(
+            |draft, now, skips| {
+                let round = State::new(&selection, draft, now, skips).next_round().into_iter();
+                round
+                    .map(|(owner, outcome)| (owner.clone(), waiting.get(&owner).cloned().map_or(outcome, Err)))
+                    .collect()
+            },
+            |draft, now, skips| {
+                let wanted =
+                    wanted(now, &consent.exports, options, &selection.shared.proven_tails, |it| skips.contains_key(it));
+                (State::new(&selection, draft, now, skips).still_lacking(), wanted)
+            },
+        )
+    };
+    wait_for_exports(run(&Skips::new()), run)
+}
+
+/// A replica is left as it is until its batches arrive. Its other fixes would erase the signs of what it has lost.
+/// `without` makes the plan again, and skips the given replicas.
+fn wait_for_exports(mut plan: Plan, without: impl Fn(&Skips) -> Plan) -> Plan {
+    let steps = || plan.approved.steps().iter();
+    let with_consent: HashSet<_> = steps().filter(|step| step.grade != Grade::Safe).map(|step| &step.owner).collect();
+    let mut waiting = Skips::new();
+    for Wanted { digest, waiting: replicas, .. } in &plan.wanted {
+        let reason = format!(
+            "It waits for an export from the node of {}. If that node is lost, leave its digest out.",
+            digest.display()
+        );
+        waiting.extend(replicas.iter().filter(|it| !with_consent.contains(it)).map(|it| (it.clone(), reason.clone())));
+    }
+    if steps().any(|step| waiting.contains_key(&step.owner)) {
+        plan = Plan { wanted: plan.wanted, ..without(&waiting) };
+    }
+    let others = plan.skipped.into_iter().map(|Skipped { path, reason }| (path, reason));
+    let skips: Skips = others.chain(waiting).collect();
+    Plan { skipped: skips.into_iter().map(|(path, reason)| Skipped { path, reason }).collect(), ..plan }
 }
 
 impl<'a> State<'a> {

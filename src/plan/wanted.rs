@@ -26,6 +26,8 @@ use crate::format::names::{CheckpointKind, TopicPartition};
 pub struct Wanted {
     pub digest: PathBuf,
     pub selections: Vec<Selection>,
+    /// The partition directories that it is for. None wait for a node whose broker is running.
+    pub waiting: Vec<PathBuf>,
 }
 
 /// The number of a digest among the cluster's nodes, and the offsets to export there. `None` is the complete log.
@@ -44,7 +46,14 @@ pub fn wanted(
     lost_tails: &HashSet<PathBuf>,
     is_skipped: impl Fn(&Path) -> bool,
 ) -> Vec<Wanted> {
-    let (search, mut by_digest) = (Search { cluster, exports }, BTreeMap::<_, Vec<_>>::new());
+    let (search, mut by_digest) = (Search { cluster, exports }, BTreeMap::<_, (Vec<_>, Vec<_>)>::new());
+    let mut ask = |(digest, offsets): Request, name: &TopicPartition, path: &Path| {
+        let (selections, waiting) = by_digest.entry(digest).or_default();
+        selections.push(Selection { name: name.clone(), offsets });
+        if !cluster.summaries[digest].start.as_ref().is_some_and(|start| start.is_live) {
+            waiting.push(path.to_owned());
+        }
+    };
     let has_digests = cluster.summaries.len() > cluster.nodes.len();
     for (number, node) in cluster.nodes.iter().enumerate().filter(|_| has_digests) {
         let lacking_epochs =
@@ -68,23 +77,22 @@ pub fn wanted(
                 }
                 None => continue,
             };
-            for (digest, offsets) in requests {
-                by_digest.entry(digest).or_default().push(Selection { name: name.clone(), offsets });
-            }
+            requests.into_iter().for_each(|request| ask(request, name, facts.path()));
         }
         // The plan creates a lost partition directory only where it can fill it too.
         for Absent { name, log_dir, .. } in &node.facts.absent {
             let path = node.facts.log_dirs[*log_dir].path().join(name.to_string());
             let replicas = cluster.elections_of(name).flat_map(|election| &election.history.replicas);
             let remote = Vec::from_iter(replicas.filter(|it| it.node >= cluster.nodes.len() && !it.intact.is_empty()));
-            if let Some((digest, offsets)) = search.complete_log(name, &remote).filter(|_| is_skipped(&path)) {
-                by_digest.entry(digest).or_default().push(Selection { name: name.clone(), offsets });
+            if let Some(request) = search.complete_log(name, &remote).filter(|_| is_skipped(&path)) {
+                ask(request, name, &path);
             }
         }
     }
-    let of_digest = |(number, selections): (usize, _)| Wanted {
+    let of_digest = |(number, (selections, waiting)): (usize, _)| Wanted {
         digest: cluster.summaries[number].name.clone(),
         selections: Selection::merged(selections),
+        waiting,
     };
     by_digest.into_iter().map(of_digest).collect()
 }

@@ -332,6 +332,24 @@ fn repair_refuses_a_digest_that_it_would_not_use() {
 }
 
 #[test]
+fn a_replica_that_waits_for_an_export_keeps_the_signs_of_its_loss() {
+    for flags in ["", " --refetch"] {
+        let cluster = Scratch::of(CLUSTER, "lagging");
+        save(&cluster, "n1 n3");
+        let (intact, last) = (orders(&cluster), cluster.list("n2/d1/orders-1", ".log").pop().unwrap());
+        cluster.edit(&last, |bytes| bytes.truncate(batch_ranges(bytes)[3].start));
+        let files = || (orders(&cluster), cluster.read("n2/d1/replication-offset-checkpoint"));
+        let before = files();
+        let plan = cluster.json(&format!("repair --apply{flags} n2 n1.digest n3.digest"))["plan"].clone();
+        assert!(files() == before, "{plan}");
+        assert!(plan["untouched"][0]["reason"].as_str().unwrap().starts_with("It waits for an export"), "{plan}");
+        let exports = export_as_planned(&cluster, "n2 n1.digest n3.digest");
+        cluster.run(&format!("repair --apply n2 n1.digest n3.digest {exports}")).exits(0);
+        assert!(orders(&cluster) == intact);
+    }
+}
+
+#[test]
 fn a_second_export_of_one_node_gets_another_name() {
     let cluster = with_one_export();
     cluster.overwrite("n1/d1/orders-2/00000000000000000000.log", 1000, &[0; 2000]);
