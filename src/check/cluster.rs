@@ -239,6 +239,11 @@ impl ClusterContext<'_> {
                 .may_be_live
                 .then(|| note("A broker was running when this digest was saved, so its logs have moved on.")),
         );
+        if start.is_outdated {
+            findings.push(note(
+                "Its broker has started again since this digest was saved, as another node's metadata shows.",
+            ));
+        }
         for (rank, error) in start.errors.iter().enumerate() {
             let more = start.error_count.saturating_sub(start.errors.len());
             let rest = (more > 0 && rank + 1 == start.errors.len())

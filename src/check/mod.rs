@@ -15,6 +15,7 @@ use std::time::Duration;
 use crate::facts::cluster::grouping::{self, Group};
 use crate::facts::cluster::history;
 use crate::facts::cluster::node::{NodeError, NodeSummary};
+use crate::facts::cluster::outdated::mark_outdated;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::{Extent, Options};
 use crate::finding::{Code, Consequence, Finding, Remedy, Severity};
@@ -108,6 +109,7 @@ fn check_group(
     if has_cluster_forecast {
         let paths = nodes.iter().flat_map(Node::paths).chain(digests.iter().map(|it| it.name.clone())).collect();
         summaries.extend(digests);
+        mark_outdated(&mut summaries);
         let histories = history::histories(&summaries, store, options.deep);
         reports.push(cluster_report(&summaries, Arc::new(ClusterForecast::of(&summaries, histories)), paths));
         rayon::spawn(move || drop(summaries));

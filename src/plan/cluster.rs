@@ -10,6 +10,7 @@ use crate::check::report::Report;
 use crate::check::{cluster_report, summarize};
 use crate::facts::cluster::history::histories;
 use crate::facts::cluster::node::{NodeSummary, Replica};
+use crate::facts::cluster::outdated::mark_outdated;
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::Options;
@@ -126,7 +127,8 @@ impl ClusterAssessment {
             }
             summary
         };
-        let summaries: Vec<_> = nodes.iter().map(summary).chain(digests.iter().cloned()).collect();
+        let mut summaries: Vec<_> = nodes.iter().map(summary).chain(digests.iter().cloned()).collect();
+        mark_outdated(&mut summaries);
         let forecast = ClusterForecast::of(&summaries, histories(&summaries, store, options.deep));
         Self { nodes, summaries, forecast: Some(Arc::new(forecast)) }
     }

@@ -154,5 +154,5 @@ impl<'a> Peers<'a> {
 
 /// A digest of version 1 does not say whether its broker was running, and a running broker's log changes.
 pub fn is_reliable(node: &NodeSummary) -> bool {
-    node.start.as_ref().is_some_and(|start| !start.may_be_live)
+    node.start.as_ref().is_some_and(|start| !start.may_be_live && !start.is_outdated)
 }

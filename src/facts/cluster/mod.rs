@@ -8,6 +8,7 @@ pub mod history;
 mod losses;
 pub mod node;
 pub mod offset_set;
+pub mod outdated;
 pub mod pair;
 pub mod rank;
 mod read;

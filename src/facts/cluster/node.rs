@@ -66,6 +66,9 @@ pub struct NodeStart {
     /// By partition name, for the few replicas whose leader epochs do not confirm their log start offset.
     #[serde(default)]
     pub unconfirmed_starts: BTreeMap<String, UnconfirmedStart>,
+    /// It is a digest, and the other nodes show that its broker has run since.
+    #[serde(skip)]
+    pub is_outdated: bool,
     /// Its first log directory. `None` in a digest.
     #[serde(skip)]
     pub first_dir: Option<PathBuf>,

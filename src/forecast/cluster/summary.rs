@@ -73,6 +73,7 @@ fn start(node: &NodeFacts, forecast: &Forecast) -> NodeStart {
             .filter_map(|facts| UnconfirmedStart::of(facts).map(|start| (facts.name().partition.to_string(), start)))
             .collect(),
         depends_on_voters: node.metadata_at_start.is_known && node.metadata_at_start.depends_on_voters(),
+        is_outdated: false,
         first_dir: node.given.dirs.first().map(|dir| dir.path.clone()),
         absent_dirs: absent
             .map(|it| (it.name.clone(), node.log_dirs[it.log_dir].path().join(it.name.to_string())))
