@@ -482,3 +482,15 @@ fn a_replica_that_can_be_elected_gets_a_partition_that_was_created_while_it_was_
     cluster.run(&format!("repair --apply --topic fresh {}", with_unclean_elections(&cluster)));
     assert!(log(&cluster, "n3", "fresh-0") == log(&cluster, "n1", "fresh-0"));
 }
+
+#[test]
+fn a_deletion_that_the_next_leader_has_no_sign_of_is_applied_with_consent() {
+    let (cluster, undeleted) = (with_deleted_records(), Scratch::of(CLUSTER, "clean"));
+    for file in ["n3/d1/log-start-offset-checkpoint", "n3/d1/orders-0/leader-epoch-checkpoint"] {
+        cluster.write(file, undeleted.read(file));
+    }
+    assert_eq!(cluster.run("repair --apply --format json n1 n2 n3").exits(1).json()["plan"]["applied"], false);
+    let report = cluster.run("repair --apply --allow-data-loss --format json n1 n2 n3").exits(0).json();
+    assert_eq!(row(&report, "n3/d1/orders-0")["log_start_offset"], 20);
+    assert_eq!(cluster.json("repair --allow-data-loss n1 n2 n3")["plan"]["files"], json!([]));
+}

@@ -1,4 +1,4 @@
-//! Settles a replica's log start offset by the other replicas, where its own checkpoint and epoch file do not agree.
+//! Settles a replica's log start offset by the other replicas.
 //! DeleteRecords raises both files on every replica, so a value counts only where both files of one replica have it.
 
 use super::copy;
@@ -8,12 +8,39 @@ use crate::facts::partition::PartitionFacts;
 use crate::format::Offset;
 use crate::format::checkpoint::{encode_epochs, start_epochs_at};
 use crate::format::names::{self, CheckpointKind};
-use crate::plan::action::{Action, Step};
+use crate::plan::action::{Action, Grade, Step};
 use crate::plan::actions::context::Context;
 use crate::words;
 
-/// `None` if the replica's own files agree, or if the other replicas do not settle it.
+/// `None` if there is nothing to settle, or if the other replicas do not settle it.
 pub fn settle(context: &Context, facts: &PartitionFacts) -> Option<Action> {
+    where_own_files_disagree(context, facts).or_else(|| apply_missed_deletion(context, facts))
+}
+
+/// Nothing on this replica shows the deletion that two others agree on, so hiding its records takes consent.
+fn apply_missed_deletion(context: &Context, facts: &PartitionFacts) -> Option<Action> {
+    let peers = context.peers(facts).filter(|peers| context.consent.allow_data_loss && peers.can_lead_next())?;
+    let start = peers.election.history.deleted_below.filter(|start| Some(*start) <= facts.scan.end_offset())?;
+    let hidden = Some(facts.log_start.offset?..start).filter(|hidden| !hidden.is_empty())?;
+    if facts.log_start.entry == Entry::NotLoaded || context.ensure_repairable().is_err() {
+        return None;
+    }
+    let (path, name) = (facts.checkpoint_path(CheckpointKind::LogStart), &facts.name().partition);
+    let description = format!(
+        "Set the log start offset of {name} to {start}, as two other replicas have it, which hides {}.",
+        words::offsets(&hidden)
+    );
+    let mut action = Action::of(Step::new(Grade::Lossy, &path, description).losing(hidden.clone()).giving_up(hidden));
+    let mut epochs = facts.scan.epoch_entries().to_vec();
+    if epochs.first().is_some_and(|oldest| oldest.start_offset < start) {
+        start_epochs_at(&mut epochs, start);
+        action.write(facts.path().join(names::EPOCHS), encode_epochs(&epochs));
+    }
+    action.set_entry(path, name, Some(start));
+    Some(action)
+}
+
+fn where_own_files_disagree(context: &Context, facts: &PartitionFacts) -> Option<Action> {
     let (first, end) = facts.scan.first_offset().zip(facts.scan.end_offset()).filter(|_| !facts.may_be_tiered())?;
     let has_checkpoint = facts.log_start.has_valid_checkpoint;
     let entry = has_checkpoint.then(|| facts.entry(CheckpointKind::LogStart).unwrap_or(first).max(first));
