@@ -30,6 +30,7 @@ SHAPES = {
     "bulk": Shape(8, 2, 128 * MIB, 64),
     "bulk-tenth": Shape(8, 2, 128 * MIB // 10, 64),
     "single": Shape(1, 1, 1024 * MIB, 64),
+    "single-tenfold": Shape(1, 10, 1024 * MIB, 64),
     "chatty": Shape(8, 2, 64 * MIB, 1),
     "zstd": Shape(8, 2, 16 * MIB, 64, "zstd"),
     "wide": Shape(5000, 2, 8192, 4),

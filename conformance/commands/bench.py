@@ -20,6 +20,12 @@ SECTOR_BYTES = 512
 # The flags that Kafka's own scripts give its tools.
 TOOL_JVM = ("-Xmx256M", "-server", "-XX:+UseG1GC", "-Dfile.encoding=UTF-8")
 Command = Sequence[object]
+DUMPS = {
+    "json": ["--records", "--format", "json"],
+    "text": ["--records"],
+    "key": ["--key", "absent"],
+    "grep": ["--grep", "absent-text"],
+}
 # Each job's damaged node, and its usual size.
 REPAIRS = (
     ("repair-segments", repair_data.segments, 2000, "segments"),
@@ -83,6 +89,11 @@ class Bench:
         offset = 4_000_000 // self.divisor
         seek = ["dump", "--records", "--offset", f"{offset}..{offset + 9}"]
         jobs["dump/seek"] = partial(self.against_loop, "single", seek, "events-0")
+        for name, options in DUMPS.items():
+            jobs[f"dump/{name}"] = partial(self.against_loop, "bulk", ["dump", *options])
+        jobs["dump/grep-beside-rg"] = self.against_ripgrep
+        jobs["growth/dump-offset"] = partial(self.tenfold_partition, seek)
+        jobs["growth/dump-tail"] = partial(self.tenfold_partition, ["dump", "--records", "--tail", "10"])
         jobs["dump-log/chatty"] = partial(self.against_dump_log, "chatty")
         jobs["dump-log/bulk"] = partial(self.against_dump_log, "bulk", "--print-data-log")
         for shape in ("bulk", "chatty", "wide"):
@@ -120,6 +131,16 @@ class Bench:
         ours, copying, *loops = best([self.binary, *args, root / target], cat(root), *ways)
         to_loop, to_cat = ours.seconds / min(loops).seconds, ours.seconds / copying.seconds
         return Row(ours, f"{to_loop:.2f}x the bare loop, {to_cat:.2f}x `cat`")
+
+    def against_ripgrep(self) -> Row:
+        need(shutil.which("rg"), "this job needs ripgrep")
+        root, pattern = self.data("bulk"), "sku-0417[0-9]{2}"
+        ours, theirs = best([self.binary, "dump", "--grep", pattern, root], ["rg", "-a", "-c", pattern, root])
+        return Row(ours, f"{ours.seconds / theirs.seconds:.2f}x `rg -a`")
+
+    def tenfold_partition(self, args: list[str]) -> Row:
+        less, more = best(*([self.binary, *args, self.data(shape)] for shape in ("single", "single-tenfold")))
+        return growth(less, more, "a tenth of the partition")
 
     def against_crc32c_crate(self, shape: str) -> Row:
         root = self.data(shape)
