@@ -6,7 +6,7 @@ use super::schemas;
 use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::message::REDACTED;
-use crate::inspect::records::{Decoded, Found, Origin};
+use crate::inspect::records::{Decoded, Found, Origin, Status};
 
 /// The fields that are the same for every record of a file, and of a batch. They are written once.
 #[derive(Default)]
@@ -15,21 +15,23 @@ pub struct BatchFields {
     /// Text names the file and its partition only if `--fields` asks for them.
     has_origin: bool,
     of_file: Row,
-    /// Of the batch whose fields these are.
-    position: Option<Position>,
-    before_sequence: Row,
-    after_sequence: Row,
+    /// The batch's position, and the status, that the next three are for.
+    written_for: Option<(Position, Status)>,
+    start: Row,
+    of_batch: Row,
+    /// With the last fields of a record that is not decoded.
+    plain_end: Row,
 }
 
 impl BatchFields {
     pub fn new(layout: &Layout) -> Self {
-        let [of_file, before_sequence, after_sequence] = [(); 3].map(|()| Row::new(layout));
+        let [of_file, start, of_batch, plain_end] = [(); 4].map(|()| Row::new(layout));
         let (is_json, has_origin) = (layout.is_json, layout.is_json || layout.fields.is_some());
-        Self { is_json, has_origin, of_file, position: None, before_sequence, after_sequence }
+        Self { is_json, has_origin, of_file, written_for: None, start, of_batch, plain_end }
     }
 
     pub fn start(&mut self, origin: &Origin) {
-        self.position = None;
+        self.written_for = None;
         self.of_file.clear();
         if self.has_origin {
             let partition = Some(origin.partition.partition).filter(|number| *number >= 0);
@@ -45,34 +47,36 @@ impl BatchFields {
 
     pub fn record_for_programs(&mut self, row: &mut Row, found: &Found, json: &mut Vec<u8>) {
         let (header, record, decoded) = (&found.batch.header, found.record, decode(found));
-        if self.position.replace(found.batch.position) != Some(found.batch.position) {
-            let (before, after) = (&mut self.before_sequence, &mut self.after_sequence);
-            before.clear();
-            before.word("timestamp_type", timestamp_type(header)).number("leader_epoch", header.leader_epoch);
-            before.number("producer_id", header.producer_id).number("producer_epoch", header.producer_epoch);
-            after.clear();
-            after.flag("transactional", header.is_transactional()).number("batch_position", found.batch.position);
-            after.flag("crc_valid", found.crc_matches);
+        let wanted = Some((found.batch.position, found.status));
+        if std::mem::replace(&mut self.written_for, wanted) != wanted {
+            self.write_for(found);
         }
         let is_redacted = decoded.as_ref().is_some_and(|decoded| decoded.is_redacted);
-        if header.is_control() {
-            self.start_line(row, "control")
-        } else {
-            self.start_line(row, "record")
-        };
-        row.number("offset", record.offset).number("timestamp", record.timestamp).word("status", found.status.name());
+        row.append(&self.start).number("offset", record.offset).number("timestamp", record.timestamp);
         row.bytes("key", record.key).bytes("value", record.value.filter(|_| !is_redacted)).headers(record.headers);
-        row.append(&self.before_sequence);
         row.number("sequence", header.sequence_at(record.offset.wrapping_sub(header.base_offset) as i32));
-        row.append(&self.after_sequence);
         if let Some(decoded) = &decoded {
-            row.value("decoded", decoded);
+            row.append(&self.of_batch).value("decoded", decoded).flag("redacted", is_redacted);
         } else if let Some(decoded) = found.decoder.with_schemas(record, json) {
-            schemas::for_programs(row, &decoded);
+            schemas::for_programs(row.append(&self.of_batch), &decoded);
+            row.flag("redacted", false);
         } else {
-            row.absent("decoded");
+            row.append(&self.plain_end);
         }
-        row.flag("redacted", is_redacted).finish();
+        row.finish();
+    }
+
+    #[inline(never)]
+    fn write_for(&mut self, found: &Found) {
+        let (header, mut start, of_batch) =
+            (&found.batch.header, std::mem::take(&mut self.start), self.of_batch.clear());
+        of_batch.word("status", found.status.name()).word("timestamp_type", timestamp_type(header));
+        of_batch.number("leader_epoch", header.leader_epoch).number("producer_id", header.producer_id);
+        of_batch.number("producer_epoch", header.producer_epoch).flag("transactional", header.is_transactional());
+        of_batch.number("batch_position", found.batch.position).flag("crc_valid", found.crc_matches);
+        self.plain_end.clear().append(of_batch).absent("decoded").flag("redacted", false);
+        self.start_line(start.clear(), if header.is_control() { "control" } else { "record" });
+        self.start = start;
     }
 }
 

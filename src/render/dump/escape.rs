@@ -1,10 +1,13 @@
-//! Escapes a record's bytes. Values that are JSON have a quote every few bytes, which makes a search for the next one
-//! slow. So each byte is looked up in a table of what the libraries write for it.
+//! Escapes a record's bytes. Values that are JSON have a quote every few bytes, which makes the libraries' search for
+//! the next one slow. So each byte is looked up in a table of what they write for it.
 
 use std::sync::LazyLock;
 
-/// An escape takes at most six bytes, so those of one piece have positions that fit in a byte.
-const PIECE_BYTES: usize = 32;
+#[cfg(target_arch = "x86_64")]
+use super::quotes::append_printable;
+
+/// An escape takes at most six bytes.
+const PIECE_BYTES: usize = 16;
 
 pub static JSON: LazyLock<Escapes> = LazyLock::new(|| {
     Escapes::new(|byte| {
@@ -33,27 +36,32 @@ impl Escapes {
         escapes
     }
 
-    #[inline]
-    pub fn append(&self, out: &mut Vec<u8>, text: &[u8]) {
-        let (pieces, rest) = text.as_chunks::<PIECE_BYTES>();
-        let mut room = [0; 256 + 8];
-        for piece in pieces {
-            let size = self.fill(&mut room, piece);
-            out.extend_from_slice(&room[..size]);
-        }
-        let size = self.fill(&mut room, rest);
-        out.extend_from_slice(&room[..size]);
+    /// Returns whether `text` is all ASCII.
+    #[inline(always)]
+    pub fn append(&self, out: &mut Vec<u8>, text: &[u8]) -> bool {
+        let rest = append_printable(out, text);
+        rest.is_empty() || self.append_any(out, rest)
     }
 
-    #[inline(always)]
-    fn fill(&self, room: &mut [u8; 256 + 8], piece: &[u8]) -> usize {
-        let mut size = 0u8;
-        for byte in piece.iter().map(|byte| usize::from(*byte)) {
-            room[usize::from(size)..][..8].copy_from_slice(&self.bytes[byte]);
-            size = size.wrapping_add(self.sizes[byte]);
+    fn append_any(&self, out: &mut Vec<u8>, mut text: &[u8]) -> bool {
+        let is_ascii = text.is_ascii();
+        while !text.is_empty() {
+            let (piece, rest) = text.split_at(text.len().min(PIECE_BYTES));
+            let (mut room, mut size) = ([0; 6 * PIECE_BYTES + 8], 0);
+            for byte in piece.iter().map(|byte| usize::from(*byte)) {
+                room[size..][..8].copy_from_slice(&self.bytes[byte]);
+                size += usize::from(self.sizes[byte]);
+            }
+            out.extend_from_slice(&room[..size]);
+            text = append_printable(out, rest);
         }
-        size.into()
+        is_ascii
     }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn append_printable<'a>(_: &mut Vec<u8>, text: &'a [u8]) -> &'a [u8] {
+    text
 }
 
 #[cfg(test)]
@@ -62,7 +70,7 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn json_is_what_the_library_writes(text in "[\\x00-\\x7f\u{e9}\u{202e}]{0,200}|\\x01{0,100}") {
+        fn json_is_what_the_library_writes(text in "[\\x00-\\x7f\u{e9}\u{202e}]{0,200}|\\x01{0,100}|[ \"\\\\a~]{0,200}|\"{0,64}") {
             let mut escaped = b"\"".to_vec();
             JSON.append(&mut escaped, text.as_bytes());
             escaped.push(b'"');

@@ -8,6 +8,8 @@ mod hex;
 mod layout;
 mod page;
 mod printer;
+#[cfg(target_arch = "x86_64")]
+mod quotes;
 mod replicas;
 mod row;
 mod schemas;

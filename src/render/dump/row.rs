@@ -55,9 +55,10 @@ impl Row {
         &self.text
     }
 
-    pub fn clear(&mut self) {
+    pub fn clear(&mut self) -> &mut Self {
         self.text.clear();
         self.line_start = 0;
+        self
     }
 
     /// Text names a file only once, so `path` is for JSON.
@@ -88,7 +89,7 @@ impl Row {
 
     #[inline(always)]
     pub fn number(&mut self, name: &str, value: impl Number) -> &mut Self {
-        self.field(name, |row| row.put(itoa::Buffer::new().format(value.plain())))
+        if self.start_field(name) { self.put(itoa::Buffer::new().format(value.plain())) } else { self }
     }
 
     #[inline(always)]
@@ -169,15 +170,19 @@ impl Row {
     /// JSON has the bytes under `name` if they are UTF-8, and else under `name_base64`.
     #[inline(always)]
     pub fn bytes(&mut self, name: &str, value: Option<&[u8]>) -> &mut Self {
-        self.field(name, |row| if row.is_json { row.put_for_programs(name, value) } else { row.put_for_people(value) })
+        match self.start_field(name) {
+            true if self.is_json => self.put_for_programs(name, value),
+            true => self.put_for_people(value),
+            false => self,
+        }
     }
 
     /// A record's headers. Keys may repeat, so JSON has a list.
     #[inline(always)]
     pub fn headers<'a>(&mut self, headers: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>) -> &mut Self {
         let mut headers = headers.peekable();
-        if !self.is_json && headers.peek().is_none() {
-            return self;
+        if headers.peek().is_none() {
+            return if self.is_json && self.start_field("headers") { self.put("[]") } else { self };
         }
         self.field("headers", |row| {
             row.put("[");
@@ -208,10 +213,21 @@ impl Row {
 
     #[inline(always)]
     fn field(&mut self, name: &str, put_value: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        if self.start_field(name) { put_value(self) } else { self }
+    }
+
+    /// False if `--fields` leaves it out.
+    #[inline(always)]
+    fn start_field(&mut self, name: &str) -> bool {
         if self.fields.as_ref().is_some_and(|fields| !fields.has(name)) {
-            return self;
+            return false;
         }
-        put_value(if self.is_json { self.put(",\"").put(name).put("\":") } else { self.put(" ").put(name).put("=") })
+        if self.is_json {
+            self.put(",\"").put(name).put("\":")
+        } else {
+            self.put(" ").put(name).put("=")
+        };
+        true
     }
 
     /// Neighbouring records are mostly of the same second.
@@ -232,28 +248,27 @@ impl Row {
     /// The value of `name`, and then the field `name_base64`.
     #[inline(always)]
     fn put_for_programs(&mut self, name: &str, value: Option<&[u8]>) -> &mut Self {
-        let text = value.filter(|bytes| bytes.is_ascii() || str::from_utf8(bytes).is_ok());
-        match text {
-            Some(text) => {
-                escape::JSON.append(&mut self.put("\"").text, text);
-                self.put("\",\"")
+        let start = self.text.len();
+        match value {
+            None => self.put("null,\"").put(name).put("_base64\":null"),
+            Some(bytes) if escape::JSON.append(&mut self.put("\"").text, bytes) || str::from_utf8(bytes).is_ok() => {
+                self.put("\",\"").put(name).put("_base64\":null")
             }
-            None => self.put("null,\""),
-        };
-        match value.filter(|_| text.is_none()) {
-            Some(bytes) => self.put(name).put("_base64\":\"").put(&STANDARD.encode(bytes)).put("\""),
-            None => self.put(name).put("_base64\":null"),
+            Some(bytes) => {
+                self.text.truncate(start);
+                self.put("null,\"").put(name).put("_base64\":\"").put(&STANDARD.encode(bytes)).put("\"")
+            }
         }
     }
 
     /// In quotes, with whatever could end them or act on a terminal spelled out.
     fn put_for_people(&mut self, bytes: Option<&[u8]>) -> &mut Self {
         let Some(bytes) = bytes else { return self.put("null") };
-        self.put("\"");
-        if bytes.is_ascii() {
-            escape::TEXT.append(&mut self.text, bytes);
+        let start = self.put("\"").text.len();
+        if escape::TEXT.append(&mut self.text, bytes) {
             return self.put("\"");
         }
+        self.text.truncate(start);
         for chunk in bytes.utf8_chunks() {
             let start = self.text.len();
             escape::TEXT.append(&mut self.text, chunk.valid().as_bytes());
