@@ -38,6 +38,16 @@ SHAPES = {
 }
 
 
+def state_logs(writer: Path, divisor: int) -> Path:
+    """Long metadata logs and offset logs, each in a directory of its own. `writer` is examples/large-state.rs."""
+    out = kafka.CACHE / "bench" / f"state-by-{divisor}"
+    if not out.exists():
+        staging = out.with_suffix(".part")
+        subprocess.run([writer, staging, str(divisor)], check=True, stdout=subprocess.DEVNULL)
+        staging.rename(out)
+    return out
+
+
 def log_dir(name: str, divisor: int) -> Path:
     """It has no clean shutdown file and no producer snapshots."""
     out = kafka.CACHE / "bench" / (name if divisor == 1 else f"{name}-by-{divisor}")

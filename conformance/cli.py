@@ -12,6 +12,7 @@ from conformance.commands import (
     bench,
     ci,
     cluster,
+    consumer,
     drills,
     forecast,
     groups,
@@ -30,6 +31,7 @@ SUITES = {
     "recover": recover.trials,
     "repair": repair.trials,
     "cluster": cluster.trials,
+    "consumer": consumer.trials,
     "drills": drills.trials,
     "groups": groups.trials,
 }
@@ -70,7 +72,7 @@ def parser() -> argparse.ArgumentParser:
     observe_options = add(observe).add_mutually_exclusive_group()
     observe_options.add_argument("--edits-only", action="store_true", help="start no broker, and keep the results")
     observe_options.add_argument("--new-only", action="store_true", help="skip the cases that have a stored result")
-    for module in (forecast, recover, repair, cluster, drills, groups, ci):
+    for module in (forecast, recover, repair, cluster, consumer, drills, groups, ci):
         add(module)
     live_options = add(live)
     live_options.add_argument("--seconds", type=float, default=60, help="how long to check the broker (default: 60)")

@@ -34,6 +34,14 @@ REPAIRS = (
     ("salvage-consumer-offsets", repair_data.consumer_offsets, 200_000, "records"),
 )
 
+# Each command, with a directory that examples/large-state.rs writes.
+STATE_LOGS = (
+    ("metadata", "metadata"),
+    ("metadata", "metadata-long"),
+    ("groups", "offsets-10k"),
+    ("groups", "offsets-1m"),
+)
+
 
 class Cost(NamedTuple):
     seconds: float
@@ -100,6 +108,11 @@ class Bench:
             jobs[f"recover/{shape}"] = partial(self.against_recovery, shape)
         for shape in ("wide", "bulk-tenth"):
             jobs[f"cluster/{shape}"] = partial(self.against_single_checks, shape)
+        for shape in ("bulk", "single", "chatty", "zstd", "wide"):
+            jobs[f"stats/{shape}"] = partial(self.counting, "stats", shape)
+        jobs["producers/chatty"] = partial(self.counting, "producers", "chatty")
+        for command, name in STATE_LOGS:
+            jobs[f"{command}/{name}"] = partial(self.replaying, command, name)
         jobs["growth/data"] = partial(self.tenfold, "bulk-tenth", "bulk", "a tenth of the data")
         jobs["growth/partitions"] = partial(self.tenfold, "wide", "wide-tenfold", "a tenth of the partitions")
         jobs["growth/holes"] = self.tenfold_holes
@@ -141,6 +154,19 @@ class Bench:
     def tenfold_partition(self, args: list[str]) -> Row:
         less, more = best(*([self.binary, *args, self.data(shape)] for shape in ("single", "single-tenfold")))
         return growth(less, more, "a tenth of the partition")
+
+    def counting(self, command: str, shape: str) -> Row:
+        root = self.data(shape)
+        ours, deep = best([self.binary, command, root], [self.binary, "check", "--deep", root])
+        return Row(ours, f"{ours.seconds / deep.seconds:.2f}x `check --deep`")
+
+    def replaying(self, command: str, name: str) -> Row:
+        writer = self.binary.parent / "examples" / "large-state"
+        need(writer.is_file(), f"no {writer}: run `cargo build --release --example large-state`")
+        root = bench_data.state_logs(writer, self.divisor) / name
+        replay = [self.binary, command, "--format", "json", root]
+        ours, *loops = best(replay, *self.loops(root, "--deep"), rounds=SLOW_ROUNDS)
+        return Row(ours, f"{ours.seconds / min(loops).seconds:.1f}x the bare loop")
 
     def against_crc32c_crate(self, shape: str) -> Row:
         root = self.data(shape)

@@ -1,6 +1,6 @@
 """A selection of every kind of trial that takes a few minutes on two cores."""
 
-from conformance.commands import cluster, drills, forecast, groups, live, recover, repair
+from conformance.commands import cluster, consumer, drills, forecast, groups, live, recover, repair
 from conformance.kafsck import Kafsck
 from conformance.target import MAIN, Target
 from conformance.trials import run_trials
@@ -36,6 +36,7 @@ def run(kafsck: Kafsck) -> bool:
         ),
         run_trials("recover", recover.trials(kafsck), ["killed-torn-body", "just-killed"]),
         run_trials("repair", repair.trials(kafsck), REPAIRS),
+        run_trials("consumer", consumer.trials(kafsck), ["killed-torn-body", "log-start-missing"]),
         run_trials("groups", groups.trials(kafsck), ["*"]),
         run_trials("live", live.trials(kafsck, seconds=15, copies=2), ["*"]),
         run_trials("cluster", cluster.trials(kafsck), ["refetch", "peer-not-cut", "salvage-last-copy"]),

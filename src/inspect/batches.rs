@@ -83,13 +83,17 @@ impl Batches {
         recognised.flatten().unwrap_or(&self.name().partition.topic)
     }
 
+    pub fn cluster_id(&self) -> Option<&str> {
+        self.facts.dir.dir.meta()?.cluster_id.as_deref()
+    }
+
     pub fn topic_id(&self, store: &Store) -> Option<Uuid> {
         self.facts.at_ends(store).scan.known_topic_id()
     }
 
-    /// It is a deleted partition or the second copy of one that is being moved, and was only found below a PATH.
+    /// It is a deleted or stray partition, or the second copy of one that is being moved, and is no PATH itself.
     pub(super) fn is_hidden_from_consumers(&self) -> bool {
-        matches!(self.name().kind, PartitionDirKind::Delete | PartitionDirKind::Future) && !self.facts.at.is_named
+        self.name().kind != PartitionDirKind::Live && !self.facts.at.is_named
     }
 
     /// The offsets that its segments span, as far as their names and the last few batches show.

@@ -76,7 +76,7 @@ impl Input {
     /// A note in its place if no consumer reads it.
     pub fn or_note_if_not_consumed(self) -> Self {
         let Some(batches) = self.batches().filter(|it| it.is_hidden_from_consumers()) else { return self };
-        let sentence = "Left out, because no consumer reads a -delete or -future directory. Name it to read it";
+        let sentence = "Left out, because no consumer reads a -delete, -future or -stray directory. Name it to read it";
         Self::LeftOut(findings::note(Code::NotChecked, &batches.path, sentence).into())
     }
 

@@ -8,10 +8,6 @@ use comfy_table::{CellAlignment, Table, presets};
 /// `text` with control and direction-changing characters spelled out, so that it cannot move the
 /// cursor or forge a line.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let acts = |letter: char| {
-        letter.is_control()
-            || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     if !text.contains(acts) {
         return text.into();
     }
@@ -19,6 +15,17 @@ pub fn inert(text: &str) -> Cow<'_, str> {
         .map(|letter| if acts(letter) { letter.escape_default().to_string() } else { letter.to_string() })
         .collect::<String>()
         .into()
+}
+
+/// Lines of JSON, with the characters escaped that JSON allows and a terminal acts on.
+pub fn inert_json(lines: &str) -> String {
+    let escape = |letter: char| format!("\\u{:04x}", u32::from(letter));
+    lines.chars().map(|letter| if acts(letter) && letter != '\n' { escape(letter) } else { letter.into() }).collect()
+}
+
+fn acts(letter: char) -> bool {
+    letter.is_control()
+        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A table without borders. A heading that starts with `>` aligns its column to the right.

@@ -185,14 +185,17 @@ impl Dump {
         let about_records =
             [self.records, self.count, filters.control, committed, filters.unique, filters.with_bad_crc];
         Ok(Selection {
-            records: about_records.contains(&true) || search.option().is_some(),
+            records: about_records.contains(&true)
+                || search.option().is_some()
+                || self.fields.as_ref().is_some_and(|fields| fields.are_about_records),
             offsets: filters.offset.clone().unwrap_or(EVERY_OFFSET),
-            only_offsets: None,
+            only_records: None,
             times,
             search,
             producer_id: filters.producer,
             control: filters.control,
             committed,
+            with_doubtful: false,
             with_bad_crc: filters.with_bad_crc,
             decode: self.decode.as_deref().and_then(Internal::of),
             secrets: Secrets::shown_if(self.show_secrets),
@@ -200,13 +203,14 @@ impl Dump {
     }
 
     fn layout(&self, selection: &Selection) -> Layout {
-        let is_json = self.format == Format::Json;
+        let (is_json, is_terminal) = (self.format == Format::Json, std::io::stdout().is_terminal());
         let is_table = selection.records && !is_json && !self.count && self.fields.is_none();
         let columns = || terminal_size::terminal_size().map_or(USUAL_COLUMNS, |(width, _)| width.0.into());
         Layout {
             is_json,
             fields: self.fields.clone(),
-            table_columns: (is_table && std::io::stdout().is_terminal()).then(|| columns().max(FEWEST_COLUMNS)),
+            table_columns: (is_table && is_terminal).then(|| columns().max(FEWEST_COLUMNS)),
+            is_terminal,
             only_counts: self.count,
             compares: false,
         }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use crate::error::{Error, Result};
 use crate::format::Offset;
-use crate::inspect::records::{SelectedLog, Selection, collect, latest_offsets};
+use crate::inspect::records::{SelectedLog, Selection, collect, latest_records, log_start};
 use crate::inspect::{Batches, Input, findings};
 use crate::render::dump::{Page, Printer, print_once};
 use crate::store::Store;
@@ -36,8 +36,10 @@ impl<'a> Show<'a> {
     ) -> Result<Self> {
         let (mut parts, mut numbers) = (Vec::<Part>::new(), HashMap::new());
         for input in inputs {
-            let partition =
-                input.batches().filter(|_| latest || unique).map(|it| (&it.name().partition, it.topic_id(store)));
+            let partition = input
+                .batches()
+                .filter(|_| latest || unique)
+                .map(|it| (it.cluster_id(), &it.name().partition, it.topic_id(store)));
             let number = partition.map_or(parts.len(), |partition| *numbers.entry(partition).or_insert(parts.len()));
             match parts.get_mut(number) {
                 Some(part) => part.push(input),
@@ -107,8 +109,10 @@ impl<'a> Show<'a> {
 
     fn logs(&self, printer: &mut Printer, logs: &[&'a Batches], from: Offset) -> ControlFlow<()> {
         let offsets = &self.selection.offsets;
+        let is_merged_export = self.selection.committed && (self.latest || self.unique);
+        let from = if is_merged_export { from.max(log_start(self.store, logs)) } else { from };
         let mut selection = Selection { offsets: offsets.start.max(from)..offsets.end, ..self.selection.clone() };
-        selection.only_offsets = self.latest.then(|| latest_offsets(self.store, logs, &selection));
+        selection.only_records = self.latest.then(|| latest_records(self.store, logs, &selection));
         let select = |logs: &[&'a Batches]| {
             Vec::from_iter(logs.iter().map(|it| SelectedLog::new(self.store, it, selection.clone())))
         };

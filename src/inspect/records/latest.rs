@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::collector::{Collector, Found, Mark, Origin};
 use super::log::SelectedLog;
-use super::selection::Selection;
+use super::selection::{Selection, key_hash};
 use super::shares::collect;
 
 use crate::format::batch::Header;
@@ -16,13 +16,15 @@ use crate::store::Store;
 
 /// `logs` are of one partition. The selected offsets and times decide which record is a key's last. The other filters
 /// then choose among those records.
-pub fn latest_offsets(store: &Store, logs: &[&Batches], selection: &Selection) -> Arc<[Offset]> {
+pub fn latest_records(store: &Store, logs: &[&Batches], selection: &Selection) -> Arc<[(Offset, u64)]> {
     // The cleaner too ignores aborted records, and stops at the first open transaction.
     let selection = Selection {
         search: selection.search.of_key(),
         producer_id: None,
         control: false,
         committed: true,
+        // Such a record is then withheld, and no older value takes its place.
+        with_doubtful: true,
         ..selection.clone()
     };
     let mut latest: HashMap<Box<[u8]>, Offset> = HashMap::new();
@@ -40,9 +42,9 @@ pub fn latest_offsets(store: &Store, logs: &[&Batches], selection: &Selection) -
             ControlFlow::Continue(())
         });
     }
-    let mut offsets: Vec<_> = latest.into_values().collect();
-    offsets.sort_unstable();
-    offsets.into()
+    let mut records: Vec<_> = latest.into_iter().map(|(key, offset)| (offset, key_hash(&key))).collect();
+    records.sort_unstable();
+    records.into()
 }
 
 #[derive(Default)]

@@ -9,6 +9,7 @@ use crate::format::batch::Header;
 use crate::format::{Offset, OffsetRange};
 use crate::inspect::findings::{error, note};
 use crate::inspect::log_facts::LogFacts;
+use crate::scan::partition_dir::SegmentFiles;
 use crate::scan::walker::Cursor;
 use crate::store::Store;
 
@@ -36,14 +37,15 @@ impl<'a> Gap<'a> {
         })
     }
 
-    /// `None` if nothing is lost. The gap lies in or at the end of the segment with this base offset and path.
-    pub fn finding(&self, store: &Store, facts: &LogFacts, base_offset: Offset, path: &Path) -> Option<Finding> {
+    /// `None` if nothing is lost. The gap lies in or at the end of that segment.
+    pub fn finding(&self, store: &Store, facts: &LogFacts, files: &SegmentFiles, path: &Path) -> Option<Finding> {
         if self.next.is_some_and(Header::ends_salvaged_gap) {
             let sentence = "A repair gave up the records that were here";
             return Some(note(Code::GapSalvaged, path, sentence).offsets(self.offsets.clone()));
         }
         let is_inside = self.next.is_some() && !self.is_at_start;
-        if is_inside && facts.at_ends(store).may_be_compacted {
+        // The cleaner leaves gaps in every segment but the active one.
+        if is_inside && files.next_base_offset.is_some() && facts.at_ends(store).may_be_compacted {
             return None;
         }
         let facts = facts.in_full(store);
@@ -51,22 +53,29 @@ impl<'a> Gap<'a> {
             let sentence = "Segments have each other's names, so records are out of order, and a seek can miss them";
             return Some(error(Code::SegmentMisnamed, path, sentence).offsets(self.offsets.clone()));
         }
-        let number = facts.scan.segments.partition_point(|segment| segment.files.base_offset < base_offset);
+        let number = facts.scan.segments.partition_point(|segment| segment.files.base_offset < files.base_offset);
         let missing = facts.losses.in_segment(number).iter().filter(|loss| loss.cause == LossCause::Missing);
         // A scan lists only the first gaps inside a segment. If those are losses, so are the later ones.
         let lost = missing.map(|loss| &loss.offsets).find_map(|lost| match self.offsets.contains(&lost.start) {
             true => Some(lost.clone()),
-            false => (is_inside && lost.end < self.offsets.start).then(|| self.offsets.clone()),
+            false => {
+                (is_inside && !facts.may_be_compacted && lost.end < self.offsets.start).then(|| self.offsets.clone())
+            }
         })?;
         Some(error(Code::OffsetsMissing, path, "Records are missing here, and not because of compaction").offsets(lost))
     }
 }
 
-/// The loss below the first segment.
+/// The loss below the first segment, or the records there that only remote storage has.
 pub(super) fn at_start(store: &Store, facts: &LogFacts) -> Option<Finding> {
     let ends = facts.at_ends(store);
     if ends.losses.has_no_segments {
         return Some(error(Code::PartitionMissing, ends.path(), "It has no segment, though it once had records"));
+    }
+    if ends.is_tiered() {
+        let remote = Some(ends.log_start.offset?..ends.scan.first_offset()?).filter(|remote| !remote.is_empty())?;
+        let sentence = "Left out, because they are only in remote storage. dump reads a download of its segments";
+        return Some(note(Code::NotChecked, ends.path(), sentence).offsets(remote));
     }
     ends.losses.head.as_ref()?;
     let lost = facts.in_full(store).losses.head.clone()?;

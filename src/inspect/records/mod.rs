@@ -16,9 +16,9 @@ mod walk;
 
 pub use collector::{Collector, Found, Mark, Origin};
 pub use decoded::{Decoded, INTERNAL_TOPICS, Internal};
-pub use latest::latest_offsets;
+pub use latest::latest_records;
 pub use log::SelectedLog;
 pub use search::Search;
 pub use selection::{EVERY_OFFSET, EVERY_TIME, Selection};
 pub use shares::collect;
-pub use status::Status;
+pub use status::{Status, log_start};

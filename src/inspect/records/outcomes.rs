@@ -64,6 +64,8 @@ struct Unended {
     loss_at: Offset,
     /// An abort marker may be lost after the batches below this, and no `.txnindex` tells.
     doubt_at: Offset,
+    /// Offsets are skipped after the batches below this, and not known to be lost.
+    gap_at: Offset,
 }
 
 struct Ended {
@@ -167,10 +169,13 @@ impl Outcomes {
     #[inline(always)]
     fn pass_gap(&mut self, batches: &Batches, index: &mut TxnIndex, gap: Option<Gap>) {
         let Some(gap) = gap.filter(|_| !self.open.is_empty()) else { return };
-        let finding = gap.finding(index.log.store, &batches.facts, index.files.base_offset, &batches.path);
+        let finding = gap.finding(index.log.store, &batches.facts, index.files, &batches.path);
         if finding.is_some_and(|finding| finding.severity == Severity::Error) {
-            self.lose(index, gap.offsets);
+            return self.lose(index, gap.offsets);
         }
+        // It looks like compaction, but the index may still show that a marker was here.
+        self.abort_as_listed(index.with_marker_in(&gap.offsets));
+        self.open.values_mut().for_each(|open| open.gap_at = open.last_offset + 1);
     }
 
     fn pass_batch(&mut self, index: &mut TxnIndex, walker: &mut Walker, batch: &Batch) {
@@ -186,34 +191,41 @@ impl Outcomes {
             Some(Outcome::Commit) if open.doubt_at == Offset::MIN => drop(self.open.remove(&producer_id)),
             Some(Outcome::Commit) => self.end(producer_id, open.doubt_at, Offset::MAX, TransactionState::Committed),
             Some(Outcome::Abort) => {
-                let is_its_entry = |it: &&AbortedTxn| (it.producer_id, it.last_offset) == (producer_id, last_offset);
-                let entry = (open.loss_at > Offset::MIN).then(|| index.entries().iter().find(is_its_entry).copied());
-                self.abort(producer_id, entry.flatten().map(|entry| entry.first_offset));
+                let is_interrupted = open.loss_at.max(open.gap_at) > Offset::MIN;
+                let entries = if is_interrupted { index.with_marker_in(&batch.header.offsets()) } else { &[] };
+                let entry = entries.iter().find(|entry| entry.producer_id == producer_id);
+                self.abort(producer_id, entry.map(|entry| entry.first_offset));
             }
             None => self.end(producer_id, Offset::MIN, Offset::MIN, TransactionState::InDoubt),
         }
     }
 
     fn add(&mut self, producer_id: i64, place: Place, last_offset: Offset) {
-        let new = Unended { first: place, last: place, last_offset, loss_at: Offset::MIN, doubt_at: Offset::MIN };
+        let [loss_at, doubt_at, gap_at] = [Offset::MIN; 3];
+        let new = Unended { first: place, last: place, last_offset, loss_at, doubt_at, gap_at };
         let open = self.open.entry(producer_id).or_insert(new);
         (open.last, open.last_offset) = (place, last_offset);
     }
 
     /// A lost commit marker would join the transaction before it to this one. `first_offset` tells them apart.
     fn abort(&mut self, producer_id: i64, first_offset: Option<Offset>) {
-        let Unended { loss_at, doubt_at, .. } = self.open[&producer_id];
-        let (in_doubt_below, from) = first_offset.map_or((loss_at, loss_at), |first| (doubt_at, first.min(loss_at)));
+        let Unended { loss_at, doubt_at, gap_at, .. } = self.open[&producer_id];
+        let as_listed = |first: Offset| (doubt_at.max(gap_at), first.min(loss_at.max(gap_at)));
+        let (in_doubt_below, from) = first_offset.map_or((loss_at, loss_at), as_listed);
         self.end(producer_id, in_doubt_below, from, TransactionState::Aborted);
     }
 
-    fn lose(&mut self, index: &mut TxnIndex, lost: OffsetRange) {
-        for entry in index_of_lost_segments(index.log, &lost).iter().chain(index.entries()) {
-            let has_begun = self.open.get(&entry.producer_id).is_some_and(|it| entry.first_offset <= it.last_offset);
-            if has_begun && lost.contains(&entry.last_offset) {
+    fn abort_as_listed(&mut self, entries: &[AbortedTxn]) {
+        for entry in entries {
+            if self.open.get(&entry.producer_id).is_some_and(|open| entry.first_offset <= open.last_offset) {
                 self.abort(entry.producer_id, Some(entry.first_offset));
             }
         }
+    }
+
+    fn lose(&mut self, index: &mut TxnIndex, lost: OffsetRange) {
+        self.abort_as_listed(index.with_marker_in(&lost));
+        self.abort_as_listed(&index_of_lost_segments(index.log, &lost));
         // Entries are only ever appended, so an index with a later one has all those in between.
         let entries = index.entries();
         let lists_every_abort = entries.last().is_some_and(|last| last.last_offset >= lost.end)
@@ -255,6 +267,11 @@ struct TxnIndex<'a> {
 }
 
 impl TxnIndex<'_> {
+    fn with_marker_in(&mut self, offsets: &OffsetRange) -> &[AbortedTxn] {
+        let entries = self.entries();
+        let from = &entries[entries.partition_point(|entry| entry.last_offset < offsets.start)..];
+        &from[..from.iter().take_while(|entry| offsets.contains(&entry.last_offset)).count()]
+    }
     fn entries(&mut self) -> &[AbortedTxn] {
         self.entries.get_or_insert_with(|| read(self.log, &self.log.partition_dir.path_of(self.files, Part::TxnIndex)))
     }
@@ -263,7 +280,8 @@ impl TxnIndex<'_> {
 /// A segment that was deleted by hand may have left its index behind.
 fn index_of_lost_segments(log: &Log, lost: &OffsetRange) -> Vec<AbortedTxn> {
     let orphans = log.partition_dir.orphans.iter().filter(|(at, part)| *part == Part::TxnIndex && lost.contains(at));
-    orphans.flat_map(|(offset, part)| read(log, &log.partition_dir.numbered(*offset, *part))).collect()
+    let entries = orphans.flat_map(|(offset, part)| read(log, &log.partition_dir.numbered(*offset, *part)));
+    entries.filter(|entry| lost.contains(&entry.last_offset)).collect()
 }
 
 /// An unreadable index proves nothing, just like an empty one.

@@ -1,7 +1,10 @@
 //! What `dump` was asked for.
 
+use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
 
 use super::decoded::Internal;
 use super::search::Search;
@@ -18,19 +21,25 @@ pub struct Selection {
     /// Records, and not batches.
     pub records: bool,
     pub offsets: OffsetRange,
-    /// In ascending order.
-    pub only_offsets: Option<Arc<[Offset]>>,
+    /// Each one's offset and [`key_hash`], in ascending order. Replicas can have different records at one offset.
+    pub only_records: Option<Arc<[(Offset, u64)]>>,
     pub times: RangeInclusive<Timestamp>,
     pub search: Search,
     pub producer_id: Option<i64>,
     /// Control records too. Control batches are always listed.
     pub control: bool,
     pub committed: bool,
+    /// Among the committed records, those whose transaction is in doubt.
+    pub with_doubtful: bool,
     /// The records of batches that fail their CRC too.
     pub with_bad_crc: bool,
     /// How to decode a log whose name and records do not show it.
     pub decode: Option<Internal>,
     pub secrets: Secrets,
+}
+
+pub(super) fn key_hash(key: &[u8]) -> u64 {
+    FxBuildHasher.hash_one(key)
 }
 
 impl Selection {
@@ -40,20 +49,22 @@ impl Selection {
 
     #[inline]
     pub(super) fn may_be_in(&self, header: &Header) -> bool {
-        let has_one_of = |offsets: &[Offset]| {
-            let next = offsets.get(offsets.partition_point(|offset| *offset < header.base_offset));
-            next.is_some_and(|next| *next <= header.last_offset)
+        let has_one_of = |records: &[(Offset, u64)]| {
+            let next = records.get(records.partition_point(|(offset, _)| *offset < header.base_offset));
+            next.is_some_and(|(offset, _)| *offset <= header.last_offset)
         };
         self.overlaps(header.base_offset, header.last_offset)
             && self.producer_id.is_none_or(|id| id == header.producer_id)
             && (self.control || !self.records || !header.is_control())
-            && self.only_offsets.as_deref().is_none_or(has_one_of)
+            && self.only_records.as_deref().is_none_or(has_one_of)
     }
 
     #[inline(always)]
     pub(super) fn admits(&self, record: &Record) -> bool {
         self.offsets.contains(&record.offset)
             && self.times.contains(&record.timestamp)
-            && self.only_offsets.as_ref().is_none_or(|offsets| offsets.binary_search(&record.offset).is_ok())
+            && self.only_records.as_ref().is_none_or(|records| {
+                record.key.is_some_and(|key| records.binary_search(&(record.offset, key_hash(key))).is_ok())
+            })
     }
 }

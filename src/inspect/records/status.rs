@@ -92,6 +92,12 @@ impl Bounds {
     }
 }
 
+/// The highest that any of a partition's replicas shows.
+pub fn log_start(store: &Store, replicas: &[&Batches]) -> Offset {
+    let logs = replicas.iter().filter(|batches| batches.kind == Kind::Log);
+    logs.map(|batches| Bounds::of(store, batches, Offset::MIN).deleted_below).max().unwrap_or(Offset::MIN)
+}
+
 fn high_watermark(facts: &PartitionFacts) -> Option<Offset> {
     // A sole replica commits all that it has, and only committed segments are uploaded.
     if facts.replicas.is_sole() || facts.scan.partition_dir.layout == Layout::Remote {

@@ -105,7 +105,7 @@ impl<O: Output> Walk<'_, '_, O> {
     fn gap(&mut self, gap: Option<Gap>) -> ControlFlow<O::Stop> {
         let SelectedSegment { log, path, open, .. } = self.segment;
         let gap = gap.filter(|gap| log.selection.overlaps(gap.offsets.start, gap.offsets.end - 1));
-        match gap.and_then(|gap| gap.finding(log.log.store, log.batches.named_facts(), open.files.base_offset, path)) {
+        match gap.and_then(|gap| gap.finding(log.log.store, log.batches.named_facts(), &open.files, path)) {
             Some(finding) if log.is_selected(&finding) => self.mark(finding),
             _ => Continue(()),
         }
@@ -173,7 +173,8 @@ impl<O: Output> Walk<'_, '_, O> {
             }
             let place = (self.segment.number, batch.position);
             let transaction = *transaction.get_or_insert_with(|| log.transaction_state(place, header));
-            if selection.committed && transaction != TransactionState::Committed {
+            let is_kept = selection.with_doubtful && transaction == TransactionState::InDoubt;
+            if selection.committed && transaction != TransactionState::Committed && !is_kept {
                 if transaction == TransactionState::InDoubt {
                     withheld.get_or_insert((record.offset, 0)).1 += 1;
                 }

@@ -5,6 +5,7 @@ use super::fields::Fields;
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub is_json: bool,
+    pub is_terminal: bool,
     pub fields: Option<Fields>,
     /// Records form a table of this width.
     pub table_columns: Option<usize>,

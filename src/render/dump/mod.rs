@@ -1,6 +1,7 @@
 //! The lines of `kafsck dump`.
 
 mod batches;
+mod digits;
 mod escape;
 mod fields;
 mod files;

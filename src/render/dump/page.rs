@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::row::Row;
 use super::table;
 use crate::format::batch::Header;
-use crate::format::{Offset, Position};
+use crate::format::{Offset, Position, prefetch};
 use crate::inspect::records::{Collector, Found, Mark, Origin, Status};
 
 /// What a finding takes, roughly.
@@ -88,6 +88,8 @@ impl Collector for Page {
             Layout { is_json: false, fields: None, .. } => record_for_people(&mut self.row, found, &mut self.json),
             _ => self.batch_fields.record_for_programs(&mut self.row, found, &mut self.json),
         }
+        // A page is larger than the second-level cache.
+        prefetch::ahead::<768>(self.row.text(), self.row.text().len() + 2048);
         let hash = if self.layout.compares { hash(found) } else { 0 };
         self.lines.push(Line {
             end: self.row.text().len(),

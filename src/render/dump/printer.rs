@@ -14,7 +14,7 @@ use crate::format::Offset;
 use crate::inspect::findings;
 use crate::inspect::records::{Mark, Status};
 use crate::render::caveats::sentence;
-use crate::render::text::inert;
+use crate::render::text::{inert, inert_json};
 use crate::words::{self, counted};
 
 /// Its methods break once the limit is reached or the output fails.
@@ -154,7 +154,7 @@ impl<'a> Printer<'a> {
             self.row.clear();
             fill(self.row.start(kind, &path.to_string_lossy()));
             self.row.finish();
-            let written = self.out.write_all(self.row.text());
+            let written = write_lines(self.out, &self.layout, self.row.text());
             self.keep(written)?;
         }
         self.check_limit()
@@ -212,7 +212,7 @@ impl<'a> Printer<'a> {
     }
 
     fn write(&mut self, bytes: &[u8]) -> ControlFlow<()> {
-        let written = self.out.write_all(bytes);
+        let written = write_lines(self.out, &self.layout, bytes);
         self.keep(written)
     }
 
@@ -222,6 +222,13 @@ impl<'a> Printer<'a> {
         }
         self.written = written;
         Break(())
+    }
+}
+
+fn write_lines(out: &mut dyn Write, layout: &Layout, lines: &[u8]) -> io::Result<()> {
+    match layout.is_json && layout.is_terminal {
+        true => out.write_all(inert_json(&String::from_utf8_lossy(lines)).as_bytes()),
+        false => out.write_all(lines),
     }
 }
 

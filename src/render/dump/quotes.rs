@@ -23,10 +23,10 @@ static SHUFFLES: [(u128, usize); 256] = {
 #[allow(unsafe_code)]
 pub fn append_printable<'a>(out: &mut Vec<u8>, text: &'a [u8]) -> &'a [u8] {
     // SAFETY: the CPU has the instructions.
-    if is_x86_feature_detected!("ssse3") { unsafe { append(out, text) } } else { text }
+    if is_x86_feature_detected!("avx2") { unsafe { append(out, text) } } else { text }
 }
 
-#[target_feature(enable = "ssse3")]
+#[target_feature(enable = "avx2")]
 #[allow(unsafe_code)]
 fn append<'a>(out: &mut Vec<u8>, text: &'a [u8]) -> &'a [u8] {
     let (blocks, last) = text.as_chunks::<16>();
@@ -71,7 +71,7 @@ fn padded(last: &[u8], text: &[u8]) -> u128 {
 }
 
 #[inline]
-#[target_feature(enable = "ssse3")]
+#[target_feature(enable = "avx2")]
 fn vector(bytes: u128) -> __m128i {
     _mm_set_epi64x((bytes >> 64) as i64, bytes as i64)
 }

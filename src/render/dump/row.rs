@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
-use super::escape;
 use super::fields::Fields;
 use super::layout::Layout;
+use super::{digits, escape};
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::render::text::inert;
 use crate::words;
@@ -26,19 +26,19 @@ pub struct Row {
 
 /// An integer, with or without a unit.
 pub trait Number {
-    fn plain(self) -> impl itoa::Integer;
+    fn plain(self) -> i128;
 }
 
 macro_rules! numbers {
     ($($plain:ty),+; $($unit:ty),+) => {
         $(impl Number for $plain {
-            fn plain(self) -> impl itoa::Integer {
-                self
+            fn plain(self) -> i128 {
+                self as i128
             }
         })+
         $(impl Number for $unit {
-            fn plain(self) -> impl itoa::Integer {
-                self.0
+            fn plain(self) -> i128 {
+                self.0.into()
             }
         })+
     };
@@ -89,7 +89,10 @@ impl Row {
 
     #[inline(always)]
     pub fn number(&mut self, name: &str, value: impl Number) -> &mut Self {
-        if self.start_field(name) { self.put(itoa::Buffer::new().format(value.plain())) } else { self }
+        if self.start_field(name) {
+            digits::append(&mut self.text, value.plain())
+        }
+        self
     }
 
     #[inline(always)]

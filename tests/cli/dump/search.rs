@@ -132,7 +132,7 @@ fn fields_selects_fields() {
     );
     assert!(shown("--records --fields sequence,topic").ends_with("\nrecord topic=\"orders\" sequence=0\n"));
     assert_eq!(shown("--format json --fields count"), "{\"count\":12}\n");
-    assert_eq!(shown("--format json --fields offset"), "{}\n");
+    assert_eq!(shown("--format json --fields offset"), "{\"offset\":0}\n");
     assert!(scratch.run("dump --fields ofset d1").exits(2).stderr.contains("The nearest is offset"));
 }
 
@@ -149,22 +149,33 @@ fn every_line_conforms_to_the_schema() {
     }
 }
 
+fn in_terminal(scratch: &Scratch, words: &str) -> String {
+    let mut python = std::process::Command::new("python3");
+    python.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", env!("CARGO_BIN_EXE_kafsck"), "dump"]);
+    let output = python.args(words.split(' ')).current_dir(&scratch.root).stdin(Stdio::null()).output().unwrap();
+    String::from_utf8(output.stdout).unwrap().replace('\r', "")
+}
+
+#[test]
+fn json_cannot_act_on_a_terminal() {
+    let (scratch, value) = (clean(), "\u{9b}2J\u{202e}\u{7f}");
+    scratch.write("copy.log", forge::batch(0, 0, Writer::Broker, &[(None, Some(value.into()))]));
+    let shown = in_terminal(&scratch, "--records --format json copy.log");
+    assert!(shown.is_ascii() && !shown.contains('\u{7f}'), "{shown}");
+    assert_eq!(lines(&shown)[0]["value"], value);
+}
+
 #[test]
 fn a_terminal_gets_a_table_of_80_columns() {
     let scratch = clean();
-    let in_terminal = "import pty, sys; pty.spawn(sys.argv[1:])";
     let shown = [
         "--control --offset 10..16 d2/payments-0",
         "--records --limit 3 d1/orders-0",
         "--records --limit 1 d2/nested-0",
         "--records --limit 2 d1/__consumer_offsets-1",
     ]
-    .map(|words| {
-        let mut python = std::process::Command::new("python3");
-        python.args(["-c", in_terminal, env!("CARGO_BIN_EXE_kafsck"), "dump"]).args(words.split(' '));
-        String::from_utf8(python.current_dir(&scratch.root).stdin(Stdio::null()).output().unwrap().stdout).unwrap()
-    });
-    let shown = shown.concat().replace('\r', "");
+    .map(|words| in_terminal(&scratch, words))
+    .concat();
     assert!(shown.lines().all(|line| unicode_width::UnicodeWidthStr::width(line) <= 80), "{shown}");
     insta::assert_snapshot!(shown);
 }
@@ -200,4 +211,26 @@ fn every_number_of_threads_gives_the_same_bytes() {
     }
     let offsets = column(&rows(&scratch, "--control --threads 5 --fields offset d1/orders-0", 1), "offset");
     assert_eq!((offsets.len() as i64, offsets.is_sorted()), (offset - 1, true));
+}
+
+#[test]
+fn replicas_together_export_no_deleted_or_superseded_record() {
+    let scratch = Scratch::of("kafka-4.4.0-cluster", "diverged");
+    let latest = rows(&scratch, "--latest --unique --topic orders-0 n1 n2 n3", 0);
+    let by_key: BTreeMap<_, _> = latest.iter().map(|row| (row["key"].to_string(), &row["offset"])).collect();
+    assert!(latest.iter().all(|row| by_key[&row["key"].to_string()] == &row["offset"]));
+    scratch.write("n2/d1/log-start-offset-checkpoint", "0\n1\norders 0 40\n");
+    assert_eq!(column(&rows(&scratch, "--committed --unique --limit 1 --topic orders-0 n1 n2", 0), "offset"), [40]);
+}
+
+#[test]
+fn latest_gives_no_older_value_for_one_that_is_in_doubt() {
+    let (scratch, record) = (clean(), |value: &str| [(Some(b"k".to_vec()), Some(value.into()))]);
+    let batches = [
+        forge::batch(0, 0, Writer::Broker, &record("old")),
+        forge::batch(1, 0, Writer::Transaction(7), &record("new")),
+    ];
+    scratch.write("copy.log", batches.concat());
+    let ran = scratch.run("dump --latest --format json copy.log").exits(1);
+    assert!(ran.stdout.is_empty() && ran.stderr.contains("Withheld"), "{}", ran.stderr);
 }

@@ -237,3 +237,23 @@ fn a_transaction_that_ends_far_ahead_has_its_outcome() {
     let shown = rows(&scratch, "--records --tail 7 --limit 3 --topic orders-0 d1 d2", 0);
     assert_eq!(Vec::from_iter(statuses(&shown).into_values()), ["aborted", "committed", "open"]);
 }
+
+#[test]
+fn a_marker_that_is_cut_out_cleanly_makes_no_status_wrong() {
+    for (directory, base_offset, position) in [("d2/accounts-0", 1729, 1340), ("d1/payments-1", 0, 30177)] {
+        let scratch = Scratch::of("kafka-4.4.0", "killed");
+        let truth = statuses(&rows(&scratch, &format!("--records {directory}"), 0));
+        scratch.edit(&format!("{directory}/{base_offset:020}.log"), |log| drop(log.drain(position..position + 78)));
+        let found = statuses(&lines(&scratch.run(&format!("dump --records --format json {directory}")).stdout));
+        assert_eq!(found.len(), truth.len());
+        assert!(found.iter().all(|(offset, it)| it == "unknown" || *it == truth[offset]), "{directory}");
+        scratch.run(&format!("dump --committed --topic {} d1 d2", &directory[3..])).exits(1);
+    }
+}
+
+#[test]
+fn says_which_offsets_are_only_in_remote_storage() {
+    let scratch = Scratch::of("kafka-4.4.0-tiered", "clean");
+    let ran = scratch.run("dump --committed --limit 1 --format json --topic archive-0 .").exits(0);
+    assert_eq!(lines(&ran.stderr)[0]["offsets"], json!([0, column(&lines(&ran.stdout), "offset")[0] - 1]));
+}
