@@ -61,7 +61,7 @@ fn an_absent_partition_makes_the_answer_partial_unless_the_group_lives_elsewhere
     let report = node.run("groups d1 --format json").exits(0).json();
     assert_eq!(json!([report["complete"], report["offsets_partitions"]["absent"]]), json!([false, [0]]));
     assert!(node.run("groups d1").stdout.starts_with("PARTIAL ANSWER"));
-    assert!(node.run("groups d1 --format csv").exits(1).stderr.contains("their groups are missing: 0"));
+    assert!(node.run("groups d1 --format csv").exits(1).stderr.contains("their groups are missing: partition 0"));
     assert_eq!(node.json("groups d1 --group billing")["complete"], true);
 }
 
