@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import json
 import shutil
 import subprocess
 import tempfile
@@ -117,15 +118,19 @@ class Cluster:
                 server.process.kill()
 
     @contextmanager
-    def running(self) -> Iterator[Client]:
-        with self.launched(self.layout.nodes) as servers:
+    def running(self, last: tuple[int, ...] = ()) -> Iterator[Client]:
+        """The nodes in `last` start once the others have."""
+        with ExitStack() as stack:
+            servers: list[Server] = []
 
             def have_started() -> bool:
                 for server in servers:
                     need(server.is_running, f"Kafka exited: see {server.log_path}")
                 return all(STARTED in server.log for server in servers)
 
-            wait_until(have_started, f"every node started: see {self.root / 'servers'}", timeout_s=240)
+            for nodes in ([node for node in self.layout.nodes if node not in last], last):
+                servers += stack.enter_context(self.launched(nodes))
+                wait_until(have_started, f"every node started: see {self.root / 'servers'}", timeout_s=240)
             with Client(list(self.broker_addresses.values())) as client:
                 yield client
 
@@ -141,9 +146,21 @@ def recorded(layout: Layout) -> Cluster:
         cluster.server(node).format(*(quorum if layout.is_dynamic else []))
     with cluster.running() as client:
         fill(cluster, client)
+    forget_lost_candidacies(cluster)
     # The logs of a recording that failed are kept.
     atexit.register(shutil.rmtree, root)
     return cluster
+
+
+def forget_lost_candidacies(cluster: Cluster) -> None:
+    """Kafka 4.4.0 restarts a voter that lost the last election as a candidate of that same epoch. It then exits if a
+    peer rejects its vote request in time, whatever is on the disks. So it is made a voter that never voted."""
+    for voter in cluster.layout.controllers:
+        file = cluster.metadata_log(voter) / "quorum-state"
+        state = json.loads(file.read_text())
+        if state["votedId"] == voter != state["leaderId"]:
+            no_vote = {"votedId": -1} | ({"votedDirectoryId": "A" * 22} if cluster.layout.is_dynamic else {})
+            file.write_text(json.dumps(state | no_vote, separators=(",", ":")))
 
 
 def fill(cluster: Cluster, client: Client) -> None:

@@ -88,9 +88,10 @@ def repaired_through_digests(kafsck: Kafsck, work: Path) -> None:
 
 
 def quorum_outlives_one_voter(kafsck: Kafsck, work: Path) -> None:
+    """It starts last. Before it knows the voters, it exits if the former leader tells it that it resigns."""
     cluster = recorded(ISOLATED).copied_to(work)
     cluster.format_anew(13)
-    serves_every_record(kafsck, cluster)
+    serves_every_record(kafsck, cluster, last=(13,))
 
 
 def no_quorum_forms(kafsck: Kafsck, work: Path) -> None:
@@ -132,13 +133,12 @@ def blocks_for_the_quorum(kafsck: Kafsck, cluster: Cluster) -> None:
 
 
 def copy_metadata_log(cluster: Cluster, source: int, target: int) -> None:
-    """As the runbook says. The vote in `quorum-state` is the source's own."""
+    """As the runbook says. `quorum-state` comes along: a former leader exits if it has to learn that from a peer."""
     shutil.rmtree(cluster.metadata_log(target), ignore_errors=True)
     shutil.copytree(cluster.metadata_log(source), cluster.metadata_log(target))
-    (cluster.metadata_log(target) / "quorum-state").unlink()
 
 
-def serves_every_record(kafsck: Kafsck, cluster: Cluster) -> None:
+def serves_every_record(kafsck: Kafsck, cluster: Cluster, last: tuple[int, ...] = ()) -> None:
     """The gate is open, any replica may be elected, and a consumer gets all that was acknowledged."""
     kafsck.run(cluster.root, "check", "--deep", "--gate", *cluster.configs())
     for topic in REPLICAS.keys() - COMPACTED:
@@ -147,7 +147,7 @@ def serves_every_record(kafsck: Kafsck, cluster: Cluster) -> None:
                 batches(it.disk(node).partition_dir(f"{topic}-0")) for it in (cluster, recorded(cluster.layout))
             )
             need(found == wanted, f"node {node} has {len(found)} of the {len(wanted)} batches of {topic}")
-    with cluster.running() as client:
+    with cluster.running(last) as client:
         need(
             any(BECAME_LEADER in cluster.server(node).log for node in cluster.layout.controllers), "no leader is logged"
         )
