@@ -45,9 +45,19 @@ pub fn check_with(store: &Store, nodes: &[Node], digests: &[NodeSummary], option
         let has_cluster_forecast = (group.is_cluster() || !digests.is_empty()) && options.extent != Extent::Tail;
         check_group(store, &nodes, digests, options, has_cluster_forecast)
     });
-    let notes = checked_alone(&groups, nodes, digests).filter(|_| options.extent != Extent::Tail);
-    let report = Report::join(reports);
-    let findings = notes.chain(with_another_cluster_id(&report, &groups, nodes)).collect();
+    with_grouping(Report::join(reports), &groups, nodes, digests, options.extent)
+}
+
+/// Adds the findings about nodes that could not be grouped into one cluster. `report` is that of all the groups.
+pub fn with_grouping(
+    report: Report,
+    groups: &[Group],
+    nodes: &[Node],
+    digests: &[NodeSummary],
+    extent: Extent,
+) -> Report {
+    let notes = checked_alone(groups, nodes, digests).filter(|_| extent != Extent::Tail);
+    let findings = notes.chain(with_another_cluster_id(&report, groups, nodes)).collect();
     Report::join([report, Report::of_findings(findings)])
 }
 

@@ -14,9 +14,10 @@ use super::draft::Draft;
 use super::gate::{self, Approved, Blame, Violation};
 use super::wanted::Wanted;
 use crate::check::report::Report;
+use crate::check::with_grouping;
 use crate::facts::cluster::grouping::group;
 use crate::facts::cluster::node::NodeSummary;
-use crate::facts::options::Options;
+use crate::facts::options::{Extent, Options};
 use crate::finding::Effect;
 use crate::format::names::CLEAN_SHUTDOWN_FILE;
 use crate::scan::given::Node;
@@ -65,8 +66,11 @@ impl Plan {
         digests: &[NodeSummary],
         plan: impl Fn(&[Node], &[NodeSummary]) -> Self,
     ) -> Self {
-        let members = group(nodes, digests).into_iter().map(|group| group.select(nodes, digests));
-        Self::join(members.filter(|(nodes, _)| !nodes.is_empty()).map(|(nodes, digests)| plan(&nodes, &digests)))
+        let groups = group(nodes, digests);
+        let members = groups.iter().filter(|group| !group.nodes.is_empty()).map(|group| group.select(nodes, digests));
+        let all = Self::join(members.map(|(nodes, digests)| plan(&nodes, &digests)));
+        let with_notes = |report| with_grouping(report, &groups, nodes, digests, Extent::Everything);
+        Self { before: with_notes(all.before), foreseen: with_notes(all.foreseen), ..all }
     }
 
     fn join(parts: impl IntoIterator<Item = Self>) -> Self {

@@ -142,7 +142,17 @@ impl<'a> State<'a> {
         let due = derived.values().map(Pending::order).min();
         derived.retain(|_, pending| Some(pending.order()) == due);
         if due == Some(Order::Derived) {
-            return self.take_fixes(&derived, Means::Any);
+            // A replica whose fix is refused waits for the others' fixes, which may give it a source.
+            let mut round = self.take_fixes(&derived, Means::Any);
+            let is_allowed = |(_, outcome): &(_, Result<Action, _>)| {
+                outcome
+                    .as_ref()
+                    .is_ok_and(|it| !it.is_empty() && it.steps.iter().all(|it| self.selection.consent.allows(it.grade)))
+            };
+            if self.now.is_cluster() && round.iter().any(is_allowed) {
+                round.retain(is_allowed);
+            }
+            return round;
         }
         Some(self.missing_producer_snapshots())
             .filter(|it| !it.is_empty())

@@ -494,3 +494,24 @@ fn a_deletion_that_the_next_leader_has_no_sign_of_is_applied_with_consent() {
     assert_eq!(row(&report, "n3/d1/orders-0")["log_start_offset"], 20);
     assert_eq!(cluster.json("repair --allow-data-loss n1 n2 n3")["plan"]["files"], json!([]));
 }
+
+#[test]
+fn a_plan_says_which_nodes_it_could_not_group() {
+    let (cluster, backup) = (Scratch::of(CLUSTER, "clean"), Scratch::of(CLUSTER, "lagging"));
+    let said = cluster.run(&format!("repair --format json n1 {}", backup.path("n1").display())).stdout;
+    assert!(said.contains("Node id 1 appears twice"), "{said}");
+}
+
+#[test]
+fn an_empty_replica_is_not_filled_from_sources_that_contradict_each_other() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    cluster.remove("n3/d1/retired-0");
+    cluster.edit(&format!("n1/d1/retired-0/{FIRST}"), |log| {
+        let last = batch_ranges(log).pop().unwrap();
+        log[last.end - 2] ^= 1;
+        crate::support::update_crc(&mut log[last]);
+    });
+    let refused = reasons(&cluster.json("repair --apply n1 n2 n3"));
+    assert!(refused.contains("have different batches at offset 5"), "{refused}");
+    assert!(!cluster.path("n3/d1/retired-0").exists());
+}

@@ -108,12 +108,13 @@ impl<'a> ClusterStep<'a> {
         Ok(())
     }
 
+    fn is_recorded(&self, directory: &str, batch: &Batch) -> bool {
+        let mut logs = self.recordings.iter().filter_map(|recording| recording.originals.get(directory));
+        logs.any(|log| log.get(&batch.last_offset()).is_some_and(|it| it.batch().body() == batch.body()))
+    }
+
     /// Each batch that a replica did not have before is one that some replica had in the recording.
     fn spreads_no_false_batch(&self, directory: &str) -> Verdict {
-        let is_recorded = |batch: &Batch| {
-            let mut logs = self.recordings.iter().filter_map(|recording| recording.originals.get(directory));
-            logs.any(|log| log.get(&batch.last_offset()).is_some_and(|it| it.batch().body() == batch.body()))
-        };
         for number in self.replicas(directory) {
             let [old, new] =
                 [self.before, self.after].map(|nodes| nodes[number].partitions[directory].files.numbered(".log"));
@@ -122,7 +123,7 @@ impl<'a> ClusterStep<'a> {
                 let is_of_salvage = self.may_salvage && (!batch.has_data() || batch.is_lone_tombstone());
                 let (node, offset) = (number + 1, batch.last_offset());
                 ensure!(
-                    is_recorded(&batch) || is_of_salvage || was_there(),
+                    self.is_recorded(directory, &batch) || is_of_salvage || was_there(),
                     "node {node} got a false batch at {offset}"
                 );
             }
@@ -147,6 +148,12 @@ impl<'a> ClusterStep<'a> {
                     .is_some_and(|all| all.iter().any(|it| it.batch().bytes == batch.bytes))
             };
             let served: BTreeSet<_> = all.batches.iter().filter(is_true).map(Batch::last_offset).collect();
+            // Another partition's batches that fit this log's offsets and epochs show only under `--deep`.
+            let is_foreign =
+                |batch: &Batch| batch.has_data() && !batch.is_lone_tombstone() && !self.is_recorded(directory, batch);
+            if all.batches.iter().any(is_foreign) {
+                continue;
+            }
             // A follower gets the leader's batches from where its own history ends, or leaves the true one.
             let leaves_at = own.iter().find(|(last, it)| {
                 history.get(last).is_none_or(|true_one| true_one[0].batch().leader_epoch() != it.batch().leader_epoch())

@@ -12,6 +12,7 @@ use crate::facts::assignment::Absent;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::voters::{Election, Role};
 use crate::format::Offset;
+use crate::format::batch::Header;
 use crate::format::identity::encode_topic_id;
 use crate::format::names::{self, CheckpointKind, PartitionDirKind};
 use crate::plan::action::{Action, Reason, Step};
@@ -117,6 +118,9 @@ fn from_sources(
         return Ok(Action::default());
     }
     context.ensure_repairable()?;
+    if facts.scan.size_bytes() == 0 {
+        ensure_sources_agree(&sources)?;
+    }
     let unsalvaged = restore.salvaged_gaps()?;
     if !unsalvaged.is_empty() {
         return Ok(unsalvaged);
@@ -142,12 +146,32 @@ fn from_sources(
     restore.tail(Offset::MAX, Gaps::None, is_committed).or_else(|reason| {
         // No replica has what salvage removed, so the batches after it come with the gap, as a follower gets them.
         let is_lost_everywhere = peers.is_some_and(|peers| !peers.election.history.winning.overlaps(&(end..end + 1)));
-        let with_gap = is_lost_everywhere.then(|| restore.tail(Offset::MAX, Gaps::Salvaged, is_committed).ok());
+        let with_gap =
+            (is_lost_everywhere && is_committed).then(|| restore.tail(Offset::MAX, Gaps::Salvaged, is_committed).ok());
         with_gap
             .flatten()
             .map_or_else(copy, Ok)
             .map_err(|other| if other == reason { reason } else { format!("{reason} {other}") })
     })
+}
+
+/// An empty log has no batch to prove a source by. Two logs of one history have the same batch where the shorter ends.
+fn ensure_sources_agree(sources: &Sources) -> Result<(), Reason> {
+    let is_comparable = |it: &&SourceReplica| !it.is_partial && !it.facts().may_be_compacted && !it.is_doubtful();
+    let replicas: Vec<_> = sources.replicas.iter().filter(is_comparable).collect();
+    let ends = replicas.iter().filter_map(|it| Some(it.facts().scan.end_offset()?.min(it.winning_below)));
+    let Some(end) = ends.filter(|end| *end > Offset::ZERO).min() else { return Ok(()) };
+    let last_batch = |source: &SourceReplica| Some(source.run(&(end - 1..end), Gaps::None, false).ok()??.first);
+    let batches: Vec<_> = replicas.iter().filter_map(|source| Some((source, last_batch(source)?))).collect();
+    let differ = |[(_, one), (_, other)]: &&[(_, Header); 2]| one != other && one.leader_epoch == other.leader_epoch;
+    match batches.array_windows().find(differ) {
+        None => Ok(()),
+        Some([(one, _), (other, _)]) => Err(one.refusal(&format!(
+            "and {} have different batches at offset {}. `kafsck compare` shows how they differ",
+            other.path().display(),
+            end - 1
+        ))),
+    }
 }
 
 /// Retention may explain why the first segments are gone: after a crash, or where the epoch file is lost as well. If no

@@ -1,18 +1,21 @@
 //! Takes complete files from one source replica: its entire log, or its epoch file and log start offset.
 
 use std::cmp::Reverse;
+use std::ops::ControlFlow;
 
 use super::keys;
-use super::source_replica::SourceReplica;
+use super::source_replica::{Gaps, SourceReplica};
 use super::sources::Sources;
 use crate::facts::partition::PartitionFacts;
-use crate::format::Offset;
-use crate::format::checkpoint::{EpochEntry, encode_epochs, epoch_at};
+use crate::format::checkpoint::{EpochEntry, encode_epochs};
 use crate::format::names::{self, CheckpointKind, Part};
+use crate::format::{LeaderEpoch, Offset};
 use crate::plan::action::{Action, Grade, Reason, Step, content_of};
 use crate::plan::actions::context::Context;
 use crate::plan::actions::segment_files::{create_segment, remove_segment};
+use crate::scan::log::Log;
 use crate::scan::segment::Segment;
+use crate::scan::walker::Item;
 use crate::store::Store;
 use crate::words;
 
@@ -23,6 +26,7 @@ pub fn entire_log(context: &Context, facts: &PartitionFacts, sources: &Sources) 
         match ensure_complete(facts, source)
             .and_then(|()| prove_same_epochs(facts, source))
             .and_then(|()| ensure_not_older(facts, source))
+            .and_then(|()| ensure_same_last_batch(context.store, facts, source))
         {
             Ok(()) => complete.push(source),
             Err(reason) => refusals.push(reason),
@@ -127,6 +131,7 @@ fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(),
         || theirs.segments.iter().any(|segment| segment.overlap.is_some() || segment.true_base_offset.is_some())
         || !theirs.losses.inside.is_empty()
         || theirs.losses.head.is_some()
+        || theirs.epoch_disagreement.is_some_and(|it| source.epoch_at(it.offset) != Some(it.in_batch))
         || !theirs.losses.salvaged_between.is_empty();
     let end = theirs.scan.end_offset();
     if is_damaged || end.is_none() || end < facts.losses.flushed_end.or(facts.scan.end_offset()) {
@@ -182,13 +187,39 @@ fn describe(
 
 /// Where this replica has lost its batches, its epoch file still tells that a later leader wrote them.
 fn ensure_not_older(facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
-    let (end, entries) = (source.facts().scan.end_offset(), facts.scan.epoch_entries());
-    let is_ahead = |entry: &&EpochEntry| {
-        Some(entry.start_offset) < end && source.epoch_at(entry.start_offset).is_some_and(|theirs| theirs < entry.epoch)
-    };
+    let entries = facts.scan.epoch_entries();
+    let is_ahead = |entry: &&EpochEntry| has_older_batch(source, entry.start_offset, entry.epoch);
     match entries.iter().filter(|_| facts.epoch_disagreement.is_none()).find(is_ahead) {
         Some(entry) => Err(source.refusal(&format!("has diverged from this replica by offset {}", entry.start_offset))),
         None => Ok(()),
+    }
+}
+
+/// Equal epochs do not tell another partition's batches. A log without damage is replaced only by one that continues it.
+fn ensure_same_last_batch(store: &Store, facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
+    let segments = &facts.scan.segments;
+    let is_comparable = !facts.may_be_compacted && segments.iter().all(|segment| segment.summary.faults.is_empty());
+    let Some(segment) = segments.iter().rfind(|it| it.summary.records > 0).filter(|_| is_comparable) else {
+        return Ok(());
+    };
+    let mut last = None;
+    let walked = Log::open(store, &facts.scan.partition_dir).walk(segment.files.base_offset, |_, _, item| {
+        // Salvage may have written the empty batches and the markers.
+        if let Item::Batch(batch) = item
+            && batch.header.count > 0
+            && !batch.header.is_control()
+        {
+            last = Some(batch.header);
+        }
+        ControlFlow::Continue(())
+    });
+    walked.map_err(|error| format!("{error}."))?;
+    let Some(ours) = last.filter(|ours| Some(ours.base_offset) >= source.facts().scan.first_offset()) else {
+        return Ok(());
+    };
+    match source.run(&ours.offsets(), Gaps::None, false)? {
+        Some(theirs) if theirs.first == ours => Ok(()),
+        _ => Err(source.refusal(&format!("has another batch than this replica at offset {}", ours.base_offset))),
     }
 }
 
@@ -196,9 +227,21 @@ fn ensure_not_older(facts: &PartitionFacts, source: &SourceReplica) -> Result<()
 fn prove_same_epochs(facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
     let runs = facts.scan.epoch_runs().filter(|run| run.epoch.is_set());
     let mut ends = runs.flat_map(|run| run.batch_ends().map(|offset| (offset, run.epoch)));
-    match ends.find(|(offset, epoch)| epoch_at(&source.epochs, *offset).is_some_and(|listed| listed != *epoch)) {
+    let differs = |(offset, epoch): &(Offset, LeaderEpoch)| match source.epoch_at(*offset) {
+        // An epoch file that was rebuilt from a compacted log starts each epoch at its first surviving batch.
+        Some(listed) if listed < *epoch && facts.may_be_compacted => {
+            has_older_batch(source, *offset, *epoch) || source.epochs.iter().all(|entry| entry.epoch < *epoch)
+        }
+        listed => listed.is_some_and(|listed| listed != *epoch),
+    };
+    match ends.find(differs) {
         _ if source.epochs.is_empty() => Err(source.refusal("has no leader epochs to prove its history")),
         Some((offset, _)) => Err(source.refusal(&format!("has diverged from this replica by offset {offset}"))),
         None => Ok(()),
     }
+}
+
+/// Whether the source has a batch of an earlier epoch at `offset` or after it.
+fn has_older_batch(source: &SourceReplica, offset: Offset, epoch: LeaderEpoch) -> bool {
+    source.facts().scan.epoch_runs().any(|run| run.epoch.is_set() && run.epoch < epoch && run.last_offset >= offset)
 }

@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::doubts::Doubts;
+use crate::facts::epochs::ascending_runs;
 use crate::facts::partition::PartitionFacts;
 use crate::format::batch::Header;
-use crate::format::checkpoint::{EpochEntry, epoch_at, parse_epochs};
+use crate::format::checkpoint::{EpochEntry, epoch_at, parse_epochs, start_epochs_at};
 use crate::format::codec::PayloadError;
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::{LeaderEpoch, Offset, OffsetRange, Position};
@@ -16,6 +17,7 @@ use crate::plan::action::{Reason, content_of};
 use crate::scan::directory::LogDirScan;
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
+use crate::scan::summary::EpochRun;
 use crate::scan::walker::Item;
 use crate::store::Store;
 use crate::store::content::Content;
@@ -29,8 +31,9 @@ pub struct SourceReplica<'a> {
     pub winning_below: Offset,
     /// It is an export of only some batches, which can look like a complete compacted log.
     pub is_partial: bool,
-    /// Empty unless the file is as a broker writes it.
+    /// Empty unless the file is as a broker writes it, or the plan will rebuild it.
     pub epochs: Vec<EpochEntry>,
+    has_epoch_file: bool,
     read_facts: Box<dyn Fn() -> PartitionFacts + 'a>,
     facts: OnceCell<PartitionFacts>,
     is_doubtful: OnceCell<bool>,
@@ -82,10 +85,26 @@ impl<'a> SourceReplica<'a> {
             log_dir,
             winning_below: Offset::MAX,
             is_partial: false,
+            has_epoch_file: !epochs.is_empty(),
             epochs,
             read_facts,
             facts,
             is_doubtful,
+        }
+    }
+
+    /// For a replica in the plan whose epoch file is lost, or lacks its latest epochs. That file is rebuilt only after
+    /// the logs are repaired.
+    pub fn take_epochs_from_batches(&mut self, facts: &PartitionFacts) {
+        let latest = self.epochs.last().map(|entry| entry.epoch);
+        self.has_epoch_file &= facts.epoch_disagreement.is_none_or(|it| Some(it.in_batch) <= latest);
+        let Some(start) = facts.log_start.offset.filter(|_| !self.has_epoch_file && !facts.may_be_tiered()) else {
+            return;
+        };
+        let entry = |run: &EpochRun| EpochEntry { epoch: run.epoch, start_offset: run.first_offset };
+        self.epochs = ascending_runs(&facts.scan).iter().map(entry).collect();
+        if self.epochs.first().is_some_and(|oldest| oldest.start_offset < start) {
+            start_epochs_at(&mut self.epochs, start);
         }
     }
 
@@ -102,9 +121,11 @@ impl<'a> SourceReplica<'a> {
         let has_any = |it: Doubts| {
             [it.ambiguous_offset, it.foreign_batches, it.undecided, it.contradicted] != [None, None, None, None]
         };
-        *self
-            .is_doubtful
-            .get_or_init(|| !self.is_partial && Doubts::find(self.store, self.facts(), true).map_or(true, has_any))
+        *self.is_doubtful.get_or_init(|| {
+            !self.is_partial
+                && (self.facts().epoch_disagreement.is_some()
+                    || Doubts::find(self.store, self.facts(), true).map_or(true, has_any))
+        })
     }
 
     pub fn log_start_offset(&self) -> Option<Offset> {
@@ -115,7 +136,8 @@ impl<'a> SourceReplica<'a> {
     /// each replica at its own time, so a later first segment tells nothing.
     pub fn confirmed_log_start(&self, first: Offset) -> Option<Offset> {
         let checkpoint = self.log_dir.checkpoint(CheckpointKind::LogStart).get();
-        checkpoint.filter(|file| file.rejection.is_none() && !file.is_blank && !self.is_partial)?;
+        checkpoint
+            .filter(|file| file.rejection.is_none() && !file.is_blank && !self.is_partial && self.has_epoch_file)?;
         let (its_first, in_epochs) =
             (self.partition_dir.segments.first()?.base_offset, self.epochs.first()?.start_offset);
         match self.log_start_offset().filter(|entry| *entry > its_first) {

@@ -29,6 +29,7 @@ impl<'a> Sources<'a> {
             let (partition_dir, log_dir) = (theirs.scan.partition_dir.clone(), theirs.log_dir.clone());
             let mut source = SourceReplica::new(context.store, partition_dir, log_dir, || theirs.clone());
             peers.iter().for_each(|peers| source.winning_below = peers.winning_below(node));
+            source.take_epochs_from_batches(theirs);
             sources.admit(facts, source, topic_id(theirs));
         }
         let own_path = context.store.canonical(facts.path()).ok();
