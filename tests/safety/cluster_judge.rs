@@ -120,7 +120,14 @@ impl<'a> ClusterStep<'a> {
                 [self.before, self.after].map(|nodes| nodes[number].partitions[directory].files.numbered(".log"));
             for batch in new.values().flat_map(|log| batch::read(&log.bytes, 0).0).filter(Batch::passes_crc) {
                 let was_there = || old.values().any(|log| memchr::memmem::find(&log.bytes, batch.body()).is_some());
-                let is_of_salvage = self.may_salvage && (!batch.has_data() || batch.is_lone_tombstone());
+                // Salvage keeps batches that fit after a gap, though they may be another log's. The others then get them.
+                let was_kept = || {
+                    let replicas = self.before.iter().filter_map(|node| node.partitions.get(directory));
+                    let mut logs = replicas.flat_map(|it| it.files.numbered(".log").into_values());
+                    self.history(directory).keys().all(|last| *last < batch.last_offset())
+                        && logs.any(|log| memchr::memmem::find(&log.bytes, batch.body()).is_some())
+                };
+                let is_of_salvage = self.may_salvage && (!batch.has_data() || batch.is_lone_tombstone() || was_kept());
                 let (node, offset) = (number + 1, batch.last_offset());
                 ensure!(
                     self.is_recorded(directory, &batch) || is_of_salvage || was_there(),

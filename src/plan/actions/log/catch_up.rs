@@ -146,8 +146,7 @@ fn from_sources(
     restore.tail(Offset::MAX, Gaps::None, is_committed).or_else(|reason| {
         // No replica has what salvage removed, so the batches after it come with the gap, as a follower gets them.
         let is_lost_everywhere = peers.is_some_and(|peers| !peers.election.history.winning.overlaps(&(end..end + 1)));
-        let with_gap =
-            (is_lost_everywhere && is_committed).then(|| restore.tail(Offset::MAX, Gaps::Salvaged, is_committed).ok());
+        let with_gap = is_lost_everywhere.then(|| restore.tail(Offset::MAX, Gaps::Salvaged, is_committed).ok());
         with_gap
             .flatten()
             .map_or_else(copy, Ok)
