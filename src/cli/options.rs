@@ -138,23 +138,23 @@ impl Topics {
         self.resolve_with(nodes, std::iter::empty())
     }
 
-    /// A pattern may also match one of the partitions `in_digests`.
+    /// A pattern may also match one of the `others`, such as a digest's partitions.
     pub fn resolve_with<'a>(
         &self,
         nodes: &'a [Node],
-        in_digests: impl Iterator<Item = &'a TopicPartition>,
+        others: impl Iterator<Item = &'a TopicPartition>,
     ) -> Result<Option<GlobSet>> {
         let options = Options { topics: globs(&self.patterns)?, ..Options::default() };
-        let in_digests = Vec::from_iter(in_digests);
+        let others = Vec::from_iter(others);
         if options.topics.is_some()
-            && !in_digests.iter().any(|name| options.covers_name(name))
+            && !others.iter().any(|name| options.covers_name(name))
             && !nodes.iter().flat_map(Node::partition_dirs).any(|partition_dir| options.covers(partition_dir))
         {
             let topics: BTreeSet<_> = nodes
                 .iter()
                 .flat_map(Node::partition_dirs)
                 .map(|partition_dir| &partition_dir.name.partition.topic)
-                .chain(in_digests.iter().map(|name| &name.topic))
+                .chain(others.iter().map(|name| &name.topic))
                 .collect();
             return Err(Error::new(format!("--topic matches nothing. Here are {}", words::some_of(topics))));
         }

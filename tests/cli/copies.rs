@@ -261,7 +261,9 @@ fn a_pipe_gives_what_the_file_gives() {
         |words: &str, bytes: Vec<u8>| node.command().args(words.split(' ')).write_stdin(bytes).output().unwrap();
     for file in [ROLLED, &format!("{METADATA}/{FIRST}"), "d1/orders-0/leader-epoch-checkpoint"] {
         let shown = String::from_utf8(piped("dump --records -", node.read(file)).stdout).unwrap();
-        assert_eq!(shown, node.run(&format!("dump --records {file}")).stdout.replace(file, "-"));
+        // A pipe comes without the checkpoints.
+        let named = node.run(&format!("dump --records {file}")).stdout.replace("status=committed", "status=unknown");
+        assert_eq!(shown, named.replace(file, "-"));
     }
     // Too large to keep in memory.
     let large =

@@ -290,7 +290,9 @@ fn messages_about_pipes_say_what_to_do() {
     }
     let offsets = node.read("d1/__consumer_offsets-1/00000000000000000000.log");
     let shown = node.command().args(["groups", "-"]).write_stdin(offsets).output().unwrap().stdout;
-    assert!(String::from_utf8(shown).unwrap().contains("May be behind: 1 log without a partition number"));
+    assert!(
+        String::from_utf8(shown).unwrap().contains("May be behind or incomplete: 1 log without a partition number")
+    );
 }
 
 #[test]

@@ -12,7 +12,7 @@ use clap::Args;
 
 use self::show::Show;
 use self::values::{kind_parser, parse_base64, parse_offsets, parse_position};
-use super::options::{Format, Reading, Topics, globs, parse_time, say_live};
+use super::options::{Format, Reading, Topics, parse_time, say_live};
 use super::output::Status;
 use crate::error::{Error, Result};
 use crate::facts::options::Options;
@@ -25,7 +25,6 @@ use crate::inspect::{Excerpt, Given, Input, schemas};
 use crate::render::dump::{Fields, Layout, Printer, unusable_filter};
 use crate::scan::discover;
 use crate::store::Store;
-use crate::words;
 
 /// Where a terminal does not tell its width.
 const USUAL_COLUMNS: usize = 80;
@@ -242,12 +241,8 @@ impl Dump {
     }
 
     fn keep_topics(&self, inputs: &mut Vec<Input>) -> Result<()> {
-        let options = Options { topics: globs(&self.topics.patterns)?, ..Options::default() };
-        let names = || inputs.iter().filter_map(Input::batches).map(|batches| &batches.name().partition);
-        if options.topics.is_some() && !names().any(|name| options.covers_name(name)) {
-            let topics = std::collections::BTreeSet::from_iter(names().map(|name| &name.topic));
-            return Err(Error::new(format!("--topic matches nothing. Here are {}", words::some_of(topics))));
-        }
+        let names = inputs.iter().filter_map(Input::batches).map(|batches| &batches.name().partition);
+        let options = Options { topics: self.topics.resolve_with(&[], names)?, ..Options::default() };
         inputs.retain(|input| input.batches().is_none_or(|batches| options.covers_name(&batches.name().partition)));
         Ok(())
     }
