@@ -36,15 +36,18 @@ impl Escapes {
         escapes
     }
 
-    /// Returns whether `text` is all ASCII.
-    #[inline(always)]
-    pub fn append(&self, out: &mut Vec<u8>, text: &[u8]) -> bool {
-        let rest = append_printable(out, text);
-        rest.is_empty() || self.append_any(out, rest)
+    pub fn append(&self, out: &mut Vec<u8>, text: &[u8]) {
+        self.append_if(out, text, |_| true);
     }
 
-    fn append_any(&self, out: &mut Vec<u8>, mut text: &[u8]) -> bool {
-        let is_ascii = text.is_ascii();
+    /// `accept` judges what follows the printable ASCII at the start. If it refuses, only some of `text` is appended.
+    #[inline(always)]
+    pub fn append_if(&self, out: &mut Vec<u8>, text: &[u8], accept: impl FnOnce(&[u8]) -> bool) -> bool {
+        let rest = append_printable(out, text);
+        rest.is_empty() || accept(rest).then(|| self.append_any(out, rest)).is_some()
+    }
+
+    fn append_any(&self, out: &mut Vec<u8>, mut text: &[u8]) {
         while !text.is_empty() {
             let (piece, rest) = text.split_at(text.len().min(PIECE_BYTES));
             let (mut room, mut size) = ([0; 6 * PIECE_BYTES + 8], 0);
@@ -55,7 +58,6 @@ impl Escapes {
             out.extend_from_slice(&room[..size]);
             text = append_printable(out, rest);
         }
-        is_ascii
     }
 }
 

@@ -254,7 +254,7 @@ impl Row {
         let start = self.text.len();
         match value {
             None => self.put("null,\"").put(name).put("_base64\":null"),
-            Some(bytes) if escape::JSON.append(&mut self.put("\"").text, bytes) || str::from_utf8(bytes).is_ok() => {
+            Some(bytes) if escape::JSON.append_if(&mut self.put("\"").text, bytes, |it| str::from_utf8(it).is_ok()) => {
                 self.put("\",\"").put(name).put("_base64\":null")
             }
             Some(bytes) => {
@@ -268,7 +268,7 @@ impl Row {
     fn put_for_people(&mut self, bytes: Option<&[u8]>) -> &mut Self {
         let Some(bytes) = bytes else { return self.put("null") };
         let start = self.put("\"").text.len();
-        if escape::TEXT.append(&mut self.text, bytes) {
+        if escape::TEXT.append_if(&mut self.text, bytes, <[u8]>::is_ascii) {
             return self.put("\"");
         }
         self.text.truncate(start);
