@@ -373,7 +373,7 @@ impl Evidence<'_> {
             self.scan.producer_state.newest_snapshot(),
         ];
         let is_flipped = (gap.offsets.start.0 ^ gap.offsets.end.0).count_ones() == 1;
-        (is_flipped && known_ends.iter().all(|end| *end <= Some(gap.offsets.start)))
+        (is_flipped && known_ends.iter().all(|end| *end < Some(gap.offsets.end)))
             .then(|| Loss::absent(LossCause::Missing, number, gap.position, gap.offsets.clone()))
     }
 

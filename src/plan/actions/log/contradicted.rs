@@ -28,6 +28,7 @@ pub struct Contradictions(Mutex<HashMap<PathBuf, Option<Reason>>>);
 pub struct Runs<'a> {
     window: Window<'a>,
     files: &'a OtherFiles<'a>,
+    exceeded_end: Option<Offset>,
     runs: Vec<Run<'a>>,
 }
 
@@ -37,6 +38,8 @@ struct Run<'a> {
     offsets: OffsetRange,
     batches: usize,
     is_confirmed: bool,
+    /// One of them spans the log end that a clean shutdown recorded.
+    spans_end: bool,
     contradicted_by: BTreeSet<&'a PathBuf>,
 }
 
@@ -48,8 +51,8 @@ impl Contradictions {
 }
 
 impl<'a> Runs<'a> {
-    pub fn new(segment: &'a Source, files: &'a OtherFiles) -> Self {
-        Self { window: Window::new(segment), files, runs: Vec::new() }
+    pub fn new(facts: &PartitionFacts, segment: &Segment, source: &'a Source, files: &'a OtherFiles) -> Self {
+        Self { window: Window::new(source), files, exceeded_end: exceeded_end(facts, segment), runs: Vec::new() }
     }
 
     /// A batch with one flipped bit counts, since it is corrected before salvage.
@@ -64,10 +67,12 @@ impl<'a> Runs<'a> {
             offsets: header.offsets(),
             batches: 0,
             is_confirmed: false,
+            spans_end: false,
             contradicted_by: BTreeSet::new(),
         });
         (run.range.end, run.offsets.end) = (position + header.size_bytes(), header.next_offset());
         run.batches += 1;
+        run.spans_end |= self.exceeded_end.is_some_and(|end| header.base_offset < end && end <= header.last_offset);
         for (file, comparison) in self.files.compare(position, &header) {
             match comparison {
                 Comparison::Confirms => run.is_confirmed = true,
@@ -118,9 +123,10 @@ impl<'a> Runs<'a> {
 
     /// A clean shutdown records the log end in two checkpoints. If they are merely old, a batch ends there.
     pub fn contradicted_by_shutdown(&self, facts: &PartitionFacts, segment: &Segment) -> Option<Reason> {
-        let end = exceeded_end(facts, segment)?;
+        let end = self.exceeded_end?;
         let beyond = &self.runs[self.runs.iter().position(|run| run.offsets.end >= end)?..];
-        let is_doubted = beyond[0].offsets.start > end && !beyond.iter().any(|run| run.is_certain(segment));
+        let is_doubted =
+            (beyond[0].offsets.start > end || beyond[0].spans_end) && !beyond.iter().any(|run| run.is_certain(segment));
         is_doubted.then(|| {
             format!(
                 "Not repaired: {}, and both the recovery point and the high watermark show that the log ended at \

@@ -40,7 +40,7 @@ impl Doubts {
             let path = facts.path_of(segment, Part::Log);
             let open = log.segment(&segment.files).map_err(|cause| cannot_read(&path, &cause))?;
             let files = OtherFiles::read(store, facts, segment);
-            let (mut walker, mut runs) = (open.walker(), Runs::new(&open.source, &files));
+            let (mut walker, mut runs) = (open.walker(), Runs::new(facts, segment, &open.source, &files));
             let mut items = walker.by_ref().inspect(|item| runs.add(item));
             if has_wrong_offset && doubts.ambiguous_offset.is_none() {
                 doubts.ambiguous_offset = ambiguous_offset::find(facts, segment, &files, &mut items);
