@@ -373,7 +373,10 @@ impl Evidence<'_> {
             self.scan.producer_state.newest_snapshot(),
         ];
         let is_flipped = (gap.offsets.start.0 ^ gap.offsets.end.0).count_ones() == 1;
-        (is_flipped && known_ends.iter().all(|end| *end < Some(gap.offsets.end)))
+        // The log may once have had more batches after its last one, and its checkpoints then lie in the gap.
+        let is_before_last_batch = gap.batches_before + 1 == last.summary.batches;
+        let highest_end = if is_before_last_batch { gap.offsets.end - 1 } else { gap.offsets.start };
+        (is_flipped && known_ends.iter().all(|end| *end <= Some(highest_end)))
             .then(|| Loss::absent(LossCause::Missing, number, gap.position, gap.offsets.clone()))
     }
 

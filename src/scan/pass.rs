@@ -231,8 +231,11 @@ impl<'a> Pass<'a> {
         }
         let skipped_from =
             before.expected_offset.filter(|expected| *expected < header.base_offset && !before.after_damage);
-        self.latest_gap =
-            skipped_from.map(|first| Gap { position: before.position, offsets: first..header.base_offset });
+        self.latest_gap = skipped_from.map(|first| Gap {
+            position: before.position,
+            batches_before: summary.batches,
+            offsets: first..header.base_offset,
+        });
         match skipped_from {
             Some(first) if header.ends_salvaged_gap() => {
                 summary.salvaged.extend((summary.salvaged.len() < MOST_GAPS).then_some(first..header.next_offset()))
@@ -332,11 +335,13 @@ impl<'a> Pass<'a> {
         if share.summary.batches > 0 {
             summary.ends_with_empty_batch = share.summary.ends_with_empty_batch;
         }
+        let batches_before = summary.batches;
         summary.batches += share.summary.batches;
         summary.records += share.summary.records;
         summary.first = summary.first.or(share.summary.first);
         summary.shows_compaction |= share.summary.shows_compaction;
-        summary.gaps.extend(share.summary.gaps.into_iter().take(MOST_GAPS - summary.gaps.len()));
+        let renumbered = |gap: Gap| Gap { batches_before: batches_before + gap.batches_before, ..gap };
+        summary.gaps.extend(share.summary.gaps.into_iter().map(renumbered).take(MOST_GAPS - summary.gaps.len()));
         summary.salvaged.extend(share.summary.salvaged.into_iter().take(MOST_GAPS - summary.salvaged.len()));
         for run in share.summary.epochs {
             match summary.epochs.last_mut() {

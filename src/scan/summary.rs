@@ -82,6 +82,8 @@ impl Fault {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gap {
     pub position: Position,
+    /// Intact ones, in this segment.
+    pub batches_before: u64,
     pub offsets: OffsetRange,
 }
 
