@@ -208,7 +208,12 @@ fn history(
 
 /// The offsets from `start` to a replica's first segment, unless the other replicas show that they are being deleted.
 fn lost_head(summaries: &[&ReplicaSummary], own: usize, start: Offset) -> OffsetRange {
-    let others = || (0..summaries.len()).filter(|other| *other != own).map(|other| summaries[other].log_start_offset);
+    // A replica that has lost its own first segments is no sign of a deletion.
+    let start_before_loss = |summary: &ReplicaSummary| {
+        let head = summary.losses.iter().find(|loss| loss.offsets.end == summary.offsets.start);
+        head.map_or(summary.log_start_offset, |head| head.offsets.start)
+    };
+    let others = || (0..summaries.len()).filter(|other| *other != own).map(|other| start_before_loss(summaries[other]));
     let start = others().min().map_or(start, |lowest| lowest.max(start));
     start..if others().all(|other| other <= start) { summaries[own].offsets.start } else { start }
 }
