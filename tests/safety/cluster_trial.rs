@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use proptest::prelude::RngExt;
-use proptest::test_runner::{RngAlgorithm, TestRng};
+use proptest::test_runner::TestRng;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -14,6 +14,7 @@ use crate::disk::Disk;
 use crate::judge::{Verdict, ensure};
 use crate::node::{self, Node};
 use crate::recording::{ARCHIVES, Recording};
+use crate::trial::{scratch_in_memory, seeded};
 
 const NODES: [&str; 3] = ["n1", "n2", "n3"];
 
@@ -35,14 +36,14 @@ pub struct ClusterTrial {
 
 impl ClusterTrial {
     pub fn new(seed: u64, binary: &Path) -> Self {
-        let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+        let mut rng = seeded(seed);
         let state = ["clean", "lagging", "diverged"][seed as usize % 3];
         let archive = ARCHIVES.iter().find(|archive| archive.name == "kafka-4.4.0-cluster").unwrap();
         let of_node =
             |node| archive.recordings().iter().find(|it| it.name.ends_with(&format!("/{state}/{node}"))).unwrap();
         let recordings = Vec::from(NODES.map(of_node));
         let damaged_directories = damage::choose_directories(&mut rng, recordings[0]);
-        let scratch = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let scratch = scratch_in_memory();
         let (mut nodes, mut story) = (Vec::new(), vec![format!("in {state}")]);
         for (name, recording) in NODES.iter().zip(&recordings) {
             let has_it = |directory: &&String| recording.originals.get(*directory).is_some_and(|log| !log.is_empty());

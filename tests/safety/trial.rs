@@ -34,12 +34,11 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(seed: u64, binary: &Path) -> Self {
-        let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4));
+        let mut rng = seeded(seed);
         let recordings = ARCHIVES[seed as usize % ARCHIVES.len()].recordings();
         let recording = &recordings[rng.random_range(0..recordings.len())];
         let damaged = damage::damage(&mut rng, recording);
-        // Every command syncs what it writes, which would take most of the time on a real disk.
-        let scratch = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let scratch = scratch_in_memory();
         damaged.disk.write(&scratch.path().join("node"));
         let states = vec![Node::start(damaged.disk, &recording.node.disk, Some(&recording.node))];
         let (story, damaged_directories) = (damaged.descriptions, damaged.directories);
@@ -203,4 +202,13 @@ impl Trial {
         });
         fs::write(to.join("trial.json"), format!("{summary:#}\n")).unwrap();
     }
+}
+
+pub fn seeded(seed: u64) -> TestRng {
+    TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4))
+}
+
+/// Every command syncs what it writes, which would take most of the time on a real disk.
+pub fn scratch_in_memory() -> TempDir {
+    TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap()
 }

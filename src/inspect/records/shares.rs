@@ -56,10 +56,15 @@ const NEW_LOG: Progress = Progress {
 };
 
 enum Task<'a> {
-    StartLog(&'a OpenLog<'a>),
     Share(Share<'a>),
-    Unreadable(&'a OpenLog<'a>, Box<Finding>),
-    EndLog(&'a OpenLog<'a>),
+    Mark(&'a OpenLog<'a>, Occasion),
+}
+
+/// Where a log can have findings that no walk meets.
+enum Occasion {
+    Start,
+    Unreadable(Box<Finding>),
+    End,
 }
 
 struct Share<'a> {
@@ -91,7 +96,7 @@ impl<'a> Queue<'a> {
         let Some(queued) = &mut self.log else {
             let log = self.logs.next()?.open();
             self.log = Some(QueuedLog { log, segments: log.segments(), first_turn: self.turn });
-            return Some(Task::StartLog(log));
+            return Some(Task::Mark(log, Occasion::Start));
         };
         let (log, in_log) = (queued.log, if latest_turn > queued.first_turn { latest } else { NEW_LOG });
         if let Some((segment, position, first_turn)) = self.segment.take() {
@@ -102,13 +107,15 @@ impl<'a> Queue<'a> {
         }
         let Some(number) = queued.segments.next().filter(|_| in_log.ended != Some(End::Selection)) else {
             self.log = None;
-            return Some(Task::EndLog(log));
+            return Some(Task::Mark(log, Occasion::End));
         };
         let files = &log.log.partition_dir.segments[number];
         let path = log.log.partition_dir.path_of(files, Part::Log);
         let open = match log.log.segment(files) {
             Ok(open) => open,
-            Err(cause) => return Some(Task::Unreadable(log, findings::unreadable(&path, &cause).into())),
+            Err(cause) => {
+                return Some(Task::Mark(log, Occasion::Unreadable(findings::unreadable(&path, &cause).into())));
+            }
         };
         let shortcuts = Shortcuts::before(*log.selection.times.start(), &log.log, &open);
         let mut walker = open.walker();
@@ -173,9 +180,12 @@ impl<'a, C: Collector> Job<'a, '_, C> {
         };
         let mut next = take(None);
         while let Some((turn, task)) = next.take() {
-            let Task::Share(mut share) = task else {
-                next = worker.mark(turn, task).continue_value().and_then(|()| take(None));
-                continue;
+            let mut share = match task {
+                Task::Share(share) => share,
+                Task::Mark(log, occasion) => {
+                    next = worker.mark(turn, log, occasion).continue_value().and_then(|()| take(None));
+                    continue;
+                }
             };
             // One walker serves all of this thread's shares of a segment, and keeps its buffers.
             let (segment, mut turn) = (share.segment.clone(), turn);
@@ -216,16 +226,14 @@ impl<C> Drop for Worker<'_, '_, '_, C> {
 }
 
 impl<C: Collector> Worker<'_, '_, '_, C> {
-    /// For the tasks that walk nothing.
-    fn mark(&mut self, turn: u64, task: Task) -> ControlFlow<()> {
-        let at_start = if let Task::StartLog(log) = task { log.findings_at_start() } else { Vec::new() };
+    fn mark(&mut self, turn: u64, log: &OpenLog, occasion: Occasion) -> ControlFlow<()> {
+        let at_start = if let Occasion::Start = occasion { log.findings_at_start() } else { Vec::new() };
         let before = self.job.wait_for(turn)?;
         let is_selected = before.ended != Some(End::Selection);
-        let (log, findings, progress) = match task {
-            Task::StartLog(log) => (log, at_start, NEW_LOG),
-            Task::Unreadable(log, finding) => (log, Vec::from_iter(is_selected.then_some(*finding)), before),
-            Task::EndLog(log) => (log, log.findings_at_end(is_selected), before),
-            Task::Share(share) => (share.segment.log, Vec::new(), before),
+        let (findings, progress) = match occasion {
+            Occasion::Start => (at_start, NEW_LOG),
+            Occasion::Unreadable(finding) => (Vec::from_iter(is_selected.then_some(*finding)), before),
+            Occasion::End => (log.findings_at_end(is_selected), before),
         };
         if !findings.is_empty() {
             self.collector.start(&log.origin(&log.batches.path));

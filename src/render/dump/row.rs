@@ -142,12 +142,6 @@ impl Row {
         })
     }
 
-    /// A field whose value `put_value` writes in parts.
-    #[inline(always)]
-    pub fn object(&mut self, name: &str, put_value: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
-        self.field(name, put_value)
-    }
-
     /// Compact JSON, in which only ASCII's control characters are escaped so far.
     #[inline]
     pub fn put_json(&mut self, json: &[u8]) -> &mut Self {
@@ -214,8 +208,9 @@ impl Row {
         self
     }
 
+    /// A field whose value `put_value` writes.
     #[inline(always)]
-    fn field(&mut self, name: &str, put_value: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+    pub fn field(&mut self, name: &str, put_value: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
         if self.start_field(name) { put_value(self) } else { self }
     }
 

@@ -7,7 +7,7 @@ use crate::inspect::schemas::{DecodedPart, DecodedRecord};
 
 /// The field `decoded`.
 pub fn for_programs(row: &mut Row, decoded: &DecodedRecord) {
-    row.object("decoded", |row| {
+    row.field("decoded", |row| {
         row.put("{\"type\":").put_string(decoded.name()).put(",\"version\":null");
         row.put(",\"key\":").put_json(decoded.key.json.unwrap_or(b"null"));
         row.put(",\"value\":").put_json(decoded.value.json.unwrap_or(b"null"));
@@ -39,7 +39,7 @@ pub fn for_people(row: &mut Row, decoded: &DecodedRecord, record: &Record) {
     row.string("problem", decoded.problem().as_deref());
     for (name, part, stored) in [("key", &decoded.key, record.key), ("value", &decoded.value, record.value)] {
         match part.json {
-            Some(json) => row.object(name, |row| row.put_json(json)),
+            Some(json) => row.field(name, |row| row.put_json(json)),
             None => row.bytes(name, stored),
         };
     }
