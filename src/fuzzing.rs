@@ -136,6 +136,7 @@ pub fn message(input: &[u8]) {
     let show = |frame: Frame| {
         if let Ok(message) = frame.decode_any_version() {
             black_box([Secrets::Redact, Secrets::Show].map(|secrets| to_json(&message, secrets).to_string()));
+            black_box(message.encode().ok());
         }
     };
     let framings = [Frame::metadata, Frame::remote_log, Frame::subscription, Frame::assignment];

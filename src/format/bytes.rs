@@ -110,12 +110,15 @@ impl<'a> Reader<'a> {
 
 /// Appends a zigzag varint.
 pub fn put_varint(out: &mut Vec<u8>, value: i64) {
-    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
+    put_unsigned_varint(out, ((value << 1) ^ (value >> 63)) as u64);
+}
+
+pub fn put_unsigned_varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
     }
-    out.push(zigzag as u8);
+    out.push(value as u8);
 }
 
 /// The `N` bytes at `at` of a fixed-size entry.

@@ -9,6 +9,8 @@ pub const ABORT: i16 = 0;
 pub const COMMIT: i16 = 1;
 pub const SNAPSHOT_HEADER: i16 = 3;
 pub const SNAPSHOT_FOOTER: i16 = 4;
+pub const KRAFT_VERSION: i16 = 5;
+pub const KRAFT_VOTERS: i16 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -21,6 +23,12 @@ pub enum Outcome {
 pub struct Marker {
     pub outcome: Outcome,
     pub coordinator_epoch: i32,
+}
+
+/// A control record's key: version 0, and the type.
+pub fn key(type_id: i16) -> [u8; 4] {
+    let [high, low] = type_id.to_be_bytes();
+    [0, 0, high, low]
 }
 
 /// The type in a control record's key.
@@ -97,7 +105,6 @@ impl Marker {
             Outcome::Abort => ABORT,
             Outcome::Commit => COMMIT,
         };
-        let key = [[0, 0], kind.to_be_bytes()].concat();
         let value = [&[0, 0][..], &self.coordinator_epoch.to_be_bytes()].concat();
         let header = Header {
             attributes: TRANSACTIONAL | CONTROL,
@@ -108,6 +115,6 @@ impl Marker {
             count: 1,
             ..Header::empty(offset, leader_epoch)
         };
-        header.encode(&record::encode(&key, &value))
+        header.encode(&record::encode(&key(kind), &value))
     }
 }

@@ -2,6 +2,8 @@
 //! that a length field asks for.
 
 pub mod batch;
+#[allow(dead_code)]
+pub mod batch_builder;
 pub mod bytes;
 pub mod checkpoint;
 pub mod codec;
@@ -12,7 +14,10 @@ pub mod identity;
 pub mod index;
 pub mod java;
 mod malformed;
+#[allow(dead_code)]
 pub mod message;
+#[allow(dead_code)]
+pub mod metadata_snapshot;
 pub mod names;
 pub mod prefetch;
 pub mod producer_snapshot;

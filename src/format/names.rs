@@ -183,6 +183,12 @@ pub struct SnapshotId {
     pub epoch: LeaderEpoch,
 }
 
+impl SnapshotId {
+    pub fn file_name(self) -> String {
+        format!("{:020}-{:010}.checkpoint", self.end_offset, self.epoch)
+    }
+}
+
 /// The name of a file in a partition directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileName {

@@ -150,17 +150,42 @@ pub fn encode_tombstone(key: &[u8]) -> Vec<u8> {
     encode_nullable(key, None)
 }
 
-fn encode_nullable(key: &[u8], value: Option<&[u8]>) -> Vec<u8> {
-    let mut body = vec![0, 0, 0];
-    for bytes in [Some(key), value] {
-        put_varint(&mut body, bytes.map_or(-1, |bytes| bytes.len() as i64));
-        body.extend_from_slice(bytes.unwrap_or_default());
+/// Appends a magic 2 record. The deltas count from the batch's base offset and base timestamp.
+pub fn put(
+    out: &mut Vec<u8>,
+    offset_delta: i32,
+    timestamp_delta: i64,
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: &[(&[u8], Option<&[u8]>)],
+) {
+    let start = out.len();
+    out.push(0);
+    put_varint(out, timestamp_delta);
+    put_varint(out, offset_delta.into());
+    put_sized(out, key);
+    put_sized(out, value);
+    put_varint(out, headers.len() as i64);
+    for (key, value) in headers {
+        put_sized(out, Some(key));
+        put_sized(out, *value);
     }
-    body.push(0);
+    // The length comes first, and its own size depends on it.
+    let length = out.len() - start;
+    put_varint(out, length as i64);
+    let length_bytes = out.len() - start - length;
+    out[start..].rotate_right(length_bytes);
+}
+
+fn encode_nullable(key: &[u8], value: Option<&[u8]>) -> Vec<u8> {
     let mut record = Vec::new();
-    put_varint(&mut record, body.len() as i64);
-    record.extend(body);
+    put(&mut record, 0, 0, Some(key), value, &[]);
     record
+}
+
+fn put_sized(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    put_varint(out, bytes.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend_from_slice(bytes.unwrap_or_default());
 }
 
 /// This is the inner loop of a deep scan, so `diagnosis` reads the records again to word an error.

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 
@@ -17,10 +16,10 @@ use crate::format::names::{METADATA_TOPIC, Part};
 use crate::format::record;
 use crate::format::schema::registered::Registered;
 use crate::format::schema::wire::Payload;
+use crate::format::tests::recordings::{Files, batches, entries, holds_batches, name_of, project, recorded_files};
 use crate::store::source::Source;
 
 type Target = fn(&[u8]);
-type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 const TARGETS: [(&str, Target); 5] = [
     ("segment", super::segment),
@@ -59,45 +58,6 @@ fn write_corpora() {
 fn corpora() -> [BTreeSet<Vec<u8>>; 5] {
     let files = recorded_files("fixtures");
     [partition_dirs(&files), small_files(&files), messages(&files), stored_files(), values_with_schemas()]
-}
-
-fn project() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-}
-
-fn entries(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path())
-}
-
-fn name_of(path: &Path) -> &str {
-    path.file_name().unwrap().to_str().unwrap()
-}
-
-fn holds_batches(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "log" || extension == "checkpoint")
-}
-
-fn recorded_files(directory: &str) -> Files {
-    let mut files = Files::new();
-    for archive in entries(&project().join(directory)).filter(|path| name_of(path).ends_with(".tar.zst")) {
-        let stream = zstd::Decoder::new(fs::File::open(&archive).unwrap()).unwrap();
-        for entry in tar::Archive::new(stream).entries().unwrap() {
-            let entry = entry.unwrap();
-            let (path, mut bytes) = (Path::new(name_of(&archive)).join(entry.path().unwrap()), Vec::new());
-            if !entry.header().entry_type().is_dir() {
-                entry.take(if holds_batches(&path) { u64::MAX } else { 408 }).read_to_end(&mut bytes).unwrap();
-                files.insert(path, bytes);
-            }
-        }
-    }
-    files
-}
-
-fn batches(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let header = Some(Header::parse(rest)).filter(Header::is_framed)?;
-        rest.split_off(..header.size_bytes() as usize)
-    })
 }
 
 /// The start of one directory of each name in each recording.

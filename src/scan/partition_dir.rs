@@ -197,7 +197,7 @@ impl PartitionDir {
         if self.layout.is_one_file() {
             return self.path.clone();
         }
-        self.path.join(format!("{:020}-{:010}.checkpoint", id.end_offset, id.epoch))
+        self.path.join(id.file_name())
     }
 
     /// The index of the last segment named at or below `offset`, or else of the first.

@@ -106,7 +106,7 @@ impl Image {
         } else if let Some(ClientQuotaRecord { entity, key, value, remove }) = Named::of(message) {
             let entity = entity.iter().map(|part| (part.entity_type.to_owned(), part.entity_name.map(str::to_owned)));
             set_or_remove(&mut self.quotas, entity.collect(), key, (!remove).then_some(value));
-        } else if let Some(ProducerIdsRecord { next_producer_id: next }) = Named::of(message) {
+        } else if let Some(ProducerIdsRecord { next_producer_id: next, .. }) = Named::of(message) {
             let goes_back = self.next_producer_id.replace(next) >= Some(next);
             refused_by_controllers_if(goes_back, || format!("producer id {next} was already allocated"))?;
         }

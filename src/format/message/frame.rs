@@ -1,10 +1,10 @@
 //! The prefixes that give a message's type and version.
 
-use super::decode;
 use super::schema::{Family, Schema};
 use super::value::Message;
+use super::{decode, encode};
 use crate::format::Malformed;
-use crate::format::bytes::Reader;
+use crate::format::bytes::{Reader, put_unsigned_varint};
 use crate::format::control::{self, ABORT, COMMIT};
 use crate::format::record::Record;
 
@@ -107,6 +107,21 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// The record's key or value, as the constructor for its family reads it.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        match self.family {
+            Family::Metadata | Family::RemoteLog => {
+                [1, self.type_id, self.version].into_iter().for_each(|it| put_unsigned_varint(&mut bytes, it as u64));
+            }
+            Family::GroupKey | Family::TransactionKey | Family::ShareKey => bytes.extend(self.type_id.to_be_bytes()),
+            Family::Control if !matches!(self.type_id, ABORT | COMMIT) => {}
+            _ => bytes.extend(self.version.to_be_bytes()),
+        }
+        bytes.extend(self.body);
+        bytes
+    }
+
     fn newest(&self) -> Result<&'static Schema, Undecoded> {
         Schema::all_of(self.family, self.type_id).last().ok_or(Undecoded::UnknownType(self.type_id))
     }
@@ -132,5 +147,14 @@ impl<'a> Frame<'a> {
                 other => Err(Malformed::new(format!("the frame version is {other}, not 1"))),
             }
         })
+    }
+}
+
+impl Message<'_> {
+    /// The record's key or value, with its frame. Like Kafka, it leaves out a tagged field that has its default.
+    pub fn encode(&self) -> Result<Vec<u8>, Malformed> {
+        let Schema { family, type_id, .. } = *self.schema;
+        let mut bytes = Frame { family, type_id, version: self.version, body: &[] }.encode();
+        encode::message(self, &mut bytes).map(|()| bytes)
     }
 }

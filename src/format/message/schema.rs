@@ -128,6 +128,10 @@ impl Schema {
         &rest[..rest.iter().take_while(|schema| (schema.family, schema.type_id) == (family, type_id)).count()]
     }
 
+    pub fn named(name: &str, version: i16) -> Option<&'static Self> {
+        TABLE.iter().find(|schema| schema.name == name && schema.versions.contains(version))
+    }
+
     #[cfg(test)]
     pub fn all() -> &'static [Self] {
         &TABLE

@@ -68,8 +68,7 @@ fn an_error_inside_a_tag_has_its_position() {
 #[test]
 fn every_field_to_hide_exists() {
     for schema in Schema::all() {
-        let values = schema.fields.iter().map(|field| Value::default_of(field, 0)).collect();
-        let body = Struct { fields: &schema.fields, version: 0, values, unknown_tags: Vec::new() };
+        let body = Struct::of_defaults(&schema.fields, 0);
         for name in Secrets::Redact.hidden_fields(&Message { schema, version: 0, body }) {
             assert!(schema.fields.iter().any(|field| field.name == *name), "{} has no {name}", schema.name);
         }
@@ -130,13 +129,51 @@ fn a_config_is_shown_only_if_kafka_shows_it() {
     }
 }
 
+#[test]
+fn a_changed_message_keeps_its_unknown_tags_in_the_order_of_tags() {
+    let value = |tags: &[u8]| [&[1, 5, 0][..], &[0; 20], tags].concat();
+    let original = value(&[2, 1, 4, 0, 0, 0, 2, 99, 2, b'h', b'i']);
+    let message = Frame::metadata(&original).unwrap().decode().unwrap();
+    let changed = PartitionChangeRecord { isr: Some(vec![3]), leader: -2, ..Named::of(&message).unwrap() };
+    assert_eq!(changed.encode_over(&message), Ok(value(&[2, 0, 5, 2, 0, 0, 0, 3, 99, 2, b'h', b'i'])));
+    assert_eq!(changed.encode(0), Ok(value(&[1, 0, 5, 2, 0, 0, 0, 3])));
+    let error = FenceBrokerRecord { id: 1, epoch: 1 }.encode_over(&message).unwrap_err();
+    assert_eq!(error.to_string(), "a PartitionChangeRecord is not a FenceBrokerRecord");
+}
+
+#[test]
+fn a_value_that_kafka_could_not_read_is_not_encoded() {
+    let (change, config) = ([&[1, 5, 0][..], &[0; 21]].concat(), config_record("a", "b"));
+    for (value, name, new, reason) in [
+        (&change, "directories", Value::List(Vec::new()), "directories does not exist"),
+        (&change, "partitionId", Value::Int(1 << 31), "partitionId has no room for 2147483648"),
+        (&change, "topicId", Value::Int(1), "topicId has another type"),
+        (&change, "isr", Value::Int(1), "isr must be a list"),
+        (&change, "isr", Value::List(vec![Value::Null]), "isr has another type"),
+        (&change, "irs", Value::Null, "PartitionChangeRecord has no field irs"),
+        (&config, "name", Value::Null, "in version 0 of ConfigRecord, name may not be null"),
+        (&config, "value", Value::Text("x".repeat(32_768).into()), "value may not be longer than 32767 bytes"),
+    ] {
+        let mut message = Frame::metadata(value).unwrap().decode().unwrap();
+        let error = message.set(name, new).and_then(|()| message.encode()).unwrap_err().to_string();
+        assert!(error.ends_with(reason), "{error}");
+    }
+    let error = FenceBrokerRecord { id: 1, epoch: 1 }.encode(9).unwrap_err();
+    assert_eq!(error.to_string(), "FenceBrokerRecord has no version 9");
+}
+
 proptest! {
     #[test]
-    fn any_bytes_decode_or_are_malformed(body in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..120)) {
+    fn any_bytes_are_malformed_or_decode_and_encode(body in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..120)) {
         for schema in Schema::all() {
             for version in schema.versions.0..=schema.versions.1 {
                 match (Frame { family: schema.family, type_id: schema.type_id, version, body: &body }).decode() {
-                    Ok(message) => prop_assert!(to_json(&message, Secrets::Redact).is_object()),
+                    Ok(message) => {
+                        let bytes = message.encode()?;
+                        let frame = Frame { family: schema.family, type_id: schema.type_id, version, body: &[] };
+                        let again = Frame { body: &bytes[frame.encode().len()..], ..frame }.decode()?;
+                        prop_assert_eq!(to_json(&again, Secrets::Show), to_json(&message, Secrets::Show));
+                    }
                     Err(error) => prop_assert!(matches!(error, Undecoded::Malformed(_))),
                 }
             }

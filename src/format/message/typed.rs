@@ -3,9 +3,10 @@
 //! A struct has Kafka's name for the message, and its fields have Kafka's names in snake case. A test
 //! compares every name and type with the table, so a mistyped field cannot read as a default.
 
+use super::schema::{Field, Schema};
 use super::value::{Message, Struct, Value};
 use crate::format::uuid::Uuid;
-use crate::format::{LeaderEpoch, Offset, Timestamp};
+use crate::format::{LeaderEpoch, Malformed, Offset, Timestamp};
 
 /// A struct for a message, as opposed to one inside it.
 pub trait Named<'a>: Sized {
@@ -13,9 +14,30 @@ pub trait Named<'a>: Sized {
 
     fn from_struct(fields: &'a Struct<'a>) -> Self;
 
+    fn write_into(&self, fields: &mut Struct<'a>);
+
     /// `None` if `message` is of another type.
     fn of(message: &'a Message<'a>) -> Option<Self> {
         (message.schema.name == Self::NAME).then(|| Self::from_struct(&message.body))
+    }
+
+    /// With its frame. The fields that this struct lacks have their defaults.
+    fn encode(&self, version: i16) -> Result<Vec<u8>, Malformed> {
+        let schema = Schema::named(Self::NAME, version);
+        let schema = schema.ok_or_else(|| Malformed::new(format!("{} has no version {version}", Self::NAME)))?;
+        let mut body = Struct::of_defaults(&schema.fields, version);
+        self.write_into(&mut body);
+        Message { schema, version, body }.encode()
+    }
+
+    /// The same, with the version, the other fields and the unknown tags of `original`.
+    fn encode_over(&self, original: &Message<'a>) -> Result<Vec<u8>, Malformed> {
+        if original.schema.name != Self::NAME {
+            return Err(Malformed::new(format!("a {} is not a {}", original.schema.name, Self::NAME)));
+        }
+        let mut changed = original.clone();
+        self.write_into(&mut changed.body);
+        changed.encode()
     }
 }
 
@@ -24,16 +46,23 @@ trait FieldType<'a>: Sized {
     /// `None` if `value` is of another type, which the test of this module rules out.
     fn from_value(value: &'a Value<'a>) -> Option<Self>;
 
+    fn to_value(&self, field: &'static Field, version: i16) -> Value<'a>;
+
     #[cfg(test)]
     fn shape() -> tests::Shape;
 }
 
 macro_rules! scalars {
-    ($($type:ty: $($kind:ident)|+, $variant:ident($value:ident) => $convert:expr;)+) => {$(
+    ($($type:ty: $($kind:ident)|+, $variant:ident($value:ident) => $convert:expr, $back:expr;)+) => {$(
         impl<'a> FieldType<'a> for $type {
             #[inline]
             fn from_value(value: &'a Value<'a>) -> Option<Self> {
                 if let Value::$variant($value) = value { Some($convert) } else { None }
+            }
+
+            fn to_value(&self, _: &'static Field, _: i16) -> Value<'a> {
+                let $value = *self;
+                Value::$variant($back)
             }
 
             #[cfg(test)]
@@ -45,23 +74,27 @@ macro_rules! scalars {
 }
 
 scalars! {
-    bool: Bool, Bool(value) => *value;
-    i8: Int8, Int(value) => *value as i8;
-    i16: Int16, Int(value) => *value as i16;
-    i32: Int32 | Uint16, Int(value) => *value as i32;
-    i64: Int64, Int(value) => *value;
-    f64: Float64, Float(value) => *value;
-    Offset: Int64, Int(value) => Offset(*value);
-    Timestamp: Int64, Int(value) => Timestamp(*value);
-    LeaderEpoch: Int32, Int(value) => LeaderEpoch(*value as i32);
-    Uuid: Uuid, Uuid(value) => *value;
-    &'a str: String, Text(value) => value;
-    &'a [u8]: Bytes, Bytes(value) => value;
+    bool: Bool, Bool(value) => *value, value;
+    i8: Int8, Int(value) => *value as i8, value.into();
+    i16: Int16, Int(value) => *value as i16, value.into();
+    i32: Int32 | Uint16, Int(value) => *value as i32, value.into();
+    i64: Int64, Int(value) => *value, value;
+    f64: Float64, Float(value) => *value, value;
+    Offset: Int64, Int(value) => Offset(*value), value.0;
+    Timestamp: Int64, Int(value) => Timestamp(*value), value.0;
+    LeaderEpoch: Int32, Int(value) => LeaderEpoch(*value as i32), value.0.into();
+    Uuid: Uuid, Uuid(value) => *value, value;
+    &'a str: String, Text(value) => value, value.into();
+    &'a [u8]: Bytes, Bytes(value) => value, value;
 }
 
 impl<'a, T: FieldType<'a>> FieldType<'a> for Option<T> {
     fn from_value(value: &'a Value<'a>) -> Option<Self> {
         if matches!(value, Value::Null) { Some(None) } else { T::from_value(value).map(Some) }
+    }
+
+    fn to_value(&self, field: &'static Field, version: i16) -> Value<'a> {
+        self.as_ref().map_or(Value::Null, |value| value.to_value(field, version))
     }
 
     #[cfg(test)]
@@ -81,6 +114,10 @@ impl<'a, T: FieldType<'a>> FieldType<'a> for Vec<T> {
         Some(list)
     }
 
+    fn to_value(&self, field: &'static Field, version: i16) -> Value<'a> {
+        Value::List(self.iter().map(|element| element.to_value(field, version)).collect())
+    }
+
     #[cfg(test)]
     fn shape() -> tests::Shape {
         tests::Shape::List(Box::new(T::shape()))
@@ -98,9 +135,19 @@ const fn camel_case(snake_case: &str) -> ([u8; 48], usize) {
     (name, size)
 }
 
-fn field<'a, T: FieldType<'a>>(fields: &'a Struct<'a>, (name, size): &([u8; 48], usize)) -> T {
-    let index = fields.fields.iter().position(|field| field.name.as_bytes() == &name[..*size]);
-    index.and_then(|index| T::from_value(&fields.values[index])).expect("a test compares the structs with the table")
+const AGREES_WITH_TABLE: &str = "a test compares the structs with the table";
+
+fn index_of(fields: &Struct, (name, size): &([u8; 48], usize)) -> usize {
+    fields.fields.iter().position(|field| field.name.as_bytes() == &name[..*size]).expect(AGREES_WITH_TABLE)
+}
+
+fn field<'a, T: FieldType<'a>>(fields: &'a Struct<'a>, name: &([u8; 48], usize)) -> T {
+    T::from_value(&fields.values[index_of(fields, name)]).expect(AGREES_WITH_TABLE)
+}
+
+fn set_field<'a>(fields: &mut Struct<'a>, name: &([u8; 48], usize), value: &impl FieldType<'a>) {
+    let index = index_of(fields, name);
+    fields.values[index] = value.to_value(&fields.fields[index], fields.version);
 }
 
 /// Structs inside messages.
@@ -116,6 +163,12 @@ macro_rules! structs {
                 value.as_struct().map(|_fields| structs!(@read _fields, $($field)*))
             }
 
+            fn to_value(&self, field: &'static Field, version: i16) -> Value<'a> {
+                let mut _fields = Struct::of_defaults(&field.fields, version);
+                structs!(@write &mut _fields, self, $($field)*);
+                Value::Struct(Box::new(_fields))
+            }
+
             #[cfg(test)]
             fn shape() -> tests::Shape {
                 tests::Shape::Struct(vec![$((stringify!($field), <$type>::shape())),*])
@@ -124,6 +177,9 @@ macro_rules! structs {
     )+};
     (@read $fields:ident, $($field:ident)*) => {
         Self { $($field: field($fields, &const { camel_case(stringify!($field)) })),* }
+    };
+    (@write $fields:expr, $self:ident, $($field:ident)*) => {
+        $(set_field($fields, &const { camel_case(stringify!($field)) }, &$self.$field);)*
     };
 }
 
@@ -137,6 +193,10 @@ macro_rules! messages {
             fn from_struct(_fields: &'a Struct<'a>) -> Self {
                 structs!(@read _fields, $($field)*)
             }
+
+            fn write_into(&self, _fields: &mut Struct<'a>) {
+                structs!(@write _fields, self, $($field)*);
+            }
         })+
 
         #[cfg(test)]
@@ -149,6 +209,7 @@ macro_rules! messages {
 messages! {
     // Control records.
     SnapshotHeaderRecord { last_contained_log_timestamp: Timestamp }
+    SnapshotFooterRecord {}
     KRaftVersionRecord { k_raft_version: i16 }
     VotersRecord<'a> { voters: Vec<Voter<'a>> }
 
@@ -189,7 +250,7 @@ messages! {
     FeatureLevelRecord<'a> { name: &'a str, feature_level: i16 }
     ConfigRecord<'a> { resource_type: i8, resource_name: &'a str, name: &'a str, value: Option<&'a str> }
     ClientQuotaRecord<'a> { entity: Vec<QuotaEntityPart<'a>>, key: &'a str, value: f64, remove: bool }
-    ProducerIdsRecord { next_producer_id: i64 }
+    ProducerIdsRecord { broker_id: i32, broker_epoch: i64, next_producer_id: i64 }
     AccessControlEntryRecord<'a> {
         id: Uuid, resource_type: i8, resource_name: &'a str, pattern_type: i8, principal: &'a str, host: &'a str,
         operation: i8, permission_type: i8,
@@ -243,7 +304,11 @@ messages! {
 
 structs! {
     Endpoint<'a> { name: &'a str, host: &'a str, port: i32 }
-    Voter<'a> { voter_id: i32, voter_directory_id: Uuid, endpoints: Vec<Endpoint<'a>> }
+    Voter<'a> {
+        voter_id: i32, voter_directory_id: Uuid, endpoints: Vec<Endpoint<'a>>,
+        k_raft_version_feature: KRaftVersionFeature,
+    }
+    KRaftVersionFeature { min_supported_version: i16, max_supported_version: i16 }
     SupportedFeature<'a> { name: &'a str, max_supported_version: i16 }
     QuotaEntityPart<'a> { entity_type: &'a str, entity_name: Option<&'a str> }
     GroupMember<'a> { subscription: &'a [u8], assignment: &'a [u8] }
@@ -256,7 +321,7 @@ structs! {
 
 #[cfg(test)]
 mod tests {
-    use super::super::schema::{Field, Kind, Literal, Schema};
+    use super::super::schema::{Kind, Literal};
     use super::*;
 
     /// What a Rust type expects of its field.

@@ -1,8 +1,9 @@
-//! Decoded messages.
+//! Messages as values.
 
 use std::borrow::Cow;
 
 use super::schema::{Field, Kind, Literal, Schema};
+use crate::format::Malformed;
 use crate::format::uuid::Uuid;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +46,16 @@ pub struct Entry<'s, 'a> {
     version: i16,
 }
 
+impl<'a> Message<'a> {
+    /// Replaces a field of the message itself. Encoding checks the value's type.
+    pub fn set(&mut self, name: &str, value: Value<'a>) -> Result<(), Malformed> {
+        let index = self.body.fields.iter().position(|field| field.name == name);
+        let index = index.ok_or_else(|| Malformed::new(format!("{} has no field {name}", self.schema.name)))?;
+        self.body.values[index] = value;
+        Ok(())
+    }
+}
+
 impl Entry<'_, '_> {
     /// Kafka neither writes nor prints such a field.
     pub fn is_tagged_default(&self) -> bool {
@@ -67,10 +78,7 @@ impl<'a> Value<'a> {
             (None, Kind::Uuid) => Self::Uuid(Uuid::ZERO),
             (None, Kind::String) => Self::Text("".into()),
             (None, Kind::Bytes) => Self::Bytes(&[]),
-            (None, Kind::Struct) => {
-                let values = field.fields.iter().map(|field| Self::default_of(field, version)).collect();
-                Self::Struct(Box::new(Struct { fields: &field.fields, version, values, unknown_tags: Vec::new() }))
-            }
+            (None, Kind::Struct) => Self::Struct(Box::new(Struct::of_defaults(&field.fields, version))),
         }
     }
 
@@ -80,6 +88,11 @@ impl<'a> Value<'a> {
 }
 
 impl<'a> Struct<'a> {
+    pub(super) fn of_defaults(fields: &'static [Field], version: i16) -> Self {
+        let values = fields.iter().map(|field| Value::default_of(field, version)).collect();
+        Self { fields, version, values, unknown_tags: Vec::new() }
+    }
+
     /// In definition order.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_, 'a>> {
         let entries = self.fields.iter().zip(&self.values);

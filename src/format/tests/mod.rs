@@ -1,5 +1,8 @@
 //! What each format encodes, it decodes.
 
+mod internal_records;
+pub mod recordings;
+
 use proptest::collection::{btree_map, btree_set, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
