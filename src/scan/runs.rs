@@ -238,8 +238,12 @@ impl Walker<'_> {
                 } else {
                     weigh([(!is_misnamed, STRONG)])
                 };
+                // Two runs that disagree speak against each other, so the later one needs more to its credit than its place.
+                let is_credible = |later: &&Run| {
+                    later.is_proven || later.end == self.window.size_bytes() || later.size_bytes() > run.size_bytes()
+                };
                 of_name
-                    + self.objections_of_contents(run, heaviest)
+                    + self.objections_of_contents(run, heaviest.filter(is_credible))
                     + weigh([(self.has_no_room(damage_start, run, heaviest), REJECTED)])
                     + weigh([(is_torn, WEAK), (is_misdirected, WEAK)])
             };

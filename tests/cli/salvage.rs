@@ -424,3 +424,19 @@ fn a_last_batch_whose_offset_a_hole_lowered_displaces_no_earlier_one() {
     node.run("repair --apply --allow-data-loss --last-copy n2").exits(0);
     assert!(batches(&node, directory).starts_with(&originals[..3]));
 }
+
+#[test]
+fn a_short_run_that_nothing_confirms_does_not_displace_a_longer_one() {
+    let (node, directory) = (Scratch::of("kafka-2.8.2-upgraded", "clean"), "d1/mixed-compacted-0");
+    let path = format!("{directory}/00000000000000000298.log");
+    // Messages of magic 0, whose offsets fit. They have no leader epoch, so they contradict the batches before them.
+    node.overwrite(&path, 4096, &node.read("d1/v0-none-0/00000000000000000217.log")[8192..][..1668]);
+    let damaged = node.read(&path);
+    let said = node.run("repair --apply --allow-data-loss --last-copy d1").exits(1).stdout;
+    assert!(said.contains("overwrite the batches that do not belong with zeros"), "{said}");
+    assert!(node.read(&path) == damaged);
+
+    node.overwrite(&path, 4096, &[0; 1668]);
+    node.run("repair --apply --allow-data-loss --last-copy d1").exits(0);
+    assert_eq!(node.read(&path)[..4096 - 396], damaged[..4096 - 396]);
+}

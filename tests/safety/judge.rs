@@ -453,7 +453,9 @@ impl PartitionStep<'_> {
         };
         for file in [HIGH_WATERMARKS, RECOVERY_POINTS].into_iter().filter(|file| parsed(file)) {
             ensure!(
-                written(file) <= Some(truth.end) || self.is_replaced(),
+                written(file) <= Some(truth.end)
+                    || self.is_replaced()
+                    || self.after.log.is_some_and(|log| self.ends_at_flipped_checkpoint(log)),
                 "5: {file} is set beyond the true log end, to {:?}",
                 written(file)
             );
@@ -518,6 +520,13 @@ impl PartitionStep<'_> {
             && listed.is_none_or(|listed| batch.leader_epoch() >= Some(listed))
     }
 
+    /// The tail is lost, so nothing shows that a checkpoint beyond it is false. To skip offsets harms no record.
+    fn ends_at_flipped_checkpoint(&self, log: &Log) -> bool {
+        let has_tail = self.originals.keys().last().is_some_and(|last| self.after.intact.contains(last));
+        let is_at = |file: &&str| self.step.damaged.checkpoint(file, self.directory) == Some(log.end);
+        !has_tail && [RECOVERY_POINTS, HIGH_WATERMARKS].iter().any(is_at)
+    }
+
     /// What must be true when a salvage reports no error and no warning.
     fn serves_everything(&self, log: &Log) -> Verdict {
         let (after, truth) = (&self.after, self.truth());
@@ -527,7 +536,11 @@ impl PartitionStep<'_> {
         let evident: Batches =
             false_batches.filter(|batch| !self.could_be_true(batch)).map(Batch::last_offset).collect();
         ensure_none("OK, but false batches are served", &evident)?;
-        ensure!(log.end <= truth.end, "OK, but the log ends at offset {}, beyond the true end", log.end);
+        ensure!(
+            log.end <= truth.end || self.ends_at_flipped_checkpoint(log),
+            "OK, but the log ends at offset {}, beyond the true end",
+            log.end
+        );
         let is_due = |offset: &&i64| self.originals[offset].batch().has_data() && **offset >= log.start;
         ensure_none("OK, but intact batches are not served", after.intact.difference(&after.served).filter(is_due))?;
         let mut latest = -1;
