@@ -33,17 +33,37 @@ const PAUSE: Duration = Duration::from_millis(150);
 /// Of a node's errors, a digest has this many.
 const MOST_DIGEST_ERRORS: usize = 10;
 
+/// Is shown what a check has read, before that is dropped.
+pub trait Observer {
+    fn node(&mut self, _facts: &NodeFacts, _forecast: &Forecast) {}
+
+    /// After the nodes of one cluster, or a node that is checked alone. The summaries of the digests come last.
+    fn group(&mut self, _nodes: &[Node], _cluster: Option<(&[NodeSummary], &ClusterForecast)>) {}
+}
+
+impl Observer for () {}
+
 pub fn check(store: &Store, nodes: &[Node], options: &Options) -> Report {
     check_with(store, nodes, &[], options)
 }
 
 /// Each of the `digests` stands for a node that is elsewhere.
 pub fn check_with(store: &Store, nodes: &[Node], digests: &[NodeSummary], options: &Options) -> Report {
+    check_observed(store, nodes, digests, options, &mut ())
+}
+
+pub fn check_observed(
+    store: &Store,
+    nodes: &[Node],
+    digests: &[NodeSummary],
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Report {
     let groups = grouping::group(nodes, digests);
     let reports = groups.iter().map(|group| {
         let (nodes, digests) = group.select(nodes, digests);
         let has_cluster_forecast = (group.is_cluster() || !digests.is_empty()) && options.extent != Extent::Tail;
-        check_group(store, &nodes, digests, options, has_cluster_forecast)
+        check_group(store, &nodes, digests, options, has_cluster_forecast, observer)
     });
     with_grouping(Report::join(reports), &groups, nodes, digests, options.extent)
 }
@@ -101,10 +121,12 @@ fn check_group(
     digests: Vec<NodeSummary>,
     options: &Options,
     has_cluster_forecast: bool,
+    observer: &mut dyn Observer,
 ) -> Report {
     let (mut reports, mut summaries) = (Vec::new(), Vec::new());
     for facts in NodeFacts::read_cluster(store, nodes, &digests, options) {
         let (report, forecast) = confirmed_report(store, &facts, options);
+        observer.node(&facts, &forecast);
         if has_cluster_forecast {
             let mut summary = summarize(&facts, &forecast, &report);
             if options.deep {
@@ -121,8 +143,12 @@ fn check_group(
         summaries.extend(digests);
         mark_outdated(&mut summaries);
         let histories = history::histories(&summaries, store, options.deep);
-        reports.push(cluster_report(&summaries, Arc::new(ClusterForecast::of(&summaries, histories)), paths));
+        let forecast = Arc::new(ClusterForecast::of(&summaries, histories));
+        observer.group(nodes, Some((&summaries, &forecast)));
+        reports.push(cluster_report(&summaries, forecast, paths));
         rayon::spawn(move || drop(summaries));
+    } else {
+        observer.group(nodes, None);
     }
     Report::join(reports)
 }
