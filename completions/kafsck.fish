@@ -96,7 +96,7 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l broker-user -d 
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l format -r -f -a "text\t''
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l only -d 'Fix only the findings with this code' -r
-complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l from-replica -d 'Copy lost batches from this replica\'s files, which are only read' -r -F
+complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l from-replica -d 'Copy lost batches from this replica\'s files, or an archive of them, which are only read' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l outcome -d 'How a transaction whose marker is lost ended. The plan gives its producer and first offset' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l threads -d 'Threads for each disk [default: one for each CPU]' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand repair" -l rate-limit -d 'Read at most this much a second, such as 50MiB' -r

@@ -1,5 +1,6 @@
 //! Facts and the forecast to findings, which then never change.
 
+mod archives;
 mod cluster;
 mod consequences;
 mod context;
@@ -53,6 +54,27 @@ pub fn check_with(store: &Store, nodes: &[Node], digests: &[NodeSummary], option
 }
 
 pub fn check_observed(
+    store: &Store,
+    nodes: &[Node],
+    digests: &[NodeSummary],
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Report {
+    let (damaged, intact): (Vec<_>, Vec<_>) = nodes.iter().cloned().partition(|node| archives::is_damaged(store, node));
+    let mut reports = vec![check_groups(store, &intact, digests, options, observer)];
+    // Each is checked alone, so that what its archive lacks counts against no other node.
+    for alone in damaged.chunks(1) {
+        for facts in NodeFacts::read_cluster(store, alone, &[], options) {
+            let (report, forecast) = archives::report_of_damaged(store, &facts, options);
+            observer.node(&facts, &forecast);
+            reports.push(report);
+        }
+        observer.group(alone, None);
+    }
+    archives::add_to(Report::join(reports), store, nodes, options)
+}
+
+fn check_groups(
     store: &Store,
     nodes: &[Node],
     digests: &[NodeSummary],

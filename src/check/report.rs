@@ -17,6 +17,7 @@ use crate::format::Offset;
 use crate::format::names::CheckpointKind;
 use crate::format::uuid::Uuid;
 use crate::scan::given::{LogDir, Node, PartitionPath};
+use crate::store::archive::file::ArchiveFile;
 use crate::words::lossy_path;
 
 /// What a check found.
@@ -181,6 +182,11 @@ impl Report {
         self
     }
 
+    pub(super) fn with_archives(mut self, archives: Arc<[ArchiveFile]>) -> Self {
+        self.findings.iter_mut().for_each(|finding| finding.archives = Some(archives.clone()));
+        self
+    }
+
     pub(crate) fn ignoring(mut self, codes: &[Code]) -> Self {
         let left_out: Vec<_> = self.findings.extract_if(.., |finding| codes.contains(&finding.code)).collect();
         self.ignored += left_out.iter().filter(|finding| finding.is_alarm()).count();
@@ -255,7 +261,8 @@ impl Report {
     pub(crate) fn gate(&self) -> Start {
         let is_forecast = (!self.nodes.is_empty() || !self.clusters.is_empty())
             && self.nodes.iter().all(|node| node.forecast.outcome != Outcome::Unknown)
-            && self.digests().all(|(_, digest)| digest.starts.is_some());
+            && self.digests().all(|(_, digest)| digest.starts.is_some())
+            && self.findings.iter().all(|finding| finding.code != Code::ArchiveDamaged);
         let is_in_danger = self.node_in_danger().is_some() || self.cluster_in_danger().is_some();
         if self.findings.iter().any(|finding| finding.consequence == Some(Consequence::LogDirsNotGiven)) {
             let lacks_metadata_log = self.nodes.iter().any(|node| node.forecast.reason == Some(Reason::NoMetadataLog));

@@ -4,8 +4,8 @@ use clap::ValueEnum;
 
 use super::options::{BrokerUser, Kafka, Paths, Reading, Topics, look, parse_code, say};
 use super::output::{Status, print};
-use super::progress;
 use super::remote::Remote;
+use super::{archives, progress};
 use crate::check::report::Start;
 use crate::error::{Error, Result};
 use crate::facts::options::{Options, Purpose, bytes_to_read};
@@ -78,6 +78,7 @@ pub fn run(mut args: Args) -> Result<Status> {
         return Err(Error::new(format!("{} cannot be both expected and ignored", both.entry().code)));
     }
     let store = args.reading.store();
+    archives::open(&store, &args.paths.paths)?;
     let mut remote = Remote::take_from(&store, &mut args.paths.paths)?;
     let paths = &args.paths.paths;
     if args.allow_empty

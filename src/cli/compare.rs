@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::options::{Format, Reading, Topics, globs, look, say, say_left_out, warn_if_live};
 use super::output::{Status, print};
-use super::progress;
 use super::remote::Remote;
 use super::saving::Saving;
+use super::{archives, progress};
 use crate::compare::digest::{self, Digest};
 use crate::compare::{self, Comparison, node};
 use crate::error::{At, Error, Result};
@@ -18,6 +18,7 @@ use crate::facts::options::{Options, bytes_to_read};
 use crate::format::names::INTERNAL_TOPICS;
 use crate::format::release::Releases;
 use crate::scan::given::Node;
+use crate::state::archives::faults_of;
 use crate::state::{nodes, unchecked};
 use crate::store::{Kind, Store, WHOLE_FILE_LIMIT_BYTES, or_here};
 use crate::{check, render, words};
@@ -60,6 +61,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Status> {
     let mut store = args.reading.store();
     let options = Options { topics: globs(&args.topics.patterns)?, kafka: args.kafka, ..Options::default() };
+    archives::open(&store, &[&args.nodes, args.config.as_slice()].concat())?;
     if let Some(file) = &args.save {
         return save(&args, store, file, &options);
     }
@@ -83,7 +85,7 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Text => render::compare::text(out, &comparison, look(args.all)),
         Format::Json => render::json(out, &render::compare::json(&summaries, &comparison)),
     })?;
-    Ok(Status::errors_if(comparison.count(Agreement::Diverged) > 0))
+    Ok(Status::errors_if(comparison.count(Agreement::Diverged) > 0 || !faults_of(&store, &unnamed).is_empty()))
 }
 
 type Named = (PathBuf, Node);
@@ -184,6 +186,7 @@ fn save(args: &Args, mut store: Store, file: &Path, options: &Options) -> Result
     let Some((name, node)) = nodes.pop().filter(|_| nodes.is_empty() && digests.is_empty()) else {
         return Err(Error::new("--save takes one node. Join a node's directories with commas"));
     };
+    archives::ensure_intact(&store, &node, "a digest")?;
     remote.leave_out(std::slice::from_ref(&node));
     remote.ensure_in_cluster_of(std::slice::from_ref(&node))?;
     let saving = Saving { path: file, magic: digest::MAGIC, noun: "a digest", is_private: false };

@@ -10,6 +10,8 @@ use crate::error::{At, Error, Result};
 use crate::finding::known_errors::Matches;
 use crate::inspect::broker_log::BrokerLog;
 use crate::render::{self, explain};
+use crate::store::Store;
+use crate::store::archive::input::FileReader;
 use crate::sys::read::open_stream;
 
 /// Describe a finding, by its code or by the error that a broker or a client logged
@@ -56,8 +58,15 @@ pub fn run(args: Args) -> Result<Status> {
 }
 
 fn run_on_log(path: &Path, format: Format) -> Result<Status> {
+    let store = Store::default();
+    store.open_archives(path.parent().unwrap_or(path))?;
+    let member;
     let mut input: Box<dyn BufRead> = match path.to_str() {
         Some("-") => Box::new(io::stdin().lock()),
+        _ if store.archives.contain(path) && !store.is_directory(path) => {
+            member = store.open(path).at(path)?;
+            Box::new(FileReader::buffered(&member))
+        }
         _ => Box::new(open_stream(path).at(path)?),
     };
     // Searching a compressed log would find nothing, and that would read as good news.

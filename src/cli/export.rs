@@ -3,6 +3,7 @@
 use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use super::archives;
 use super::options::{Format, Paths, Reading, say};
 use super::output::{Status, print};
 use super::saving::Saving;
@@ -44,6 +45,7 @@ pub fn run(args: Args) -> Result<Status> {
     let [node] = &nodes[..] else {
         return Err(Error::new("export takes one node. Join a node's directories with commas"));
     };
+    archives::ensure_intact(&store, node, "an export")?;
     let selections = Selection::merged(args.selections);
     if args.out == Path::new("-") {
         if std::io::stdout().is_terminal() || args.format == Format::Json {

@@ -13,7 +13,7 @@ use crate::format::Timestamp;
 use crate::format::names::TopicPartition;
 use crate::inspect::group_history::GroupHistory;
 use crate::inspect::lag;
-use crate::inspect::nodes::GivenNodes;
+use crate::inspect::nodes::{Coverage, GivenNodes};
 use crate::render::text::inert;
 use crate::render::{group_history, groups};
 use crate::state::group_events::Query;
@@ -79,10 +79,12 @@ impl Groups {
             |topic: &str, partition| wanted.covers_name(&TopicPartition { topic: topic.to_owned(), partition });
         let query = Query { groups: &self.group, topics: wanted.topics.is_some().then_some(&is_wanted), at: self.at };
         let is_json = self.format == Format::Json;
+        let is_damaged =
+            |coverage: &Coverage| !coverage.with(Severity::Error).is_empty() || !given.caveats.is_complete();
         if self.history {
             let history = GroupHistory::read(&given, query);
             print(|out| if is_json { group_history::json(out, &history) } else { group_history::text(out, &history) })?;
-            return Ok(Status::errors_if(!history.coverage.with(Severity::Error).is_empty()));
+            return Ok(Status::errors_if(is_damaged(&history.coverage)));
         }
         let mut found = lag::Groups::read(&given, query);
         if self.format == Format::Csv {
@@ -90,7 +92,7 @@ impl Groups {
         }
         found.measure_lag(&given);
         print(|out| if is_json { groups::json(out, &found) } else { groups::text(out, &found) })?;
-        Ok(Status::errors_if(!found.coverage.with(Severity::Error).is_empty()))
+        Ok(Status::errors_if(is_damaged(&found.coverage)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Arguments in, exit status out. One file per command.
 
+mod archives;
 mod check;
 mod compare;
 mod completions;
@@ -8,6 +9,7 @@ mod dump_log;
 mod explain;
 mod export;
 mod groups;
+mod messages;
 mod metadata;
 mod offsets;
 mod options;

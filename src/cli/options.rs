@@ -1,14 +1,16 @@
 //! The options that several commands share.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use clap::builder::TypedValueParser;
 use clap::{Args, ValueEnum};
 use globset::{Glob, GlobSet};
 
+use super::archives;
+pub use super::messages::say;
 use crate::error::{Error, Result};
 use crate::facts::options::Options;
 use crate::finding::{Code, Finding};
@@ -16,7 +18,6 @@ use crate::format::names::TopicPartition;
 use crate::format::release::Releases;
 use crate::format::{Offset, Timestamp};
 use crate::render::report::Look;
-use crate::render::text::inert;
 use crate::scan::given::{LogDir, Node};
 use crate::state::nodes;
 use crate::store::Store;
@@ -35,7 +36,7 @@ pub enum Format {
 /// Which log directories to read.
 #[derive(Args)]
 pub struct Paths {
-    /// A log directory, a directory above some, a partition directory, one file, a comma-separated list, or - for standard input
+    /// A log directory, a directory above some, a partition directory, one file, an archive or a path into one, a comma-separated list, or - for standard input
     #[arg(value_name = "PATH", required_unless_present = "config")]
     pub paths: Vec<PathBuf>,
     /// Take the directories and the expected node id from a broker's settings. Several files are matched by node.id
@@ -88,13 +89,15 @@ pub struct Reading {
     /// Bypass the page cache
     #[arg(long)]
     pub direct: bool,
+    #[arg(skip)]
+    store: OnceLock<Store>,
 }
 
 impl Reading {
-    /// Also sizes the thread pool.
+    /// Also sizes the thread pool. The stores that it gives share their pace and their archives.
     pub fn store(&self) -> Store {
         threads::start(self.threads.map(|threads| threads.get().into()));
-        Store::new(Pacing::new(self.rate_limit, self.direct))
+        self.store.get_or_init(|| Store::new(Pacing::new(self.rate_limit, self.direct))).clone()
     }
 }
 
@@ -110,7 +113,8 @@ impl Paths {
 
     /// With `new_volumes`, some of the paths may be empty.
     pub fn open_allowing(&self, store: Store, new_volumes: bool) -> Result<(Store, Vec<Node>)> {
-        let mut store = store.with_standard_input(&self.paths).map_err(Error::new)?;
+        let mut store = archives::open_with_standard_input(store, &self.paths)?;
+        archives::open(&store, &self.config)?;
         let nodes = match &self.config[..] {
             [] | [_] if new_volumes => nodes::find_with_new_volumes(&store, &self.paths, self.only_config())?,
             _ => self.find(&store)?,
@@ -125,6 +129,11 @@ impl Paths {
             [] | [_] => nodes::find(store, &self.paths, self.only_config()),
             files => nodes::find_configured(store, &self.paths, files),
         }
+    }
+
+    /// For a command that writes. Settings may be in an archive, unless the directories are taken from them.
+    pub fn refuse_archives(&self, store: &Store) -> Result<()> {
+        archives::refuse(store, if self.paths.is_empty() { &self.config } else { &self.paths })
     }
 
     fn only_config(&self) -> Option<&Path> {
@@ -193,11 +202,6 @@ pub fn warn_if_live(nodes: &[Node]) -> bool {
         _ => say_live(&dir.path),
     };
     not_free.next().inspect(warn).is_some()
-}
-
-/// A line on standard error.
-pub fn say(text: &str) {
-    let _ = writeln!(std::io::stderr(), "kafsck: {}", inert(text));
 }
 
 /// For the commands whose output has no place for it.

@@ -14,7 +14,6 @@ use crate::plan::Plan;
 use crate::plan::consent::Consent;
 use crate::plan::repair::plan;
 use crate::state::nodes;
-use crate::store::Store;
 
 /// Plan the fix for every finding, and with --apply make it
 #[derive(clap::Args)]
@@ -37,7 +36,7 @@ pub struct Args {
     /// Fix only the findings with this code
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code)]
     only: Vec<Code>,
-    /// Copy lost batches from this replica's files, which are only read
+    /// Copy lost batches from this replica's files, or an archive of them, which are only read
     #[arg(long, value_name = "DIR")]
     from_replica: Vec<PathBuf>,
     /// Truncate a damaged log so that the broker refetches it. Use only if another broker is the current leader
@@ -57,10 +56,11 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<Status> {
-    let remote = args.writing.admit_remote(&args.reading.store(), &mut args.from_replica)?;
+    let store = args.reading.store();
+    let remote = args.writing.admit_remote(&store, &mut args.from_replica)?;
     // A fix that lets a broker start is judged on every partition, whatever `--topic` selects.
     let digests = remote.summaries(&Options::default());
-    let find_replicas = |path: &PathBuf| nodes::find(&Store::default(), std::slice::from_ref(path), None);
+    let find_replicas = |path: &PathBuf| nodes::find(&store, std::slice::from_ref(path), None);
     let consent = Consent {
         allow_data_loss: args.allow_data_loss,
         last_copy: args.last_copy,

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::options::{Format, Stopped};
 use super::output::{Status, print_after_change};
-use super::progress;
+use super::{archives, progress};
 use crate::apply::undo::Undo;
 use crate::error::{Error, Result};
 use crate::facts::options::{Extent, Options, bytes_to_read};
@@ -46,6 +46,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Status> {
     threads::start(None);
     let dirs: Vec<_> = args.dirs.iter().flat_map(|dir| split_list(dir)).collect();
+    archives::refuse(&Store::default(), &[std::slice::from_ref(&args.journal), &dirs].concat())?;
     let mut undo = Undo::plan(&args.journal, &dirs, args.stopped.broker_stopped)?;
     let (store, paths) = (Store::default().with_locks(undo.locks()), undo.paths());
     let changed_nodes = match undo.changed_since {

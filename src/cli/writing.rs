@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::options::{BrokerUser, Format, Kafka, Paths, Reading, Stopped, Topics, look, say};
 use super::output::{Status, print_after_change};
-use super::progress;
 use super::remote::Remote;
+use super::{archives, progress};
 use crate::apply::interrupted::{Ended, Finished};
 use crate::apply::session::Session;
 use crate::check::report::Report;
@@ -64,6 +64,7 @@ pub enum FinalCheck {
 impl Writing {
     /// Lets digests and exports be among the PATHs, or among the `sources`. They are verified before anything is locked.
     pub fn admit_remote(&mut self, store: &Store, sources: &mut Vec<PathBuf>) -> Result<&Remote> {
+        archives::open(store, sources)?;
         self.paths.paths.extend(sources.extract_if(.., |path| Remote::is_file(store, path)));
         self.remote = Remote::take_from(store, &mut self.paths.paths)?;
         if self.paths.is_empty() {
@@ -72,6 +73,7 @@ impl Writing {
                  other nodes' digests",
             ));
         }
+        self.paths.refuse_archives(store)?;
         if !self.remote.is_empty() {
             let nodes = self.find(store)?;
             self.remote.leave_out(&nodes);
@@ -88,6 +90,7 @@ impl Writing {
         plan: impl Fn(&Store, &[Node], &Options) -> Result<Plan>,
     ) -> Result<Status> {
         let store = reading.store();
+        self.paths.refuse_archives(&store)?;
         let mut session = self.apply.then(|| self.lock(&store)).transpose()?;
         let ended = session.as_mut().map(|session| session.end_interrupted_runs(self.journal.as_deref(), self.abandon));
         let ended = ended.transpose()?.unwrap_or_default();
@@ -158,6 +161,8 @@ impl Writing {
             Some(session) => (store.with_locks(session.locks()), self.find(&store)?),
             None => self.paths.open(store)?,
         };
+        // Standard input shows only now what it is.
+        self.paths.refuse_archives(&store)?;
         let options = Options {
             topics: self.topics.resolve(&nodes)?,
             kafka: self.kafka.releases,

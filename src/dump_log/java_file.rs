@@ -7,20 +7,21 @@ use crate::format::{Offset, java};
 use crate::store::Store;
 use crate::store::source::Source;
 
-pub struct JavaFile(String);
+pub struct JavaFile(String, Store);
 
 impl JavaFile {
     /// Splits at commas, and drops empty names only at the end of a list.
     pub fn list(files: &str) -> Vec<Self> {
+        let store = Store::default();
         match files.trim_end_matches(',') {
             "" if !files.is_empty() => Vec::new(),
-            names => names.split(',').map(Self::new).collect(),
+            names => names.split(',').map(|name| Self::new(name, store.clone())).collect(),
         }
     }
 
-    fn new(typed: &str) -> Self {
+    fn new(typed: &str, store: Store) -> Self {
         let parts: Vec<_> = typed.split('/').filter(|part| !part.is_empty()).collect();
-        Self(format!("{}{}", if typed.starts_with('/') { "/" } else { "" }, parts.join("/")))
+        Self(format!("{}{}", if typed.starts_with('/') { "/" } else { "" }, parts.join("/")), store)
     }
 
     pub fn text(&self) -> &str {
@@ -47,11 +48,22 @@ impl JavaFile {
 
     /// The same segment's file with another suffix.
     pub fn sibling(&self, suffix: &str) -> Self {
-        Self(format!("{}{}{suffix}", &self.0[..self.0.len() - self.name().len()], self.stem()))
+        Self(format!("{}{}{suffix}", &self.0[..self.0.len() - self.name().len()], self.stem()), self.1.clone())
+    }
+
+    pub fn is_present(&self) -> Result<bool> {
+        self.1.open_archives(self.path())?;
+        Ok(self.1.kind(self.path()).is_ok())
     }
 
     pub fn open(&self) -> Result<Source> {
-        Store::default().open(self.path()).at(self.path())
+        self.1.open_archives(self.path())?;
+        if self.1.archives.have_damaged(self.path()) {
+            return Err(
+                self.error("the archive's copy of it is cut short or corrupt. `kafsck dump` shows what is left")
+            );
+        }
+        self.1.open(self.path()).at(self.path())
     }
 
     pub fn read(&self) -> Result<Vec<u8>> {

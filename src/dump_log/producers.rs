@@ -6,7 +6,6 @@ use crate::error::Result;
 use crate::format::bytes::Reader;
 use crate::format::producer_snapshot::{self, SnapshotError};
 use crate::format::txn_index::AbortedTxn;
-use crate::store::Store;
 
 pub fn dump_snapshot(file: &JavaFile, out: &mut Output) -> Result<()> {
     let snapshot = file.read()?;
@@ -34,7 +33,7 @@ pub fn dump_snapshot(file: &JavaFile, out: &mut Output) -> Result<()> {
 
 pub fn dump_aborted(file: &JavaFile, out: &mut Output) -> Result<()> {
     file.base_offset()?;
-    let index = if Store::default().kind(file.path()).is_ok() { file.read()? } else { Vec::new() };
+    let index = if file.is_present()? { file.read()? } else { Vec::new() };
     if let Some(entry) = AbortedTxn::parse_all(&index).find(|entry| entry.version != 0) {
         return Err(file.error(format!("an entry's version is {}, not 0", entry.version)));
     }

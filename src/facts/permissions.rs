@@ -64,16 +64,20 @@ impl Permissions {
         options: &Options,
     ) -> Option<Self> {
         let (own, caller) = (scan.access.filter(|_| scan.dir.is_complete)?, User::caller());
+        // Whoever reads an archive is not its broker.
+        let is_in_archive = store.archives.contain(&scan.dir.path);
         let (user, source) = match &options.broker_user {
             Some(user) => (user.clone(), UserSource::Option),
-            None if options.purpose == Purpose::Gate && caller.uid != 0 => (caller.clone(), UserSource::Caller),
+            None if options.purpose == Purpose::Gate && caller.uid != 0 && !is_in_archive => {
+                (caller.clone(), UserSource::Caller)
+            }
             None => (User { uid: own.uid, groups: vec![own.gid], knows_all_groups: false }, UserSource::Owner),
         };
         let is_stated = source == UserSource::Option || node.config.is_some() || options.purpose == Purpose::Gate;
         let is_denied = |user| store.permission(user, &scan.dir.path, READ_WRITE_ENTER) == Some(Permission::Denied);
         let is_read_only_copy = !is_stated && is_denied(&user);
         let may_be_broker = source == UserSource::Owner && options.purpose == Purpose::Report && caller.uid != own.uid;
-        let denied_caller = (may_be_broker && is_denied(&caller)).then_some(caller.uid);
+        let denied_caller = (may_be_broker && !is_in_archive && is_denied(&caller)).then_some(caller.uid);
 
         let faults = if is_read_only_copy { Vec::new() } else { not_granted(store, &user, scan, partitions) };
         let files = |wanted: Permission| {

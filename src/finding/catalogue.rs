@@ -341,6 +341,10 @@ catalogue! {
         "A file or some of its sectors could not be read. Its bytes may be valid."
         "If it cannot read them either, it takes the log directory offline."
         "Run as the directory's owner. For a failing disk, copy it first with `ddrescue`. Repair never removes what it could not read.";
+    ArchiveDamaged "archive-damaged" Error
+        "An archive is cut short or corrupt, or has only a link in place of some of a node's files. What it has was read. No start is forecast, and findings that a missing file could explain are left out."
+        "Nothing: its own files may be intact."
+        "Copy or pack the files again, and compare checksums. `tar -h` packs what links lead to. With `kubectl exec`, leave out `-t`, which changes the bytes.";
     FileNotWritable "file-not-writable" Error
         "The broker's user cannot use some of its files. Often the broker was once run as root, or now runs as another user. A `check` without `--gate`, `--config` or `--broker-user` may be reading a copy, and makes this a note."
         "It takes the log directory offline when it opens one of them."

@@ -20,6 +20,7 @@ pub use remedy::Remedy;
 
 use crate::format::{OffsetRange, Position};
 use crate::scan::stored::Unreadable;
+use crate::store::archive::file::ArchiveFile;
 
 /// Something wrong or worth knowing about a file or a directory.
 #[derive(Clone, Debug)]
@@ -44,6 +45,8 @@ pub struct Finding {
     pub(crate) is_about_host: bool,
     /// The node's log directories, which a suggested command names.
     pub(crate) log_dirs: Option<Arc<[PathBuf]>>,
+    /// The archives that were read. A suggested command cannot change what is in them.
+    pub(crate) archives: Option<Arc<[ArchiveFile]>>,
 }
 
 impl Finding {
@@ -83,6 +86,7 @@ impl Finding {
             qualifies_every_partition: false,
             is_about_host: false,
             log_dirs: None,
+            archives: None,
         }
     }
 

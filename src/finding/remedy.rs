@@ -33,6 +33,8 @@ pub enum Remedy {
     CheckPartition(PathBuf),
     /// It is a file under another name, which `repair` does not change.
     ReplaceCopy,
+    /// The file is in a damaged archive, which may lack what a fix depends on.
+    CheckOriginal,
     RestoreFirstSegments,
     KeepDeleted,
     ConfirmLogStart,

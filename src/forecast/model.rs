@@ -43,6 +43,7 @@ pub enum Reason {
     DependsOnVoters,
     LogDirsNotGiven,
     PartitionsNotRead,
+    ArchiveDamaged,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +118,12 @@ impl Forecast {
             partition_effects,
             effects,
         }
+    }
+
+    /// For a node of which any file may be missing, so that nothing follows from those that are there.
+    pub fn into_unknown(self, reason: Reason) -> Self {
+        let (offline_dirs, partitions, other_harms, effects) = Default::default();
+        Self { outcome: Outcome::Unknown, reason: Some(reason), offline_dirs, partitions, other_harms, effects, ..self }
     }
 
     /// What the file or directory at `path` does to the start as a whole.

@@ -59,7 +59,7 @@ impl Groups {
             pending,
             erased,
             coverage: given.coverage(OFFSETS_TOPIC, only.as_ref(), loaded_partitions),
-            caveats: Caveats::default(),
+            caveats: given.caveats.clone(),
             bounds_by_partition: BTreeMap::new(),
         };
         if query.at.is_some() {

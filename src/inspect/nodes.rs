@@ -19,7 +19,8 @@ use crate::scan::damage::Cause;
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::{Node, PartitionPath};
 use crate::scan::partition_dir::PartitionDir;
-use crate::state::caveat::finding;
+use crate::state::archives;
+use crate::state::caveat::{Caveats, finding};
 use crate::state::compacted::{CoordinatorLog, LoadedPartition, partition_for};
 use crate::state::replay::{Replay, replay};
 use crate::state::unchecked;
@@ -33,6 +34,8 @@ pub struct GivenNodes<'a> {
     pub metadata_log: Option<MetadataLog<'a>>,
     /// Kafka data below the PATHs that is not read.
     pub left_out: Vec<Finding>,
+    /// What every answer is limited by: the faults of the archives that the nodes are in.
+    pub caveats: Caveats,
     metadata: Metadata,
     log_dirs: Vec<Arc<LogDirScan>>,
     replicas: BTreeMap<&'a TopicPartition, Vec<Replica<'a>>>,
@@ -104,11 +107,26 @@ impl<'a> GivenNodes<'a> {
         }
         let log_dirs: Vec<_> = dirs().map(|(_, dir)| Arc::new(LogDirScan::read(store, dir))).collect();
         let (node, metadata_log, replay) = match most_recent(store, &metadata_logs, until)? {
-            Some((node, log, replay)) => (node, Some(log), Some(replay)),
+            Some((node, log, mut replay)) => {
+                archives::faults_of(store, std::slice::from_ref(node))
+                    .into_iter()
+                    .for_each(|it| replay.caveats.push(it));
+                (node, Some(log), Some(replay))
+            }
             None => (nodes.first().ok_or_else(|| Error::new("no PATH was given"))?, None, None),
         };
         let metadata = Metadata::of(store, node, log_dirs.iter().map(Arc::as_ref), replay);
-        Ok(Self { store, cluster_id: ids.first().copied(), metadata_log, left_out, metadata, log_dirs, replicas })
+        let caveats = archives::caveats(store, nodes);
+        Ok(Self {
+            store,
+            cluster_id: ids.first().copied(),
+            metadata_log,
+            left_out,
+            caveats,
+            metadata,
+            log_dirs,
+            replicas,
+        })
     }
 
     /// Of [`Self::metadata_log`].

@@ -49,7 +49,7 @@ impl Producers {
         let replicas: Vec<_> = given.replicas().filter(|replica| wanted.covers(replica.at)).collect();
         let read = replicas.par_iter().with_max_len(1).map(|replica| read_replica(given, replica, &options));
         let (partitions, problems): (Vec<_>, Vec<_>) = read.unzip();
-        let mut caveats = Caveats::default();
+        let mut caveats = given.caveats.clone();
         given.left_out.iter().chain(problems.iter().flat_map(Caveats::iter)).for_each(|it| caveats.push(it.clone()));
 
         let producers = partitions.iter().flat_map(|partition| &partition.producers);

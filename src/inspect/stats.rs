@@ -19,6 +19,7 @@ use crate::scan::directory::LogDirScan;
 use crate::scan::given::{Layout, Node};
 use crate::scan::node::each_partition_dir;
 use crate::scan::tally::{Amount, NO_PRODUCER, Totals};
+use crate::state::archives;
 use crate::state::caveat::Caveats;
 use crate::state::unchecked;
 use crate::store::Store;
@@ -71,7 +72,7 @@ impl<'a> Stats<'a> {
         });
         let (mut partitions, problems): (Vec<_>, Vec<_>) = read.into_iter().flatten().unzip();
 
-        let mut caveats = Caveats::default();
+        let mut caveats = archives::caveats(store, nodes);
         nodes.iter().flat_map(Node::unchecked).for_each(|it| caveats.push(unchecked::finding(it)));
         problems.iter().flat_map(Caveats::iter).for_each(|finding| caveats.push(finding.clone()));
         let (mut total, mut topics) = (Usage::default(), BTreeMap::<_, Usage>::new());

@@ -65,7 +65,7 @@ pub enum Verdict {
 impl Transactions {
     pub fn read(given: &GivenNodes, is_wanted: impl Fn(&TopicPartition) -> bool) -> Self {
         let wanted: Vec<_> = given.partitions().filter(|name| is_wanted(name)).collect();
-        let (mut open, mut caveats) = (Vec::new(), Caveats::default());
+        let (mut open, mut caveats) = (Vec::new(), given.caveats.clone());
         for (found, problem) in wanted.par_iter().filter_map(|name| search(given, name)).collect::<Vec<_>>() {
             open.extend(found);
             problem.into_iter().for_each(|finding| caveats.push(finding));

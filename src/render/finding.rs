@@ -1,9 +1,11 @@
 //! Puts a finding's consequence and remedy into words, and writes a finding as JSON.
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use serde::ser::SerializeStruct;
 
+use super::unpacking;
 use crate::finding::{Consequence, Effect, Finding, Remedy, Symptom};
 use crate::format::first_and_last;
 use crate::store::or_here;
@@ -150,9 +152,37 @@ fn symptom(symptom: Symptom) -> String {
     }
 }
 
-/// To follow "Fix:".
+/// To follow "Fix:". A command that changes files names them where they are once their archives are unpacked.
 pub fn remedy(finding: &Finding) -> String {
     use Remedy::*;
+    let as_typed = remedy_with(finding, &shell_path);
+    let Some(archives) = finding.archives.as_deref() else { return as_typed };
+    let only_reads = matches!(
+        finding.remedy,
+        CheckEverything | CheckAlone(_) | CheckPartition(_) | FindHangingTransactions | ExportBothHistories { .. }
+    );
+    let used = RefCell::new(Vec::new());
+    let text = remedy_with(finding, &|path| match unpacking::unpacked(archives, path) {
+        Some((archive, path)) if !only_reads || unpacking::is_standard_input(archive) => {
+            let mut used = used.borrow_mut();
+            if !used.contains(&archive) {
+                used.push(archive);
+            }
+            shell_path(&path)
+        }
+        _ => shell_path(path),
+    });
+    if text == as_typed {
+        return as_typed;
+    }
+    let steps = Vec::from_iter(used.into_inner().into_iter().map(unpacking::steps));
+    format!("Work on the original files, or unpack the archive: {}. Then: {text}", steps.join(", and "))
+}
+
+fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> String {
+    use Remedy::*;
+    // Into a new directory, where it cannot replace a file of the same name.
+    let move_out = |path: &Path| format!("`mv {} \"$(mktemp -d ~/kafsck.XXXXXX)\"`", shell_path(path));
     let dirs = finding.log_dirs.iter().flat_map(|dirs| dirs.iter());
     let dirs = dirs.map(|dir| shell_path(or_here(dir))).collect::<Vec<_>>().join(" ");
     let pair = |[one, other]: &[std::path::PathBuf; 2]| format!("{} {}", shell_path(one), shell_path(other));
@@ -183,6 +213,7 @@ pub fn remedy(finding: &Finding) -> String {
         CheckPartition(path) => {
             format!("A fix depends on the other files of its partition: `kafsck check {}`", shell_path(or_here(path)))
         }
+        CheckOriginal => "Check the original files, or an intact archive of them. A fix depends on the other files".into(),
         ReplaceCopy => "Copy or write it again. `repair` changes only files that have Kafka's own names".into(),
         RemoveBatch => format!("`kafsck repair --deep --allow-data-loss {dirs}` removes the batch"),
         FlipBackWithConsent => format!(
@@ -343,11 +374,6 @@ fn free_space(removable: &[std::path::PathBuf], padded: &[std::path::PathBuf]) -
         text += &format!(". With the broker stopped, `{find}` makes the padding sparse");
     }
     text
-}
-
-/// Into a new directory, where it cannot replace a file of the same name.
-fn move_out(path: &Path) -> String {
-    format!("`mv {} \"$(mktemp -d ~/kafsck.XXXXXX)\"`", shell_path(path))
 }
 
 impl serde::Serialize for Finding {

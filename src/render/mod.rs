@@ -19,6 +19,7 @@ pub mod report;
 pub mod stats;
 pub mod text;
 pub mod transactions;
+pub mod unpacking;
 pub mod verdict;
 
 use std::io::{self, Write};

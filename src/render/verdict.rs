@@ -107,7 +107,27 @@ impl<'a> Scope<'a> {
                 _ => format!("DO NOT START {broker}: it would {}. {extent}", danger(report, node)),
             };
         }
+        if let Some(verdict) = self.of_damaged_archive() {
+            return verdict;
+        }
         format!("{}: {extent}{}", self.state(), self.next_start())
+    }
+
+    /// The broker is blamed only for the other errors.
+    fn of_damaged_archive(&self) -> Option<String> {
+        let (of_archive, others): (Vec<_>, Vec<_>) =
+            self.with_severity(Severity::Error).partition(|finding| finding.code == Code::ArchiveDamaged);
+        let cause =
+            of_archive.first().map(|_| "The archive is damaged or incomplete, which is no fault of the broker")?;
+        let partitions = counted(self.partitions.len(), "partition");
+        let (state, rest) = match others.len() {
+            0 => ("UNKNOWN", format!("No other error in what it has of {partitions}")),
+            count => (
+                "DAMAGED",
+                format!("Besides, there {} {}", if count == 1 { "is" } else { "are" }, counted(count, "error")),
+            ),
+        };
+        Some(format!("{state}: {cause}. {rest}. The next start is not forecast."))
     }
 
     fn is_unread(&self) -> bool {
@@ -306,6 +326,7 @@ pub fn reason(reason: &Reason) -> String {
         Reason::DependsOnVoters => "it depends on the other voters".into(),
         Reason::NoMetadataLog => "the node's metadata log was not given".into(),
         Reason::LogDirsNotGiven => "only some of the node's log directories were given".into(),
+        Reason::ArchiveDamaged => "the archive may lack some of its files".into(),
         Reason::PartitionsNotRead => "only some partitions were read".into(),
     }
 }

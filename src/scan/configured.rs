@@ -1,6 +1,6 @@
 //! The log directories that `server.properties` names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::given::LogDir;
 use crate::error::{Error, Result};
@@ -25,8 +25,17 @@ pub fn configured_dirs(store: &Store, file: &Path, config: &ServerConfig) -> Res
         } else {
             format!("{} names it", file.display())
         };
-        let advice = |cause| Error::at(Path::new(path), format!("{cause}. {source}. For a copy, give its PATHs too"));
-        LogDir::read(store, Path::new(path)).map_err(advice)
+        let path = place_of(store, file, Path::new(path));
+        let advice = |cause| Error::at(&path, format!("{cause}. {source}. For a copy, give its PATHs too"));
+        LogDir::read(store, &path).map_err(advice)
     };
     paths.into_iter().map(read).collect()
+}
+
+/// Settings in an archive are another machine's. Their directories are in that archive, below the file's directory or
+/// one above it, and never on this machine.
+fn place_of(store: &Store, file: &Path, named: &Path) -> PathBuf {
+    let tops = file.ancestors().skip(1).take_while(|top| store.archives.contain(top));
+    let places = Vec::from_iter(tops.map(|top| top.join(named.strip_prefix("/").unwrap_or(named))));
+    places.iter().find(|place| store.is_directory(place)).or(places.last()).map_or(named, PathBuf::as_path).to_owned()
 }

@@ -47,19 +47,21 @@ fn around(mut at: PartitionPath, log: &PartitionDir, other_topic: Option<&str>, 
     LogDir { path, is_around_copy: true, partition_dirs: vec![at], unchecked, ..LogDir::default() }
 }
 
-/// The partition that a directory's name suggests: `orders-0`, or `orders-0.bak`.
+/// The partition that a directory's name suggests: `orders-0`, `orders-0.bak` or `orders-0.tar.gz`.
 pub fn name_of_directory(own_name: &OsStr) -> PartitionDirName {
     let own_name = own_name.to_string_lossy();
     let is_word = |suffix: &str| suffix.starts_with(char::is_alphabetic) && suffix.chars().all(char::is_alphanumeric);
-    let without_suffix = || PartitionDirName::parse(own_name.rsplit_once('.').filter(|(_, end)| is_word(end))?.0);
+    let without_suffix = || {
+        let (stem, _) = own_name.rsplit_once('.').filter(|(_, end)| is_word(end))?;
+        PartitionDirName::parse(stem.strip_suffix(".tar").unwrap_or(stem))
+    };
     PartitionDirName::parse(&own_name).or_else(without_suffix).unwrap_or_else(|| live(&own_name, -1))
 }
 
 /// Plugins keep a partition's uploads in `TOPIC-PARTITION-ID` or in `TOPIC-ID/PARTITION`.
 pub fn name_of_uploads(real_path: &Path) -> PartitionDirName {
     fn without_id(name: &str) -> Option<&str> {
-        let (rest, id) = name.split_at_checked(name.len().checked_sub(ID_LETTERS)?)?;
-        Uuid::parse(id).and(rest.strip_suffix('-'))
+        Some(split_id(name)?.0)
     }
     let own_name = real_path.file_name().unwrap_or_default();
     let topic = real_path.parent().and_then(Path::file_name).and_then(OsStr::to_str);
@@ -72,6 +74,11 @@ pub fn name_of_uploads(real_path: &Path) -> PartitionDirName {
 
 pub fn live(topic: &str, partition: i32) -> PartitionDirName {
     PartitionDirName { partition: TopicPartition { topic: topic.to_owned(), partition }, kind: PartitionDirKind::Live }
+}
+
+fn split_id(name: &str) -> Option<(&str, Uuid)> {
+    let (rest, id) = name.split_at_checked(name.len().checked_sub(ID_LETTERS)?)?;
+    rest.strip_suffix('-').zip(Uuid::parse(id))
 }
 
 /// 7 in `old__consumer_offsets-7_copy`.

@@ -19,6 +19,7 @@ const MOST_DIRECTORIES: usize = 50_000;
 
 /// The log directories and the copies at or below `path`. For a partition directory or a file, the directory around it.
 pub fn discover(store: &Store, path: &Path) -> Result<Vec<LogDir>> {
+    store.open_archives(path)?;
     let explain = |cause| Error::at(path, format!("{cause}{}", wrong_path::probably_meant(store, path)));
     if store.kind(path).map_err(explain)? != Kind::Directory {
         return Ok(vec![around_file(store, path)?]);
@@ -71,9 +72,11 @@ pub fn alone(store: &Store, path: &Path, layout: Layout, is_named: bool) -> LogD
     copy::identify_file(store, at)
 }
 
-/// A comma-separated list, as in `log.dirs`. A name that exists is taken as it is.
+/// A comma-separated list, as in `log.dirs`. A name that exists is taken as it is, and so is a path into an archive
+/// with such a name.
 pub fn split_list(path: &Path) -> Vec<PathBuf> {
-    if !path.as_os_str().is_empty() && Store::default().exists(path) {
+    let has_comma = |part: &&Path| part.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b','));
+    if !path.as_os_str().is_empty() && Store::default().exists(path.ancestors().find(has_comma).unwrap_or(path)) {
         return vec![path.to_owned()];
     }
     let parts = path.as_os_str().as_encoded_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii);

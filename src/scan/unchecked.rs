@@ -57,6 +57,6 @@ pub enum Unsupported {
     Encrypted,
     #[error("the tiered storage plugin compressed it in chunks. Decompress it with `zstd -d` first")]
     ChunkCompressed,
-    #[error("it is an archive, or compressed. Unpack the archive first")]
+    #[error("it is compressed or an archive, but not a tar, tar.gz, tar.zst or zip. Unpack the archive first")]
     Archive,
 }

@@ -3,13 +3,13 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use crate::store::archive::file::Format;
 use crate::store::{Entry, Store, or_here};
 use crate::words;
 
 pub fn unknown_file(path: &Path) -> String {
     let advice = match path.extension().and_then(OsStr::to_str) {
         Some("properties") => format!("For a broker's settings, use --config {}", words::shell_path(path)),
-        Some("tar" | "gz" | "tgz" | "zst" | "zip") => "Unpack the archive first".to_owned(),
         _ => "Give a log directory, as in log.dirs".to_owned(),
     };
     format!("neither its name nor its contents show that it is one of Kafka's files. {advice}")
@@ -25,6 +25,9 @@ pub fn nothing_here(entries: &[Entry]) -> String {
         }
         _ if has("server.properties") || has("config") => {
             "To read log.dirs from the broker's settings, use --config server.properties"
+        }
+        _ if entries.iter().any(|entry| Format::of_name(entry.name.as_ref()).is_some()) => {
+            "To read an archive, name it"
         }
         _ => "A log directory holds meta.properties and directories such as orders-0",
     };

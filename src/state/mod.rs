@@ -1,6 +1,7 @@
 //! What the cluster knew, replayed from its internal logs. Nothing here fails on damage: each answer
 //! comes with the caveats that limit it.
 
+pub mod archives;
 pub mod caveat;
 pub mod compacted;
 pub mod coordinator;

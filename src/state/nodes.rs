@@ -109,6 +109,7 @@ pub fn find_configured(store: &Store, paths: &[PathBuf], files: &[PathBuf]) -> R
 }
 
 fn read_config(store: &Store, path: &Path) -> Result<(PathBuf, ServerConfig)> {
+    store.open_archives(path)?;
     Ok((path.to_owned(), ServerConfig::parse(&store.read(path).at(path)?).at(path)?))
 }
 

@@ -1,5 +1,7 @@
 //! The one way to list, stat and read files, as they are or as a plan would leave them. Nothing here changes a file.
 
+pub mod archive;
+mod archives;
 pub mod content;
 pub mod edit;
 mod host;
@@ -14,13 +16,16 @@ pub mod window;
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use crate::sys::or_here;
 pub use crate::sys::stat::Kind;
 use crate::sys::stat::Stat;
+use archive::file::{ArchiveFile, Format, HEAD_BYTES};
+use archive::opened::{Archives, Inside, Opened};
+use archive::tree::{Body, Member};
 use content::Content;
 pub use limit::WHOLE_FILE_LIMIT_BYTES;
 use lock::{LockState, OwnLocks};
@@ -35,6 +40,7 @@ pub struct Store {
     pub pacing: Arc<Pacing>,
     /// A mapped file that shrinks ends the process, so this is off wherever a broker may be running.
     pub may_map: bool,
+    pub archives: Archives,
     own_locks: OwnLocks,
     overlay: Overlay,
     standard_input: Option<Arc<StandardInput>>,
@@ -70,9 +76,22 @@ impl Store {
             let advice = "To read a pipe, send it to standard input and give - as the PATH";
             return Err(io::Error::other(format!("{}: it is not a regular file. {advice}", path.display())));
         }
-        let is_named = paths.iter().any(|path| path == Path::new(STANDARD_INPUT));
-        let standard_input = is_named.then(|| StandardInput::read(io::stdin().lock())).transpose()?;
-        Ok(Self { standard_input: standard_input.map(Arc::new), ..self })
+        let Some(path) = paths.iter().find(|path| *path == Path::new(STANDARD_INPUT)) else { return Ok(self) };
+        let (mut rest, mut head) = (io::stdin().lock(), Vec::new());
+        rest.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+        let input = head.chain(rest);
+        // A zip is read from its end, so it is kept like any other file first.
+        let Some(format) = Format::of_head(&head).filter(|format| *format != Format::Zip) else {
+            return Ok(Self { standard_input: Some(StandardInput::read(input)?.into()), ..self });
+        };
+        let named = |cause: io::Error| io::Error::other(format!("standard input: {cause}"));
+        let archive = archive::unpack::stream(format, input, 0).map_err(named)?.into();
+        self.archives.add(Opened {
+            file: ArchiveFile { path: path.clone(), format },
+            real_path: path.clone(),
+            archive,
+        });
+        Ok(self)
     }
 
     /// The edits that were added with [`Self::plan`].
@@ -107,6 +126,9 @@ impl Store {
     pub fn content(&self, path: &Path) -> io::Result<Content> {
         match self.overlay.locate(path) {
             Location::Planned(Item { kind: Kind::File, content, .. }) => Ok(content.clone()),
+            Location::Disk(ref path) if let Some(inside) = self.below_archive(path) => {
+                file_of(inside.member()?).cloned()
+            }
             Location::Disk(path) => Ok(Content::stored(&path, 0..self.open_on_disk(&path)?.size_bytes())),
             _ => self.open(path).map(|_| Content::default()),
         }
@@ -115,9 +137,11 @@ impl Store {
     /// A directory's entries, by name.
     pub fn list(&self, directory: &Path) -> io::Result<Vec<Entry>> {
         let mut entries = match self.overlay.locate(directory) {
-            Location::Disk(path) => list_on_disk(&path)?,
+            Location::Disk(path) => self.list_on_disk(&path)?,
             Location::Planned(Item { kind: Kind::File, .. }) => return Err(ErrorKind::NotADirectory.into()),
-            Location::Planned(Item { origin, .. }) => origin.as_deref().map_or(Ok(Vec::new()), list_on_disk)?,
+            Location::Planned(Item { origin, .. }) => {
+                origin.as_deref().map_or(Ok(Vec::new()), |origin| self.list_on_disk(origin))?
+            }
             Location::Absent => return Err(ErrorKind::NotFound.into()),
         };
         if !self.overlay.names.is_empty() {
@@ -149,6 +173,7 @@ impl Store {
     /// Whether the name is in use, if only by a link that leads nowhere.
     pub fn exists(&self, path: &Path) -> bool {
         match self.overlay.locate(path) {
+            Location::Disk(ref path) if let Some(inside) = self.archives.find(path) => inside.named().is_some(),
             Location::Disk(path) => Stat::of_name(&path).is_ok_and(|found| found.is_some()),
             Location::Planned(_) => true,
             Location::Absent => false,
@@ -183,7 +208,9 @@ impl Store {
     pub fn canonical(&self, path: &Path) -> io::Result<PathBuf> {
         match (self.overlay.locate(path), path.parent().zip(path.file_name())) {
             (Location::Absent, _) => Err(ErrorKind::NotFound.into()),
-            (Location::Disk(on_disk), _) if on_disk == path => or_here(path).canonicalize(),
+            (Location::Disk(on_disk), _) if on_disk == path => {
+                self.archives.find(path).map_or_else(|| or_here(path).canonicalize(), |inside| inside.canonical())
+            }
             (_, Some((parent, name))) => Ok(self.canonical(parent)?.join(name)),
             (_, None) => or_here(path).canonicalize(),
         }
@@ -195,7 +222,12 @@ impl Store {
     }
 
     fn standard_input_at(&self, path: &Path) -> Option<&StandardInput> {
-        self.standard_input.as_deref().filter(|_| path == Path::new(STANDARD_INPUT))
+        self.standard_input.as_deref().filter(|_| path == Path::new(STANDARD_INPUT) && !self.archives.contain(path))
+    }
+
+    /// The archive's own path still opens as a file.
+    fn below_archive<'a>(&self, path: &'a Path) -> Option<Inside<'a>> {
+        self.archives.find(path).filter(|inside| !inside.is_top())
     }
 
     fn on_disk(&self, path: &Path) -> Option<Stat> {
@@ -207,11 +239,29 @@ impl Store {
     }
 
     fn open_on_disk(&self, path: &Path) -> io::Result<Source> {
-        Source::open(path, self.pacing.clone(), self.may_map)
+        let Some(inside) = self.below_archive(path) else {
+            return Source::open(path, self.pacing.clone(), self.may_map);
+        };
+        let member = inside.member()?;
+        let source = Source::of(file_of(member)?.clone(), self.pacing.clone());
+        Ok(source.planned_as(path, member.access).modified_at(member.modified))
+    }
+
+    fn list_on_disk(&self, directory: &Path) -> io::Result<Vec<Entry>> {
+        let Some(Inside { opened, path }) = self.archives.find(directory) else { return list_directory(directory) };
+        let entry = |(name, member): (&std::ffi::OsStr, &Member)| {
+            let is_link = matches!(member.body, Body::SymbolicLink(_));
+            let target = is_link.then(|| opened.archive.resolve(&path.join(name)).ok()).flatten();
+            Entry { name: name.to_owned(), kind: target.map_or(member, |(target, _)| target).kind(), is_link }
+        };
+        Ok(opened.archive.list(path)?.map(entry).collect())
     }
 
     fn stat<T>(&self, path: &Path, on_disk: fn(Stat) -> T, planned: fn(&Item) -> T) -> io::Result<T> {
         match self.overlay.locate(path) {
+            Location::Disk(ref path) if let Some(inside) = self.archives.find(path) => {
+                Ok(planned(&Item::of_member(path, inside.member()?)))
+            }
             Location::Disk(path) => Stat::of(&path).map(on_disk),
             Location::Planned(item) => Ok(planned(item)),
             Location::Absent => Err(ErrorKind::NotFound.into()),
@@ -219,7 +269,11 @@ impl Store {
     }
 }
 
-fn list_on_disk(directory: &Path) -> io::Result<Vec<Entry>> {
+fn file_of(member: &Member) -> io::Result<&Content> {
+    member.content().ok_or_else(|| io::Error::other("it is not a regular file"))
+}
+
+fn list_directory(directory: &Path) -> io::Result<Vec<Entry>> {
     let entry = |entry: io::Result<fs::DirEntry>| {
         let entry = entry?;
         let own = entry.file_type()?;

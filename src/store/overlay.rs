@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rpds::{HashTrieMapSync, RedBlackTreeMapSync, VectorSync};
 
+use super::archive::tree::Member;
 use super::content::Content;
 use super::edit::{Edit, Stage};
 use crate::format::Position;
@@ -159,6 +160,13 @@ impl Overlay {
 
     pub(super) fn names_in<'a>(&'a self, directory: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Name)> {
         self.names_from(directory).filter(move |(path, _)| path.parent() == Some(directory))
+    }
+}
+
+impl Item {
+    pub(super) fn of_member(path: &Path, member: &Member) -> Self {
+        let content = member.content().cloned().unwrap_or_default();
+        Self { kind: member.kind(), origin: Some(path.to_owned()), content, access: member.access }
     }
 }
 

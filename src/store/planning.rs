@@ -133,6 +133,10 @@ impl Store {
         }
         let Location::Disk(origin) = self.overlay.locate(path) else { return Ok(Name::default()) };
         let origin = origin.into_owned();
+        if let Some(inside) = self.archives.find(&origin) {
+            let item = inside.named().map(|member| Item::of_member(&origin, member));
+            return Ok(Name { existed: item.is_some(), item, ..Name::default() });
+        }
         if !self.overlay.expected_files.contains_key(&origin) {
             self.overlay
                 .expected_files

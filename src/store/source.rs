@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::content::{Content, Piece};
+use super::content::{Content, Piece, ReadAt};
 use super::limit::Limit;
 use crate::format::{Position, Timestamp};
 use crate::sys::mapping::Mapping;
@@ -31,6 +31,11 @@ pub struct Pacing {
 impl Pacing {
     pub fn new(bytes_per_second: Option<u64>, bypass_cache: bool) -> Self {
         Self { bytes_per_second, bypass_cache, ..Self::default() }
+    }
+
+    /// For bytes that another source counts.
+    pub(super) fn without_limit(&self) -> Self {
+        Self::new(None, self.bypass_cache)
     }
 
     pub fn read_bytes(&self) -> u64 {
@@ -117,6 +122,10 @@ impl Source {
         Self { size_bytes, modified, ..self }
     }
 
+    pub(super) fn modified_at(self, modified: Option<Timestamp>) -> Self {
+        Self { modified, ..self }
+    }
+
     pub(super) fn planned_as(self, path: &Path, access: Option<Access>) -> Self {
         Self { access, limit: Limit::of(path), ..self }
     }
@@ -167,7 +176,11 @@ impl Source {
 
     /// The first position from `position` on that is not in a sparse hole.
     pub fn data_from(&self, position: Position) -> Position {
-        self.large_file().and_then(|file| file.next_data(position)).unwrap_or(position).min(self.size_bytes)
+        let data = match &self.backing {
+            Backing::Planned(content) => Some(content.data_from(position)),
+            Backing::File(_) => self.large_file().and_then(|file| file.next_data(position)),
+        };
+        data.unwrap_or(position).min(self.size_bytes)
     }
 
     /// A mapping that shows `range`, which is `earlier` if that reaches so far.
@@ -196,6 +209,12 @@ impl Source {
     }
 }
 
+impl ReadAt for Source {
+    fn read_at(&self, buffer: &mut [u8], position: Position) -> io::Result<()> {
+        self.read_exact_at(buffer, position)
+    }
+}
+
 fn read_planned(content: &Content, mut buffer: &mut [u8], position: Position) -> io::Result<()> {
     for piece in content.within(position..position + buffer.len() as u64) {
         let (part, rest) = buffer.split_at_mut(piece.size_bytes() as usize);
@@ -203,6 +222,8 @@ fn read_planned(content: &Content, mut buffer: &mut [u8], position: Position) ->
             Piece::Bytes(bytes) => part.copy_from_slice(&bytes),
             Piece::Zeros(_) => part.fill(0),
             Piece::Stored(path, range) => ReadOnlyFile::open(&path, false)?.read_exact_at(part, range.start)?,
+            Piece::InArchive(file, range) => file.read_exact_at(part, range.start)?,
+            Piece::Lost(_) => return Err(io::Error::other("the archive does not have all of its bytes")),
             #[cfg(test)]
             Piece::Failing(_) => return Err(io::Error::from_raw_os_error(5)),
         }

@@ -78,7 +78,8 @@ fn of_other(user: &User, access: Access, acl: &[AclEntry], needed: u32) -> Permi
 fn posix_acl(path: &Path) -> io::Result<Vec<AclEntry>> {
     let mut value = Vec::with_capacity(MOST_BYTES);
     match getxattr(or_here(path), "system.posix_acl_access", spare_capacity(&mut value)) {
-        Err(Errno::NODATA | Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
+        // The last two are for a file that is only planned, or is in an archive.
+        Err(Errno::NODATA | Errno::NOTSUP | Errno::NOSYS | Errno::NOENT | Errno::NOTDIR) => return Ok(Vec::new()),
         read => read?,
     };
     let (entries, _) = value.get(4..).unwrap_or_default().as_chunks::<8>();

@@ -113,6 +113,7 @@ const DEEDS: &[Deed] = &[
     ("partition-renamed", ARCHIVE, "clean", verdict::rename_to_stray),
     ("release-unsupported", ARCHIVE, "clean", |_| {}),
     ("settings-conflict", ARCHIVE, "clean", |node| node.write("server.properties", "log.dirs=d1")),
+    ("archive-damaged", ARCHIVE, "clean", crate::archives::pack_and_cut),
     ("not-checked", ARCHIVE, "clean", |node| node.remove("d1")),
 ];
 
@@ -126,6 +127,7 @@ fn every_code_has_a_case_that_raises_it() {
         let words = match *code {
             "release-unsupported" => "check --format json --kafka 3.9 .",
             "settings-conflict" => "check --format json --config server.properties",
+            "archive-damaged" => "check --format json cut.tar",
             _ => "check --deep --format json .",
         };
         let report = if code.starts_with("file-") { node.run_unprivileged(words) } else { node.run(words) }.json();

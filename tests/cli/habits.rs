@@ -70,7 +70,7 @@ fn a_wrong_path_says_what_is_there_and_what_was_meant() {
         ("new", "new or wiped filesystem"),
         ("logs", "Its data is where log.dirs points"),
         ("server.properties", "--config server.properties"),
-        ("disk.tar", "Unpack the archive first"),
+        ("disk.tar", "The archive is cut short"),
     ] {
         let said = node.run(&format!("check {path}")).exits(2).stderr;
         assert!(said.contains(path) && said.contains(advice), "{said}");

@@ -1,5 +1,6 @@
 //! Runs the real binary on copies of the recorded log directories.
 
+mod archives;
 mod brokers;
 mod cases;
 mod check;

@@ -12,6 +12,7 @@ use clap::Args;
 
 use self::show::Show;
 use self::values::{kind_parser, parse_base64, parse_offsets, parse_position};
+use super::archives;
 use super::options::{Format, Reading, Topics, parse_time, say_live};
 use super::output::Status;
 use crate::error::{Error, Result};
@@ -24,6 +25,7 @@ use crate::inspect::records::{EVERY_OFFSET, INTERNAL_TOPICS, Internal, Search, S
 use crate::inspect::{Excerpt, Given, Input, schemas};
 use crate::render::dump::{Fields, Layout, Printer, unusable_filter};
 use crate::scan::discover;
+use crate::state::archives::faults_at;
 use crate::store::Store;
 
 /// Where a terminal does not tell its width.
@@ -49,7 +51,7 @@ Exits with 1 if it met damage or lost offsets, which it marks and reads past.";
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Dump {
-    /// A file, a partition directory, a directory above some, or - for standard input
+    /// A file, a partition directory, a directory above some, an archive or a path into one, or - for standard input
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Show records instead of batches
@@ -153,7 +155,8 @@ struct Filters {
 impl Dump {
     pub fn run(self) -> Result<Status> {
         let selection = self.selection()?;
-        let mut store = self.reading.store().with_standard_input(&self.paths).map_err(Error::new)?;
+        let mut store = archives::open_with_standard_input(self.reading.store(), &self.paths)?;
+        archives::open(&store, &self.schemas)?;
         let inputs = self.inputs(&store, &selection)?;
         store.may_map = inputs.iter().find_map(|input| input.live_dir(&store)).inspect(|dir| say_live(dir)).is_none();
 
@@ -237,7 +240,9 @@ impl Dump {
         if selection.records && !self.no_schemas {
             schemas.attach(&mut inputs);
         }
-        Ok(inputs)
+        // `--hex` takes the one input that was named.
+        let faults = faults_at(store, inputs.iter().map(Input::path)).into_iter().filter(|_| self.hex.is_none());
+        Ok(faults.map(|fault| Input::LeftOut(fault.into())).chain(inputs).collect())
     }
 
     fn keep_topics(&self, inputs: &mut Vec<Input>) -> Result<()> {

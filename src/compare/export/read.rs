@@ -24,7 +24,6 @@ use crate::scan::metadata_snapshot;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::Item;
 use crate::store::Store;
-use crate::store::content::Content;
 use crate::store::edit::{Edit, Stage};
 
 /// A verified export.
@@ -102,6 +101,7 @@ fn digest_of<'a>(
 
 fn show(disk: &Store, path: &Path, manifest: &Manifest, mut position: Position) -> Result<Store> {
     let mut edits = vec![Edit::Remove(path.to_owned()), Edit::CreateDirectory(path.to_owned())];
+    let export = disk.content(path).at(path)?;
     let mut checkpoints = BTreeMap::from(CheckpointKind::ALL.map(|kind| (kind, Offsets::new())));
     for partition in &manifest.partitions {
         let name = partition.name().to_string();
@@ -113,7 +113,7 @@ fn show(disk: &Store, path: &Path, manifest: &Manifest, mut position: Position) 
             if !is_exported(&file.name) {
                 return Err(Error::at(path, damaged(format!("{} is not the name of a log's file", file.name))));
             }
-            let content = Content::stored(path, position..position + file.size_bytes);
+            let content = export.within(position..position + file.size_bytes).collect();
             position += file.size_bytes;
             edits.push(Edit::Write { path: path.join(&name).join(&file.name), content });
         }
@@ -125,7 +125,7 @@ fn show(disk: &Store, path: &Path, manifest: &Manifest, mut position: Position) 
         edits.push(Edit::Write { path: path.join(kind.file_name()), content: encode_offsets(&entries).into() });
     }
     let mut store = Store::default();
-    store.pacing = disk.pacing.clone();
+    (store.pacing, store.archives) = (disk.pacing.clone(), disk.archives.clone());
     edits.into_iter().try_for_each(|edit| store.plan(Stage::Logs, edit)).map_err(damaged).at(path)?;
     Ok(store)
 }

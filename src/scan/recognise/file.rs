@@ -16,6 +16,7 @@ use crate::scan::damage::has_written_body;
 use crate::scan::unchecked::Unsupported;
 use crate::scan::walker::{Hints, Item, Walker};
 use crate::store::Store;
+use crate::store::archive::file::Format;
 use crate::store::source::Source;
 use crate::store::window::Window;
 
@@ -280,7 +281,8 @@ fn unsupported(store: &Store, path: &Path, head: &[u8; HEAD_BYTES]) -> Option<Un
             return Some(Unsupported::ChunkCompressed);
         }
     }
-    let is_archive = [ZSTD, b"\x1f\x8b\x08", b"PK\x03\x04"].iter().any(|magic| head.starts_with(magic))
-        || head[257..].starts_with(b"ustar");
+    // These are xz, bzip2, 7-Zip and lz4.
+    let others: [&[u8]; 4] = [b"\xfd7zXZ\0", b"BZh", b"7z\xbc\xaf\x27\x1c", b"\x04\x22\x4d\x18"];
+    let is_archive = Format::of_head(head).is_some() || others.iter().any(|magic| head.starts_with(magic));
     is_archive.then_some(Unsupported::Archive)
 }

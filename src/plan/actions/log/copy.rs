@@ -119,6 +119,11 @@ pub fn epochs_and_log_start(facts: &PartitionFacts, source: &SourceReplica) -> R
 }
 
 fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
+    if !source.store.archives.faults_at(&source.partition_dir.path).is_empty() {
+        return Err(
+            source.refusal("is in a damaged archive, which may lack segments, so it cannot be copied completely")
+        );
+    }
     if source.is_partial {
         return Err(source.refusal("has only some of the batches, so it cannot be copied completely"));
     }
