@@ -7,6 +7,7 @@ mod context;
 mod copies;
 pub mod report;
 mod rules;
+mod tiered;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use crate::facts::cluster::node::{NodeError, NodeSummary};
 use crate::facts::cluster::outdated::mark_outdated;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::{Extent, Options};
+use crate::facts::tiered::download::Downloads;
 use crate::finding::{Code, Consequence, Finding, Remedy, Severity};
 use crate::forecast::Forecast;
 use crate::forecast::cluster::ClusterForecast;
@@ -71,7 +73,8 @@ pub fn check_observed(
         }
         observer.group(alone, None);
     }
-    archives::add_to(Report::join(reports), store, nodes, options)
+    let downloads = (options.extent == Extent::Everything).then(|| Downloads::compare(store, &intact, options));
+    archives::add_to(tiered::add_to(Report::join(reports), &downloads.unwrap_or_default()), store, nodes, options)
 }
 
 fn check_groups(

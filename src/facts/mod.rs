@@ -23,6 +23,7 @@ pub mod segments;
 pub mod settings;
 pub mod space;
 pub mod stored_replay;
+pub mod tiered;
 pub mod voters;
 
 pub use fact::{Fact, Unknown};

@@ -173,6 +173,14 @@ catalogue! {
         "A tiered partition's `leader-epoch-checkpoint` is missing, empty, or covers only the local segments."
         "Once it leads, it deletes the remote segments of every earlier epoch."
         "`kafsck repair --from-replica DIR` takes a replica's file. Without one, write it from the remote log metadata.";
+    RemoteSegmentMissing "remote-segment-missing" Error
+        "Among segments that were downloaded from tiered storage, one that `__remote_log_metadata` lists as copied is absent or has another size. Or the log has offsets that neither a broker's disk nor any listed segment has."
+        "It starts as usual, and never copies the segment again. Once no local segment has those offsets, fetches of them fail, and consumers stop there."
+        "Look for it in the storage itself, since the download may be incomplete, or older than the brokers' files. If it is gone there too, put it back from a backup or an older version of the bucket. `kafka-delete-records.sh` can move the log start past it.";
+    RemoteSegmentOrphaned "remote-segment-orphaned" Warning
+        "A segment that was downloaded from tiered storage is not in use: `__remote_log_metadata` lists it as deleted or not at all, or its topic is gone. While its copy or its deletion is under way, this is a note."
+        "It never reads the segment, and does not delete one that it does not list."
+        "If the storage still has it, it only takes space there, and can be deleted with the other files of its id. `--format json` lists all such segments under `related`.";
     EpochsDescend "epochs-descend" Warning
         "A batch has a lower leader epoch than an earlier one, or none, and nothing shows the right value."
         "It drops the conflicting epoch entries."

@@ -41,6 +41,9 @@ pub enum Remedy {
     LogStartFromReplica,
     EpochsFromReplica,
     CopyEpochs,
+    RestoreRemoteMetadata,
+    /// It may be the only copy of its records.
+    KeepRemoteSegment,
     CompareSegments([PathBuf; 2]),
     CompareSwap,
     /// With the topic.

@@ -251,9 +251,13 @@ pub fn starts_with_offset(name: &str) -> bool {
 }
 
 /// Tiered storage plugins name an uploaded segment `OFFSET-ID.log`.
-pub fn upload_base_offset(name: &OsStr) -> Option<Offset> {
+pub fn upload(name: &OsStr) -> Option<(Offset, Uuid)> {
     let (offset, id) = name.to_str()?.strip_suffix(".log")?.split_once('-')?;
-    Uuid::parse(id).and(digits(offset, 20))
+    digits(offset, 20).zip(Uuid::parse(id))
+}
+
+pub fn upload_base_offset(name: &OsStr) -> Option<Offset> {
+    Some(upload(name)?.0)
 }
 
 /// The id in a name that starts like a metadata snapshot's.

@@ -231,6 +231,12 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         CopyEpochs => format!(
             "Copy this file from another replica, or write it by hand. `kafsck repair {dirs}` then corrects the batch"
         ),
+        RestoreRemoteMetadata => "Give the other replicas of __remote_log_metadata too. If none lists these offsets, \
+             `kafsck dump` can still read any downloaded segment that has them"
+            .into(),
+        KeepRemoteSegment => "Do not delete it: it may be the only copy of its records. It may be newer than the brokers' \
+             files, or of another cluster, or __remote_log_metadata has lost its record"
+            .into(),
         KeepDeleted => format!("`kafsck repair --allow-data-loss {dirs}` keeps them deleted"),
         ConfirmLogStart => {
             "If DeleteRecords removed the records up to there, the start does the right thing. Otherwise take \

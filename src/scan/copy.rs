@@ -72,6 +72,11 @@ pub fn name_of_uploads(real_path: &Path) -> PartitionDirName {
     }
 }
 
+pub fn topic_id_of_uploads(real_path: &Path) -> Option<Uuid> {
+    let mut names = real_path.iter().rev().take(2).map(|name| name.to_str().unwrap_or_default());
+    Some(split_id(names.find(|name| name.parse::<u16>().is_err())?)?.1)
+}
+
 pub fn live(topic: &str, partition: i32) -> PartitionDirName {
     PartitionDirName { partition: TopicPartition { topic: topic.to_owned(), partition }, kind: PartitionDirKind::Live }
 }

@@ -3,7 +3,7 @@
 pub mod append_check;
 pub mod broker_view;
 pub mod configured;
-mod copy;
+pub mod copy;
 pub mod damage;
 pub mod directory;
 pub mod discover;

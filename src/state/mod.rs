@@ -11,5 +11,6 @@ pub mod groups;
 pub mod image;
 pub mod membership;
 pub mod nodes;
+pub mod remote_segments;
 pub mod replay;
 pub mod unchecked;

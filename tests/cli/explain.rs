@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::cases::{self, ARCHIVE};
 use crate::check::report_on;
 use crate::encoders::{PLAIN, of_producer};
+use crate::remote_segments::{REMOTE, segments};
 use crate::support::{Scratch, alarms, batch, batch_ranges, each};
 use crate::verdict;
 
@@ -114,6 +115,8 @@ const DEEDS: &[Deed] = &[
     ("release-unsupported", ARCHIVE, "clean", |_| {}),
     ("settings-conflict", ARCHIVE, "clean", |node| node.write("server.properties", "log.dirs=d1")),
     ("archive-damaged", ARCHIVE, "clean", crate::archives::pack_and_cut),
+    ("remote-segment-missing", REMOTE, "clean", |node| node.remove(&segments(node, "bucket", "events")[0])),
+    ("remote-segment-orphaned", REMOTE, "clean", |_| {}),
     ("not-checked", ARCHIVE, "clean", |node| node.remove("d1")),
 ];
 

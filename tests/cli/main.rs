@@ -36,6 +36,7 @@ mod rearranged;
 mod recover;
 mod registry;
 mod remote;
+mod remote_segments;
 mod repair;
 mod rounds;
 mod safe;
