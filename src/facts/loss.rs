@@ -102,6 +102,13 @@ impl Losses {
         &from[..from.partition_point(|loss| loss.segment == number)]
     }
 
+    /// The offsets after its last batch that the log is proven to have had, unless damaged bytes stand for them.
+    pub fn tail(&self, scan: &PartitionScan) -> Option<OffsetRange> {
+        let flushed = self.inside.last().filter(|loss| loss.cause == LossCause::Tail).map(|loss| &loss.offsets);
+        let unflushed = self.unflushed_tail.as_ref().filter(|tail| tail.is_proven).map(|tail| &tail.offsets);
+        flushed.or(unflushed).cloned().or_else(|| Some(scan.end_offset()?..self.metadata_end?))
+    }
+
     /// Every range of offsets that is known to be lost.
     pub fn offsets(&self) -> impl Iterator<Item = OffsetRange> {
         let committed = self.unflushed_tail.iter().filter(|tail| tail.is_proven).map(|tail| &tail.offsets);

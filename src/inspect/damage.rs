@@ -29,12 +29,15 @@ pub fn missing_batches(facts: &PartitionFacts) -> Caveats {
     for offsets in losses.head.iter().chain(losses.missing().map(|gap| &gap.offsets)) {
         add(Severity::Error, Code::OffsetsMissing, format!("The log has lost {}", words::offsets(offsets)));
     }
-    if let Some((end, past_end)) = facts.scan.active_end_offset().zip(losses.flushed_end.or(losses.metadata_end)) {
-        add(Severity::Error, Code::TailLost, format!("The log ends at offset {end}, but had reached {past_end}"));
-    }
     if let Some(tail) = &losses.unflushed_tail {
         let severity = if tail.is_proven { Severity::Error } else { Severity::Warning };
         add(severity, Code::TailLost, tail.sentence().trim_end_matches('.').to_owned());
+    } else if let Some(tail) = losses.tail(&facts.scan) {
+        add(
+            Severity::Error,
+            Code::TailLost,
+            format!("The log ends at offset {}, but had reached {}", tail.start, tail.end),
+        );
     }
     if losses.has_no_segments && facts.is_in_use() {
         add(Severity::Error, Code::PartitionMissing, "It has no segment, though it had records".to_owned());

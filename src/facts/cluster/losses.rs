@@ -13,12 +13,12 @@ const MOST_LOSSES: usize = 1000;
 /// Every range of offsets that `check` reports as lost or unread.
 pub fn of(facts: &PartitionFacts) -> impl Iterator<Item = (LossCause, OffsetRange)> {
     let (segments, losses) = (&facts.scan.segments, &facts.losses);
-    let inside = losses.inside.iter().map(|loss| {
+    let inside = losses.inside.iter().filter(|loss| loss.cause != loss::LossCause::Tail).map(|loss| {
         let faults = &segments[loss.segment].summary.faults;
         let faults = faults[faults.partition_point(|fault| fault.position() < loss.range.start)..].iter();
         let mut damage = faults.take_while(|fault| fault.end() <= loss.range.end).filter_map(|fault| fault.damage());
         let cause = match loss.cause {
-            loss::LossCause::Missing | loss::LossCause::Tail => LossCause::Missing,
+            loss::LossCause::Missing => LossCause::Missing,
             _ if damage.any(|damage| !damage.is_certain()) => LossCause::Unread,
             _ => LossCause::Damaged,
         };
@@ -28,9 +28,7 @@ pub fn of(facts: &PartitionFacts) -> impl Iterator<Item = (LossCause, OffsetRang
         let recovery_point = facts.entry(CheckpointKind::RecoveryPoint);
         Some((LossCause::Unread, segment.files.base_offset..segment.files.next_base_offset.or(recovery_point)?))
     });
-    let unflushed_tail = losses.unflushed_tail.iter().filter(|tail| tail.is_proven).map(|tail| tail.offsets.clone());
-    let metadata_tail = facts.scan.end_offset().zip(losses.metadata_end).map(|(end, past_end)| end..past_end);
-    let at_the_ends = losses.head.clone().into_iter().chain(unflushed_tail).chain(metadata_tail);
+    let at_the_ends = losses.head.clone().into_iter().chain(losses.tail(&facts.scan));
     let all = inside.chain(unopened).chain(at_the_ends.map(|offsets| (LossCause::Missing, offsets)));
     all.filter(|(_, offsets)| offsets.start.is_set() && !offsets.is_empty())
 }

@@ -85,13 +85,7 @@ pub(super) fn at_start(store: &Store, facts: &LogFacts) -> Option<Finding> {
 /// The loss after the last batch.
 pub(super) fn at_end(store: &Store, facts: &LogFacts) -> Option<Finding> {
     let ends = facts.at_ends(store);
+    let lost_tail = |facts: &PartitionFacts| facts.losses.tail(&facts.scan);
     let lost = lost_tail(ends).and_then(|_| lost_tail(facts.in_full(store)))?;
     Some(error(Code::TailLost, ends.path(), "The log ends early, and its last records are missing").offsets(lost))
-}
-
-fn lost_tail(facts: &PartitionFacts) -> Option<OffsetRange> {
-    let losses = &facts.losses;
-    let flushed = losses.inside.last().filter(|loss| loss.cause == LossCause::Tail).map(|loss| &loss.offsets);
-    let committed = losses.unflushed_tail.as_ref().filter(|tail| tail.is_proven).map(|tail| &tail.offsets);
-    flushed.or(committed).cloned().or_else(|| Some(facts.scan.end_offset()?..losses.metadata_end?))
 }
