@@ -5,10 +5,13 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::{At, Result};
 use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica};
-use crate::facts::cluster::summary::{EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
+use crate::facts::cluster::summary::{CompactedLog, EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
 use crate::format::bytes::{Reader, put_varint};
+use crate::format::checkpoint::EpochEntry;
 use crate::format::crc::crc32c;
 use crate::format::names::{SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
@@ -31,6 +34,13 @@ pub struct Digest {
     pub paths: Vec<PathBuf>,
 }
 
+/// The parts of a replica's summary that are stored as JSON, after the node's start. They may be absent.
+#[derive(Serialize, Deserialize)]
+struct Details {
+    compacted: Option<CompactedLog>,
+    salvaged_epochs: Vec<EpochEntry>,
+}
+
 impl Digest {
     pub fn read(store: &Store, path: &Path) -> Result<Self> {
         Self::decode(path, &store.read(path).at(path)?).at(path)
@@ -42,7 +52,8 @@ impl Digest {
         out.optional(self.node.cluster_id.as_deref(), Out::text);
         out.list(&self.node.replicas, Out::replica);
         out.list(&self.paths, |out, path| out.text(&path.to_string_lossy()));
-        out.optional(self.node.start.as_ref().map(encode_start).transpose()?.as_deref(), Out::bytes);
+        let start = self.node.start.as_ref().map(|start| encode_start(start, &self.node.replicas));
+        out.optional(start.transpose()?.as_deref(), Out::bytes);
         let crc = crc32c(&out.0);
         Ok([&out.0[..], &crc.to_be_bytes()].concat())
     }
@@ -73,21 +84,32 @@ impl Digest {
     }
 }
 
-fn encode_start(start: &NodeStart) -> io::Result<Vec<u8>> {
-    let json = serde_json::to_vec(start)?;
+fn encode_start(start: &NodeStart, replicas: &[Replica]) -> io::Result<Vec<u8>> {
+    let details = |Replica { summary, .. }: &Replica| Details {
+        compacted: summary.compacted.clone(),
+        salvaged_epochs: summary.salvaged_epochs.clone(),
+    };
+    let mut json = serde_json::to_vec(start)?;
+    serde_json::to_writer(&mut json, &Vec::from_iter(replicas.iter().map(details)))?;
     if json.len() as u64 >= START_LIMIT_BYTES {
         return Err(io::Error::other("the cluster has more partitions than a digest can describe"));
     }
     zstd::encode_all(&json[..], zstd::DEFAULT_COMPRESSION_LEVEL)
 }
 
-fn decode_start(compressed: &[u8]) -> io::Result<NodeStart> {
+fn decode_start(compressed: &[u8], replicas: &mut [Replica]) -> io::Result<NodeStart> {
     let mut json = Vec::new();
     let mut expanded = zstd::Decoder::with_buffer(compressed)?.take(START_LIMIT_BYTES);
     if expanded.read_to_end(&mut json)? as u64 == START_LIMIT_BYTES {
         return Err(io::Error::other("it expands to more than a digest may have"));
     }
-    Ok(serde_json::from_slice(&json)?)
+    let mut values = serde_json::Deserializer::from_slice(&json);
+    let start = NodeStart::deserialize(&mut values)?;
+    let details: Option<Vec<Details>> = values.into_iter().next().transpose()?;
+    for (Replica { summary, .. }, details) in replicas.iter_mut().zip(details.into_iter().flatten()) {
+        (summary.compacted, summary.salvaged_epochs) = (details.compacted, details.salvaged_epochs);
+    }
+    Ok(start)
 }
 
 struct Out(Vec<u8>);
@@ -176,7 +198,7 @@ struct In<'a> {
 impl<'a> In<'a> {
     fn digest(&mut self, name: &Path) -> Parsed<Digest> {
         let (node_id, cluster_id) = (self.optional(Self::number)?, self.optional(Self::text)?);
-        let replicas = self.list(Self::replica)?;
+        let mut replicas = self.list(Self::replica)?;
         let mut names = HashSet::new();
         if let Some(twice) = replicas.iter().map(|replica| &replica.summary.name).find(|name| !names.insert(*name)) {
             return Err(Malformed::new(format!("it lists {twice} twice")));
@@ -184,7 +206,7 @@ impl<'a> In<'a> {
         let (mut paths, mut start) = (Vec::new(), None);
         if self.version > 1 {
             paths = self.list(|input| input.text().map(PathBuf::from))?;
-            start = self.optional(|input| decode_start(input.bytes()?).map_err(Malformed::new))?;
+            start = self.optional(|input| decode_start(input.bytes()?, &mut replicas).map_err(Malformed::new))?;
         }
         if !self.bytes.is_empty() {
             return Err(Malformed::new("bytes follow its end"));
@@ -246,6 +268,7 @@ impl<'a> In<'a> {
             directory_id: self.optional(Self::uuid)?,
             has_unknown_end: false,
             compacted: None,
+            salvaged_epochs: Vec::new(),
             fails_replay: false,
         })
     }

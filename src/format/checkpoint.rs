@@ -26,7 +26,7 @@ pub struct Checkpoint<Entries> {
 
 pub type Offsets = BTreeMap<TopicPartition, Offset>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct EpochEntry {
     pub epoch: LeaderEpoch,
     pub start_offset: Offset,

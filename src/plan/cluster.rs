@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::assessment::{Assessment, first_changed_offsets};
 use super::peers::Peers;
+use super::suspects::Suspects;
 use crate::check::report::Report;
 use crate::check::{cluster_report, summarize};
 use crate::facts::cluster::history::histories;
@@ -27,12 +28,19 @@ pub struct ClusterAssessment {
     /// Of `nodes`, and then of the digests. Empty for a node that is alone.
     pub summaries: Vec<NodeSummary>,
     pub forecast: Option<Arc<ClusterForecast>>,
+    /// The files that all this was read from.
+    pub store: Store,
+    /// As they were before the plan.
+    pub suspects: Arc<Suspects>,
 }
 
 impl ClusterAssessment {
     /// `nodes` and `digests` are the members of one group.
     pub fn read(store: &Store, nodes: &[Node], digests: &[NodeSummary], options: &Options) -> Self {
-        Self::of(store, NodeFacts::read_cluster(store, nodes, digests, options).collect(), digests, options, |_| None)
+        let nodes = NodeFacts::read_cluster(store, nodes, digests, options).collect();
+        let read = Self::of(store, nodes, digests, options, |_| None);
+        let partitions = read.nodes.iter().filter(|_| read.is_cluster()).flat_map(|node| &node.facts.partitions);
+        Self { suspects: Arc::new(Suspects::find(store, partitions)), ..read }
     }
 
     /// The same nodes in `store`, whose overlay has changed only these partition directories since.
@@ -44,7 +52,8 @@ impl ClusterAssessment {
         let hashed = own.iter().filter(|_| options.deep).flat_map(|node| &node.replicas);
         let hashed: HashMap<_, _> =
             hashed.filter_map(|it| Some((it.partition_dir.as_ref()?.path.as_path(), it))).collect();
-        Self::of(store, nodes, digests, &options, |path| hashed.get(path).copied().filter(|_| !changed.contains(path)))
+        let unchanged = |path: &Path| hashed.get(path).copied().filter(|_| !changed.contains(path));
+        Self { suspects: self.suspects.clone(), ..Self::of(store, nodes, digests, &options, unchanged) }
     }
 
     /// What `check` says of these nodes.
@@ -108,7 +117,13 @@ impl ClusterAssessment {
     ) -> Self {
         let nodes: Vec<_> = nodes.into_iter().map(Assessment::of).collect();
         if nodes.len() < 2 && digests.is_empty() {
-            return Self { nodes, summaries: Vec::new(), forecast: None };
+            return Self {
+                nodes,
+                summaries: Vec::new(),
+                forecast: None,
+                store: store.clone(),
+                suspects: Arc::default(),
+            };
         }
         let summary = |node: &Assessment| {
             let mut summary = summarize(&node.facts, &node.forecast, &node.report);
@@ -130,6 +145,6 @@ impl ClusterAssessment {
         let mut summaries: Vec<_> = nodes.iter().map(summary).chain(digests.iter().cloned()).collect();
         mark_outdated(&mut summaries);
         let forecast = ClusterForecast::of(&summaries, histories(&summaries, store, options.deep));
-        Self { nodes, summaries, forecast: Some(Arc::new(forecast)) }
+        Self { nodes, summaries, forecast: Some(Arc::new(forecast)), store: store.clone(), suspects: Arc::default() }
     }
 }

@@ -12,6 +12,7 @@ mod peers;
 mod planner;
 pub mod recover;
 pub mod repair;
+mod suspects;
 pub mod wanted;
 
 pub use planner::{Plan, Skipped};

@@ -64,6 +64,12 @@ impl<'a> Peers<'a> {
         divergence.map_or(Offset::MAX, |divergence| divergence.earliest)
     }
 
+    /// Whether that node's replica lacks offsets before its end that another replica has.
+    pub fn has_gaps(&self, node: usize) -> bool {
+        let has_gaps = |it: &ReplicaHistory| !it.lacks.within(Offset::ZERO..it.rank.log_end.end_offset).is_empty();
+        self.others().any(|other| other.node == node && other.divergence.is_none() && has_gaps(other))
+    }
+
     /// Another replica that has some of these offsets intact, in this replica's history. `epochs` are this replica's.
     pub fn other_with(&self, offsets: &OffsetRange, epochs: &[EpochEntry]) -> Option<PathBuf> {
         let shared = offsets.start..offsets.end.min(self.diverges_at().unwrap_or(Offset::MAX));

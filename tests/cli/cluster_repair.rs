@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, alarms, batch_ranges, row};
+use crate::forge::{self, Writer};
+use crate::support::{Scratch, alarms, batch_ranges, brief, row};
 
 const CLUSTER: &str = "kafka-4.4.0-cluster";
 const ALL: &str = "n1 n2 n3";
@@ -514,4 +515,138 @@ fn an_empty_replica_is_not_filled_from_sources_that_contradict_each_other() {
     let refused = reasons(&cluster.json("repair --apply n1 n2 n3"));
     assert!(refused.contains("have different batches at offset 5"), "{refused}");
     assert!(!cluster.path("n3/d1/retired-0").exists());
+}
+
+/// With its indexes.
+fn remove_segment(cluster: &Scratch, node: &str, partition: &str, base_offset: i64) {
+    let files = cluster.list(&format!("{node}/d1/{partition}"), "");
+    let is_its = |path: &&String| path.contains(&format!("/{base_offset:020}.")) && !path.ends_with(".snapshot");
+    files.iter().filter(is_its).for_each(|path| cluster.remove(path));
+}
+
+#[test]
+fn a_short_log_of_another_partitions_batches_is_neither_copied_nor_relied_on() {
+    for flags in ["", "--refetch ", "--allow-data-loss ", "--refetch --allow-data-loss "] {
+        let (cluster, partition) = (Scratch::of(CLUSTER, "diverged"), "__consumer_offsets-1");
+        let foreign = log(&cluster, "n1", "payments-0");
+        let end = batch_ranges(&foreign).iter().map(|range| range.end).find(|end| *end > 1500).unwrap();
+        cluster.write(&format!("n1/d1/{partition}/{FIRST}"), &foreign[..end]);
+        remove_segment(&cluster, "n2", partition, 0);
+        cluster.resize(&format!("n3/d1/{partition}/{FIRST}"), 800);
+        let own = log(&cluster, "n3", partition);
+        let intact = &own[..batch_ranges(&own).iter().map(|range| range.end).rfind(|end| *end <= 800).unwrap()];
+        let refused = reasons(&cluster.json(&format!("repair --apply {flags}{ALL}")));
+        assert!(refused.contains("may have another partition's batches"), "{flags}: {refused}");
+        assert!(log(&cluster, "n3", partition).starts_with(intact), "{flags}");
+        assert!(!log(&cluster, "n2", partition).starts_with(&foreign[..100]), "{flags}");
+    }
+}
+
+#[test]
+fn a_compacted_log_is_not_replaced_by_one_that_has_lost_a_segment() {
+    for flags in ["--refetch", "--allow-data-loss", "--refetch --allow-data-loss"] {
+        let cluster = Scratch::of(CLUSTER, "clean");
+        ["n2", "n3"].iter().for_each(|node| remove_segment(&cluster, node, "accounts-0", 374));
+        cluster.overwrite("n1/d1/accounts-0/00000000000000000191.log", 300, &[0; 700]);
+        let last_copy = cluster.read("n1/d1/accounts-0/00000000000000000374.log");
+        cluster.run(&format!("repair --apply {flags} {ALL}"));
+        assert!(memchr::memmem::find(&log(&cluster, "n1", "accounts-0"), &last_copy).is_some(), "{flags}");
+    }
+}
+
+#[test]
+fn compacted_replicas_are_not_spliced_on_equal_sizes_alone() {
+    let differences: [fn(&Scratch); 3] = [
+        |cluster| set_entry(cluster, "n2/d1/cleaner-offset-checkpoint", "accounts 0", 374),
+        |cluster| cluster.remove("n1/d1/cleaner-offset-checkpoint"),
+        |cluster| {
+            cluster
+                .edit(&format!("n2/d1/accounts-0/{FIRST}"), |log| log.truncate(batch_ranges(log).pop().unwrap().start));
+            cluster.list("n2/d1/accounts-0", "00000000.timeindex").iter().for_each(|index| cluster.resize(index, 0));
+        },
+    ];
+    let restores = |cluster: &Scratch| {
+        cluster.overwrite("n1/d1/accounts-0/00000000000000000191.log", 300, &[0; 700]);
+        cluster.overwrite("n2/d1/accounts-0/00000000000000000374.log", 1000, &[0; 700]);
+        cluster.run("repair n1 n2").stdout.contains("Restore offsets")
+    };
+    assert!(restores(&Scratch::of(CLUSTER, "clean")));
+    for (number, differ) in differences.iter().enumerate() {
+        let cluster = Scratch::of(CLUSTER, "clean");
+        differ(&cluster);
+        assert!(!restores(&cluster), "difference {number}");
+    }
+}
+
+/// Only a gap between two segments shows that the cleaner of node 1 has removed the tombstone at offset 5.
+#[test]
+fn a_value_is_not_restored_without_its_tombstone() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let batch = |offset: i64| {
+        let key = if offset == 5 { 2 } else { offset as u8 };
+        forge::batch(offset, 0, Writer::Broker, &[(Some(vec![key]), (offset != 5).then(|| vec![b'v'; 100]))])
+    };
+    for node in ["n1", "n2", "n3"] {
+        let directory = format!("{node}/d1/accounts-0");
+        cluster.list(&directory, "").iter().filter(|it| it.contains("/0000")).for_each(|it| cluster.remove(it));
+        let kept = |offset: &i64| node != "n1" || ![2, 5].contains(offset);
+        for offsets in [0..6, 6..8] {
+            let path = format!("{directory}/{:020}.log", offsets.start);
+            cluster.write(&path, Vec::from_iter(offsets.filter(kept).flat_map(batch)));
+        }
+        cluster.write(&format!("{directory}/leader-epoch-checkpoint"), "0\n1\n0 0\n");
+        cluster.remove(&format!("{node}/d1/cleaner-offset-checkpoint"));
+        for file in ["recovery-point-offset-checkpoint", "replication-offset-checkpoint"] {
+            set_entry(&cluster, &format!("{node}/d1/{file}"), "accounts 0", 8);
+        }
+    }
+    let size_bytes = batch(0).len();
+    destroy(&cluster, "n1", "accounts-0", size_bytes..3 * size_bytes);
+    let refused = reasons(&cluster.json("repair --apply n1 n2 n3"));
+    assert!(refused.contains("serve the value at offset 2 again"), "{refused}");
+    assert!(memchr::memmem::find(&log(&cluster, "n1", "accounts-0"), &batch(2)).is_none());
+}
+
+#[test]
+fn a_first_segment_that_two_replicas_have_lost_does_not_pass_for_retention() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    let complete = log(&cluster, "n1", "orders-0");
+    ["n1", "n2"].iter().for_each(|node| remove_segment(&cluster, node, "orders-0", 0));
+    cluster.remove("n2/d1/orders-0/leader-epoch-checkpoint");
+    assert_repaired(&cluster, ALL, || assert!(["n1", "n2"].iter().all(|it| log(&cluster, it, "orders-0") == complete)));
+
+    // No replica has the batches just before their first segments, so what node 3 has cannot be put in front.
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    ["n1", "n2"].iter().for_each(|node| remove_segment(&cluster, node, "orders-0", 0));
+    destroy(&cluster, "n3", "orders-0", 15_000..16_247);
+    for command in ["recover", "repair", "repair --allow-data-loss"] {
+        cluster.run(&format!("{command} --apply {ALL}"));
+        let starts = ["n1", "n2"].map(|node| log(&cluster, node, "orders-0").starts_with(&complete[..14_000]));
+        assert!(starts == [true; 2] || cluster.run("check --gate n1 n2 n3").status == 1, "{command}");
+    }
+}
+
+/// Node 1 has offsets 504-531 of epoch 9. The leader of epoch 10 had replaced them.
+#[test]
+fn a_stale_replica_does_not_count_against_those_that_were_salvaged() {
+    let cluster = Scratch::of(CLUSTER, "diverged");
+    ["n2", "n3"].iter().for_each(|node| cut_at(&cluster, node, "orders-0", 504));
+    cluster.run("repair --apply --allow-data-loss n1 n2 n3").exits(0);
+    ALL.split(' ').for_each(|node| drop(cluster.run(&format!("compare --save ../{node}.digest {node}")).exits(0)));
+    for paths in [ALL, "--deep n1 n2 n3", "../n1.digest ../n2.digest ../n3.digest"] {
+        assert_eq!(brief(&cluster.json(&format!("check {paths}"))), [""; 0], "{paths}");
+    }
+    set_entry(&cluster, "n1/d1/replication-offset-checkpoint", "orders 0", 532);
+    cluster.run("check --gate n1 n2 n3").exits(1);
+}
+
+#[test]
+fn a_deletion_that_only_an_epoch_file_shows_stands_unless_a_current_replica_contradicts_it() {
+    for (nodes, start) in [("n1 n2", 0), ("n1 n3", 20)] {
+        let (cluster, epochs) = (Scratch::of(CLUSTER, "lagging"), "n1/d1/orders-0/leader-epoch-checkpoint");
+        cluster.write(epochs, String::from_utf8(cluster.read(epochs)).unwrap().replace("\n0 0\n", "\n0 20\n"));
+        cluster.write("n1/d1/log-start-offset-checkpoint", [0; 20]);
+        assert_eq!(reasons(&cluster.json(&format!("repair --apply {nodes}"))), "");
+        assert_eq!(row(&cluster.json("check n1"), "n1/d1/orders-0")["log_start_offset"], start, "{nodes}");
+    }
 }

@@ -3,80 +3,177 @@
 //! A replica's own files often cannot. But the cleaner never removes a key's latest value, so another replica that
 //! has such a value inside the gap proves the loss.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::ops::ControlFlow::{Break, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::node::Replica;
 use super::offset_set::OffsetSet;
 use super::reread::LocalReplica;
 use super::summary::{CompactedLog, ReplicaSummary};
+use crate::format::record::Record;
 use crate::format::{Offset, OffsetRange};
 use crate::store::Store;
 
-/// Of one gap. A lost segment needs only one key that no later record has.
+/// A lost segment needs only one key that no later record has.
 const MOST_KEYS: usize = 1 << 20;
 
+/// Those of `gaps` in which `witness` has a value whose key has no later record, there or on any of `others`.
+/// `None` if a segment cannot be opened.
+pub fn with_latest_values(witness: &LocalReplica, others: &[LocalReplica], gaps: &OffsetSet) -> Option<OffsetSet> {
+    let latest = latest_values(&RandomState::new(), witness, others, gaps)?;
+    let offsets: OffsetSet = latest.into_values().map(|offset| offset..offset + 1).collect();
+    Some(gaps.iter().filter(|gap| offsets.overlaps(gap)).collect())
+}
+
+/// By the key's hash, the offsets of the values that `witness` has within `offsets`, and that no later record supersedes.
+fn latest_values(
+    hasher: &RandomState,
+    witness: &LocalReplica,
+    others: &[LocalReplica],
+    offsets: &OffsetSet,
+) -> Option<HashMap<u64, Offset>> {
+    let mut latest = HashMap::new();
+    for range in offsets.iter() {
+        each_committed(witness, &range, |key, record| {
+            latest.extend(record.value.map(|_| (hasher.hash_one(key), record.offset)));
+            if latest.len() < MOST_KEYS { Continue(()) } else { Break(()) }
+        })?;
+    }
+    for replica in [witness].into_iter().chain(others) {
+        let Some(from) = latest.values().copied().min() else { break };
+        replica.each_batch(&(from..Offset::MAX), |walker, batch| {
+            if !batch.header.is_control() {
+                let _ = walker.records(batch, |record| {
+                    let key = record.key.map(|key| hasher.hash_one(key));
+                    if let Some(key) = key.filter(|key| latest.get(key).is_some_and(|known| *known < record.offset)) {
+                        latest.remove(&key);
+                    }
+                });
+            }
+            if latest.is_empty() { Break(()) } else { Continue(()) }
+        })?;
+    }
+    Some(latest)
+}
+
+/// The offset of a value that is its key's latest in `own`, though one of `others` has a later record of that key at
+/// an offset that `own` covers. One of the two records is within `restored`. `None` also if a segment cannot be opened.
+pub fn superseded_value(
+    own: &LocalReplica,
+    others: &[(LocalReplica, OffsetSet)],
+    restored: &OffsetSet,
+) -> Option<Offset> {
+    let (hasher, mut found) = (RandomState::new(), None);
+    let latest = latest_values(&hasher, own, &[], &OffsetSet::of(Offset::ZERO..restored.span()?.end))?;
+    let is_restored = |offset: Offset| restored.overlaps(&(offset..offset + 1));
+    for (other, offsets) in others.iter().flat_map(|(other, covered)| covered.iter().map(move |it| (other, it))) {
+        each_committed(other, &offsets, |key, record| {
+            let value = latest.get(&hasher.hash_one(key)).filter(|value| **value < record.offset);
+            found = found.or(value.copied().filter(|value| is_restored(*value) || is_restored(record.offset)));
+            if found.is_some() { Break(()) } else { Continue(()) }
+        })?;
+    }
+    found
+}
+
+/// The offset of each segment's first value. A digest has these in the place of keys.
+pub(super) fn first_values(store: &Store, replica: &Replica) -> Vec<Offset> {
+    let Some(log) = &replica.summary.compacted else { return Vec::new() };
+    let Some(local) = LocalReplica::open(store, replica) else { return Vec::new() };
+    log.segments.iter().filter_map(|offsets| first_value(&local, offsets)).collect()
+}
+
 /// The gaps between the segments of `own` in which it has lost records. `others` are the replicas of the same history.
-/// Records are read only where each of those has batches in the gap, and one has been cleaned at least as far.
-pub(super) fn lost_segments(store: &Store, own: &Replica, others: &[&Replica]) -> OffsetSet {
+/// Records are read only where one of them that was cleaned at least as far has batches in a gap, and so has each that
+/// was cleaned further still.
+pub(super) fn lost_segments(store: &Store, own: &Replica, others: &[&Replica], are_all_given: bool) -> OffsetSet {
     let Some(log) = &own.summary.compacted else { return OffsetSet::default() };
     let of_others = || others.iter().filter_map(|other| Some((*other, other.summary.compacted.as_ref()?)));
     // A replica that ends sooner may have missed a tombstone that has since been removed.
     let cleaned_to = of_others().map(|(_, it)| it.cleaner_offset).fold(log.cleaner_offset, Offset::max);
-    let witness = of_others().find(|(other, theirs)| {
+    let witnesses = of_others().filter(|(other, theirs)| {
         theirs.cleaner_offset >= log.cleaner_offset && other.summary.intact_end_offset() >= cleaned_to
     });
-    let Some((witness, theirs)) = witness else { return OffsetSet::default() };
-    let gaps = log.segments.array_windows().map(|[before, after]| before.end..after.start);
-    let is_lost = |gap: &OffsetRange| {
-        is_unexplained(&own.summary, gap)
-            && of_others().all(|(_, it)| has_batch_in(it, gap))
-            && has_latest_value(store, witness, theirs.cleaner_offset, own, gap) == Some(true)
-    };
-    gaps.filter(is_lost).collect()
+    // A follower also copies the gaps of a leader that was cleaned further, and that leader must be among `others`.
+    let is_cleaner_offset_known = are_all_given
+        && of_others().count() == others.len()
+        && log.cleaner_offset > Offset::ZERO
+        && own.summary.cleaned_below <= cleaned_to;
+    let mut lost = OffsetSet::default();
+    for (witness, theirs) in witnesses {
+        let is_in_doubt = |gap: &OffsetRange| {
+            let mut further = of_others().filter(|(_, it)| it.cleaner_offset > theirs.cleaner_offset);
+            has_batch_in(theirs, gap)
+                && further.all(|(_, it)| has_batch_in(it, gap))
+                && is_unexplained(&own.summary, gap)
+                && !lost.overlaps(gap)
+        };
+        let gaps = log.segments.array_windows().map(|[before, after]| before.end..after.start);
+        let gaps: OffsetSet = gaps.filter(is_in_doubt).collect();
+        if gaps.is_empty() {
+            continue;
+        }
+        let proven = match (LocalReplica::open(store, witness), LocalReplica::open(store, own)) {
+            (Some(witness), Some(own)) => with_latest_values(&witness, &[own], &gaps).unwrap_or_default(),
+            // Without keys, only a value that the furthest cleaner has kept is known to be kept by every cleaner.
+            (local, _) if is_cleaner_offset_known && theirs.cleaner_offset == cleaned_to => {
+                let has_value = |gap: &OffsetRange| match &local {
+                    Some(witness) => first_value(witness, gap).is_some(),
+                    None => {
+                        let next = theirs.first_values.partition_point(|offset| *offset < gap.start);
+                        theirs.first_values.get(next).is_some_and(|offset| gap.contains(offset))
+                    }
+                };
+                gaps.iter().filter(has_value).collect()
+            }
+            _ => continue,
+        };
+        lost = lost.with(&proven);
+    }
+    lost
 }
 
 fn is_unexplained(summary: &ReplicaSummary, gap: &OffsetRange) -> bool {
-    !gap.is_empty() && gap.start >= summary.log_start_offset && !summary.lost().overlaps(gap)
+    !gap.is_empty()
+        && summary.log_start_offset <= gap.start
+        && gap.end <= summary.offsets.end
+        && !summary.lost().overlaps(gap)
 }
 
 /// Only the first and the last batch of each segment are known, unless the cleaner has not reached the gap.
 fn has_batch_in(log: &CompactedLog, gap: &OffsetRange) -> bool {
     let reaching = &log.segments[log.segments.partition_point(|segment| segment.end <= gap.start)..];
-    reaching.first().is_some_and(|it| {
+    reaching.iter().find(|segment| !segment.is_empty()).is_some_and(|it| {
         gap.contains(&it.start) || gap.contains(&(it.end - 1)) || (it.start < gap.start && gap.end > log.cleaner_offset)
     })
 }
 
-/// Whether `witness` has a value in `gap` whose key has no later record on either replica.
-fn has_latest_value(
-    store: &Store,
-    witness: &Replica,
-    cleaned_to: Offset,
-    own: &Replica,
-    gap: &OffsetRange,
-) -> Option<bool> {
-    let (witness, own) = (LocalReplica::open(store, witness)?, LocalReplica::open(store, own)?);
-    let (hasher, mut keys) = (RandomState::new(), HashSet::new());
-    for (replica, from) in [(&witness, gap.start), (&own, gap.end)] {
-        replica.each_batch(&(from..Offset::MAX), |walker, batch| {
-            let header = &batch.header;
-            // Until the cleaner has passed, a transactional record may be an aborted one.
-            let is_value =
-                header.base_offset < gap.end && (!header.is_transactional() || header.last_offset < cleaned_to);
-            if !header.is_control() {
-                let _ = walker.records(batch, |record| {
-                    let Some(key) = record.key.map(|key| hasher.hash_one(key)) else { return };
-                    if is_value && record.value.is_some() && gap.contains(&record.offset) && keys.len() < MOST_KEYS {
-                        keys.insert(key);
-                    } else {
-                        keys.remove(&key);
-                    }
-                });
-            }
-            if keys.is_empty() && header.next_offset() >= gap.end { Break(()) } else { Continue(()) }
-        })?;
-    }
-    Some(!keys.is_empty())
+fn first_value(replica: &LocalReplica, offsets: &OffsetRange) -> Option<Offset> {
+    let mut first = None;
+    each_committed(replica, offsets, |_, record| {
+        first = record.value.map(|_| record.offset);
+        if first.is_some() { Break(()) } else { Continue(()) }
+    })?;
+    first
+}
+
+/// Visits each record that has a key, and is known not to be aborted.
+fn each_committed(
+    replica: &LocalReplica,
+    offsets: &OffsetRange,
+    mut visit: impl FnMut(&[u8], &Record) -> ControlFlow<()>,
+) -> Option<()> {
+    replica.each_batch(offsets, |walker, batch| {
+        let (header, mut flow) = (&batch.header, Continue(()));
+        // Until the cleaner has passed, a transactional record may be an aborted one.
+        if !header.is_control() && (!header.is_transactional() || header.last_offset < replica.cleaner_offset) {
+            let _ = walker.records(batch, |record| {
+                if let Some(key) = record.key.filter(|_| offsets.contains(&record.offset) && flow.is_continue()) {
+                    flow = visit(key, &record);
+                }
+            });
+        }
+        flow
+    })
 }

@@ -7,13 +7,15 @@ use rayon::prelude::*;
 use super::compacted;
 use super::node::{NodeSummary, Replicas, UnconfirmedStart};
 use super::offset_set::OffsetSet;
-use super::pair::{Divergence, Evidence, Relation};
+use super::pair::{Divergence, Evidence, Relation, earlier};
 use super::rank::{self, Rank};
 use super::reread::LocalReplica;
 use super::summary::{LossCause, ReplicaSummary};
+use crate::facts::voters::position;
 use crate::format::names::TopicPartition;
 use crate::format::uuid::Uuid;
 use crate::format::{Offset, OffsetRange};
+use crate::state::image::Image;
 use crate::store::Store;
 
 #[derive(Clone, Debug)]
@@ -53,6 +55,8 @@ pub struct ReplicaHistory {
     pub node: usize,
     pub replica: usize,
     pub rank: Rank,
+    /// Its own files agree that the offsets below this were deleted, and not lost.
+    pub deleted_below: Offset,
     /// Its intact offsets of the winning history.
     pub intact: OffsetSet,
     /// Where it leaves the winning history.
@@ -97,11 +101,13 @@ pub fn histories(nodes: &[NodeSummary], store: &Store, compares_batches: bool) -
         }
     }
     let partitions: Vec<_> = by_name.into_values().flat_map(by_topic_id).collect();
+    let replays = nodes.iter().filter_map(|node| node.start.as_ref()?.member.replay()).filter(|it| it.is_complete);
+    let metadata = replays.max_by_key(|replay| position(replay)).map(|replay| &replay.image);
     let longest_job = if compares_batches { 1 } else { usize::MAX };
     partitions
         .par_iter()
         .with_max_len(longest_job)
-        .map(|(id, places)| history(nodes, *id, places, store, compares_batches))
+        .map(|(id, places)| history(nodes, metadata, *id, places, store, compares_batches))
         .collect()
 }
 
@@ -116,6 +122,7 @@ fn by_topic_id(replicas: Vec<(Option<Uuid>, Place)>) -> BTreeMap<Option<Uuid>, V
 
 fn history(
     nodes: &[NodeSummary],
+    metadata: Option<&Image>,
     topic_id: Option<Uuid>,
     places: &[Place],
     store: &Store,
@@ -123,7 +130,9 @@ fn history(
 ) -> History {
     let given: Replicas =
         places.iter().map(|(node, number)| (&nodes[*node], &nodes[*node].replicas[*number])).collect();
-    let (ranks, voters) = rank::rank(&given);
+    let name = &given[0].1.summary.name;
+    let partition = metadata.filter(|it| it.topic_id(&name.topic) == topic_id).and_then(|it| it.partition(name));
+    let (ranks, voters) = rank::rank(&given, partition);
     let mut order: Vec<_> = (0..given.len()).collect();
     order.sort_by_key(|number| ranks[*number].place.unwrap_or(usize::MAX));
     let summaries: Vec<_> = order.iter().map(|number| &given[*number].1.summary).collect();
@@ -137,6 +146,7 @@ fn history(
             node,
             replica,
             rank,
+            deleted_below: start_before_loss(&nodes[node], summary),
             intact,
             divergence: None,
             diverged,
@@ -167,16 +177,19 @@ fn history(
     }
     replicas.iter_mut().zip(&summaries).for_each(|(replica, summary)| replica.split_at_divergence(summary));
     let on_winning_history: Vec<_> = (0..replicas.len()).filter(|it| replicas[*it].divergence.is_none()).collect();
+    let is_given = |id: &i32| on_winning_history.iter().any(|it| given[order[*it]].0.node_id == Some(*id));
+    let are_all_given = partition.is_some_and(|partition| partition.replicas.iter().all(is_given));
     for &own in on_winning_history.iter().filter(|own| summaries[**own].compacted.is_some()) {
         let others: Vec<_> = on_winning_history.iter().filter(|it| **it != own).map(|it| given[order[*it]].1).collect();
-        let lost = compacted::lost_segments(store, given[order[own]].1, &others);
+        let lost = compacted::lost_segments(store, given[order[own]].1, &others, are_all_given);
         (replicas[own].intact, replicas[own].lost_segments) = (replicas[own].intact.without(&lost), lost);
     }
     let winning: OffsetSet = replicas.iter().flat_map(|replica| replica.intact.iter()).collect();
     replicas.iter_mut().zip(&summaries).for_each(|(replica, summary)| replica.find_lacking(summary, &winning));
-    for (number, replica) in replicas.iter_mut().enumerate() {
-        if let Some(UnconfirmedStart::MayBeLower(start)) = nodes[replica.node].unconfirmed_start(&summaries[0].name) {
-            replica.lacks = replica.lacks.with(&winning.within(lost_head(&summaries, number, start)));
+    for (number, summary) in summaries.iter().enumerate() {
+        if let Some(UnconfirmedStart::MayBeLower(start)) = nodes[replicas[number].node].unconfirmed_start(name) {
+            let head = winning.within(lost_head(&replicas, number, start..summary.offsets.start));
+            replicas[number].lacks = replicas[number].lacks.with(&head);
         }
     }
 
@@ -188,7 +201,7 @@ fn history(
     let shortest =
         ends().min().filter(|end| Some(*end) < ends().max()).map(|end| Divergence { earliest: end, latest: end });
     History {
-        name: summaries[0].name.clone(),
+        name: name.clone(),
         topic_id,
         agreement: match (first_divergence, shortest) {
             (Some(_), _) => Agreement::Diverged,
@@ -206,16 +219,21 @@ fn history(
     }
 }
 
-/// The offsets from `start` to a replica's first segment, unless the other replicas show that they are being deleted.
-fn lost_head(summaries: &[&ReplicaSummary], own: usize, start: Offset) -> OffsetRange {
-    // A replica that has lost its own first segments is no sign of a deletion.
-    let start_before_loss = |summary: &ReplicaSummary| {
-        let head = summary.losses.iter().find(|loss| loss.offsets.end == summary.offsets.start);
-        head.map_or(summary.log_start_offset, |head| head.offsets.start)
-    };
-    let others = || (0..summaries.len()).filter(|other| *other != own).map(|other| start_before_loss(summaries[other]));
-    let start = others().min().map_or(start, |lowest| lowest.max(start));
-    start..if others().all(|other| other <= start) { summaries[own].offsets.start } else { start }
+/// A replica that has lost its first segments, or may have, is no sign of a deletion.
+fn start_before_loss(node: &NodeSummary, summary: &ReplicaSummary) -> Offset {
+    let head = summary.losses.iter().find(|loss| loss.offsets.end == summary.offsets.start);
+    let start = head.map_or(summary.log_start_offset, |head| head.offsets.start);
+    match node.unconfirmed_start(&summary.name) {
+        Some(UnconfirmedStart::MayBeLower(lower)) => start.min(lower),
+        _ => start,
+    }
+}
+
+/// The `offsets` before a replica's first segment, unless the other replicas show that they are being deleted.
+fn lost_head(replicas: &[ReplicaHistory], own: usize, offsets: OffsetRange) -> OffsetRange {
+    let others = || (0..replicas.len()).filter(|other| *other != own).map(|other| replicas[other].deleted_below);
+    let start = others().min().map_or(offsets.start, |lowest| lowest.max(offsets.start));
+    start..if others().all(|other| other <= start) { offsets.end } else { start }
 }
 
 /// Retention moves the leader's log start offset to the start of a segment, and followers take that offset. Only
@@ -226,13 +244,6 @@ fn deleted_below(summaries: &[&ReplicaSummary]) -> Option<Offset> {
         agreeing().count() > 1 && agreeing().all(|summary| summary.offsets.start < *start)
     };
     summaries.iter().map(|summary| summary.log_start_offset).filter(is_agreed).max()
-}
-
-fn earlier(one: Option<Divergence>, other: Option<Divergence>) -> Option<Divergence> {
-    one.into_iter().chain(other).reduce(|one, other| Divergence {
-        earliest: one.earliest.min(other.earliest),
-        latest: one.latest.min(other.latest),
-    })
 }
 
 /// The offsets that another replica may share with this one. What retention or compaction removed counts as shared.

@@ -2,12 +2,13 @@
 //!
 //! Each node is reduced to a [`node::NodeSummary`], which a digest can store. All else is derived from those.
 
-mod compacted;
+pub mod compacted;
 pub mod grouping;
 pub mod history;
 mod losses;
 pub mod node;
 pub mod offset_set;
+pub mod origin;
 pub mod outdated;
 pub mod pair;
 pub mod rank;

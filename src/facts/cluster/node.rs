@@ -1,13 +1,13 @@
 //! What the other nodes need to know of one node. It contains no record and no secret.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::summarizer;
 use super::summary::ReplicaSummary;
+use super::{compacted, summarizer};
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::voters::Member;
@@ -66,6 +66,9 @@ pub struct NodeStart {
     /// By partition name, for the few replicas whose leader epochs do not confirm their log start offset.
     #[serde(default)]
     pub unconfirmed_starts: BTreeMap<String, UnconfirmedStart>,
+    /// The names of the replicas that may have another partition's batches, by their own files.
+    #[serde(default)]
+    pub contradicted_logs: BTreeSet<String>,
     /// It is a digest, and the other nodes show that its broker has run since.
     #[serde(skip)]
     pub is_outdated: bool,
@@ -80,7 +83,7 @@ pub struct NodeStart {
 /// The broker raises the first entry of `leader-epoch-checkpoint` together with the log start offset.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum UnconfirmedStart {
-    /// Nothing shows that retention deleted the offsets from here to the first segment.
+    /// Nothing but its first segment or its checkpoint shows that the offsets from here on were deleted.
     MayBeLower(Offset),
     /// The leader epochs start here, as when a crash came before the next log start checkpoint.
     Higher(Offset),
@@ -131,6 +134,10 @@ impl NodeSummary {
             let offsets = digest_offsets.get(&replica.summary.name);
             (replica.summary, _) = summarizer::summarize(store, |_| (*facts).clone(), offsets);
             summarizer::add_quorum(&mut replica.summary, facts, &node.metadata);
+            let first_values = compacted::first_values(store, replica);
+            if let Some(log) = &mut replica.summary.compacted {
+                log.first_values = first_values;
+            }
         });
     }
 }
@@ -140,6 +147,7 @@ impl UnconfirmedStart {
         let first = facts.scan.first_offset().filter(|_| !facts.may_be_tiered() && !facts.name().is_metadata_log())?;
         match facts.scan.epoch_entries().first().map(|entry| entry.start_offset) {
             Some(start) if Some(start) > facts.log_start.offset => Some(Self::Higher(start)),
+            Some(start) if Some(start.max(first)) < facts.log_start.offset => Some(Self::MayBeLower(start.max(first))),
             Some(_) => Some(Self::MayBeLower(facts.losses.doubtful_head.as_ref()?.start)),
             None => {
                 let entry = facts.entry(CheckpointKind::LogStart).unwrap_or_default();

@@ -2,6 +2,7 @@
 
 use super::offset_set::OffsetSet;
 use super::summary::{EpochRange, HashSum, ReplicaSummary};
+use crate::format::checkpoint::EpochEntry;
 use crate::format::{Offset, OffsetRange};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,7 +50,9 @@ impl Evidence {
             }
         }
         let unproven = OffsetSet::of(shared.clone()).without(&equal.into_iter().collect()).without(&with_markers);
-        Self { by_epochs: divergence_of_epochs(&a.epochs, &b.epochs, &shared), by_hashes, unproven }
+        let in_gap = stale_from(a, b).into_iter().chain(stale_from(b, a)).min();
+        let in_gap = in_gap.map(|offset| Divergence { earliest: offset, latest: offset });
+        Self { by_epochs: earlier(divergence_of_epochs(&a.epochs, &b.epochs, &shared), in_gap), by_hashes, unproven }
     }
 
     /// A hash that differs around a change of leader is taken to differ because of it.
@@ -66,6 +69,22 @@ impl Evidence {
                 .within(Offset::ZERO..divergence.map_or(Offset::MAX, |divergence| divergence.earliest)),
         }
     }
+}
+
+pub(super) fn earlier(one: Option<Divergence>, other: Option<Divergence>) -> Option<Divergence> {
+    one.into_iter().chain(other).reduce(|one, other| Divergence {
+        earliest: one.earliest.min(other.earliest),
+        latest: one.latest.min(other.latest),
+    })
+}
+
+/// Where `own` has uncommitted batches in the place of those of a later leader, which `other` has lost.
+pub(super) fn stale_from(own: &ReplicaSummary, other: &ReplicaSummary) -> Option<Offset> {
+    let is_replaced = |entry: &&EpochEntry| {
+        let range = own.epochs.get(own.epochs.partition_point(|range| range.offsets.end <= entry.start_offset));
+        range.is_some_and(|range| range.epoch < entry.epoch) && own.high_watermark <= Some(entry.start_offset)
+    };
+    other.salvaged_epochs.iter().find(is_replaced).map(|entry| entry.start_offset)
 }
 
 fn common_sums(mut a: &[HashSum], mut b: &[HashSum]) -> Vec<CommonSum> {

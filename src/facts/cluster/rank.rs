@@ -1,8 +1,11 @@
-//! Orders replicas as Kafka would: by the last batch's epoch, then by offset. A metadata log that does not replay comes last.
+//! Orders replicas as Kafka would: by the last batch's epoch, then by offset. A metadata log that does not replay comes
+//! last, and so does a log whose end a later leader has replaced.
 
 use super::node::Replicas;
+use super::pair::{Evidence, stale_from};
 use super::summary::{ReplicaSummary, Voter};
 use crate::format::{LeaderEpoch, Offset};
+use crate::state::image::Partition;
 
 /// The last leader epoch and the log end offset. The greater one wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +24,8 @@ pub struct Rank {
 }
 
 /// Each replica's rank, and the ids of the voters as the newest log that lists any has them.
-pub fn rank(replicas: &Replicas) -> (Vec<Rank>, Vec<i32>) {
+/// `partition` is from the newest metadata.
+pub fn rank(replicas: &Replicas, partition: Option<&Partition>) -> (Vec<Rank>, Vec<i32>) {
     let summaries = || replicas.iter().map(|(_, replica)| &replica.summary);
     let log_ends: Vec<_> = summaries().map(|summary| log_end(summary, summaries())).collect();
     let listing = summaries().zip(&log_ends).filter(|(summary, _)| !summary.voters.is_empty());
@@ -35,7 +39,9 @@ pub fn rank(replicas: &Replicas) -> (Vec<Rank>, Vec<i32>) {
     let sort_key = |number: usize| {
         let summary = &replicas[number].1.summary;
         let is_ranked = is_voter(number) != Some(false) && !summary.has_unknown_end;
-        is_ranked.then(|| (!summary.fails_replay, log_ends[number], summary.is_intact()))
+        let is_superseded = summaries().any(|other| stale_from(summary, other).is_some())
+            || partition.is_some_and(|partition| is_superseded(replicas, &log_ends, number, partition));
+        is_ranked.then(|| (!summary.fails_replay && !is_superseded, log_ends[number], summary.is_intact()))
     };
     let sort_keys: Vec<_> = (0..replicas.len()).map(sort_key).collect();
     let rank = |number: usize| Rank {
@@ -44,6 +50,27 @@ pub fn rank(replicas: &Replicas) -> (Vec<Rank>, Vec<i32>) {
         is_voter: is_voter(number),
     };
     ((0..replicas.len()).map(rank).collect(), voters.into_iter().flatten().map(|voter| voter.node_id).collect())
+}
+
+/// A leader can fail before it commits anything, and its successor have a longer log of an older epoch. Until that one
+/// appends, the failed leader has the latest epoch, though it will truncate those batches when it returns.
+fn is_superseded(replicas: &Replicas, log_ends: &[LogEnd], number: usize, partition: &Partition) -> bool {
+    let may_lead = |number: usize| {
+        let lists = [&partition.isr, &partition.eligible_leaders, &partition.last_known_eligible_leaders];
+        replicas[number].0.node_id.map(|id| lists.iter().any(|ids| ids.contains(&id)))
+    };
+    let own = &replicas[number].1.summary;
+    let has_committed_others = |other: usize| {
+        let theirs = &replicas[other].1.summary;
+        Evidence::of(own, theirs).by_epochs.is_some_and(|divergence| {
+            own.high_watermark.is_some_and(|own| own <= divergence.latest)
+                && theirs.high_watermark > Some(divergence.latest)
+        })
+    };
+    let mut older = (0..replicas.len()).filter(|other| log_ends[*other].epoch < log_ends[number].epoch);
+    may_lead(number) == Some(false)
+        && log_ends[number].epoch < Some(partition.leader_epoch)
+        && older.any(|other| may_lead(other) == Some(true) && has_committed_others(other))
 }
 
 fn log_end<'a>(summary: &ReplicaSummary, all: impl Iterator<Item = &'a ReplicaSummary>) -> LogEnd {

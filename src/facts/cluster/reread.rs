@@ -20,6 +20,7 @@ pub struct LocalReplica<'a> {
     store: &'a Store,
     partition_dir: PartitionDir,
     cleaned_below: Offset,
+    pub(super) cleaner_offset: Offset,
 }
 
 struct BatchIdentity {
@@ -33,7 +34,8 @@ struct BatchIdentity {
 impl<'a> LocalReplica<'a> {
     pub fn open(store: &'a Store, replica: &Replica) -> Option<Self> {
         let partition_dir = PartitionDir::read(store, replica.partition_dir.as_ref()?).ok()?;
-        Some(Self { store, partition_dir, cleaned_below: replica.summary.cleaned_below })
+        let cleaner_offset = replica.summary.compacted.as_ref().map_or(Offset::ZERO, |log| log.cleaner_offset);
+        Some(Self { store, partition_dir, cleaned_below: replica.summary.cleaned_below, cleaner_offset })
     }
 
     /// Compares the batches that the hashes did not prove equal. What cannot be read stays unproven.
@@ -65,7 +67,8 @@ impl<'a> LocalReplica<'a> {
         Some(count)
     }
 
-    fn first_difference(&self, other: &Self, mut range: OffsetRange) -> Option<ControlFlow<Offset>> {
+    /// Where both have a batch. `None` if a segment cannot be opened.
+    pub fn first_difference(&self, other: &Self, mut range: OffsetRange) -> Option<ControlFlow<Offset>> {
         while !range.is_empty() {
             let (mut ours, mut part, mut found) = (Vec::new(), range.clone(), Continue(()));
             self.each_batch(&range, |walker, batch| {

@@ -119,6 +119,7 @@ impl<'a> Summarizer<'a> {
                 high_watermark: high_watermark.filter(|offset| (Offset::ZERO..OFFSET_LIMIT).contains(offset)),
                 cleaned_below: Offset::ZERO,
                 epochs: Vec::new(),
+                salvaged_epochs: Vec::new(),
                 sums: Vec::new(),
                 losses: Vec::new(),
                 fault: None,
@@ -311,10 +312,16 @@ impl<'a> Summarizer<'a> {
         summary.log_start_offset =
             facts.log_start.offset.unwrap_or_default().clamp(summary.offsets.start, summary.offsets.end);
         summary.fault = losses::first_fault(facts);
-        let batches = |segment: &Segment| Some(segment.summary.first?.base_offset..segment.summary.end_offset()?);
+        let entries = facts.scan.epoch_entries().iter().filter(|_| facts.epoch_disagreement.is_none());
+        let is_salvaged = |offset: Offset| salvaged.overlaps(&(offset..offset + 1));
+        summary.salvaged_epochs = entries.filter(|entry| is_salvaged(entry.start_offset)).copied().collect();
+        let batches = |segment: &Segment| {
+            segment.summary.first.map_or(segment.files.base_offset, |first| first.base_offset)..segment.end_offset()
+        };
         summary.compacted = facts.may_be_compacted.then(|| CompactedLog {
             cleaner_offset: facts.entry(CheckpointKind::Cleaner).unwrap_or_default(),
-            segments: facts.scan.segments.iter().filter_map(batches).collect(),
+            segments: facts.scan.segments.iter().map(batches).collect(),
+            first_values: Vec::new(),
         });
         summary.has_unknown_end = losses::has_unknown_end(facts);
         summary

@@ -1,6 +1,9 @@
 //! What is kept of one replica of a partition: enough to compare it, and nothing of its records.
 
+use serde::{Deserialize, Serialize};
+
 use super::offset_set::OffsetSet;
+use crate::format::checkpoint::EpochEntry;
 use crate::format::names::{METADATA_TOPIC, SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
@@ -16,13 +19,15 @@ pub struct ReplicaSummary {
     /// Below this the cleaner may have removed or rewritten batches.
     pub cleaned_below: Offset,
     pub epochs: Vec<EpochRange>,
+    /// The entries of its epoch file that start in a salvaged gap, where no batch shows them any more.
+    pub salvaged_epochs: Vec<EpochEntry>,
     pub sums: Vec<HashSum>,
     pub losses: Vec<Loss>,
     /// The first thing found wrong, whether or not it cost any offsets.
     pub fault: Option<String>,
     /// The directory or its last segment could not be read, so the log may go on beyond `offsets`.
     pub has_unknown_end: bool,
-    /// `None` for a log that is never compacted, and in a digest.
+    /// `None` for a log that is never compacted, and in an older digest.
     pub compacted: Option<CompactedLog>,
     /// The rest is for the metadata log. This one is set if it does not replay to its end.
     pub fails_replay: bool,
@@ -34,12 +39,14 @@ pub struct ReplicaSummary {
     pub directory_id: Option<Uuid>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CompactedLog {
     /// 0 without an entry in the checkpoint.
     pub cleaner_offset: Offset,
-    /// For each segment that has a batch, from its first batch to the end of its last.
+    /// For each segment, from its first batch to the end of its last. Without a batch, empty at its base offset.
     pub segments: Vec<OffsetRange>,
+    /// The offset of each segment's first value. It is read together with the hashes.
+    pub first_values: Vec<Offset>,
 }
 
 /// Consecutive batches with one leader epoch. Batches without an epoch are in no such range.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::facts::broker_epoch;
 use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica, UnconfirmedStart};
-use crate::facts::cluster::summarizer;
+use crate::facts::cluster::{origin, summarizer};
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::forecast::load::Load;
@@ -56,6 +56,8 @@ fn start(node: &NodeFacts, forecast: &Forecast) -> NodeStart {
     let loaded_dirs = node.log_dirs.iter().filter(|it| it.has_checkpoints || it.scan.dir.metadata_log().is_none());
     let lost_its_tail = |facts: &PartitionFacts| facts.losses.unflushed_tail.as_ref().is_some_and(|it| it.is_proven);
     let absent = node.absent_at_start.iter();
+    let live = || node.partitions.iter().filter(|facts| facts.name().kind == PartitionDirKind::Live);
+    let contradicted = live().filter(|facts| origin::has_contradicted_segment(facts));
     NodeStart {
         starts: (forecast.outcome != Outcome::Unknown).then_some(forecast.outcome == Outcome::Starts),
         is_harmful: forecast.is_harmful(),
@@ -69,9 +71,10 @@ fn start(node: &NodeFacts, forecast: &Forecast) -> NodeStart {
         clean_shutdown_epoch: broker_epoch::reported(loaded_dirs.map(|log_dir| log_dir.scan.as_ref())),
         unclean_election: node.given.config.as_ref().and_then(|(_, config)| config.unclean_election),
         member: node.member.clone(),
-        unconfirmed_starts: (node.partitions.iter().filter(|facts| facts.name().kind == PartitionDirKind::Live))
+        unconfirmed_starts: live()
             .filter_map(|facts| UnconfirmedStart::of(facts).map(|start| (facts.name().partition.to_string(), start)))
             .collect(),
+        contradicted_logs: contradicted.map(|facts| facts.name().partition.to_string()).collect(),
         depends_on_voters: node.metadata_at_start.is_known && node.metadata_at_start.depends_on_voters(),
         is_outdated: false,
         first_dir: node.given.dirs.first().map(|dir| dir.path.clone()),

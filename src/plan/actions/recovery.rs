@@ -46,7 +46,12 @@ pub fn partition(
     }
     producer_snapshot::write_at_end(&mut action, facts);
     let directory = &facts.scan.partition_dir;
-    directory.orphans.iter().for_each(|(offset, part)| action.remove(directory.numbered(*offset, *part)));
+    // Between compacted segments that were not read, they may be the only sign of a lost one.
+    let unread =
+        facts.scan.first_offset().zip(facts.scan.segments.first()).map(|(first, it)| first..it.files.base_offset);
+    let is_evidence = |offset| facts.may_be_compacted && unread.as_ref().is_some_and(|unread| unread.contains(offset));
+    let orphans = directory.orphans.iter().filter(|(offset, _)| !is_evidence(offset));
+    orphans.for_each(|(offset, part)| action.remove(directory.numbered(*offset, *part)));
     update_epochs(&mut action, facts);
     let recovery_point = facts.entry(CheckpointKind::RecoveryPoint);
     if let Some(end) = facts.scan.end_offset().filter(|_| facts.name().is_checkpointed()) {

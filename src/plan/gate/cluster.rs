@@ -3,13 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
+use super::batches::{self, Replicas};
 use super::view::{Blame, Blamed, Harm};
 use crate::facts::cluster::history::ReplicaHistory;
+use crate::facts::cluster::node::UnconfirmedStart;
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::partition::PartitionFacts;
 use crate::forecast::cluster::loss::ElectionLoss;
 use crate::forecast::cluster::{Candidate, PartitionElection};
 use crate::format::Offset;
+use crate::format::names::CheckpointKind;
 use crate::plan::action::{Grade, Step};
 use crate::plan::cluster::ClusterAssessment;
 use crate::plan::peers::is_reliable;
@@ -46,8 +49,10 @@ pub fn compare(before: &ClusterAssessment, after: &ClusterAssessment, steps: &[S
         let own_actions = || changed.iter().map(|path| Blame::Owner(path.to_path_buf())).collect::<Vec<_>>();
         let harm = changed.first().and_then(|path| {
             let harm = change.removed().or_else(|| change.chosen_history()).or_else(|| change.new_divergence());
-            Some((path.to_path_buf(), Harm::Forbidden(harm.or_else(|| change.different_outcomes())?), own_actions()))
+            let harm = harm.or_else(|| change.different_outcomes()).or_else(|| change.in_batches());
+            Some((path.to_path_buf(), Harm::Forbidden(harm?), own_actions()))
         });
+        harms.extend(before.replicas_of(name).filter_map(|(node, facts)| change.raised_log_start(node, facts)));
         harms.extend(harm.or_else(|| {
             let (candidate, harm) = change.worse_election()?;
             let path = after.replicas_of(name).find(|(node, _)| Some(*node) == candidate.node).map(|(_, it)| it.path());
@@ -95,6 +100,52 @@ impl Change<'_> {
         let starts = after.replicas_of(&self.before.history.name).filter_map(|(_, facts)| facts.log_start.offset);
         let removed = had.without(&kept).without(&given_up).within(starts.min().unwrap_or_default()..Offset::MAX);
         (!removed.is_empty()).then(|| format!("remove {} from the last replica that has them", describe(&removed)))
+    }
+
+    fn in_batches(&self) -> Option<String> {
+        self.steps.iter().find(|step| step.restores || step.grade == Grade::Refetch)?;
+        let (before, after) =
+            (Replicas::of(self.clusters[0], self.before), Replicas::of(self.clusters[1], self.after?));
+        batches::compare(&before, &after, &self.steps, self.has_replica_elsewhere())
+    }
+
+    /// A leader's followers take its log start offset, and delete what is below it. So offsets that another replica
+    /// serves do not come to pass for deleted, unless some replica shows the deletion.
+    fn raised_log_start(&self, node: usize, facts: &PartitionFacts) -> Option<Blamed> {
+        let ([before, after], path) = (self.clusters, facts.path());
+        let (old, election) = (self.before.history.replicas.iter().find(|it| it.node == node)?, self.after?);
+        let new = election.history.replicas.iter().find(|it| it.node == node)?;
+        let summary = &after.summaries[node].replicas[new.replica].summary;
+        let shown_by =
+            |other: &ReplicaHistory| match before.summaries[other.node].unconfirmed_start(&election.history.name) {
+                Some(UnconfirmedStart::Higher(start)) => start,
+                _ => other.deleted_below,
+            };
+        let shown = self.before.history.replicas.iter().filter(|it| it.node != node).map(shown_by).max();
+        let deleted_below = shown.max(facts.log_start.credible_entry).unwrap_or_default();
+        let stated = self.steps.iter().filter(|it| it.owner == path && (it.grade == Grade::Lossy || !it.restores));
+        let stated = stated.filter(|it| it.grade != Grade::Refetch).filter_map(|it| it.gives_up.clone()).collect();
+        let unexplained = election
+            .history
+            .winning
+            .within(deleted_below..summary.log_start_offset)
+            .without(&new.lacks)
+            .without(&stated);
+        let erased = unexplained.within(Offset::ZERO..summary.offsets.start).shared_with(&old.lacks);
+        // A replica that is behind may have missed the deletion.
+        let current = election.history.replicas.iter().filter(|it| it.rank.log_end >= new.rank.log_end);
+        let served: OffsetSet = current.flat_map(|it| it.intact.iter()).collect();
+        let hidden = unexplained.shared_with(&served).shared_with(&old.intact.with(&old.lacks));
+        let blame = vec![Blame::Owner(path.to_owned())];
+        if !erased.is_empty() {
+            let harm = format!("erase the sign that it has lost {}, which another replica has", describe(&erased));
+            return Some((path.to_owned(), Harm::Forbidden(harm), blame));
+        }
+        (!hidden.is_empty()).then(|| {
+            let (offsets, name) = (describe(&hidden), &election.history.name);
+            let harm = format!("hide {offsets} of {name}, whose deletion no other replica shows");
+            (facts.checkpoint_path(CheckpointKind::LogStart), Harm::AtNextStart(harm), blame)
+        })
     }
 
     /// Where two histories have committed records, a plan keeps both.

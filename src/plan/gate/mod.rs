@@ -2,6 +2,7 @@
 //! `docs/repair.md` gives the five clauses that it enforces.
 
 mod approve;
+mod batches;
 mod cluster;
 mod records;
 mod start;

@@ -142,6 +142,11 @@ fn from_sources(
         create_segment(&mut action, context.store, facts, first, Content::default());
         return Ok(action);
     }
+    if peers.is_some_and(|peers| !peers.own.lacks.overlaps(&(end..Offset::MAX)))
+        && !sources.replicas.iter().any(goes_further)
+    {
+        return copy();
+    }
     let is_committed = peers.is_some_and(|peers| peers.election.history.committed_end > end);
     restore.tail(Offset::MAX, Gaps::None, is_committed).or_else(|reason| {
         // No replica has what salvage removed, so the batches after it come with the gap, as a follower gets them.
@@ -186,11 +191,9 @@ fn doubtful_head(context: &Context, facts: &PartitionFacts) -> Option<Action> {
     let start = facts.losses.doubtful_head.as_ref().map(|head| head.start).or(of_sources)?;
     let offsets = Some(start.max(facts.entry(CheckpointKind::LogStart).unwrap_or_default())..first)
         .filter(|it| !it.is_empty())?;
-    let has_deleted = |source: &SourceReplica| {
-        source.log_start_offset().max(source.epochs.first().map(|entry| entry.start_offset)) > Some(offsets.start)
-    };
+    let is_lost = context.peers(facts).is_some_and(|peers| peers.own.lacks.overlaps(&offsets));
     let action = match facts.may_be_compacted {
-        _ if sources.replicas.iter().any(has_deleted) => return None,
+        _ if !is_lost && sources.replicas.iter().any(|source| source.may_have_deleted(offsets.start)) => return None,
         true => copy::entire_log(context, facts, &sources),
         false => Restore { store: context.store, facts, sources: &sources }.head(offsets),
     };

@@ -135,7 +135,9 @@ fn from_other_replicas(
 /// A compacted log is spliced only where that is proven right. A complete copy needs no such proof.
 fn restore_losses(context: &Context, restore: &Restore) -> Result<Action, Reason> {
     restore.losses(Effort::Usual).or_else(|reason| match restore.facts.may_be_compacted {
-        true => copy_entire_log(context, restore).or_else(|reason| restore.losses(Effort::BySize).map_err(|_| reason)),
+        true => {
+            copy_entire_log(context, restore).or_else(|reason| restore.losses(Effort::CompareLogs).map_err(|_| reason))
+        }
         false => Err(reason),
     })
 }

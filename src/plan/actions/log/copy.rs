@@ -127,12 +127,14 @@ fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(),
     if source.is_partial {
         return Err(source.refusal("has only some of the batches, so it cannot be copied completely"));
     }
+    source.ensure_not_suspect(&(Offset::MIN..Offset::MAX))?;
     let theirs = source.facts();
     let has_fault = |segment: &Segment| {
         segment.failure.is_some() || !segment.summary.faults.is_empty() || !segment.summary.salvaged.is_empty()
     };
     // In a compacted log, only the other files show a missing segment.
-    let is_damaged = theirs.scan.segments.iter().any(has_fault)
+    let is_damaged = source.is_incomplete
+        || theirs.scan.segments.iter().any(has_fault)
         || theirs.segments.iter().any(|segment| segment.overlap.is_some() || segment.true_base_offset.is_some())
         || !theirs.losses.inside.is_empty()
         || theirs.losses.head.is_some()

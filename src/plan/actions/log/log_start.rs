@@ -60,8 +60,14 @@ fn where_own_files_disagree(context: &Context, facts: &PartitionFacts) -> Option
     let is_lowered = start < own;
     if is_lowered {
         let is_own_value = [entry, in_epochs].contains(&Some(start)) && start > first;
-        let is_unanimous = votes.len() > 1 && facts.log_start.entry != Entry::MayTrail;
-        (is_own_value || is_unanimous).then_some(())?;
+        // A source that has lost its checkpoint still shows by its epoch file that it knows of no later deletion.
+        let agreeing = sources.replicas.iter().filter(|source| source.has_epochs_from(start)).count();
+        let is_unanimous = votes.len().max(agreeing) > 1 && facts.log_start.entry != Entry::MayTrail;
+        // Without its checkpoint, one file of this replica stands against both of a replica that is not behind.
+        let is_outweighed = !has_checkpoint
+            && votes.iter().any(|(source, _)| source.facts().scan.end_offset() >= Some(end))
+            && !sources.replicas.iter().any(|source| source.may_have_deleted(start));
+        (is_own_value || is_unanimous || is_outweighed).then_some(())?;
     } else if start == first {
         return None;
     }

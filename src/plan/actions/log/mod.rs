@@ -4,6 +4,7 @@
 mod ambiguous_offset;
 mod catch_up;
 mod choose;
+mod cleaned_alike;
 mod contradicted;
 mod coordinators;
 mod copy;

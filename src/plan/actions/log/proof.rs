@@ -21,6 +21,7 @@ use crate::words;
 
 /// Offsets that a log lacks, and what it knows about them.
 pub struct Hole<'a> {
+    store: &'a Store,
     facts: &'a PartitionFacts,
     /// At the log end they may reach to `Offset::MAX`.
     offsets: OffsetRange,
@@ -43,7 +44,7 @@ pub struct Found<'a> {
 }
 
 impl<'a> Hole<'a> {
-    pub fn new(store: &Store, facts: &'a PartitionFacts, offsets: OffsetRange) -> Result<Self, Reason> {
+    pub fn new(store: &'a Store, facts: &'a PartitionFacts, offsets: OffsetRange) -> Result<Self, Reason> {
         let (mut before, mut after) = (None, None);
         let walked = Log::open(store, &facts.scan.partition_dir).walk(offsets.start - 1, |_, _, item| {
             let Item::Batch(batch) = item else { return ControlFlow::Continue(()) };
@@ -58,7 +59,7 @@ impl<'a> Hole<'a> {
         walked.map_err(|error| format!("{error}."))?;
         // A file that contradicts the log's own batches proves nothing about the lost ones.
         let epochs = if facts.epoch_disagreement.is_some() { &[] } else { facts.scan.epoch_entries() };
-        Ok(Self { facts, offsets, before, after, epochs, gaps: Gaps::None })
+        Ok(Self { store, facts, offsets, before, after, epochs, gaps: Gaps::None })
     }
 
     /// Takes each run from the first source that has it. With `may_skip`, it goes on after offsets that none has.
@@ -96,27 +97,16 @@ impl<'a> Hole<'a> {
     }
 
     /// In a compacted log, batches that are proven to be the lost ones: one batch with the CRC that its damaged header
-    /// has. With `by_size`, also those that fill the very same bytes of a segment of the same name and size. The cleaner
-    /// only removes records, so a replica that was cleaned differently there has another size.
-    pub fn find_identical<'s>(&self, sources: &'s Sources<'s>, loss: &Loss, by_size: bool) -> Option<Runs<'s>> {
-        let segment = &self.facts.scan.segments[loss.segment];
+    /// has. With `compares_logs`, also those that take as many bytes in a replica that was cleaned alike.
+    pub fn find_identical<'s>(&self, sources: &'s Sources<'s>, loss: &Loss, compares_logs: bool) -> Option<Runs<'s>> {
         sources.replicas.iter().find_map(|source| {
             let run = source.run(&self.offsets, Gaps::Compacted, true).ok()??;
-            let [part] = &run.parts[..] else { return None };
-            let has_same_crc = run.first == run.last && loss.sole_batch().is_some_and(|lost| lost.crc == run.first.crc);
-            // Each cleaner writes its own delete horizon into a batch, and so another CRC.
-            let shape = |batch: Header| (batch.offsets(), batch.leader_epoch, batch.count, batch.length);
-            let has_same_size = || {
-                let theirs = source.facts().segment(part.base_offset);
-                (part.base_offset, part.position) == (segment.files.base_offset, loss.range.start)
-                    && run.size_bytes() == loss.range.end - loss.range.start
-                    && theirs.is_some_and(|theirs| theirs.size_bytes == segment.size_bytes)
-                    && [(self.before, run.before), (self.after, run.after)].iter().all(|(ours, theirs)| {
-                        ours.zip(*theirs).is_none_or(|(ours, theirs)| shape(ours) == shape(theirs))
-                    })
-            };
+            source.ensure_not_suspect(&run.offsets()).ok()?;
             let is_within = self.offsets.start <= run.first.base_offset && run.last.last_offset < self.offsets.end;
-            let is_identical = is_within && (has_same_crc || (by_size && has_same_size()));
+            let fits = is_within && run.size_bytes() == loss.range.end - loss.range.start;
+            let has_same_crc = run.first == run.last && loss.sole_batch().is_some_and(|lost| lost.crc == run.first.crc);
+            let is_identical =
+                fits && (has_same_crc || (compares_logs && source.is_cleaned_like(self.store, self.facts)));
             (is_identical && self.compare_epochs(&run).is_some()).then(|| vec![(source, run)])
         })
     }
@@ -156,6 +146,7 @@ impl<'a> Hole<'a> {
 
     fn prove(&self, source: &SourceReplica, run: &Run, from: Offset, previous: Option<Header>) -> Result<(), Reason> {
         let diverged = || Err(self.refusal(source, "has diverged from this replica around"));
+        source.ensure_not_suspect(&run.offsets())?;
         // The log start offset may lie inside a batch.
         let is_head = from == self.offsets.start && Some(from) < self.facts.scan.first_offset();
         if (run.first.base_offset < from && !is_head) || run.last.last_offset >= self.offsets.end {
@@ -221,7 +212,7 @@ impl<'a> Hole<'a> {
         !facts.may_be_compacted
             || (facts.entry(CheckpointKind::Cleaner).max(source.cleaner_offset()) <= Some(start)
                 && !run.shows_compaction
-                && !later.any(|segment| segment.summary.shows_compaction))
+                && !later.any(|segment| segment.summary.shows_compaction || !segment.summary.gaps.is_empty()))
     }
 
     fn refusal(&self, source: &SourceReplica, predicate: &str) -> Reason {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::source_replica::{Gaps, SourceReplica};
 use super::sources::Sources;
+use crate::facts::cluster::history::ReplicaHistory;
 use crate::facts::loss::{Loss, LossCause};
 use crate::facts::partition::PartitionFacts;
 use crate::facts::{Fact, Unknown};
@@ -159,6 +160,7 @@ fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Resul
     let complete: Vec<_> = (peers.others())
         .filter(|other| other.divergence.is_none() && other.lacks.is_empty() && peers.can_replace(other, facts))
         .filter(|other| peers.nodes[other.node].replicas[other.replica].summary.is_intact())
+        .filter(|other| !may_have_foreign_batches(context, peers, other))
         .collect();
     if let Some(other) = complete.iter().find(|other| is_reliable(&peers.nodes[other.node])) {
         return Ok(Some(peers.path_of(other)));
@@ -181,6 +183,16 @@ fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Resul
             peers.path_of(other).display()
         )),
         None => Err("--refetch has nothing to fetch from: no other replica that could lead is complete.".to_owned()),
+    }
+}
+
+fn may_have_foreign_batches(context: &Context, peers: Peers, other: &ReplicaHistory) -> bool {
+    let (cluster, name) = (context.cluster, &peers.election.history.name);
+    match cluster.replicas_of(name).find(|(node, _)| *node == other.node) {
+        Some((_, facts)) => !cluster.suspects.in_replica(facts).is_empty(),
+        None => {
+            peers.nodes[other.node].start.as_ref().is_some_and(|it| it.contradicted_logs.contains(&name.to_string()))
+        }
     }
 }
 

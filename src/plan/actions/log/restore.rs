@@ -34,8 +34,8 @@ pub struct Restore<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
     Usual,
-    /// In a compacted log, also take batches that are shown to be identical by their size and place.
-    BySize,
+    /// In a compacted log, also compare the entire logs, to prove that batches are the lost ones.
+    CompareLogs,
     /// Also fill a part of a loss. Salvage then deals with the rest.
     InPart,
 }
@@ -120,7 +120,7 @@ impl<'a> Restore<'a> {
         let found = hole.find(self.sources, effort == Effort::InPart);
         let Some(shortfall) = found.shortfall else { return Ok(found.runs) };
         let identical =
-            self.facts.may_be_compacted.then(|| hole.find_identical(self.sources, loss, effort >= Effort::BySize));
+            self.facts.may_be_compacted.then(|| hole.find_identical(self.sources, loss, effort >= Effort::CompareLogs));
         let in_part = Some(found.runs).filter(|runs| effort == Effort::InPart && !runs.is_empty());
         identical.flatten().or(in_part).ok_or(shortfall)
     }

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::cleaned_alike::are_cleaned_alike;
 use super::doubts::Doubts;
 use crate::facts::epochs::ascending_runs;
 use crate::facts::partition::PartitionFacts;
@@ -14,6 +15,7 @@ use crate::format::codec::PayloadError;
 use crate::format::names::{self, CheckpointKind, Part};
 use crate::format::{LeaderEpoch, Offset, OffsetRange, Position};
 use crate::plan::action::{Reason, content_of};
+use crate::plan::suspects::Suspect;
 use crate::scan::directory::LogDirScan;
 use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
@@ -31,12 +33,16 @@ pub struct SourceReplica<'a> {
     pub winning_below: Offset,
     /// It is an export of only some batches, which can look like a complete compacted log.
     pub is_partial: bool,
+    /// Other replicas show that it has lost batches before its end, whether or not its own files do.
+    pub is_incomplete: bool,
+    pub suspects: Vec<&'a Suspect>,
     /// Empty unless the file is as a broker writes it, or the plan will rebuild it.
     pub epochs: Vec<EpochEntry>,
     has_epoch_file: bool,
     read_facts: Box<dyn Fn() -> PartitionFacts + 'a>,
     facts: OnceCell<PartitionFacts>,
     is_doubtful: OnceCell<bool>,
+    is_cleaned_alike: OnceCell<bool>,
 }
 
 /// The gaps in the offsets that a run may contain.
@@ -85,11 +91,14 @@ impl<'a> SourceReplica<'a> {
             log_dir,
             winning_below: Offset::MAX,
             is_partial: false,
+            is_incomplete: false,
+            suspects: Vec::new(),
             has_epoch_file: !epochs.is_empty(),
             epochs,
             read_facts,
             facts,
             is_doubtful,
+            is_cleaned_alike: OnceCell::new(),
         }
     }
 
@@ -124,8 +133,29 @@ impl<'a> SourceReplica<'a> {
         *self.is_doubtful.get_or_init(|| {
             !self.is_partial
                 && (self.facts().epoch_disagreement.is_some()
+                    || !self.suspects.is_empty()
                     || Doubts::find(self.store, self.facts(), true).map_or(true, has_any))
         })
+    }
+
+    /// `facts` are those of the replica whose source it is.
+    pub fn is_cleaned_like(&self, store: &Store, facts: &PartitionFacts) -> bool {
+        *self.is_cleaned_alike.get_or_init(|| are_cleaned_alike([(store, facts), (self.store, self.facts())]))
+    }
+
+    pub fn ensure_not_suspect(&self, offsets: &OffsetRange) -> Result<(), Reason> {
+        let suspect = self.suspects.iter().find(|it| it.offsets.start < offsets.end && offsets.start < it.offsets.end);
+        suspect.map_or(Ok(()), |suspect| Err(suspect.reason.clone()))
+    }
+
+    /// Whether its epoch file shows that it has deleted nothing from `offset` on.
+    pub fn has_epochs_from(&self, offset: Offset) -> bool {
+        self.has_epoch_file && self.epochs.first().is_some_and(|oldest| oldest.start_offset <= offset)
+    }
+
+    /// Whether its checkpoint or its epoch file starts after `offset`.
+    pub fn may_have_deleted(&self, offset: Offset) -> bool {
+        self.log_start_offset().max(self.epochs.first().map(|entry| entry.start_offset)) > Some(offset)
     }
 
     pub fn log_start_offset(&self) -> Option<Offset> {

@@ -29,6 +29,8 @@ impl<'a> Sources<'a> {
             let (partition_dir, log_dir) = (theirs.scan.partition_dir.clone(), theirs.log_dir.clone());
             let mut source = SourceReplica::new(context.store, partition_dir, log_dir, || theirs.clone());
             peers.iter().for_each(|peers| source.winning_below = peers.winning_below(node));
+            source.is_incomplete = theirs.is_in_use() && peers.is_some_and(|peers| peers.has_gaps(node));
+            source.suspects = context.cluster.suspects.in_replica(theirs);
             source.take_epochs_from_batches(theirs);
             sources.admit(facts, source, topic_id(theirs));
         }
@@ -42,6 +44,7 @@ impl<'a> Sources<'a> {
                     Ok(mut source) => {
                         if let Some((peers, digest)) = peers.zip(node.digest) {
                             source.winning_below = peers.winning_below(digest);
+                            source.is_incomplete = peers.has_gaps(digest);
                         }
                         sources.admit(facts, source, file.and_then(|file| parse_topic_id(&file).ok()))
                     }
