@@ -12,7 +12,7 @@ use crate::forecast::cluster::electable::Reason;
 use crate::forecast::cluster::loss::ElectionLoss;
 use crate::forecast::cluster::quorum::registration;
 use crate::forecast::cluster::{Candidate, ClusterForecast, PartitionElection};
-use crate::format::Offset;
+use crate::format::{Offset, names};
 use crate::words::{self, counted};
 
 pub(super) struct ClusterContext<'a> {
@@ -43,6 +43,7 @@ impl ClusterContext<'_> {
             }
         }
         findings.extend(self.forgotten_metadata());
+        findings.extend(self.exiting_voters());
         findings.extend(self.digests().flat_map(|digest| self.in_digest(digest)));
         findings
             .extend([self.uncommitted_tails(), self.absent_nodes(), self.unknown_elections()].into_iter().flatten());
@@ -169,8 +170,7 @@ impl ClusterContext<'_> {
     fn forgotten_metadata(&self) -> Option<Finding> {
         let election = &self.forecast.quorum.as_ref()?.election;
         let [short, long] = election.forgets_committed().filter(|[short, _]| !short.replay.image.topics.is_empty())?;
-        let node = self.nodes.iter().find(|node| node.node_id == Some(short.voter))?;
-        let path = node.path_of(node.replicas.iter().find(|replica| replica.summary.is_metadata_log())?);
+        let path = self.metadata_log_of(short.voter)?;
         let shortened: Vec<_> = election.shortened().collect();
         let message = format!(
             "After its start, this metadata log ends at offset {}, and that of voter {} at {}. A majority may have had the \
@@ -183,6 +183,24 @@ impl ClusterContext<'_> {
         );
         let finding = Finding::new(Code::ElectionLosesRecords, &path, message).in_partition(&path);
         Some(finding.next_start(Consequence::ElectionForgetsMetadata).remedy(Remedy::StartThoseVotersLast(shortened)))
+    }
+
+    fn exiting_voters(&self) -> impl Iterator<Item = Finding> {
+        let voters = self.forecast.quorum.iter().flat_map(|quorum| quorum.election.may_exit());
+        voters.filter_map(|(voter, epoch, others)| {
+            let log = self.metadata_log_of(voter)?;
+            let message = format!(
+                "Voter {voter} voted for itself in epoch {epoch} and lost. Voter {} does not know the leader of that epoch.",
+                words::some_of(others)
+            );
+            let finding = Finding::new(Code::VoterMayExit, log.join(names::QUORUM_STATE), message).in_partition(&log);
+            Some(finding.next_start(Consequence::VoteRequestRejected))
+        })
+    }
+
+    fn metadata_log_of(&self, node_id: i32) -> Option<PathBuf> {
+        let node = self.nodes.iter().find(|node| node.node_id == Some(node_id))?;
+        Some(node.path_of(node.replicas.iter().find(|replica| replica.summary.is_metadata_log())?))
     }
 
     /// One note for all partitions, since a crash leaves such tails in most that were being written.

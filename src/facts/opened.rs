@@ -9,7 +9,7 @@ use super::metadata::Metadata;
 use super::options::Options;
 use super::quorum::{self, Quorum};
 use super::settings::lacks_log_dirs;
-use super::voters::{Member, MetadataLog};
+use super::voters::{ElectionState, Member, MetadataLog};
 use crate::format::names::METADATA_TOPIC;
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::Node;
@@ -60,16 +60,21 @@ impl OpenedNode {
         let lacks_log_dirs = lacks_log_dirs(&given, &metadata);
         let has_all_log_dirs =
             !lacks_log_dirs && given.config.as_ref().is_some_and(|(_, it)| it.directories().is_some());
+        let at_start = match &log {
+            Some(log) => log.quorum.at_start(&log.scan, &metadata),
+            None if has_all_log_dirs && metadata.last_run.is_kraft() => MetadataLog::Loads(Arc::default()),
+            None => MetadataLog::Unknown,
+        };
         let member = Member {
             node_id: given.id(),
             directory_ids: given.dirs.iter().filter_map(|dir| dir.meta()?.directory_id).collect(),
             voters: metadata.voters.clone(),
             reached: log.as_ref().and_then(|log| quorum::reached(&log.scan)),
-            log: match &log {
-                Some(log) => log.quorum.at_start(&log.scan, &metadata),
-                None if has_all_log_dirs && metadata.last_run.is_kraft() => MetadataLog::Loads(Arc::default()),
-                None => MetadataLog::Unknown,
+            election_state: match &at_start {
+                MetadataLog::Loads(replay) => ElectionState::of(&given, log.as_ref().map(|log| &*log.scan), replay),
+                MetadataLog::Unknown | MetadataLog::StopsNode => None,
             },
+            log: at_start,
         };
         Self { given, log_dirs, metadata, log, lacks_log_dirs, has_all_log_dirs, member, cluster_paths: None }
     }

@@ -9,6 +9,7 @@ use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset};
 use crate::scan::given::Node;
 use crate::scan::partition::PartitionScan;
+use crate::scan::stored::Stored;
 use crate::state::replay::Replay;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,18 @@ pub struct Member {
     pub log: MetadataLog,
     /// How far that log once went, by any sign. `None` for an empty one, which may have replaced any log.
     pub reached: Option<Position>,
+    /// `None` if `quorum-state` or the log cannot be read.
+    #[serde(default)]
+    pub election_state: Option<ElectionState>,
+}
+
+/// What a voter makes of its `quorum-state` as it starts.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ElectionState {
+    pub epoch: LeaderEpoch,
+    pub knows_leader: bool,
+    /// It voted for itself and lost, and its log has the winner's records. It starts as a candidate of that epoch.
+    pub is_defeated_candidate: bool,
 }
 
 /// A node's metadata log at its next start.
@@ -63,6 +76,7 @@ pub struct Ballot {
     pub voter: i32,
     pub replay: Arc<Replay>,
     reached: Option<Position>,
+    state: Option<ElectionState>,
 }
 
 /// The last epoch and the end offset of a metadata log. The greater one wins a vote.
@@ -91,6 +105,24 @@ impl Role {
             Some(_) => Some(Self::Observer),
             None => (roles == Some(Roles::Broker)).then_some(Self::Observer),
         }
+    }
+}
+
+impl ElectionState {
+    pub(super) fn of(node: &Node, log: Option<&PartitionScan>, replay: &Replay) -> Option<Self> {
+        let stored = match log.map(|log| &log.quorum_state) {
+            None | Some(Stored::Absent) => None,
+            Some(file) => Some(file.get()?.as_ref().ok()?),
+        };
+        let Some(state) = stored.filter(|state| state.leader_epoch >= replay.epoch) else {
+            return Some(Self { epoch: replay.epoch, knows_leader: false, is_defeated_candidate: false });
+        };
+        let is_candidate = state.voted_id == Some(node.id()?) && state.leader_id != node.id();
+        Some(Self {
+            epoch: state.leader_epoch,
+            knows_leader: state.leader_id.is_some() && !is_candidate,
+            is_defeated_candidate: is_candidate && state.leader_epoch == replay.epoch,
+        })
     }
 }
 
@@ -124,7 +156,8 @@ impl Election {
                 _ if !has_vote => without_vote.push(voter),
                 Some(MetadataLog::StopsNode) => stopped.push(voter),
                 Some(MetadataLog::Loads(replay)) => {
-                    ballots.push(Ballot { voter, replay: replay.clone(), reached: member.and_then(|it| it.reached) })
+                    let (reached, state) = (member.and_then(|it| it.reached), member.and_then(|it| it.election_state));
+                    ballots.push(Ballot { voter, replay: replay.clone(), reached, state })
                 }
             }
         }
@@ -171,6 +204,22 @@ impl Election {
     pub fn shortened(&self) -> impl Iterator<Item = i32> {
         let is_shortened = |ballot: &&Ballot| ballot.reached.is_none_or(|reached| reached > position(&ballot.replay));
         self.ballots.iter().filter(is_shortened).map(|ballot| ballot.voter)
+    }
+
+    /// Each voter that may exit as it starts, with its epoch and the voters whose answers would make it.
+    ///
+    /// A defeated candidate's request for votes is invalid. It goes on if the first answer names the leader of its epoch,
+    /// or a later epoch. A voter that is behind can learn of that epoch from a third, without its leader.
+    pub fn may_exit(&self) -> impl Iterator<Item = (i32, LeaderEpoch, Vec<i32>)> {
+        self.ballots.iter().filter_map(|own| {
+            let epoch = own.state.filter(|state| state.is_defeated_candidate)?.epoch;
+            let lacks_leader = |other: &&Ballot| {
+                other.voter != own.voter && other.state.is_some_and(|it| (it.epoch, it.knows_leader) < (epoch, true))
+            };
+            let mut others: Vec<_> = self.ballots.iter().filter(lacks_leader).map(|other| other.voter).collect();
+            others.sort_unstable();
+            (!others.is_empty()).then_some((own.voter, epoch, others))
+        })
     }
 
     /// The shortest log that can win, unless the votes of unknown voters could elect a shorter one.

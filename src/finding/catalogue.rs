@@ -333,6 +333,10 @@ catalogue! {
         "`quorum-state` is missing, or has a lower epoch than the metadata log."
         "It goes on from the log's epoch, and has forgotten its vote."
         "Among several voters, start this one after the others have a leader.";
+    VoterMayExit "voter-may-exit" Warning
+        "A voter's `quorum-state` has its vote for itself in an election that it lost, and another voter does not know who won."
+        "The voter starts as a candidate of that epoch. It exits if a voter that knows no leader answers first."
+        "Start it once the other voters have a leader, or start it again then. Nothing is lost.";
     MetadataSnapshotDamaged "metadata-snapshot-damaged" Error
         "A metadata snapshot or `bootstrap.checkpoint` is empty, is truncated or fails a CRC."
         "It loads only the newest snapshot. It exits on a bad CRC, and treats a truncated snapshot as complete."

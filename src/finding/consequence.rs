@@ -102,6 +102,7 @@ pub enum Consequence {
     DirectoryDeleted,
     DirectoryUnused,
     VoteForgotten,
+    VoteRequestRejected,
     MetadataForgotten,
     SnapshotNotLoaded,
     SnapshotTakenAsComplete,

@@ -86,6 +86,7 @@ impl Harm {
             | DirectoryUnused
             | OtherVotersAsked
             | VoteForgotten
+            | VoteRequestRejected
             | SnapshotNotLoaded => None,
         }
     }

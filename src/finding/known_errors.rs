@@ -238,6 +238,7 @@ pub const KNOWN_ERRORS: &[KnownError] = &[
     known("Error while reading the Quorum status", &[QuorumStateMalformed]),
     known("File ended prematurely", &[QuorumStateMalformed]),
     known("which is smaller than last written epoch", &[QuorumStateBehind]),
+    known("Received unexpected invalid request error", &[VoterMayExit]),
     usually("unable to register with the controller quorum", "The quorum has no leader, or the broker cannot reach it. Check that a majority of the voters runs, and the controllers' addresses and listeners.", &[QuorumLost, SettingsConflict]),
     known("Inconsistent snapshot state", &[MetadataSnapshotMissing]),
     known("no such topic found", &[MetadataContradiction]),

@@ -104,6 +104,7 @@ DependsOnVoters => "it depends on the other voters. If a majority has what this 
         DirectoryDeleted => "the directory is deleted.".into(),
         DirectoryUnused => "no client reads this directory.".into(),
         VoteForgotten => "the node goes on from the log's epoch, without its vote.".into(),
+        VoteRequestRejected => "it asks for votes in that epoch again, and exits if such a voter answers first.".into(),
         MetadataForgotten => "what no snapshot covers is forgotten, unless another controller has it.".into(),
         SnapshotNotLoaded => "not read, since a newer snapshot exists.".into(),
         SnapshotTakenAsComplete => "taken as complete. Whatever is missing from it is forgotten.".into(),

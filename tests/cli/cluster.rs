@@ -95,6 +95,11 @@ pub fn commit_the_losing_tail(cluster: &Scratch) {
     replace_text(cluster, "n1/d1/replication-offset-checkpoint", "orders 0 504", "orders 0 532");
 }
 
+/// In `lagging`, voter 3 stood in epoch 2, which voter 2 won.
+pub fn forget_the_leader(cluster: &Scratch) {
+    replace_text(cluster, &format!("n1/{METADATA}/quorum-state"), r#""leaderId":2"#, r#""leaderId":-1"#);
+}
+
 fn write_settings(cluster: &Scratch, more: &str) -> String {
     let write = |id: i32| {
         let dirs = format!("log.dirs=n{id}/d1\nmetadata.log.dir=n{id}/meta");
@@ -282,6 +287,10 @@ fn a_lost_segment_of_a_compacted_log_shows_by_the_keys_that_the_others_have() {
     files.iter().filter(|path| path.contains("/00000000000000000191.")).for_each(|path| cluster.remove(path));
     gate(&cluster, "n3", 0);
     assert_eq!(brief(&gate(&cluster, ALL, 1)), ["replica-incomplete n3/d1/accounts-0"]);
+    ALL.split(' ').for_each(|node| drop(cluster.run(&format!("compare --save {node}.digest {node}")).exits(0)));
+    for paths in ["n1.digest n2.digest n3.digest", "n1 n2 n3.digest", "n1.digest n2.digest n3"] {
+        assert_eq!(loses(&gate(&cluster, paths, 1), "accounts-0", 3), loses(&gate(&cluster, ALL, 1), "accounts-0", 3));
+    }
     let comparison = cluster.json("compare --topic accounts n1 n2 n3");
     assert_eq!(comparison["partitions"][0]["best"], json!(["n1/d1/accounts-0", "n2/d1/accounts-0"]));
     assert_eq!(comparison["partitions"][0]["copies"][2]["lost"][0]["cause"], "missing");
@@ -379,6 +388,47 @@ fn two_histories_with_committed_records_are_both_to_be_exported() {
         (&comparison["partitions"][0]["best"], &comparison["partitions"][0]["both_committed"]),
         (&json!([]), &json!(true))
     );
+}
+
+/// Node 1 led epoch 10 and committed nothing. Node 2 then led epoch 11 with its longer log of epoch 9, and appended nothing.
+#[test]
+fn a_failed_leaders_tail_loses_though_its_epoch_is_the_latest() {
+    let cluster = Scratch::of(CLUSTER, "diverged");
+    for (node, epoch) in [("n1", 10i32), ("n2", 9), ("n3", 9)] {
+        for segment in cluster.list(&format!("{node}/d1/orders-0"), ".log") {
+            cluster.edit(&segment, |log| {
+                for batch in batch_ranges(log) {
+                    if base_offset(&log[batch.start..]) >= 504 {
+                        log[batch.start + 12..][..4].copy_from_slice(&epoch.to_be_bytes());
+                    }
+                }
+            });
+        }
+        let last = if node == "n1" { "10 504" } else { "11 557" };
+        let entries = format!("0\n7\n0 0\n1 45\n2 111\n3 183\n7 337\n9 457\n{last}\n");
+        cluster.write(&format!("{node}/d1/orders-0/leader-epoch-checkpoint"), entries);
+    }
+    for paths in [ALL, "--deep n1 n2 n3"] {
+        let report = gate(&cluster, paths, 0);
+        assert_eq!(brief(&report), [""; 0]);
+        assert_eq!(election(&report, "orders-0")["committed_end_offset"], 557);
+    }
+    assert_eq!(cluster.json("repair --refetch n1 n2 n3")["plan"]["actions"], json!([]));
+    commit_the_losing_tail(&cluster);
+    assert_eq!(with_code(&gate(&cluster, ALL, 1), "replicas-diverged").len(), 1);
+}
+
+#[test]
+fn a_voter_that_lost_its_election_may_exit_beside_one_that_knows_no_leader() {
+    let cluster = Scratch::of(CLUSTER, "lagging");
+    forget_the_leader(&cluster);
+    let report = gate(&cluster, ALL, 0);
+    assert_eq!(brief(&report), [format!("voter-may-exit n3/{METADATA}/quorum-state")]);
+    assert!(alarms(&report)[0]["message"].as_str().unwrap().contains("Voter 1 does not know the leader"));
+    cluster.remove(&format!("n1/{METADATA}/quorum-state"));
+    cluster.run("compare --save n3.digest n3").exits(0);
+    assert_eq!(with_code(&gate(&cluster, "n1 n2 n3.digest", 0), "voter-may-exit").len(), 1);
+    assert_eq!(with_code(&gate(&cluster, "n2 n3", 0), "voter-may-exit").len(), 0);
 }
 
 #[test]

@@ -109,6 +109,7 @@ const DEEDS: &[Deed] = &[
     ("election-loses-records", "kafka-4.4.0-cluster", "lagging", crate::cluster::shorten_an_in_sync_replica),
     ("replica-incomplete", "kafka-4.4.0-cluster", "lagging", crate::cluster::remove_a_batch),
     ("replicas-diverged", "kafka-4.4.0-cluster", "diverged", crate::cluster::commit_the_losing_tail),
+    ("voter-may-exit", "kafka-4.4.0-cluster", "lagging", crate::cluster::forget_the_leader),
     ("uncommitted-tail", "kafka-4.4.0-cluster", "diverged", |_| {}),
     ("partition-moved", ARCHIVE, "clean", verdict::move_by_hand),
     ("partition-renamed", ARCHIVE, "clean", verdict::rename_to_stray),
