@@ -58,6 +58,9 @@ _kafsck() {
             kafsck,repair)
                 cmd="kafsck__subcmd__repair"
                 ;;
+            kafsck,rescue)
+                cmd="kafsck__subcmd__rescue"
+                ;;
             kafsck,stats)
                 cmd="kafsck__subcmd__stats"
                 ;;
@@ -109,6 +112,9 @@ _kafsck() {
             kafsck__subcmd__help,repair)
                 cmd="kafsck__subcmd__help__subcmd__repair"
                 ;;
+            kafsck__subcmd__help,rescue)
+                cmd="kafsck__subcmd__help__subcmd__rescue"
+                ;;
             kafsck__subcmd__help,stats)
                 cmd="kafsck__subcmd__help__subcmd__stats"
                 ;;
@@ -125,7 +131,7 @@ _kafsck() {
 
     case "${cmd}" in
         kafsck)
-            opts="-h -V --help --version check offsets recover repair undo explain dump dump-log metadata groups transactions producers stats compare export completions help"
+            opts="-h -V --help --version check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats compare export completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -471,7 +477,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help)
-            opts="check offsets recover repair undo explain dump dump-log metadata groups transactions producers stats compare export completions help"
+            opts="check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats compare export completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -667,6 +673,20 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help__subcmd__repair)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__help__subcmd__rescue)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -926,6 +946,68 @@ _kafsck() {
                     return 0
                     ;;
                 --rate-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__rescue)
+            opts="-h --config --apply --journal --abandon --broker-stopped --kafka --broker-user --all --format --cluster-id --gone --prefer --metadata --allow-data-loss --threads --rate-limit --direct --topic --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --journal)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kafka)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --broker-user)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --cluster-id)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --gone)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --prefer)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --metadata)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --threads)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rate-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topic)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -200,7 +200,7 @@ fn with_journal_checksums(journal: &[u8]) -> Vec<u8> {
 }
 
 fn through_digest(node: &NodeSummary) -> NodeSummary {
-    Digest::decode(&node.name, &Digest { node: node.clone(), paths: Vec::new() }.encode().unwrap()).unwrap().node
+    Digest::decode(&node.name, &Digest::new(node.clone(), Vec::new(), None).encode().unwrap()).unwrap().node
 }
 
 fn stored_digest(input: &[u8]) {

@@ -18,6 +18,7 @@ use crate::facts::cluster::grouping::{self, Group};
 use crate::facts::cluster::history;
 use crate::facts::cluster::node::{NodeError, NodeSummary};
 use crate::facts::cluster::outdated::mark_outdated;
+use crate::facts::inventory::Inventory;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::{Extent, Options};
 use crate::facts::tiered::download::Downloads;
@@ -106,14 +107,20 @@ pub fn with_grouping(
     Report::join([report, Report::of_findings(findings)])
 }
 
-/// The node's summary for a digest, with hash sums, and its own report. The digests of its `peers` tell which
-/// metadata the quorum will give it.
-pub fn summarize_node(store: &Store, node: &Node, peers: &[NodeSummary], options: &Options) -> (NodeSummary, Report) {
+/// The node's summary for a digest, with hash sums, its own report, and its inventory if that can be taken. The digests
+/// of its `peers` tell which metadata the quorum will give it.
+pub fn summarize_node(
+    store: &Store,
+    node: &Node,
+    peers: &[NodeSummary],
+    options: &Options,
+) -> (NodeSummary, Report, Option<Inventory>) {
+    let options = &Options { for_plan: true, ..options.clone() };
     let facts = NodeFacts::read_for_digest(store, node, peers, options);
     let (report, forecast) = confirmed_report(store, &facts, options);
     let mut summary = summarize(&facts, &forecast, &report);
     summary.add_hashes(store, &facts, &[]);
-    (summary, report)
+    (summary, report, (!facts.is_narrowed).then(|| Inventory::for_digest(store, &facts).ok()).flatten())
 }
 
 /// `report` is that of this node alone.

@@ -14,6 +14,7 @@ use crate::compare::{self, Comparison, node};
 use crate::error::{At, Error, Result};
 use crate::facts::cluster::history::Agreement;
 use crate::facts::cluster::node::NodeSummary;
+use crate::facts::inventory::Inventory;
 use crate::facts::options::{Options, bytes_to_read};
 use crate::format::names::INTERNAL_TOPICS;
 use crate::format::release::Releases;
@@ -38,7 +39,7 @@ pub struct Args {
     /// A node's directory, its log directories as a comma-separated list, a partition directory, or a digest
     #[arg(value_name = "NODE", required_unless_present = "config")]
     nodes: Vec<PathBuf>,
-    /// Write one node's digest, which has no records and stands for the node in compare, check and repair
+    /// Write one node's digest, which has no records and stands for the node in compare, check, repair and rescue
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
     /// With --save, take the node's directories and voters from its settings
@@ -193,7 +194,8 @@ fn save(args: &Args, mut store: Store, file: &Path, options: &Options) -> Result
     saving.ensure_replaceable(&store)?;
     store.may_map = !warn_if_live(std::slice::from_ref(&node));
     let paths = node.paths().map(|path| std::path::absolute(or_here(&path)).at(&path)).collect::<Result<_>>()?;
-    let digest = Digest { node: summarize(&store, name, node, &remote.summaries(options), options), paths };
+    let (node, inventory) = summarize(&store, name, node, &remote.summaries(options), options);
+    let digest = Digest::new(node, paths, inventory.as_ref());
     ensure_some_replica(std::slice::from_ref(&digest.node), options)?;
     let mut names = HashSet::new();
     if let Some(replica) = digest.node.replicas.iter().find(|replica| !names.insert(&replica.summary.name)) {
@@ -214,16 +216,22 @@ fn save(args: &Args, mut store: Store, file: &Path, options: &Options) -> Result
 }
 
 /// A start is forecast only from complete log directories. The check reads them once, and the hashes once more.
-fn summarize(store: &Store, name: PathBuf, node: Node, peers: &[NodeSummary], options: &Options) -> NodeSummary {
+fn summarize(
+    store: &Store,
+    name: PathBuf,
+    node: Node,
+    peers: &[NodeSummary],
+    options: &Options,
+) -> (NodeSummary, Option<Inventory>) {
     let size_bytes = || bytes_to_read(store, std::slice::from_ref(&node), options);
     if !node.dirs.iter().all(|dir| dir.is_complete && dir.has_brokers_files()) {
         let read = || node::read(store, &[(name.clone(), node.clone())], &[], options).remove(0);
-        return progress::showing(store, "Reading", size_bytes, read);
+        return (progress::showing(store, "Reading", size_bytes, read), None);
     }
     let read = || check::summarize_node(store, &node, peers, options);
-    let (mut summary, report) = progress::showing(store, "Reading", || 2 * size_bytes(), read);
+    let (mut summary, report, inventory) = progress::showing(store, "Reading", || 2 * size_bytes(), read);
     summary.start.iter_mut().for_each(|start| start.verdict = Some(render::verdict::of(&report)));
-    summary
+    (summary, inventory)
 }
 
 /// A node that was formatted and has never started has no partition, and its digest still tells that.

@@ -19,6 +19,7 @@ mod progress;
 mod recover;
 mod remote;
 mod repair;
+mod rescue;
 mod saving;
 mod stats;
 mod transactions;
@@ -54,6 +55,7 @@ enum Command {
     Offsets(offsets::Args),
     Recover(recover::Args),
     Repair(repair::Args),
+    Rescue(rescue::Args),
     Undo(undo::Args),
     Explain(explain::Args),
     Dump(Box<dump::Dump>),
@@ -92,6 +94,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Offsets(args) => offsets::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Repair(args) => repair::run(args),
+        Command::Rescue(args) => rescue::run(args),
         Command::Undo(args) => undo::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Dump(dump) => dump.run(),

@@ -1,4 +1,4 @@
-//! What `recover` and `repair` share: plan, and with `--apply` lock, journal, write and check again.
+//! What `recover`, `repair` and `rescue` share: plan, and with `--apply` lock, journal, write and check again.
 
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,7 @@ use super::{archives, progress};
 use crate::apply::interrupted::{Ended, Finished};
 use crate::apply::session::Session;
 use crate::check::report::Report;
+use crate::compare::digest::Digest;
 use crate::error::{Error, Result};
 use crate::facts::options::{Options, Purpose, bytes_to_read};
 use crate::finding::Severity;
@@ -80,6 +81,18 @@ impl Writing {
             self.remote.ensure_in_cluster_of(&nodes)?;
         }
         Ok(&self.remote)
+    }
+
+    /// Takes every digest out of the PATHs, those of the nodes here too.
+    pub fn take_digests(&mut self, store: &Store) -> Result<Vec<Digest>> {
+        let Remote { digests, exports } = Remote::take_from(store, &mut self.paths.paths)?;
+        match (self.paths.is_empty(), exports.first()) {
+            (true, _) => {
+                Err(Error::new("digests alone change nothing. Run this on each machine, with its node's --config too"))
+            }
+            (_, Some(export)) => Err(Error::at(&export.node.dirs[0].path, "only `kafsck repair` takes an export")),
+            _ => Ok(digests),
+        }
     }
 
     pub fn run(

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{At, Result};
 use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica};
 use crate::facts::cluster::summary::{CompactedLog, EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
+use crate::facts::inventory::Inventory;
 use crate::format::bytes::{Reader, put_varint};
 use crate::format::checkpoint::EpochEntry;
 use crate::format::crc::crc32c;
@@ -19,11 +20,11 @@ use crate::format::{LeaderEpoch, Malformed, Offset, OffsetRange};
 use crate::store::Store;
 
 pub const MAGIC: &[u8; 14] = b"kafsck digest\n";
-const VERSION: i16 = 2;
+const VERSION: i16 = 3;
 /// An item can take twenty times its stored size. The hash sums of the largest real digest take less than this.
 const MEMORY_LIMIT_BYTES: usize = 384 << 20;
-/// The JSON takes about 250 bytes for each partition of the cluster.
-const START_LIMIT_BYTES: u64 = 256 << 20;
+/// Of each compressed part. The start takes about 250 bytes for each partition of the cluster.
+const JSON_LIMIT_BYTES: u64 = 256 << 20;
 
 type Parsed<T> = std::result::Result<T, Malformed>;
 
@@ -32,6 +33,8 @@ pub struct Digest {
     pub node: NodeSummary,
     /// The PATHs that name the node on its own machine. Version 1 has none.
     pub paths: Vec<PathBuf>,
+    /// From version 3. Only `rescue` needs it, so it stays compressed.
+    inventory: Option<Vec<u8>>,
 }
 
 /// The parts of a replica's summary that are stored as JSON, after the node's start. They may be absent.
@@ -42,6 +45,16 @@ struct Details {
 }
 
 impl Digest {
+    /// An inventory that is too large is left out, since the rest still serves every other command.
+    pub fn new(node: NodeSummary, paths: Vec<PathBuf>, inventory: Option<&Inventory>) -> Self {
+        Self { node, paths, inventory: inventory.and_then(|it| compress(&serde_json::to_vec(it).ok()?).ok()) }
+    }
+
+    pub fn inventory(&self) -> Result<Option<Inventory>> {
+        let decode = |compressed| -> io::Result<_> { Ok(serde_json::from_slice(&expand(compressed)?)?) };
+        self.inventory.as_deref().map(decode).transpose().at(&self.node.name)
+    }
+
     pub fn read(store: &Store, path: &Path) -> Result<Self> {
         Self::decode(path, &store.read(path).at(path)?).at(path)
     }
@@ -54,6 +67,7 @@ impl Digest {
         out.list(&self.paths, |out, path| out.text(&path.to_string_lossy()));
         let start = self.node.start.as_ref().map(|start| encode_start(start, &self.node.replicas));
         out.optional(start.transpose()?.as_deref(), Out::bytes);
+        out.optional(self.inventory.as_deref(), Out::bytes);
         let crc = crc32c(&out.0);
         Ok([&out.0[..], &crc.to_be_bytes()].concat())
     }
@@ -91,18 +105,27 @@ fn encode_start(start: &NodeStart, replicas: &[Replica]) -> io::Result<Vec<u8>> 
     };
     let mut json = serde_json::to_vec(start)?;
     serde_json::to_writer(&mut json, &Vec::from_iter(replicas.iter().map(details)))?;
-    if json.len() as u64 >= START_LIMIT_BYTES {
+    compress(&json)
+}
+
+fn compress(json: &[u8]) -> io::Result<Vec<u8>> {
+    if json.len() as u64 >= JSON_LIMIT_BYTES {
         return Err(io::Error::other("the cluster has more partitions than a digest can describe"));
     }
-    zstd::encode_all(&json[..], zstd::DEFAULT_COMPRESSION_LEVEL)
+    zstd::encode_all(json, zstd::DEFAULT_COMPRESSION_LEVEL)
+}
+
+fn expand(compressed: &[u8]) -> io::Result<Vec<u8>> {
+    let mut json = Vec::new();
+    let mut expanded = zstd::Decoder::with_buffer(compressed)?.take(JSON_LIMIT_BYTES);
+    if expanded.read_to_end(&mut json)? as u64 == JSON_LIMIT_BYTES {
+        return Err(io::Error::other("it expands to more than a digest may have"));
+    }
+    Ok(json)
 }
 
 fn decode_start(compressed: &[u8], replicas: &mut [Replica]) -> io::Result<NodeStart> {
-    let mut json = Vec::new();
-    let mut expanded = zstd::Decoder::with_buffer(compressed)?.take(START_LIMIT_BYTES);
-    if expanded.read_to_end(&mut json)? as u64 == START_LIMIT_BYTES {
-        return Err(io::Error::other("it expands to more than a digest may have"));
-    }
+    let json = expand(compressed)?;
     let mut values = serde_json::Deserializer::from_slice(&json);
     let start = NodeStart::deserialize(&mut values)?;
     let details: Option<Vec<Details>> = values.into_iter().next().transpose()?;
@@ -208,10 +231,15 @@ impl<'a> In<'a> {
             paths = self.list(|input| input.text().map(PathBuf::from))?;
             start = self.optional(|input| decode_start(input.bytes()?, &mut replicas).map_err(Malformed::new))?;
         }
+        let inventory = if self.version > 2 { self.optional(|input| input.bytes().map(<[u8]>::to_vec))? } else { None };
         if !self.bytes.is_empty() {
             return Err(Malformed::new("bytes follow its end"));
         }
-        Ok(Digest { node: NodeSummary { name: name.to_owned(), node_id, cluster_id, replicas, start }, paths })
+        Ok(Digest {
+            node: NodeSummary { name: name.to_owned(), node_id, cluster_id, replicas, start },
+            paths,
+            inventory,
+        })
     }
 
     fn replica(&mut self) -> Parsed<Replica> {

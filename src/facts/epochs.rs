@@ -1,7 +1,7 @@
 //! The log start offset, and what the leader epochs say about it. The broker raises the two together.
 
 use crate::format::checkpoint::epoch_at;
-use crate::format::names::{CheckpointKind, PartitionDirKind};
+use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName};
 use crate::format::release::{Release, Releases};
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
@@ -163,6 +163,15 @@ pub(super) fn start_beyond_end(
     let is_confirmed = scan.epoch_entries().first().is_some_and(|first| first.start_offset == start)
         || log_dir.stored(CheckpointKind::HighWatermark, name) >= Some(start);
     (start > flushed_end.unwrap_or(end)).then_some(StartBeyondEnd { start, end, is_confirmed })
+}
+
+/// For a `-stray` or `-delete` directory. The broker drops its checkpoint entry, or gives it to a new partition of that name.
+pub(super) fn former_log_start(scan: &PartitionScan, log_dir: &LogDirScan) -> Option<Offset> {
+    let name = PartitionDirName { kind: PartitionDirKind::Live, ..scan.partition_dir.name.clone() };
+    let first_epoch = scan.epoch_entries().first().map(|entry| entry.start_offset);
+    let entry = log_dir.stored(CheckpointKind::LogStart, &name).filter(|entry| Some(*entry) == first_epoch);
+    let in_epochs = || deleted_in_epochs(scan).filter(|_| disagreement(scan).is_none());
+    entry.filter(|entry| (scan.first_offset()..=scan.end_offset()).contains(&Some(*entry))).or_else(in_epochs)
 }
 
 /// An upgrade leaves a first entry where the epoch changes, and a broker that rebuilds the file leaves one at a

@@ -7,6 +7,8 @@ pub mod cluster;
 pub mod epochs;
 mod fact;
 pub mod identity;
+pub mod internal_topics;
+pub mod inventory;
 pub mod log_dir;
 pub mod loss;
 pub mod metadata;

@@ -99,7 +99,7 @@ impl Disks<'_> {
             }
             (roles, None, Some(stored))
                 if roles.has_controller()
-                    && config.has_bootstrap_servers
+                    && !config.bootstrap_servers.is_empty()
                     && !config.placeholders.contains(&"controller.quorum.voters") =>
             {
                 Some(Conflict::OtherVoters { stored, configured: None })

@@ -21,6 +21,11 @@ impl MetaProperties {
         Self::parse_properties(file).map_err(|rejection| rejection.explained(file))
     }
 
+    /// Version 1. `cluster_id` must pass [`is_plain_cluster_id`].
+    pub fn encode(cluster_id: &str, node_id: i32, directory_id: Uuid) -> Vec<u8> {
+        format!("version=1\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n").into_bytes()
+    }
+
     /// Otherwise the broker ran under ZooKeeper.
     pub fn is_kraft(&self) -> bool {
         self.version == 1
@@ -57,6 +62,11 @@ impl MetaProperties {
             _ => Ok(Self { version, cluster_id, node_id, directory_id }),
         }
     }
+}
+
+/// Whether a properties file can hold it without an escape. Kafka takes any text for a cluster id.
+pub fn is_plain_cluster_id(id: &str) -> bool {
+    !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
 }
 
 /// The topic id in a `partition.metadata`. The broker ignores the labels and any later line.

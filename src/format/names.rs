@@ -19,6 +19,8 @@ pub const UNFINISHED_REPAIR: &str = "kafsck-unfinished";
 /// Also kafsck's: an empty directory, present while segments change. A broker exits at a directory that is no partition's.
 pub const DO_NOT_START: &str = "kafsck-unfinished-do-not-start";
 
+pub const LONGEST_DIR_NAME: usize = 255;
+
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
@@ -45,7 +47,7 @@ pub enum FileKind {
     RemoteOffsets,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct TopicPartition {
     pub topic: String,
     pub partition: i32,
@@ -88,7 +90,7 @@ impl CheckpointKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum PartitionDirKind {
     Live,
     /// Being moved to this log directory.
@@ -139,6 +141,19 @@ impl PartitionDirName {
     }
 }
 
+/// Whether Kafka would create a topic of this name.
+pub fn is_legal_topic(name: &str) -> bool {
+    (1..=249).contains(&name.len())
+        && ![".", ".."].contains(&name)
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}
+
+/// As the broker names it, with the topic's name cut to fit.
+pub fn stray_dir_name(name: &TopicPartition, unique: Uuid) -> String {
+    let suffix = format!("-{}.{:032x}-stray", name.partition, u128::from_be_bytes(unique.0));
+    format!("{}{suffix}", &name.topic[..name.topic.floor_char_boundary(LONGEST_DIR_NAME - suffix.len())])
+}
+
 /// The files that are named for an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
@@ -177,7 +192,7 @@ pub enum Stage {
 }
 
 /// A metadata snapshot has the state below `end_offset`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct SnapshotId {
     pub end_offset: Offset,
     pub epoch: LeaderEpoch,

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::LeaderEpoch;
 use super::java::{self, Exception, Rejection};
+use super::uuid::Uuid;
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct QuorumState {
@@ -20,6 +21,19 @@ impl QuorumState {
     /// The broker reads the first JSON value of the first line.
     pub fn parse(file: &[u8]) -> Result<Self, Rejection> {
         Self::parse_first_line(file).map_err(|rejection| rejection.explained(file))
+    }
+
+    /// Of a node that knows no leader and has not voted. A dynamic quorum has no `voters` here.
+    pub fn encode_unattached(epoch: LeaderEpoch, voters: Option<&[i32]>) -> Vec<u8> {
+        let state = format!(r#""leaderId":-1,"leaderEpoch":{epoch},"votedId":-1"#);
+        let line = match voters {
+            Some(ids) => {
+                let voters = Vec::from_iter(ids.iter().map(|id| format!(r#"{{"voterId":{id}}}"#))).join(",");
+                format!(r#"{{"clusterId":"",{state},"appliedOffset":0,"currentVoters":[{voters}],"data_version":0}}"#)
+            }
+            None => format!(r#"{{{state},"votedDirectoryId":"{}","data_version":1}}"#, Uuid::ZERO),
+        };
+        line.into_bytes()
     }
 
     fn parse_first_line(file: &[u8]) -> Result<Self, Rejection> {

@@ -80,6 +80,12 @@ impl Releases {
         Self { earliest, ..Self::up_to(major, minor) }
     }
 
+    /// The highest `metadata.version` that all of them support, if they have any.
+    pub fn surest_metadata_version(self) -> i16 {
+        let supported = METADATA_VERSIONS.iter().rfind(|(_, major, minor)| self.are_from(Release(*major, *minor, 0)));
+        supported.unwrap_or(&METADATA_VERSIONS[0]).0
+    }
+
     /// Those that are in both. `None` if the two contradict each other.
     pub fn and(self, other: Self) -> Option<Self> {
         let both = Self { earliest: self.earliest.max(other.earliest), latest: self.latest.min(other.latest) };

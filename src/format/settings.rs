@@ -4,6 +4,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use serde::{Deserialize, Serialize};
+
 use super::properties::{self, Property};
 use super::release::Mode;
 use super::{Malformed, java};
@@ -26,7 +28,9 @@ pub struct ServerConfig {
     /// The ids in `controller.quorum.voters`, sorted. A dynamic quorum needs none.
     pub voters: Option<Vec<i32>>,
     /// `controller.quorum.bootstrap.servers`
-    pub has_bootstrap_servers: bool,
+    pub bootstrap_servers: Vec<String>,
+    /// Where the other nodes reach its controller. Empty unless the file names the host of the first listener.
+    pub controller_endpoints: Vec<Endpoint>,
     pub has_zookeeper_connect: bool,
     /// `zookeeper.metadata.migration.enable`
     pub is_migration_enabled: bool,
@@ -42,7 +46,23 @@ pub struct ServerConfig {
     pub hidden: Vec<&'static str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A node's place in the quorum. A digest stores it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QuorumSettings {
+    pub roles: Option<Roles>,
+    pub voters: Option<Vec<i32>>,
+    pub bootstrap_servers: Vec<String>,
+    pub controller_endpoints: Vec<Endpoint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub listener: String,
+    pub host: String,
+    pub port: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Roles {
     Broker,
     Controller,
@@ -92,6 +112,11 @@ impl ServerConfig {
         self.mode().map(|_| named.chain([DEFAULT_LOG_DIR]).collect())
     }
 
+    pub fn quorum(&self) -> QuorumSettings {
+        let Self { roles, voters, bootstrap_servers, controller_endpoints, .. } = self.clone();
+        QuorumSettings { roles, voters, bootstrap_servers, controller_endpoints }
+    }
+
     /// Whether the start depends on this setting. The others are defaults for topics.
     pub fn decides_start(key: &str) -> bool {
         !["log.retention.", "log.cleanup.", "log.index.", "unclean."].iter().any(|prefix| key.starts_with(prefix))
@@ -114,7 +139,8 @@ impl ServerConfig {
             metadata_log_dir: file.read(&["metadata.log.dir"], "a directory", text)?,
             roles: file.read(&["process.roles"], "broker, controller or both", roles)?.flatten(),
             voters: file.voters()?,
-            has_bootstrap_servers: file.has("controller.quorum.bootstrap.servers"),
+            bootstrap_servers: file.items("controller.quorum.bootstrap.servers").map(str::to_owned).collect(),
+            controller_endpoints: file.controller_endpoints(),
             has_zookeeper_connect: file.has("zookeeper.connect"),
             is_migration_enabled: file.read(&["zookeeper.metadata.migration.enable"], "true or false", boolean)?
                 == Some(true),
@@ -139,6 +165,26 @@ struct Reader {
 impl Reader {
     fn has(&self, key: &str) -> bool {
         self.properties.get(key).is_some_and(|property| !property.value.is_empty())
+    }
+
+    /// The items of a list that only `rescue` needs, and that is therefore never an error.
+    fn items(&self, key: &str) -> impl Iterator<Item = &str> {
+        let property = self.properties.get(key).filter(|property| !property.has_absorbed_setting);
+        property.into_iter().flat_map(|property| list(&property.value))
+    }
+
+    /// An advertised listener comes before the one that it stands for.
+    fn controller_endpoints(&self) -> Vec<Endpoint> {
+        let endpoint = |name: &str| {
+            let listeners = self.items("advertised.listeners").chain(self.items("listeners"));
+            let (_, address) =
+                listeners.filter_map(|it| it.split_once("://")).find(|it| it.0.eq_ignore_ascii_case(name))?;
+            let (host, port) = address.rsplit_once(':').filter(|_| !has_placeholder(address))?;
+            let host = Some(host.trim_matches(['[', ']'])).filter(|host| !["", "0.0.0.0", "::"].contains(host))?;
+            let port = port.parse::<u16>().ok().filter(|port| *port > 0)?.into();
+            Some(Endpoint { listener: name.to_ascii_uppercase(), host: host.to_owned(), port })
+        };
+        self.items("controller.listener.names").map_while(endpoint).collect()
     }
 
     /// The value of the first of `keys` that is set.
@@ -244,6 +290,19 @@ mod tests {
         assert_eq!(parse("process.roles=broker\nmetadata.log.dir=m").directories(), Some(vec!["m", DEFAULT_LOG_DIR]));
         assert_eq!(parse("process.roles=controller\nmetadata.log.dir=m").directories(), Some(vec!["m"]));
         assert_eq!(parse("node.id=1").directories(), None);
+    }
+
+    #[test]
+    fn a_controllers_endpoint_needs_a_host_that_others_can_reach() {
+        let endpoints = |listeners: &str| -> Vec<_> {
+            let config = parse(&format!("controller.listener.names=ctl,OTHER\n{listeners}"));
+            config.controller_endpoints.iter().map(|it| format!("{} {} {}", it.listener, it.host, it.port)).collect()
+        };
+        assert_eq!(endpoints("listeners=A://a:1,CTL://[::1]:2,OTHER://c:3"), ["CTL ::1 2", "OTHER c 3"]);
+        assert_eq!(endpoints("listeners=CTL://:2\nadvertised.listeners=A://a:1, ctl://b:4"), ["CTL b 4"]);
+        for unknown in ["CTL://:2,OTHER://c:3", "CTL://0.0.0.0:2", "CTL://${env:HOST}:2", "CTL://b:0"] {
+            assert_eq!(endpoints(&format!("listeners={unknown}")), [""; 0]);
+        }
     }
 
     #[test]

@@ -145,7 +145,7 @@ fn stored_files() -> BTreeSet<Vec<u8>> {
     let [old, new] = ["fixtures/version-1.digest", "fixtures/version-2.digest"].map(|name| project().join(name));
     let node = Digest::decode(&new, &fs::read(&new).unwrap()).unwrap().node;
     let pairs = node.replicas.windows(2).map(|pair| NodeSummary { replicas: pair.to_vec(), ..node.clone() });
-    let pairs = pairs.map(|node| Digest { node, paths: Vec::new() }.encode().unwrap()).chain([fs::read(old).unwrap()]);
+    let pairs = pairs.map(|node| Digest::new(node, Vec::new(), None).encode().unwrap()).chain([fs::read(old).unwrap()]);
     pairs.chain([journal(), fs::read(project().join("fixtures/version-2.journal")).unwrap()]).collect()
 }
 

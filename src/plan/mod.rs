@@ -12,6 +12,7 @@ mod peers;
 mod planner;
 pub mod recover;
 pub mod repair;
+pub mod rescue;
 mod suspects;
 pub mod wanted;
 

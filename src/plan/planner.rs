@@ -12,6 +12,7 @@ use super::cluster::ClusterAssessment;
 use super::consent::Consent;
 use super::draft::Draft;
 use super::gate::{self, Approved, Blame, Violation};
+use super::rescue::account::Account;
 use super::wanted::Wanted;
 use crate::check::report::Report;
 use crate::check::with_grouping;
@@ -36,6 +37,8 @@ pub struct Plan {
     pub before: Report,
     /// The check of the overlay.
     pub foreseen: Report,
+    /// Only a rescue that changes something has one.
+    pub rescue: Option<Account>,
 }
 
 /// Something that could be fixed, and is left untouched.
@@ -60,6 +63,10 @@ pub(super) struct Planner<'a> {
 }
 
 impl Plan {
+    pub(super) fn of(approved: Approved, before: Report, foreseen: Report) -> Self {
+        Self { approved, skipped: Vec::new(), wanted: Vec::new(), before, foreseen, rescue: None }
+    }
+
     /// One plan for each cluster among the nodes and digests, and for each node that is in none.
     pub fn for_each_group(
         nodes: &[Node],
@@ -83,13 +90,7 @@ impl Plan {
             before.push(part.before);
             foreseen.push(part.foreseen);
         }
-        Self {
-            approved: Approved::join(approved),
-            skipped,
-            wanted,
-            before: Report::join(before),
-            foreseen: Report::join(foreseen),
-        }
+        Self { skipped, wanted, ..Self::of(Approved::join(approved), Report::join(before), Report::join(foreseen)) }
     }
 }
 
@@ -112,7 +113,7 @@ impl Planner<'_> {
                     let (undone, wanted) = left_undone(&draft, after, &skips);
                     skips.extend(undone);
                     let skipped = skips.into_iter().map(|(path, reason)| Skipped { path, reason }).collect();
-                    return Plan { approved, skipped, wanted, before: self.before.report(), foreseen: after.report() };
+                    return Plan { skipped, wanted, ..Plan::of(approved, self.before.report(), after.report()) };
                 }
                 Err(violations) => self.skip_causes(&draft, violations, &mut skips),
             }

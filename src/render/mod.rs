@@ -16,6 +16,7 @@ mod offsets_coverage;
 pub mod plan;
 pub mod producers;
 pub mod report;
+mod rescue;
 pub mod stats;
 pub mod text;
 pub mod transactions;

@@ -9,11 +9,12 @@ use serde::Serialize;
 use super::export::ExportCommand;
 use super::report::{self, Json, Look};
 use super::text::inert;
-use super::verdict;
+use super::{rescue, verdict};
 use crate::check::report::Report;
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::finding::Severity;
 use crate::plan::action::{Grade, Lost, Step};
+use crate::plan::rescue::account::Account;
 use crate::plan::{Plan, Skipped};
 use crate::words::{self, counted, shell_path};
 
@@ -108,6 +109,7 @@ impl Outcome<'_> {
 pub fn text(out: &mut dyn Write, outcome: &Outcome, look: Look) -> io::Result<()> {
     let plan = outcome.plan;
     report::verdict(out, &outcome.verdict(), look)?;
+    plan.rescue.iter().try_for_each(|account| rescue::summary(out, account, look))?;
     let listed = plan
         .approved
         .steps()
@@ -149,6 +151,7 @@ pub fn text(out: &mut dyn Write, outcome: &Outcome, look: Look) -> io::Result<()
         entry(out, look, ("export", Severity::Warning), &export.digest, [export.explanation.clone()])?;
         writeln!(out, "    {}", export.command)?;
     }
+    plan.rescue.iter().try_for_each(|account| rescue::next_steps(out, account, look))?;
     if let Some((_, command)) = outcome.resumed {
         writeln!(out, "\nTo take it back: {command}")?;
     }
@@ -174,6 +177,8 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         exports: &'a [ExportCommand],
         files: Vec<serde_json::Value>,
         foreseen: Option<Json<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rescue: Option<&'a Account>,
     }
     let plan = outcome.plan;
     let files = plan
@@ -192,6 +197,7 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         exports: outcome.exports,
         files: files.collect(),
         foreseen: outcome.applied.is_none().then(|| Json::of(&plan.foreseen, verdict::of(&plan.foreseen))),
+        rescue: plan.rescue.as_ref(),
     };
     super::json(out, &Whole { report: Json::of(outcome.report(), outcome.verdict()), plan })
 }

@@ -140,7 +140,7 @@ impl Loader for LastRecords<'_> {
 }
 
 /// Calls `visit` with the transactional id and the value, unless the record is of another type.
-fn with_decoded(
+pub fn with_decoded(
     header: &Header,
     record: &Record,
     visit: impl FnOnce(&str, Option<TransactionLogValue>),

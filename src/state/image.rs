@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::format::names::TopicPartition;
 use crate::format::quorum_state::QuorumState;
+pub use crate::format::settings::Endpoint;
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Timestamp};
 
@@ -32,7 +33,7 @@ pub struct Image {
     pub next_producer_id: Option<i64>,
 }
 
-pub(super) const METADATA_VERSION: &str = "metadata.version";
+pub const METADATA_VERSION: &str = "metadata.version";
 pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
 
@@ -94,13 +95,6 @@ pub struct Controller {
 pub struct Voter {
     pub directory_id: Uuid,
     pub endpoints: Vec<Endpoint>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Endpoint {
-    pub listener: String,
-    pub host: String,
-    pub port: i32,
 }
 
 /// The numbers are Kafka's codes.

@@ -43,7 +43,7 @@ pub enum Protocol {
 
 /// What a record describes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Part {
+pub enum Part {
     Group,
     Member,
     TargetEpoch,
@@ -53,7 +53,7 @@ pub(super) enum Part {
 }
 
 /// The key of any record about a group, other than its offsets.
-pub(super) struct GroupKey<'a> {
+pub struct GroupKey<'a> {
     pub protocol: Protocol,
     pub part: Part,
     /// The group id, with its length.

@@ -10,6 +10,8 @@ pub mod group_events;
 pub mod groups;
 pub mod image;
 pub mod membership;
+pub mod metadata_copy;
+pub mod metadata_records;
 pub mod nodes;
 pub mod remote_segments;
 pub mod replay;

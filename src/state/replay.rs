@@ -6,11 +6,12 @@ use std::path::Path;
 use super::caveat::Caveats;
 use super::effects::{Refusal, refused};
 use super::image::Image;
+use super::metadata_records::MetadataRecords;
 use crate::finding::{Code, Severity};
 use crate::format::message::typed::{
     AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, Named, SnapshotHeaderRecord,
 };
-use crate::format::message::{Frame, Undecoded};
+use crate::format::message::{Family, Frame, Undecoded};
 use crate::format::names::SnapshotId;
 use crate::format::record::Record;
 use crate::format::{LeaderEpoch, Malformed, Offset, Timestamp};
@@ -57,14 +58,27 @@ impl Replay {
 
 /// The newest valid snapshot, then the log below `until`, up to the first gap.
 pub fn replay(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>) -> Replay {
-    let mut skipped = Vec::new();
-    let mut replayer = Replayer::new(store, partition_dir);
+    from_valid_snapshot(|| Replayer::new(store, partition_dir), until).replay
+}
+
+/// The same to the end of the log, with the records that are then in force.
+pub fn replay_records(store: &Store, partition_dir: &PartitionDir) -> (Replay, MetadataRecords) {
+    let new = || Replayer { records: Some(MetadataRecords::default()), ..Replayer::new(store, partition_dir) };
+    let Replayer { replay, records, .. } = from_valid_snapshot(new, None);
+    let mut records = records.unwrap_or_default();
+    records.take_partitions_from(&replay.image);
+    (replay, records)
+}
+
+fn from_valid_snapshot<'a>(new: impl Fn() -> Replayer<'a>, until: Option<Offset>) -> Replayer<'a> {
+    let (mut skipped, mut replayer) = (Vec::new(), new());
+    let partition_dir = replayer.partition_dir;
     for id in newest_first(partition_dir, until) {
         match replayer.load(id) {
             Ok(()) => break,
             Err(reason) => skipped.push((id, reason)),
         }
-        replayer = Replayer::new(store, partition_dir);
+        replayer = new();
     }
     for (id, reason) in skipped {
         replayer.replay.damaged_snapshots.push(id);
@@ -93,7 +107,7 @@ pub fn replay_like_broker(store: &Store, partition_dir: &PartitionDir, until: Op
             reason,
         );
     }
-    replayer.follow_log(until)
+    replayer.follow_log(until).replay
 }
 
 fn newest_first(partition_dir: &PartitionDir, until: Option<Offset>) -> impl Iterator<Item = SnapshotId> {
@@ -105,6 +119,8 @@ struct Replayer<'a> {
     store: &'a Store,
     partition_dir: &'a PartitionDir,
     replay: Replay,
+    /// `None` unless they are wanted.
+    records: Option<MetadataRecords>,
     /// The values of the open transaction's records.
     pending: Vec<(Offset, Vec<u8>)>,
     is_in_snapshot: bool,
@@ -120,6 +136,7 @@ impl<'a> Replayer<'a> {
             store,
             partition_dir,
             replay,
+            records: None,
             pending: Vec::new(),
             is_in_snapshot: false,
             crosses_gaps: false,
@@ -141,7 +158,7 @@ impl<'a> Replayer<'a> {
         read.map_err(|fault| fault.reason)
     }
 
-    fn follow_log(mut self, until: Option<Offset>) -> Replay {
+    fn follow_log(mut self, until: Option<Offset>) -> Self {
         let (partition_dir, until) = (self.partition_dir, until.unwrap_or(Offset::MAX));
         self.is_in_snapshot = false;
         let mut has_stopped = false;
@@ -168,7 +185,7 @@ impl<'a> Replayer<'a> {
         if let Some(file) = partition_dir.only_path() {
             self.mark_incomplete(Severity::Warning, Code::NotChecked, &file, "Only this file was read".to_owned());
         }
-        self.replay
+        self
     }
 
     fn step(&mut self, path: &Path, walker: &mut Walker, item: Item, until: Offset) -> ControlFlow<()> {
@@ -265,7 +282,11 @@ impl<'a> Replayer<'a> {
     }
 
     fn apply(&mut self, offset: Offset, frame: Frame) -> Result<(), Malformed> {
-        let message = match frame.decode() {
+        let decoded = frame.decode();
+        if let Some(records) = self.records.as_mut().filter(|_| frame.family == Family::Metadata) {
+            records.apply(&frame, &decoded);
+        }
+        let message = match decoded {
             Ok(message) => message,
             Err(Undecoded::Malformed(reason)) => return Err(reason),
             Err(unknown) => {

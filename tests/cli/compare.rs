@@ -366,7 +366,7 @@ fn a_bad_digest_is_refused() {
         assert!(refusal(&[&good[..at], &[!good[at]], &good[at + 1..]].concat()).contains("bad: the digest is damaged"));
         assert!(refusal(&good[..at]).contains("bad: the digest is damaged"));
     }
-    assert!(refusal(&with_new_crc(15, 3)).contains("of version 3"));
+    assert!(refusal(&with_new_crc(15, 4)).contains("of version 4"));
     assert!(
         refusal(&with_new_crc(good.windows(6).position(|name| name == b"orders").unwrap(), b'/')).contains("a path")
     );

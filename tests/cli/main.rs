@@ -38,6 +38,7 @@ mod registry;
 mod remote;
 mod remote_segments;
 mod repair;
+mod rescue;
 mod rounds;
 mod safe;
 mod salvage;

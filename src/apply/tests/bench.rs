@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::facts::options::{Extent, Options};
 use crate::format::Offset;
 use crate::plan::gate::tests::unpack_cluster;
-use crate::plan::{recover, repair};
+use crate::plan::{recover, repair, rescue};
 use crate::state::nodes;
 use crate::store::Store;
 use crate::store::edit::{Edit, Stage};
@@ -51,6 +51,14 @@ fn plan_repair(store: &Store, dir: &Path) -> Planned {
     let nodes = nodes::find(store, &[dir.to_owned()], None).unwrap();
     let approved =
         repair::plan(store, &nodes, &[], &Options { for_plan: true, ..Options::default() }, &consent).approved;
+    (approved.overlay().clone(), approved.blocked_dirs().to_vec())
+}
+
+fn plan_rescue(store: &Store, dir: &Path) -> Planned {
+    let request = rescue::request::Request { cluster_id: Some("new".to_owned()), ..Default::default() };
+    let nodes = nodes::find(store, &[dir.to_owned()], None).unwrap();
+    let options = Options { for_plan: true, ..Options::default() };
+    let approved = rescue::plan(store, &nodes, &[], &options, &request).unwrap().approved;
     (approved.overlay().clone(), approved.blocked_dirs().to_vec())
 }
 
@@ -104,13 +112,24 @@ impl Bench {
         Self { root, name: "data", log_dirs: &[], keeps_journal_outside: true, plan }
     }
 
-    /// Two nodes are each other's source, and the third is not changed. One gets a partition directory back.
-    pub fn cluster_to_repair() -> Self {
+    fn cluster(plan: fn(&Store, &Path) -> Planned) -> Self {
         let (root, unpacked) = (TempDir::new().unwrap(), unpack_cluster("clean"));
         let tree = Disk::of(&unpacked.path().join("clean")).tree();
         lay_out(root.path(), &tree.into_iter().map(|(path, inode)| (Path::new("data").join(path), inode)).collect());
         let log_dirs = &["n1/d1", "n1/meta", "n2/d1", "n2/meta", "n3/d1", "n3/meta"];
-        let bench = Self { root, name: "data", log_dirs, keeps_journal_outside: true, plan: plan_repair };
+        Self { root, name: "data", log_dirs, keeps_journal_outside: true, plan }
+    }
+
+    /// Every metadata log and `meta.properties` is replaced, and a partition directory is renamed back.
+    pub fn cluster_to_rescue() -> Self {
+        let bench = Self::cluster(plan_rescue);
+        fs::rename(bench.path("n2/d1/orders-0"), bench.path("n2/d1/orders-0.abc-stray")).unwrap();
+        bench
+    }
+
+    /// Two nodes are each other's source, and the third is not changed. One gets a partition directory back.
+    pub fn cluster_to_repair() -> Self {
+        let bench = Self::cluster(plan_repair);
         bench.edit(&format!("n1/d1/{FIRST}"), |log| log[1000..3000].fill(0));
         bench.edit(&format!("n2/d1/{FIRST}"), |log| log[8000..9000].fill(0));
         bench.edit("n2/d1/orders-0/00000000000000000256.log", |log| log.truncate(2000));

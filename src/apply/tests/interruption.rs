@@ -1,4 +1,4 @@
-//! Every mishap at every operation of `recover`, `repair` and `undo`, followed by a second run in place or from
+//! Every mishap at every operation of `recover`, `repair`, `rescue` and `undo`, followed by a second run in place or from
 //! another path. Each must end in the finished state or the original bytes.
 
 use std::fs;
@@ -185,6 +185,11 @@ fn a_repair_of_a_cluster_survives_a_sample_of_interruptions() {
 }
 
 #[test]
+fn a_rescue_survives_a_sample_of_interruptions() {
+    matrix(Bench::cluster_to_rescue, 16 * SAMPLE);
+}
+
+#[test]
 fn a_recovery_survives_a_sample_of_interruptions() {
     matrix(Bench::to_recover, SAMPLE);
 }
@@ -197,6 +202,12 @@ fn every_kind_of_edit_survives_a_sample_of_interruptions() {
 #[test]
 #[ignore = "takes minutes"]
 fn every_interruption_is_survived() {
-    let benches = [Bench::with_every_edit, Bench::to_repair, Bench::to_recover, Bench::cluster_to_repair];
+    let benches = [
+        Bench::with_every_edit,
+        Bench::to_repair,
+        Bench::to_recover,
+        Bench::cluster_to_repair,
+        Bench::cluster_to_rescue,
+    ];
     benches.into_iter().for_each(|new| matrix(new, 1));
 }

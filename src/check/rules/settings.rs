@@ -38,7 +38,7 @@ pub fn check(context: &mut NodeContext) {
         );
         context.report(not_compared(message));
     }
-    let has_quorum = config.voters.is_some() || config.has_bootstrap_servers;
+    let has_quorum = config.voters.is_some() || !config.bootstrap_servers.is_empty();
     let lacking = match config.mode() {
         None => Some("process.roles nor zookeeper.connect"),
         Some(Mode::Kraft) if !has_quorum => Some("controller.quorum.voters nor controller.quorum.bootstrap.servers"),

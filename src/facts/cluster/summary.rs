@@ -8,7 +8,7 @@ use crate::format::names::{METADATA_TOPIC, SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReplicaSummary {
     pub name: TopicPartition,
     pub topic_id: Option<Uuid>,
@@ -50,7 +50,7 @@ pub struct CompactedLog {
 }
 
 /// Consecutive batches with one leader epoch. Batches without an epoch are in no such range.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EpochRange {
     pub epoch: LeaderEpoch,
     pub offsets: OffsetRange,
@@ -58,7 +58,7 @@ pub struct EpochRange {
 
 /// The sum of the hashes of all batches that end before any offset from `from` to `through`. The
 /// difference of two sums covers only the batches between them, wherever the log starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HashSum {
     pub from: Offset,
     pub through: Offset,
@@ -66,7 +66,7 @@ pub struct HashSum {
 }
 
 /// Offsets that a replica should have, and lacks.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loss {
     pub cause: LossCause,
     pub offsets: OffsetRange,
@@ -74,7 +74,7 @@ pub struct Loss {
     pub with_markers: OffsetRange,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LossCause {
     Damaged,
     Unread,
@@ -83,7 +83,7 @@ pub enum LossCause {
     Missing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Voter {
     pub node_id: i32,
     /// Only a dynamic quorum ties a voter to one disk.

@@ -30,6 +30,6 @@ pub use {
     json::to_json,
     offset_commit::{OffsetKey, OffsetValue},
     schema::{Family, Field, Kind, Schema},
-    secrets::{REDACTED, Secrets},
+    secrets::{REDACTED, Secrets, is_public_config},
     value::{Entry, Message, Struct, Value},
 };

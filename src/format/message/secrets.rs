@@ -50,14 +50,16 @@ impl Secrets {
 
     /// A config's value, as it may be shown.
     pub fn config_value<'a>(self, resource_type: i8, name: &str, value: &'a str) -> &'a str {
-        if is_public(resource_type, name) { value } else { self.redact(value) }
+        if is_public_config(resource_type, name) { value } else { self.redact(value) }
     }
 
     /// The fields of `message` to hide.
     pub fn hidden_fields(self, message: &Message) -> &'static [&'static str] {
         match message.schema.name {
             _ if self == Self::Show => &[],
-            _ if ConfigRecord::of(message).is_some_and(|config| !is_public(config.resource_type, config.name)) => {
+            _ if ConfigRecord::of(message)
+                .is_some_and(|config| !is_public_config(config.resource_type, config.name)) =>
+            {
                 &["value"]
             }
             UserScramCredentialRecord::NAME => &["salt", "storedKey", "serverKey"],
@@ -69,7 +71,7 @@ impl Secrets {
 }
 
 /// As in Kafka's answer to DescribeConfigs, a config that it does not define is secret, since a plugin may read it.
-fn is_public(resource_type: i8, name: &str) -> bool {
+pub fn is_public_config(resource_type: i8, name: &str) -> bool {
     match resource_type {
         TOPIC => PUBLIC.topic.contains(name),
         GROUP => PUBLIC.group.contains(name),

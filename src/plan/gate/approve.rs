@@ -196,7 +196,7 @@ fn reported_harms(node: &Assessment) -> impl Iterator<Item = (&Path, finding::Ha
 }
 
 /// What cannot be forecast counts as harm.
-fn unknown(view: View) -> Option<Harm> {
+pub(super) fn unknown(view: View) -> Option<Harm> {
     let may_be_stray = matches!(view.facts.assignment_at_start, Fact::Unknown(Unknown::MetadataBehind));
     ((view.effect == Some(Effect::Unknown) || may_be_stray) && view.facts.is_in_use())
         .then(|| Harm::AtNextStart("have an effect that cannot be forecast".to_owned()))

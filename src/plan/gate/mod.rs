@@ -5,6 +5,7 @@ mod approve;
 mod batches;
 mod cluster;
 mod records;
+pub mod rescue;
 mod start;
 #[cfg(test)]
 pub mod tests;

@@ -1,0 +1,237 @@
+//! The metadata records that are in force, with every field, so that a new snapshot can hold them again.
+//!
+//! Registrations are left out: each node registers again when it starts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::image::{Image, TOPIC_RESOURCE};
+use crate::format::message::typed::*;
+use crate::format::message::{Frame, Message, Undecoded, is_public_config};
+use crate::format::uuid::Uuid;
+use crate::format::{LeaderEpoch, Malformed};
+
+/// The types that leave nothing in a new snapshot.
+const TRANSIENT: [&str; 9] = [
+    RegisterBrokerRecord::NAME,
+    UnregisterBrokerRecord::NAME,
+    FenceBrokerRecord::NAME,
+    UnfenceBrokerRecord::NAME,
+    BrokerRegistrationChangeRecord::NAME,
+    RegisterControllerRecord::NAME,
+    UnregisterControllerRecord::NAME,
+    ClearElrRecord::NAME,
+    "NoOpRecord",
+];
+
+/// Records as they were written, each under what identifies it.
+pub type ByKey = BTreeMap<String, Vec<u8>>;
+pub type Configs = BTreeMap<String, String>;
+/// The tagged fields that the table lacks, such as another vendor's.
+pub type Tags = Vec<(u32, Vec<u8>)>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct MetadataRecords {
+    pub features: BTreeMap<String, i16>,
+    pub topics: BTreeMap<Uuid, TopicRecords>,
+    topic_ids: BTreeMap<String, Uuid>,
+    /// By type of resource and its name. A topic's are here only while no topic has that name.
+    pub configs: BTreeMap<i8, BTreeMap<String, Configs>>,
+    pub quotas: ByKey,
+    pub acls: ByKey,
+    pub scram_credentials: ByKey,
+    pub delegation_tokens: ByKey,
+    pub migration_state: Option<Vec<u8>>,
+    /// The records of unknown types, in their order.
+    pub unknown: Vec<Vec<u8>>,
+    pub next_producer_id: i64,
+    /// The first record whose meaning is not known, and that cannot be kept as it is.
+    pub unsupported: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TopicRecords {
+    pub name: String,
+    pub tags: Tags,
+    pub configs: Configs,
+    pub partitions: BTreeMap<i32, PartitionState>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PartitionState {
+    pub replicas: Vec<i32>,
+    pub adding_replicas: Vec<i32>,
+    pub removing_replicas: Vec<i32>,
+    pub leader_epoch: LeaderEpoch,
+    pub partition_epoch: i32,
+    pub tags: Tags,
+}
+
+impl MetadataRecords {
+    /// A change to a partition takes effect only through [`Self::take_partitions_from`].
+    pub fn apply(&mut self, frame: &Frame, decoded: &Result<Message, Undecoded>) {
+        match decoded {
+            Ok(message) if TRANSIENT.contains(&message.schema.name) || self.keep(frame, message) => {}
+            Ok(message) => {
+                self.change(message);
+                if !message.body.unknown_tags.is_empty() {
+                    self.unsupported.get_or_insert(format!("a {} with unknown fields", message.schema.name));
+                }
+            }
+            Err(Undecoded::UnknownType(_)) => self.unknown.push(frame.encode()),
+            Err(Undecoded::UnknownVersion { name, .. }) if TRANSIENT.contains(name) => {}
+            Err(unknown @ Undecoded::UnknownVersion { .. }) => _ = self.unsupported.get_or_insert(unknown.to_string()),
+            Err(Undecoded::Malformed(_)) => {}
+        }
+    }
+
+    /// `image` is the replay of the same records.
+    pub(super) fn take_partitions_from(&mut self, image: &Image) {
+        for (id, topic) in &mut self.topics {
+            for (number, state) in &mut topic.partitions {
+                let Some(now) = image.topics.get(id).and_then(|topic| topic.partitions.get(number)) else { continue };
+                state.replicas.clone_from(&now.replicas);
+                state.adding_replicas.clone_from(&now.adding_replicas);
+                state.removing_replicas.clone_from(&now.removing_replicas);
+                (state.leader_epoch, state.partition_epoch) = (now.leader_epoch, now.partition_epoch);
+            }
+        }
+    }
+
+    /// Whether there were any. They include all that names a user, and the records of unknown types.
+    pub fn remove_secrets(&mut self) -> bool {
+        let mut had_any = !std::mem::take(&mut self.unknown).is_empty();
+        for of_users in [&mut self.acls, &mut self.quotas, &mut self.scram_credentials, &mut self.delegation_tokens] {
+            had_any |= !std::mem::take(of_users).is_empty();
+        }
+        let of_topics = self.topics.values_mut().map(|topic| (TOPIC_RESOURCE, &mut topic.configs));
+        let others = self.configs.iter_mut().flat_map(|(kind, resources)| resources.values_mut().map(|it| (*kind, it)));
+        for (kind, configs) in of_topics.chain(others) {
+            had_any |= configs.extract_if(.., |key, _| !is_public_config(kind, key)).count() > 0;
+        }
+        had_any
+    }
+
+    /// Adds the records of another metadata log, which began after this one was lost. They win where both have a key.
+    pub fn add_later(&mut self, later: Self) {
+        let contents = |value: &Vec<u8>| {
+            let message = Frame::metadata(value).ok()?.decode().ok()?;
+            AccessControlEntryRecord { id: Uuid::ZERO, ..Named::of(&message)? }.encode_over(&message).ok()
+        };
+        // A controller fails when it removes the second of two equal ACLs.
+        let known: BTreeSet<_> = self.acls.values().filter_map(contents).collect();
+        self.acls.extend(later.acls.into_iter().filter(|(_, acl)| contents(acl).is_none_or(|it| !known.contains(&it))));
+        for (kind, resources) in later.configs {
+            for (name, configs) in resources {
+                self.configs.entry(kind).or_default().entry(name).or_default().extend(configs);
+            }
+        }
+        for (name, level) in later.features {
+            self.features.entry(name).and_modify(|known| *known = level.max(*known)).or_insert(level);
+        }
+        self.topics.extend(later.topics);
+        self.topic_ids.extend(later.topic_ids);
+        self.quotas.extend(later.quotas);
+        self.scram_credentials.extend(later.scram_credentials);
+        self.delegation_tokens.extend(later.delegation_tokens);
+        self.unknown.extend(later.unknown);
+        self.migration_state = self.migration_state.take().or(later.migration_state);
+        self.unsupported = self.unsupported.take().or(later.unsupported);
+        self.next_producer_id = self.next_producer_id.max(later.next_producer_id);
+    }
+
+    /// The topic that has the name now.
+    pub fn topic_id(&self, name: &str) -> Option<Uuid> {
+        self.topic_ids.get(name).copied()
+    }
+
+    /// Whether it is of a type that is kept with its unknown fields.
+    fn keep(&mut self, frame: &Frame, message: &Message) -> bool {
+        let tags = || message.body.unknown_tags.iter().map(|(tag, bytes)| (*tag, bytes.to_vec())).collect();
+        if let Some(record) = PartitionRecord::of(message) {
+            let PartitionRecord { replicas, adding_replicas, removing_replicas, leader_epoch, partition_epoch, .. } =
+                record;
+            let state = PartitionState {
+                replicas,
+                adding_replicas,
+                removing_replicas,
+                leader_epoch,
+                partition_epoch,
+                tags: tags(),
+            };
+            if let Some(topic) = self.topics.get_mut(&record.topic_id) {
+                topic.partitions.insert(record.partition_id, state);
+            }
+        } else if let Some(TopicRecord { name, topic_id }) = Named::of(message) {
+            let configs = self.configs.get_mut(&TOPIC_RESOURCE).and_then(|it| it.remove(name)).unwrap_or_default();
+            self.topic_ids.insert(name.to_owned(), topic_id);
+            let topic = TopicRecords { name: name.to_owned(), tags: tags(), configs, partitions: BTreeMap::new() };
+            self.topics.entry(topic_id).or_insert(topic);
+        } else if let Some(ClientQuotaRecord { entity, key, remove, .. }) = Named::of(message) {
+            let entity: BTreeMap<_, _> = entity.iter().map(|part| (part.entity_type, part.entity_name)).collect();
+            let key = format!("{entity:?} {key}");
+            _ = if remove { self.quotas.remove(&key) } else { self.quotas.insert(key, frame.encode()) };
+        } else if let Some(AccessControlEntryRecord { id, .. }) = Named::of(message) {
+            self.acls.insert(id.to_string(), frame.encode());
+        } else if let Some(UserScramCredentialRecord { name, mechanism, .. }) = Named::of(message) {
+            self.scram_credentials.insert(format!("{mechanism} {name}"), frame.encode());
+        } else if let Some(DelegationTokenRecord { token_id, .. }) = Named::of(message) {
+            self.delegation_tokens.insert(token_id.to_owned(), frame.encode());
+        } else if message.schema.name == "ZkMigrationStateRecord" {
+            self.migration_state = Some(frame.encode());
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn change(&mut self, message: &Message) {
+        if let Some(ConfigRecord { resource_type, resource_name, name, value }) = Named::of(message) {
+            let topic_id = self.topic_id(resource_name).filter(|_| resource_type == TOPIC_RESOURCE);
+            let configs = match topic_id.and_then(|id| self.topics.get_mut(&id)) {
+                Some(topic) => &mut topic.configs,
+                None => self.configs.entry(resource_type).or_default().entry(resource_name.to_owned()).or_default(),
+            };
+            match value {
+                Some(value) => configs.insert(name.to_owned(), value.to_owned()),
+                None => configs.remove(name),
+            };
+        } else if let Some(FeatureLevelRecord { name, feature_level }) = Named::of(message) {
+            match feature_level {
+                // Only the control record sets `kraft.version`.
+                level if level == 0 || name == "kraft.version" => self.features.remove(name),
+                level => self.features.insert(name.to_owned(), level),
+            };
+        } else if let Some(RemoveTopicRecord { topic_id }) = Named::of(message) {
+            let name = self.topics.remove(&topic_id).map(|topic| topic.name);
+            name.filter(|name| self.topic_id(name) == Some(topic_id)).map(|name| self.topic_ids.remove(&name));
+        } else if let Some(ProducerIdsRecord { next_producer_id, .. }) = Named::of(message) {
+            self.next_producer_id = self.next_producer_id.max(next_producer_id);
+        } else if let Some(RemoveAccessControlEntryRecord { id }) = Named::of(message) {
+            self.acls.remove(&id.to_string());
+        } else if let Some(RemoveUserScramCredentialRecord { name, mechanism }) = Named::of(message) {
+            self.scram_credentials.remove(&format!("{mechanism} {name}"));
+        } else if let Some(RemoveDelegationTokenRecord { token_id }) = Named::of(message) {
+            self.delegation_tokens.remove(token_id);
+        } else if message.schema.name != PartitionChangeRecord::NAME {
+            self.unsupported.get_or_insert(format!("a {}", message.schema.name));
+        }
+    }
+}
+
+/// Whether it is no part of what a cluster does by itself: registrations, elections and blocks of producer ids.
+pub fn is_administrative(frame: &Frame) -> bool {
+    let routine = [PartitionChangeRecord::NAME, ProducerIdsRecord::NAME];
+    frame.name().is_none_or(|name| !TRANSIENT.contains(&name) && !routine.contains(&name))
+}
+
+/// `value` is a metadata record with its frame.
+pub fn with_tags(value: Vec<u8>, tags: &[(u32, Vec<u8>)]) -> Result<Vec<u8>, Malformed> {
+    if tags.is_empty() {
+        return Ok(value);
+    }
+    let mut message = Frame::metadata(&value)?.decode().map_err(Malformed::new)?;
+    message.body.unknown_tags = tags.iter().map(|(tag, bytes)| (*tag, &bytes[..])).collect();
+    message.encode()
+}

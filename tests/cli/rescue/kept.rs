@@ -1,0 +1,204 @@
+//! What survives in any copy of the metadata is in the new snapshot.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::forge::{self, Record, Writer};
+use crate::support::batch_ranges;
+
+const STATE: &str = "kafka-4.4.0-state";
+const NEW_ID: &str = "--cluster-id kafsckLabCluster00010A";
+
+fn config(topic: &str, key: &str, value: &str) -> Record {
+    let text = |text: &str| [&[text.len() as u8 + 1], text.as_bytes()].concat();
+    forge::metadata(4, 0, &[&[2], &text(topic), &text(key), &text(value), &[0]])
+}
+
+fn topic_config<'a>(metadata: &'a Value, topic: &str, key: &str) -> &'a Value {
+    &named(&metadata["configs"], topic)["values"][key]
+}
+
+fn copy_metadata(cluster: &Scratch, from: &str, to: &str) {
+    wipe(cluster, &format!("{to}/__cluster_metadata-0"));
+    for path in cluster.list(&format!("{from}/__cluster_metadata-0"), "").iter().filter(|it| !it.ends_with("index")) {
+        cluster.write(&path.replacen(from, to, 1), cluster.read(path));
+    }
+}
+
+/// Leaves the log as it was before the batch that has `offset`.
+fn cut(cluster: &Scratch, log_dir: &str, offset: i64) {
+    cluster.edit(&format!("{log_dir}/{FIRST_SEGMENT}"), |log| {
+        let is_later = |start: &usize| i64::from_be_bytes(log[*start..start + 8].try_into().unwrap()) >= offset;
+        log.truncate(batch_ranges(log).into_iter().map(|range| range.start).find(is_later).unwrap());
+    });
+    let files = cluster.list(&format!("{log_dir}/__cluster_metadata-0"), "");
+    let is_derived = |path: &&String| ["index", ".snapshot", "-checkpoint"].iter().any(|end| path.ends_with(end));
+    files.iter().filter(is_derived).for_each(|path| cluster.remove(path));
+}
+
+#[test]
+fn every_field_and_secret_is_kept_and_none_is_shown() {
+    for (archive, paths) in [(STATE, "d1"), ("kafka-4.4.0-groups", "d1 d2"), ("kafka-3.9.2", "d1 d2")] {
+        let node = Scratch::of(archive, "clean");
+        let with_secrets = || {
+            let lines = node.run("dump --records --show-secrets --format json d1/__cluster_metadata-0").stdout;
+            let snapshots = node.list("d1/__cluster_metadata-0", ".checkpoint").into_iter();
+            snapshots.fold(lines, |all, it| {
+                all + &node.run(&format!("dump --records --show-secrets --format json {it}")).stdout
+            })
+        };
+        let (before, records_before) = (metadata(&node, "d1"), with_secrets());
+        let shown =
+            ["text", "json"].map(|format| node.run(&format!("rescue --all --format {format} {NEW_ID} {paths}")).stdout);
+        let account = rescue(&node, NEW_ID, paths);
+        let after = metadata(&node, "d1");
+        for part in ["configs", "acls", "quotas", "scram_users", "delegation_tokens", "features"] {
+            assert_eq!(after[part], before[part], "{archive}: {part}");
+        }
+        let ids =
+            |metadata: &Value| Vec::from_iter(metadata["topics"].as_array().unwrap().iter().map(|it| it["id"].clone()));
+        assert_eq!((ids(&after), &after["cluster_id"]), (ids(&before), &json!("kafsckLabCluster00010A")));
+        assert_eq!((&account["derived_topics"], &*not_recovered(&account, "access")), (&json!([]), ""), "{archive}");
+
+        let records_after = with_secrets();
+        let secrets = records_after.split("\"storedKey\":").skip(1).map(|rest| rest.split(',').next().unwrap());
+        assert_eq!(secrets.clone().count(), after["scram_users"].as_array().unwrap().len());
+        for secret in secrets.chain((archive == STATE).then_some("example-secret")) {
+            assert!(records_before.contains(secret) && !shown.concat().contains(secret.trim_matches('"')), "{secret}");
+        }
+    }
+}
+
+#[test]
+fn a_lost_majority_keeps_the_survivors_metadata() {
+    let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
+    let before = metadata(&cluster, "n1");
+    rescue(&cluster, "", ALL);
+    let after = metadata(&cluster, "n2");
+    assert_eq!((&after["configs"], &after["acls"]), (&before["configs"], &before["acls"]));
+    assert_eq!(after["next_producer_id"], 1_000_006_000);
+    assert_eq!(after["quorum_state"]["leader_epoch"], 100_003);
+    // Node 3 is behind.
+    let partition = &named(&after["topics"], "orders")["partitions"][1];
+    assert_eq!(
+        (&partition["replicas"], &partition["isr"], &partition["leader"]),
+        (&json!([3, 1, 2]), &json!([1]), &json!(1))
+    );
+    assert_eq!(partition["leader_epoch"], 1003);
+}
+
+#[test]
+fn a_dynamic_quorum_gets_todays_directory_ids_and_addresses() {
+    let cluster = incident("dynamic-majority-lost", DYNAMIC);
+    wipe(&cluster, "n3/meta");
+    rescue(&cluster, "", CONFIGS);
+    for (voter, id) in metadata(&cluster, "n1")["voters"].as_array().unwrap().iter().zip(1..) {
+        let identity = String::from_utf8(cluster.read(&format!("n{id}/meta/meta.properties"))).unwrap();
+        assert!(identity.contains(&format!("directory.id={}", voter["directory_id"].as_str().unwrap())), "{voter}");
+        assert_eq!(voter["endpoints"], json!([{"listener": "CONTROLLER", "host": format!("host{id}"), "port": 9093}]));
+    }
+}
+
+#[test]
+fn empty_volumes_are_a_lost_majority_too() {
+    for (state, quorum) in [("metadata-reformatted", STATIC), ("dynamic-majority-lost", DYNAMIC)] {
+        let cluster = incident(state, quorum);
+        ["n2/meta", "n3/meta"].iter().for_each(|directory| wipe(&cluster, directory));
+        assert_eq!(rescue(&cluster, "", CONFIGS)["derived_topics"], json!([]));
+    }
+}
+
+#[test]
+fn the_brokers_copies_serve_a_new_isolated_controller() {
+    let (cluster, quorum) = (Scratch::of(CLUSTER, "lagging"), "controller.quorum.bootstrap.servers=host9:9093");
+    let before = metadata(&cluster, "n1");
+    (1..=3).for_each(|id| configure(&cluster, id, "broker", (&format!("n{id}/meta"), &format!("n{id}/d1")), quorum));
+    configure(&cluster, 9, "controller", ("n9", "n9"), quorum);
+    fs::create_dir(cluster.path("n9")).unwrap();
+    let account = rescue(&cluster, "", &format!("{CONFIGS} --config n9.properties"));
+    let after = metadata(&cluster, "n9");
+    assert_eq!((&account["voters"], &after["configs"]), (&json!([9]), &before["configs"]));
+    // It was deleted while node 3 was down.
+    assert!(named(&after["topics"], "retired").is_null() && cluster.list("n3/d1", "-stray").len() == 1);
+    assert_ne!(named(&after["topics"], "orders")["partitions"][0]["leader"], 3);
+}
+
+#[test]
+fn a_stale_survivor_is_completed_from_the_directories() {
+    let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
+    cut(&cluster, "n1/meta", 174);
+    let account = rescue(&cluster, "", ALL);
+    let after = metadata(&cluster, "n1");
+    assert_eq!(topic_config(&after, "users", "cleanup.policy"), "compact");
+    assert_eq!(named(&account["derived_topics"], "late")["configs"]["retention.ms"], "-1");
+    assert_eq!(named(&after["topics"], "late")["id"], "EE5_kj8uT_KEEWnHSX_eXg");
+}
+
+#[test]
+fn records_that_the_voters_have_replaced_are_kept_and_the_voters_later_ones_win() {
+    let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
+    let changes = [config("odd", "retention.ms", "1"), config("odd", "retention.bytes", "5000000")];
+    forge::append(&cluster, &format!("n1/meta/{FIRST_SEGMENT}"), Writer::Broker, &changes);
+    // Two voters were restored from a backup, and elected a leader.
+    for voter in ["n2/meta", "n3/meta"] {
+        copy_metadata(&cluster, "n1/meta", voter);
+        cut(&cluster, voter, 174);
+        let later = forge::batch(174, 7, Writer::Broker, &[config("odd", "retention.ms", "-1")]);
+        cluster.edit(&format!("{voter}/{FIRST_SEGMENT}"), |log| log.extend(later));
+    }
+    let account = rescue(&cluster, "", ALL);
+    let after = metadata(&cluster, "n1");
+    assert_eq!((&account["derived_topics"], &account["kept"]["topics"]), (&json!([]), &json!(7)));
+    assert_eq!(named(&after["configs"], "odd")["values"], json!({"retention.ms": "-1", "retention.bytes": "5000000"}));
+}
+
+#[test]
+fn the_old_log_counts_although_a_new_one_has_gone_further() {
+    let (cluster, old) = (Scratch::of(INCIDENTS, "all-stray"), Scratch::of(INCIDENTS, "metadata-reformatted"));
+    let before = metadata(&old, "n1");
+    let backup = format!("--metadata {}", old.path("n1/meta/__cluster_metadata-0").display());
+    assert_eq!(rescue(&cluster, &backup, ALL)["derived_topics"], json!([]));
+    let after = metadata(&cluster, "n3");
+    assert_eq!((&after["configs"], &after["acls"]), (&before["configs"], &before["acls"]));
+}
+
+#[test]
+fn a_gap_needs_consent_unless_another_copy_covers_it() {
+    let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
+    let segment = format!("n1/meta/{FIRST_SEGMENT}");
+    forge::append(&cluster, &segment, Writer::Broker, &[config("odd", "segment.ms", "70000")]);
+    copy_metadata(&cluster, "n1/meta", "n2/meta");
+    cut(&cluster, "n2/meta", 268);
+    forge::spoil(&cluster, &segment, 200);
+    let covered = &cluster.json(&format!("rescue {ALL}"))["plan"]["rescue"];
+    assert_eq!((&covered["derived_topics"], &covered["kept"]["configs"]), (&json!([]), &json!(15)));
+
+    cut(&cluster, "n2/meta", 100);
+    assert!(refusal(&cluster, ALL).contains("lack the metadata that is damaged here"));
+    let account = rescue(&cluster, "--allow-data-loss", ALL);
+    assert!(not_recovered(&account, "metadata").contains("No copy has offset"), "{account}");
+    let after = metadata(&cluster, "n1");
+    assert_eq!(
+        [topic_config(&after, "odd", "segment.ms"), topic_config(&after, "odd", "retention.ms")],
+        ["70000", "-1"]
+    );
+    assert_eq!(topic_config(&after, "users", "cleanup.policy"), "compact");
+}
+
+#[test]
+fn an_unknown_type_or_tag_is_kept_and_an_unknown_version_refused() {
+    let (node, segment) = (Scratch::of(STATE, "clean"), format!("d1/{FIRST_SEGMENT}"));
+    let tagged = forge::metadata(2, 0, &[&[2], b"t", &[9; 16], &[1, 99, 4], b"tag!"]);
+    let records = [forge::metadata(120, 0, &[b"vendor"]), tagged];
+    forge::append(&node, &segment, Writer::Broker, &records);
+    let account = &node.json(&format!("rescue --apply {NEW_ID} d1"))["plan"]["rescue"];
+    let snapshot = node.read(&format!("d1/__cluster_metadata-0/{}", account["snapshot"].as_str().unwrap()));
+    for value in records.iter().flat_map(|(_, value)| value) {
+        assert!(snapshot.windows(value.len()).any(|bytes| bytes == value));
+    }
+    node.run("undo d1/kafsck-1.journal").exits(0);
+    forge::append(&node, &segment, Writer::Broker, &[forge::metadata(2, 9, &[&[2], b"u", &[8; 16], &[0]])]);
+    assert!(refusal(&node, &format!("{NEW_ID} d1")).contains("unknown version 9 of TopicRecord"));
+}
