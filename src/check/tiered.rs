@@ -76,14 +76,12 @@ fn missing(download: &Download, run: &[(PathBuf, OffsetRange)]) -> Finding {
         None => String::new(),
     };
     let doubt = download.doubt.as_ref().map(|doubt| format!(" A deletion may have been missed: {}.", reason(doubt)));
+    let (subject, object) = match run.len() {
+        1 => ("It is".to_owned(), "it"),
+        count => (format!("{} from this one on are", counted(count, "segment")), "them"),
+    };
     let message = format!(
-        "{} not here, though {TOPIC} lists {} as copied, with {}.{on_brokers}{}",
-        if run.len() == 1 {
-            "It is".to_owned()
-        } else {
-            format!("It and the next {} are", counted(run.len() - 1, "segment"))
-        },
-        if run.len() == 1 { "it" } else { "them" },
+        "{subject} not in the download, though {TOPIC} lists {object} as copied, with {}.{on_brokers}{}",
         words::offsets(&offsets),
         doubt.as_deref().unwrap_or_default()
     );
@@ -97,14 +95,12 @@ fn unused(why: Unused, paths: &[PathBuf]) -> Finding {
     let (severity, remedy, sentence) = match why {
         Unused::Deleted => (Warning, Remedy::Usual, format!("{TOPIC} lists it as deleted")),
         Unused::TopicDeleted => (Warning, Remedy::Usual, "The KRaft metadata no longer has its topic".to_owned()),
-        Unused::Unrecorded => {
-            (Warning, Remedy::Usual, format!("{TOPIC} does not list its id, but another segment with its base offset"))
-        }
-        Unused::UnrecordedOffsets => (
+        Unused::Redundant => (
             Warning,
-            Remedy::KeepRemoteSegment,
-            format!("{TOPIC} lists neither its id nor any other segment with its base offset"),
+            Remedy::Usual,
+            format!("{TOPIC} does not list it, and its offsets are deleted or in other segments"),
         ),
+        Unused::Unrecorded => (Warning, Remedy::KeepRemoteSegment, format!("{TOPIC} does not list it")),
         Unused::CopyNotFinished => {
             (Note, Remedy::Nothing, "Its copy was not recorded as finished. Retention deletes it".to_owned())
         }

@@ -34,6 +34,6 @@ mod tests;
 pub mod torn_tail;
 pub mod unchecked;
 pub mod unfinished;
-mod uploads;
+pub mod uploads;
 pub mod walker;
 mod wrong_path;

@@ -150,7 +150,7 @@ fn damaged(damage: &Damage) -> Reason {
 }
 
 /// The offset after the last valid batch. Only as much of the end is read as it takes to find one.
-fn end_offset(source: &Source) -> Option<Offset> {
+pub fn end_offset(source: &Source) -> Option<Offset> {
     let mut tail_bytes = TAIL_BYTES;
     loop {
         let start = source.size_bytes().saturating_sub(tail_bytes);

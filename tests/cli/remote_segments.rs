@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::schema::conforming;
-use crate::support::{Scratch, alarms, brief};
+use crate::support::{Scratch, alarms, brief, fixture_path};
 
 pub const REMOTE: &str = "remote/kafka-4.4.0-remote";
 
@@ -98,6 +98,48 @@ fn an_unlisted_segment_is_to_be_kept_if_no_other_has_its_offsets() {
     let report = node.json("check d1 bucket");
     assert_eq!(brief(&report), [0, base_offset(local)].map(|it| format!("remote-segment-orphaned {}", unlisted(it))));
     assert!(alarms(&report)[1]["remedy"].as_str().unwrap().starts_with("Do not delete it"));
+    assert!(alarms(&report)[0]["remedy"].as_str().unwrap().contains("can be deleted"));
+
+    // It starts inside a listed segment and goes on, or the listed one is gone.
+    let all = segments(&node, "bucket", "events");
+    let overlapping = [node.read(&all[all.len() - 2]), node.read(local)].concat();
+    node.write(&unlisted(base_offset(&all[all.len() - 2])), overlapping);
+    node.remove(all.iter().find(|path| base_offset(path) == 0 && **path != unlisted(0)).unwrap());
+    assert!(!node.json("check d1 bucket")["findings"].to_string().contains("can be deleted"));
+}
+
+#[test]
+fn a_topic_is_not_taken_for_deleted_where_the_metadata_was_formatted_anew() {
+    let node = node();
+    crate::verdict::format_metadata(&node, "d1");
+    assert!(!node.json("check d1 bucket")["findings"].to_string().contains("remote-segment-orphaned"));
+}
+
+#[test]
+fn offsets_that_no_record_lists_are_missing() {
+    let node = node();
+    let metadata = metadata_of_events(&node);
+    // As if the topic had been deleted and created again.
+    node.list(&metadata, "").iter().filter(|path| path.contains("/0000")).for_each(|path| node.remove(path));
+    node.write(&format!("{metadata}/00000000000000000000.log"), "");
+    for file in ["d1/recovery-point-offset-checkpoint", "d1/replication-offset-checkpoint"] {
+        let (text, key) = (String::from_utf8(node.read(file)).unwrap(), metadata[3..].replace('-', " "));
+        let line = |line: &str| if line.starts_with(&key) { format!("{key} 0\n") } else { format!("{line}\n") };
+        node.write(file, text.lines().map(line).collect::<String>());
+    }
+    let events = directory(&node, "bucket", "events");
+    let report = node.json(&format!("check d1 {events}"));
+    let missing = alarms(&report)[0];
+    assert_eq!((&missing["code"], &missing["path"]), (&json!("remote-segment-missing"), &json!(events)));
+    assert_eq!(missing["offsets"], json!([0, base_offset(&node.list("d1/events-0", ".log")[0]) - 1]));
+    assert!(!report["findings"].to_string().contains("can be deleted"));
+}
+
+#[test]
+fn the_node_and_the_download_may_be_one_archive() {
+    let [node, bucket] = ["d1", "earlier"].map(|it| fixture_path(&format!("{REMOTE}.tar.zst/clean/{it}")));
+    let report = kafsck::check([node, bucket]).unwrap();
+    assert_eq!(Vec::from_iter(report.findings().iter().map(|it| it.code())), ["remote-segment-orphaned"; 2]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ use crate::format::{Offset, OffsetRange};
 use crate::scan::copy;
 use crate::scan::given::{Layout, Node};
 use crate::scan::unchecked::{Reason, Unsupported};
+use crate::scan::uploads::end_offset;
 use crate::state::image::Image;
 use crate::state::remote_segments::{RemoteLog, RemoteSegment, SegmentState};
 use crate::store::Store;
@@ -45,13 +46,16 @@ pub struct Download {
 pub enum Unused {
     Deleted,
     TopicDeleted,
-    /// Its id is not recorded, and segments that are start at or below it and end after it.
+    /// Its id is not recorded, and each of its offsets is in a segment that is in use, or below the log start.
+    Redundant,
+    /// Its id is not recorded, and it may be the only copy of some records.
     Unrecorded,
-    /// Its id is not recorded, and neither is any other segment with its base offset.
-    UnrecordedOffsets,
     CopyNotFinished,
     DeletionNotFinished,
 }
+
+/// By segment id, each with its base offset.
+type Files = BTreeMap<Uuid, (Offset, PathBuf)>;
 
 /// A directory to compare.
 struct Directory {
@@ -145,23 +149,42 @@ impl<'a> Comparison<'a> {
     fn compare(&self, directory: &Directory, name: &TopicPartition, topic_id: Option<Uuid>) -> Download {
         let no_log = RemoteLog::default();
         let log = topic_id.and_then(|id| self.recorded.logs.0.get(&(id, name.partition))).unwrap_or(&no_log);
-        let is_deleted = topic_id.is_some_and(|id| self.is_deleted(id));
         let mut download = Download {
             path: directory.path.clone(),
             doubt: self.recorded.doubt(self.image, topic_id, name.partition),
             local: topic_id.map(|id| self.recorded.local_log(self.store, name, id)).unwrap_or_default(),
             ..Download::default()
         };
-        let copied = log.segments.values().filter(|segment| segment.state != SegmentState::CopyStarted);
-        let copied: OffsetSet = copied.map(|segment| segment.offsets.clone()).collect();
-        let (files, mut present) = (uploads(self.store, &directory.path), Vec::new());
-        for (id, (base_offset, path)) in &files {
-            let unused = match log.segments.get(id).map(|segment| (segment.state, segment)) {
-                Some((SegmentState::DeleteFinished, _)) => Unused::Deleted,
-                Some(_) if is_deleted => Unused::TopicDeleted,
-                Some((SegmentState::DeleteStarted, _)) => Unused::DeletionNotFinished,
-                Some((SegmentState::CopyStarted, _)) => Unused::CopyNotFinished,
-                Some((SegmentState::CopyFinished, segment)) => {
+        // Where a broker still has the log, the KRaft metadata may instead be older than the topic.
+        let is_deleted = topic_id.is_some_and(|id| self.is_deleted(id)) && download.local.local_start_offset.is_none();
+        let files = uploads(self.store, &directory.path);
+        self.sort_files(&mut download, directory, &files, log, is_deleted);
+        if !is_deleted {
+            download.find_missing(&files, log);
+        }
+        download
+    }
+
+    fn sort_files(
+        &self,
+        download: &mut Download,
+        directory: &Directory,
+        files: &Files,
+        log: &RemoteLog,
+        is_deleted: bool,
+    ) {
+        let (mut present, mut unrecorded) = (Vec::new(), Vec::new());
+        for (id, (base_offset, path)) in files {
+            let Some(segment) = log.segments.get(id) else {
+                unrecorded.extend(download.doubt.is_none().then_some((*base_offset, path)));
+                continue;
+            };
+            let unused = match segment.state {
+                SegmentState::DeleteFinished => Unused::Deleted,
+                _ if is_deleted => Unused::TopicDeleted,
+                SegmentState::DeleteStarted => Unused::DeletionNotFinished,
+                SegmentState::CopyStarted => Unused::CopyNotFinished,
+                SegmentState::CopyFinished => {
                     let is_known = !directory.is_transformed && !segment.offsets.is_empty();
                     match self.store.size(path).ok().filter(|size| is_known && *size != segment.size_bytes) {
                         Some(size_bytes) => download.wrong_sizes.push((path.clone(), size_bytes, segment.clone())),
@@ -169,34 +192,40 @@ impl<'a> Comparison<'a> {
                     }
                     continue;
                 }
-                None if download.doubt.is_some() => continue,
-                None if copied.overlaps(&(*base_offset..*base_offset + 1)) => Unused::Unrecorded,
-                None => Unused::UnrecordedOffsets,
             };
             download.unused.entry(unused).or_default().push(path.clone());
         }
-        download.unused.values_mut().for_each(|paths| paths.sort());
         download.present = present.into_iter().collect();
+        for (base_offset, path) in unrecorded {
+            let source = self.store.open(path).ok().filter(|_| !directory.is_transformed);
+            let start = download.local.log_start_offset.unwrap_or_default().max(base_offset);
+            let is_redundant = (source.as_ref().and_then(end_offset))
+                .is_some_and(|end| OffsetSet::of(start..end).without(&download.present).is_empty());
+            let unused = if is_redundant { Unused::Redundant } else { Unused::Unrecorded };
+            download.unused.entry(unused).or_default().push(path.clone());
+        }
+        download.unused.values_mut().for_each(|paths| paths.sort());
+    }
+}
 
+impl Download {
+    fn find_missing(&mut self, files: &Files, log: &RemoteLog) {
         // The leader deletes what lies below the log start, and no consumer reads it.
-        let log_start = download.local.log_start_offset;
+        let log_start = self.local.log_start_offset;
         let is_used = |segment: &RemoteSegment| {
             segment.state == SegmentState::CopyFinished
-                && !is_deleted
                 && !segment.offsets.is_empty()
                 && Some(segment.offsets.end) > log_start
         };
         for (id, segment) in log.segments.iter().filter(|(id, segment)| is_used(segment) && !files.contains_key(id)) {
-            let path = directory.path.join(format!("{:020}-{id}.log", segment.offsets.start));
-            download.missing.push((path, segment.offsets.clone()));
+            let path = self.path.join(format!("{:020}-{id}.log", segment.offsets.start));
+            self.missing.push((path, segment.offsets.clone()));
         }
-        download.missing.sort_by(|a, b| a.0.cmp(&b.0));
-        if let (Some(start), Some(end), None, Some(_)) =
-            (log_start, download.local.local_start_offset, &download.doubt, self.image.filter(|_| !is_deleted))
-        {
-            download.unrecorded = OffsetSet::of(start..end).without(&copied);
+        self.missing.sort_by(|a, b| a.0.cmp(&b.0));
+        if let (Some(start), Some(end), None) = (log_start, self.local.local_start_offset, &self.doubt) {
+            let copied = log.segments.values().filter(|segment| segment.state != SegmentState::CopyStarted);
+            self.unrecorded = OffsetSet::of(start..end).without(&copied.map(|it| it.offsets.clone()).collect());
         }
-        download
     }
 }
 
@@ -210,8 +239,7 @@ fn directories(nodes: &[Node]) -> Vec<Directory> {
     read.chain(refused.map(|path| Directory { path: path.to_owned(), is_transformed: true, is_named: false })).collect()
 }
 
-/// By segment id, each with its base offset.
-fn uploads(store: &Store, directory: &Path) -> BTreeMap<Uuid, (Offset, PathBuf)> {
+fn uploads(store: &Store, directory: &Path) -> Files {
     let entries = store.list(directory).unwrap_or_default();
     let parsed = entries.iter().filter_map(|entry| Some((names::upload(&entry.name)?, directory.join(&entry.name))));
     parsed.map(|((base_offset, id), path)| (id, (base_offset, path))).collect()

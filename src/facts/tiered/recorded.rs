@@ -43,6 +43,7 @@ pub enum Doubt {
 /// What the brokers' own disks have of a tiered partition.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LocalLog {
+    /// `None` unless a file records it. The first local segment tells nothing about it.
     pub log_start_offset: Option<Offset>,
     /// The lowest offset that any of them has.
     pub local_start_offset: Option<Offset>,
@@ -78,13 +79,14 @@ impl<'a> Recorded<'a> {
         recorded
     }
 
-    /// The most recent KRaft metadata. `None` if the nodes are of several clusters.
+    /// The most recent KRaft metadata. `None` if the nodes are of several clusters, or if it lacks
+    /// `__remote_log_metadata`, as it does once it was formatted anew.
     pub fn image(&self) -> Option<&Image> {
         let complete = self.metadata.iter().filter(|metadata| metadata.complete_image().known().is_some());
         let newest = complete.filter_map(|it| it.replay.as_deref()).max_by_key(|it| (it.epoch, it.end_offset))?;
         let dirs = self.replicas.values().flatten().map(|replica| &replica.log_dir.dir);
         let cluster_ids: HashSet<_> = dirs.filter_map(|dir| dir.meta()?.cluster_id.as_ref()).collect();
-        (cluster_ids.len() <= 1).then_some(&newest.image)
+        (cluster_ids.len() <= 1 && newest.image.topic(REMOTE_METADATA_TOPIC).is_some()).then_some(&newest.image)
     }
 
     /// `None` if all records about this partition were read.
@@ -103,7 +105,10 @@ impl<'a> Recorded<'a> {
         let replicas = Vec::from_iter(replicas.filter(|facts| facts.scan.known_topic_id() == Some(topic_id)));
         let first_segments = replicas.iter().filter_map(|facts| facts.scan.partition_dir.segments.first());
         LocalLog {
-            log_start_offset: replicas.iter().filter_map(|facts| facts.log_start.offset).max(),
+            log_start_offset: replicas
+                .iter()
+                .filter_map(|it| it.log_start.credible_entry.max(it.log_start.late_epochs))
+                .max(),
             local_start_offset: first_segments.map(|segment| segment.base_offset).min(),
         }
     }
