@@ -55,7 +55,8 @@ impl Builder {
         }
         match &member.body {
             Body::SymbolicLink(target) => {
-                self.take_memory(target.as_os_str().len() + name.len())?;
+                // Its fault, if it gets one, repeats both.
+                self.take_memory(2 * (target.as_os_str().len() + name.len()))?;
                 self.symbolic_links.push(path.clone());
             }
             Body::File(content) => self.take_memory(content.pieces().count() * size_of::<(u64, Piece)>())?,
@@ -115,12 +116,13 @@ impl Builder {
     }
 
     pub fn finish(mut self) -> io::Result<Archive> {
+        // These are not capped: a support bundle with a copy of /proc has thousands, which touch no log directory.
         for path in std::mem::take(&mut self.symbolic_links) {
             if let Some(Member { body: Body::SymbolicLink(target), .. }) = self.archive.named(&path)
                 && self.archive.resolve(&path).is_err()
             {
                 let sentence = format!("It is a link to {}, which the archive does not have.", target.display());
-                self.push(Fault { path, sentence, is_link: true });
+                self.archive.faults.push(Fault { path, sentence, is_link: true });
             }
         }
         if self.archive.members.len() == 1 {
@@ -128,6 +130,7 @@ impl Builder {
             let reason = format!("it has no member that can be read. {cause}");
             return Err(io::Error::new(ErrorKind::InvalidData, reason.trim_end_matches(". ")));
         }
+        self.archive.faults.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(self.archive)
     }
 

@@ -47,10 +47,9 @@ impl Archives {
     pub fn faults_at(&self, path: &Path) -> Vec<Fault> {
         let Some(Inside { opened, path }) = self.find(path) else { return Vec::new() };
         let real = opened.archive.resolve(path).map_or_else(|_| path.to_owned(), |(_, real)| real);
-        let is_near = |fault: &&Fault| fault.path.starts_with(&real) || real.starts_with(&fault.path);
         let full =
             |fault: &Fault| Fault { path: opened.file.path.iter().chain(&fault.path).collect(), ..fault.clone() };
-        opened.archive.faults.iter().filter(is_near).map(full).collect()
+        opened.archive.faults_at(&real).into_iter().map(full).collect()
     }
 
     /// Whether this file's bytes may not be those that were packed.

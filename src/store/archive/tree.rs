@@ -17,6 +17,7 @@ const MOST_STEPS: usize = 1024;
 pub struct Archive {
     /// Hard links to one file share its number.
     pub(super) members: Vec<Member>,
+    /// By path.
     pub faults: Vec<Fault>,
     /// The compressed stream is corrupt, and that can change bytes long before the decoder notices.
     pub is_corrupt_throughout: bool,
@@ -86,6 +87,13 @@ impl Archive {
             Some((parent, name)) => Some(&self.members[*self.entries(parent).ok()?.get(name)?]),
             None => Some(self.resolve(path).ok()?.0),
         }
+    }
+
+    /// Those above `path`, at it and below it.
+    pub fn faults_at(&self, path: &Path) -> Vec<&Fault> {
+        let from = |path: &Path| self.faults[self.faults.partition_point(|fault| fault.path < path)..].iter();
+        let above = path.ancestors().skip(1).flat_map(|above| from(above).take_while(move |fault| fault.path == above));
+        above.chain(from(path).take_while(|fault| fault.path.starts_with(path))).collect()
     }
 
     /// By name.

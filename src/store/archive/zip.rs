@@ -63,12 +63,12 @@ fn read_entry(
                 Err(cause) => (None, (Content::default(), Some(cause))),
             }
         }
-        Ok(file) => (modified(&file), scratch.keep(file)?),
+        Ok(file) => (modified(&file), scratch.keep(file.take(size_bytes + 1))?),
         Err(cause) => (None, (Content::default(), Some(io::Error::other(cause)))),
     };
-    let is_short = content.size_bytes() < size_bytes;
+    let wrong_size = (content.size_bytes() != size_bytes).then(|| "it has another size than is listed".to_owned());
     builder.add(&name, Member { modified, ..Member::new(Body::File(with_lost_end(content, size_bytes))) })?;
-    if let Some(cause) = failure.map(|cause| cause.to_string()).or(is_short.then(|| "It ends early".to_owned())) {
+    if let Some(cause) = failure.map(|cause| cause.to_string()).or(wrong_size) {
         builder.fault_in_last(format!("The archive's copy of it is corrupt or unreadable: {cause}."));
     }
     Ok(())
@@ -103,8 +103,8 @@ fn read_local_headers(mut input: Input, scratch: &mut Scratch, builder: &mut Bui
             if file.flags().is_using_data_descriptor() { descriptor_crc(&mut input) } else { Some(file.crc32()) };
         // Where the size is not known, one lost byte shows that the file goes on.
         let size_bytes = file.size().max(content.size_bytes() + u64::from(failure.is_some()));
+        let is_damaged = content.size_bytes() < size_bytes || stored_crc != Some(crc);
         let body = Body::File(with_lost_end(content, size_bytes));
-        let is_damaged = failure.is_some() || stored_crc != Some(crc);
         builder.add(&name, Member { modified: modified(&file), is_damaged, ..Member::new(body) })?;
     }
     Ok(())

@@ -32,7 +32,7 @@ fn a_link_is_followed_only_inside_the_archive() {
 #[test]
 fn a_link_that_leads_nowhere_does_not_matter_outside_the_log_directories() {
     let node = node();
-    shell(&node, "mkdir etc; ln -s /usr/share/zoneinfo/UTC etc/localtime; tar --sparse -cf ../a.tar .");
+    shell(&node, "mkdir proc; ln -s $(seq -f /absent/%g 1500) proc; tar --sparse -cf ../a.tar .");
     assert_eq!(node.run("check --strict ../a.tar").exits(0).stderr, "");
 }
 
