@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from conformance import bench_data, cluster_data, fixtures, kafka, repair_data
+from conformance import archive_data, bench_data, cluster_data, fixtures, kafka, repair_data
 from conformance.damage.node import RECOVERY_POINT
 from conformance.trials import need, same, select
 
@@ -122,6 +122,10 @@ class Bench:
             jobs[f"threads/{shape}"] = partial(self.by_threads, shape)
         for shape in ("bulk", "chatty"):
             jobs[f"kernel/{shape}"] = partial(self.against_crc32c_crate, shape)
+        for suffix in archive_data.PACKERS:
+            jobs[f"archive/{suffix}"] = partial(self.against_unpacking, "bulk", suffix)
+        jobs["archive/wide"] = partial(self.against_unpacking, "wide", "tar.zst")
+        jobs["growth/archive"] = self.tenfold_archive
         jobs["unmapped"] = self.without_mapping
         return jobs
 
@@ -178,6 +182,26 @@ class Bench:
         check = [self.binary, "check", self.data("bulk")]
         mapped, unmapped = best(check, [*check, "--rate-limit", "1TiB"])
         return Row(unmapped, f"{unmapped.seconds / mapped.seconds:.2f}x `check/bulk`")
+
+    def against_unpacking(self, shape: str, suffix: str) -> Row:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as directory:
+            archive, unpacked = archive_data.pack(self.data(shape), suffix, Path(directory)), Path(directory, "out")
+            ours, theirs = [], []
+            for _ in range(SLOW_ROUNDS):
+                unpacked.mkdir()
+                os.sync()
+                unpacking = timed(archive_data.unpacking(archive, unpacked))
+                theirs.append(unpacking.seconds + timed([self.binary, "check", unpacked]).seconds)
+                shutil.rmtree(unpacked)
+                os.sync()
+                ours.append(timed([self.binary, "check", archive]))
+        return Row(min(ours), f"{min(ours).seconds / min(theirs):.2f}x unpacking it and `check`")
+
+    def tenfold_archive(self) -> Row:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as directory:
+            archives = [archive_data.pack(self.data(it), "tar.zst", Path(directory)) for it in ("bulk-tenth", "bulk")]
+            less, more = best(*([self.binary, "check", archive] for archive in archives), rounds=SLOW_ROUNDS)
+        return growth(less, more, "a tenth of the data")
 
     def from_cold_cache(self) -> Row:
         root = self.data("bulk")
