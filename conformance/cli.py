@@ -22,6 +22,7 @@ from conformance.commands import (
     recover,
     repair,
     safety,
+    tiered,
 )
 from conformance.kafsck import Kafsck
 from conformance.target import MAIN, Target
@@ -34,6 +35,7 @@ SUITES = {
     "consumer": consumer.trials,
     "drills": drills.trials,
     "groups": groups.trials,
+    "tiered": tiered.trials,
 }
 
 
@@ -72,7 +74,7 @@ def parser() -> argparse.ArgumentParser:
     observe_options = add(observe).add_mutually_exclusive_group()
     observe_options.add_argument("--edits-only", action="store_true", help="start no broker, and keep the results")
     observe_options.add_argument("--new-only", action="store_true", help="skip the cases that have a stored result")
-    for module in (forecast, recover, repair, cluster, consumer, drills, groups, ci):
+    for module in (forecast, recover, repair, cluster, consumer, drills, groups, tiered, ci):
         add(module)
     live_options = add(live)
     live_options.add_argument("--seconds", type=float, default=60, help="how long to check the broker (default: 60)")

@@ -8,6 +8,7 @@ from conformance.server import EAGER, Server, Settings
 from conformance.trials import wait_until
 
 NAME = f"kafka-{kafka.RELEASE}-remote"
+ARCHIVE = f"remote/{NAME}.tar.zst"
 # Copies and deletions follow each other within a fraction of this.
 QUIET_S = 4
 
@@ -50,5 +51,5 @@ def record(work: Path, out: Path) -> None:
         kafka.output_of("TieredWorkload", broker.address, "delete")
         wait_until(lambda: segments("trimmed") != untrimmed and is_quiet(), "segments were deleted", 180)
         broker.stop()
-    (out / "remote").mkdir(exist_ok=True)
-    fixtures.pack(state.parent, out / "remote" / f"{NAME}.tar.zst")
+    (out / ARCHIVE).parent.mkdir(exist_ok=True)
+    fixtures.pack(state.parent, out / ARCHIVE)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from conformance import fixtures, kafka
+from conformance import fixtures, kafka, tiered
 from conformance.cases.targets import PLACES
 from conformance.damage.node import METADATA, Node
 from conformance.observation import summary
@@ -26,6 +26,7 @@ def run(patterns: list[str], out: Path) -> None:
     recorders: dict[str, Callable[[Path, Path], None]] = {
         **{f"kafka-{target.name}": partial(record_workload, target) for target in RECORDED},
         f"kafka-{kafka.RELEASE}-state": record_state,
+        tiered.NAME: tiered.record,
         "damaged": record_damaged,
     }
     out.mkdir(parents=True, exist_ok=True)

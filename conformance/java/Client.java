@@ -136,7 +136,7 @@ public class Client {
                     rows.add(
                             Arrays.asList(
                                     record.offset(),
-                                    new String(record.key()),
+                                    record.key() == null ? null : new String(record.key()),
                                     record.value() == null ? null : new String(record.value())));
             }
         }
