@@ -1,5 +1,6 @@
 //! The entry points of the fuzz targets in `fuzz/`. Each takes any bytes, and panics only on a bug.
 
+mod archive;
 #[cfg(test)]
 mod seeds;
 
@@ -8,6 +9,7 @@ use std::hint::black_box;
 use std::ops::ControlFlow;
 use std::path::{Component, Path};
 
+pub use self::archive::archive;
 use crate::apply::journal::Journal;
 use crate::compare::digest::Digest;
 use crate::compare::node;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -21,7 +22,8 @@ use crate::store::source::Source;
 
 type Target = fn(&[u8]);
 
-const TARGETS: [(&str, Target); 5] = [
+const TARGETS: [(&str, Target); 6] = [
+    ("archive", super::archive),
     ("segment", super::segment),
     ("text", super::text),
     ("message", super::message),
@@ -55,9 +57,30 @@ fn write_corpora() {
     }
 }
 
-fn corpora() -> [BTreeSet<Vec<u8>>; 5] {
+fn corpora() -> [BTreeSet<Vec<u8>>; 6] {
     let files = recorded_files("fixtures");
-    [partition_dirs(&files), small_files(&files), messages(&files), stored_files(), values_with_schemas()]
+    [archives(), partition_dirs(&files), small_files(&files), messages(&files), stored_files(), values_with_schemas()]
+}
+
+/// A sparse file, a long name and both kinds of link, from each packer.
+fn archives() -> BTreeSet<Vec<u8>> {
+    let directory = tempfile::tempdir().unwrap();
+    let run = |script: &str| {
+        let output = Command::new("sh").args(["-ec", script]).current_dir(&directory).output().unwrap();
+        assert!(output.status.success(), "{script}: {output:?}");
+        output.stdout
+    };
+    run("mkdir d; echo a > d/a; truncate -s 20000 d/a; ln d/a d/$(printf %0120d 0); ln -s ../d/a d/link");
+    let packers = [
+        "tar -b1 -Scf - d",
+        "tar -b1 -czf - d",
+        "tar -b1 --format=posix --sparse-version=0.0 -cf - d",
+        "tar -b1 --format=posix --sparse-version=0.1 -cf - d",
+        "tar -b1 --format=posix --sparse-version=1.0 -cf - d",
+        "python3 -m zipfile -c zip d; cat zip",
+        "python3 -m zipfile -c /dev/stdout d | head -c -30",
+    ];
+    packers.into_iter().map(run).collect()
 }
 
 /// The start of one directory of each name in each recording.
@@ -175,6 +198,18 @@ fn changed_values_and_schemas_pass() {
             let mut changed = seed.clone();
             changed[at] ^= mask;
             super::schema(&changed);
+        }
+    }
+}
+
+#[test]
+fn changed_and_cut_archives_pass() {
+    for seed in archives() {
+        for (at, mask) in (0..seed.len()).step_by(23).zip([1, 2, 0x80, 0x10, 0xff, 4, 8].into_iter().cycle()) {
+            let mut changed = seed.clone();
+            changed[at] ^= mask;
+            super::archive(&changed);
+            super::archive(&seed[..at]);
         }
     }
 }
