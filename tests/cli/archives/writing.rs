@@ -13,7 +13,7 @@ fn writing_commands_refuse_an_archive() {
     let node = node();
     shell(&node, "tar --sparse -czf a.tgz d1 d2");
     let before = node.tree();
-    for command in ["repair", "repair --apply", "recover", "recover --apply", "undo"] {
+    for command in ["repair", "repair --apply", "recover", "recover --apply", "rescue", "rescue --apply", "undo"] {
         for path in ["a.tgz", "a.tgz/d1/orders-0"] {
             let said = node.run(&format!("{command} {path}")).exits(2).stderr;
             assert!(said.starts_with("kafsck: a.tgz: it is an archive"), "{command} {path}: {said}");
