@@ -957,7 +957,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__rescue)
-            opts="-h --config --apply --journal --abandon --broker-stopped --kafka --broker-user --all --format --cluster-id --gone --prefer --metadata --allow-data-loss --threads --rate-limit --direct --topic --help"
+            opts="-h --config --apply --journal --abandon --broker-stopped --kafka --broker-user --all --format --cluster-id --gone --undelete --as --prefer --metadata --allow-data-loss --threads --rate-limit --direct --topic --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -988,6 +988,14 @@ _kafsck() {
                     return 0
                     ;;
                 --gone)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --undelete)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --as)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

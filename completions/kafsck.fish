@@ -119,6 +119,8 @@ complete -c kafsck -n "__fish_kafsck_using_subcommand rescue" -l format -r -f -a
 json\t''"
 complete -c kafsck -n "__fish_kafsck_using_subcommand rescue" -l cluster-id -d 'Write this cluster id into every meta.properties. Needed where they differ' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand rescue" -l gone -d 'This node is gone for good, and comes back only newly formatted' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand rescue" -l undelete -d 'Serve a deleted or -stray topic again, with its configs and the groups\' offsets. Takes a name or an id, and repeats' -r
+complete -c kafsck -n "__fish_kafsck_using_subcommand rescue" -l as -d 'Under this name. With several --undelete, give one for each, in the same order' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand rescue" -l prefer -d 'Serve the topic with this id, whatever else has its name' -r
 complete -c kafsck -n "__fish_kafsck_using_subcommand rescue" -l metadata -d 'A copy of another node\'s __cluster_metadata-0 or bootstrap.checkpoint, or a backup. It is only read' -r -F
 complete -c kafsck -n "__fish_kafsck_using_subcommand rescue" -l threads -d 'Threads for each disk [default: one for each CPU]' -r

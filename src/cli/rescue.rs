@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::facts::options::Options;
 use crate::format::uuid::Uuid;
 use crate::plan::rescue::plan;
-use crate::plan::rescue::request::Request;
+use crate::plan::rescue::request::{Request, Undelete};
 
 /// Write KRaft metadata under which the surviving data is served again
 #[derive(clap::Args)]
@@ -19,6 +19,7 @@ use crate::plan::rescue::request::Request;
   kafsck rescue --apply --config n1.properties --config n2.properties --config n3.properties
   kafsck rescue --apply --cluster-id ID --config server.properties
   kafsck rescue --apply --gone 2,3 --config server.properties
+  kafsck rescue --apply --undelete orders --as orders-old /mnt/n1 /mnt/n2 /mnt/n3
   kafsck rescue --apply --config server.properties n1.digest n2.digest n3.digest    On each machine
 
 Stop every node first. Exit status: 0 if no error is found or left, 1 if some are, 2 if the rescue is refused.")]
@@ -31,6 +32,12 @@ pub struct Args {
     /// This node is gone for good, and comes back only newly formatted
     #[arg(long, value_name = "NODE_ID", value_delimiter = ',')]
     gone: Vec<i32>,
+    /// Serve a deleted or -stray topic again, with its configs and the groups' offsets. Takes a name or an id, and repeats
+    #[arg(long, value_name = "TOPIC")]
+    undelete: Vec<String>,
+    /// Under this name. With several --undelete, give one for each, in the same order
+    #[arg(long = "as", value_name = "NAME", requires = "undelete")]
+    new_names: Vec<String>,
     /// Serve the topic with this id, whatever else has its name
     #[arg(long, value_name = "TOPIC_ID", value_delimiter = ',', value_parser = parse_id, allow_hyphen_values = true)]
     prefer: Vec<Uuid>,
@@ -46,9 +53,14 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<Status> {
     let digests = args.writing.take_digests(&args.reading.store())?;
-    let Args { writing, cluster_id, gone, prefer, metadata, allow_data_loss, reading } = args;
-    let request = Request { cluster_id, gone, preferred: prefer, metadata, allow_data_loss };
-    // The gate has read the planned files, and no topic's batches change.
+    let Args { writing, cluster_id, gone, undelete, new_names, prefer, metadata, allow_data_loss, reading } = args;
+    if !new_names.is_empty() && new_names.len() != undelete.len() {
+        return Err(Error::new("give one --as for each --undelete, or none. To keep a topic's name, give that name"));
+    }
+    let mut new_names = new_names.into_iter();
+    let undelete = undelete.into_iter().map(|topic| Undelete { topic, new_name: new_names.next() }).collect();
+    let request = Request { cluster_id, gone, preferred: prefer, metadata, allow_data_loss, undelete };
+    // The gate has read the planned files.
     writing.run(&reading, Options::default(), FinalCheck::PlannedFiles, |store, nodes, options| match options.topics {
         Some(_) => Err(Error::new("a rescue writes the metadata of every topic, so it takes no --topic")),
         None => plan(store, nodes, &digests, options, &request),

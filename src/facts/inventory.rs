@@ -19,7 +19,7 @@ use crate::format::names::{BOOTSTRAP, CheckpointKind, LONGEST_DIR_NAME, Partitio
 use crate::format::release::Mode;
 use crate::format::settings::QuorumSettings;
 use crate::format::uuid::Uuid;
-use crate::state::metadata_copy::{Contents, MetadataCopy};
+use crate::state::metadata_copy::{Contents, MetadataCopy, deleted_topics};
 use crate::store::{Store, or_here};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,7 +108,11 @@ impl Inventory {
     pub fn for_digest(store: &Store, node: &NodeFacts) -> Result<Self> {
         let mut inventory = Self::of(store, node)?;
         for (listed, path) in inventory.copies.iter_mut().zip(copy_paths(node)) {
-            listed.contents = Some(Contents::read(store, &path)?.without_secrets());
+            let mut contents = Contents::read(store, &path)?;
+            if !listed.copy.removed_topics.is_empty() {
+                contents.deleted_topics = deleted_topics(store, &path)?;
+            }
+            listed.contents = Some(contents.without_secrets());
         }
         Ok(inventory)
     }

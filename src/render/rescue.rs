@@ -1,5 +1,6 @@
 //! What a rescue keeps and loses, as text.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use super::report::Look;
@@ -7,6 +8,7 @@ use super::text::inert;
 use crate::finding::Severity;
 use crate::format::Offset;
 use crate::plan::rescue::account::{Account, UsedSource};
+use crate::plan::rescue::undelete::account::UndeletedTopic;
 use crate::words::{self, counted};
 
 /// Of the losses, and of the commands.
@@ -36,9 +38,12 @@ pub fn summary(out: &mut dyn Write, account: &Account, look: Look) -> io::Result
         Vec::from_iter(voters.iter().map(i32::to_string)).join(", ")
     );
     let derived = account.derived_topics.len();
-    let lines = (account.sources.iter().map(describe)).chain([format!("Kept: {}.", counts.join(", "))]).chain(
-        (derived > 0).then(|| format!("Completed from the partition directories: {}.", counted(derived, "topic"))),
-    );
+    let lines = (account.sources.iter().map(describe))
+        .chain([format!("Kept: {}.", counts.join(", "))])
+        .chain(account.undeleted_topics.iter().map(undeleted))
+        .chain(
+            (derived > 0).then(|| format!("Completed from the partition directories: {}.", counted(derived, "topic"))),
+        );
     section(out, look, ("New metadata", Severity::Note), [quorum].into_iter().chain(lines).collect())
 }
 
@@ -60,6 +65,19 @@ pub fn next_steps(out: &mut dyn Write, account: &Account, look: Look) -> io::Res
         look,
         ("Once the cluster is up, fill in and run what applies", Severity::Note),
         account.commands.clone(),
+    )
+}
+
+fn undeleted(topic: &UndeletedTopic) -> String {
+    let UndeletedTopic { name, former_name, group_offsets, .. } = topic;
+    let groups: BTreeSet<_> = group_offsets.iter().map(|offset| &offset.group).collect();
+    format!(
+        "Undeleted: {former_name}{}{}, with {}, {} and the offsets of {}.",
+        if name == former_name { String::new() } else { format!(" as {name}") },
+        topic.deleted_at.map_or(String::new(), |time| format!(", which was deleted at {}", words::time(time))),
+        counted(topic.partitions, "partition"),
+        counted(topic.configs, "config"),
+        counted(groups.len(), "group")
     )
 }
 

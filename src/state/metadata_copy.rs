@@ -8,8 +8,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::image::Endpoint;
-use super::metadata_records::{MetadataRecords, is_administrative};
-use super::replay::{Replay, replay, replay_records};
+use super::metadata_records::{MetadataRecords, RemovedTopic, is_administrative};
+use super::replay::{Replay, removed_topics, replay, replay_records};
 use crate::error::{At, Error, Result};
 use crate::format::message::Frame;
 use crate::format::message::typed::*;
@@ -61,6 +61,8 @@ pub struct Contents {
     pub later: Vec<(Offset, Vec<u8>)>,
     /// The offsets of the intact batches after it.
     pub later_offsets: Vec<OffsetRange>,
+    /// Only in a digest. See [`deleted_topics`].
+    pub deleted_topics: BTreeMap<Uuid, RemovedTopic>,
     /// Some records were left out as secrets.
     pub is_redacted: bool,
 }
@@ -160,6 +162,7 @@ impl Contents {
     /// For a digest.
     pub fn without_secrets(mut self) -> Self {
         self.is_redacted = self.records.remove_secrets() || !self.later.is_empty();
+        self.deleted_topics.values_mut().for_each(RemovedTopic::remove_secrets);
         Self { later: Vec::new(), ..self }
     }
 
@@ -197,6 +200,11 @@ impl Contents {
         self.later.truncate(transaction_start.unwrap_or(usize::MAX));
         Ok(())
     }
+}
+
+/// `path` is a metadata log or a bootstrap file.
+pub fn deleted_topics(store: &Store, path: &Path) -> Result<BTreeMap<Uuid, RemovedTopic>> {
+    Ok(open_log(store, path)?.map(|log| removed_topics(store, &log)).unwrap_or_default())
 }
 
 /// `None` for a file. A copy of the directory may have any name.

@@ -10,7 +10,7 @@ use super::image::{Image, TOPIC_RESOURCE};
 use crate::format::message::typed::*;
 use crate::format::message::{Frame, Message, Undecoded, is_public_config};
 use crate::format::uuid::Uuid;
-use crate::format::{LeaderEpoch, Malformed};
+use crate::format::{LeaderEpoch, Malformed, Timestamp};
 
 /// The types that leave nothing in a new snapshot.
 const TRANSIENT: [&str; 9] = [
@@ -58,6 +58,15 @@ pub struct TopicRecords {
     pub partitions: BTreeMap<i32, PartitionState>,
 }
 
+/// A topic as it was just before its deletion.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RemovedTopic {
+    pub records: TopicRecords,
+    pub time: Timestamp,
+    /// Some configs were left out as secrets.
+    pub is_redacted: bool,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PartitionState {
     pub replicas: Vec<i32>,
@@ -88,15 +97,14 @@ impl MetadataRecords {
 
     /// `image` is the replay of the same records.
     pub(super) fn take_partitions_from(&mut self, image: &Image) {
-        for (id, topic) in &mut self.topics {
-            for (number, state) in &mut topic.partitions {
-                let Some(now) = image.topics.get(id).and_then(|topic| topic.partitions.get(number)) else { continue };
-                state.replicas.clone_from(&now.replicas);
-                state.adding_replicas.clone_from(&now.adding_replicas);
-                state.removing_replicas.clone_from(&now.removing_replicas);
-                (state.leader_epoch, state.partition_epoch) = (now.leader_epoch, now.partition_epoch);
-            }
-        }
+        self.topics.iter_mut().for_each(|(id, topic)| topic.take_partitions_from(image, *id));
+    }
+
+    /// For the record that is about to delete it, at that time.
+    pub(super) fn before_removal(&self, id: Uuid, image: &Image, time: Timestamp) -> Option<RemovedTopic> {
+        let mut records = self.topics.get(&id)?.clone();
+        records.take_partitions_from(image, id);
+        Some(RemovedTopic { records, time, is_redacted: false })
     }
 
     /// Whether there were any. They include all that names a user, and the records of unknown types.
@@ -108,7 +116,7 @@ impl MetadataRecords {
         let of_topics = self.topics.values_mut().map(|topic| (TOPIC_RESOURCE, &mut topic.configs));
         let others = self.configs.iter_mut().flat_map(|(kind, resources)| resources.values_mut().map(|it| (*kind, it)));
         for (kind, configs) in of_topics.chain(others) {
-            had_any |= configs.extract_if(.., |key, _| !is_public_config(kind, key)).count() > 0;
+            had_any |= remove_secret_configs(kind, configs);
         }
         had_any
     }
@@ -224,6 +232,29 @@ impl MetadataRecords {
 pub fn is_administrative(frame: &Frame) -> bool {
     let routine = [PartitionChangeRecord::NAME, ProducerIdsRecord::NAME];
     frame.name().is_none_or(|name| !TRANSIENT.contains(&name) && !routine.contains(&name))
+}
+
+impl TopicRecords {
+    fn take_partitions_from(&mut self, image: &Image, id: Uuid) {
+        for (number, state) in &mut self.partitions {
+            let Some(now) = image.topics.get(&id).and_then(|topic| topic.partitions.get(number)) else { continue };
+            state.replicas.clone_from(&now.replicas);
+            state.adding_replicas.clone_from(&now.adding_replicas);
+            state.removing_replicas.clone_from(&now.removing_replicas);
+            (state.leader_epoch, state.partition_epoch) = (now.leader_epoch, now.partition_epoch);
+        }
+    }
+}
+
+impl RemovedTopic {
+    pub fn remove_secrets(&mut self) {
+        self.is_redacted = remove_secret_configs(TOPIC_RESOURCE, &mut self.records.configs);
+    }
+}
+
+/// Whether there were any.
+fn remove_secret_configs(resource_type: i8, configs: &mut Configs) -> bool {
+    configs.extract_if(.., |key, _| !is_public_config(resource_type, key)).count() > 0
 }
 
 /// `value` is a metadata record with its frame.

@@ -5,6 +5,7 @@ pub mod archives;
 pub mod caveat;
 pub mod compacted;
 pub mod coordinator;
+pub mod deleted_offsets;
 mod effects;
 pub mod group_events;
 pub mod groups;

@@ -1,19 +1,22 @@
 //! Loads a metadata snapshot, then the log that follows it.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 
 use super::caveat::Caveats;
 use super::effects::{Refusal, refused};
 use super::image::Image;
-use super::metadata_records::MetadataRecords;
+use super::metadata_records::{MetadataRecords, RemovedTopic};
 use crate::finding::{Code, Severity};
 use crate::format::message::typed::{
-    AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, Named, SnapshotHeaderRecord,
+    AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, Named, RemoveTopicRecord,
+    SnapshotHeaderRecord,
 };
 use crate::format::message::{Family, Frame, Undecoded};
 use crate::format::names::SnapshotId;
 use crate::format::record::Record;
+use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Malformed, Offset, Timestamp};
 use crate::scan::log::Log;
 use crate::scan::metadata_snapshot::{self, each_record};
@@ -70,6 +73,23 @@ pub fn replay_records(store: &Store, partition_dir: &PartitionDir) -> (Replay, M
     (replay, records)
 }
 
+/// The topics that any record still in the log deletes, also one below the newest snapshot.
+pub fn removed_topics(store: &Store, partition_dir: &PartitionDir) -> BTreeMap<Uuid, RemovedTopic> {
+    let (mut removed, mut reached) = (BTreeMap::new(), Offset::ZERO);
+    let snapshots = partition_dir.metadata_snapshots.iter().copied().map(Some);
+    for snapshot in [None].into_iter().chain(snapshots) {
+        let mut replayer =
+            Replayer { records: Some(MetadataRecords::default()), ..Replayer::new(store, partition_dir) };
+        // A later snapshot is needed only where the log has a gap.
+        if snapshot.is_none_or(|id| id.end_offset > reached && replayer.load(id).is_ok()) {
+            let mut replayer = replayer.follow_log(None);
+            removed.append(&mut replayer.removed_topics);
+            reached = replayer.replay.end_offset;
+        }
+    }
+    removed
+}
+
 fn from_valid_snapshot<'a>(new: impl Fn() -> Replayer<'a>, until: Option<Offset>) -> Replayer<'a> {
     let (mut skipped, mut replayer) = (Vec::new(), new());
     let partition_dir = replayer.partition_dir;
@@ -121,6 +141,10 @@ struct Replayer<'a> {
     replay: Replay,
     /// `None` unless they are wanted.
     records: Option<MetadataRecords>,
+    /// Empty without `records`.
+    removed_topics: BTreeMap<Uuid, RemovedTopic>,
+    /// Of the record that is being replayed.
+    time: Timestamp,
     /// The values of the open transaction's records.
     pending: Vec<(Offset, Vec<u8>)>,
     is_in_snapshot: bool,
@@ -137,6 +161,8 @@ impl<'a> Replayer<'a> {
             partition_dir,
             replay,
             records: None,
+            removed_topics: BTreeMap::new(),
+            time: Timestamp::NONE,
             pending: Vec::new(),
             is_in_snapshot: false,
             crosses_gaps: false,
@@ -248,6 +274,7 @@ impl<'a> Replayer<'a> {
 
     fn take(&mut self, batch: &Batch, record: &Record) -> Result<(), Malformed> {
         let (offset, value) = (record.offset, record.value.unwrap_or_default());
+        self.time = record.timestamp;
         let taken = if batch.header.is_control() {
             Frame::control(record).and_then(|frame| self.apply(offset, frame))
         } else {
@@ -284,6 +311,10 @@ impl<'a> Replayer<'a> {
     fn apply(&mut self, offset: Offset, frame: Frame) -> Result<(), Malformed> {
         let decoded = frame.decode();
         if let Some(records) = self.records.as_mut().filter(|_| frame.family == Family::Metadata) {
+            if let Some(RemoveTopicRecord { topic_id }) = decoded.as_ref().ok().and_then(Named::of) {
+                let topic = records.before_removal(topic_id, &self.replay.image, self.time);
+                self.removed_topics.extend(topic.map(|topic| (topic_id, topic)));
+            }
             records.apply(&frame, &decoded);
         }
         let message = match decoded {

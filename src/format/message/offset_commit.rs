@@ -47,6 +47,17 @@ impl<'a> OffsetKey<'a> {
             Ok(Self { group, topic, partition: reader.i32()? })
         })
     }
+
+    /// With its type.
+    pub fn encode(&self) -> Result<Vec<u8>, Malformed> {
+        let mut key = OFFSET_COMMIT.to_be_bytes().to_vec();
+        for text in [&self.group, &self.topic] {
+            let length = i16::try_from(text.len()).map_err(|_| Malformed::fixed("a name is too long"))?;
+            key.extend(length.to_be_bytes().iter().chain(text.as_bytes()));
+        }
+        key.extend(self.partition.to_be_bytes());
+        Ok(key)
+    }
 }
 
 impl<'a> OffsetValue<'a> {

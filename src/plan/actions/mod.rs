@@ -22,6 +22,7 @@ pub use checkpoint::ensure_no_unexplained_tail;
 pub use context::{Context, Means, Shared};
 pub use log::{catch_up, create_directory, restore_snapshot};
 pub use producer_snapshot::after_restore as snapshot_after_restore;
+pub use segment_files::splice_log;
 
 use super::action::{Action, Reason};
 use crate::finding::{Code, Finding, Fix, SmallFile};

@@ -11,6 +11,8 @@ use super::quorum::{Quorum, Voters};
 use super::snapshot::Snapshot;
 use super::surviving::{ELR_FEATURE, Source};
 use super::topics::{Topic, Unserved};
+use super::undelete::account::{self as undelete, UndeletedTopic};
+use super::undelete::offsets::GroupOffsets;
 use crate::facts::stored_replay::MIN_ISR;
 use crate::format::names::{INTERNAL_TOPICS, PartitionDirKind};
 use crate::format::uuid::Uuid;
@@ -35,6 +37,7 @@ pub struct Account {
     pub kept: Kept,
     /// The topics whose configs are lost, in part or all.
     pub derived_topics: Vec<DerivedTopic>,
+    pub undeleted_topics: Vec<UndeletedTopic>,
     /// Who can get in comes first.
     pub not_recovered: Vec<Loss>,
     /// To run once the cluster is up.
@@ -90,6 +93,8 @@ pub enum LossKind {
     Partitions,
     Replicas,
     LogStarts,
+    UndeletedTopics,
+    GroupOffsets,
     Directories,
 }
 
@@ -99,6 +104,7 @@ pub struct Accounting<'a> {
     pub reasons: &'a [Reason],
     pub quorum: &'a Quorum,
     pub snapshot: &'a Snapshot,
+    pub group_offsets: &'a GroupOffsets,
 }
 
 impl Accounting<'_> {
@@ -115,6 +121,8 @@ impl Accounting<'_> {
         lose(LossKind::Partitions, self.partitions());
         lose(LossKind::Replicas, self.replicas());
         lose(LossKind::LogStarts, self.log_starts());
+        lose(LossKind::UndeletedTopics, undelete::doubts(self.cluster));
+        lose(LossKind::GroupOffsets, undelete::lost_offsets(self.cluster, self.group_offsets));
         lose(LossKind::Directories, self.directories());
         let other_nodes = Vec::from_iter(nodes.iter().filter(|node| node.local.is_none()).map(|node| node.id));
         let is_needed_elsewhere =
@@ -132,6 +140,7 @@ impl Accounting<'_> {
             sources: surviving.sources.iter().map(UsedSource::of).collect(),
             kept: self.kept(),
             derived_topics: self.derived_topics(),
+            undeleted_topics: undelete::topics(self.cluster, self.group_offsets),
             not_recovered,
             commands,
             files_to_copy: surviving
@@ -187,7 +196,8 @@ impl Accounting<'_> {
             topic.surviving.is_none() && topic.dirs.iter().any(is_renamed)
         };
         let all_topics = || topics.iter().chain(self.unserved.iter().map(|(topic, _)| topic));
-        surviving.records.topics.is_empty() || (!surviving.has_forgotten_log && all_topics().any(predates_format))
+        (surviving.records.topics.is_empty() && surviving.deleted_topics.is_empty())
+            || (!surviving.has_forgotten_log && all_topics().any(predates_format))
     }
 
     /// The time after which changes may be lost.
@@ -389,7 +399,14 @@ impl Accounting<'_> {
                     return format!("{name} is no legal name for a topic, so its directories are not served.");
                 }
             };
-            format!("The topic {name} with id {id} {state}. To serve it, add --prefer {id}.")
+            let advice = match (reason, topics.iter().any(|other| other.name == *name)) {
+                (Unserved::Deleted, false) => {
+                    format!("add --undelete={name} now: this rescue replaces the log that has its configs")
+                }
+                (_, false) => format!("add --undelete={name}"),
+                (_, true) => format!("add --undelete={id} --as NAME, or --prefer={id} to give it back its name"),
+            };
+            format!("The topic {name} with id {id} {state}. To serve it, {advice}.")
         };
         let is_worth_telling =
             |(topic, _): &&(Topic, _)| topic.surviving.is_some() || topic.dirs.iter().any(|at| at.is_used(nodes));

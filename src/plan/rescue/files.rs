@@ -199,7 +199,7 @@ impl Changes<'_> {
         {
             action.set_entry(facts.checkpoint_path(CheckpointKind::Cleaner), name, facts.scan.first_offset());
         }
-        if facts.scan.known_topic_id().is_none() && facts.scan.topic_id.failure().is_none() {
+        if facts.scan.known_topic_id() != Some(topic.id) && facts.scan.topic_id.failure().is_none() {
             let file = path.join(names::PARTITION_METADATA);
             action.say(Step::safe(&file, format!("Write it, with topic id {}.", topic.id)));
             action.write(file, encode_topic_id(topic.id));

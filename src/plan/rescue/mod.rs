@@ -14,6 +14,7 @@ pub mod request;
 mod snapshot;
 pub(super) mod surviving;
 mod topics;
+pub mod undelete;
 
 use std::path::PathBuf;
 
@@ -25,6 +26,8 @@ use self::quorum::Quorum;
 use self::request::Request;
 use self::snapshot::Snapshot;
 use self::surviving::Surviving;
+use self::undelete::offsets::GroupOffsets;
+use super::actions::clean_shutdown;
 use super::cluster::ClusterAssessment;
 use super::draft::Draft;
 use super::gate::{self, Approved};
@@ -66,7 +69,8 @@ fn rescue(
 ) -> Result<Option<Plan>> {
     let sources = surviving::sources(nodes, supplied);
     let surviving = Surviving::of(store, &sources, nodes)?;
-    let topics = topics::choose(nodes, &surviving, request)?;
+    let mut topics = topics::choose(nodes, &surviving, request)?;
+    let undeleted = undelete::choose(store, nodes, &sources, &mut topics, request)?;
     let placements = partitions::place(store, nodes, &topics.served)?;
     let cluster = Cluster {
         nodes,
@@ -74,6 +78,7 @@ fn rescue(
         surviving: &surviving,
         topics: &topics.served,
         placements: &placements,
+        undeleted: &undeleted,
         request,
     };
     let reasons = cluster.reasons();
@@ -84,11 +89,17 @@ fn rescue(
     surviving.ensure_secrets()?;
     let snapshot = Snapshot::of(&cluster, &quorum)?;
 
+    let changes = Changes { store, cluster: &cluster, quorum: &quorum, snapshot: &snapshot }.actions()?;
+    let (group_offsets, appends) = GroupOffsets::of(store, &cluster)?;
+
     let (mut draft, mut actions) = (Draft::new(store), Vec::new());
-    for (owner, action) in (Changes { store, cluster: &cluster, quorum: &quorum, snapshot: &snapshot }).actions()? {
+    for (owner, action) in changes.into_iter().chain(appends) {
         actions.push((owner, action.unless_linked(store).map_err(|reason| Error::new(reason.trim_end_matches('.')))?));
     }
     draft.add(actions).map_err(Error::new)?;
+    for node in before.nodes.iter().filter(|_| !undeleted.is_empty()) {
+        draft.add(clean_shutdown::around_changed_logs(&draft.store, &node.facts, &draft.steps)).map_err(Error::new)?;
+    }
     let after = draft.assess(before, options);
     let approved = gate::rescue::approve(before, &after, draft.store.planned(), &draft.steps, &cluster)?;
     let accounting = Accounting {
@@ -97,6 +108,7 @@ fn rescue(
         reasons: &reasons,
         quorum: &quorum,
         snapshot: &snapshot,
+        group_offsets: &group_offsets,
     };
     Ok(Some(Plan { rescue: Some(accounting.account()), ..Plan::of(approved, before.report(), after.report()) }))
 }

@@ -8,6 +8,7 @@ use super::partitions::Placement;
 use super::request::Request;
 use super::surviving::{Source, Surviving};
 use super::topics::Topic;
+use super::undelete::Undeleted;
 use crate::facts::voters::{Election, position};
 use crate::format::names::{PartitionDirKind, TopicPartition};
 use crate::format::settings::Roles;
@@ -15,6 +16,7 @@ use crate::state::image::Image;
 use crate::words::{self, counted};
 
 pub enum Reason {
+    Undelete(Vec<String>),
     ZooKeeper(Vec<i32>),
     ClusterIds(Vec<String>),
     Gone(Vec<i32>),
@@ -36,6 +38,7 @@ pub struct Cluster<'a> {
     pub surviving: &'a Surviving<'a>,
     pub topics: &'a [Topic],
     pub placements: &'a [Placement],
+    pub undeleted: &'a [Undeleted],
     pub request: &'a Request,
 }
 
@@ -67,7 +70,9 @@ impl Cluster<'_> {
             let stored = node.inventory.static_voters.as_ref();
             configured.zip(stored).is_some_and(|(new, old)| BTreeSet::from_iter(new) != BTreeSet::from_iter(old))
         };
+        let undeleted = Vec::from_iter(self.undeleted.iter().map(|it| it.former_name.clone()));
         let reasons = [
+            (!undeleted.is_empty()).then_some(Reason::Undelete(undeleted)),
             (!from_zookeeper.is_empty()).then_some(Reason::ZooKeeper(from_zookeeper)),
             (ids.len() > 1).then(|| Reason::ClusterIds(ids.into_iter().cloned().collect())),
             (!gone.is_empty()).then_some(Reason::Gone(gone)),
@@ -94,7 +99,10 @@ impl Cluster<'_> {
 
     fn of_logs(&self, elected: &Image) -> impl Iterator<Item = Reason> {
         let (mut unknown, mut unused, mut ahead, mut producer_id) = (Vec::new(), Vec::new(), Vec::new(), None);
-        for Placement { topic, name, leader, dirs, .. } in self.placements {
+        let undeleted: BTreeSet<_> = self.undeleted.iter().map(|it| &it.name).collect();
+        for Placement { topic, name, leader, dirs, .. } in
+            self.placements.iter().filter(|it| !undeleted.contains(&it.name.topic))
+        {
             let Some(best) = dirs.first().filter(|at| at.is_used(self.nodes)).map(|at| at.of(self.nodes)) else {
                 continue;
             };
@@ -126,7 +134,7 @@ impl Cluster<'_> {
 impl Reason {
     /// Whether the cluster may have had newer metadata than any that is left.
     pub fn may_hide_changes(&self) -> bool {
-        !matches!(self, Self::ClusterIds(_) | Self::UnusedReplicas(_))
+        !matches!(self, Self::Undelete(_) | Self::ClusterIds(_) | Self::UnusedReplicas(_))
     }
 }
 
@@ -135,6 +143,7 @@ impl fmt::Display for Reason {
         let listed =
             |names: &[TopicPartition]| format!("{} ({})", counted(names.len(), "partition"), words::some_of(names));
         out.write_str(&match self {
+            Self::Undelete(names) => format!("--undelete asks for {}.", words::some_of(names)),
             Self::ZooKeeper(ids) => {
                 format!("Node {} last ran under ZooKeeper, and is to start under KRaft.", words::some_of(ids))
             }

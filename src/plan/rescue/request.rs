@@ -14,4 +14,11 @@ pub struct Request {
     /// Copies of metadata logs or bootstrap files, which are only read.
     pub metadata: Vec<PathBuf>,
     pub allow_data_loss: bool,
+    pub undelete: Vec<Undelete>,
+}
+
+pub struct Undelete {
+    /// A name or an id.
+    pub topic: String,
+    pub new_name: Option<String>,
 }

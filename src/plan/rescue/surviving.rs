@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::given::GivenNode;
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ pub struct Source<'a> {
     pub copy: &'a MetadataCopy,
     /// Where this machine has it.
     pub local_path: Option<PathBuf>,
-    in_digest: Option<&'a Contents>,
+    pub in_digest: Option<&'a Contents>,
 }
 
 #[derive(Default)]
@@ -81,6 +81,15 @@ pub fn sources<'a>(nodes: &'a [GivenNode], supplied: &'a [(PathBuf, MetadataCopy
         }
     }
     all
+}
+
+impl Source<'_> {
+    pub fn contents(&self, store: &Store) -> Result<Contents> {
+        match &self.local_path {
+            Some(path) => Contents::read(store, path),
+            None => Ok(self.in_digest.cloned().unwrap_or_default()),
+        }
+    }
 }
 
 impl<'a> Surviving<'a> {
@@ -180,9 +189,7 @@ impl<'a> Surviving<'a> {
     }
 
     fn read(&mut self, store: &Store, source: &Source<'a>) -> Result<Contents> {
-        let read = |path: &Path| Contents::read(store, path);
-        let contents =
-            source.local_path.as_deref().map_or_else(|| Ok(source.in_digest.cloned().unwrap_or_default()), read)?;
+        let contents = source.contents(store)?;
         self.note(source, source.in_digest.is_some_and(|contents| contents.is_redacted));
         Ok(contents)
     }

@@ -4,6 +4,7 @@ mod derived;
 mod elsewhere;
 mod kept;
 mod refused;
+mod undelete;
 
 use std::fs;
 
