@@ -320,8 +320,9 @@ impl ClusterContext<'_> {
             words::some_of(&names),
             winner.voter
         );
-        let finding =
-            Finding::new(Code::LeaderEpochAhead, &digest.name, message).next_start(Consequence::LeaderEpochFalls);
+        let finding = Finding::new(Code::LeaderEpochAhead, &digest.name, message)
+            .next_start(Consequence::LeaderEpochFalls)
+            .remedy(Remedy::RestoreMetadata);
         (!names.is_empty() && !digest.start.as_ref()?.is_live).then_some(finding)
     }
 

@@ -78,7 +78,7 @@ impl<'a> NodeContext<'a> {
             _ if finding.code == Code::RepairUnfinished => {
                 (self.node.given.dirs.iter().map(|dir| dir.path.clone()).collect(), finding.remedy.clone())
             }
-            (Some(all), Usual) => (all.clone(), Usual),
+            (Some(all), remedy) if *remedy == Usual || remedy.names_rescue() => (all.clone(), remedy.clone()),
             (Some(all), RefetchOrRestore(_) | RestoreBeforeStart | RepairCluster) => (all.clone(), RepairCluster),
             (_, remedy) => (self.paths.clone(), remedy.clone()),
         };

@@ -240,15 +240,15 @@ catalogue! {
     TopicIdWrong "topic-id-wrong" Error
         "A `partition.metadata` is missing, or names another topic id than the cluster's metadata. Under ZooKeeper it is a warning, for two directories of one topic with different ids."
         "It renames the directory to `-stray`, and starts the partition empty."
-        "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide.";
+        "`kafsck repair` writes a missing file. Another id may mean an older topic of the same name, so a person must decide. `kafsck rescue` can serve that topic.";
     PartitionUnknown "partition-unknown" Error
         "The cluster's metadata does not assign a directory's partition to this broker, and records no deletion or reassignment of it. It is a warning if the directory is empty or other voters may know better, and a note on a node that fetches the metadata again."
         "It renames the directory to `-stray`. Kafka 3.0 to 3.6 delete it."
-        "If the metadata is older than it should be, restore it first. Otherwise move the directory out of the log directory.";
+        "If the metadata is older than it should be, run `kafsck rescue` on the cluster. Otherwise move the directory out of the log directory.";
     PartitionRenamed "partition-renamed" Error
         "A `-stray` or `-delete` directory has records, and the metadata does not explain it by a deletion or a reassignment."
         "It serves neither. It keeps a `-stray` directory, and deletes a `-delete` directory."
-        "Copy the directory elsewhere. Once the metadata has its topic id again, give it back its name while the broker is stopped.";
+        "`kafsck rescue` on the cluster puts it back in service. Where another topic has its name, add `--undelete TOPIC --as NAME`.";
     PartitionMoved "partition-moved" Warning
         "A partition directory is in one log directory, and its checkpoint entries are in another."
         "It loads the partition without them. Records removed by DeleteRecords reappear, and compaction starts over."
@@ -260,11 +260,11 @@ catalogue! {
     MetadataEmpty "metadata-empty" Error
         "The node has partitions with records, and its KRaft metadata has no topic. The metadata volume was formatted anew, or a ZooKeeper broker was given KRaft settings. It is a note on a node that is no voter."
         "Unless other voters have the topics, it renames every partition directory to `-stray`. Kafka 3.0 to 3.6 delete them."
-        "Do not start it. Mount or restore the metadata log, or put the ZooKeeper settings back.";
+        "Do not start it. Mount the metadata volume, or put the ZooKeeper settings back. If that metadata is lost, run `kafsck rescue` on the cluster.";
     QuorumLost "quorum-lost" Error
         "So many voters of a dynamic quorum were formatted anew that the rest are no majority. The quorum knows a voter by its directory id."
         "No leader is elected, and every node gives up."
-        "Mount those voters' former metadata volumes, or restore them from a backup.";
+        "Mount those voters' former metadata volumes. If they are lost, run `kafsck rescue` on the cluster.";
     ElectionLosesRecords "election-loses-records" Error
         "A replica that can be elected leader ends before committed records that another of the given nodes has, or will after its own recovery."
         "The controller elects by the ISR and the eligible leader replicas, and not by length. If it elects this one, the other replicas truncate their logs to match."
@@ -284,11 +284,11 @@ catalogue! {
     LeaderEpochAhead "leader-epoch-ahead" Error
         "A partition's batches have a higher leader epoch than the metadata. The metadata is older than the log, or the log is from another cluster."
         "It appends batches with a lower epoch. Consumers that committed an offset with the higher one can stall."
-        "Restore the newer metadata. Otherwise reset the offsets of the partition's groups after the start, and give it no follower until its epoch has passed the old one.";
+        "Mount the newer metadata. If it is lost, `kafsck rescue` on the cluster raises the leader epochs.";
     ProducerIdAhead "producer-id-ahead" Error
         "The logs have a producer id that the metadata has yet to allocate. The metadata is older than the logs, or they are from another cluster."
         "The controller gives that id to a new producer, whose writes are then refused or dropped as duplicates."
-        "Restore the newer metadata. Otherwise keep idempotent and transactional producers away until `producer.id.expiration.ms` has passed.";
+        "Mount the newer metadata. If it is lost, `kafsck rescue` on the cluster raises the next producer id.";
     ReleaseUnsupported "release-unsupported" Error
         "The release that `--kafka` names lacks the node's mode, or does not support the cluster's `metadata.version` or a topic's `segment.bytes`."
         "It exits."
@@ -308,7 +308,7 @@ catalogue! {
     Leftover "leftover" Note
         "Files or directories that the broker removes or ignores: `-delete`, `-future`, `-stray`, `.deleted`, `.cleaned`, `.tmp`, `.part`, undo journals, or files of other programs."
         "It deletes or finishes its own, and ignores the rest."
-        "Nothing is needed. A `-stray` directory stays until someone removes it.";
+        "Nothing is needed. A `-stray` directory stays until someone removes it. `kafsck rescue --undelete TOPIC` serves a deleted topic again.";
     IdentityMissing "identity-missing" Error
         "A log directory has no `meta.properties`."
         "Under KRaft it exits."
@@ -320,11 +320,11 @@ catalogue! {
     IdentityConflict "identity-conflict" Error
         "The node's directories, or its settings, disagree on the cluster id, the node id or the place of the metadata log, or share a directory id. Or a node has another cluster id than the other nodes that were given."
         "It exits."
-        "Find out which volume is mounted in the wrong place before editing anything.";
+        "Find out which volume is mounted in the wrong place before editing anything. If a directory was formatted with a new cluster id, run `kafsck rescue --cluster-id ID` on the cluster.";
     SettingsConflict "settings-conflict" Error
         "The log directories, roles or voters in `--config` are not those that the disks show. It is a warning if the start does no harm."
         "It exits or never serves, or it starts without a directory's partitions and creates them again, empty."
-        "Change the setting back.";
+        "Change the setting back. To go on without voters that are lost for good, run `kafsck rescue --gone ID,ID` on the cluster.";
     QuorumStateMalformed "quorum-state-malformed" Error
         "The broker cannot parse `quorum-state`."
         "It exits. Up to Kafka 3.7, it deletes a file that is not JSON, and forgets its vote."
@@ -340,15 +340,15 @@ catalogue! {
     MetadataSnapshotDamaged "metadata-snapshot-damaged" Error
         "A metadata snapshot or `bootstrap.checkpoint` is empty, is truncated or fails a CRC."
         "It loads only the newest snapshot. It exits on a bad CRC, and treats a truncated snapshot as complete."
-        "`kafsck repair` corrects one flipped bit. Otherwise move the snapshot away if the log or an older snapshot covers it, or copy it from another controller.";
+        "`kafsck repair` corrects one flipped bit. Otherwise move the snapshot away if the log or an older snapshot covers it, or copy it from another controller. If none has it, run `kafsck rescue` on the cluster.";
     MetadataSnapshotMissing "metadata-snapshot-missing" Error
         "The metadata log starts above offset 0, and no snapshot reaches its start."
         "It exits."
-        "Copy a snapshot from another controller, or let the node fetch the metadata again.";
+        "Copy a snapshot from another controller, or let the node fetch the metadata again. If no quorum is left, run `kafsck rescue` on the cluster.";
     MetadataContradiction "metadata-contradiction" Error
         "A metadata record refers to something that the earlier records and the snapshot lack."
         "It exits while replaying the metadata."
-        "Let the node fetch the metadata again from the rest of the quorum.";
+        "Let the node fetch the metadata again from the rest of the quorum. If no quorum is left, run `kafsck rescue` on the cluster.";
     FileUnreadable "file-unreadable" Error
         "A file or some of its sectors could not be read. Its bytes may be valid."
         "If it cannot read them either, it takes the log directory offline."

@@ -78,6 +78,15 @@ pub enum Remedy {
     /// The finding is from a digest.
     CheckOnItsNode,
     RestoreMetadata,
+    RescueOrMoveOut,
+    /// The directory belongs at this path.
+    RescueOrRenameBack(PathBuf),
+    RescueWithClusterId,
+    Undelete {
+        topic: String,
+        /// The metadata has a partition of that name.
+        is_name_taken: bool,
+    },
     MigrateFirst,
     /// To this path.
     RenameBack(PathBuf),
@@ -110,4 +119,23 @@ pub enum Remedy {
         /// `repair` would assume another user, unless it is told this one.
         is_named: bool,
     },
+}
+
+impl Remedy {
+    /// `rescue` is given all the nodes of a cluster.
+    pub fn names_rescue(&self) -> bool {
+        use Remedy::*;
+        matches!(
+            self,
+            WriteTopicId(_)
+                | RejoinQuorum(_)
+                | RestoreMetadata
+                | RescueOrMoveOut
+                | RescueOrRenameBack(_)
+                | RescueWithClusterId
+                | Undelete { .. }
+                | ChangeSetting { key: "controller.quorum.voters", .. }
+                | MigrateFirst
+        )
+    }
 }

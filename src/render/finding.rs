@@ -187,6 +187,7 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
     let dirs = finding.log_dirs.iter().flat_map(|dirs| dirs.iter());
     let dirs = dirs.map(|dir| shell_path(or_here(dir))).collect::<Vec<_>>().join(" ");
     let pair = |[one, other]: &[std::path::PathBuf; 2]| format!("{} {}", shell_path(one), shell_path(other));
+    let rescue = |options: &str| format!("`kafsck rescue {options}{dirs}`, given every node and its --config,");
     const LAST_RESORT: &str = "--from-replica DIR, or for the last replica --allow-data-loss --last-copy";
     match &finding.remedy {
         Usual if finding.fix.is_some() => format!("`kafsck repair {dirs}`"),
@@ -281,15 +282,18 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         ),
         CopyTopicId => "Copy the file from another partition of the same topic".into(),
         WriteTopicId(id) => format!(
-            "If these records do belong to today's topic: `printf 'version: 0\\ntopic_id: {id}' > {}`",
-            shell_path(&finding.path)
+            "If these records do belong to today's topic: `printf 'version: 0\\ntopic_id: {id}' > {}`. If they are an \
+             earlier topic's, {} can serve that one",
+            shell_path(&finding.path),
+            rescue("")
         ),
         FindHangingTransactions => format!("Nothing, unless it hangs: `kafsck transactions {dirs}`"),
         RejoinQuorum(log) => format!(
             "If a majority of the other controllers is up and has a leader, move the segments and snapshots out of {}, keep \
-             quorum-state, and start: the node fetches them again. If not, `kafsck compare` finds the best replica. A sole \
-             controller needs a backup",
-            shell_path(log)
+             quorum-state, and start: the node fetches them again. If not, {} writes new metadata from what is \
+             intact in any copy",
+            shell_path(log),
+            rescue("")
         ),
         StartAfterOtherVoters => {
             "A voter could vote twice in one epoch. Start it only after the other voters have a leader".into()
@@ -320,8 +324,41 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         SaveDigestAgain => "Stop that node, and save its digest again with `kafsck compare --save`".into(),
         CheckOnItsNode => "Run `kafsck check` on that node, which gives the fix. Then save its digest again".into(),
         GiveVoters => "Check this node together with every voter's metadata log. For a voter that has lost that log, or if this node is no voter, give the --config".into(),
-RestoreMetadata => "Do not start any node. Mount the volume that has the metadata log, or restore that log from a backup. If a majority of the voters is up and has the topics, this node fetches them".into(),
-MigrateFirst => "Put the ZooKeeper settings back, on Kafka 3.9 or earlier. Then follow Kafka's migration from ZooKeeper to KRaft".into(),
+RestoreMetadata => format!(
+            "Do not start any node. If a volume with the metadata is not mounted, mount it. If a majority of the voters is up \
+             and has the topics, this node fetches them. Otherwise {} writes metadata that serves the logs",
+            rescue("")
+        ),
+        RescueOrMoveOut => format!(
+            "If the metadata is older than it should be, {} serves the partition again. If the directory is not this \
+             cluster's, move it out of the log directory",
+            rescue("")
+        ),
+        RescueOrRenameBack(path) => format!(
+            "Before the start, {} puts the best replica back in service. If another broker has that one, run `mv -T {} {}` \
+             and check again",
+            rescue(""),
+            shell_path(&finding.path),
+            shell_path(path)
+        ),
+        RescueWithClusterId => format!(
+            "Look for a volume that is mounted in the wrong place, and do not edit the id. If a directory was formatted with \
+             a new id, {} gives all of them one id and keeps the topics",
+            rescue("--cluster-id ID ")
+        ),
+        Undelete { topic, is_name_taken } => {
+            let options = format!("{} {}", shell_word(format!("--undelete={topic}")), if *is_name_taken { "--as NAME " } else { "" });
+            format!("If its records are still wanted, start no node: {} serves them again", rescue(&options))
+        }
+        ChangeSetting { key: key @ "controller.quorum.voters", value } => format!(
+            "Set {key} back to {value}. If some voters are lost for good, {} starts the quorum without them",
+            rescue("--gone ID,ID ")
+        ),
+MigrateFirst => format!(
+            "Put the ZooKeeper settings back, on Kafka 3.9 or earlier, and follow Kafka's migration to KRaft. If ZooKeeper's data \
+             is lost, {} serves the topics without their configs and ACLs",
+            rescue("")
+        ),
 RenameBack(path) => format!("Before the start: `mv -T {} {}`", shell_path(&finding.path), shell_path(path)),
 SetMetadataLogDir => {
             "Set metadata.log.dir to the directory that holds it. Without that, the first of log.dirs counts".into()
@@ -348,7 +385,7 @@ SetMetadataLogDir => {
         GiveJournalOrAbandon(journal) => format!(
             "Its journal {}. If you have it, add --journal FILE to this command, which finishes the run if it can, and \
              otherwise abandons it: `kafsck repair --apply --abandon {dirs}`",
-            journal.as_ref().map_or("is not named".to_owned(), |path| format!("is no longer at {}", path.display()))
+            journal.as_ref().map_or("is not named".to_owned(), |path| format!("is no longer at {}", shell_path(path)))
         ),
         ConfirmBrokerStopped => "Make sure that no broker is running on it".into(),
         ChangeOwner { log_dir, uid, is_named } => {

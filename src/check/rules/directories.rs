@@ -22,7 +22,7 @@ pub fn check(context: &mut NodeContext) {
     for (number, facts) in node.partitions.iter().enumerate().filter(|(_, facts)| facts.log_dir.dir.is_complete) {
         let finding = match facts.name().kind {
             PartitionDirKind::Live => moved(context, facts),
-            PartitionDirKind::Delete => Some(deleted(facts, only_copies.contains(facts.path()))),
+            PartitionDirKind::Delete => Some(deleted(node, facts, only_copies.contains(facts.path()))),
             PartitionDirKind::Stray => Some(stray(context, facts, &live, only_copies.contains(facts.path()))),
             PartitionDirKind::Future => Some(future(context, number)),
         };
@@ -42,16 +42,32 @@ pub(super) fn only_copies(node: &NodeFacts) -> impl Iterator<Item = &PartitionFa
     })
 }
 
-fn deleted(facts: &PartitionFacts, is_only_copy: bool) -> Finding {
+fn deleted(node: &NodeFacts, facts: &PartitionFacts, is_only_copy: bool) -> Finding {
     let contents = contents([facts].into_iter());
     if is_only_copy {
         let message = format!("It has {contents}, and the metadata still assigns its partition to this broker.");
         return Finding::new(Code::PartitionRenamed, facts.path(), message)
             .next_start(Consequence::WantedDirectoryDeleted)
-            .remedy(Remedy::RenameBack(facts.path().with_file_name(facts.name().partition.to_string())));
+            .remedy(rename_back(facts));
     }
-    let message = format!("It awaits deletion, with {contents}. To keep them, copy it elsewhere before the start.");
-    Finding::new(Code::Leftover, facts.path(), message).next_start(Consequence::DirectoryDeleted)
+    let remedy = undelete(node, facts);
+    // A note is printed without its fix.
+    let advice = if remedy == Remedy::Usual { "copy it elsewhere" } else { "run `kafsck rescue --undelete TOPIC`" };
+    let message = format!("It awaits deletion, with {contents}. To keep them, {advice} before the start.");
+    Finding::new(Code::Leftover, facts.path(), message).next_start(Consequence::DirectoryDeleted).remedy(remedy)
+}
+
+fn rename_back(facts: &PartitionFacts) -> Remedy {
+    Remedy::RescueOrRenameBack(facts.path().with_file_name(facts.name().partition.to_string()))
+}
+
+/// The records of a topic that is still there have only moved to another broker or log directory.
+fn undelete(node: &NodeFacts, facts: &PartitionFacts) -> Remedy {
+    let assignment = facts.assignment_at_start.known().filter(|it| !it.has_known_id);
+    match assignment.filter(|_| node.next_start.is_kraft() && facts.scan.size_bytes() > 0) {
+        Some(it) => Remedy::Undelete { topic: facts.name().partition.topic.clone(), is_name_taken: it.exists },
+        None => Remedy::Usual,
+    }
 }
 
 fn stray(context: &NodeContext, facts: &PartitionFacts, live: &Names, is_only_copy: bool) -> Finding {
@@ -63,10 +79,10 @@ fn stray(context: &NodeContext, facts: &PartitionFacts, live: &Names, is_only_co
         Finding::new(Code::PartitionRenamed, path, format!("No client can read its {contents}. {reason}"))
     };
     let finding = match facts.assignment_at_start.known().filter(|_| facts.scan.size_bytes() > 0) {
-        _ if is_only_copy => unexplained("The metadata still assigns it to this broker.")
-            .remedy(Remedy::RenameBack(path.with_file_name(facts.name().partition.to_string()))),
+        _ if is_only_copy => unexplained("The metadata still assigns it to this broker.").remedy(rename_back(facts)),
         Some(it) if facts.scan.topic_id.is_absent() && it.exists && live.contains(&facts.name().partition) => {
             unexplained("It has no partition.metadata, so the broker started the partition again, empty.")
+                .remedy(undelete(context.node, facts))
         }
         Some(it)
             if facts.scan.known_topic_id().is_some()
@@ -75,8 +91,10 @@ fn stray(context: &NodeContext, facts: &PartitionFacts, live: &Names, is_only_co
                 && has_all_history =>
         {
             unexplained("The metadata has no trace of its topic id, not even a deletion. Was it formatted anew?")
+                .remedy(Remedy::RescueOrMoveOut)
         }
-        _ => Finding::new(Code::Leftover, path, format!("It has {contents}, and stays until someone removes it.")),
+        _ => Finding::new(Code::Leftover, path, format!("It has {contents}, and stays until someone removes it."))
+            .remedy(undelete(context.node, facts)),
     };
     match context.forecast.effect_of(path) {
         Some(_) => Finding::new(Code::ForeignDirectory, path, "Kafka knows the suffix -stray only from 3.6.1.")

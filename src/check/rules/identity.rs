@@ -39,7 +39,11 @@ pub fn check(context: &mut NodeContext) {
                 format!("The broker cannot use it: {rejection}.{ids}"),
             ),
             Problem::OtherIds(other) => {
-                conflict(format!("It has {}, but{ids}", describe(dir))).related([file_of(&dirs[*other])])
+                let node_id = |dir: &LogDir| dir.meta().and_then(|meta| meta.node_id);
+                let is_one_node = node_id(dir) == node_id(&dirs[*other]) && node.next_start.is_kraft();
+                conflict(format!("It has {}, but{ids}", describe(dir)))
+                    .related([file_of(&dirs[*other])])
+                    .remedy(if is_one_node { Remedy::RescueWithClusterId } else { Remedy::Usual })
             }
             Problem::SameDirectoryId(other) => {
                 conflict(format!("It has the same directory.id as {}.", dirs[*other].path.display()))

@@ -29,7 +29,7 @@ pub fn quorum_lost(path: &Path, without_vote: &[i32]) -> Finding {
         "The quorum has no majority. These voters no longer have the directory ids that it knows: {}.",
         words::some_of(without_vote)
     );
-    Finding::new(Code::QuorumLost, path, message)
+    Finding::new(Code::QuorumLost, path, message).remedy(Remedy::RestoreMetadata)
 }
 
 fn unsupported(context: &mut NodeContext) {
@@ -97,6 +97,7 @@ fn unknown_partitions(context: &mut NodeContext) {
         );
         let finding = Finding::new(Code::PartitionUnknown, facts.path(), message)
             .next_start(stray.map(Consequence::from))
+            .remedy(Remedy::RescueOrMoveOut)
             .in_partition(facts.path());
         let finding = judged(finding, at_start.standing_of_partitions);
         let is_harmless = finding.is_alarm() && (facts.scan.size_bytes() == 0 || stray.is_none());
@@ -114,7 +115,9 @@ fn epochs(context: &mut NodeContext) {
             subject(context),
             ahead.in_metadata
         );
-        let finding = Finding::new(Code::LeaderEpochAhead, path, message).next_start(Consequence::LeaderEpochFalls);
+        let finding = Finding::new(Code::LeaderEpochAhead, path, message)
+            .next_start(Consequence::LeaderEpochFalls)
+            .remedy(Remedy::RestoreMetadata);
         context.report(judged(finding, at_start.standing_of_partitions).in_partition(path));
     }
 }
@@ -129,7 +132,9 @@ fn producer_ids(context: &mut NodeContext) {
         subject(context),
         ahead.next_in_metadata
     );
-    let finding = Finding::new(Code::ProducerIdAhead, path, message).next_start(Consequence::ProducerIdsReissued);
+    let finding = Finding::new(Code::ProducerIdAhead, path, message)
+        .next_start(Consequence::ProducerIdsReissued)
+        .remedy(Remedy::RestoreMetadata);
     context.report(judged(finding, at_start.standing).in_partition(path));
 }
 

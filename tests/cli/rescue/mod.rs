@@ -1,5 +1,6 @@
 //! `rescue` on recorded incidents. `conformance/` starts real nodes on its results.
 
+mod advice;
 mod derived;
 mod elsewhere;
 mod kept;
