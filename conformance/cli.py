@@ -21,6 +21,7 @@ from conformance.commands import (
     record,
     recover,
     repair,
+    rescue,
     safety,
     tiered,
 )
@@ -34,6 +35,7 @@ SUITES = {
     "cluster": cluster.trials,
     "consumer": consumer.trials,
     "drills": drills.trials,
+    "rescue": rescue.trials,
     "groups": groups.trials,
     "tiered": tiered.trials,
 }
@@ -74,7 +76,7 @@ def parser() -> argparse.ArgumentParser:
     observe_options = add(observe).add_mutually_exclusive_group()
     observe_options.add_argument("--edits-only", action="store_true", help="start no broker, and keep the results")
     observe_options.add_argument("--new-only", action="store_true", help="skip the cases that have a stored result")
-    for module in (forecast, recover, repair, cluster, consumer, drills, groups, tiered, ci):
+    for module in (forecast, recover, repair, cluster, consumer, drills, rescue, groups, tiered, ci):
         add(module)
     live_options = add(live)
     live_options.add_argument("--seconds", type=float, default=60, help="how long to check the broker (default: 60)")

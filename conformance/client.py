@@ -5,7 +5,7 @@ import subprocess
 from typing import Any, Self
 
 from conformance import kafka
-from conformance.trials import need, wait_until
+from conformance.trials import Json, need, wait_until
 
 # A key, and a value or a tombstone.
 Record = tuple[str, str | None]
@@ -23,7 +23,7 @@ def latest_values(records: dict[int, Record]) -> dict[str, str]:
 
 class Client:
     def __init__(self, addresses: list[str]) -> None:
-        command = kafka.java("Client", ",".join(addresses))
+        command = kafka.java("Client", ",".join(addresses), level="off")
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def __enter__(self) -> Self:
@@ -36,6 +36,23 @@ class Client:
     def create(self, topic: str, replicas: list[int], configs: dict[str, str]) -> None:
         self.ask("create", topic, replicas=replicas, configs=configs)
 
+    def delete(self, topic: str) -> None:
+        self.ask("delete", topic)
+
+    def delete_records(self, topic: str, below: int) -> None:
+        self.ask("delete-records", topic, offset=below)
+
+    def commit(self, topic: str, group: str, offset: int) -> None:
+        self.ask("commit", topic, group=group, offset=offset)
+
+    def admit(self, topic: str, user: str, password: str) -> None:
+        """Gives the user a SCRAM credential, a quota, and an ACL to read the topic."""
+        self.ask("admit", topic, login=(user, password))
+
+    def state(self) -> Json:
+        """What the admin API reports and only a client changes: topic ids, configs, access, group offsets."""
+        return dict(self.ask("state", ""))
+
     def configure(self, topic: str, configs: dict[str, str]) -> None:
         self.ask("configure", topic, configs=configs)
 
@@ -47,8 +64,9 @@ class Client:
         records = [record for batch in batches for record in batch]
         return dict(zip(self.ask("send", topic, batches=batches), records, strict=True))
 
-    def read(self, topic: str) -> dict[int, Record]:
-        return {offset: (key, value) for offset, key, value in self.ask("read", topic)}
+    def read(self, topic: str, login: tuple[str, str] | None = None) -> dict[int, Record]:
+        """`login` is a SCRAM user and password, for addresses that need one."""
+        return {offset: (key, value) for offset, key, value in self.ask("read", topic, login=login)}
 
     def await_in_sync(self, topic: str, brokers: list[int]) -> None:
         def in_sync() -> bool:

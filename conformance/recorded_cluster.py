@@ -8,14 +8,14 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from conformance.client import Client, Record, distinct_batches
+from conformance.client import Client, Record, distinct_batches, latest_values
 from conformance.damage.node import CLEANER, HIGH_WATERMARK, METADATA, Node
-from conformance.server import EAGER, STARTED, Server, Settings, free_address
-from conformance.trials import need, wait_until
+from conformance.server import AUTHORIZER, EAGER, STARTED, Server, Settings, free_address
+from conformance.trials import Json, need, same, wait_until
 
 BROKERS = (1, 2, 3)
 LOG_DIRS = ("d1", "d2")
@@ -23,7 +23,16 @@ METADATA_DIR = "meta"
 # Each topic has one partition. The first replica is its leader.
 REPLICAS = {"orders": [1, 2, 3], "payments": [2, 3, 1], "accounts": [3, 1, 2], "balances": [1, 3, 2]}
 COMPACTED = ("accounts", "balances")
-SETTINGS: Settings = EAGER | {
+# The group has an offset in each topic, and the user may read one of them.
+GROUP, USER, PASSWORD, READABLE = "billing", "auditor", "example-password", "orders"
+SCRAM_MODULE = "org.apache.kafka.common.security.scram.ScramLoginModule"
+SETTINGS: Settings = {
+    **EAGER,
+    **AUTHORIZER,
+    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,LOGIN:SASL_PLAINTEXT",
+    "listener.name.login.sasl.enabled.mechanisms": "SCRAM-SHA-256",
+    "listener.name.login.scram-sha-256.sasl.jaas.config": f"{SCRAM_MODULE} required;",
+    "offsets.topic.replication.factor": len(BROKERS),
     # Long enough that a busy machine fences no broker and deposes no controller.
     "broker.session.timeout.ms": 9000,
     "broker.heartbeat.interval.ms": 500,
@@ -54,10 +63,19 @@ class Cluster:
     root: Path
     layout: Layout
     broker_addresses: dict[int, str]
+    # These listeners ask for a SCRAM login. On the others, everyone is a super user.
+    login_addresses: dict[int, str]
     # A dynamic quorum stores them in its log, so every copy uses the same ones.
     controller_addresses: dict[int, str]
     # By topic and offset.
-    acknowledged: dict[str, dict[int, Record]]
+    acknowledged: dict[str, dict[int, Record]] = field(default_factory=dict)
+    # What `Client.state` gave when the recording ended.
+    state: Json = field(default_factory=dict)
+    # They replace the usual ones.
+    settings: Settings = field(default_factory=dict)
+
+    def with_records(self, topic: str, records: dict[int, Record]) -> Self:
+        return replace(self, acknowledged=self.acknowledged | {topic: self.acknowledged.get(topic, {}) | records})
 
     def copied_to(self, root: Path) -> Self:
         root.mkdir(exist_ok=True)
@@ -75,8 +93,12 @@ class Cluster:
 
     def server(self, node: int) -> Server:
         roles = {"broker": self.broker_addresses.get(node), "controller": self.controller_addresses.get(node)}
-        names = {"broker": "PLAINTEXT", "controller": "CONTROLLER"}
-        listeners = ",".join(f"{names[role]}://{address}" for role, address in roles.items() if address)
+        addresses = {
+            "PLAINTEXT": roles["broker"],
+            "LOGIN": self.login_addresses.get(node),
+            "CONTROLLER": roles["controller"],
+        }
+        listeners = ",".join(f"{name}://{address}" for name, address in addresses.items() if address)
         settings: Settings = {
             "node.id": node,
             "process.roles": ",".join(role for role, address in roles.items() if address),
@@ -93,7 +115,7 @@ class Cluster:
             voters = (f"{voter}@{address}" for voter, address in self.controller_addresses.items())
             settings["controller.quorum.voters"] = ",".join(voters)
         address = roles["broker"] or self.controller_addresses[node]
-        return Server(self.root / "servers" / f"n{node}", address, SETTINGS | settings)
+        return Server(self.root / "servers" / f"n{node}", address, SETTINGS | settings | self.settings)
 
     def configs(self) -> list[str]:
         """The arguments that give kafsck the whole cluster."""
@@ -138,8 +160,9 @@ class Cluster:
 @functools.cache
 def recorded(layout: Layout) -> Cluster:
     root = Path(tempfile.mkdtemp(prefix="kafsck-recorded-cluster-"))
-    brokers, controllers = ({node: free_address() for node in nodes} for nodes in (BROKERS, layout.controllers))
-    cluster = Cluster(root, layout, brokers, controllers, acknowledged={})
+    with_listener = (BROKERS, BROKERS, layout.controllers)
+    brokers, logins, controllers = ({node: free_address() for node in nodes} for nodes in with_listener)
+    cluster = Cluster(root, layout, brokers, logins, controllers)
     voters = ",".join(f"{node}@{address}:DirectoryIdNode{node}0000A" for node, address in controllers.items())
     for node in layout.nodes:
         quorum = ["--initial-controllers", voters] if node in controllers else ["--no-initial-controllers"]
@@ -175,6 +198,9 @@ def fill(cluster: Cluster, client: Client) -> None:
     for topic in REPLICAS:
         cluster.acknowledged[topic] |= client.send(topic, distinct_batches("late", 30))
         client.await_in_sync(topic, list(BROKERS))
+    client.admit(READABLE, USER, PASSWORD)
+    for offset, topic in enumerate(REPLICAS, start=100):
+        client.commit(topic, GROUP, offset)
 
     def is_checkpointed(node: Node, topic: str) -> bool:
         partition = f"{topic}-0"
@@ -189,3 +215,20 @@ def fill(cluster: Cluster, client: Client) -> None:
         lambda: all(is_checkpointed(cluster.disk(node), topic) for node in BROKERS for topic in REPLICAS),
         f"every replica was compacted and had its high watermark checkpointed: see {cluster.root}",
     )
+    cluster.state.update(client.state())
+
+
+def serves_acknowledged(cluster: Cluster, client: Client) -> Cluster:
+    """Every ISR fills, and each topic takes one more record and serves them all. Returns the cluster with those."""
+    for topic, acknowledged in cluster.acknowledged.items():
+        client.await_in_sync(topic, list(BROKERS))
+        sent = client.send(topic, [[("next", "record")]])
+        same(list(sent), [max(acknowledged) + 1], f"the offset of the next record of {topic}")
+        cluster = cluster.with_records(topic, sent)
+        served, wanted = client.read(topic), cluster.acknowledged[topic]
+        if topic.startswith(COMPACTED):
+            need(served.items() <= wanted.items(), f"{topic} serves a record that was never written")
+            same(latest_values(served), latest_values(wanted), topic)
+        else:
+            same(served, wanted, topic)
+    return cluster

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from conformance import archive_data, bench_data, cluster_data, fixtures, kafka, repair_data
 from conformance.damage.node import RECOVERY_POINT
+from conformance.server import Server
 from conformance.trials import need, same, select
 
 ROUNDS, SLOW_ROUNDS = 7, 3
@@ -108,6 +109,7 @@ class Bench:
             jobs[f"recover/{shape}"] = partial(self.against_recovery, shape)
         for shape in ("wide", "bulk-tenth"):
             jobs[f"cluster/{shape}"] = partial(self.against_single_checks, shape)
+        jobs["rescue"] = self.rescuing
         for shape in ("bulk", "single", "chatty", "zstd", "wide"):
             jobs[f"stats/{shape}"] = partial(self.counting, "stats", shape)
         jobs["producers/chatty"] = partial(self.counting, "producers", "chatty")
@@ -246,6 +248,19 @@ class Bench:
         time_ratio = together.seconds / sum(cost.seconds for cost in alone)
         memory_ratio = together.peak_mib / max(cost.peak_mib for cost in alone)
         return Row(together, f"{time_ratio:.2f}x the three single checks, {memory_ratio:.1f}x the memory of one")
+
+    def rescuing(self) -> Row:
+        """The metadata directory of a node with 50,000 partitions was formatted anew."""
+        root, journal = self.fresh_copy("wide-tenfold"), self.scratch / "journal"
+        server = Server.combined(self.scratch, [root], {"metadata.log.dir": self.scratch / "meta"})
+        server.format("--ignore-formatted")
+        os.sync()
+        check, plan = ([self.binary, command, "--config", server.properties] for command in ("check", "rescue"))
+        checking, planning = best(check, plan, rounds=SLOW_ROUNDS, measure=partial(timed, status=1))
+        applying = timed([*plan, "--apply", "--journal", journal])
+        timed([*check, "--gate"])
+        to_plan, to_apply = (cost.seconds / checking.seconds for cost in (planning, applying))
+        return Row(applying, f"{to_apply:.2f}x `check`, and {to_plan:.2f}x without `--apply` and its syncs")
 
     def tenfold(self, small: str, large: str, baseline: str) -> Row:
         less, more = best(*([self.binary, "check", self.data(shape)] for shape in (small, large)), rounds=SLOW_ROUNDS)

@@ -1,6 +1,6 @@
 """A selection of every kind of trial that takes a few minutes on two cores."""
 
-from conformance.commands import cluster, consumer, drills, forecast, groups, live, recover, repair
+from conformance.commands import cluster, consumer, drills, forecast, groups, live, recover, repair, rescue
 from conformance.kafsck import Kafsck
 from conformance.target import MAIN, Target
 from conformance.trials import run_trials
@@ -41,5 +41,6 @@ def run(kafsck: Kafsck) -> bool:
         run_trials("live", live.trials(kafsck, seconds=15, copies=2), ["*"]),
         run_trials("cluster", cluster.trials(kafsck), ["refetch", "peer-not-cut", "salvage-last-copy"]),
         run_trials("drills", drills.trials(kafsck), ["power-cut"]),
+        run_trials("rescue", rescue.trials(kafsck), ["majority-lost"]),
     ]
     return all(results)

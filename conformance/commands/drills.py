@@ -2,19 +2,27 @@
 
 import json
 import os
-import shutil
 import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from conformance.client import latest_values
-from conformance.damage.files import PAGE_BYTES, File
+from conformance.damage.files import PAGE_BYTES
 from conformance.kafsck import TIMEOUT_S, Kafsck
-from conformance.recorded_cluster import BROKERS, COMBINED, COMPACTED, ISOLATED, REPLICAS, Cluster, Layout, recorded
+from conformance.recorded_cluster import (
+    BROKERS,
+    COMBINED,
+    COMPACTED,
+    ISOLATED,
+    REPLICAS,
+    Cluster,
+    Layout,
+    recorded,
+    serves_acknowledged,
+)
 from conformance.survivors import batches
-from conformance.trials import Trials, need, same, wait_until
+from conformance.trials import Trials, need, wait_until
 
 BECAME_LEADER = "Completed transition to Leader("
 STOOD_FOR_ELECTION = "Completed transition to Prospective"
@@ -105,10 +113,7 @@ def no_quorum_forms(kafsck: Kafsck, work: Path) -> None:
         time.sleep(ELECTION_PATIENCE_S)
         need(all(BECAME_LEADER not in controller.log for controller in controllers), "a leader was elected")
 
-    for voter in (12, 13):
-        copy_metadata_log(cluster, 11, voter)
-        old, new = (File(it.metadata_log(voter).with_name("meta.properties")) for it in (recorded(ISOLATED), cluster))
-        new.set_line("directory.id=", old.get_line("directory.id="))
+    kafsck.run(work, "rescue", "--apply", *cluster.configs())
     serves_every_record(kafsck, cluster)
 
 
@@ -122,20 +127,13 @@ def empty_voters_win(kafsck: Kafsck, work: Path) -> None:
     with anyway.launched((2, 3)):
         wait_until(lambda: any(anyway.home(2).glob("*/orders-0.*-stray")), "node 2 renamed orders-0 to -stray", 240)
 
-    for voter in (2, 3):
-        copy_metadata_log(cluster, 1, voter)
+    kafsck.run(work, "rescue", "--apply", *cluster.configs())
     serves_every_record(kafsck, cluster)
 
 
 def blocks_for_the_quorum(kafsck: Kafsck, cluster: Cluster) -> None:
     verdict = kafsck.run(cluster.root, "check", "--gate", *cluster.configs(), status=(1,)).splitlines()[0]
     need("quorum" in verdict or "voter" in verdict, f"the verdict does not mention the quorum: {verdict}")
-
-
-def copy_metadata_log(cluster: Cluster, source: int, target: int) -> None:
-    """As the runbook says. `quorum-state` comes along: a former leader exits if it has to learn that from a peer."""
-    shutil.rmtree(cluster.metadata_log(target), ignore_errors=True)
-    shutil.copytree(cluster.metadata_log(source), cluster.metadata_log(target))
 
 
 def serves_every_record(kafsck: Kafsck, cluster: Cluster, last: tuple[int, ...] = ()) -> None:
@@ -151,13 +149,4 @@ def serves_every_record(kafsck: Kafsck, cluster: Cluster, last: tuple[int, ...] 
         need(
             any(BECAME_LEADER in cluster.server(node).log for node in cluster.layout.controllers), "no leader is logged"
         )
-        for topic, acknowledged in cluster.acknowledged.items():
-            client.await_in_sync(topic, list(BROKERS))
-            (next_offset,) = client.send(topic, [[("next", "record")]])
-            same(next_offset, max(acknowledged) + 1, f"the offset of the next record of {topic}")
-            served, wanted_records = client.read(topic), acknowledged | {next_offset: ("next", "record")}
-            if topic in COMPACTED:
-                need(served.items() <= wanted_records.items(), f"{topic} serves a record that was never written")
-                same(latest_values(served), latest_values(wanted_records), topic)
-            else:
-                same(served, wanted_records, topic)
+        serves_acknowledged(cluster, client)

@@ -11,6 +11,7 @@ from pathlib import Path
 from conformance import fixtures, kafka, tiered
 from conformance.cases.targets import PLACES
 from conformance.damage.node import METADATA, Node
+from conformance.deleted_topics import delete_topics
 from conformance.observation import summary
 from conformance.probe import start_broker
 from conformance.server import AUTHORIZER, EAGER, ZOOKEEPER_AUTHORIZER, Server, Settings
@@ -27,6 +28,7 @@ def run(patterns: list[str], out: Path) -> None:
         **{f"kafka-{target.name}": partial(record_workload, target) for target in RECORDED},
         f"kafka-{kafka.RELEASE}-state": record_state,
         tiered.NAME: tiered.record,
+        f"kafka-{kafka.RELEASE}-deleted": record_deleted,
         "damaged": record_damaged,
     }
     out.mkdir(parents=True, exist_ok=True)
@@ -97,6 +99,14 @@ def record_state(work: Path, out: Path) -> None:
         server.stop()
     store(recording, out, name)
     fixtures.write_json(out / f"{name}.admin.json", report)
+
+
+def record_deleted(work: Path, out: Path) -> None:
+    recording = work / "recording"
+    recording.mkdir()
+    delete_topics(work / "cluster").copied_to(recording / "topics-deleted")
+    (out / "incidents").mkdir(exist_ok=True)
+    fixtures.pack(recording, out / "incidents" / f"kafka-{kafka.RELEASE}-deleted.tar.zst")
 
 
 def record_damaged(work: Path, out: Path) -> None:

@@ -62,11 +62,7 @@ public class AdminReport {
                             "features", features(admin),
                             "topics", topics.stream().map(AdminReport::topic).toList(),
                             "configs", configs(admin, names, brokers),
-                            "acls",
-                                    admin.describeAcls(AclBindingFilter.ANY).values().get().stream()
-                                            .sorted(Comparator.comparing(AclBinding::toString))
-                                            .map(AdminReport::acl)
-                                            .toList(),
+                            "acls", acls(admin),
                             "quotas", quotas(admin),
                             "scram_users", scramUsers(admin),
                             "group_offsets", groupOffsets(admin),
@@ -161,6 +157,13 @@ public class AdminReport {
                                     values));
                 });
         return rows;
+    }
+
+    static List<Map<String, Object>> acls(Admin admin) throws Exception {
+        return admin.describeAcls(AclBindingFilter.ANY).values().get().stream()
+                .sorted(Comparator.comparing(AclBinding::toString))
+                .map(AdminReport::acl)
+                .toList();
     }
 
     static Map<String, Object> acl(AclBinding acl) {
