@@ -64,6 +64,9 @@ _kafsck() {
             kafsck,stats)
                 cmd="kafsck__subcmd__stats"
                 ;;
+            kafsck,timeline)
+                cmd="kafsck__subcmd__timeline"
+                ;;
             kafsck,transactions)
                 cmd="kafsck__subcmd__transactions"
                 ;;
@@ -118,6 +121,9 @@ _kafsck() {
             kafsck__subcmd__help,stats)
                 cmd="kafsck__subcmd__help__subcmd__stats"
                 ;;
+            kafsck__subcmd__help,timeline)
+                cmd="kafsck__subcmd__help__subcmd__timeline"
+                ;;
             kafsck__subcmd__help,transactions)
                 cmd="kafsck__subcmd__help__subcmd__transactions"
                 ;;
@@ -131,7 +137,7 @@ _kafsck() {
 
     case "${cmd}" in
         kafsck)
-            opts="-h -V --help --version check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats compare export completions help"
+            opts="-h -V --help --version check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats timeline compare export completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -176,7 +182,7 @@ _kafsck() {
                     return 0
                     ;;
                 --format)
-                    COMPREPLY=($(compgen -W "text json github" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "text json github html" -- "${cur}"))
                     return 0
                     ;;
                 --threads)
@@ -477,7 +483,7 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help)
-            opts="check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats compare export completions help"
+            opts="check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats timeline compare export completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -701,6 +707,20 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help__subcmd__stats)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__help__subcmd__timeline)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -1038,6 +1058,52 @@ _kafsck() {
                     return 0
                     ;;
                 --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --threads)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rate-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__timeline)
+            opts="-h --config --since --until --topic --node --all --format --threads --rate-limit --direct --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --since)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --until)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --node)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -33,6 +33,7 @@ mod scan;
 mod state;
 mod store;
 mod sys;
+mod timeline;
 mod words;
 
 pub use check::report::Report;

@@ -50,6 +50,11 @@ pub fn time(Timestamp(milliseconds): Timestamp) -> String {
     }
 }
 
+/// `1m 5s`, in whole seconds.
+pub fn duration(milliseconds: i64) -> String {
+    format!("{:#}", jiff::SignedDuration::from_secs(milliseconds / 1000))
+}
+
 /// The first few of a list, and how many more there are.
 pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();

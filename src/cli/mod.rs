@@ -22,6 +22,7 @@ mod repair;
 mod rescue;
 mod saving;
 mod stats;
+mod timeline;
 mod transactions;
 mod undo;
 mod writing;
@@ -65,6 +66,7 @@ enum Command {
     Transactions(transactions::Transactions),
     Producers(producers::Producers),
     Stats(stats::Stats),
+    Timeline(timeline::Timeline),
     Compare(compare::Args),
     Export(export::Args),
     Completions(completions::Args),
@@ -103,6 +105,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Transactions(transactions) => transactions.run(),
         Command::Producers(producers) => producers.run(),
         Command::Stats(stats) => stats.run(),
+        Command::Timeline(timeline) => timeline.run(),
         Command::DumpLog(_) => Err(Error::new("dump-log must be the first word")),
     }
 }

@@ -4,7 +4,7 @@ mod batches;
 pub mod broker_log;
 pub mod cleanup;
 pub mod coordinator_logs;
-mod damage;
+pub mod damage;
 mod excerpt;
 pub mod findings;
 pub mod group_history;

@@ -19,6 +19,7 @@ pub mod report;
 mod rescue;
 pub mod stats;
 pub mod text;
+pub mod timeline;
 pub mod transactions;
 pub mod unpacking;
 pub mod verdict;

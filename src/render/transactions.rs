@@ -10,7 +10,7 @@ use crate::finding::Finding;
 use crate::format::release::{Release, Releases};
 use crate::inspect::transactions::{Open, Transactions, Verdict};
 use crate::state::coordinator::Status;
-use crate::words::{self, counted, grouped, shell_word};
+use crate::words::{self, counted, duration, grouped, shell_word};
 
 const TOOL: &str = "kafka-transactions.sh --bootstrap-server \"$BROKER\"";
 const HAS_TOOL: Release = Release(3, 0, 0);
@@ -169,10 +169,6 @@ fn ongoing_id(open: &Open) -> Option<&str> {
 /// With `=`, a name that starts with a dash is still a value.
 fn partition_options(open: &Open) -> String {
     format!("--topic={} --partition {}", shell_word(&open.partition.topic), open.partition.partition)
-}
-
-fn duration(milliseconds: i64) -> String {
-    format!("{:#}", jiff::SignedDuration::from_secs(milliseconds / 1000))
 }
 
 fn all_caveats(all: &Transactions) -> impl Iterator<Item = &Finding> {

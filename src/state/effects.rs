@@ -32,7 +32,7 @@ fn refused_by_controllers_if(is_wrong: bool, reason: impl FnOnce() -> String) ->
 }
 
 impl Image {
-    pub(super) fn apply(&mut self, message: &Message) -> Applied {
+    pub fn apply(&mut self, message: &Message) -> Applied {
         self.apply_to_topics(message)?;
         self.apply_to_nodes(message)?;
         self.apply_to_settings(message)?;
@@ -72,7 +72,7 @@ impl Image {
             self.broker(id, epoch)?.is_fenced = false;
         } else if let Some(record) = BrokerRegistrationChangeRecord::of(message) {
             self.change_broker(record)?;
-        } else if let Some(RegisterControllerRecord { controller_id, end_points, features }) = Named::of(message) {
+        } else if let Some(RegisterControllerRecord { controller_id, end_points, features, .. }) = Named::of(message) {
             let controller = Controller {
                 endpoints: endpoints(&end_points),
                 highest_metadata_version: highest_metadata_version(&features),
@@ -115,16 +115,7 @@ impl Image {
 
     fn apply_to_access(&mut self, message: &Message) -> Applied {
         if let Some(record) = AccessControlEntryRecord::of(message) {
-            let acl = Acl {
-                resource_type: record.resource_type,
-                resource_name: record.resource_name.to_owned(),
-                pattern_type: record.pattern_type,
-                principal: record.principal.to_owned(),
-                host: record.host.to_owned(),
-                operation: record.operation,
-                permission: record.permission_type,
-            };
-            self.acls.insert(record.id, acl);
+            self.acls.insert(record.id, record.into());
         } else if let Some(RemoveAccessControlEntryRecord { id }) = Named::of(message) {
             self.acls.remove(&id).ok_or_else(|| refused(format!("no ACL has the id {id}")))?;
         } else if let Some(UserScramCredentialRecord { name, mechanism, iterations }) = Named::of(message) {
@@ -303,5 +294,19 @@ fn set_or_remove<Owner: Ord + Clone, T>(
     };
     if values.is_empty() {
         owners.remove(&owner);
+    }
+}
+
+impl From<AccessControlEntryRecord<'_>> for Acl {
+    fn from(record: AccessControlEntryRecord) -> Self {
+        Self {
+            resource_type: record.resource_type,
+            resource_name: record.resource_name.to_owned(),
+            pattern_type: record.pattern_type,
+            principal: record.principal.to_owned(),
+            host: record.host.to_owned(),
+            operation: record.operation,
+            permission: record.permission_type,
+        }
     }
 }

@@ -37,6 +37,8 @@ pub struct CommittedOffset {
     /// Recent releases store it.
     pub topic_id: Option<Uuid>,
     pub metadata: String,
+    /// Of the commit itself, in `__consumer_offsets`.
+    pub record_offset: Offset,
 }
 
 /// Compaction has removed what the group had committed for this partition by the time asked for, if anything.
@@ -305,5 +307,6 @@ fn named(key: &[u8], commit: &Commit) -> Option<CommittedOffset> {
         committed_ms: commit.committed_ms,
         topic_id: Some(commit.topic_id).filter(|id| *id != Uuid::ZERO),
         metadata: String::from_utf8_lossy(&commit.metadata).into(),
+        record_offset: commit.record_offset,
     })
 }

@@ -50,6 +50,7 @@ mod stats;
 mod support;
 mod survivors;
 mod tiered;
+mod timeline;
 mod transactions;
 mod undo;
 mod verdict;

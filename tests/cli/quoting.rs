@@ -4,7 +4,8 @@ use crate::forge::{self, Writer};
 use crate::support::{Scratch, each};
 
 const CARD: &str = "4111111111111111";
-const COMMANDS: [&str; 8] = ["check --all", "offsets", "repair", "recover", "metadata", "groups", "producers", "stats"];
+const COMMANDS: [&str; 9] =
+    ["check --all", "offsets", "repair", "recover", "metadata", "groups", "producers", "stats", "timeline"];
 
 #[test]
 fn no_report_quotes_a_file_that_contains_records() {

@@ -211,9 +211,12 @@ messages! {
     SnapshotHeaderRecord { last_contained_log_timestamp: Timestamp }
     SnapshotFooterRecord {}
     KRaftVersionRecord { k_raft_version: i16 }
+    LeaderChangeMessage { leader_id: i32, voters: Vec<VoterId>, granting_voters: Vec<VoterId> }
     VotersRecord<'a> { voters: Vec<Voter<'a>> }
 
     // The metadata log.
+    NoOpRecord {}
+    ZkMigrationStateRecord { zk_migration_state: i8 }
     BeginTransactionRecord {}
     EndTransactionRecord {}
     AbortTransactionRecord {}
@@ -234,7 +237,7 @@ messages! {
     RegisterBrokerRecord<'a> {
         broker_id: i32, broker_epoch: i64, end_points: Vec<Endpoint<'a>>, rack: Option<&'a str>, fenced: bool,
         in_controlled_shutdown: bool, log_dirs: Vec<Uuid>, cordoned_log_dirs: Option<Vec<Uuid>>,
-        is_migrating_zk_broker: bool, features: Vec<SupportedFeature<'a>>,
+        is_migrating_zk_broker: bool, features: Vec<SupportedFeature<'a>>, incarnation_id: Uuid,
     }
     UnregisterBrokerRecord { broker_id: i32, broker_epoch: i64 }
     FenceBrokerRecord { id: i32, epoch: i64 }
@@ -244,7 +247,7 @@ messages! {
         cordoned_log_dirs: Option<Vec<Uuid>>,
     }
     RegisterControllerRecord<'a> {
-        controller_id: i32, end_points: Vec<Endpoint<'a>>, features: Vec<SupportedFeature<'a>>,
+        controller_id: i32, incarnation_id: Uuid, end_points: Vec<Endpoint<'a>>, features: Vec<SupportedFeature<'a>>,
     }
     UnregisterControllerRecord { controller_id: i32 }
     FeatureLevelRecord<'a> { name: &'a str, feature_level: i16 }
@@ -308,6 +311,7 @@ structs! {
         voter_id: i32, voter_directory_id: Uuid, endpoints: Vec<Endpoint<'a>>,
         k_raft_version_feature: KRaftVersionFeature,
     }
+    VoterId { voter_id: i32 }
     KRaftVersionFeature { min_supported_version: i16, max_supported_version: i16 }
     SupportedFeature<'a> { name: &'a str, max_supported_version: i16 }
     QuotaEntityPart<'a> { entity_type: &'a str, entity_name: Option<&'a str> }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::view::{ACL_FIELDS, MECHANISMS, View, name_of};
+use super::view::{ACL_FIELDS, View, mechanism};
 use crate::format::uuid::Uuid;
 use crate::render::{self, caveats};
 use crate::state::image::{Partition, Topic};
@@ -99,9 +99,9 @@ fn cluster(view: &View) -> Value {
     };
     let acls = view.acls().into_iter().map(|fields| ACL_FIELDS.into_iter().zip(fields).collect::<Value>());
     let quotas = image.quotas.iter().map(|(entity, values)| json!({"entity": entity, "values": values}));
-    let scram_users = image.scram_credentials.iter().map(|((name, mechanism), iterations)| {
-        json!({"name": name, "mechanism": name_of(&MECHANISMS, *mechanism), "iterations": iterations})
-    });
+    let scram_users = image.scram_credentials.iter().map(
+        |((name, code), iterations)| json!({"name": name, "mechanism": mechanism(*code), "iterations": iterations}),
+    );
     let tokens = image.delegation_tokens.iter().map(|(id, rest)| WithId { id: view.secrets.redact(id), rest });
     json!({
         "brokers": with_ids(&image.brokers),

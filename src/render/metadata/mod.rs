@@ -7,3 +7,4 @@ mod view;
 pub use json::json;
 pub use text::text;
 pub use view::View;
+pub(super) use view::{ACL_FIELDS, acl_fields, config_resource, mechanism, quota_entity};

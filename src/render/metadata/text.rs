@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use super::view::{MECHANISMS, View, name_of};
+use super::view::{View, mechanism, quota_entity};
 use crate::format::uuid::Uuid;
 use crate::render::caveats::{self, cell};
 use crate::render::text::{inert, table};
@@ -132,13 +132,12 @@ fn access(out: &mut dyn Write, view: &View) -> io::Result<()> {
     let headings = ["ACL ON", "NAME", "PATTERN", "PRINCIPAL", "HOST", "OPERATION", "PERMISSION"];
     section(out, &headings, view.acls().into_iter().map(Vec::from))?;
     let quotas = image.quotas.iter().flat_map(|(entity, values)| {
-        let entity =
-            list(entity.iter().map(|(kind, name)| format!("{kind}={}", name.as_deref().unwrap_or("(default)"))));
+        let entity = quota_entity(entity);
         values.iter().map(move |(key, value)| vec![entity.clone(), format!("{key}={value}")])
     });
     section(out, &["QUOTA OF", "LIMIT"], quotas)?;
     let users = image.scram_credentials.iter();
-    let users = users.map(|((name, kind), rounds)| vec![name.clone(), name_of(&MECHANISMS, *kind), rounds.to_string()]);
+    let users = users.map(|((name, kind), rounds)| vec![name.clone(), mechanism(*kind), rounds.to_string()]);
     section(out, &["SCRAM USER", "MECHANISM", ">ITERATIONS"], users)?;
     let tokens = image.delegation_tokens.iter();
     let tokens = tokens.map(|(id, token)| {

@@ -8,7 +8,7 @@ use crate::format::names::SnapshotId;
 use crate::format::quorum_state::QuorumState;
 use crate::format::uuid::Uuid;
 use crate::inspect::nodes::MetadataLog;
-use crate::state::image::{Acl, Image, TOPIC_RESOURCE, Topic};
+use crate::state::image::{Acl, Image, QuotaEntity, TOPIC_RESOURCE, Topic};
 use crate::state::replay::Replay;
 
 /// What to show.
@@ -30,7 +30,7 @@ const ACL_RESOURCES: [(i8, &str); 6] =
     [(2, "TOPIC"), (3, "GROUP"), (4, "CLUSTER"), (5, "TRANSACTIONAL_ID"), (6, "DELEGATION_TOKEN"), (7, "USER")];
 const PATTERNS: [(i8, &str); 2] = [(3, "LITERAL"), (4, "PREFIXED")];
 const PERMISSIONS: [(i8, &str); 2] = [(2, "DENY"), (3, "ALLOW")];
-pub(super) const MECHANISMS: [(i8, &str); 2] = [(1, "SCRAM-SHA-256"), (2, "SCRAM-SHA-512")];
+const MECHANISMS: [(i8, &str); 2] = [(1, "SCRAM-SHA-256"), (2, "SCRAM-SHA-512")];
 const OPERATIONS: [(i8, &str); 14] = [
     (2, "ALL"),
     (3, "READ"),
@@ -48,7 +48,7 @@ const OPERATIONS: [(i8, &str); 14] = [
     (15, "TWO_PHASE_COMMIT"),
 ];
 /// In the order of [`acl_fields`].
-pub(super) const ACL_FIELDS: [&str; 7] =
+pub const ACL_FIELDS: [&str; 7] =
     ["resource_type", "resource_name", "pattern_type", "principal", "host", "operation", "permission"];
 
 /// The type and name of a resource, and its configs.
@@ -74,7 +74,7 @@ impl View<'_> {
             resources.iter().filter(move |(name, _)| is_shown(name)).map(|(name, values)| {
                 let values =
                     values.iter().map(|(key, value)| (key.as_str(), self.secrets.config_value(*kind, key, value)));
-                (name_of(&CONFIG_RESOURCES, *kind), name.as_str(), values.collect())
+                (config_resource(*kind), name.as_str(), values.collect())
             })
         })
     }
@@ -113,7 +113,7 @@ impl View<'_> {
     }
 }
 
-fn acl_fields(acl: &Acl) -> [String; 7] {
+pub fn acl_fields(acl: &Acl) -> [String; 7] {
     [
         name_of(&ACL_RESOURCES, acl.resource_type),
         acl.resource_name.clone(),
@@ -125,6 +125,19 @@ fn acl_fields(acl: &Acl) -> [String; 7] {
     ]
 }
 
-pub(super) fn name_of(names: &[(i8, &str)], code: i8) -> String {
+pub fn config_resource(code: i8) -> String {
+    name_of(&CONFIG_RESOURCES, code)
+}
+
+pub fn mechanism(code: i8) -> String {
+    name_of(&MECHANISMS, code)
+}
+
+pub fn quota_entity(entity: &QuotaEntity) -> String {
+    let parts = entity.iter().map(|(kind, name)| format!("{kind}={}", name.as_deref().unwrap_or("(default)")));
+    Vec::from_iter(parts).join(",")
+}
+
+fn name_of(names: &[(i8, &str)], code: i8) -> String {
     names.iter().find(|(known, _)| *known == code).map_or(format!("UNKNOWN({code})"), |(_, name)| (*name).to_owned())
 }
