@@ -27,6 +27,7 @@ mod format;
 #[doc(hidden)]
 pub mod fuzzing;
 mod inspect;
+mod overview;
 mod plan;
 mod render;
 mod scan;

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -115,6 +116,10 @@ class Bench:
         jobs["producers/chatty"] = partial(self.counting, "producers", "chatty")
         for command, name in STATE_LOGS:
             jobs[f"{command}/{name}"] = partial(self.replaying, command, name)
+        jobs["timeline/wide"] = lambda: self.against_check(["timeline"], self.data("wide"))
+        jobs["timeline/metadata-long"] = lambda: self.against_check(["timeline"], self.state_log("metadata-long"))
+        for name in ("healthy", "cluster", "damaged"):
+            jobs[f"html/{name}"] = partial(self.in_browser, name)
         jobs["growth/data"] = partial(self.tenfold, "bulk-tenth", "bulk", "a tenth of the data")
         jobs["growth/partitions"] = partial(self.tenfold, "wide", "wide-tenfold", "a tenth of the partitions")
         jobs["growth/holes"] = self.tenfold_holes
@@ -166,10 +171,38 @@ class Bench:
         ours, deep = best([self.binary, command, root], [self.binary, "check", "--deep", root])
         return Row(ours, f"{ours.seconds / deep.seconds:.2f}x `check --deep`")
 
-    def replaying(self, command: str, name: str) -> Row:
+    def state_log(self, name: str) -> Path:
         writer = self.binary.parent / "examples" / "large-state"
         need(writer.is_file(), f"no {writer}: run `cargo build --release --example large-state`")
-        root = bench_data.state_logs(writer, self.divisor) / name
+        return bench_data.state_logs(writer, self.divisor) / name
+
+    def against_check(self, args: list[str], root: Path, status: int = 0) -> Row:
+        commands = ([self.binary, *args, root], [self.binary, "check", root])
+        ours, checking = best(*commands, rounds=SLOW_ROUNDS, measure=partial(timed, status=status))
+        return Row(ours, f"{ours.seconds / checking.seconds:.2f}x `check`")
+
+    def in_browser(self, name: str) -> Row:
+        """The report of 50,000 partitions: on one node, on each of three, or all damaged."""
+        need(find_spec("playwright"), "this job needs the packages of conformance/page/requirements.txt")
+        from conformance.page import browser, speed
+
+        shutil.rmtree(self.scratch)
+        self.scratch.mkdir()
+        if name == "damaged":
+            root = repair_data.partitions(self.scratch / "node", 50_000 // self.divisor)
+        elif name == "cluster":
+            root = cluster_data.replicated(self.data("wide-tenfold"), self.scratch / "cluster")
+        else:
+            root = self.data("wide-tenfold")
+        cost, comparison = self.against_check(["check", "--format", "html"], root, status=int(name == "damaged"))
+        report = browser.write_report(self.binary, root, ["."], self.scratch / "report.html")
+        megabytes = report.stat().st_size / 1e6
+        need(megabytes < 10, f"the page has {megabytes:.1f} MB")
+        loading, slowest = speed.waits(report, "wide-77" if name == "damaged" else "events-77")
+        return Row(cost, f"{comparison}. {megabytes:.1f} MB, ready in {loading:.2f} s, slowest action {slowest:.2f} s")
+
+    def replaying(self, command: str, name: str) -> Row:
+        root = self.state_log(name)
         replay = [self.binary, command, "--format", "json", root]
         ours, *loops = best(replay, *self.loops(root, "--deep"), rounds=SLOW_ROUNDS)
         return Row(ours, f"{ours.seconds / min(loops).seconds:.1f}x the bare loop")

@@ -47,6 +47,18 @@ pub trait Observer {
 
 impl Observer for () {}
 
+impl<One: Observer, Other: Observer> Observer for (One, Other) {
+    fn node(&mut self, facts: &NodeFacts, forecast: &Forecast) {
+        self.0.node(facts, forecast);
+        self.1.node(facts, forecast);
+    }
+
+    fn group(&mut self, nodes: &[Node], cluster: Option<(&[NodeSummary], &ClusterForecast)>) {
+        self.0.group(nodes, cluster);
+        self.1.group(nodes, cluster);
+    }
+}
+
 pub fn check(store: &Store, nodes: &[Node], options: &Options) -> Report {
     check_with(store, nodes, &[], options)
 }

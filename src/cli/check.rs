@@ -7,12 +7,15 @@ use super::output::{Status, print};
 use super::remote::Remote;
 use super::{archives, progress};
 use crate::check::report::Start;
+use crate::check::{Observer, check_observed};
 use crate::error::{Error, Result};
 use crate::facts::options::{Options, Purpose, bytes_to_read};
 use crate::finding::{Code, Severity};
 use crate::format::crc;
-use crate::render::{self, report};
+use crate::overview;
+use crate::render::{self, html, report};
 use crate::scan::empty::is_empty_volume;
+use crate::timeline::{self, Filter};
 use crate::words;
 
 /// Read everything, verify every CRC, cross-check the files and forecast the next start
@@ -23,6 +26,7 @@ use crate::words;
   kafsck check --kafka 4.4 d1 d2                     Is it safe to start it on this release?
   kafsck check --deep --topic 'orders*' d1 d2        Also parse these topics' records
   kafsck check d1 d2 n2.digest n3.digest             With the cluster's nodes on other machines
+  kafsck check --format html n1 n2 n3 > report.html  One page, to attach to a ticket
   kafsck check --strict --format github fixtures/    Validate test fixtures in CI
 
 Exit status: 0 without errors, 1 with errors, 2 if the check could not be made.")]
@@ -53,7 +57,7 @@ pub struct Args {
     kafka: Kafka,
     #[command(flatten)]
     broker: BrokerUser,
-    /// List every finding, however often its code repeats
+    /// List every finding, however often its code repeats. With html, leave nothing out to keep the page small
     #[arg(long)]
     all: bool,
     /// Name the threads and the CRC kernel on standard error
@@ -71,6 +75,8 @@ enum Format {
     Json,
     /// Annotations for GitHub Actions
     Github,
+    /// One self-contained page, with a map of the partitions and the timeline
+    Html,
 }
 
 pub fn run(mut args: Args) -> Result<Status> {
@@ -103,7 +109,9 @@ pub fn run(mut args: Args) -> Result<Status> {
         ..Options::default()
     };
     let total = || bytes_to_read(&store, &nodes, &options);
-    let check = || crate::check::check_with(&store, &nodes, &remote.summaries(&options), &options);
+    let mut for_page = (timeline::Collector::new(&store, &options), overview::Collector::default());
+    let observer: &mut dyn Observer = if matches!(args.format, Format::Html) { &mut for_page } else { &mut () };
+    let check = || check_observed(&store, &nodes, &remote.summaries(&options), &options, observer);
     let report = progress::showing(&store, "Checking", total, check).ignoring(&args.ignore);
     if args.verbose {
         let (read, threads) =
@@ -116,6 +124,11 @@ pub fn run(mut args: Args) -> Result<Status> {
         Format::Text => report::text(out, &report, args.deep, look(args.all)),
         Format::Json => render::json(out, &report::Json::of(&report, render::verdict::of(&report))),
         Format::Github => report::github(out, unexpected),
+        Format::Html => {
+            let filter = Filter { topics: options.topics.clone(), ..Filter::default() };
+            let (timeline, map) = (&for_page.0.finish(&filter), &for_page.1.finish(&report));
+            html::write(out, &html::Contents { report: &report, map, timeline, deep: args.deep, all: args.all })
+        }
     })?;
     let is_found = |code: &Code| report.findings().iter().any(|finding| finding.code == *code);
     let name = |code: &Code| {

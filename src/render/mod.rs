@@ -9,6 +9,7 @@ pub mod export;
 mod finding;
 pub mod group_history;
 pub mod groups;
+pub mod html;
 pub mod metadata;
 mod obstacle;
 pub mod offsets;

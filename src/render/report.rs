@@ -143,19 +143,21 @@ pub fn text(out: &mut dyn Write, report: &Report, deep: bool, look: Look) -> io:
     verdict(out, &format!("{} Nothing was changed.", verdicts::of(report)), look)?;
     verdicts::by_node(report).iter().try_for_each(|line| writeln!(out, "{}", inert(line)))?;
     findings(out, report.findings(), look)?;
+    writeln!(out)?;
+    ids(&report.log_dirs).chain(closing(report, deep)).try_for_each(|line| writeln!(out, "{}", inert(&line)))
+}
+
+/// What the forecast assumes, and how much was read.
+pub(super) fn closing(report: &Report, deep: bool) -> Vec<String> {
     let sum = |count: fn(&Row) -> Option<u64>| report.partitions.iter().filter_map(count).sum::<u64>();
     let (batches, records) = (counted(sum(|row| row.batches), "batch"), counted(sum(|row| row.records), "record"));
     let depth = if deep { "Their records were parsed." } else { "--deep also parses the records." };
-    writeln!(out)?;
-    ids(&report.log_dirs).chain(verdicts::releases(report)).try_for_each(|line| writeln!(out, "{}", inert(&line)))?;
-    if report.partitions.is_empty() && report.digests().next().is_some() {
-        return writeln!(out, "Only digests were read. Their nodes' CRCs were verified when they were saved.");
-    }
-    writeln!(
-        out,
-        "Verified the CRCs of {batches} ({records}, {}). {depth}",
-        words::size(sum(|row| Some(row.size_bytes)))
-    )
+    let size = words::size(sum(|row| Some(row.size_bytes)));
+    let extent = match report.partitions.is_empty() && report.digests().next().is_some() {
+        true => "Only digests were read. Their nodes' CRCs were verified when they were saved.".to_owned(),
+        false => format!("Verified the CRCs of {batches} ({records}, {size}). {depth}"),
+    };
+    verdicts::releases(report).chain([extent]).collect()
 }
 
 /// A line for each run of log directories with the same ids.
@@ -221,8 +223,13 @@ pub fn github(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     writeln!(out, "kafsck: {}", inert(&verdicts::of(report)).replace("##[", "# #["))
 }
 
+/// `None` where nothing needs doing.
+pub(super) fn fix(finding: &Finding) -> Option<String> {
+    finding.is_alarm().then(|| wording::remedy(finding))
+}
+
 fn lines(finding: &Finding) -> impl Iterator<Item = String> {
-    let fix = finding.is_alarm().then(|| format!("Fix: {}", wording::remedy(finding)));
+    let fix = fix(finding).map(|fix| format!("Fix: {fix}"));
     [
         Some(finding.message.clone()),
         finding.consequence.as_ref().map(|next| format!("Next start: {}", wording::next_start(next))),

@@ -21,6 +21,7 @@ mod groups;
 mod habits;
 mod host_checks;
 mod hosts;
+mod html;
 mod imports;
 mod interrupted;
 mod known_errors;

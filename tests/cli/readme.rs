@@ -25,8 +25,8 @@ fn each_command_prints_what_the_readme_shows() {
 #[test]
 fn every_page_is_listed_and_every_link_resolves() {
     let readme = Path::new(ROOT).join("README.md");
-    let pages: Vec<_> =
-        fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let entries = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages: Vec<_> = entries.filter(|path| path.is_file()).collect();
     for page in &pages {
         assert!(
             fs::read_to_string(&readme).unwrap().contains(&format!("(docs/{})", page.file_name().unwrap().display())),

@@ -31,6 +31,15 @@ pub fn of(events: &[&Event]) -> String {
     text
 }
 
+/// For several lines in which brokers fail. It leaves out the routine changes that they caused.
+pub fn of_failures(events: &[&Event]) -> String {
+    let (brokers, changes): (Vec<_>, Vec<_>) =
+        events.iter().copied().filter(|it| it.kind.is_notable()).partition(|it| matches!(it.kind, Kind::Broker { .. }));
+    let subject = named("Broker", brokers.iter().flat_map(|event| event.nodes()));
+    let failed = (!brokers.is_empty()).then(|| format!("{subject} got fenced, or came back from an unclean stop. "));
+    (failed.unwrap_or_default() + &partition::summary(&changes)).trim_end().to_owned()
+}
+
 fn of_one_kind(events: &[&Event]) -> String {
     let (first, count) = (events[0], events.len());
     let subject = |noun| capitalized(named(noun, events.iter().flat_map(|event| event.nodes())));
