@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::check::report::Report;
 use crate::facts::node::NodeFacts;
+use crate::finding::Effect;
 use crate::forecast::Forecast;
 use crate::format::Offset;
 use crate::format::names::FileName;
@@ -21,6 +22,11 @@ impl Assessment {
     /// Whether a file or directory is this node's.
     pub fn has(&self, path: &Path) -> bool {
         self.facts.given.dirs.iter().any(|dir| path.starts_with(&dir.path))
+    }
+
+    /// Whether the broker, or one of its log directories, would not come up.
+    pub fn is_blocked(&self) -> bool {
+        self.forecast.effects().any(|(_, effect)| effect != Effect::Unknown)
     }
 
     pub(super) fn of(facts: NodeFacts) -> Self {

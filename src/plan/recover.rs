@@ -15,9 +15,10 @@ use super::draft::Draft;
 use super::planner::{Plan, Planner, Round, Skips};
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
-use crate::facts::options::Options;
+use crate::facts::options::{Extent, Options};
 use crate::facts::partition::{PartitionFacts, Shutdown};
 use crate::finding::{Finding, Fix, Severity};
+use crate::format::Offset;
 use crate::format::names::{CLEAN_SHUTDOWN_FILE, CheckpointKind, PartitionDirKind};
 use crate::scan::given::Node;
 use crate::store::{Store, or_here};
@@ -25,7 +26,12 @@ use crate::words::{self, counted, shell_path};
 
 /// `nodes` are the members of one group. Each is recovered by itself, and the gate judges them together.
 pub fn plan(store: &Store, nodes: &[Node], options: &Options) -> Plan {
-    let before = ClusterAssessment::read(store, nodes, &[], options);
+    let (mut options, mut before) = (options, ClusterAssessment::read(store, nodes, &[], options));
+    // A plan that lets a failing broker start has it serve the flushed segments too.
+    let in_full = Options { extent: Extent::Recovery(Offset::ZERO), ..options.clone() };
+    if options.extent != in_full.extent && before.nodes.iter().any(Assessment::is_blocked) {
+        (options, before) = (&in_full, ClusterAssessment::read(store, nodes, &[], &in_full));
+    }
     let consent = Consent::default();
     let shared = Shared::new(store, &before, &consent);
     let dirs: Vec<_> = nodes.iter().flat_map(Node::paths).map(|path| shell_path(or_here(&path))).collect();

@@ -17,7 +17,7 @@ use super::wanted::{Wanted, wanted};
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::Options;
 use crate::facts::partition::PartitionFacts;
-use crate::finding::{Code, Effect, Finding, Fix};
+use crate::finding::{Code, Finding, Fix};
 use crate::format::names::{Part, TRANSACTIONS_TOPIC};
 use crate::scan::given::Node;
 use crate::store::Store;
@@ -63,7 +63,7 @@ pub fn plan(store: &Store, nodes: &[Node], digests: &[NodeSummary], options: &Op
     let (mut read, mut before) = (options.clone(), ClusterAssessment::read(store, nodes, digests, options));
     // A fix that lets a broker start, or makes it recover, affects every partition, whatever `--topic` selects.
     let affects_all = |node: &Assessment| {
-        node.forecast.effects().any(|(_, effect)| effect != Effect::Unknown)
+        node.is_blocked()
             || node.report.findings().iter().any(|finding| finding.fix == Some(Fix::RemoveCleanShutdownFile))
     };
     if before.nodes.iter().any(|node| node.facts.is_narrowed) && before.nodes.iter().any(affects_all) {

@@ -44,6 +44,9 @@ pub struct ProducerState {
     pub at_end: Vec<ProducerEntry>,
     /// The aborted transactions, if that was asked for. Past a hole they are the `.txnindex` entries as stored.
     pub aborted: Vec<AbortedTxn>,
+    /// The abort markers whose transactions may have begun before the first segment, which has no snapshot to tell.
+    /// Each has its `.txnindex` entry, if one is stored.
+    pub aborts_of_unknown_start: BTreeMap<Offset, Option<AbortedTxn>>,
 }
 
 #[derive(Clone, Debug)]
@@ -188,7 +191,8 @@ impl Replay {
             Some(Ok(said)) => {
                 snapshot.disagreement = self.reconcile(offset, ProducerStateDelta::of_snapshot(&said.entries))
             }
-            Some(Err(_)) => snapshot.replacement = Some(self.state.to_snapshot()),
+            // Before the first batch, the replay knows nothing to put in its place.
+            Some(Err(_)) => snapshot.replacement = (offset > self.first_offset).then(|| self.state.to_snapshot()),
             None => {}
         }
         if snapshot.disagreement.is_some() {
@@ -279,6 +283,9 @@ impl Replay {
         let segment_end = segment.files.next_base_offset.unwrap_or_default().max(segment.end_offset());
         for abort in aborts {
             let entry = by_marker.get(&abort.marker_offset).filter(|entry| self.fits(entry, abort, segment_end));
+            if abort.previous_marker.is_none() && !self.knows_first_producers() {
+                self.producer_state.aborts_of_unknown_start.insert(abort.marker_offset, entry.map(|entry| **entry));
+            }
             let derived = abort.first_offset.map(|first_offset| AbortedTxn {
                 version: 0,
                 producer_id: abort.producer_id,
@@ -320,6 +327,12 @@ impl Replay {
                 .insert(segment.files.base_offset, TxnIndexFault { reason, replacement });
         }
         aborted
+    }
+
+    fn knows_first_producers(&self) -> bool {
+        let snapshots = &self.producer_state.snapshots;
+        let first = snapshots.binary_search_by_key(&self.first_offset, |snapshot| snapshot.offset);
+        self.first_offset == Offset::ZERO || first.is_ok_and(|number| snapshots[number].parses())
     }
 
     /// The cleaner drops an entry once the transaction's batches are gone, while snapshots still name them.

@@ -105,3 +105,14 @@ fn part_of_a_directory_gets_no_clean_shutdown_file() {
         [1856, 1229]
     );
 }
+
+#[test]
+fn a_failing_broker_is_not_let_start_on_segments_that_were_not_read() {
+    let node = Scratch::of(ARCHIVE, "killed");
+    let index = "d2/payments-0/00000000000000001017.txnindex";
+    node.overwrite(index, 0, &[0x7b; 2]);
+    node.list("d2/payments-0", "").iter().filter(|it| it.contains("335.")).for_each(|file| node.remove(file));
+    let report = node.run("recover --apply --format json d1 d2").exits(1).json();
+    assert!(report["plan"]["untouched"][0]["reason"].as_str().unwrap().contains("offsets-missing"));
+    assert_eq!(node.read(index)[..2], [0x7b; 2]);
+}

@@ -94,3 +94,50 @@ fn epochs_are_not_guessed_in_a_log_directory_without_the_remote_index_cache() {
     node.run("repair --apply d1");
     assert!(!node.path(EPOCHS).exists());
 }
+
+/// Producer 2 aborted offsets 781 to 798, and the local log starts at 790.
+const SPANNING: &str = "d1/archive-txn-0/00000000000000000790";
+
+#[test]
+fn the_start_of_a_transaction_in_a_remote_segment_is_not_guessed() {
+    for damaged_snapshot in [None, Some([7; 20])] {
+        let node = Scratch::of(TIERED, "clean");
+        let [index, snapshot] = ["txnindex", "snapshot"].map(|suffix| format!("{SPANNING}.{suffix}"));
+        let (true_index, true_snapshot) = (node.read(&index), node.read(&snapshot));
+        node.remove(&index);
+        damaged_snapshot.map_or_else(|| node.remove(&snapshot), |bytes| node.write(&snapshot, bytes));
+        let report = node.run("repair --apply --allow-data-loss --format json d1").exits(1).json();
+        assert!(report["plan"]["untouched"][0]["reason"].as_str().unwrap().contains("snapshot of offset 790"));
+        assert!(!node.path(&index).exists());
+
+        node.write(&snapshot, true_snapshot);
+        node.run("repair --apply d1").exits(0);
+        assert_eq!(node.read(&index), true_index);
+    }
+}
+
+#[test]
+fn a_log_from_two_damaged_sources_keeps_the_abort_of_remote_records() {
+    let [node, one, other] = [(); 3].map(|()| Scratch::of(TIERED, "clean"));
+    let index = format!("{SPANNING}.txnindex");
+    let true_index = node.read(&index);
+    for suffix in [".log", "index", ".snapshot"] {
+        node.list("d1/archive-txn-0", suffix).iter().for_each(|file| node.remove(file));
+    }
+    one.overwrite(&format!("{SPANNING}.log"), 5000, &[0xff; 4]);
+    other.overwrite(&format!("{SPANNING}.log"), 12_000, &[0xff; 4]);
+    let [first, second] = [&one, &other].map(|source| source.path("d1").display().to_string());
+    node.run(&format!("repair --apply --from-replica {first} --from-replica {second} d1")).exits(0);
+    assert_eq!(node.read(&index), true_index);
+}
+
+#[test]
+fn a_salvage_elsewhere_does_not_make_a_lost_log_start_look_harmless() {
+    let node = Scratch::of(TIERED, "clean");
+    let entries = String::from_utf8(node.read(LOG_STARTS)).unwrap();
+    node.write(LOG_STARTS, entries.replace("archive-trimmed 0 300", "archive-trimmed 0 0"));
+    node.overwrite("d1/__transaction_state-1/00000000000000000000.log", 4096, &[0; 4096]);
+    let report = node.run("repair --apply --allow-data-loss --format json d1").exits(1).json();
+    assert!(brief(&report).contains(&format!("log-start-lost {LOG_STARTS}")));
+    assert!(report["plan"]["untouched"].to_string().contains("sign of a fault in d1/archive-trimmed-0"));
+}

@@ -1,12 +1,14 @@
 //! A plan leaves the start no worse: it stops no broker, and takes no complete replica out of an election.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::view::Harm;
-use crate::facts::partition::Shutdown;
+use crate::facts::epochs::Entry;
+use crate::facts::partition::{PartitionFacts, Shutdown};
 use crate::finding::Effect;
 use crate::forecast::election::{claims_every_record, lacks_records};
+use crate::forecast::partition::learns_log_start;
 use crate::format::names::CLEAN_SHUTDOWN_FILE;
 use crate::plan::action::Step;
 use crate::plan::assessment::Assessment;
@@ -14,6 +16,7 @@ use crate::plan::assessment::Assessment;
 /// Each with the file or partition directory at fault.
 pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(PathBuf, Harm)> {
     let mut harms = new_failures(before, after);
+    harms.extend(erased_signs(before, after, steps));
     let node_is_complete = steps.iter().all(Step::loses_nothing)
         && after.facts.absent.iter().all(|absent| !absent.had_records())
         && !after.facts.partitions.iter().zip(&after.forecast.loads).any(|(facts, load)| lacks_records(facts, load));
@@ -43,6 +46,25 @@ pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(
         harms.push((new.path().join(CLEAN_SHUTDOWN_FILE), Harm::Forbidden(harm.to_owned())));
     }
     harms
+}
+
+/// Some faults are certain only after a clean shutdown, and an empty file may be that of `recover` after a crash.
+fn erased_signs(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(PathBuf, Harm)> {
+    let closed = after.facts.partitions.iter().filter(|facts| facts.shutdown == Shutdown::Closed);
+    let closed: HashMap<_, _> = closed.map(|facts| (facts.path(), facts)).collect();
+    let repaired: HashSet<_> = steps.iter().map(|step| step.owner.as_path()).collect();
+    let erased = |old: &PartitionFacts| {
+        let new = closed.get(old.path()).filter(|_| old.shutdown == Shutdown::Clean)?;
+        let has_lost_gap = old.losses.missing().count() > new.losses.missing().count();
+        let has_lost_start = old.log_start.late_epochs.is_some()
+            && old.log_start.entry == Entry::Final
+            && new.log_start.late_epochs.is_some()
+            && !learns_log_start(new);
+        let harm = format!("erase the sign of a fault in {}. Repair that first", old.path().display());
+        (has_lost_start || (has_lost_gap && !repaired.contains(old.path())))
+            .then(|| (old.log_dir.dir.path.join(CLEAN_SHUTDOWN_FILE), Harm::Forbidden(harm)))
+    };
+    before.facts.partitions.iter().filter_map(erased).collect()
 }
 
 /// A partition that already failed may fail at another of its files: one throw hides the next.

@@ -16,6 +16,7 @@ pub fn compare(before: View, after: View, steps: &[&Step]) -> Option<Harm> {
     // A restored marker ends its transaction as it did on the source replica.
     let is_restored = steps.iter().any(|step| step.restores);
     let changed = trusted_index(before, after)
+        .or_else(|| guessed_start(before, after))
         .or_else(|| lost_abort(before, after))
         .or_else(|| ended(before, after).filter(|_| !is_restored))?;
     Some(Harm::Forbidden(changed))
@@ -66,6 +67,25 @@ fn trusted_index(before: View, after: View) -> Option<String> {
     let faults = after.facts.scan.producer_state.txn_index_faults.keys();
     let wrong = faults.copied().find(|base_offset| is_trusted(after, *base_offset) && !was_wrong(*base_offset))?;
     Some(format!("leave segment {wrong} with a .txnindex that contradicts its markers"))
+}
+
+/// An entry that is rebuilt from the local segments alone would not hide the transaction's records in remote storage.
+fn guessed_start(before: View, after: View) -> Option<String> {
+    let first = after.facts.scan.first_offset()?;
+    if !after.facts.is_tiered() || after.facts.log_start.offset >= Some(first) {
+        return None;
+    }
+    let old = &before.facts.scan.producer_state;
+    let is_kept = |marker: &Offset, entry: &Option<AbortedTxn>| match old.aborts_of_unknown_start.get(marker) {
+        Some(stored) => stored == entry,
+        None => entry.is_some_and(|entry| old.aborted.contains(&entry)),
+    };
+    let mut aborts = after.facts.scan.producer_state.aborts_of_unknown_start.iter();
+    let (marker, _) = aborts.find(|(marker, entry)| !is_kept(marker, entry))?;
+    Some(format!(
+        "guess where the transaction began that was aborted at offset {marker}. Copy the producer snapshot of offset \
+         {first} from another replica or from remote storage, and run this again"
+    ))
 }
 
 /// An abort that the `.txnindex` places in lost batches must stay an abort, of the same records.

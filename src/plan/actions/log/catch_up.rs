@@ -14,7 +14,7 @@ use crate::facts::voters::{Election, Role};
 use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::identity::encode_topic_id;
-use crate::format::names::{self, CheckpointKind, PartitionDirKind};
+use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind};
 use crate::plan::action::{Action, Reason, Step};
 use crate::plan::actions::context::{Context, Means};
 use crate::plan::actions::segment_files::create_segment;
@@ -140,6 +140,9 @@ fn from_sources(
     {
         let mut action = Action::of(Step::safe(facts.path(), format!("Start its log at offset {first}.")));
         create_segment(&mut action, context.store, facts, first, Content::default());
+        if let Some(snapshot) = sources.replicas.iter().find_map(|source| tiered_snapshot(source, first)) {
+            action.write(facts.scan.partition_dir.numbered(first, Part::ProducerSnapshot), snapshot);
+        }
         return Ok(action);
     }
     if peers.is_some_and(|peers| !peers.own.lacks.overlaps(&(end..Offset::MAX)))
@@ -157,6 +160,18 @@ fn from_sources(
             .map_or_else(copy, Ok)
             .map_err(|other| if other == reason { reason } else { format!("{reason} {other}") })
     })
+}
+
+/// Only this shows the transactions that began in remote segments.
+fn tiered_snapshot(source: &SourceReplica, offset: Offset) -> Option<Content> {
+    let facts = Some(source.facts()).filter(|facts| facts.is_tiered())?;
+    facts
+        .scan
+        .producer_state
+        .snapshots
+        .iter()
+        .find(|it| it.offset == offset && it.parses() && it.disagreement.is_none())?;
+    source.store.content(&source.partition_dir.numbered(offset, Part::ProducerSnapshot)).ok()
 }
 
 /// An empty log has no batch to prove a source by. Two logs of one history have the same batch where the shorter ends.
