@@ -14,11 +14,11 @@ use super::log_dir::LogDirFacts;
 use super::node::NodeFacts;
 use super::partition::PartitionFacts;
 use crate::error::{Error, Result};
-use crate::format::LeaderEpoch;
 use crate::format::names::{BOOTSTRAP, CheckpointKind, LONGEST_DIR_NAME, PartitionDirKind, TopicPartition};
 use crate::format::release::Mode;
 use crate::format::settings::QuorumSettings;
 use crate::format::uuid::Uuid;
+use crate::format::{LeaderEpoch, Timestamp};
 use crate::state::metadata_copy::{Contents, MetadataCopy, deleted_topics};
 use crate::store::{Store, or_here};
 
@@ -60,6 +60,8 @@ pub struct ListedDir {
     pub highest_epoch: LeaderEpoch,
     pub highest_coordinator_epoch: LeaderEpoch,
     pub highest_producer_id: Option<i64>,
+    /// The least and the greatest of its segments' largest timestamps, by which retention goes.
+    pub segment_times: Option<(Timestamp, Timestamp)>,
     /// `None` if the files do not tell.
     pub is_tiered: Option<bool>,
     pub may_be_compacted: bool,
@@ -147,12 +149,14 @@ impl ListedDir {
         }
         let listed = scan.epochs.get().into_iter().flat_map(|file| &file.entries).map(|entry| entry.epoch);
         let coordinator_epochs = scan.producer_state.at_end.iter().map(|entry| LeaderEpoch(entry.coordinator_epoch));
+        let times = || scan.segments.iter().map(|segment| segment.largest_timestamp).filter(|time| time.is_set());
         Self {
             file_name: facts.path().file_name().unwrap_or_default().to_string_lossy().into_owned(),
             kind: facts.name().kind,
             highest_epoch: scan.epoch_runs().map(|run| run.epoch).chain(listed).max().unwrap_or_default(),
             highest_coordinator_epoch: coordinator_epochs.max().unwrap_or_default(),
             highest_producer_id: scan.producer_state.highest_id,
+            segment_times: times().min().zip(times().max()),
             is_tiered: facts.tiered.known().copied(),
             may_be_compacted: facts.may_be_compacted,
             has_doubtful_start: is_set_aside && first_epoch > Some(summary.log_start_offset),

@@ -38,6 +38,8 @@ pub struct Account {
     /// The topics whose configs are lost, in part or all.
     pub derived_topics: Vec<DerivedTopic>,
     pub undeleted_topics: Vec<UndeletedTopic>,
+    /// Those of which no directory is left.
+    pub empty_partitions: Vec<String>,
     /// Who can get in comes first.
     pub not_recovered: Vec<Loss>,
     /// To run once the cluster is up.
@@ -141,6 +143,7 @@ impl Accounting<'_> {
             kept: self.kept(),
             derived_topics: self.derived_topics(),
             undeleted_topics: undelete::topics(self.cluster, self.group_offsets),
+            empty_partitions: self.empty_partitions(),
             not_recovered,
             commands,
             files_to_copy: surviving
@@ -319,9 +322,13 @@ impl Accounting<'_> {
         vec![format!("The feature levels are lost. metadata.version is {level}, {origin}, and {ELR_FEATURE} is 0.")]
     }
 
+    fn empty_partitions(&self) -> Vec<String> {
+        self.cluster.placements.iter().filter(|it| it.dirs.is_empty()).map(|it| it.name.to_string()).collect()
+    }
+
     fn partitions(&self) -> Vec<String> {
-        let Cluster { nodes, topics, placements, request, .. } = *self.cluster;
-        let empty = Vec::from_iter(placements.iter().filter(|it| it.dirs.is_empty()).map(|it| &it.name));
+        let Cluster { nodes, topics, request, .. } = *self.cluster;
+        let empty = self.empty_partitions();
         let derived = Vec::from_iter(topics.iter().filter(|topic| topic.surviving.is_none()));
         let is_cut = |topic: &&&Topic| topic.dirs.iter().all(|at| at.of(nodes).may_have_cut_name());
         let cut = Vec::from_iter(derived.iter().filter(is_cut).map(|topic| &topic.name));

@@ -93,7 +93,8 @@ impl Cluster<'_> {
         let is_voters = |source: &&Source| source.node_id.is_some_and(|id| election.voters.contains(&id));
         let elsewhere = self.sources.iter().filter(|source| !is_voters(source)).map(|source| source.copy.intact).max();
         let is_behind = election.unknown.is_empty() && elsewhere > Some(position(&longest.replay));
-        let is_forgetful = !winner.replay.is_complete || election.forgets_committed().is_some();
+        let is_forgetful =
+            !winner.replay.is_complete || !self.surviving.gaps.is_empty() || election.forgets_committed().is_some();
         (is_forgetful || is_behind || self.surviving.has_forgotten_log).then_some(Reason::ElectionForgets)
     }
 

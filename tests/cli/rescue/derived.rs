@@ -94,6 +94,7 @@ fn checkpoints_and_a_coordinators_keys_tell_the_partition_count() {
     }
     let account = &cluster.json(&format!("rescue {CONFIGS}"))["plan"]["rescue"];
     assert_eq!(named(&account["derived_topics"], "orders")["partitions"], 3);
+    assert_eq!(account["empty_partitions"][5], "orders-2");
     // The hash of "d" is 100, and 6 is the least count that leaves 4 of it.
     assert_eq!(named(&account["derived_topics"], "__transaction_state")["partitions"], 6);
     assert!(not_recovered(account, "partitions").contains("No directory is left of 6 partitions"), "{account}");

@@ -137,6 +137,20 @@ fn a_stale_survivor_is_completed_from_the_directories() {
 }
 
 #[test]
+fn a_stale_retention_deletes_nothing_that_had_outlived_it() {
+    let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
+    cut(&cluster, "n1/meta", 174);
+    let changes = [config("odd", "retention.ms", "60000"), config("orders", "retention.ms", "86400000")];
+    forge::append(&cluster, &format!("n1/meta/{FIRST_SEGMENT}"), Writer::Broker, &changes);
+    // The records of `odd` are three years old, and those of `orders` a few minutes.
+    rescue(&cluster, "", ALL);
+    let after = metadata(&cluster, "n1");
+    let retention = ["odd", "orders", "payments"].map(|topic| topic_config(&after, topic, "retention.ms"));
+    assert_eq!(retention, ["-1", "86400000", "-1"]);
+    assert!(topic_config(&after, "users", "retention.ms").is_null());
+}
+
+#[test]
 fn records_that_the_voters_have_replaced_are_kept_and_the_voters_later_ones_win() {
     let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
     let changes = [config("odd", "retention.ms", "1"), config("odd", "retention.bytes", "5000000")];
@@ -185,6 +199,16 @@ fn a_gap_needs_consent_unless_another_copy_covers_it() {
         ["70000", "-1"]
     );
     assert_eq!(topic_config(&after, "users", "cleanup.policy"), "compact");
+}
+
+#[test]
+fn a_sole_voter_whose_log_is_destroyed_keeps_its_snapshot() {
+    let node = Scratch::of(STATE, "clean");
+    let before = metadata(&node, "d1 --at 61");
+    node.write(&format!("d1/{FIRST_SEGMENT}"), [7; 5000]);
+    assert!(refusal(&node, "d1").contains("--allow-data-loss"));
+    assert!(not_recovered(&rescue(&node, "--allow-data-loss", "d1"), "metadata").contains("is damaged"));
+    assert_eq!(metadata(&node, "d1")["acls"], before["acls"]);
 }
 
 #[test]
