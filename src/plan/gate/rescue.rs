@@ -11,7 +11,7 @@ use super::view::{Harm, View, describe, remove};
 use super::{records, transactions};
 use crate::error::{Error, Result};
 use crate::facts::cluster::offset_set::OffsetSet;
-use crate::facts::inventory::listed_dirs;
+use crate::facts::inventory::{ListedDir, listed_dirs};
 use crate::finding::{Code, Effect, Severity};
 use crate::forecast::cluster::electable::Reason;
 use crate::format::names::{META_PROPERTIES, PartitionDirKind};
@@ -86,7 +86,7 @@ pub fn approve(
 }
 
 /// What every machine sees alike, so that all refuse or none.
-fn among_replicas(Cluster { nodes, surviving, placements, .. }: &Cluster) -> Harms {
+fn among_replicas(Cluster { nodes, surviving, topics, placements, .. }: &Cluster) -> Harms {
     let local_dirs = Vec::from_iter(nodes.iter().map(|node| std::cell::LazyCell::new(|| node.local.map(listed_dirs))));
     let path = |at: DirRef| match &*local_dirs[at.node] {
         Some(dirs) => dirs[at.dir].path().to_owned(),
@@ -112,7 +112,17 @@ fn among_replicas(Cluster { nodes, surviving, placements, .. }: &Cluster) -> Har
         };
         Some((path(at), harm))
     });
-    of_gaps.chain(of_partitions).map(|(path, harm)| (path, Harm::AtNextStart(harm))).collect()
+    let erased = topics.iter().zip(placements.chunk_by(|a, b| a.topic == b.topic)).flat_map(|(topic, placements)| {
+        topic.dirs.iter().filter(move |at| {
+            let dir = at.of(nodes);
+            let served = placements.get(dir.summary.name.partition as usize).map_or(&[][..], |it| &it.dirs);
+            let end = |dir: &ListedDir| (dir.last_epoch(), dir.summary.intact_end_offset());
+            let is_ahead = served.first().is_some_and(|leader| end(leader.of(nodes)) < end(dir));
+            dir.kind == PartitionDirKind::Delete && !served.contains(at) && is_ahead
+        })
+    });
+    let erased = erased.map(|at| (path(*at), "erase this directory, which goes further than the leader's".to_owned()));
+    of_gaps.chain(of_partitions).chain(erased).map(|(path, harm)| (path, Harm::AtNextStart(harm))).collect()
 }
 
 /// Every directory keeps its records, the broker serves each that is in service, and a leader loads all that it has.

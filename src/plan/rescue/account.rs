@@ -292,7 +292,7 @@ impl Accounting<'_> {
         let messages = [
             about(
                 all,
-                "The configs of {} are lost. Nothing is deleted or compacted there until you set them, so disks can fill.",
+                "The configs of {} are lost or may be stale. Where no value is kept, nothing is deleted or compacted until you set one, so disks can fill.",
             ),
             about(
                 compacted,

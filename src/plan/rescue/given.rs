@@ -59,8 +59,9 @@ impl<'a> GivenNode<'a> {
     /// Whether its directories are still as the digest has them.
     pub fn agrees_with(&self, digest: &Self) -> bool {
         let dirs = |node: &Self| -> Vec<_> {
-            let contents =
-                |it: &ListedDir| (it.summary.offsets.clone(), it.summary.topic_id, it.summary.fault.is_some());
+            let contents = |it: &ListedDir| {
+                (it.summary.offsets.clone(), it.summary.intact(), it.summary.topic_id, it.summary.fault.is_some())
+            };
             node.inventory.dirs.iter().map(|dir| (dir.file_name.clone(), contents(dir))).collect()
         };
         let logs = |node: &Self| -> Vec<_> {

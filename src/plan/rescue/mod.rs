@@ -50,10 +50,10 @@ pub fn plan(store: &Store, nodes: &[Node], digests: &[Digest], options: &Options
     let local = before.nodes.iter().zip(before.summaries.iter().chain(&alone));
     let mut local = local.map(|(node, it)| GivenNode::local(store, &node.facts, it)).collect::<Result<Vec<_>>>()?;
     ensure_distinct(&mut local)?;
-    let given = if digests.is_empty() { Some(local) } else { by_digests(local, digests, &supplied)? };
-    let rescue = match given.filter(|given| given.iter().any(|node| node.inventory.starts_under_kraft)) {
-        Some(given) => rescue(store, &before, &given, &supplied, options, request)?,
-        None => None,
+    let given = if digests.is_empty() { local } else { by_digests(local, digests, &supplied)? };
+    let rescue = match given.iter().any(|node| node.inventory.starts_under_kraft) {
+        true => rescue(store, &before, &given, &supplied, options, request)?,
+        false => None,
     };
     Ok(rescue.unwrap_or_else(|| Plan::of(Approved::join(Vec::new()), before.report(), before.report())))
 }
@@ -113,23 +113,23 @@ fn rescue(
     Ok(Some(Plan { rescue: Some(accounting.account()), ..Plan::of(approved, before.report(), after.report()) }))
 }
 
-/// `None` if the nodes on this machine were rescued from these digests before.
 fn by_digests<'a>(
     local: Vec<GivenNode<'a>>,
     digests: &'a [Digest],
     supplied: &[(PathBuf, MetadataCopy)],
-) -> Result<Option<Vec<GivenNode<'a>>>> {
+) -> Result<Vec<GivenNode<'a>>> {
     let mut nodes = digests.iter().map(GivenNode::of_digest).collect::<Result<Vec<_>>>()?;
     ensure_distinct(&mut nodes)?;
     let epoch = quorum::new_epoch(&nodes, &surviving::sources(&nodes, supplied))?;
-    let is_rescued = |node: &GivenNode| {
-        let snapshot = node.local.and_then(|facts| facts.metadata.replay.as_ref()?.snapshot);
-        snapshot.is_some_and(|id| id.epoch == epoch)
-    };
-    if local.iter().all(is_rescued) {
-        return Ok(None);
-    }
     for own in local {
+        let snapshot = own.local.and_then(|facts| facts.metadata.replay.as_ref()?.snapshot);
+        if let Some(id) = snapshot.filter(|id| id.epoch == epoch) {
+            let cause = format!(
+                "it is rescued already, with {}. If the other machines plan another snapshot, undo that rescue first",
+                id.file_name()
+            );
+            return Err(Error::at(own.path, cause));
+        }
         let lacks_digest =
             format!("give the digest of node {} too, so that every machine plans from the same digests", own.id);
         let digest =
@@ -141,5 +141,5 @@ fn by_digests<'a>(
         }
         (digest.local, digest.path) = (own.local, own.path);
     }
-    Ok(Some(nodes))
+    Ok(nodes)
 }

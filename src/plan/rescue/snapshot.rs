@@ -8,6 +8,7 @@ use super::given::DirRef;
 use super::need::Cluster;
 use super::partitions::Placement;
 use super::quorum::{self, Quorum, Voters};
+use super::surviving::ELR_FEATURE;
 use crate::error::{Error, Result};
 use crate::format::batch::OFFSET_LIMIT;
 use crate::format::crc::crc32c;
@@ -19,6 +20,7 @@ use crate::format::{Malformed, Offset};
 use crate::state::image::{METADATA_VERSION, TOPIC_RESOURCE};
 use crate::state::metadata_records::{Configs, with_tags};
 
+const NO_LEADER: i32 = -1;
 const OFFSET_MARGIN: i64 = 1_000_000;
 /// Producers whose batches have expired may still be running, and each broker held a block of ids.
 const PRODUCER_ID_MARGIN: i64 = 1_000_000_000;
@@ -78,7 +80,7 @@ fn encode(
     };
     let last_timestamp = cluster.sources.iter().map(|source| source.copy.times.1).max().unwrap_or_default();
     let mut writer = SnapshotWriter::new(quorum.epoch, last_timestamp, voters.as_ref())?;
-    let level = features[METADATA_VERSION];
+    let (level, names_leaders) = (features[METADATA_VERSION], features.contains_key(ELR_FEATURE));
     let others = features.iter().filter(|(name, _)| *name != METADATA_VERSION).map(|(name, level)| (&**name, *level));
     for (name, feature_level) in [(METADATA_VERSION, level)].into_iter().chain(others) {
         writer.push(&FeatureLevelRecord { name, feature_level }.encode(0)?)?;
@@ -88,7 +90,9 @@ fn encode(
         let topic = &cluster.topics[placements[0].topic];
         let tags = topic.surviving.as_ref().map_or(&[][..], |topic| &topic.tags);
         writer.push(&with_tags(TopicRecord { name: &topic.name, topic_id: topic.id }.encode(0)?, tags)?)?;
-        placements.iter().try_for_each(|placement| writer.push(&partition(placement, topic.id, level)?))?;
+        placements
+            .iter()
+            .try_for_each(|placement| writer.push(&partition(placement, topic.id, level, names_leaders)?))?;
     }
     let of_topics = cluster.topics.iter().zip(configs);
     let of_topics =
@@ -117,8 +121,15 @@ fn voter(voter: &quorum::Voter) -> Voter<'_> {
     }
 }
 
-/// It names its leader: with eligible leader replicas, a partition that never had one stays without.
-fn partition(placement: &Placement, topic_id: Uuid, level: i16) -> std::result::Result<Vec<u8>, Malformed> {
+/// A follower that starts before its leader has registered fetches only after the next election, which a partition
+/// without a leader is sure to get. With eligible leader replicas, one that never had a leader stays without, but there
+/// the leader's registration causes an election.
+fn partition(
+    placement: &Placement,
+    topic_id: Uuid,
+    level: i16,
+    names_leader: bool,
+) -> std::result::Result<Vec<u8>, Malformed> {
     let state = &placement.state;
     let version = i16::from(level >= WITH_DIRECTORIES) + i16::from(level >= WITH_ELIGIBLE_LEADERS);
     let record = PartitionRecord {
@@ -128,7 +139,7 @@ fn partition(placement: &Placement, topic_id: Uuid, level: i16) -> std::result::
         isr: vec![placement.leader],
         removing_replicas: state.removing_replicas.clone(),
         adding_replicas: state.adding_replicas.clone(),
-        leader: placement.leader,
+        leader: if names_leader { placement.leader } else { NO_LEADER },
         leader_recovery_state: 0,
         leader_epoch: state.leader_epoch,
         partition_epoch: state.partition_epoch,

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::given::GivenNode;
+use super::given::{DirRef, GivenNode};
 use crate::error::{Error, Result};
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::inventory::copy_paths;
@@ -96,7 +96,7 @@ impl<'a> Surviving<'a> {
     pub fn of(store: &Store, all: &[Source<'a>], nodes: &[GivenNode]) -> Result<Self> {
         let mut surviving = Self::default();
         for copies in logs(all) {
-            let records = surviving.read_log(store, &copies)?;
+            let records = surviving.read_log(store, &copies, nodes)?;
             surviving.add(records);
         }
         if surviving.records.topics.is_empty() && !surviving.records.features.contains_key(METADATA_VERSION) {
@@ -120,19 +120,21 @@ impl<'a> Surviving<'a> {
     }
 
     /// `copies` are of one log, the furthest first.
-    fn read_log(&mut self, store: &Store, copies: &[&Source<'a>]) -> Result<MetadataRecords> {
+    fn read_log(&mut self, store: &Store, copies: &[&Source<'a>], nodes: &[GivenNode]) -> Result<MetadataRecords> {
         let furthest = copies[0];
         let intact = copies.iter().copied().min_by_key(|it| Reverse((it.copy.intact, it.copy.is_complete)));
         let intact = intact.unwrap_or(furthest);
         let mut contents = self.read(store, intact)?;
         let mut records = std::mem::take(&mut contents.records);
-        let (end, goes_on) = (intact.copy.intact.1, furthest.copy.reached > intact.copy.intact);
+        let goes_on = furthest.copy.reached > intact.copy.intact;
+        // A deposed leader's copy ends with records that the later leader has replaced.
+        let end = intact.copy.intact.1.min(intact.copy.diverges_from(furthest.copy).unwrap_or(Offset::MAX));
         if goes_on && !std::ptr::eq(furthest, intact) {
             contents = self.read(store, furthest)?;
         }
         let later = contents.later.iter().filter(|(offset, _)| *offset >= end);
         self.replay(&mut records, later.flat_map(|(_, value)| Frame::metadata(value)));
-        self.add_diverged(store, copies, &mut records)?;
+        self.add_diverged(store, copies, nodes, &mut records)?;
         let missing =
             OffsetSet::of(end..furthest.copy.reached.1).without(&contents.later_offsets.into_iter().collect());
         let has_gap = (goes_on && !missing.is_empty()) || (!goes_on && !intact.copy.is_complete);
@@ -210,20 +212,34 @@ impl<'a> Surviving<'a> {
     }
 
     /// Voters that lost the end of their logs have written other records at those offsets. Another copy may have the
-    /// lost ones, and nothing tells them from a tail that was never committed. So they count, but delete no topic, and
-    /// the voters' later records win.
-    fn add_diverged(&mut self, store: &Store, copies: &[&Source<'a>], records: &mut MetadataRecords) -> Result<()> {
+    /// lost ones. They count only if a broker has acted on them, since a deposed leader's tail looks the same. Even then
+    /// they delete no topic, and the voters' later records win.
+    fn add_diverged(
+        &mut self,
+        store: &Store,
+        copies: &[&Source<'a>],
+        nodes: &[GivenNode],
+        records: &mut MetadataRecords,
+    ) -> Result<()> {
         let furthest = copies[0];
+        let on_disk: BTreeSet<_> = DirRef::all(nodes).filter_map(|(_, dir)| dir.summary.topic_id).collect();
+        let is_forgotten = |id: &Uuid| {
+            on_disk.contains(id) && !records.topics.contains_key(id) && !furthest.copy.removed_topics.contains(id)
+        };
         let with_changes = |source: &&Source<'a>| {
             let from =
                 source.copy.diverges_from(furthest.copy).filter(|from| source.copy.last_change >= Some(*from))?;
-            Some((source.copy.reached.1 - from, from, (*source).clone()))
+            let was_committed = source.copy.topic_ids.iter().any(is_forgotten);
+            was_committed.then(|| (source.copy.reached.1 - from, from, (*source).clone()))
         };
         let Some((_, from, diverged)) =
             copies.iter().filter_map(with_changes).min_by_key(|(count, ..)| Reverse(*count))
         else {
             return Ok(());
         };
+        // Configs go by name, so the replay could give these the configs of an earlier topic.
+        let mut created_since = records.topics.clone();
+        created_since.retain(|id, _| !diverged.copy.topic_ids.contains(id));
         for (source, may_delete) in [(&diverged, false), (furthest, true)] {
             self.note(source, true);
             let tail = source.local_path.as_ref().map(|path| Contents::read_tail(store, path, from)).transpose()?;
@@ -231,6 +247,7 @@ impl<'a> Surviving<'a> {
             let frames = tail.later.iter().flat_map(|(_, value)| Frame::metadata(value));
             self.replay(records, frames.filter(|frame| may_delete || frame.name() != Some(RemoveTopicRecord::NAME)));
         }
+        records.topics.extend(created_since);
         Ok(())
     }
 }

@@ -37,8 +37,9 @@ fn a_lost_topic_deletes_nothing_and_issues_nothing_twice() {
         let orders = named(&after["topics"], "orders");
         assert_eq!(orders["id"], "8WnmrzPUTASpcVMoPXqkaQ");
         // Node 3 is behind, and the other two are equal.
-        let leaders = orders["partitions"].as_array().unwrap().iter().map(|it| it["leader"].as_i64().unwrap());
+        let leaders = orders["partitions"].as_array().unwrap().iter().map(|it| it["isr"][0].as_i64().unwrap());
         assert_eq!(BTreeSet::from_iter(leaders), [1, 2].into());
+        assert_eq!(orders["partitions"][1]["leader"], -1);
         assert_eq!(orders["partitions"][1]["leader_epoch"], 1003);
         assert_eq!(named(&after["topics"], "late")["partitions"][0]["replicas"].as_array().unwrap().len(), 2);
     }

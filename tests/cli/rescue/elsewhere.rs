@@ -34,7 +34,7 @@ fn every_machine_writes_the_snapshot_that_one_machine_would() {
                 let account = &apart.run(&format!("{words} --format json")).exits(0).json()["plan"]["rescue"];
                 assert_eq!(account["other_nodes"].as_array().unwrap().len(), 2);
                 assert!(snapshot(&apart, id) == snapshot(&together, id));
-                assert_eq!(apart.json(&words)["plan"]["files"], json!([]));
+                assert!(apart.run(&words).exits(2).stderr.contains(account["snapshot"].as_str().unwrap()));
             }
             apart.run(&format!("check --gate {CONFIGS}")).exits(0);
         },
