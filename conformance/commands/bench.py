@@ -1,6 +1,8 @@
 """Prints speed as ratios within one run: against a bare CRC loop, cat and real Kafka, and as the job grows."""
 
+import json
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -111,6 +113,10 @@ class Bench:
         for shape in ("wide", "bulk-tenth"):
             jobs[f"cluster/{shape}"] = partial(self.against_single_checks, shape)
         jobs["rescue"] = self.rescuing
+        jobs["remote/save"] = self.saving_digest
+        jobs["remote/check"] = self.checking_digests
+        jobs["remote/export"] = self.exporting
+        jobs["remote/repair"] = self.planning_with_export
         for shape in ("bulk", "single", "chatty", "zstd", "wide"):
             jobs[f"stats/{shape}"] = partial(self.counting, "stats", shape)
         jobs["producers/chatty"] = partial(self.counting, "producers", "chatty")
@@ -271,11 +277,14 @@ class Bench:
         need((self.scratch / "copy" / RECOVERY_POINT).stat().st_size, "the recovery point did not advance")
         return Row(ours, f"{theirs / ours.seconds:.1f} times faster than the broker's recovery")
 
-    def against_single_checks(self, shape: str) -> Row:
+    def cluster(self, shape: str) -> list[Path]:
         shutil.rmtree(self.scratch)
         root = cluster_data.replicated(self.data(shape), self.scratch)
         os.sync()
-        nodes = [root / f"n{number}" for number in cluster_data.NODES]
+        return [root / f"n{number}" for number in cluster_data.NODES]
+
+    def against_single_checks(self, shape: str) -> Row:
+        nodes = self.cluster(shape)
         check = [self.binary, "check", "--strict"]
         together, *alone = best([*check, *nodes], *([*check, node] for node in nodes))
         time_ratio = together.seconds / sum(cost.seconds for cost in alone)
@@ -294,6 +303,46 @@ class Bench:
         timed([*check, "--gate"])
         to_plan, to_apply = (cost.seconds / checking.seconds for cost in (planning, applying))
         return Row(applying, f"{to_apply:.2f}x `check`, and {to_plan:.2f}x without `--apply` and its syncs")
+
+    def save_digests(self, nodes: list[Path]) -> list[Path]:
+        for node in nodes:
+            timed([self.binary, "compare", "--save", node.with_suffix(".digest"), node])
+        return [node.with_suffix(".digest") for node in nodes]
+
+    def saving_digest(self) -> Row:
+        node, digest = self.cluster("wide")[0], self.scratch / "digest"
+        ours, check = best([self.binary, "compare", "--save", digest, node], [self.binary, "check", node])
+        return Row(ours, f"{ours.seconds / check.seconds:.2f}x `check`, and {digest.stat().st_size >> 10:,} KiB")
+
+    def checking_digests(self) -> Row:
+        nodes, check = self.cluster("wide"), [self.binary, "check", "--strict"]
+        ours, on_disks = best([*check, *self.save_digests(nodes)], [*check, *nodes])
+        return Row(ours, f"{ours.seconds / on_disks.seconds:.2f}x `cluster/wide`")
+
+    def planned_export(self) -> tuple[list[Path], list[Path], Command]:
+        """Node 1 has lost the end of every partition. Gives the nodes, the others' digests, and the export command."""
+        nodes = self.cluster("wide")
+        for partition in nodes[0].glob("d1/events-*"):
+            segment = max(partition.glob("*.log"))
+            os.truncate(segment, segment.stat().st_size // 2)
+        digests = self.save_digests(nodes[1:])
+        plan = subprocess.run([self.binary, "repair", "--format=json", nodes[0], *digests], stdout=subprocess.PIPE)
+        [export] = json.loads(plan.stdout)["plan"]["exports"]
+        selections_and_paths = shlex.split(export["command"])[4:]
+        return nodes, digests, [self.binary, "export", "--out", self.scratch / "export", *selections_and_paths]
+
+    def exporting(self) -> Row:
+        nodes, _, export = self.planned_export()
+        ours, check = best(export, [self.binary, "check", nodes[1]], rounds=SLOW_ROUNDS)
+        size_mib = (self.scratch / "export").stat().st_size >> 20
+        return Row(ours, f"{ours.seconds / check.seconds:.2f}x `check`, and {size_mib:,} MiB")
+
+    def planning_with_export(self) -> Row:
+        nodes, digests, export = self.planned_export()
+        timed(export)
+        plans = ([self.binary, "repair", *given] for given in ([nodes[0], *digests, self.scratch / "export"], nodes))
+        ours, on_disks = best(*plans, rounds=SLOW_ROUNDS, measure=partial(timed, status=1))
+        return Row(ours, f"{ours.seconds / on_disks.seconds:.2f}x the plan from the three disks")
 
     def tenfold(self, small: str, large: str, baseline: str) -> Row:
         less, more = best(*([self.binary, "check", self.data(shape)] for shape in (small, large)), rounds=SLOW_ROUNDS)
