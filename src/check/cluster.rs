@@ -53,9 +53,16 @@ impl ClusterContext<'_> {
     /// The partitions in which some replica lacks committed records, and no metadata tells whether it can be elected.
     pub fn undecided_partitions(&self) -> impl Iterator<Item = &History> {
         let histories = self.forecast.partitions.iter().map(|partition| &partition.history);
-        histories.filter(|history| {
+        // A broker whose disks were emptied may have been a replica of any partition.
+        let is_empty = |node: &NodeSummary| {
+            node.replicas.is_empty() && node.start.as_ref().is_some_and(|it| it.has_all_partitions)
+        };
+        let has_empty_node = self.nodes.iter().any(is_empty);
+        histories.filter(move |history| {
             let lacks_committed = |own: &ReplicaHistory| own.lacks.overlaps(&(Offset::MIN..history.committed_end));
-            !self.forecast.has_metadata && history.replicas.iter().any(lacks_committed)
+            !self.forecast.has_metadata
+                && (history.replicas.iter().any(lacks_committed)
+                    || (has_empty_node && history.committed_end > Offset::ZERO))
         })
     }
 

@@ -44,7 +44,7 @@ impl Suspects {
         for replicas in by_name.values().filter(|replicas| !replicas[0].name().is_metadata_log()) {
             for own in replicas {
                 let segments = own.scan.segments.iter().filter(|segment| origin::is_one_run(segment));
-                let segments = segments.filter(|segment| !is_confirmed(own, segment, replicas));
+                let segments = segments.filter(|segment| !is_confirmed_by_batches(own, segment, replicas));
                 unconfirmed.extend(segments.filter_map(|segment| Some((*own, segment, segment.summary.first?))));
             }
         }
@@ -67,7 +67,10 @@ impl Suspects {
             let elsewhere = elsewhere.map(|(facts, segment)| facts.path_of(segment, Part::Log)).min();
             let sign = match (elsewhere, origin::contradicted_by(own, segment)) {
                 (Some(path), _) => format!("{} begins with the same batch", path.display()),
-                (_, Some(file)) => format!("its {file} contradicts them"),
+                // An equal end may be chance, so it does not outweigh a copy of the same batch.
+                (_, Some(file)) if !is_confirmed(own, segment, &by_name[name]) => {
+                    format!("its {file} contradicts them")
+                }
                 _ => continue,
             };
             let suspect = Suspect::new(store, own, first.base_offset..segment.end_offset(), &sign);
@@ -118,14 +121,20 @@ impl Suspect {
 /// the same first batch, or an end at the same offset.
 pub fn is_confirmed(own: &PartitionFacts, segment: &Segment, replicas: &[&PartitionFacts]) -> bool {
     let end = Some(segment.end_offset());
-    let agrees = |other: &&PartitionFacts| {
-        let has_same_end =
-            other.scan.end_offset() == end || other.log_dir.checkpointed_ends(other.name()).contains(&end);
-        other.segment(segment.files.base_offset).is_some_and(|it| it.summary.first == segment.summary.first)
-            || (has_same_end && !segment.has_holes())
+    let has_same_end = |other: &&PartitionFacts| {
+        other.path() != own.path()
+            && (other.scan.end_offset() == end || other.log_dir.checkpointed_ends(other.name()).contains(&end))
     };
-    origin::is_confirmed(segment)
-        || (origin::is_one_run(segment) && replicas.iter().filter(|other| other.path() != own.path()).any(agrees))
+    is_confirmed_by_batches(own, segment, replicas)
+        || (origin::is_one_run(segment) && !segment.has_holes() && replicas.iter().any(has_same_end))
+}
+
+fn is_confirmed_by_batches(own: &PartitionFacts, segment: &Segment, replicas: &[&PartitionFacts]) -> bool {
+    let begins_alike = |other: &&PartitionFacts| {
+        other.path() != own.path()
+            && other.segment(segment.files.base_offset).is_some_and(|it| it.summary.first == segment.summary.first)
+    };
+    origin::is_confirmed(segment) || (origin::is_one_run(segment) && replicas.iter().any(begins_alike))
 }
 
 /// The first wanted one of the valid batches that have any of `offsets`.

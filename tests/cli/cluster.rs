@@ -196,6 +196,15 @@ fn under_zookeeper_a_short_replica_leaves_the_start_unknown() {
     }
     let report = gate(&cluster, ".", 0);
     assert!(verdict(&report).starts_with("UNKNOWN"), "{}", verdict(&report));
+
+    // Without topic ids, the empty log may be of a topic that was created again.
+    let files = ["d1", "d2"].map(|dir| cluster.list(&format!("{dir}/v2-zstd-0"), "partition.metadata"));
+    files.iter().flatten().for_each(|file| cluster.remove(file));
+    let refused = cluster.json("repair .")["plan"]["untouched"].to_string();
+    assert!(refused.contains("may be of a deleted topic"), "{refused}");
+
+    cluster.list("d2", "").iter().filter(|it| !it.ends_with("meta.properties")).for_each(|it| cluster.remove(it));
+    assert!(verdict(&gate(&cluster, ".", 0)).starts_with("UNKNOWN"));
 }
 
 #[test]
@@ -294,6 +303,9 @@ fn a_lost_segment_of_a_compacted_log_shows_by_the_keys_that_the_others_have() {
     let comparison = cluster.json("compare --topic accounts n1 n2 n3");
     assert_eq!(comparison["partitions"][0]["best"], json!(["n1/d1/accounts-0", "n2/d1/accounts-0"]));
     assert_eq!(comparison["partitions"][0]["copies"][2]["lost"][0]["cause"], "missing");
+    replace_text(&cluster, "n1/d1/cleaner-offset-checkpoint", "579", "374");
+    cluster.write("n2/d1/cleaner-offset-checkpoint", "0\n0\n");
+    assert_eq!(brief(&gate(&cluster, ALL, 1)), ["replica-incomplete n3/d1/accounts-0"]);
 }
 
 #[test]

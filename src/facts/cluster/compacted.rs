@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::node::Replica;
 use super::offset_set::OffsetSet;
+use super::replica::Replica;
 use super::reread::LocalReplica;
 use super::summary::{CompactedLog, ReplicaSummary};
 use crate::format::record::Record;
@@ -85,15 +85,17 @@ pub(super) fn first_values(store: &Store, replica: &Replica) -> Vec<Offset> {
 }
 
 /// The gaps between the segments of `own` in which it has lost records. `others` are the replicas of the same history.
-/// Records are read only where one of them that was cleaned at least as far has batches in a gap, and so has each that
-/// was cleaned further still.
+/// Records are read only where one of them has batches in a gap, and so has each that was cleaned further.
 pub(super) fn lost_segments(store: &Store, own: &Replica, others: &[&Replica], are_all_given: bool) -> OffsetSet {
     let Some(log) = &own.summary.compacted else { return OffsetSet::default() };
     let of_others = || others.iter().filter_map(|other| Some((*other, other.summary.compacted.as_ref()?)));
     // A replica that ends sooner may have missed a tombstone that has since been removed.
     let cleaned_to = of_others().map(|(_, it)| it.cleaner_offset).fold(log.cleaner_offset, Offset::max);
     let witnesses = of_others().filter(|(other, theirs)| {
-        theirs.cleaner_offset >= log.cleaner_offset && other.summary.intact_end_offset() >= cleaned_to
+        // One that was cleaned less still has every tombstone, unless it has lost some.
+        let has_tombstones = other.summary.losses.is_empty() && other.summary.offsets.end >= own.summary.cleaned_below;
+        (theirs.cleaner_offset >= log.cleaner_offset || has_tombstones)
+            && other.summary.intact_end_offset() >= cleaned_to
     });
     // A follower also copies the gaps of a leader that was cleaned further, and that leader must be among `others`.
     let is_cleaner_offset_known = are_all_given

@@ -13,6 +13,7 @@ pub mod outdated;
 pub mod pair;
 pub mod rank;
 mod read;
+mod replica;
 pub mod reread;
 pub mod summarizer;
 pub mod summary;

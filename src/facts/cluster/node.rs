@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::summary::ReplicaSummary;
+pub use super::replica::Replica;
 use super::{compacted, summarizer};
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::facts::voters::Member;
 use crate::format::Offset;
 use crate::format::names::{CheckpointKind, TopicPartition};
-use crate::scan::given::PartitionPath;
 use crate::store::Store;
 
 #[derive(Clone, Debug)]
@@ -25,15 +24,6 @@ pub struct NodeSummary {
     pub replicas: Vec<Replica>,
     /// `None` where the start was not forecast: in `compare`, and in a digest of version 1.
     pub start: Option<NodeStart>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Replica {
-    pub summary: ReplicaSummary,
-    /// `None` in a digest.
-    pub partition_dir: Option<PartitionPath>,
-    /// The log end offset after the broker has loaded the log, if that is known. It is 0 for a stray.
-    pub end_at_start: Option<Offset>,
 }
 
 /// The node's own forecast, and what it will tell the controller.
@@ -116,6 +106,10 @@ impl NodeSummary {
     pub fn unconfirmed_start(&self, name: &TopicPartition) -> Option<UnconfirmedStart> {
         let starts = Some(&self.start.as_ref()?.unconfirmed_starts).filter(|starts| !starts.is_empty())?;
         starts.get(&name.to_string()).copied()
+    }
+
+    pub fn has_contradicted_log(&self, name: &TopicPartition) -> bool {
+        self.start.as_ref().is_some_and(|start| start.contradicted_logs.contains(&name.to_string()))
     }
 
     pub fn path_of(&self, replica: &Replica) -> PathBuf {

@@ -2,9 +2,9 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::node::Replica;
 use super::offset_set::OffsetSet;
 use super::pair::{Divergence, Evidence};
+use super::replica::Replica;
 use super::summarizer::{hash, is_marker, was_rewritten};
 use crate::format::{Offset, OffsetRange};
 use crate::scan::log::Log;

@@ -119,6 +119,7 @@ fn from_sources(
     }
     context.ensure_repairable()?;
     if facts.scan.size_bytes() == 0 {
+        ensure_same_topic(context, facts)?;
         ensure_sources_agree(&sources)?;
     }
     let unsalvaged = restore.salvaged_gaps()?;
@@ -172,6 +173,19 @@ fn tiered_snapshot(source: &SourceReplica, offset: Offset) -> Option<Content> {
         .iter()
         .find(|it| it.offset == offset && it.parses() && it.disagreement.is_none())?;
     source.store.content(&source.partition_dir.numbered(offset, Part::ProducerSnapshot)).ok()
+}
+
+/// Without topic ids, an empty log that shows no loss may be of a topic that was deleted and created again.
+fn ensure_same_topic(context: &Context, facts: &PartitionFacts) -> Result<(), Reason> {
+    let shows_loss =
+        facts.scan.segments.is_empty() || facts.entry(CheckpointKind::HighWatermark) > facts.scan.end_offset();
+    let has_id = facts.scan.known_topic_id().is_some() || facts.assignment.known().is_some();
+    if shows_loss || has_id || !context.consent.replicas.is_empty() {
+        return Ok(());
+    }
+    Err("It has no topic id, so those records may be of a deleted topic of that name. If they are not, name that \
+         replica's node with --from-replica."
+        .to_owned())
 }
 
 /// An empty log has no batch to prove a source by. Two logs of one history have the same batch where the shorter ends.

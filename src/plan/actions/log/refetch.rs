@@ -190,9 +190,7 @@ fn may_have_foreign_batches(context: &Context, peers: Peers, other: &ReplicaHist
     let (cluster, name) = (context.cluster, &peers.election.history.name);
     match cluster.replicas_of(name).find(|(node, _)| *node == other.node) {
         Some((_, facts)) => !cluster.suspects.in_replica(facts).is_empty(),
-        None => {
-            peers.nodes[other.node].start.as_ref().is_some_and(|it| it.contradicted_logs.contains(&name.to_string()))
-        }
+        None => peers.nodes[other.node].has_contradicted_log(name),
     }
 }
 

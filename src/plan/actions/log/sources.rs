@@ -41,6 +41,12 @@ impl<'a> Sources<'a> {
             {
                 let file = node.store.read(&at.path.join(names::PARTITION_METADATA)).ok();
                 match node.open(log_dir, at) {
+                    Ok(source)
+                        if node.digest.is_some_and(|it| context.cluster.summaries[it].has_contradicted_log(name)) =>
+                    {
+                        let doubt = "may have another partition's batches, as its digest shows. Check it on its node";
+                        sources.refusals.push(source.refusal(doubt))
+                    }
                     Ok(mut source) => {
                         if let Some((peers, digest)) = peers.zip(node.digest) {
                             source.winning_below = peers.winning_below(digest);
