@@ -14,6 +14,7 @@ from conformance.commands import (
     cluster,
     consumer,
     drills,
+    extract,
     forecast,
     groups,
     live,
@@ -36,6 +37,7 @@ SUITES = {
     "consumer": consumer.trials,
     "drills": drills.trials,
     "rescue": rescue.trials,
+    "extract": extract.trials,
     "groups": groups.trials,
     "tiered": tiered.trials,
 }
@@ -76,7 +78,7 @@ def parser() -> argparse.ArgumentParser:
     observe_options = add(observe).add_mutually_exclusive_group()
     observe_options.add_argument("--edits-only", action="store_true", help="start no broker, and keep the results")
     observe_options.add_argument("--new-only", action="store_true", help="skip the cases that have a stored result")
-    for module in (forecast, recover, repair, cluster, consumer, drills, rescue, groups, tiered, ci):
+    for module in (forecast, recover, repair, cluster, consumer, drills, rescue, extract, groups, tiered, ci):
         add(module)
     live_options = add(live)
     live_options.add_argument("--seconds", type=float, default=60, help="how long to check the broker (default: 60)")

@@ -6,6 +6,7 @@ mod seeds;
 
 use std::ffi::OsStr;
 use std::hint::black_box;
+use std::io::Cursor;
 use std::ops::ControlFlow;
 use std::path::{Component, Path};
 
@@ -13,6 +14,9 @@ pub use self::archive::archive;
 use crate::apply::journal::Journal;
 use crate::compare::digest::Digest;
 use crate::compare::node;
+use crate::extract::scrub;
+use crate::extract::scrub::batches::BatchScrubber;
+use crate::extract::scrub::names::Names;
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::{Extent, Options as NodeOptions};
 use crate::format::batch::{HEADER_BYTES, Header};
@@ -77,6 +81,7 @@ pub fn segment(input: &[u8]) {
     for files in &partition_dir.segments {
         let segment = log.segment(files).unwrap();
         assert_items_cover(&segment);
+        assert_scrubbed_in_place(&segment, &partition_dir.name.partition.topic);
         assert_split_changes_nothing(&partition_dir, &segment, u64::from(flags >> 3) + 1);
         black_box(log.walk(files.base_offset + i64::from(flags), |_, _, _| ControlFlow::Break(())).ok());
     }
@@ -100,6 +105,15 @@ pub fn segment(input: &[u8]) {
     }
 }
 
+fn assert_scrubbed_in_place(segment: &OpenSegment, topic: &str) {
+    let (names, mut walker, mut out) = (Names::default(), segment.walker(), Cursor::new(Vec::new()));
+    let mut scrubber = BatchScrubber::new(&names, topic);
+    while let Some(item) = walker.next() {
+        scrubber.item(&segment.source, &mut walker, &item, &mut out).unwrap();
+        assert_eq!(out.position(), walker.cursor().position);
+    }
+}
+
 /// Any small file, or a name. Whatever parses and can be written must come back the same.
 pub fn text(input: &[u8]) {
     let offsets = checkpoint::parse_offsets(input).entries;
@@ -109,6 +123,11 @@ pub fn text(input: &[u8]) {
     if let Ok(id) = identity::parse_topic_id(input) {
         assert_eq!(identity::parse_topic_id(&identity::encode_topic_id(id)), Ok(id));
     }
+    let scrubbed = scrub::text::checkpoint(&Names::default(), input, Some(&Default::default()));
+    assert!(
+        checkpoint::parse_offsets(input).rejection.is_some()
+            || checkpoint::parse_offsets(&scrubbed).rejection.is_none()
+    );
     black_box((MetaProperties::parse(input).ok(), ServerConfig::parse(input).ok()));
     black_box((CleanShutdownFile::parse(input), QuorumState::parse(input).ok()));
 

@@ -19,6 +19,7 @@ mod cli;
 mod compare;
 mod dump_log;
 mod error;
+mod extract;
 mod facts;
 mod finding;
 mod forecast;
@@ -27,6 +28,7 @@ mod format;
 #[doc(hidden)]
 pub mod fuzzing;
 mod inspect;
+mod output;
 mod overview;
 mod plan;
 mod render;

@@ -45,7 +45,7 @@ def exports_what_is_served(kafsck: Kafsck, case_name: str, work: Path) -> None:
 
 def export(kafsck: Kafsck, node: Path) -> dict[str, list[Json]]:
     by_partition: dict[str, list[Json]] = {}
-    for line in kafsck.run(node, "dump", "--committed", "--format", "json", "d1", "d2", status=(0, 1)).split("\n")[:-1]:
+    for line in kafsck.run(node, "dump", "--committed", "--format", "json", ".", status=(0, 1)).split("\n")[:-1]:
         record = json.loads(line)
         by_partition.setdefault(f"{record['topic']}-{record['partition']}", []).append(record)
     return by_partition

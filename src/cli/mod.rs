@@ -8,6 +8,7 @@ mod dump;
 mod dump_log;
 mod explain;
 mod export;
+mod extract;
 mod groups;
 mod messages;
 mod metadata;
@@ -69,6 +70,7 @@ enum Command {
     Timeline(timeline::Timeline),
     Compare(compare::Args),
     Export(export::Args),
+    Extract(extract::Args),
     Completions(completions::Args),
 }
 
@@ -92,6 +94,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Check(args) => check::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Export(args) => export::run(args),
+        Command::Extract(args) => extract::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Offsets(args) => offsets::run(args),
         Command::Recover(args) => recover::run(args),

@@ -18,7 +18,7 @@ pub const SMALLEST_BYTES: u64 = 26;
 /// No log reaches this, and sums of lower offsets cannot overflow.
 pub const OFFSET_LIMIT: Offset = Offset(1 << 62);
 
-const LOG_APPEND_TIME: u16 = 1 << 3;
+pub const LOG_APPEND_TIME: u16 = 1 << 3;
 pub const TRANSACTIONAL: u16 = 1 << 4;
 pub const CONTROL: u16 = 1 << 5;
 const DELETE_HORIZON: u16 = 1 << 6;

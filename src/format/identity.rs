@@ -21,9 +21,14 @@ impl MetaProperties {
         Self::parse_properties(file).map_err(|rejection| rejection.explained(file))
     }
 
-    /// Version 1. `cluster_id` must pass [`is_plain_cluster_id`].
-    pub fn encode(cluster_id: &str, node_id: i32, directory_id: Uuid) -> Vec<u8> {
-        format!("version=1\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n").into_bytes()
+    pub fn encode(&self) -> Vec<u8> {
+        let lines = [
+            ("version", Some(self.version.to_string())),
+            ("cluster.id", self.cluster_id.as_deref().map(properties::escape)),
+            (if self.is_kraft() { "node.id" } else { "broker.id" }, self.node_id.map(|id| id.to_string())),
+            ("directory.id", self.directory_id.map(|id| id.to_string())),
+        ];
+        String::from_iter(lines.into_iter().filter_map(|(key, value)| Some(format!("{key}={}\n", value?)))).into_bytes()
     }
 
     /// Otherwise the broker ran under ZooKeeper.

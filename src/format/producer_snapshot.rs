@@ -71,6 +71,11 @@ pub fn has_uncounted(snapshot: &[u8], entries: &[ProducerEntry]) -> bool {
 }
 
 pub fn encode(entries: &[ProducerEntry]) -> Vec<u8> {
+    encode_padded(entries, 0, 0)
+}
+
+/// With `padding` after the entries, and under the CRC, up to `size_bytes`.
+pub fn encode_padded(entries: &[ProducerEntry], size_bytes: usize, padding: u8) -> Vec<u8> {
     let mut covered = (entries.len() as i32).to_be_bytes().to_vec();
     for entry in entries {
         covered.extend(entry.producer_id.to_be_bytes());
@@ -82,5 +87,6 @@ pub fn encode(entries: &[ProducerEntry]) -> Vec<u8> {
         covered.extend(entry.coordinator_epoch.to_be_bytes());
         covered.extend(entry.open_transaction_from.to_be_bytes());
     }
+    covered.extend(std::iter::repeat_n(padding, size_bytes.saturating_sub(HEADER_BYTES + entries.len() * ENTRY_BYTES)));
     [&VERSION.to_be_bytes()[..], &crc32c(&covered).to_be_bytes(), &covered].concat()
 }

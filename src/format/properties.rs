@@ -43,6 +43,15 @@ pub fn parse(file: &[u8]) -> Result<HashMap<String, Property>, Malformed> {
     Ok(properties)
 }
 
+/// A value as it must be written for [`parse`] to give it back.
+pub fn escape(value: &str) -> String {
+    let unit = |unit: u16| match u8::try_from(unit) {
+        Ok(plain @ b'!'..=b'~') if plain != b'\\' => char::from(plain).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    value.encode_utf16().map(unit).collect()
+}
+
 /// Whether it begins like `ssl.key.password=`.
 fn is_setting(line: &str) -> bool {
     let key = line.split_once('=').map_or("", |(key, _)| key.trim_end());

@@ -1,6 +1,6 @@
 //! `quorum-state`: a KRaft node's epoch, leader and vote.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::LeaderEpoch;
 use super::java::{self, Exception, Rejection};
@@ -24,16 +24,38 @@ impl QuorumState {
     }
 
     /// Of a node that knows no leader and has not voted. A dynamic quorum has no `voters` here.
-    pub fn encode_unattached(epoch: LeaderEpoch, voters: Option<&[i32]>) -> Vec<u8> {
-        let state = format!(r#""leaderId":-1,"leaderEpoch":{epoch},"votedId":-1"#);
-        let line = match voters {
-            Some(ids) => {
-                let voters = Vec::from_iter(ids.iter().map(|id| format!(r#"{{"voterId":{id}}}"#))).join(",");
-                format!(r#"{{"clusterId":"",{state},"appliedOffset":0,"currentVoters":[{voters}],"data_version":0}}"#)
-            }
-            None => format!(r#"{{{state},"votedDirectoryId":"{}","data_version":1}}"#, Uuid::ZERO),
+    pub fn unattached(leader_epoch: LeaderEpoch, voters: Option<&[i32]>) -> Self {
+        Self {
+            data_version: voters.is_none().into(),
+            leader_epoch,
+            leader_id: None,
+            voted_id: None,
+            voted_directory_id: None,
+            voters: voters.map(<[i32]>::to_vec),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let (leader, voted) = (self.leader_id.unwrap_or(-1), self.voted_id.unwrap_or(-1));
+        let file = match &self.voters {
+            Some(voters) => json!({
+                "clusterId": "",
+                "leaderId": leader,
+                "leaderEpoch": self.leader_epoch,
+                "votedId": voted,
+                "appliedOffset": 0,
+                "currentVoters": Vec::from_iter(voters.iter().map(|id| json!({"voterId": id}))),
+                "data_version": self.data_version,
+            }),
+            None => json!({
+                "leaderId": leader,
+                "leaderEpoch": self.leader_epoch,
+                "votedId": voted,
+                "votedDirectoryId": self.voted_directory_id.clone().unwrap_or_else(|| Uuid::ZERO.to_string()),
+                "data_version": self.data_version,
+            }),
         };
-        line.into_bytes()
+        file.to_string().into_bytes()
     }
 
     fn parse_first_line(file: &[u8]) -> Result<Self, Rejection> {

@@ -6,6 +6,7 @@ pub mod compare;
 pub mod dump;
 pub mod explain;
 pub mod export;
+pub mod extract;
 mod finding;
 pub mod group_history;
 pub mod groups;

@@ -49,6 +49,12 @@ impl<'a> Log<'a> {
         Self { store, partition_dir, epochs, past_ends }
     }
 
+    /// With the recovery point and the high watermark as hints too.
+    pub fn with_past_ends(mut self, checkpointed_ends: [Option<Offset>; 2]) -> Self {
+        self.past_ends.extend(checkpointed_ends.into_iter().flatten());
+        self
+    }
+
     /// Fails only if the `.log` cannot be opened. An index is just a hint.
     pub fn segment(&self, files: &SegmentFiles) -> io::Result<OpenSegment<'_>> {
         let index = self

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::format::batch::{HEADER_BYTES, Header};
 use crate::format::control::{Marker, Outcome};
 use crate::format::producer_snapshot::ProducerEntry;
+use crate::format::txn_index::AbortedTxn;
 use crate::format::{Offset, Timestamp};
 
 /// Producer ids are handed out in order, so their low bits spread them well.
@@ -94,6 +95,19 @@ impl<'a> Waiting<'a> {
     }
 }
 
+impl Abort {
+    /// What it adds to the `.txnindex`.
+    pub fn entry(self) -> Option<AbortedTxn> {
+        Some(AbortedTxn {
+            version: 0,
+            producer_id: self.producer_id,
+            first_offset: self.first_offset?,
+            last_offset: self.marker_offset,
+            last_stable_offset: self.others_open_from.unwrap_or(self.marker_offset + 1),
+        })
+    }
+}
+
 impl Activity {
     const NONE: Self = Self {
         epoch: -1,
@@ -156,6 +170,15 @@ impl ProducerStateDelta {
         let mut entries: Vec<_> = self.producers.iter().map(entry).collect();
         entries.sort_unstable_by_key(|entry| entry.producer_id);
         entries
+    }
+
+    pub fn has_open_transaction(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// Whether this producer has a transaction open.
+    pub fn is_open(&self, producer_id: i64) -> bool {
+        self.producers.get(&producer_id).is_some_and(|activity| activity.open_from.is_some())
     }
 
     /// Oldest first.

@@ -30,11 +30,26 @@ pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<V
     if let Some((file, config)) = config.as_ref().filter(|_| paths.is_empty()) {
         dirs = configured_dirs(store, file, config)?;
     }
+    into_nodes(store, dirs, &typed, paths.len() == 1 && typed.len() > 1, config)
+}
+
+/// Like [`find`] with one comma-separated list, for paths that may have commas of their own.
+pub fn find_as_one(store: &Store, paths: &[PathBuf]) -> Result<Vec<Node>> {
+    let dirs = paths.iter().map(|path| discover(store, path)).collect::<Result<Vec<_>>>()?;
+    into_nodes(store, dirs.concat(), paths, true, None)
+}
+
+fn into_nodes(
+    store: &Store,
+    dirs: Vec<LogDir>,
+    typed: &[PathBuf],
+    is_list: bool,
+    config: Option<(PathBuf, ServerConfig)>,
+) -> Result<Vec<Node>> {
     let dirs = without_repeats(store, dirs);
     if dirs.is_empty() {
         return Err(Error::new("no PATH was given"));
     }
-    let is_list = paths.len() == 1 && typed.len() > 1;
     let is_listed = |dir: &LogDir| is_list && !dir.is_around_copy && dir.partition_dirs.iter().all(|at| at.is_named);
     let (mut copies, dirs): (Vec<_>, Vec<_>) =
         dirs.into_iter().partition(|dir| dir.has_only_copies() && !is_listed(dir));
@@ -42,7 +57,7 @@ pub fn find(store: &Store, paths: &[PathBuf], config: Option<&Path>) -> Result<V
         Vec::from_iter((!dirs.is_empty()).then_some(dirs))
     } else {
         let registrations = Registrations { store, by_dir: Default::default() };
-        attach_unidentified(&registrations, group(&registrations, dirs)?, &typed)
+        attach_unidentified(&registrations, group(&registrations, dirs)?, typed)
     };
     if groups.iter().flatten().any(LogDir::has_brokers_files) {
         // Beside a node, a directory with nothing but partitions is no second node.

@@ -14,11 +14,12 @@ pub mod source;
 mod standard_input;
 pub mod window;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use crate::sys::or_here;
 pub use crate::sys::stat::Kind;
@@ -44,6 +45,8 @@ pub struct Store {
     own_locks: OwnLocks,
     overlay: Overlay,
     standard_input: Option<Arc<StandardInput>>,
+    /// The files that it has opened, if it is recording them.
+    opened: Option<Arc<Mutex<BTreeSet<PathBuf>>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +97,19 @@ impl Store {
         Ok(self)
     }
 
+    /// This store, which from now on records the files that it and its clones open.
+    pub fn recording(self) -> Self {
+        Self { opened: Some(Arc::default()), ..self }
+    }
+
+    /// The files that it has recorded.
+    pub fn opened(&self) -> BTreeSet<PathBuf> {
+        self.opened
+            .as_ref()
+            .map(|paths| paths.lock().unwrap_or_else(PoisonError::into_inner).clone())
+            .unwrap_or_default()
+    }
+
     /// The edits that were added with [`Self::plan`].
     pub fn planned(&self) -> &Overlay {
         &self.overlay
@@ -104,7 +120,11 @@ impl Store {
             return input.open(self.pacing.clone());
         }
         match self.overlay.locate(path) {
-            Location::Disk(path) => self.open_on_disk(&path),
+            Location::Disk(path) => self.open_on_disk(&path).inspect(|_| {
+                if let Some(paths) = &self.opened {
+                    paths.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_path_buf());
+                }
+            }),
             Location::Planned(Item { kind: Kind::File, content, access, .. }) => {
                 let source = match content.as_prefix() {
                     Some((origin, size_bytes)) => self.open_on_disk(origin)?.cut_to(size_bytes),

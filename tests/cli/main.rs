@@ -13,6 +13,7 @@ mod dump;
 mod dump_log;
 mod encoders;
 mod explain;
+mod extract;
 mod false_alarms;
 mod fleets;
 mod forge;

@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use self::show::Show;
-use self::values::{kind_parser, parse_base64, parse_offsets, parse_position};
+pub(super) use self::values::parse_offsets;
+use self::values::{kind_parser, parse_base64, parse_position};
 use super::archives;
 use super::options::{Format, Reading, Topics, parse_time, say_live};
 use super::output::Status;

@@ -99,6 +99,12 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// A coordinator ignores bytes after a message, but writes none. Without this, any key that starts with zeros would fit.
+    pub fn fills_its_bytes(self) -> bool {
+        let shorter = self.body.split_last().map(|(_, body)| Self { body, ..self });
+        self.decode().is_ok() && shorter.is_some_and(|shorter| shorter.decode().is_err())
+    }
+
     /// Reads an unknown version by the newest layout, as Kafka does in the metadata log and the consumer protocol.
     pub fn decode_any_version(&self) -> Result<Message<'a>, Undecoded> {
         match self.decode() {

@@ -93,6 +93,11 @@ impl<'a> Struct<'a> {
         Self { fields, version, values, unknown_tags: Vec::new() }
     }
 
+    /// The fields of the message's version, to be changed.
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = (&'static Field, &mut Value<'a>)> {
+        self.fields.iter().zip(&mut self.values).filter(|(field, _)| field.versions.contains(self.version))
+    }
+
     /// In definition order.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_, 'a>> {
         let entries = self.fields.iter().zip(&self.values);

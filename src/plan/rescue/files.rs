@@ -75,7 +75,7 @@ impl Changes<'_> {
         }
         action.write(path.join(id.file_name()), Content::from_iter([Piece::Bytes(bytes.clone())]));
         let static_voters = if let Voters::Static(ids) = &self.quorum.voters { Some(&ids[..]) } else { None };
-        let state = QuorumState::encode_unattached(id.epoch, static_voters);
+        let state = QuorumState::unattached(id.epoch, static_voters).encode();
         action.write_in(Stage::Checkpoints, path.join(names::QUORUM_STATE), state);
         action.write_in(
             Stage::Checkpoints,
@@ -121,7 +121,9 @@ impl Changes<'_> {
         let path = dir.path.join(names::META_PROPERTIES);
         let description = format!("Write it for KRaft node {} of cluster {cluster_id}.", node.id);
         let mut action = Action::of(Step::safe(&path, description));
-        action.write_in(Stage::Checkpoints, &path, MetaProperties::encode(cluster_id, node.id, directory_id));
+        let (cluster_id, node_id) = (Some(cluster_id.to_owned()), Some(node.id));
+        let meta = MetaProperties { version: 1, cluster_id, node_id, directory_id: Some(directory_id) };
+        action.write_in(Stage::Checkpoints, &path, meta.encode());
         Some((path, action))
     }
 

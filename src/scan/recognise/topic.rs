@@ -133,21 +133,16 @@ fn decodes_as(topic: &str, record: &Record) -> bool {
     let (key, value) = (record.key.unwrap_or_default(), record.value.unwrap_or_default());
     let coordinator = match topic {
         METADATA_TOPIC => return metadata_frame(record).is_some_and(|frame| frame.decode_any_version().is_ok()),
-        REMOTE_METADATA_TOPIC => return Frame::remote_log(value).is_ok_and(fills_its_bytes),
+        REMOTE_METADATA_TOPIC => return Frame::remote_log(value).is_ok_and(Frame::fills_its_bytes),
         OFFSETS_TOPIC => Coordinator::Group,
         TRANSACTIONS_TOPIC => Coordinator::Transaction,
         SHARE_STATE_TOPIC => Coordinator::Share,
         _ => return false,
     };
     Frame::coordinator_key(coordinator, key).is_ok_and(|key| {
-        fills_its_bytes(key) && Frame::coordinator_value(coordinator, key.type_id, value).is_ok_and(fills_its_bytes)
+        key.fills_its_bytes()
+            && Frame::coordinator_value(coordinator, key.type_id, value).is_ok_and(Frame::fills_its_bytes)
     })
-}
-
-/// A coordinator ignores bytes after a message, but writes none. Without this, any key that starts with zeros would fit.
-fn fills_its_bytes(frame: Frame) -> bool {
-    let shorter = frame.body.split_last().map(|(_, body)| Frame { body, ..frame });
-    frame.decode().is_ok() && shorter.is_some_and(|shorter| shorter.decode().is_err())
 }
 
 /// Whether a record of any topic decodes as a metadata record with a secret.
