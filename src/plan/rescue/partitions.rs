@@ -108,7 +108,7 @@ fn candidates(nodes: &[GivenNode], topic: &Topic) -> Result<Candidates> {
     topic.dirs.iter().for_each(|at| by_partition.entry(at.of(nodes).summary.name.partition).or_default().push(*at));
     for dirs in by_partition.values_mut() {
         let is_deleted = |at: &DirRef| at.of(nodes).kind == PartitionDirKind::Delete;
-        if dirs.iter().any(|at| !is_deleted(at) && at.is_used(nodes)) {
+        if !topic.was_deleted && dirs.iter().any(|at| !is_deleted(at) && at.is_used(nodes)) {
             dirs.retain(|at| !is_deleted(at));
         }
         let live = Vec::from_iter(dirs.iter().filter(|at| at.of(nodes).kind == PartitionDirKind::Live));

@@ -19,6 +19,8 @@ pub struct Topic {
     /// `None` if only its directories show it.
     pub surviving: Option<TopicRecords>,
     pub dirs: Vec<DirRef>,
+    /// Then its `-delete` directories are its replicas, and not what a reassignment left behind.
+    pub was_deleted: bool,
 }
 
 pub struct Topics {
@@ -101,13 +103,14 @@ fn with_dirs(nodes: &[GivenNode], surviving: &Surviving) -> Vec<Topic> {
     let mut dirs: BTreeMap<_, Vec<_>> = surviving.records.topics.keys().map(|id| (*id, Vec::new())).collect();
     DirRef::all(nodes).for_each(|(at, dir)| dirs.entry(id_of(dir)).or_default().push(at));
     let topic = |(id, mut dirs): (Uuid, Vec<DirRef>)| {
+        let was_deleted = surviving.deleted_topics.contains(&id);
         let surviving = surviving.records.topics.get(&id).cloned();
         let name = surviving.as_ref().map_or_else(|| commonest_name(nodes, &dirs), |topic| topic.name.clone());
         // The broker cuts a long name short when it adds a suffix. Any other name is that of a backup.
         dirs.retain(|at| {
             at.of(nodes).topic() == name || (at.of(nodes).may_have_cut_name() && name.starts_with(at.of(nodes).topic()))
         });
-        Topic { id, name, surviving, dirs }
+        Topic { id, name, surviving, dirs, was_deleted }
     };
     dirs.into_iter().map(topic).collect()
 }

@@ -269,12 +269,9 @@ fn a_name_that_the_broker_cut_short_is_given_in_full() {
     assert_eq!(topic(&cluster, &name)["id"], "AAAAAAAAAAAAAAAAAAAQAA");
 }
 
-#[test]
-fn an_offset_beyond_what_is_left_moves_to_its_end() {
-    let cluster = deleted();
-    ["n1", "n3"].iter().for_each(|node| cluster.remove(&deleted_dir(&cluster, node, "orders")));
-    // This replica was far behind.
-    let dir = deleted_dir(&cluster, "n2", "orders");
+/// Leaves offsets 0 to 30 of `orders`.
+fn fall_behind(cluster: &Scratch, node: &str) -> String {
+    let dir = deleted_dir(cluster, node, "orders");
     let first = format!("{dir}/00000000000000000000.log");
     cluster
         .list(&dir, "")
@@ -283,6 +280,27 @@ fn an_offset_beyond_what_is_left_moves_to_its_end() {
         .for_each(|it| cluster.remove(it));
     cluster.edit(&first, |bytes| bytes.truncate(batch_ranges(bytes)[3].end));
     cluster.write(&format!("{dir}/leader-epoch-checkpoint"), "0\n1\n0 0\n");
+    dir
+}
+
+#[test]
+fn a_lagging_replica_that_kept_its_name_does_not_displace_the_deleted_ones() {
+    for name in ["orders-0", "orders-0.0123456789abcdef0123456789abcdef-stray"] {
+        let cluster = deleted();
+        rename(&cluster, &fall_behind(&cluster, "n1"), name);
+        let options = format!("--undelete orders --apply --journal {}", cluster.outside("j"));
+        cluster.run(&format!("rescue n1 n2 n3 {options}")).exits(0);
+        assert_eq!(topic(&cluster, "orders")["partitions"][0]["isr"], json!([2]), "{name}");
+        assert_eq!(NODES.map(|node| dirs(&cluster, node, "orders-0.").len()), [0; 3], "{name}");
+        assert_eq!(offsets(&cluster, "orders"), [100]);
+    }
+}
+
+#[test]
+fn an_offset_beyond_what_is_left_moves_to_its_end() {
+    let cluster = deleted();
+    ["n1", "n3"].iter().for_each(|node| cluster.remove(&deleted_dir(&cluster, node, "orders")));
+    fall_behind(&cluster, "n2");
     let options = format!("--undelete orders --apply --journal {}", cluster.outside("j"));
     let account = &cluster.json(&format!("rescue n1 n2 n3 {options}"))["plan"]["rescue"];
     assert!(not_recovered(account, "group-offsets").contains("billing in orders-0 was beyond"));

@@ -85,7 +85,7 @@ impl Undeleting<'_> {
         }
         let is_tiered = topic.surviving.as_mut().is_some_and(keep_local_segments);
         let (name, id) = (topic.name.clone(), topic.id);
-        self.topics.served.push(topic);
+        self.topics.served.push(Topic { was_deleted: true, ..topic });
         Ok(Undeleted { name, id, former_name, former_id, deleted_at, known_until, is_tiered })
     }
 
@@ -149,7 +149,7 @@ impl Undeleting<'_> {
             Some(name) if !others.is_empty() && (topic.surviving.is_some() || !in_service.is_empty()) => {
                 topic.dirs = in_service;
                 let (id, name) = (ids::derived(&format!("topic {id} as {name}")), topic.name.clone());
-                Ok(Topic { id, name, surviving: topic.surviving.clone(), dirs: others })
+                Ok(Topic { id, name, surviving: topic.surviving.clone(), dirs: others, was_deleted: false })
             }
             _ if others.iter().all(|at| in_use.contains(&partition(at))) => Err(Error::new(format!(
                 "--undelete {}: this topic is in service. To serve its -delete and -stray directories as another topic, add --as NAME",
