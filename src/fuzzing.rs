@@ -12,6 +12,7 @@ use std::path::{Component, Path};
 
 pub use self::archive::archive;
 use crate::apply::journal::Journal;
+use crate::carve;
 use crate::compare::digest::Digest;
 use crate::compare::node;
 use crate::extract::scrub;
@@ -278,6 +279,23 @@ fn with_files_replaced(partition_dir: &Path, files: &[u8], update_crc: bool) -> 
         }
     }
     store
+}
+
+/// A byte of flags, then a raw disk. The flags' upper bits give the sectors in an extent. The extents are reversed.
+pub fn image(input: &[u8]) {
+    let Some((&flags, bytes)) = input.split_first() else { return };
+    let mut bytes = bytes.to_vec();
+    if flags & UPDATE_CRC != 0 {
+        update_batch_crcs(&mut bytes);
+    }
+    bytes.resize(bytes.len().next_multiple_of(512), 0);
+    let extents = Vec::from_iter(bytes.chunks(512 * (usize::from(flags >> 3) + 1)).rev());
+    let source = Source::of(extents.concat().into(), Default::default());
+    let found = carve::search::search(&source, 2048).unwrap();
+    for log in carve::Logs::assemble(&source, found, carve::Effort::Usual).batches() {
+        assert!(log.iter().all(|(header, batch)| header.crc_matches(batch)) && !log.is_empty());
+        assert!(log.is_sorted_by(|(earlier, _), (later, _)| earlier.last_offset < later.base_offset));
+    }
 }
 
 /// Gives each batch the CRC of its bytes, so that a change to them reaches the code behind the CRC.

@@ -14,6 +14,7 @@
 #![warn(missing_docs)]
 
 mod apply;
+mod carve;
 mod check;
 mod cli;
 mod compare;

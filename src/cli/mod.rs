@@ -1,6 +1,7 @@
 //! Arguments in, exit status out. One file per command.
 
 mod archives;
+mod carve;
 mod check;
 mod compare;
 mod completions;
@@ -71,6 +72,7 @@ enum Command {
     Compare(compare::Args),
     Export(export::Args),
     Extract(extract::Args),
+    Carve(carve::Args),
     Completions(completions::Args),
 }
 
@@ -95,6 +97,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Compare(args) => compare::run(args),
         Command::Export(args) => export::run(args),
         Command::Extract(args) => extract::run(args),
+        Command::Carve(args) => carve::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Offsets(args) => offsets::run(args),
         Command::Recover(args) => recover::run(args),

@@ -20,6 +20,7 @@ pub mod message;
 #[allow(dead_code)]
 pub mod metadata_snapshot;
 pub mod names;
+pub mod partitioner;
 pub mod prefetch;
 pub mod producer_snapshot;
 pub mod properties;

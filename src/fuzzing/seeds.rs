@@ -22,13 +22,14 @@ use crate::store::source::Source;
 
 type Target = fn(&[u8]);
 
-const TARGETS: [(&str, Target); 6] = [
+const TARGETS: [(&str, Target); 7] = [
     ("archive", super::archive),
     ("segment", super::segment),
     ("text", super::text),
     ("message", super::message),
     ("stored", super::stored),
     ("schema", super::schema),
+    ("image", super::image),
 ];
 /// Small inputs run fast, and a change to one matters more often.
 const FILE_BYTES: usize = 1500;
@@ -57,9 +58,17 @@ fn write_corpora() {
     }
 }
 
-fn corpora() -> [BTreeSet<Vec<u8>>; 6] {
+fn corpora() -> [BTreeSet<Vec<u8>>; 7] {
     let files = recorded_files("fixtures");
-    [archives(), partition_dirs(&files), small_files(&files), messages(&files), stored_files(), values_with_schemas()]
+    [
+        archives(),
+        partition_dirs(&files),
+        small_files(&files),
+        messages(&files),
+        stored_files(),
+        values_with_schemas(),
+        images(&files),
+    ]
 }
 
 /// A sparse file, a long name and both kinds of link, from each packer.
@@ -81,6 +90,17 @@ fn archives() -> BTreeSet<Vec<u8>> {
         "python3 -m zipfile -c /dev/stdout d | head -c -30",
     ];
     packers.into_iter().map(run).collect()
+}
+
+/// The start of one segment of each partition name, in extents of two sectors, and a checkpoint.
+fn images(files: &Files) -> BTreeSet<Vec<u8>> {
+    let seed = |bytes: &[u8]| {
+        let start = &bytes[..bytes.len().min(3072)];
+        [&[1 << 3 | UPDATE_CRC], start, &[0; 3072][start.len()..], b"0\n2\norders 0 7\norders 1 12\n"].concat()
+    };
+    let segments = files.iter().filter(|(path, _)| holds_batches(path));
+    let seeds = BTreeMap::from_iter(segments.map(|(path, bytes)| (name_of(path.parent().unwrap()), seed(bytes))));
+    seeds.into_values().collect()
 }
 
 /// The start of one directory of each name in each recording.

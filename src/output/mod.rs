@@ -59,6 +59,10 @@ impl OutDir {
         Ok(Self { unfinished: TempDir::with_prefix_in("kafsck-unfinished-", path).at(path)?, directory })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.directory.path
+    }
+
     /// Where the files are until all are written.
     pub fn root(&self) -> &Path {
         self.unfinished.path()

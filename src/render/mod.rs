@@ -1,5 +1,6 @@
 //! Every output, as text for people and as JSON.
 
+pub mod carve;
 mod caveats;
 mod cluster;
 pub mod compare;

@@ -80,6 +80,18 @@ impl Source {
         Self::of_file(ReadOnlyFile::open(path, pacing.bypass_cache)?, path, pacing, may_map)
     }
 
+    /// A block device, or a file with the bytes of one.
+    pub fn open_image(path: &Path, pacing: Arc<Pacing>) -> io::Result<Self> {
+        let file = ReadOnlyFile::open(path, pacing.bypass_cache)?;
+        match file.device_size_bytes()? {
+            Some(size_bytes) => {
+                Ok(Self { backing: Backing::File(file), size_bytes, ..Self::of(Content::default(), pacing) })
+            }
+            None if file.stat()?.kind == Kind::File => Self::of_file(file, path, pacing, true),
+            None => Err(io::Error::other("it is neither a block device nor a regular file")),
+        }
+    }
+
     pub(super) fn of_file(file: ReadOnlyFile, path: &Path, pacing: Arc<Pacing>, may_map: bool) -> io::Result<Self> {
         let stat = file.stat()?;
         if stat.kind != Kind::File {

@@ -2,6 +2,7 @@
 
 pub mod attributes;
 pub mod bus_error;
+pub mod device;
 pub mod lock;
 pub mod mapping;
 pub mod mount;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -47,6 +47,12 @@ impl ReadOnlyFile {
 
     pub fn stat(&self) -> io::Result<Stat> {
         self.file.metadata().map(Stat::from)
+    }
+
+    /// `None` unless it is a block device, whose `stat` has no size.
+    pub fn device_size_bytes(&self) -> io::Result<Option<u64>> {
+        let is_device = self.file.metadata()?.file_type().is_block_device();
+        Ok(is_device.then(|| rustix::fs::seek(&self.file, SeekFrom::End(0))).transpose()?)
     }
 
     pub fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {

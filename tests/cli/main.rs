@@ -2,6 +2,7 @@
 
 mod archives;
 mod brokers;
+mod carve;
 mod cases;
 mod check;
 mod cluster;

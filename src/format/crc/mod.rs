@@ -3,6 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod lanes;
 mod polynomial;
+pub mod shift;
 
 use crc_fast::{CrcAlgorithm, Digest};
 
