@@ -10,6 +10,7 @@ from types import ModuleType
 from conformance import fixtures
 from conformance.commands import (
     bench,
+    carve,
     ci,
     cluster,
     consumer,
@@ -31,6 +32,7 @@ from conformance.target import MAIN, Target
 from conformance.trials import Failure, need, run_trials
 
 SUITES = {
+    "carve": carve.trials,
     "recover": recover.trials,
     "repair": repair.trials,
     "cluster": cluster.trials,
@@ -78,7 +80,7 @@ def parser() -> argparse.ArgumentParser:
     observe_options = add(observe).add_mutually_exclusive_group()
     observe_options.add_argument("--edits-only", action="store_true", help="start no broker, and keep the results")
     observe_options.add_argument("--new-only", action="store_true", help="skip the cases that have a stored result")
-    for module in (forecast, recover, repair, cluster, consumer, drills, rescue, extract, groups, tiered, ci):
+    for module in (forecast, recover, repair, cluster, consumer, drills, rescue, extract, groups, tiered, carve, ci):
         add(module)
     live_options = add(live)
     live_options.add_argument("--seconds", type=float, default=60, help="how long to check the broker (default: 60)")

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from conformance import archive_data, bench_data, cluster_data, fixtures, kafka, repair_data
+from conformance import archive_data, bench_data, cluster_data, disk_data, fixtures, kafka, repair_data
 from conformance.damage.node import RECOVERY_POINT
 from conformance.server import Server
 from conformance.trials import need, same, select
@@ -140,6 +140,8 @@ class Bench:
         jobs["archive/wide"] = partial(self.against_unpacking, "wide", "tar.zst")
         jobs["growth/archive"] = self.tenfold_archive
         jobs["unmapped"] = self.without_mapping
+        jobs["carve/image"] = self.carving_against_cat
+        jobs["growth/carve"] = self.tenfold_image
         return jobs
 
     def data(self, shape: str) -> Path:
@@ -347,6 +349,23 @@ class Bench:
     def tenfold(self, small: str, large: str, baseline: str) -> Row:
         less, more = best(*([self.binary, "check", self.data(shape)] for shape in (small, large)), rounds=SLOW_ROUNDS)
         return growth(less, more, baseline)
+
+    def carving(self, image: Path) -> Command:
+        return [self.binary, "carve", image, "--out", self.scratch / "carved"]
+
+    def timed_without_output(self, command: Command) -> Cost:
+        shutil.rmtree(self.scratch / "carved", ignore_errors=True)
+        return timed(command)
+
+    def carving_against_cat(self) -> Row:
+        image = disk_data.image(self.binary, self.divisor)
+        ours, copying = best(self.carving(image), cat(image), measure=self.timed_without_output)
+        return Row(ours, f"{ours.seconds / copying.seconds:.2f}x `cat`")
+
+    def tenfold_image(self) -> Row:
+        images = (disk_data.image(self.binary, divisor) for divisor in (10 * self.divisor, self.divisor))
+        less, more = best(*map(self.carving, images), rounds=SLOW_ROUNDS, measure=self.timed_without_output)
+        return growth(less, more, "a tenth of the image")
 
     def tenfold_holes(self) -> Row:
         def with_holes(count: int) -> Cost:
