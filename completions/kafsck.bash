@@ -16,6 +16,9 @@ _kafsck() {
             ",$1")
                 cmd="kafsck"
                 ;;
+            kafsck,carve)
+                cmd="kafsck__subcmd__carve"
+                ;;
             kafsck,check)
                 cmd="kafsck__subcmd__check"
                 ;;
@@ -36,6 +39,9 @@ _kafsck() {
                 ;;
             kafsck,export)
                 cmd="kafsck__subcmd__export"
+                ;;
+            kafsck,extract)
+                cmd="kafsck__subcmd__extract"
                 ;;
             kafsck,groups)
                 cmd="kafsck__subcmd__groups"
@@ -73,6 +79,9 @@ _kafsck() {
             kafsck,undo)
                 cmd="kafsck__subcmd__undo"
                 ;;
+            kafsck__subcmd__help,carve)
+                cmd="kafsck__subcmd__help__subcmd__carve"
+                ;;
             kafsck__subcmd__help,check)
                 cmd="kafsck__subcmd__help__subcmd__check"
                 ;;
@@ -93,6 +102,9 @@ _kafsck() {
                 ;;
             kafsck__subcmd__help,export)
                 cmd="kafsck__subcmd__help__subcmd__export"
+                ;;
+            kafsck__subcmd__help,extract)
+                cmd="kafsck__subcmd__help__subcmd__extract"
                 ;;
             kafsck__subcmd__help,groups)
                 cmd="kafsck__subcmd__help__subcmd__groups"
@@ -137,12 +149,42 @@ _kafsck() {
 
     case "${cmd}" in
         kafsck)
-            opts="-h -V --help --version check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats timeline compare export completions help"
+            opts="-h -V --help --version check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats timeline compare export extract carve completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__carve)
+            opts="-h --out --thorough --format --threads --rate-limit --direct --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --out)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --threads)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rate-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;
@@ -440,6 +482,52 @@ _kafsck() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kafsck__subcmd__extract)
+            opts="-h --config --out --topic --offset --scrub --manifest --format --threads --rate-limit --direct --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --out)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topic)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --offset)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --manifest)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --threads)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rate-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kafsck__subcmd__groups)
             opts="-h --config --group --topic --at --history --format --threads --rate-limit --direct --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -483,8 +571,22 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help)
-            opts="check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats timeline compare export completions help"
+            opts="check offsets recover repair rescue undo explain dump dump-log metadata groups transactions producers stats timeline compare export extract carve completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__help__subcmd__carve)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
@@ -581,6 +683,20 @@ _kafsck() {
             return 0
             ;;
         kafsck__subcmd__help__subcmd__export)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kafsck__subcmd__help__subcmd__extract)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
