@@ -72,9 +72,15 @@ pub fn write(
         // Where the checkpoint is lost, only all of the log shows which records DeleteRecords removed.
         let is_start_known =
             log_dir.checkpoint(CheckpointKind::LogStart).get().is_some_and(|it| it.rejection.is_none() && !it.is_blank);
-        let options =
-            Options { extent: if is_start_known { Extent::End } else { Extent::Everything }, ..Options::default() };
-        let facts = PartitionFacts::read(store, log_dir, &at.with_all_files(), &source, &options);
+        let read = |extent| {
+            let options = Options { extent, ..Options::default() };
+            PartitionFacts::read(store, log_dir, &at.with_all_files(), &source, &options)
+        };
+        // Likewise, only all of it tells a loss from the work of the cleaner or of retention.
+        let facts = is_start_known
+            .then(|| read(Extent::End))
+            .filter(|facts| !facts.may_be_compacted && facts.losses.head.is_none())
+            .unwrap_or_else(|| read(Extent::Everything));
         // A coordinator cannot load a part of its log.
         let wanted = selection.offsets.clone().filter(|_| !is_internal(at)).unwrap_or(Offset::ZERO..Offset::MAX);
         let path = places.target_of(&log_dir.dir.path).join(at.name.partition.to_string());

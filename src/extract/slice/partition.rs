@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{At, Error, Result};
 use crate::extract::scrub::batches::BatchScrubber;
 use crate::extract::scrub::names::Names;
+use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::partition::PartitionFacts;
 use crate::format::batch::Header;
 use crate::format::codec::Decompressor;
@@ -55,6 +56,8 @@ struct Slicer<'a> {
     scrubber: Option<BatchScrubber<'a>>,
     decompressor: Decompressor,
     sliced: Sliced,
+    /// The gaps that the cleaner did not make.
+    missing: OffsetSet,
     /// The source's batches below this offset have been passed.
     next_offset: Offset,
     has_met_damage: bool,
@@ -74,8 +77,11 @@ pub fn write(
         return Err(Error::at(facts.path(), &failure.reason));
     }
     let (directory, log_end) = (&facts.scan.partition_dir, facts.scan.end_offset().unwrap_or_default());
-    // A start beyond the end is damage, and under tiered storage the log starts below its first segment.
-    let log_start = facts.log_start.offset.max(facts.log_start.deleted_below()).filter(|start| *start <= log_end);
+    // Only the checkpoints tell how far a log once went.
+    let past_end = facts.log_dir.checkpointed_ends(facts.name()).into_iter().flatten().fold(log_end, Offset::max);
+    // A start beyond that is damage, and under tiered storage the log starts below its first segment.
+    let log_start = facts.log_start.offset.max(facts.log_start.deleted_below()).filter(|start| *start <= past_end);
+    let lost_head = facts.losses.head.as_ref().map(|head| head.start.max(wanted.start)..head.end.min(wanted.end));
     let start = log_start.max(facts.scan.first_offset()).unwrap_or_default().max(wanted.start);
     let sliced = Sliced {
         name: facts.name().partition.clone(),
@@ -86,7 +92,7 @@ pub fn write(
         records: 0,
         later_markers: 0,
         open_transactions: 0,
-        lost: Vec::new(),
+        lost: Vec::from_iter(lost_head.filter(|lost| !lost.is_empty() && names.is_none())),
         stopped_at: None,
         has_damage: false,
         is_compacted: facts.may_be_compacted,
@@ -99,6 +105,7 @@ pub fn write(
         scrubber: names.map(|names| BatchScrubber::new(names, &facts.name().partition.topic)),
         decompressor: Decompressor::default(),
         sliced,
+        missing: facts.losses.missing().map(|loss| loss.offsets.clone()).collect(),
         next_offset: start,
         has_met_damage: false,
         new_segment: None,
@@ -106,12 +113,10 @@ pub fn write(
     let log = Log::open(store, directory).with_past_ends(facts.log_dir.checkpointed_ends(facts.name()));
     let has_ended_early = start >= wanted.end || slicer.walk(&log)?.is_break();
     if !has_ended_early {
-        // Only the checkpoints tell how far a log once went.
-        let past_end = facts.log_dir.checkpointed_ends(facts.name()).into_iter().flatten().max().unwrap_or_default();
         if slicer.has_met_damage {
-            slicer.note_loss(past_end.max(log_end).max(slicer.next_offset + 1));
-        } else if past_end > log_end || !slicer.sliced.is_compacted {
-            slicer.note_loss(past_end.max(log_end));
+            slicer.note_loss(past_end.max(slicer.next_offset + 1));
+        } else if past_end > log_end || !slicer.is_cleaned_up_to(log_end) {
+            slicer.note_loss(past_end);
         }
     }
     let Slicer { mut writer, sliced, .. } = slicer;
@@ -171,6 +176,11 @@ impl Slicer<'_> {
         Ok(Continue(()))
     }
 
+    /// Whether compaction explains a gap between the batches that were passed and `end`.
+    fn is_cleaned_up_to(&self, end: Offset) -> bool {
+        self.sliced.is_compacted && (end <= self.next_offset || !self.missing.overlaps(&(self.next_offset..end)))
+    }
+
     fn is_finished(&self) -> bool {
         self.next_offset >= self.sliced.selected.end && !self.writer.producers.has_open_transaction()
     }
@@ -186,7 +196,8 @@ impl Slicer<'_> {
             return Ok(Continue(()));
         }
         self.sliced.is_compacted |= header.shows_compaction();
-        let is_gap_explained = (self.sliced.is_compacted || header.ends_salvaged_gap()) && !self.has_met_damage;
+        let is_gap_explained =
+            (self.is_cleaned_up_to(header.base_offset) || header.ends_salvaged_gap()) && !self.has_met_damage;
         let follows_loss = header.base_offset > self.next_offset && !is_gap_explained;
         if follows_loss && self.scrubber.is_none() && self.writer.producers.has_open_transaction() {
             // Were a marker among the lost batches, the next marker would decide the wrong transaction.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{OUT, RECORDINGS, extracted, recording, records, run_in_output};
 use crate::cases::{self, ARCHIVE};
-use crate::support::{Scratch, alarms, brief, each, row};
+use crate::support::{Scratch, alarms, batch_ranges, brief, each, row};
 
 /// What a consumer sees of the records of applications' topics.
 fn contents(records: Vec<Value>) -> Vec<Value> {
@@ -145,8 +145,7 @@ fn a_slice_of_a_damaged_log_is_valid_and_says_what_it_lacks() {
             let has_lost = alarms(&node.json(&format!("check --deep --topic {name} d1 d2"))).iter().any(|finding| {
                 ["batch-unreadable", "offsets-missing", "tail-lost"].contains(&finding["code"].as_str().unwrap())
             });
-            // Without its first segment, a log only starts later.
-            if has_lost && kept.len() < original.len() && kept.first() == original.first() {
+            if has_lost && kept.len() < original.len() {
                 assert_eq!(report["complete"], false, "{partition}");
             }
         },
@@ -160,4 +159,28 @@ fn the_text_names_the_lost_offsets() {
     let ran = node.run(&format!("extract --out {OUT} --topic {} d1 d2", case.partition.as_ref().unwrap())).exits(1);
     let lost = format!("lacks offsets {}-{}, where", destroyed[0][0], destroyed[destroyed.len() - 1][1]);
     assert!(ran.stdout.contains(&lost), "{}", ran.stdout);
+}
+
+#[test]
+fn compaction_does_not_explain_a_lost_marker_or_segment() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.resize("d1/payments-1/00000000000000000000.log", 30_514);
+    node.write("d1/cleaner-offset-checkpoint", "0\n1\npayments 1 15\n");
+    extracted(&node, "--topic payments-1 --offset 327..329 d1 d2");
+    let aborted = records(&run_in_output(&node, "dump --records --format json --offset 328..329 d1"));
+    assert_eq!(Vec::from_iter(aborted.iter().map(|record| &record["status"])), ["open"; 2]);
+
+    let node = Scratch::of(ARCHIVE, "clean");
+    node.remove("d2/accounts-0/00000000000000000690.log");
+    assert_eq!(extracted(&node, "--topic accounts d1 d2")["complete"], false);
+}
+
+#[test]
+fn a_lost_tail_does_not_bring_deleted_records_back() {
+    let node = Scratch::of(ARCHIVE, "clean");
+    let later = node.list("d2/trimmed-0", "").into_iter().filter(|it| it.contains("/0") && !it.contains("339."));
+    later.for_each(|file| node.remove(&file));
+    node.edit("d2/trimmed-0/00000000000000000339.log", |log| log.truncate(batch_ranges(log)[5].end));
+    let report = extracted(&node, "--topic trimmed-0 d1 d2");
+    assert_eq!((&report["complete"], &report["slice"]["partitions"][0]["records"]), (&json!(false), &json!(0)));
 }
