@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Link;
+use super::linked::Link;
 use crate::carve::order::{BatchId, has_data, id};
 use crate::carve::piece::{Boundary, Piece};
 use crate::carve::run::continues_file;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::Link;
+use super::linked::Link;
 use crate::carve::piece::Piece;
 
 /// Drops a row whose pieces are all in longer ones. One that extends another loses the overlap, and is linked to it.

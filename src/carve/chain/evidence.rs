@@ -1,6 +1,6 @@
 //! What speaks for and against two chains being one log.
 
-use super::Chain;
+use super::linked::Chain;
 use crate::carve::order::{Steps, elapsed_ms, may_follow, skipped_sequences};
 use crate::carve::run::SECTOR_BYTES;
 use crate::carve::summary::Summary;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rayon::prelude::*;
 
 use super::evidence::{Pair, Producers};
-use super::{Chain, Link};
+use super::linked::{Chain, Link};
 use crate::carve::run::SECTOR_BYTES;
 use crate::format::Offset;
 

@@ -37,7 +37,10 @@ fn each_recording_keeps_its_batches_and_its_findings() {
 fn each_damage_case_keeps_its_findings() {
     cases::each(|case| {
         let node = case.damaged();
-        let topic = case.partition.as_ref().map_or(String::new(), |name| format!("--topic {name} --topic __cluster* "));
+        // Only a check of the entire node reports a partition that has no directory.
+        let has_directory = |name: &&String| ["d1", "d2"].iter().any(|dir| node.path(dir).join(name).is_dir());
+        let selected = case.partition.as_ref().filter(has_directory);
+        let topic = selected.map_or(String::new(), |name| format!("--topic {name} --topic __cluster* "));
         let report = extracted(&node, &format!("--scrub {topic}d1 d2"));
         let check = format!("check --deep --format json {topic}d1 d2");
         let (before, after) = (node.run(&check).json(), run_in_output(&node, &check).json());
