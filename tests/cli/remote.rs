@@ -149,9 +149,13 @@ fn a_digest_has_no_record_and_no_secret() {
 }
 
 #[test]
-fn a_version_2_digest_opens_and_stands_for_its_node() {
+fn stored_digests_open_and_stand_for_their_node() {
+    ["version-2.digest", "version-3.digest"].into_iter().for_each(assert_stands_for_its_node);
+}
+
+fn assert_stands_for_its_node(digest: &str) {
     let cluster = Scratch::of(CLUSTER, "clean");
-    fs::copy(fixture_path("version-2.digest"), cluster.path("kept")).unwrap();
+    fs::copy(fixture_path(digest), cluster.path("kept")).unwrap();
     assert!(cluster.run("check --gate kept n2 n3").exits(0).stdout.starts_with("OK"));
     cluster.overwrite(&format!("n2/{ORDERS}"), 1000, &[0; 2000]);
     let command = cluster.json("repair kept n2")["plan"]["exports"][0]["command"].clone();
