@@ -47,13 +47,16 @@ def serves_as_expected(node: Path, summary: Json, work: Path) -> None:
     if not serves:
         return
     same(seen["offline_dirs"], expected["offline_dirs"], "offline directories")
+    # A coordinator that has lost a transaction's last record writes its markers again.
+    may_repeat_markers = any("__transaction_state" in damage for damage in summary["story"])
     for name, wanted in expected["partitions"].items():
         found = seen["partitions"].get(name, {"error": "unknown topic"})
         if name not in EXPIRING:
             same("error" not in found, wanted["readable"], f"whether {name} can be read ({found.get('error')})")
         # The coordinators write to their own topics as they start.
         if name not in EXPIRING and not name.startswith("__") and wanted["readable"]:
-            keys = ("start", "end", "records", "committed_records")
+            has_more_markers = may_repeat_markers and found["end"] > wanted["end"]
+            keys = ("start", "records", "committed_records", *(() if has_more_markers else ("end",)))
             same({key: found[key] for key in keys}, {key: wanted[key] for key in keys}, name)
     if summary["is_repaired"]:
         for coordinator in ("groups", "transactions"):
