@@ -12,8 +12,7 @@ use super::text::inert;
 use super::{SCHEMA_VERSION, cluster, finding as wording, verdict as verdicts};
 use crate::check::report::{ClusterReport, LogDirIds, Report, Row};
 use crate::facts::release::{Run, Source};
-use crate::finding::Finding;
-use crate::finding::Severity;
+use crate::finding::{Finding, Remedy, Severity};
 use crate::forecast::partition::PartitionForecast;
 use crate::forecast::{Forecast, Outcome};
 use crate::format::release::Mode;
@@ -223,9 +222,9 @@ pub fn github(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     writeln!(out, "kafsck: {}", inert(&verdicts::of(report)).replace("##[", "# #["))
 }
 
-/// `None` where nothing needs doing.
+/// `None` where nothing needs doing. A deletion is no fault, but only the reader knows whether it was meant.
 pub(super) fn fix(finding: &Finding) -> Option<String> {
-    finding.is_alarm().then(|| wording::remedy(finding))
+    (finding.is_alarm() || matches!(finding.remedy, Remedy::Undelete { .. })).then(|| wording::remedy(finding))
 }
 
 fn lines(finding: &Finding) -> impl Iterator<Item = String> {

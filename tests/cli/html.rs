@@ -111,3 +111,11 @@ fn single_files_and_copies_get_a_page_too() {
         assert!(page.ends_with("</html>") && !page.contains("id=\"fixes\""), "{paths}");
     }
 }
+
+#[test]
+fn the_command_that_undeletes_a_topic_stands_with_the_verdict() {
+    let cluster = Scratch::of("incidents/kafka-4.4.0", "topic-deleted");
+    let page = cluster.run("check n1 n2 n3 --format html").exits(0).stdout;
+    let (summary, _) = page.split_once("id=\"partitions\"").unwrap();
+    assert_eq!(summary.matches("kafsck rescue --undelete=orders ").count(), 1, "{summary}");
+}

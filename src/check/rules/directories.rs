@@ -51,9 +51,8 @@ fn deleted(node: &NodeFacts, facts: &PartitionFacts, is_only_copy: bool) -> Find
             .remedy(rename_back(facts));
     }
     let remedy = undelete(node, facts);
-    // A note is printed without its fix.
-    let advice = if remedy == Remedy::Usual { "copy it elsewhere" } else { "run `kafsck rescue --undelete TOPIC`" };
-    let message = format!("It awaits deletion, with {contents}. To keep them, {advice} before the start.");
+    let advice = if remedy == Remedy::Usual { " To keep them, copy it elsewhere before the start." } else { "" };
+    let message = format!("It awaits deletion, with {contents}.{advice}");
     Finding::new(Code::Leftover, facts.path(), message).next_start(Consequence::DirectoryDeleted).remedy(remedy)
 }
 

@@ -63,9 +63,9 @@ impl Summary {
         let harms: BTreeSet<_> =
             report.findings().iter().filter_map(Finding::harm).filter(|it| !is_counted(it)).collect();
         let mut fixes = IndexMap::new();
-        // While there are errors, the fixes of the warnings can wait.
+        // While there are errors, the fixes of the warnings can wait. An undeletion, a note's only fix, cannot.
         let worst = report.findings().first().map_or(Severity::Note, Finding::severity);
-        for it in findings.listed.iter().filter(|it| it.severity == worst) {
+        for it in findings.listed.iter().filter(|it| it.severity == worst || it.severity == Severity::Note) {
             let Some(text) = &it.fix else { continue };
             let new = || Fix { text: text.clone(), codes: BTreeSet::new(), first_finding: it.number };
             fixes.entry(text).or_insert_with(new).codes.insert(it.code);

@@ -46,9 +46,8 @@ fn every_error_of_a_recorded_incident_has_the_command_that_ends_it() {
 fn a_deleted_topic_has_the_command_that_undeletes_it() {
     for (name, served_as) in [("orders", "orders"), ("accounts", "NAME")] {
         let cluster = deleted();
-        assert!(
-            cluster.run("check .").exits(0).stdout.contains("run `kafsck rescue --undelete TOPIC` before the start")
-        );
+        let text = cluster.run("check --all .").exits(0).stdout;
+        assert!(text.contains(&format!("start no node: `kafsck rescue --undelete={name} ")), "{text}");
         let report = cluster.json("check n1 n2 n3");
         let is_its_directory = |finding: &&Value| finding["path"].as_str().unwrap().contains(&format!("/{name}-0."));
         apply(&cluster, &advised(report["findings"].as_array().unwrap().iter().find(is_its_directory).unwrap()));
