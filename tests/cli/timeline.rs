@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::forge::{self, Record, Writer};
 use crate::schema::conforming;
-use crate::support::{Scratch, archives, each, fixture_path};
+use crate::support::{Scratch, archives, batch_ranges, each, fixture_path, update_crc};
 
 const INCIDENTS: &str = "incidents/kafka-4.4.0";
 const ALL: &str = "n1 n2 n3";
@@ -328,4 +328,62 @@ fn a_name_cannot_act_on_the_terminal() {
     append(&node, &[forge::topic("a\x1b[2J\nforged line", 77), forge::partition(77, 0)]);
     let text = node.run("timeline d1 --all").stdout;
     assert!(text.contains(r"Topic a\u{1b}[2J\nforged line was created") && !text.contains('\x1b'), "{text}");
+}
+
+#[test]
+fn a_failed_log_directory_and_each_step_of_a_migration_are_told() {
+    let node = state();
+    // Tag 2 of a `BrokerRegistrationChangeRecord` lists the log directories that are left.
+    let failure = forge::metadata(17, 2, &[&1i32.to_be_bytes(), &0i64.to_be_bytes(), &[1, 2, 17, 2], &[7; 16]]);
+    append(&node, &[failure]);
+    append(&node, &[0, 2, 1, 3].map(|state| forge::metadata(21, 0, &[&[state, 0]])));
+    let events = events(&node, "d1");
+    assert_eq!(picked(&events, "log-dir-failed", &["/nodes", "/notable"]), json!([[[1], true]]));
+    let expected = json!([
+        ["The controllers began to wait for the migration from ZooKeeper."],
+        ["The migration from ZooKeeper began to write to both."],
+        ["The migration from ZooKeeper was finalized."],
+    ]);
+    assert_eq!(picked(&events, "migration", &["/message"]), expected);
+}
+
+#[test]
+fn the_records_of_an_aborted_metadata_transaction_never_took_effect() {
+    let node = state();
+    let [begin, end, abort] = [23, 24, 25].map(|type_id| forge::metadata(type_id, 0, &[&[0]]));
+    append(&node, &[begin.clone(), forge::topic("aborted", 76), forge::partition(76, 0), abort]);
+    append(&node, &[begin, forge::topic("ended", 77), forge::partition(77, 0), end]);
+    let events = events(&node, "d1");
+    let aborted = picked(&events, "metadata-transaction-aborted", &["/message"]);
+    assert_eq!(aborted, json!([["A metadata transaction of 2 records was aborted."]]));
+    let created = picked(&events, "topic-created", &["/topic"]).to_string();
+    assert!(created.contains("ended") && !created.contains("aborted"), "{created}");
+}
+
+#[test]
+fn where_the_clock_went_back_the_offsets_keep_the_order() {
+    let node = state();
+    append(&node, &[forge::topic("first", 76), forge::partition(76, 0)]);
+    append(&node, &[forge::topic("second", 77), forge::partition(77, 0)]);
+    node.edit(&node.list(METADATA, ".log").pop().unwrap(), |bytes| {
+        let last = batch_ranges(bytes).pop().unwrap();
+        let batch = &mut bytes[last];
+        let earlier = i64::from_be_bytes(batch[27..35].try_into().unwrap()) - 90_000;
+        batch[27..43].copy_from_slice(&earlier.to_be_bytes().repeat(2));
+        update_crc(batch);
+    });
+    let text = node.run("timeline d1 --all").stdout;
+    let places = ["Topic first was", "time goes back by 1m 30s", "Topic second was"].map(|words| text.find(words));
+    assert!(places[0].is_some() && places.is_sorted(), "{text}");
+}
+
+#[test]
+fn a_running_broker_has_not_shut_down() {
+    let node = state();
+    node.remove("d1/.kafka_cleanshutdown");
+    let lock = node.open("d1/.lock");
+    rustix::fs::fcntl_lock(&lock, rustix::fs::FlockOperation::NonBlockingLockExclusive).unwrap();
+    let events = events(&node, "d1");
+    assert_eq!(picked(&events, "running", &["/nodes"]), json!([[[1]]]));
+    assert_eq!(picked(&events, "unclean-shutdown", &[]), json!([]));
 }
