@@ -11,8 +11,11 @@
 //! assert_eq!(damaged.findings()[0].code(), "batch-unreadable");
 //! # Ok::<(), kafsck::Error>(())
 //! ```
+//!
+//! [`Report::forecasts`] tells what a broker's start would do, and [`records`] reads a partition's contents.
 #![warn(missing_docs)]
 
+mod api;
 mod apply;
 mod carve;
 mod check;
@@ -40,21 +43,11 @@ mod sys;
 mod timeline;
 mod words;
 
+pub use api::{Forecast, Header, PartitionForecast, Record, Records, check, records};
 pub use check::report::Report;
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
 pub use finding::{Finding, Severity};
-
-/// Does what `kafsck check --deep PATH...` does. It never writes.
-///
-/// # Errors
-///
-/// If a path does not exist or holds no Kafka files. Damage is not an error, but a finding.
-pub fn check(paths: impl IntoIterator<Item = impl AsRef<std::path::Path>>) -> Result<Report, Error> {
-    let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
-    sys::threads::start(None);
-    let store = store::Store::default();
-    let options = facts::options::Options { deep: true, ..Default::default() };
-    Ok(check::check(&store, &state::nodes::find(&store, &paths, None)?, &options))
-}
+pub use forecast::Outcome;
+pub use inspect::records::Status;

@@ -20,6 +20,7 @@ use crate::facts::release::Run;
 use crate::finding::{Effect, Harm};
 use crate::format::names::PARTITION_METADATA;
 
+/// Whether a broker comes up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
@@ -27,6 +28,7 @@ pub enum Outcome {
     Starts,
     /// It exits, or never serves.
     Fails,
+    /// Something that decides it is missing or unreadable.
     Unknown,
 }
 

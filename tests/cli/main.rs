@@ -28,6 +28,7 @@ mod imports;
 mod interrupted;
 mod known_errors;
 mod layers;
+mod library;
 mod limits;
 mod metadata;
 mod mutation;

@@ -43,6 +43,24 @@ pub(super) fn key_hash(key: &[u8]) -> u64 {
 }
 
 impl Selection {
+    /// Without control records.
+    pub fn every_record() -> Self {
+        Self {
+            records: true,
+            offsets: EVERY_OFFSET,
+            only_records: None,
+            times: EVERY_TIME,
+            search: Search::default(),
+            producer_id: None,
+            control: false,
+            committed: false,
+            with_doubtful: false,
+            with_bad_crc: false,
+            decode: None,
+            secrets: Secrets::Redact,
+        }
+    }
+
     pub fn overlaps(&self, first: Offset, last: Offset) -> bool {
         first < self.offsets.end && last >= self.offsets.start
     }

@@ -8,18 +8,26 @@ use crate::inspect::batches::{Batches, Kind};
 use crate::scan::given::Layout;
 use crate::store::Store;
 
-/// Where replicas differ, the least of their statuses is the one that the cluster has reached.
+/// Whether a consumer gets a record. Where replicas differ, the least is the one that the cluster has reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Status {
+    /// It is below the log start offset.
     Deleted,
+    /// Its transaction was aborted.
     Aborted,
+    /// It is below the high watermark, and in no transaction or a committed one.
     Committed,
+    /// Other replicas may not have it yet.
     AboveHighWatermark,
+    /// Its transaction has not ended.
     Open,
+    /// A file that would tell is missing or damaged.
     Unknown,
 }
 
 impl Status {
+    /// As `kafsck dump` prints it, such as `above-high-watermark`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Deleted => "deleted",
