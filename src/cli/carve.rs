@@ -17,7 +17,7 @@ use crate::store::source::Source;
 use crate::store::{Store, or_here};
 use crate::sys::device::is_stored_on;
 
-/// Find record batches on a raw disk or in an image of one, and write the logs that they form
+/// Find record batches on a raw disk or its image, and write the logs that they form
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kafsck carve disk.img --out carved                     Every log on the image, deleted or not

@@ -18,7 +18,7 @@ use crate::scan::empty::is_empty_volume;
 use crate::timeline::{self, Filter};
 use crate::words;
 
-/// Read everything, verify every CRC, cross-check the files and forecast the next start
+/// Verify every CRC, cross-check the files and forecast the next start
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kafsck check /var/lib/kafka/data                   Is it safe to start this broker?
@@ -116,7 +116,7 @@ pub fn run(mut args: Args) -> Result<Status> {
     if args.verbose {
         let (read, threads) =
             (words::size(store.pacing.read_bytes()), words::counted(rayon::current_num_threads(), "thread"));
-        eprintln!("kafsck: read {read} on {threads} a disk, with the {} CRC kernel", crc::kernel_name());
+        say(&format!("read {read} on {threads} a disk, with the {} CRC kernel", crc::kernel_name()));
     }
     let unexpected = (!args.expect.is_empty()).then(|| report.clone().ignoring(&args.expect));
     let unexpected = unexpected.as_ref().unwrap_or(&report);
@@ -142,7 +142,7 @@ pub fn run(mut args: Args) -> Result<Status> {
     };
     let absent = Vec::from_iter(args.expect.iter().filter(|code| !is_found(code)).map(name));
     if !absent.is_empty() {
-        eprintln!("kafsck: expected, but not found: {}", absent.join(", "));
+        say(&format!("expected, but not found: {}", absent.join(", ")));
         return Ok(Status::Errors);
     }
     let start = args.gate.then(|| report.gate());

@@ -15,7 +15,7 @@ use crate::render;
 /// A scrubbed log is read to copy it, to check it and to hash it.
 const PASSES: u64 = 3;
 
-/// Write a smaller node: a slice that a broker serves, or a copy without records for a bug report
+/// Write a slice that a broker serves, or a copy without records for a bug report
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kafsck extract --topic orders --offset 400..600 --out fixture d1 d2   A node that serves just those records

@@ -11,6 +11,7 @@ mod explain;
 mod export;
 mod extract;
 mod groups;
+mod help;
 mod messages;
 mod metadata;
 mod offsets;
@@ -39,6 +40,7 @@ use crate::error::{Error, Result};
 /// Inspects and repairs Apache Kafka log directories, offline.
 #[derive(Parser)]
 #[command(name = "kafsck", version, max_term_width = 100)]
+#[command(help_template = help::template(&Command::augment_subcommands(clap::Command::default())))]
 #[command(after_help = "Examples:
   kafsck check /var/lib/kafka/data              What is wrong, and what will a start do?
   kafsck repair /var/lib/kafka/data             The plan. Nothing is written without --apply

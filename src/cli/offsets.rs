@@ -7,7 +7,7 @@ use crate::facts::options::{Extent, Options};
 use crate::finding::Severity;
 use crate::render::{self, offsets, report};
 
-/// Show log end offset, high watermark and recovery point per partition, reading only the tails
+/// Show log end offset, high watermark and recovery point per partition, from the tails
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kafsck offsets /var/lib/kafka/data

@@ -10,7 +10,7 @@ use crate::plan::Plan;
 use crate::plan::recover::plan;
 use crate::scan::given::Node;
 
-/// Do the broker's recovery after a crash, offline and in parallel, never discarding an intact batch
+/// Do the broker's recovery after a crash, offline, never discarding an intact batch
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kafsck recover d1 d2                            Print the plan

@@ -23,7 +23,7 @@ Examples:
 
 Exit status: 0, or 1 if events may be missing because something is damaged or was not read.";
 
-/// List what happened to the nodes, in order, with the file and offset that prove each event
+/// List what happened, in order, with the file and offset that prove each event
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Timeline {

@@ -22,7 +22,7 @@ use crate::store::overlay::Overlay;
 use crate::sys::{bus_error, threads};
 use crate::words::{self, counted};
 
-/// Put back the bytes, names, owners, modes and times from before a recover or a repair
+/// Put the files back as they were before a repair, a recover or a rescue
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kafsck undo d1/kafsck-1.journal

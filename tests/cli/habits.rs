@@ -10,9 +10,23 @@ fn node() -> Scratch {
 
 fn commands(node: &Scratch) -> Vec<String> {
     let help = node.run("--help").exits(0).stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
-    names.filter(|name| *name != "help").map(str::to_owned).collect()
+    let listed = help.split_once("Options:").unwrap().0.lines().filter_map(|line| line.strip_prefix("  "));
+    listed.filter_map(|line| line.split_whitespace().next()).map(str::to_owned).collect()
+}
+
+#[test]
+fn the_help_lists_each_command_once_under_its_job() {
+    let node = node();
+    let help = node.run("--help").stdout;
+    assert!(help.contains("\nRepair it:\n  repair  ") && help.contains("\nOther commands:\n  completions  "), "{help}");
+    assert!(help.lines().all(|line| line.len() <= 100), "{help}");
+    let mut listed = Vec::from_iter(commands(&node).iter().map(|name| format!("kafsck-{name}.1")));
+    let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/man")).unwrap();
+    let mut pages = Vec::from_iter(pages.map(|page| page.unwrap().file_name().into_string().unwrap()));
+    pages.retain(|page| page != "kafsck.1");
+    pages.sort();
+    listed.sort();
+    assert_eq!(listed, pages);
 }
 
 #[test]
