@@ -281,18 +281,13 @@ impl Replay {
         let by_marker: BTreeMap<_, _> = stored.iter().map(|entry| (entry.last_offset, entry)).collect();
         let (mut replacement, mut reason) = (Vec::new(), None);
         let segment_end = segment.files.next_base_offset.unwrap_or_default().max(segment.end_offset());
+        let knows_first_producers = self.knows_first_producers();
         for abort in aborts {
             let entry = by_marker.get(&abort.marker_offset).filter(|entry| self.fits(entry, abort, segment_end));
-            if abort.previous_marker.is_none() && !self.knows_first_producers() {
+            if abort.previous_marker.is_none() && !knows_first_producers {
                 self.producer_state.aborts_of_unknown_start.insert(abort.marker_offset, entry.map(|entry| **entry));
             }
-            let derived = abort.first_offset.map(|first_offset| AbortedTxn {
-                version: 0,
-                producer_id: abort.producer_id,
-                first_offset,
-                last_offset: abort.marker_offset,
-                last_stable_offset: abort.others_open_from.unwrap_or(abort.marker_offset + 1),
-            });
+            let derived = abort.entry();
             if let (None, Some(txn)) = (entry, derived.filter(|txn| self.needs_entry(txn))) {
                 let (producer_id, range) =
                     (txn.producer_id, crate::words::offsets(&(txn.first_offset..txn.last_offset + 1)));
