@@ -44,8 +44,10 @@ def replicated(source: Path, to: Path) -> Path:
     """The recorded cluster, with the partitions of the log directory `source` on each node."""
     cluster = fixtures.extract(fixtures.DIRECTORY / "kafka-4.4.0-cluster.tar.zst", "clean", to)
     batches = metadata_batches(source)
-    for node in (cluster / f"n{number}" for number in NODES):
-        subprocess.run(["cp", "-a", "--sparse=always", *source.glob("events-*"), node / "d1"], check=True)
+    # The full paths of 50,000 partitions would not fit a command line.
+    names = [partition.name for partition in source.glob("events-*")]
+    for node in (cluster.resolve() / f"n{number}" for number in NODES):
+        subprocess.run(["cp", "-a", "--sparse=always", *names, node / "d1"], cwd=source, check=True)
         (node / "d1" / ".kafka_cleanshutdown").unlink()
         for name in CHECKPOINTS:
             entries = [line for root in (node / "d1", source) for line in (root / name).read_text().splitlines()[2:]]

@@ -123,7 +123,9 @@ class Bench:
         for command, name in STATE_LOGS:
             jobs[f"{command}/{name}"] = partial(self.replaying, command, name)
         jobs["timeline/wide"] = lambda: self.against_check(["timeline"], self.data("wide"))
-        jobs["timeline/metadata-long"] = lambda: self.against_check(["timeline"], self.state_log("metadata-long"))
+        jobs["timeline/metadata-long"] = lambda: self.against_check(
+            ["timeline"], self.state_log("metadata-long") / "__cluster_metadata-0"
+        )
         for name in ("healthy", "cluster", "damaged"):
             jobs[f"html/{name}"] = partial(self.in_browser, name)
         jobs["growth/data"] = partial(self.tenfold, "bulk-tenth", "bulk", "a tenth of the data")
