@@ -2,6 +2,7 @@
 
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Finding, Severity};
+use crate::format::OffsetRange;
 use crate::format::names::Part;
 use crate::scan::damage::Cause;
 use crate::scan::summary::FaultKind;
@@ -10,6 +11,15 @@ use crate::words::{self, grouped};
 
 /// Why the intact batches may not be all that the log had.
 pub fn missing_batches(facts: &PartitionFacts) -> Caveats {
+    damage_and_losses(facts, facts.losses.head.as_ref())
+}
+
+/// The worst reason why a transaction's marker may be missing. No marker of a later batch is before the first segment.
+pub fn worst_problem(facts: &PartitionFacts) -> Option<Finding> {
+    damage_and_losses(facts, None).iter().min_by_key(|finding| finding.severity).cloned()
+}
+
+fn damage_and_losses(facts: &PartitionFacts, lost_head: Option<&OffsetRange>) -> Caveats {
     let mut caveats = Caveats::default();
     facts.scan.failure.iter().for_each(|failure| caveats.push(Finding::unreadable(facts.path(), failure)));
     for (segment, segment_facts) in facts.scan.segments.iter().zip(&facts.segments) {
@@ -26,7 +36,7 @@ pub fn missing_batches(facts: &PartitionFacts) -> Caveats {
     }
     let (losses, mut add) =
         (&facts.losses, |severity, code, sentence: String| caveats.add(severity, code, facts.path(), sentence));
-    for offsets in losses.head.iter().chain(losses.missing().map(|gap| &gap.offsets)) {
+    for offsets in lost_head.into_iter().chain(losses.missing().map(|gap| &gap.offsets)) {
         add(Severity::Error, Code::OffsetsMissing, format!("The log has lost {}", words::offsets(offsets)));
     }
     if let Some(tail) = &losses.unflushed_tail {
@@ -45,7 +55,7 @@ pub fn missing_batches(facts: &PartitionFacts) -> Caveats {
     caveats
 }
 
-/// That, and the faults of batches that were counted all the same.
+/// [`missing_batches`], and the faults of batches that were counted all the same.
 pub fn of_counted(facts: &PartitionFacts) -> Caveats {
     let mut caveats = missing_batches(facts);
     for (segment, segment_facts) in facts.scan.segments.iter().zip(&facts.segments) {

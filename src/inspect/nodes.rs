@@ -6,16 +6,16 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::coordinator_logs;
+use super::damage::worst_problem;
 use crate::error::{At, Error, Result};
 use crate::facts::metadata::Metadata;
 use crate::facts::options::{Extent, Options};
 use crate::facts::partition::PartitionFacts;
 use crate::finding::{Code, Finding, Severity};
-use crate::format::names::{self, FileName, Part, PartitionDirKind, TopicPartition};
+use crate::format::names::{self, FileName, PartitionDirKind, TopicPartition};
 use crate::format::release::Releases;
 use crate::format::uuid::Uuid;
 use crate::format::{Offset, identity};
-use crate::scan::damage::Cause;
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::{Node, PartitionPath};
 use crate::scan::partition_dir::PartitionDir;
@@ -235,7 +235,7 @@ impl<'a> GivenNodes<'a> {
         let read = replicas.iter().rev().map(|replica| (*replica, self.facts(replica, Extent::Tail)));
         read.max_by_key(|(replica, facts)| {
             let is_current = replicas.len() == 1 || self.why_not_current(replica).is_none();
-            facts.scan.end_offset().map(|end_offset| (is_current, end_offset, first_problem(facts).is_none()))
+            facts.scan.end_offset().map(|end_offset| (is_current, end_offset, worst_problem(facts).is_none()))
         })
     }
 
@@ -253,31 +253,6 @@ impl<'a> GivenNodes<'a> {
     fn topic_id_of(&self, replica: &Replica) -> Option<Uuid> {
         identity::parse_topic_id(&self.store.read(&replica.at.path.join(names::PARTITION_METADATA)).ok()?).ok()
     }
-}
-
-/// The first reason why the batches that were read may not be all that the replica had. A torn tail is a note.
-pub fn first_problem(facts: &PartitionFacts) -> Option<Finding> {
-    let error = |code, sentence: String| Some(finding(Severity::Error, code, facts.path(), sentence));
-    if let Some(failure) = &facts.scan.failure {
-        return Some(Finding::unreadable(facts.path(), failure));
-    }
-    let in_segments = facts.scan.segments.iter().zip(&facts.segments).find_map(|(segment, segment_facts)| {
-        let path = facts.path_of(segment, Part::Log);
-        if let Some(failure) = &segment.failure {
-            return Some(Finding::unreadable(path, failure));
-        }
-        let damage = segment.summary.faults.iter().find_map(|fault| fault.damage())?;
-        match segment_facts.is_torn_tail(segment, damage) {
-            // A preallocated segment ends in zeros.
-            true if damage.cause == Cause::Zeros => None,
-            true => Some(finding(Severity::Note, Code::TornTail, &path, damage)),
-            false => Some(finding(Severity::Error, Code::BatchUnreadable, &path, damage)),
-        }
-    });
-    in_segments.or_else(|| {
-        let (end, flushed_end) = (facts.scan.end_offset()?, facts.losses.flushed_end?);
-        error(Code::TailLost, format!("The log ends at offset {end}, but had reached {flushed_end}"))
-    })
 }
 
 fn most_recent<'a>(

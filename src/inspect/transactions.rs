@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use super::nodes::{Coverage, GivenNodes, first_problem};
+use super::damage::worst_problem;
+use super::nodes::{Coverage, GivenNodes};
 use crate::facts::Fact;
 use crate::facts::options::Extent;
 use crate::facts::partition::PartitionFacts;
@@ -84,11 +85,11 @@ impl Transactions {
 
 fn search(given: &GivenNodes, name: &TopicPartition) -> Option<(Vec<Open>, Option<Finding>)> {
     let (replica, mut facts) = given.best_replica(name)?;
-    if matches!(facts.open_transactions(), Fact::Unknown(_)) {
-        // There is no producer snapshot to start from.
+    // There may be no producer snapshot to start from, and only the entire log tells a loss from compaction.
+    if matches!(facts.open_transactions(), Fact::Unknown(_)) || facts.losses.missing().next().is_some() {
         facts = given.facts(&replica, Extent::Everything);
     }
-    let problem = first_problem(&facts);
+    let problem = worst_problem(&facts);
     let describe = |producer: &OpenTransaction| {
         let damage = problem.as_ref().map(|_| "it is damaged".to_owned());
         let visible_from = producer.first_offset.max(facts.log_start.offset.unwrap_or_default());

@@ -115,6 +115,13 @@ fn a_damaged_partition_may_have_lost_the_marker() {
 }
 
 #[test]
+fn a_missing_segment_may_have_had_the_marker() {
+    let node = node();
+    node.write("d1/payments-0/00000000000000000020.log", b"");
+    assert_cannot_tell(&of_producer(&node, "d1", 1), "this replica of payments-0 may lack the marker");
+}
+
+#[test]
 fn without_metadata_no_replica_is_known_to_be_in_sync() {
     let node = node();
     fs::remove_dir_all(node.path("d1/__cluster_metadata-0")).unwrap();
