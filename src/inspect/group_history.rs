@@ -2,6 +2,7 @@
 
 use super::nodes::{Coverage, GivenNodes};
 use crate::format::names::OFFSETS_TOPIC;
+use crate::state::caveat::Caveats;
 use crate::state::compacted::CoordinatorLog;
 use crate::state::group_events::{self, Event, Lookahead, Query};
 use crate::store::Store;
@@ -9,6 +10,8 @@ use crate::store::Store;
 pub struct GroupHistory<'a> {
     pub query: Query<'a>,
     pub coverage: Coverage,
+    /// The faults of the archives that the nodes are in.
+    pub caveats: Caveats,
     store: &'a Store,
     /// In the order of the partitions in `coverage`.
     logs: Vec<(CoordinatorLog, Lookahead)>,
@@ -20,7 +23,8 @@ impl<'a> GroupHistory<'a> {
         let logs = given.coordinator_logs(OFFSETS_TOPIC, only.as_ref());
         let (loaded, lookaheads): (_, Vec<_>) = group_events::look_ahead(given.store, &logs, query).into_iter().unzip();
         let coverage = given.coverage(OFFSETS_TOPIC, only.as_ref(), loaded);
-        Self { query, coverage, store: given.store, logs: logs.into_iter().zip(lookaheads).collect() }
+        let logs = logs.into_iter().zip(lookaheads).collect();
+        Self { query, coverage, caveats: given.caveats.clone(), store: given.store, logs }
     }
 
     /// Those that have an event.
@@ -38,6 +42,8 @@ impl<'a> GroupHistory<'a> {
 
     /// Whether every record that was ever written to these partitions was read.
     pub fn is_complete(&self) -> bool {
-        self.coverage.is_complete() && self.coverage.loaded_partitions.iter().all(|loaded| loaded.absent_offsets == 0)
+        self.coverage.is_complete()
+            && self.caveats.is_complete()
+            && self.coverage.loaded_partitions.iter().all(|loaded| loaded.absent_offsets == 0)
     }
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::text::inert;
 use super::{caveats, offsets_coverage};
+use crate::finding::Finding;
 use crate::format::names::OFFSETS_TOPIC;
 use crate::format::{Offset, Timestamp};
 use crate::inspect::group_history::GroupHistory;
@@ -30,7 +31,7 @@ pub fn text(out: &mut dyn Write, history: &GroupHistory) -> io::Result<()> {
     }
     offsets_coverage::compaction_text(out, coverage)?;
     offsets_coverage::text(out, coverage)?;
-    caveats::text(out, caveats::of_coverage(coverage))?;
+    caveats::text(out, all_caveats(history))?;
     let Some(width) = history.groups().map(|group| group.chars().count().clamp("GROUP".len(), WIDEST_GROUP)).max()
     else {
         return Ok(());
@@ -84,10 +85,14 @@ pub fn json(out: &mut dyn Write, history: &GroupHistory) -> io::Result<()> {
         at_ms: history.query.at,
         offsets_partitions: caveats::coverage_json(&history.coverage),
         compaction: offsets_coverage::compaction_json(&history.coverage),
-        caveats: caveats::json(caveats::of_coverage(&history.coverage)),
+        caveats: caveats::json(all_caveats(history)),
         history: Events(history),
     };
     super::json(out, &report)
+}
+
+fn all_caveats<'a>(history: &'a GroupHistory) -> impl Iterator<Item = &'a Finding> {
+    caveats::of_coverage(&history.coverage).chain(history.caveats.iter())
 }
 
 struct Events<'a>(&'a GroupHistory<'a>);

@@ -162,3 +162,13 @@ fn damage_in_the_history_is_an_error() {
     assert_eq!(brief(report["history"].as_array().unwrap(), "offset")[..2], ["5", "13"]);
     assert_eq!(report["offsets_partitions"]["damaged"], json!([1]));
 }
+
+#[test]
+fn the_history_in_an_archive_that_is_cut_short_is_not_complete() {
+    let (node, mut unfinished) = (node(), tar::Builder::new(Vec::new()));
+    unfinished.append_dir_all("d1", node.path("d1")).unwrap();
+    node.write("cut.tar", unfinished.get_ref());
+    let report = node.run("groups cut.tar --history --format json").exits(1).json();
+    assert_eq!(report["complete"], false);
+    assert!(report["caveats"].to_string().contains("cut short"), "{}", report["caveats"]);
+}
