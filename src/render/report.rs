@@ -8,8 +8,10 @@ use std::path::PathBuf;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use super::consequence::next_start;
+use super::remedy::remedy;
 use super::text::inert;
-use super::{SCHEMA_VERSION, cluster, finding as wording, verdict as verdicts};
+use super::{SCHEMA_VERSION, cluster, verdict as verdicts};
 use crate::check::report::{ClusterReport, LogDirIds, Report, Row};
 use crate::facts::release::{Run, Source};
 use crate::finding::{Finding, Remedy, Severity};
@@ -224,14 +226,14 @@ pub fn github(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 
 /// `None` where nothing needs doing. A deletion is no fault, but only the reader knows whether it was meant.
 pub(super) fn fix(finding: &Finding) -> Option<String> {
-    (finding.is_alarm() || matches!(finding.remedy, Remedy::Undelete { .. })).then(|| wording::remedy(finding))
+    (finding.is_alarm() || matches!(finding.remedy, Remedy::Undelete { .. })).then(|| remedy(finding))
 }
 
 fn lines(finding: &Finding) -> impl Iterator<Item = String> {
     let fix = fix(finding).map(|fix| format!("Fix: {fix}"));
     [
         Some(finding.message.clone()),
-        finding.consequence.as_ref().map(|next| format!("Next start: {}", wording::next_start(next))),
+        finding.consequence.as_ref().map(|next| format!("Next start: {}", next_start(next))),
         fix,
     ]
     .into_iter()

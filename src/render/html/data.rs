@@ -17,7 +17,7 @@ use crate::format::names::PartitionDirKind;
 use crate::format::{LeaderEpoch, Offset};
 use crate::overview::map::{Map, Node, Partition};
 use crate::overview::replica::{RangeKind, Replica, Role};
-use crate::render::finding as wording;
+use crate::render::consequence::next_start;
 use crate::render::text::inert;
 use crate::words;
 
@@ -154,7 +154,7 @@ fn drawn_finding(finding: &Finding, number: usize, is_listed: bool) -> Value {
         "code": finding.code(),
         "severity": finding.severity,
         "message": inert(&finding.message),
-        "nextStart": finding.consequence.as_ref().map(|it| inert(&wording::next_start(it)).into_owned()),
+        "nextStart": finding.consequence.as_ref().map(|it| inert(&next_start(it)).into_owned()),
         "offsets": offsets.map(|ends| ends.map(Exact)),
     })
 }

@@ -8,7 +8,8 @@ use crate::check::report::Report;
 use crate::finding::catalogue::Entry;
 use crate::finding::{Code, Finding, Severity};
 use crate::overview::map::Map;
-use crate::render::{finding as wording, report};
+use crate::render::consequence::next_start;
+use crate::render::report;
 
 const MOST_BYTES: usize = 1_500_000;
 /// Of each code, the first are listed whatever they take, and the others while there is room.
@@ -82,7 +83,7 @@ impl Listed {
             severity: finding.severity,
             path: finding.path.to_string_lossy().into_owned(),
             message: finding.message.clone(),
-            next_start: finding.consequence.as_ref().map(wording::next_start),
+            next_start: finding.consequence.as_ref().map(next_start),
             fix: report::fix(finding),
             partition,
             node: map.nodes.iter().position(|node| node.paths.iter().any(|path| finding.path.starts_with(path))),
