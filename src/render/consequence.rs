@@ -49,8 +49,8 @@ pub fn next_start(consequence: &Consequence) -> String {
             "once this broker leads, it deletes the remote segments of every earlier epoch.".into()
         }
         RemoteRecordsReturnOrAreDeleted(offsets) => format!(
-            "if {} were deleted, what the remote tier still holds of them can be read again. If not, the epoch file has lost \
-             entries, and the broker deletes the remote segments of those epochs once it leads.",
+            "if {} were deleted, what the remote tier still holds of them can be read again. If not, the epoch file \
+             has lost entries, and the broker deletes the remote segments of those epochs once it leads.",
             words::offsets(offsets)
         ),
         DeletedRecordsReturn(Some(offsets)) => format!("the deleted {} can be read again.", words::offsets(offsets)),
@@ -67,30 +67,55 @@ pub fn next_start(consequence: &Consequence) -> String {
         ),
         TakenAsCleanShutdown => "taken as a clean shutdown.".into(),
         ElectedWithoutRecords => "this replica can be elected, and its peers then truncate their logs to match.".into(),
-        ElectionTruncatesPeers => "if this replica is elected, the others truncate their logs to match, and those records are lost.".into(),
+        ElectionTruncatesPeers => {
+            "if this replica is elected, the others truncate their logs to match, and those records are lost.".into()
+        }
         ElectionForgetsMetadata => "if this voter is elected, the others truncate their metadata logs to match.".into(),
-        ElectionRaisesLogStart => "once this replica leads, the others take its log start offset and delete those records.".into(),
+        ElectionRaisesLogStart => {
+            "once this replica leads, the others take its log start offset and delete those records.".into()
+        }
         CannotJoinCluster => "the other nodes refuse it, so its partitions are not served.".into(),
         ElectionHidesRecords => "while this replica leads, consumers skip those records.".into(),
         OneHistoryTruncated => "one of the two histories is truncated, whichever replica is elected.".into(),
         UncommittedTailsTruncated => "the followers truncate what the elected leader lacks.".into(),
         Refetched { records: 0 } => "this follower fetches all that it lacks from its leader.".into(),
         BecomesStray { is_deleted, is_created_again } => {
-    let then = if *is_created_again { ", and the partition starts empty" } else { "" };
-    format!("the directory is {}{then}.", stray_outcome(*is_deleted))
-}
-AllBecomeStray { are_deleted } => format!("every one of them is {}.", stray_outcome(*are_deleted)),
-Refetched { records } => format!("this follower drops {}, and fetches all that it lacks from its leader.", counted(records, "intact record")),
-FutureReplacesLog { discarded_records } => format!("it replaces the current log{}.", discarding(discarded_records)),
-WantedDirectoryDeleted => "the directory is deleted, and the partition starts empty.".into(),
-CheckpointsLeftBehind => "it is loaded where it is, without its high watermark, recovery point, cleaner offset or log start offset.".into(),
-TopicIdWritten => "the directory is kept, and gets the id of today's topic of that name.".into(),
-CoordinatorLosesState => "the coordinator cannot load all of this partition, so committed offsets or transactions are lost.".into(),
-LeaderEpochFalls => "new batches get a lower epoch than old ones. Consumers that committed an old one can stall, and replicas can be truncated at the wrong offset.".into(),
-ProducerIdsReissued => "a new producer can get an id that the logs already have. Its writes are then refused, or dropped as duplicates.".into(),
-MetadataGapSkipped => "the metadata is replayed without these records.".into(),
-MetadataFetchedAgain => "this node is no voter, so it fetches the metadata again from the quorum.".into(),
-DependsOnVoters => "it depends on the other voters. If a majority has what this node lacks, the node fetches it from them.".into(),
+            let then = if *is_created_again { ", and the partition starts empty" } else { "" };
+            format!("the directory is {}{then}.", stray_outcome(*is_deleted))
+        }
+        AllBecomeStray { are_deleted } => format!("every one of them is {}.", stray_outcome(*are_deleted)),
+        Refetched { records } => format!(
+            "this follower drops {}, and fetches all that it lacks from its leader.",
+            counted(records, "intact record")
+        ),
+        FutureReplacesLog { discarded_records } => {
+            format!("it replaces the current log{}.", discarding(discarded_records))
+        }
+        WantedDirectoryDeleted => "the directory is deleted, and the partition starts empty.".into(),
+        CheckpointsLeftBehind => {
+            "it is loaded where it is, without its high watermark, recovery point, cleaner offset or log start offset."
+                .into()
+        }
+        TopicIdWritten => "the directory is kept, and gets the id of today's topic of that name.".into(),
+        CoordinatorLosesState => {
+            "the coordinator cannot load all of this partition, so committed offsets or transactions are lost.".into()
+        }
+        LeaderEpochFalls => {
+            "new batches get a lower epoch than old ones. Consumers that committed an old one can stall, and replicas \
+             can be truncated at the wrong offset."
+                .into()
+        }
+        ProducerIdsReissued => {
+            "a new producer can get an id that the logs already have. Its writes are then refused, or dropped as \
+             duplicates."
+                .into()
+        }
+        MetadataGapSkipped => "the metadata is replayed without these records.".into(),
+        MetadataFetchedAgain => "this node is no voter, so it fetches the metadata again from the quorum.".into(),
+        DependsOnVoters => {
+            "it depends on the other voters. If a majority has what this node lacks, the node fetches it from them."
+                .into()
+        }
         NotServed => "the partition is not served.".into(),
         StartsEmpty => "the broker creates empty logs in their place.".into(),
         DirectoryDeleted => "the directory is deleted.".into(),
@@ -102,7 +127,8 @@ DependsOnVoters => "it depends on the other voters. If a majority has what this 
         SnapshotTakenAsComplete => "taken as complete. Whatever is missing from it is forgotten.".into(),
         OnlyControllersRead => "a controller reads it, and a broker does not.".into(),
         DependsOnNodeId { registered, stored } => format!(
-            "as node {registered}, the broker exits. As node {stored}, it renames every partition that is not assigned to that id to -stray."
+            "as node {registered}, the broker exits. As node {stored}, it renames every partition that is not assigned \
+             to that id to -stray."
         ),
         MayRunOutOfSpace => "it may run out of space, and then exits or takes the log directory offline.".into(),
         BrokerNotStarted => "no broker runs on this node, so its partitions are not served.".into(),
@@ -132,7 +158,9 @@ fn symptom(symptom: Symptom) -> String {
         Symptom::WrongEpochReplicated => "Followers copy the wrong epoch.".into(),
         Symptom::WrongTruncation => "After a leader change, replicas can be truncated at the wrong offset.".into(),
         Symptom::RemoteCopyStops => {
-            "Unless that segment is already in remote storage, this broker copies no more of the partition, and its disk fills.".into()
+            "Unless that segment is already in remote storage, this broker copies no more of the partition, and its \
+             disk fills."
+                .into()
         }
         Symptom::WrongSegmentRead => "Reads by offset go to the wrong segment.".into(),
         Symptom::WrongLookupByOffset => "Seeks into this segment can skip records.".into(),

@@ -63,14 +63,17 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         RestoreBeforeStart => format!("Before this broker starts, run `kafsck repair {dirs}` with {LAST_RESORT}"),
         GiveMetadataLog => {
             format!(
-                "Check all of the node's directories, the metadata log's included. If that log is lost, use {LAST_RESORT}"
+                "Check all of the node's directories, the metadata log's included. If that log is lost, \
+                 use {LAST_RESORT}"
             )
         }
         CheckAlone(path) => format!("To read it, name it: `kafsck check {}`", shell_path(path)),
         CheckPartition(path) => {
             format!("A fix depends on the other files of its partition: `kafsck check {}`", shell_path(or_here(path)))
         }
-        CheckOriginal => "Check the original files, or an intact archive of them. A fix depends on the other files".into(),
+        CheckOriginal => {
+            "Check the original files, or an intact archive of them. A fix depends on the other files".into()
+        }
         ReplaceCopy => "Copy or write it again. `repair` changes only files that have Kafka's own names".into(),
         RemoveBatch => format!("`kafsck repair --deep --allow-data-loss {dirs}` removes the batch"),
         FlipBackWithConsent => format!(
@@ -91,38 +94,39 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         RestoreRemoteMetadata => "Give the other replicas of __remote_log_metadata too. If none lists these offsets, \
              `kafsck dump` can still read any downloaded segment that has them"
             .into(),
-        KeepRemoteSegment => "Do not delete it: it may be the only copy of its records. It may be newer than the brokers' \
-             files, or of another cluster, or __remote_log_metadata has lost its record"
+        KeepRemoteSegment => "Do not delete it: it may be the only copy of its records. It may be newer than the \
+             brokers' files, or of another cluster, or __remote_log_metadata has lost its record"
             .into(),
         KeepDeleted => format!("`kafsck repair --allow-data-loss {dirs}` keeps them deleted"),
         ConfirmLogStart => {
-            "If DeleteRecords removed the records up to there, the start does the right thing. Otherwise take \
-                            the entry from another replica"
+            "If DeleteRecords removed the records up to there, the start does the right thing. Otherwise take the \
+             entry from another replica"
                 .into()
         }
         LogStartFromReplica => format!(
-            "`kafsck repair --from-replica DIR {dirs}` takes both from another replica. Without one, `kafsck dump --records` \
-             on __remote_log_metadata shows which remote segments are live, and their epochs"
+            "`kafsck repair --from-replica DIR {dirs}` takes both from another replica. Without one, `kafsck dump \
+             --records` on __remote_log_metadata shows which remote segments are live, and their epochs"
         ),
         EpochsFromReplica => format!(
-            "A rebuild would omit the remote epochs, and the broker would then delete those remote segments. Take another \
-             replica's file: `kafsck repair --from-replica DIR {dirs}`. Without one, write it by hand: a line `0`, the number \
-             of epochs, and a line `EPOCH OFFSET` with the lowest offset of each. `kafsck dump` shows the local ones, and on \
-             __remote_log_metadata the remote ones, as segmentLeaderEpochs"
+            "A rebuild would omit the remote epochs, and the broker would then delete those remote segments. Take \
+             another replica's file: `kafsck repair --from-replica DIR {dirs}`. Without one, write it by hand: a line \
+             `0`, the number of epochs, and a line `EPOCH OFFSET` with the lowest offset of each. `kafsck dump` shows \
+             the local ones, and on __remote_log_metadata the remote ones, as segmentLeaderEpochs"
         ),
         CompareSegments(paths) => format!(
-            "`kafsck repair {dirs}` removes batches that both have. If they differ, compare them with `kafsck dump {}`, and \
-             move the one that does not belong out of the directory",
+            "`kafsck repair {dirs}` removes batches that both have. If they differ, compare them with `kafsck dump \
+             {}`, and move the one that does not belong out of the directory",
             pair(paths)
         ),
         ConfirmCompaction(topic) => format!(
-            "Nothing, if the topic is or was compacted: `kafka-configs.sh --bootstrap-server \"$BROKER\" --describe --all \
-             --entity-type topics {}`. Otherwise records are missing, or the writer is wrong",
+            "Nothing, if the topic is or was compacted: `kafka-configs.sh --bootstrap-server \"$BROKER\" --describe \
+             --all --entity-type topics {}`. Otherwise records are missing, or the writer is wrong",
             shell_word(format!("--entity-name={topic}"))
         ),
         CorrectWriter => "Correct the program that wrote this file, and write it again".into(),
         DeleteAppleDouble => format!(
-            "They contain no records: `find {dirs} -type f -name '._*' -delete`. On the Mac, COPYFILE_DISABLE=1 keeps tar from adding them"
+            "They contain no records: `find {dirs} -type f -name '._*' -delete`. On the Mac, COPYFILE_DISABLE=1 keeps \
+             tar from adding them"
         ),
         CompareSwap => "That segment may not be complete either. Compare both with `kafsck dump`".into(),
         ComparePartitions(paths) => {
@@ -144,8 +148,8 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         ),
         FindHangingTransactions => format!("Nothing, unless it hangs: `kafsck transactions {dirs}`"),
         RejoinQuorum(log) => format!(
-            "If a majority of the other controllers is up and has a leader, move the segments and snapshots out of {}, keep \
-             quorum-state, and start: the node fetches them again. If not, {} writes new metadata from what is \
+            "If a majority of the other controllers is up and has a leader, move the segments and snapshots out of {}, \
+             keep quorum-state, and start: the node fetches them again. If not, {} writes new metadata from what is \
              intact in any copy",
             shell_path(log),
             rescue("")
@@ -155,17 +159,21 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         }
         GiveEachNodeOnce => "To check them as a cluster, give one copy of each node".into(),
         StartThoseVotersLast(ids) => format!(
-            "Keep voter {} stopped until the other voters have a leader. If they are no majority, or to be sure, restore \
-             the lost records first: `kafsck repair {dirs}`",
+            "Keep voter {} stopped until the other voters have a leader. If they are no majority, or to be sure, \
+             restore the lost records first: `kafsck repair {dirs}`",
             words::some_of(ids)
         ),
         GiveNodes => "Give those nodes' log directories too, or digests of them".into(),
-        RepairCluster => format!("`kafsck repair {dirs}` takes what it can from the other nodes, and says what is left"),
+        RepairCluster => {
+            format!("`kafsck repair {dirs}` takes what it can from the other nodes, and says what is left")
+        }
         ExportBothHistories { from, sides } => {
             let export = |(path, elsewhere): &(PathBuf, Option<i32>)| {
                 let dump = format!("kafsck dump --records --format json --offset {from}..");
                 match elsewhere {
-                    Some(id) => format!("on node {id}, `{dump} LOG_DIR/{}`", shell_word(path.file_name().unwrap_or_default())),
+                    Some(id) => {
+                        format!("on node {id}, `{dump} LOG_DIR/{}`", shell_word(path.file_name().unwrap_or_default()))
+                    }
                     None => format!("`{dump} {}`", shell_path(path)),
                 }
             };
@@ -178,10 +186,13 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         CompareReplicas => "`kafsck compare` shows which they are. Start those nodes only after the others lead".into(),
         SaveDigestAgain => "Stop that node, and save its digest again with `kafsck compare --save`".into(),
         CheckOnItsNode => "Run `kafsck check` on that node, which gives the fix. Then save its digest again".into(),
-        GiveVoters => "Check this node together with every voter's metadata log. For a voter that has lost that log, or if this node is no voter, give the --config".into(),
-RestoreMetadata => format!(
-            "Do not start any node. If a volume with the metadata is not mounted, mount it. If a majority of the voters is up \
-             and has the topics, this node fetches them. Otherwise {} writes metadata that serves the logs",
+        GiveVoters => "Check this node together with every voter's metadata log. For a voter that has lost that log, \
+             or if this node is no voter, give the --config"
+            .into(),
+        RestoreMetadata => format!(
+            "Do not start any node. If a volume with the metadata is not mounted, mount it. If a majority of the \
+             voters is up and has the topics, this node fetches them. Otherwise {} writes metadata that serves the \
+             logs",
             rescue("")
         ),
         RescueOrMoveOut => format!(
@@ -190,32 +201,36 @@ RestoreMetadata => format!(
             rescue("")
         ),
         RescueOrRenameBack(path) => format!(
-            "Before the start, {} puts the best replica back in service. If another broker has that one, run `mv -T {} {}` \
-             and check again",
+            "Before the start, {} puts the best replica back in service. If another broker has that one, run `mv -T {} \
+             {}` and check again",
             rescue(""),
             shell_path(&finding.path),
             shell_path(path)
         ),
         RescueWithClusterId => format!(
-            "Look for a volume that is mounted in the wrong place, and do not edit the id. If a directory was formatted with \
-             a new id, {} gives all of them one id and keeps the topics",
+            "Look for a volume that is mounted in the wrong place, and do not edit the id. If a directory was \
+             formatted with a new id, {} gives all of them one id and keeps the topics",
             rescue("--cluster-id ID ")
         ),
         Undelete { topic, is_name_taken } => {
-            let options = format!("{} {}", shell_word(format!("--undelete={topic}")), if *is_name_taken { "--as NAME " } else { "" });
+            let options = format!(
+                "{} {}",
+                shell_word(format!("--undelete={topic}")),
+                if *is_name_taken { "--as NAME " } else { "" }
+            );
             format!("If its records are still wanted, start no node: {} serves them again", rescue(&options))
         }
         ChangeSetting { key: key @ "controller.quorum.voters", value } => format!(
             "Set {key} back to {value}. If some voters are lost for good, {} starts the quorum without them",
             rescue("--gone ID,ID ")
         ),
-MigrateFirst => format!(
-            "Put the ZooKeeper settings back, on Kafka 3.9 or earlier, and follow Kafka's migration to KRaft. If ZooKeeper's data \
-             is lost, {} serves the topics without their configs and ACLs",
+        MigrateFirst => format!(
+            "Put the ZooKeeper settings back, on Kafka 3.9 or earlier, and follow Kafka's migration to KRaft. If \
+             ZooKeeper's data is lost, {} serves the topics without their configs and ACLs",
             rescue("")
         ),
-RenameBack(path) => format!("Before the start: `mv -T {} {}`", shell_path(&finding.path), shell_path(path)),
-SetMetadataLogDir => {
+        RenameBack(path) => format!("Before the start: `mv -T {} {}`", shell_path(&finding.path), shell_path(path)),
+        SetMetadataLogDir => {
             "Set metadata.log.dir to the directory that holds it. Without that, the first of log.dirs counts".into()
         }
         ChangeSetting { key, value } => format!("Set {key} back to {value}"),
@@ -248,8 +263,8 @@ SetMetadataLogDir => {
             let repair = finding.fix.as_ref().map(|_| format!("`kafsck repair {user}{dirs}`. Or by hand: "));
             let dir = shell_path(or_here(log_dir));
             format!(
-                "As root, {}`chown -R {uid} {dir}/`, then `find {dir}/ ! -name '*.checkpoint' ! -type l -exec chmod u+rw {{}} +`. \
-                 If the broker runs as another user, name it with --broker-user",
+                "As root, {}`chown -R {uid} {dir}/`, then `find {dir}/ ! -name '*.checkpoint' ! -type l -exec chmod \
+                 u+rw {{}} +`. If the broker runs as another user, name it with --broker-user",
                 repair.unwrap_or_default()
             )
         }

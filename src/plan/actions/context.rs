@@ -97,7 +97,8 @@ impl<'a> Context<'a> {
         match self.partition()?.losses.inside.first() {
             None => Ok(()),
             Some(loss) => Err(format!(
-                "Its epoch file and producer snapshots are written from the batches, and those from offset {} are damaged or missing. Repair the log first, or leave out --only.",
+                "Its epoch file and producer snapshots are written from the batches, and those from offset {} are \
+                 damaged or missing. Repair the log first, or leave out --only.",
                 loss.offsets.start
             )),
         }
@@ -106,17 +107,27 @@ impl<'a> Context<'a> {
     pub fn ensure_repairable(&self) -> Result<(), Reason> {
         Err(match self.partition {
             _ if self.node.has_several_metadata_logs() => {
-                "These directories contain two metadata logs, and a fix could go by the wrong one. Give one node at a time, or move the other log out."
+                "These directories contain two metadata logs, and a fix could go by the wrong one. Give one node at a \
+                 time, or move the other log out."
             }
-            Some(facts) if facts.scan.partition_dir.layout != Layout::Broker => "Only files that have Kafka's own names are repaired.",
+            Some(facts) if facts.scan.partition_dir.layout != Layout::Broker => {
+                "Only files that have Kafka's own names are repaired."
+            }
             Some(facts) if self.is_renamed_internal_topic(facts) => {
-                "It is a copy of one of Kafka's internal topics, which the broker would load as another topic. Move it out of the log directory."
+                "It is a copy of one of Kafka's internal topics, which the broker would load as another topic. Move it \
+                 out of the log directory."
             }
-            Some(facts) if facts.is_one_file() => "One file alone cannot be repaired. Give its partition directory or its log directory.",
+            Some(facts) if facts.is_one_file() => {
+                "One file alone cannot be repaired. Give its partition directory or its log directory."
+            }
             Some(facts) if !facts.scan.partition_dir.is_given => {
-                "Only some of its files, or a link to it, lie within the PATHs. To repair it, give the partition directory itself."
+                "Only some of its files, or a link to it, lie within the PATHs. To repair it, give the partition \
+                 directory itself."
             }
-            Some(facts) if !facts.config.is_known() && recognise::has_metadata_segment(self.store, &facts.scan.partition_dir) => {
+            Some(facts)
+                if !facts.config.is_known()
+                    && recognise::has_metadata_segment(self.store, &facts.scan.partition_dir) =>
+            {
                 "It has a segment whose records are KRaft metadata, and a metadata log is never repaired as a topic."
             }
             Some(facts) if facts.scan.has_unknown_bytes() => {
