@@ -1,5 +1,6 @@
 //! Numbers, sizes and times as people read them. Every layer's messages use these.
 
+use std::borrow::Borrow;
 use std::fmt::Display;
 use std::path::Path;
 
@@ -37,6 +38,20 @@ pub fn offsets(offsets: &OffsetRange) -> String {
     if first == last { format!("offset {first}") } else { format!("offsets {first}-{last}") }
 }
 
+/// `offsets 7-12, offset 20`, for the first few ranges.
+pub fn offset_ranges(ranges: impl IntoIterator<Item = impl Borrow<OffsetRange>>) -> String {
+    some_of(ranges.into_iter().map(|range| offsets(range.borrow())))
+}
+
+/// `0-3, 7`, from ascending numbers.
+pub fn runs(numbers: &[i32]) -> String {
+    let run = |run: &[i32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(run).collect::<Vec<_>>().join(", ")
+}
+
 /// `512 B`, `31.20 KiB`.
 pub fn size(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
@@ -53,6 +68,13 @@ pub fn time(Timestamp(milliseconds): Timestamp) -> String {
 /// `1m 5s`, in whole seconds.
 pub fn duration(milliseconds: i64) -> String {
     format!("{:#}", jiff::SignedDuration::from_secs(milliseconds / 1000))
+}
+
+/// Rounded down to a unit of which there are at least two, such as `36 h`.
+pub fn rough_duration(milliseconds: i64) -> String {
+    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s")];
+    let (length, unit) = units.into_iter().find(|(length, _)| milliseconds >= 2 * length).unwrap_or((1, "ms"));
+    format!("{} {unit}", grouped(milliseconds / length))
 }
 
 /// The first few of a list, and how many more there are.

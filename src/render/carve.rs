@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::SCHEMA_VERSION;
-use super::text::{inert, table};
+use super::text::{cell, inert, table};
 use crate::carve::live::Live;
 use crate::carve::name::{Name, Proof};
 use crate::carve::{Carved, CarvedLog};
@@ -157,17 +157,17 @@ impl Report<'_> {
 }
 
 fn row(log: &CarvedLog) -> Vec<String> {
-    let (written, or_dash) = (&log.written, |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned()));
+    let written = &log.written;
     vec![
         log.path.display().to_string(),
-        or_dash(written.offsets().as_ref().map(first_and_last).map(|[first, last]| format!("{first}-{last}"))),
+        cell(written.offsets().as_ref().map(first_and_last).map(|[first, last]| format!("{first}-{last}"))),
         grouped(written.records),
         words::size(written.size_bytes),
-        or_dash(written.times.map(|[first, _]| words::time(first))),
-        or_dash(written.times.map(|[_, last]| words::time(last))),
+        cell(written.times.map(|[first, _]| words::time(first))),
+        cell(written.times.map(|[_, last]| words::time(last))),
         grouped(written.gaps().count()),
         log.live.as_ref().map_or("unknown", live_state).to_owned(),
-        named_by(&log.name).unwrap_or("-").to_owned(),
+        cell(named_by(&log.name)),
     ]
 }
 
@@ -181,7 +181,7 @@ fn notes(log: &CarvedLog) -> Vec<String> {
     }
     if written.gaps().next().is_some() {
         let cause = if written.is_compacted { ", or compacted" } else { "" };
-        notes.push(format!("not found{cause}: {}", some_of(written.gaps().map(|gap| words::offsets(&gap)))));
+        notes.push(format!("not found{cause}: {}", words::offset_ranges(written.gaps())));
     }
     if !written.open_at_gaps.is_empty() {
         notes.push(format!(
@@ -191,7 +191,7 @@ fn notes(log: &CarvedLog) -> Vec<String> {
         ));
     }
     if let Some(live) = log.live.as_ref().filter(|live| !live.directories.is_empty() && !live.lost.is_empty()) {
-        notes.push(format!("no live file has {}", some_of(live.lost.iter().map(words::offsets))));
+        notes.push(format!("no live file has {}", words::offset_ranges(&live.lost)));
     }
     notes
 }

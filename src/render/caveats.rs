@@ -7,6 +7,12 @@ use serde_json::{Value, json};
 use super::text::inert;
 use crate::finding::{Finding, Severity};
 use crate::inspect::nodes::Coverage;
+use crate::state::caveat::Caveats;
+
+/// The first words of an answer. Empty if nothing limits it.
+pub fn opening(caveats: &Caveats) -> &'static str {
+    if caveats.is_complete() { "" } else { "PARTIAL ANSWER: " }
+}
 
 pub fn text<'a>(out: &mut dyn Write, caveats: impl IntoIterator<Item = &'a Finding>) -> io::Result<()> {
     for caveat in caveats {
@@ -33,20 +39,6 @@ pub fn coverage_json(coverage: &Coverage) -> Value {
         "damaged": coverage.with(Severity::Error),
         "doubtful": coverage.with(Severity::Warning),
     })
-}
-
-/// `0-3, 7`, from ascending numbers.
-pub fn runs(numbers: &[i32]) -> String {
-    let run = |run: &[i32]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    numbers.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(run).collect::<Vec<_>>().join(", ")
-}
-
-/// A value for a table, or a dash.
-pub fn cell(value: Option<impl ToString>) -> String {
-    value.map_or("-".to_owned(), |value| value.to_string())
 }
 
 /// The message without its last full stop, as the JSON of these commands has it.

@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 
 use super::SCHEMA_VERSION;
 use super::report::{self, Look};
-use super::text::{self, inert};
+use super::text::{self, cell, inert};
 use crate::compare::{ComparedPartition, Comparison, RankedReplica, Unmatched};
 use crate::facts::cluster::history::Agreement;
 use crate::facts::cluster::node::{NodeSummary, Replica};
-use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::cluster::pair::Divergence;
 use crate::facts::cluster::summary::LossCause;
 use crate::format::{OffsetRange, first_and_last};
@@ -79,7 +78,7 @@ pub fn text(out: &mut dyn Write, comparison: &Comparison, look: Look) -> io::Res
             writeln!(
                 out,
                 "  Only leader epochs, not contents, were compared at {}.",
-                spans(&partition.history.unverified)
+                words::offset_ranges(partition.history.unverified.iter())
             )?;
         }
     }
@@ -188,18 +187,17 @@ fn headline(partition: &ComparedPartition) -> String {
 }
 
 fn cells(entry: &RankedReplica) -> Vec<String> {
-    let or_dash = |number: Option<i64>| number.map_or("-".to_owned(), |number| number.to_string());
     let (summary, rank) = (&entry.replica.summary, entry.history.rank);
     let role = rank.is_voter.map(|is_voter| if is_voter { "voter" } else { "observer" });
     let fault = if summary.has_unknown_end { "unread" } else { "damaged" };
     let state = [entry.is_best.then_some("best"), role, (!entry.is_intact()).then_some(fault)];
     vec![
-        or_dash(rank.place.map(|place| place as i64)),
+        cell(rank.place),
         path(entry.node, entry.replica),
         summary.log_start_offset.to_string(),
-        or_dash((!summary.has_unknown_end).then_some(rank.log_end.end_offset.0)),
-        or_dash(rank.log_end.epoch.map(|epoch| epoch.0.into())),
-        or_dash(summary.high_watermark.map(|offset| offset.0)),
+        cell((!summary.has_unknown_end).then_some(rank.log_end.end_offset)),
+        cell(rank.log_end.epoch),
+        cell(summary.high_watermark),
         state.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]
 }
@@ -213,7 +211,7 @@ fn remarks(entry: &RankedReplica) -> Vec<String> {
     let (summary, node) = (&entry.replica.summary, entry.node.name.display());
     let mut remarks = Vec::from_iter(summary.fault.iter().map(|fault| format!("{node}: {fault}")));
     if losses(entry).next().is_some() {
-        let losses = losses(entry).map(|(offsets, cause)| format!("{} ({})", span(offsets), cause.word()));
+        let losses = losses(entry).map(|(offsets, cause)| format!("{} ({})", words::offsets(&offsets), cause.word()));
         remarks.push(format!("{node} lacks {}", words::some_of(losses)));
     }
     if entry.history.unique.offset_count() > 0 && entry.unique_records != Some(0) {
@@ -224,7 +222,10 @@ fn remarks(entry: &RankedReplica) -> Vec<String> {
             (Some(count), _) => format!(", {} below its high watermark", grouped(count)),
             (None, _) => ", reaching below its high watermark".to_owned(),
         };
-        remarks.push(format!("Only on {node}: {records} at {}{committed}", spans(&entry.history.unique)));
+        remarks.push(format!(
+            "Only on {node}: {records} at {}{committed}",
+            words::offset_ranges(entry.history.unique.iter())
+        ));
     }
     remarks
 }
@@ -234,13 +235,13 @@ fn contest_remark(partition: &ComparedPartition) -> Option<String> {
     Some(format!(
         "No replica is best. The history that ranks first lacks the committed records that {} has at {}",
         loser.node.name.display(),
-        spans(&loser.history.diverged_committed)
+        words::offset_ranges(loser.history.diverged_committed.iter())
     ))
 }
 
 /// A committed record is on a majority of the voters, so any majority has it.
 fn quorum_remark(partition: &ComparedPartition) -> Option<String> {
-    replicas(partition).next().filter(|replica| replica.summary.is_metadata_log())?;
+    partition.replicas.first().filter(|entry| entry.replica.summary.is_metadata_log())?;
     let is_here = |id: &&i32| {
         partition
             .replicas
@@ -280,18 +281,6 @@ fn closing_notes(comparison: &Comparison, look: Look) -> Vec<String> {
     notes
 }
 
-fn replicas<'a>(partition: &'a ComparedPartition) -> impl Iterator<Item = &'a Replica> {
-    partition.replicas.iter().map(|entry| entry.replica)
-}
-
 fn path(node: &NodeSummary, replica: &Replica) -> String {
     node.path_of(replica).display().to_string()
-}
-
-fn span(range: OffsetRange) -> String {
-    words::offsets(&range)
-}
-
-fn spans(ranges: &OffsetSet) -> String {
-    words::some_of(ranges.iter().map(span))
 }

@@ -61,7 +61,7 @@ pub fn text(out: &mut dyn Write, file: &Path, written: &Written) -> io::Result<(
 
 pub fn absences(written: &Written) -> impl Iterator<Item = String> {
     written.absent.iter().map(|(path, offsets)| {
-        let ranges = words::some_of(offsets.iter().map(words::offsets));
+        let ranges = words::offset_ranges(offsets);
         format!("{} has no intact batch at {ranges}", path.display())
     })
 }

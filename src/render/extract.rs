@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::SCHEMA_VERSION;
-use super::text::{inert, table};
+use super::text::{cell, inert, table};
 use crate::extract::Extracted;
 use crate::extract::findings::{Change, Difference};
 use crate::extract::scrub::names::{NameKind, Names};
@@ -71,7 +71,7 @@ fn slice_text(out: &mut dyn Write, directory: &Path, slice: &Slice) -> io::Resul
         let offsets = sliced.offsets.as_ref().map(first_and_last);
         vec![
             sliced.path.display().to_string(),
-            offsets.map_or("-".to_owned(), |[first, last]| format!("{first}-{last}")),
+            cell(offsets.map(|[first, last]| format!("{first}-{last}"))),
             grouped(sliced.records),
             grouped(sliced.later_markers),
             grouped(sliced.open_transactions),
@@ -84,7 +84,7 @@ fn slice_text(out: &mut dyn Write, directory: &Path, slice: &Slice) -> io::Resul
     for sliced in &slice.partitions {
         let path = shown(&sliced.path);
         if !sliced.lost.is_empty() {
-            let lost = words::some_of(sliced.lost.iter().map(words::offsets));
+            let lost = words::offset_ranges(&sliced.lost);
             writeln!(out, "{path} lacks {lost}, where the source has no valid batch. `kafsck check` says why.")?;
         }
         if let Some(offset) = sliced.stopped_at {

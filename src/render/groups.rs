@@ -6,19 +6,16 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::caveats::{self, cell};
-use super::text::{inert, table};
-use super::{Streamed, offsets_coverage};
+use super::text::{ROWS_A_TABLE, cell, inert, table};
+use super::{Streamed, caveats, offsets_coverage};
 use crate::finding::Finding;
-use crate::format::names::OFFSETS_TOPIC;
+use crate::format::names::{OFFSETS_TOPIC, is_legal_topic};
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::inspect::lag::Groups;
 use crate::state::groups::{CommittedOffset, ErasedOffset};
 use crate::words::{self, counted};
 
 const TOOL: &str = "kafka-consumer-groups.sh --bootstrap-server \"$BROKER\"";
-/// A table is laid out in memory, at about 2 KiB a row.
-const ROWS_A_TABLE: usize = 10_000;
 
 pub fn text(out: &mut dyn Write, groups: &Groups) -> io::Result<()> {
     summary(out, groups)?;
@@ -145,10 +142,6 @@ fn fits_csv(offset: &CommittedOffset, is_one_group: bool) -> bool {
     let group = &offset.group;
     let is_text = inert(group) == *group && !group.trim_start().starts_with(['=', '+', '-', '@']);
     is_legal_topic(&offset.topic) && (is_one_group || is_text)
-}
-
-fn is_legal_topic(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 #[derive(Serialize)]

@@ -68,7 +68,7 @@ pub fn describe(obstacle: &Obstacle) -> (&'static str, [String; 2]) {
         ),
         Obstacle::CompactionLag { lag_ms } => (
             "compaction-lag",
-            format!("min.compaction.lag.ms is {}.", duration(lag_ms)),
+            format!("min.compaction.lag.ms is {}.", words::rough_duration(lag_ms)),
             "The cleaner stops at the first segment that has a newer record.",
         ),
         Obstacle::ActiveSegment => (
@@ -91,11 +91,4 @@ pub fn describe(obstacle: &Obstacle) -> (&'static str, [String; 2]) {
         ),
     };
     (code, [fact, advice.to_owned()])
-}
-
-/// Rounded down to a unit of which there are at least two, such as `36 h`.
-pub fn duration(milliseconds: i64) -> String {
-    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s")];
-    let (length, unit) = units.into_iter().find(|(length, _)| milliseconds >= 2 * length).unwrap_or((1, "ms"));
-    format!("{} {unit}", words::grouped(milliseconds / length))
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::report::{self, Look};
-use super::text::{self, inert};
+use super::text::{self, cell, inert};
 use crate::check::report::{Report, Row};
 use crate::format::Offset;
 use crate::words::{self, counted};
@@ -83,7 +83,6 @@ fn table(out: &mut dyn Write, rows: &[&Row]) -> io::Result<()> {
 }
 
 fn cells_of(row: &Row, detail: Detail) -> Vec<String> {
-    let plain = |offset: Option<Offset>| offset.map_or("-".to_owned(), |offset| offset.to_string());
     let relative =
         |offset: Option<Offset>| match offset.zip(row.log_end_offset).map(|(offset, end)| (offset, offset - end)) {
             Some((_, distance)) if detail == Detail::RoughDistance && distance.unsigned_abs() > 999_999 => {
@@ -91,7 +90,7 @@ fn cells_of(row: &Row, detail: Detail) -> Vec<String> {
             }
             Some((_, distance)) if detail != Detail::ValueAndDistance => format!("{distance:+}"),
             Some((offset, distance)) if distance != 0 => format!("{offset} {distance:+}"),
-            _ => plain(offset),
+            _ => cell(offset),
         };
     let name = row
         .path
@@ -99,8 +98,8 @@ fn cells_of(row: &Row, detail: Detail) -> Vec<String> {
         .map_or_else(|| format!("{}-{}", row.topic, row.partition), |name| name.to_string_lossy().into_owned());
     let points = [row.cleaner_offset, row.recovery_point, row.high_watermark, row.last_stable_offset].map(relative);
     let start =
-        if detail == Detail::RoughDistance { relative(row.log_start_offset) } else { plain(row.log_start_offset) };
-    [[name, start].as_slice(), &points, &[plain(row.log_end_offset), words::size(row.size_bytes), bar(row)]].concat()
+        if detail == Detail::RoughDistance { relative(row.log_start_offset) } else { cell(row.log_start_offset) };
+    [[name, start].as_slice(), &points, &[cell(row.log_end_offset), words::size(row.size_bytes), bar(row)]].concat()
 }
 
 /// Every stretch that exists gets a cell, however short it is.

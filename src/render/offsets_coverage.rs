@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::caveats;
 use super::text::inert;
 use crate::finding::Severity;
 use crate::inspect::nodes::Coverage;
@@ -22,7 +21,7 @@ pub fn text(out: &mut dyn Write, coverage: &Coverage) -> io::Result<()> {
         (&coverage.with(Severity::Warning), "May be behind or incomplete"),
     ] {
         let (unnamed, numbered): (Vec<i32>, Vec<i32>) = partitions.iter().partition(|partition| **partition < 0);
-        let numbered = (!numbered.is_empty()).then(|| format!("partition {}", caveats::runs(&numbered)));
+        let numbered = (!numbered.is_empty()).then(|| format!("partition {}", words::runs(&numbered)));
         let unnamed =
             (!unnamed.is_empty()).then(|| format!("{} without a partition number", counted(unnamed.len(), "log")));
         if !partitions.is_empty() {

@@ -18,7 +18,7 @@ use crate::words::{self, counted, grouped};
 
 pub fn text(out: &mut dyn Write, all: &Producers) -> io::Result<()> {
     let ids: BTreeSet<_> = rows(all).map(|(_, producer)| producer.id).collect();
-    let partial = if all.caveats.is_complete() { "" } else { "PARTIAL ANSWER: " };
+    let partial = caveats::opening(&all.caveats);
     let (producers, read) = (counted(ids.len(), "producer"), counted(all.partitions.len(), "partition directory"));
     writeln!(out, "{partial}{producers} with an id, in {read}.")?;
     if rows(all).any(|(_, it)| it.tally.is_transactional && !all.transactional_ids.contains_key(&it.id)) {

@@ -6,9 +6,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::caveats::{self, cell};
-use super::text::{inert, table};
-use super::{Streamed, obstacle};
+use super::text::{ROWS_A_TABLE, cell, inert, table};
+use super::{Streamed, caveats, obstacle};
 use crate::format::Timestamp;
 use crate::format::codec::Codec;
 use crate::inspect::stats::{PartitionStats, Stats, Usage};
@@ -17,12 +16,10 @@ use crate::words::{self, counted, grouped, size};
 
 /// Of each list, without `--all`.
 const MOST_ROWS: usize = 10;
-/// A table is laid out in memory, at about 2 KiB a row.
-const ROWS_A_TABLE: usize = 10_000;
 
 pub fn text(out: &mut dyn Write, stats: &Stats, shows_all: bool) -> io::Result<()> {
     let (total, most) = (&stats.total, if shows_all { usize::MAX } else { MOST_ROWS });
-    let partial = if stats.caveats.is_complete() { "" } else { "PARTIAL ANSWER: " };
+    let partial = caveats::opening(&stats.caveats);
     let (records, directories) =
         (total.totals.data().stored.records, counted(total.directories, "partition directory"));
     writeln!(out, "{partial}{} on disk: {} in {directories}.", size(total.disk_bytes), counted(records, "record"))?;
@@ -32,7 +29,7 @@ pub fn text(out: &mut dyn Write, stats: &Stats, shows_all: bool) -> io::Result<(
     listed(out, &headings, &stats.topics, most, |(name, usage)| {
         let (times, data) = (usage.totals.times, usage.totals.data());
         let oldest = times.earliest().map(|time| words::time(time).split('T').next().unwrap_or_default().to_owned());
-        let span = times.earliest().zip(times.latest()).map(|(first, last)| obstacle::duration(last - first));
+        let span = times.earliest().zip(times.latest()).map(|(first, last)| words::rough_duration(last - first));
         let ratio = ratio(data).map(|ratio| format!("{ratio:.1}"));
         let sizes = [name.clone(), size(usage.disk_bytes), grouped(data.stored.records)];
         sizes.into_iter().chain([cell(oldest), cell(span), cell(main_codec(usage)), cell(ratio)]).collect()

@@ -5,6 +5,9 @@ use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 
+/// A table is laid out in memory, at about 2 KiB a row.
+pub const ROWS_A_TABLE: usize = 10_000;
+
 /// `text` with control and direction-changing characters spelled out, so that it cannot move the
 /// cursor or forge a line.
 pub fn inert(text: &str) -> Cow<'_, str> {
@@ -42,4 +45,9 @@ pub fn table(out: &mut dyn Write, headings: &[&str], rows: impl IntoIterator<Ite
         }
     }
     writeln!(out, "{}", table.trim_fmt())
+}
+
+/// A value for a table, or a dash.
+pub fn cell(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
 }

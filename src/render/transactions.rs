@@ -19,7 +19,7 @@ const HAS_FORCE_TERMINATE: Release = Release(4, 1, 0);
 pub fn text(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
     let count = |wanted: Option<bool>| all.open.iter().filter(|open| is_hanging(open) == wanted).count();
     let (found, searched) = (counted(all.open.len(), "open transaction"), counted(all.partitions_read, "partition"));
-    let partial = if all.caveats.is_complete() { "" } else { "PARTIAL ANSWER: " };
+    let partial = caveats::opening(&all.caveats);
     write!(out, "{partial}{found} in the {searched} on these disks")?;
     match (count(Some(true)), count(None)) {
         _ if all.open.is_empty() => writeln!(out, ".")?,

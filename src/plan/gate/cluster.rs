@@ -248,5 +248,5 @@ fn may_start(cluster: &ClusterAssessment, candidate: &Candidate) -> bool {
 }
 
 fn describe(offsets: &OffsetSet) -> String {
-    words::some_of(offsets.iter().map(|range| words::offsets(&range)))
+    words::offset_ranges(offsets.iter())
 }

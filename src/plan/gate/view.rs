@@ -152,5 +152,5 @@ pub fn remove(offsets: &mut Offsets, ranges: impl IntoIterator<Item = OffsetRang
 }
 
 pub fn describe(offsets: &Offsets) -> String {
-    crate::words::some_of(offsets.iter().map(crate::words::offsets))
+    crate::words::offset_ranges(offsets.iter())
 }

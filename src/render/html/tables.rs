@@ -6,7 +6,7 @@ use crate::check::report::Report;
 use crate::facts::voters::Role;
 use crate::forecast::cluster::quorum::QuorumForecast;
 use crate::overview::map::{Map, Node, Usage};
-use crate::render::caveats::cell;
+use crate::render::text::cell;
 use crate::render::{cluster, verdict};
 use crate::timeline::Timeline;
 use crate::timeline::metadata_log::MetadataLog;

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use super::view::{View, mechanism, quota_entity};
 use crate::format::uuid::Uuid;
-use crate::render::caveats::{self, cell};
-use crate::render::text::{inert, table};
+use crate::render::caveats;
+use crate::render::text::{cell, inert, table};
 use crate::state::image::{Broker, Endpoint, Partition};
 use crate::words::{self, counted};
 

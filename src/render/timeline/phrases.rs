@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 
-use crate::render::caveats::runs;
 use crate::timeline::event::{Clock, Event, Span};
 use crate::words::{self, counted};
 
@@ -13,7 +12,7 @@ pub fn ids(ids: &[i32]) -> String {
     match ids.len() {
         0 => "none".to_owned(),
         1..=5 => Vec::from_iter(ids.iter().map(i32::to_string)).join(", "),
-        _ => runs(ids),
+        _ => words::runs(ids),
     }
 }
 

@@ -44,7 +44,7 @@ pub fn text(out: &mut dyn Write, timeline: &Timeline, look: Look) -> io::Result<
 }
 
 fn headline(timeline: &Timeline) -> String {
-    let partial = if timeline.caveats.is_complete() { "" } else { "PARTIAL ANSWER: " };
+    let partial = caveats::opening(&timeline.caveats);
     let nodes = match timeline.nodes.len() {
         0 => "these files".to_owned(),
         _ => named("node", timeline.nodes.iter().copied()),

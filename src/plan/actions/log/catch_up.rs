@@ -50,10 +50,7 @@ pub fn catch_up(context: &Context) -> Result<Action, Reason> {
         return Ok(Action::default());
     }
     let lacks = |reason: Reason| {
-        format!(
-            "It still lacks {}, which another replica has. {reason}",
-            words::some_of(needed.iter().map(|it| words::offsets(&it)))
-        )
+        format!("It still lacks {}, which another replica has. {reason}", words::offset_ranges(needed.iter()))
     };
     match from_sources(context, facts, peers, !needed.is_empty()) {
         Ok(action) if !action.is_empty() => Ok(action),

@@ -180,10 +180,6 @@ fn ensure_last_replica(
         (_, false, true) => "To keep all the rest, add --allow-data-loss.".to_owned(),
         _ => format!("Use {refetch}{replica}. Only if no better replica exists, --allow-data-loss --last-copy."),
     };
-    let lost = if lost.is_empty() {
-        "bytes that may be records".to_owned()
-    } else {
-        words::some_of(lost.iter().map(words::offsets))
-    };
+    let lost = if lost.is_empty() { "bytes that may be records".to_owned() } else { words::offset_ranges(lost) };
     Err([&[format!("It has lost {lost}.")], refusals, &[facts.replicas.sentence(), advice]].concat().join(" "))
 }
