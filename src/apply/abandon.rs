@@ -9,7 +9,7 @@ use super::mark;
 use super::step::Action;
 use super::writer::Writer;
 use crate::error::{At, Result};
-use crate::store::edit::MOVING_EXTENSION;
+use crate::store::edit::name_before_moving;
 use crate::store::{Kind, Store};
 
 /// Removes the run's copies, and gives a name of Kafka's back to what was exchanging names. Gives the paths for which
@@ -27,7 +27,7 @@ pub fn abandon(writer: Writer, log_dirs: &[&Path], journal: Option<&Journal>) ->
     }
     let mut stranded = Vec::new();
     for path in &paths {
-        match name_before_moving(path) {
+        match path_before_moving(path) {
             None => writer.remove(path)?,
             Some(old) => match journal
                 .and_then(|journal| destination(journal, path))
@@ -46,12 +46,11 @@ pub fn abandon(writer: Writer, log_dirs: &[&Path], journal: Option<&Journal>) ->
 }
 
 fn is_ours(path: &Path) -> bool {
-    is_temporary(path.as_os_str()) || name_before_moving(path).is_some()
+    is_temporary(path.as_os_str()) || path_before_moving(path).is_some()
 }
 
-fn name_before_moving(path: &Path) -> Option<PathBuf> {
-    let name = path.file_name()?.to_str()?.strip_suffix(MOVING_EXTENSION)?.strip_suffix('.')?;
-    Some(path.with_file_name(name))
+fn path_before_moving(path: &Path) -> Option<PathBuf> {
+    Some(path.with_file_name(name_before_moving(path.file_name()?.to_str()?)?))
 }
 
 fn destination(journal: &Journal, moving: &Path) -> Option<PathBuf> {

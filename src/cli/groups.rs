@@ -8,7 +8,6 @@ use super::options::{Paths, Reading, Topics, globs, parse_time, say_left_out};
 use super::output::{Status, print};
 use crate::error::{Error, Result};
 use crate::facts::options::Options;
-use crate::finding::Severity;
 use crate::format::Timestamp;
 use crate::format::names::TopicPartition;
 use crate::inspect::group_history::GroupHistory;
@@ -79,8 +78,7 @@ impl Groups {
             |topic: &str, partition| wanted.covers_name(&TopicPartition { topic: topic.to_owned(), partition });
         let query = Query { groups: &self.group, topics: wanted.topics.is_some().then_some(&is_wanted), at: self.at };
         let is_json = self.format == Format::Json;
-        let is_damaged =
-            |coverage: &Coverage| !coverage.with(Severity::Error).is_empty() || !given.caveats.is_complete();
+        let is_damaged = |coverage: &Coverage| coverage.is_damaged() || !given.caveats.is_complete();
         if self.history {
             let history = GroupHistory::read(&given, query);
             print(|out| if is_json { group_history::json(out, &history) } else { group_history::text(out, &history) })?;

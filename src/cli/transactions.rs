@@ -44,8 +44,8 @@ impl Transactions {
             Format::Text => render::transactions::text(out, &found),
             Format::Json => render::transactions::json(out, &found),
         })?;
-        let is_damaged = found.caveats.has(Severity::Error)
-            || found.coverage.is_some_and(|coverage| !coverage.with(Severity::Error).is_empty());
+        let is_damaged =
+            found.caveats.has(Severity::Error) || found.coverage.is_some_and(|coverage| coverage.is_damaged());
         Ok(Status::errors_if(is_damaged || found.open.iter().any(|open| matches!(open.verdict, Verdict::Hanging(_)))))
     }
 }

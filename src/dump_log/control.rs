@@ -17,8 +17,8 @@ pub fn print(record: &Record, out: &mut Output) -> Printed {
         2 => " LeaderChange: ",
         control::SNAPSHOT_HEADER => " SnapshotHeader ",
         control::SNAPSHOT_FOOTER => " SnapshotFooter ",
-        5 => " KRaftVersion ",
-        6 => " KRaftVoters ",
+        control::KRAFT_VERSION => " KRaftVersion ",
+        control::KRAFT_VOTERS => " KRaftVoters ",
         unknown => {
             put!(out, " controlType: UNKNOWN(", unknown, ")");
             return Ok(());

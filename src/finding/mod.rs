@@ -95,6 +95,11 @@ impl Finding {
         Self::new(code, path, format!("It was not read: {}.", failure.reason))
     }
 
+    /// Its partition directory, or else its own file.
+    pub(crate) fn owner(&self) -> &Path {
+        self.partition_dir.as_deref().unwrap_or(&self.path)
+    }
+
     /// An error or a warning.
     pub(crate) fn is_alarm(&self) -> bool {
         self.severity != Severity::Note

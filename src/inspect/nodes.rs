@@ -72,6 +72,10 @@ impl Coverage {
             && self.loaded_partitions.iter().all(|loaded| loaded.caveats.is_complete())
     }
 
+    pub fn is_damaged(&self) -> bool {
+        self.loaded_partitions.iter().any(|loaded| loaded.caveats.has(Severity::Error))
+    }
+
     /// The partitions with a finding of this severity.
     pub fn with(&self, severity: Severity) -> Vec<i32> {
         let found = self.loaded_partitions.iter().filter(|loaded| loaded.caveats.has(severity));

@@ -8,7 +8,6 @@ use rayon::prelude::*;
 use super::damage;
 use super::nodes::{Coverage, GivenNodes, Replica};
 use crate::facts::options::Options;
-use crate::finding::Severity;
 use crate::format::Offset;
 use crate::format::names::{TRANSACTIONS_TOPIC, TopicPartition};
 use crate::scan::tally::{Counting, NO_PRODUCER, ProducerTally};
@@ -67,7 +66,7 @@ impl Producers {
 
     /// Whether something was not read, or is damaged. A coordinator's partition that is on another broker is neither.
     pub fn has_problems(&self) -> bool {
-        !self.caveats.is_complete() || self.coverage.as_ref().is_some_and(|it| !it.with(Severity::Error).is_empty())
+        !self.caveats.is_complete() || self.coverage.as_ref().is_some_and(Coverage::is_damaged)
     }
 }
 

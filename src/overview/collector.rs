@@ -149,7 +149,7 @@ impl Collector {
         for path in finding.related.iter().filter(|path| finding.partition_dir.is_none() && **path != finding.path) {
             self.update(path, |replica| replica.findings.push(number));
         }
-        self.update(finding.partition_dir.as_ref().unwrap_or(&finding.path), |replica| {
+        self.update(finding.owner(), |replica| {
             replica.findings.push(number);
             replica.worsen(match finding.severity {
                 Severity::Note => Condition::Healthy,

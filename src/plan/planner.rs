@@ -204,9 +204,7 @@ impl Planner<'_> {
 }
 
 fn no_progress(cluster: &ClusterAssessment, owner: &Path) -> Reason {
-    let is_its_own =
-        |finding: &&crate::finding::Finding| finding.partition_dir.as_deref().unwrap_or(&finding.path) == owner;
-    match cluster.nodes.iter().flat_map(|node| node.report.findings()).find(is_its_own) {
+    match cluster.nodes.iter().flat_map(|node| node.report.findings()).find(|finding| finding.owner() == owner) {
         Some(left) => format!("Not repaired: after every fix, {} would remain. {}", left.code(), left.message),
         None => "Not repaired: each fix would need another.".to_owned(),
     }

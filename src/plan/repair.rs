@@ -216,7 +216,7 @@ impl<'a> State<'a> {
             let partitions: HashMap<_, _> = assessment.facts.partitions.iter().map(|it| (it.path(), it)).collect();
             for finding in assessment.report.findings() {
                 let Some(fix) = &finding.fix else { continue };
-                let owner = finding.partition_dir.as_deref().unwrap_or(&finding.path);
+                let owner = finding.owner();
                 let partition = partitions.get(owner).copied();
                 // What a fix uncovers must not get the selected fixes refused.
                 let awaits_log = actions::writes_evidence(finding, fix)

@@ -9,6 +9,11 @@ use super::source::Access;
 /// Ends the name that a file has while it exchanges names with another. The broker ignores such a file.
 pub const MOVING_EXTENSION: &str = "kafsck.moving";
 
+/// The name that a file had before it got [`MOVING_EXTENSION`].
+pub fn name_before_moving(name: &str) -> Option<&str> {
+    name.strip_suffix(MOVING_EXTENSION)?.strip_suffix('.')
+}
+
 /// Each stage is synced before the next begins. An undo runs them backwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {

@@ -95,14 +95,12 @@ impl Coordinators {
             (Vec::from_iter(events), Vec::from_iter(caveats))
         };
         let logs = coordinator_logs::choose(&self.offsets_replicas);
-        let (mut commits, caveats): (Vec<_>, Vec<_>) = {
-            let (commits, caveats): (Vec<_>, Vec<_>) = logs.par_iter().with_max_len(1).map(of_log).unzip();
-            (commits.into_iter().flatten().collect(), caveats.concat())
-        };
+        let (commits, caveats): (Vec<_>, Vec<_>) = logs.par_iter().with_max_len(1).map(of_log).unzip();
+        let mut commits: Vec<_> = commits.into_iter().flatten().collect();
         // A `-stray` directory can have the same group as a live one.
         commits.sort_by(|(one, a), (other, b)| one.cmp(other).then(b.order.cmp(&a.order)));
         commits.dedup_by(|(one, _), (other, _)| one == other);
-        (commits.into_iter().map(|(_, event)| event).collect(), caveats)
+        (commits.into_iter().map(|(_, event)| event).collect(), caveats.concat())
     }
 
     /// `offsets` are those of one group.

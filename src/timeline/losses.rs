@@ -165,9 +165,9 @@ impl Found {
         self.loss.elsewhere = Some((Vec::from_iter(holders), intact.within(offsets.clone()).offset_count()));
         self.committed_end = self.committed_end.max((*committed_end).min(offsets.end));
         self.sources = [self.loss.offsets.start, self.loss.offsets.end - 1].map(|offset| {
-            let has_it =
+            let mut has_it =
                 others.iter().filter(|it| offsets.contains(&offset) && it.intact.overlaps(&(offset..offset + 1)));
-            has_it.into_iter().find_map(|it| nodes[it.node].replicas[it.replica].partition_dir.clone())
+            has_it.find_map(|it| nodes[it.node].replicas[it.replica].partition_dir.clone())
         });
     }
 

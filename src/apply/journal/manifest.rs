@@ -9,7 +9,7 @@ use super::header::damaged;
 use crate::apply::step::{Action, Extent, FileChange, FileState, Identity, Step, path_text};
 use crate::format::names::{self, CheckpointKind, FileName, PartitionDirName};
 use crate::format::{Malformed, Position};
-use crate::store::edit::MOVING_EXTENSION;
+use crate::store::edit::name_before_moving;
 
 /// No file in a journal is larger, so that sums of sizes cannot overflow.
 const FILE_LIMIT_BYTES: u64 = 1 << 40;
@@ -109,7 +109,7 @@ fn is_kafkas_directory(relative: &Path) -> bool {
 /// The last component, without the extension that it has while it exchanges names with another.
 fn own_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.strip_suffix(MOVING_EXTENSION).and_then(|name| name.strip_suffix('.')).unwrap_or(&name).to_owned()
+    name_before_moving(&name).unwrap_or(&name).to_owned()
 }
 
 /// The number of components, if each is a plain name.

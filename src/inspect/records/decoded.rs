@@ -21,7 +21,7 @@ pub const INTERNAL_TOPICS: [(&str, Internal); 5] = [
     (names::OFFSETS_TOPIC, Internal::Coordinator(Coordinator::Group)),
     (names::TRANSACTIONS_TOPIC, Internal::Coordinator(Coordinator::Transaction)),
     (names::SHARE_STATE_TOPIC, Internal::Coordinator(Coordinator::Share)),
-    ("__remote_log_metadata", Internal::RemoteLog),
+    (names::REMOTE_METADATA_TOPIC, Internal::RemoteLog),
     (names::METADATA_TOPIC, Internal::Metadata),
 ];
 

@@ -30,8 +30,7 @@ pub fn read(store: &Store, path: &Path) -> Result<Registry> {
 }
 
 fn add_directory(store: &Store, directory: &Path, prefix: &str, registry: &mut Registry) -> Result<()> {
-    let mut entries = store.list(directory).at(directory)?;
-    entries.sort_by(|a, b| a.name.cmp(&b.name));
+    let entries = store.list(directory).at(directory)?;
     for entry in entries.into_iter().filter(|entry| !entry.name.as_encoded_bytes().starts_with(b".")) {
         let (path, name) = (directory.join(&entry.name), format!("{prefix}{}", entry.name.to_string_lossy()));
         if entry.kind == Kind::Directory {

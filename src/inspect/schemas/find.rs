@@ -162,7 +162,6 @@ fn beside(store: &Store, around: &Path, meta: Option<&MetaProperties>) -> Vec<Pa
         let (parent, below) = (varied.parent()?, real.strip_prefix(varied).ok()?);
         let mut entries = store.list(parent).ok().filter(|entries| entries.len() <= MOST_DISKS)?;
         entries.retain(|entry| entry.kind == Kind::Directory && Some(&*entry.name) != varied.file_name());
-        entries.sort_by(|a, b| a.name.cmp(&b.name));
         let dirs = entries.iter().map(|entry| parent.join(&entry.name).join(below));
         Some(dirs.filter(is_same_node).flat_map(|dir| within(&dir)).collect::<Vec<_>>())
     };

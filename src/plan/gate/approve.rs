@@ -190,7 +190,7 @@ fn reported_harms(node: &Assessment) -> impl Iterator<Item = (&Path, finding::Ha
     let of_findings = node.report.findings().iter().filter_map(|finding| {
         let stays_eligible = finding.consequence == Some(Consequence::ElectedWithoutRecords);
         let harm = finding.harm().or(stays_eligible.then_some(finding::Harm::TruncatesPeers))?;
-        Some((finding.partition_dir.as_deref().unwrap_or(&finding.path), harm))
+        Some((finding.owner(), harm))
     });
     of_findings.chain(node.forecast.harms_of_absent.iter().map(|(path, harm)| (path.as_path(), *harm)))
 }

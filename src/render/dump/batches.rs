@@ -95,11 +95,7 @@ pub fn batch_fields(row: &mut Row, position: Position, header: &Header, crc_matc
 
 pub fn record_for_people(row: &mut Row, found: &Found, json: &mut Vec<u8>) {
     let (header, record, decoded) = (&found.batch.header, found.record, decode(found));
-    if header.is_control() {
-        row.put("control")
-    } else {
-        row.put("record")
-    };
+    row.put(if header.is_control() { "control" } else { "record" });
     row.number("offset", record.offset).time("timestamp", Some(record.timestamp)).word("status", found.status.name());
     if !found.crc_matches {
         row.flag("crc_valid", false);
