@@ -79,7 +79,7 @@ impl<'a> Watched<'a> {
             paths.extend(step.path.parent().filter(|parent| !parent.as_os_str().is_empty()).map(Path::to_owned));
             changed.extend(step.names().filter(|_| step.changes_contents()));
         }
-        // The clean shutdown file speaks for every partition.
+        // The clean shutdown file applies to every partition.
         if changed.contains(Path::new(names::CLEAN_SHUTDOWN_FILE)) {
             let entries = Store::default().list(log_dir).unwrap_or_default().into_iter();
             let is_partition = |entry: &Entry| PartitionDirName::parse(&entry.name.to_string_lossy()).is_some();

@@ -85,7 +85,7 @@ impl Session<'_> {
         candidates.sort_by_cached_key(|path| {
             (!Journal::progress_of(path).is_some_and(Progress::is_unfinished), !is_in_marked(path))
         });
-        // A journal that has moved is known by its id. Release 0.1 wrote none, so there the user's word counts.
+        // A journal that has moved is known by its id. Release 0.1 wrote none, so there `--journal` is believed.
         let has_id = named.as_ref().is_some_and(|named| named.id.is_some());
         let is_its_own = |journal: &Journal| mark::fits(marked, journal) || (!has_id && given == Some(&journal.path));
         let mut first_failure = None;

@@ -49,7 +49,7 @@ pub fn ensure_newest(journal: &Journal) -> Result<()> {
         return Ok(());
     };
     let directories = changed_directories(journal);
-    // The clean shutdown file speaks for every partition.
+    // The clean shutdown file applies to every partition.
     let restores_claim = journal.steps.iter().any(|step| step.path == Path::new(names::CLEAN_SHUTDOWN_FILE));
     let builds_on_it = |number: &u64| {
         Journal::open(&path_of(dir, *number)).is_ok_and(|later| {

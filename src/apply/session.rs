@@ -41,7 +41,7 @@ pub(super) struct Extras<'a> {
 }
 
 impl Session<'_> {
-    /// `broker_is_stopped` is the user's word for it, which counts only where the lock cannot tell.
+    /// `broker_is_stopped` is `--broker-stopped`, which counts only where the lock cannot tell.
     pub fn lock<'p>(
         log_dirs: impl IntoIterator<Item = &'p Path>,
         partition_dirs: impl IntoIterator<Item = &'p Path>,

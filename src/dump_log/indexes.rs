@@ -59,7 +59,7 @@ pub fn dump_times(file: &JavaFile, options: &Options, out: &mut Output, reports:
             .is_some_and(|(first, last)| last.timestamp < first.timestamp || last.offset(base_offset) < base_offset);
         return sanity_check(file, descends, index.len() % TimeEntry::BYTES, out);
     }
-    let mut finder = Finder { frames, decompressor: Decompressor::default(), on_sound_chain: None, last_search: None };
+    let mut finder = Finder { frames, decompressor: Decompressor::default(), framed_from: None, last_search: None };
     let (mut mismatches, mut out_of_order, mut not_found) = (Pairs::new(), Pairs::new(), Pairs::new());
     let mut previous_timestamp = Timestamp::NONE;
     for entry in until_padding(TimeEntry::parse_all(&index), |entry| entry.relative_offset) {
@@ -141,7 +141,7 @@ struct Finder<'a> {
     frames: Frames<'a>,
     decompressor: Decompressor,
     /// From here, the lengths lead to the end.
-    on_sound_chain: Option<Position>,
+    framed_from: Option<Position>,
     /// Where it started, what it sought, and where it stopped.
     last_search: Option<(Position, Offset, Position)>,
 }
@@ -163,7 +163,7 @@ impl Finder<'_> {
     }
 
     fn frame_to_the_end(&mut self, start: Position) -> Result<()> {
-        let (mut known, mut walked) = (self.on_sound_chain.replace(start), Some(start));
+        let (mut known, mut walked) = (self.framed_from.replace(start), Some(start));
         while let Some(position) = walked.filter(|_| walked != known) {
             match known {
                 Some(behind) if behind < position => known = self.after(behind)?,

@@ -118,7 +118,7 @@ impl RecordLines {
         }
         // Kafka parses a compressed magic 2 batch before it prints any of it, and looks for stray
         // bytes before it prints a plain batch's last record.
-        let (mut held_from, mut seen) = (Some(out.buffer.len()).filter(|_| !is_plain && !header.is_legacy()), 0);
+        let (mut discard_from, mut seen) = (Some(out.buffer.len()).filter(|_| !is_plain && !header.is_legacy()), 0);
         let (mut written, mut printed) = (Ok(()), Ok(()));
         let parsed = record::for_each(header, batch, decompressor, |record| {
             seen += 1;
@@ -126,15 +126,15 @@ impl RecordLines {
                 return;
             }
             if out.buffer.len() > MOST_BUFFERED_BYTES {
-                (written, held_from) = (out.flush(), held_from.and(Some(0)));
+                (written, discard_from) = (out.flush(), discard_from.and(Some(0)));
             }
             if is_plain && seen == header.count {
-                held_from = Some(out.buffer.len());
+                discard_from = Some(out.buffer.len());
             }
             printed = self.line(header, &record, out);
         });
         written?;
-        if let (Err(_), Some(length)) = (&parsed, held_from) {
+        if let (Err(_), Some(length)) = (&parsed, discard_from) {
             out.buffer.truncate(length);
         }
         Ok(printed.and(parsed.map_err(Malformed::new)))

@@ -101,7 +101,7 @@ fn has_torn_tail(facts: &PartitionFacts) -> bool {
     facts.segments.iter().any(|segment| segment.has_torn_tail)
 }
 
-/// One step speaks for all of a log directory's partitions.
+/// One step describes all of a log directory's partitions.
 fn describe(round: &mut Round, log_dir: &LogDirFacts, partitions: &[PartitionFacts]) {
     let changed: HashSet<_> =
         round.iter().filter(|(_, action)| action.is_ok()).map(|(path, _)| path.as_path()).collect();
@@ -117,7 +117,7 @@ fn describe(round: &mut Round, log_dir: &LogDirFacts, partitions: &[PartitionFac
     }
 }
 
-/// The clean shutdown file speaks for every partition of the log directory, so each must have been read.
+/// The clean shutdown file applies to every partition of the log directory, so each must have been read.
 fn close(node: &NodeFacts, log_dir: &LogDirFacts) -> Option<Result<Action, Reason>> {
     let dir = &log_dir.scan.dir;
     let has_data = dir.partition_dirs.iter().any(|at| !at.name.is_metadata_log())

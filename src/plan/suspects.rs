@@ -1,5 +1,5 @@
-//! The short segments whose batches may be another partition's. No other replica gets those batches, or is cut on
-//! their word.
+//! The short segments whose batches may be another partition's. No other replica gets those batches, or is truncated
+//! because of them.
 //!
 //! They are found before a plan changes anything, since its fixes rewrite the files that contradict them.
 

@@ -13,7 +13,7 @@ use crate::format::names::METADATA_TOPIC;
 use crate::format::release::{Mode, Release};
 use crate::words::{self, counted, grouped};
 
-/// The part of a report that one verdict speaks for.
+/// The part of a report that one verdict is about.
 struct Scope<'a> {
     report: &'a Report,
     findings: Vec<&'a Finding>,
@@ -362,7 +362,7 @@ fn listed(phrases: Vec<String>) -> String {
     }
 }
 
-/// What the verdict does not speak for.
+/// What the verdict leaves out.
 fn left_aside(report: &Report) -> String {
     let left_out = [(report.ignored, "ignored finding"), (report.unread_segments, "unread segment")];
     let named: Vec<_> =

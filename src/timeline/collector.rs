@@ -10,7 +10,7 @@ use super::losses::{Cluster, Losses};
 use super::merge::Merged;
 use super::metadata_log::{self, MetadataLog};
 use super::node;
-use super::replicas::Misfits;
+use super::replicas::Mismatches;
 use crate::check::Observer;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::Options;
@@ -40,7 +40,7 @@ pub struct Collector<'a> {
     /// Its events are those from outside the metadata logs.
     timeline: Timeline,
     metadata: Merged,
-    misfits: Misfits,
+    mismatches: Mismatches,
     losses: Losses,
     coordinators: Coordinators,
 }
@@ -48,17 +48,17 @@ pub struct Collector<'a> {
 impl<'a> Collector<'a> {
     /// `options` are those of the check.
     pub fn new(store: &'a Store, options: &'a Options) -> Self {
-        let (timeline, metadata, misfits, losses, coordinators) = Default::default();
-        Self { store, options, timeline, metadata, misfits, losses, coordinators }
+        let (timeline, metadata, mismatches, losses, coordinators) = Default::default();
+        Self { store, options, timeline, metadata, mismatches, losses, coordinators }
     }
 
     pub fn finish(self, filter: &Filter) -> Timeline {
         let (metadata_logs, mut events) = self.metadata.finish();
-        let misfits = self.misfits.finish(&events);
+        let mismatches = self.mismatches.finish(&events);
         // A pause has the offset of the election that ends it.
         let is_pause = |event: &Event| matches!(event.kind, Kind::NoQuorumLeader);
         events.sort_by_key(|event| (event.order, is_pause(event), event.proof.offset));
-        events.extend(self.timeline.events.into_iter().chain(misfits));
+        events.extend(self.timeline.events.into_iter().chain(mismatches));
         events.sort_by_key(|event| event.order);
         let total = events.len();
         filter.apply(&mut events);
@@ -107,7 +107,7 @@ impl Observer for Collector<'_> {
             caveats.iter().flat_map(Caveats::iter).filter(is_unread).for_each(|it| self.add_caveat(it.clone()));
         }
         self.losses.add_absent(node);
-        self.misfits.add_node(self.store, node);
+        self.mismatches.add_node(self.store, node);
         self.coordinators.add_node(self.store, node, self.options);
     }
 

@@ -16,9 +16,9 @@ const CREATION_TOLERANCE_MS: i64 = 60_000;
 
 /// Each event waits, with its topic id, until the metadata logs have told when that topic came and went.
 #[derive(Default)]
-pub struct Misfits(Vec<(Option<Uuid>, Event)>);
+pub struct Mismatches(Vec<(Option<Uuid>, Event)>);
 
-impl Misfits {
+impl Mismatches {
     pub fn add_node(&mut self, store: &Store, node: &NodeFacts) {
         let (id, at_start) = (node.given.id(), &node.metadata_at_start);
         let is_final = at_start.standing_of_partitions == Standing::Final && !at_start.is_empty;

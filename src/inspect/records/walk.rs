@@ -214,7 +214,7 @@ impl<O: Output> Walk<'_, '_, O> {
             position = batch.end();
             match log.selection.records {
                 _ if !log.selection.may_be_in(&batch.header) => {}
-                // The damage is marked already, so records that do not parse need no word.
+                // The damage is marked already, so records that do not parse are not reported again.
                 true if crc_matches || log.selection.with_bad_crc => {
                     drop(self.records(walker, &batch, Some(crc_matches))?)
                 }

@@ -143,13 +143,13 @@ fn is_own(subject: &str, name: &str) -> bool {
 #[inline]
 fn decode_with<'a>((registry, entry): Candidate<'a>, payload: Payload, out: &mut Vec<u8>) -> Outcome<'a> {
     let (id, schema_type) = (payload.id, Some(entry.registered.schema_type()));
-    let misfit = |cause: &dyn std::fmt::Display| format!("it does not fit schema {id}: {cause}");
+    let does_not_fit = |cause: &dyn std::fmt::Display| format!("it does not fit schema {id}: {cause}");
     match registry.schema(entry).map(|schema| schema.decode(payload, out)) {
         Ok(Ok(decoded)) => {
-            let problem = decoded.violation.map(|violation| misfit(&violation));
+            let problem = decoded.violation.map(|violation| does_not_fit(&violation));
             Outcome { id, schema_type, name: decoded.name, has_json: true, problem }
         }
-        Ok(Err(cause)) => failed(id, schema_type, misfit(&cause)),
+        Ok(Err(cause)) => failed(id, schema_type, does_not_fit(&cause)),
         Err(cause) => failed(id, schema_type, format!("schema {id} cannot be used: {cause}")),
     }
 }

@@ -33,7 +33,7 @@ struct Local<'a> {
     facts: &'a PartitionFacts,
 }
 
-/// What the steps would do wrong. `is_kept_elsewhere` is the operator's word that a broker which was not given leads.
+/// What the steps would do wrong. `is_kept_elsewhere` is set if the operator says that a broker which was not given leads.
 pub fn compare(before: &Replicas, after: &Replicas, steps: &[&Step], is_kept_elsewhere: bool) -> Option<String> {
     spread_suspect(before, after, steps).or_else(|| revived_value(before, after, steps)).or_else(|| {
         before.local.iter().find_map(|own| {

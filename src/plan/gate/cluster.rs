@@ -234,7 +234,7 @@ impl Change<'_> {
         }
     }
 
-    /// Only then can `--refetch` rest on the operator's word that another broker leads.
+    /// Only then can `--refetch` mean that another broker leads.
     fn has_replica_elsewhere(&self) -> bool {
         let cluster = self.clusters[0];
         cluster.replicas_of(&self.before.history.name).any(|(node, facts)| {

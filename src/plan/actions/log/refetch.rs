@@ -153,7 +153,7 @@ fn has_false_batch_before(context: &Context, facts: &PartitionFacts, offset: Off
 }
 
 /// A given replica from which this one can get everything again. It is `None` where the leader may be a broker that
-/// was not given, which rests on the operator's word.
+/// was not given, as `--refetch` asserts.
 fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Result<Option<PathBuf>, Reason> {
     peers.conflict().map_or(Ok(()), Err)?;
     let complete: Vec<_> = (peers.others())
