@@ -2,7 +2,6 @@
 //! that a length field asks for.
 
 pub mod batch;
-#[allow(dead_code)]
 pub mod batch_builder;
 pub mod bytes;
 pub mod checkpoint;
@@ -15,9 +14,7 @@ pub mod identity;
 pub mod index;
 pub mod java;
 mod malformed;
-#[allow(dead_code)]
 pub mod message;
-#[allow(dead_code)]
 pub mod metadata_snapshot;
 pub mod names;
 pub mod partitioner;

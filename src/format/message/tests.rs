@@ -150,12 +150,13 @@ fn a_value_that_kafka_could_not_read_is_not_encoded() {
         (&change, "topicId", Value::Int(1), "topicId has another type"),
         (&change, "isr", Value::Int(1), "isr must be a list"),
         (&change, "isr", Value::List(vec![Value::Null]), "isr has another type"),
-        (&change, "irs", Value::Null, "PartitionChangeRecord has no field irs"),
         (&config, "name", Value::Null, "in version 0 of ConfigRecord, name may not be null"),
         (&config, "value", Value::Text("x".repeat(32_768).into()), "value may not be longer than 32767 bytes"),
     ] {
         let mut message = Frame::metadata(value).unwrap().decode().unwrap();
-        let error = message.set(name, new).and_then(|()| message.encode()).unwrap_err().to_string();
+        let index = message.body.fields.iter().position(|field| field.name == name).unwrap();
+        message.body.values[index] = new;
+        let error = message.encode().unwrap_err().to_string();
         assert!(error.ends_with(reason), "{error}");
     }
     let error = FenceBrokerRecord { id: 1, epoch: 1 }.encode(9).unwrap_err();

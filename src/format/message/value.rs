@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use super::schema::{Field, Kind, Literal, Schema};
-use crate::format::Malformed;
 use crate::format::uuid::Uuid;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,16 +43,6 @@ pub struct Entry<'s, 'a> {
     pub field: &'static Field,
     pub value: &'s Value<'a>,
     version: i16,
-}
-
-impl<'a> Message<'a> {
-    /// Replaces a field of the message itself. Encoding checks the value's type.
-    pub fn set(&mut self, name: &str, value: Value<'a>) -> Result<(), Malformed> {
-        let index = self.body.fields.iter().position(|field| field.name == name);
-        let index = index.ok_or_else(|| Malformed::new(format!("{} has no field {name}", self.schema.name)))?;
-        self.body.values[index] = value;
-        Ok(())
-    }
 }
 
 impl Entry<'_, '_> {
