@@ -126,8 +126,7 @@ pub(super) fn log_start(
     };
     let checkpoint = log_dir.checkpoint(CheckpointKind::LogStart);
     let is_rejected = checkpoint.failure().is_some() || checkpoint.get().is_some_and(|file| file.rejection.is_some());
-    let has_valid_checkpoint =
-        !is_rejected && checkpoint.get().is_some_and(|file| file.oddity.is_none() && !file.is_blank);
+    let has_valid_checkpoint = checkpoint.get().is_some_and(|file| file.is_valid() && !file.is_blank);
     // Before 3.8, a tiered partition has an entry only if its log start offset is above its first local segment.
     let (always_listed, is_unlisted) = (Release(3, 8, 0), stored.is_none() && is_tiered && first_epoch <= first_local);
     let may_need_no_entry = is_unlisted && !written_by.are_from(always_listed);

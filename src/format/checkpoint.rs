@@ -24,6 +24,13 @@ pub struct Checkpoint<Entries> {
     pub is_blank: bool,
 }
 
+impl<Entries> Checkpoint<Entries> {
+    /// Whether a broker could have written it.
+    pub fn is_valid(&self) -> bool {
+        self.rejection.is_none() && self.oddity.is_none()
+    }
+}
+
 pub type Offsets = BTreeMap<TopicPartition, Offset>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

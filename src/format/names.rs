@@ -11,6 +11,7 @@ pub const LOCK: &str = ".lock";
 pub const CLEAN_SHUTDOWN_FILE: &str = ".kafka_cleanshutdown";
 pub const BOOTSTRAP: &str = "bootstrap.checkpoint";
 pub const REMOTE_INDEX_CACHE: &str = "remote-log-index-cache";
+pub const REMOTE_OFFSETS: &str = "_rlmm_committed_offsets";
 pub const EPOCHS: &str = "leader-epoch-checkpoint";
 pub const PARTITION_METADATA: &str = "partition.metadata";
 pub const QUORUM_STATE: &str = "quorum-state";
@@ -255,10 +256,15 @@ impl FileName {
     }
 }
 
-/// Whether a broker keeps a file of this name at the top of a log directory, and nowhere else.
+/// The files that a broker keeps at the top of a log directory, and nowhere else.
+pub fn log_dir_files() -> impl Iterator<Item = &'static str> {
+    [META_PROPERTIES, CLEAN_SHUTDOWN_FILE, BOOTSTRAP]
+        .into_iter()
+        .chain(CheckpointKind::ALL.map(CheckpointKind::file_name))
+}
+
 pub fn is_log_dir_file(name: &OsStr) -> bool {
-    [META_PROPERTIES, CLEAN_SHUTDOWN_FILE, BOOTSTRAP].iter().any(|known| name == *known)
-        || name.to_str().and_then(CheckpointKind::of).is_some()
+    log_dir_files().any(|known| name == known)
 }
 
 pub fn starts_with_offset(name: &str) -> bool {

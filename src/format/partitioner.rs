@@ -3,7 +3,12 @@
 use super::crc::Checksum;
 
 /// The defaults of the Java client and of librdkafka.
-pub const HASHES: [fn(&[u8]) -> u32; 2] = [|key| murmur2(key) & i32::MAX as u32, |key| Checksum::Ieee.of(key)];
+pub const HASHES: [fn(&[u8]) -> u32; 2] = [java_hash, |key| Checksum::Ieee.of(key)];
+
+/// `Utils.toPositive(Utils.murmur2(key))`
+pub fn java_hash(key: &[u8]) -> u32 {
+    murmur2(key) & i32::MAX as u32
+}
 
 /// MurmurHash2, with the Java client's seed.
 fn murmur2(key: &[u8]) -> u32 {

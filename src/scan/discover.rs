@@ -9,7 +9,7 @@ use super::recognise::{self, Directory, File, Search};
 use super::unchecked::{Reason, Unchecked, Unsupported};
 use super::{copy, wrong_path};
 use crate::error::{At, Error, Result};
-use crate::format::names::{self, CheckpointKind, FileKind, FileName, Part, PartitionDirName, Stage};
+use crate::format::names::{self, FileKind, FileName, Part, PartitionDirName, Stage};
 use crate::store::{Entry, Kind, STANDARD_INPUT, Store};
 use crate::sys::os_string;
 use crate::words;
@@ -85,8 +85,7 @@ pub fn split_list(path: &Path) -> Vec<PathBuf> {
 
 /// Whether a directory has one of the files that a broker keeps at the top of a log directory.
 pub fn has_log_dir_files(store: &Store, directory: &Path) -> bool {
-    let names = [names::META_PROPERTIES, names::CLEAN_SHUTDOWN_FILE, names::BOOTSTRAP].into_iter();
-    names.chain(CheckpointKind::ALL.map(CheckpointKind::file_name)).any(|name| store.exists(&directory.join(name)))
+    names::log_dir_files().any(|name| store.exists(&directory.join(name)))
 }
 
 /// Searches below one PATH.

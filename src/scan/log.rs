@@ -34,8 +34,7 @@ pub struct OpenSegment<'a> {
 impl<'a> Log<'a> {
     pub fn open(store: &'a Store, partition_dir: &'a PartitionDir) -> Self {
         let epochs = checkpoint::parse_epochs(&store.read(&partition_dir.path.join(names::EPOCHS)).unwrap_or_default());
-        let is_valid = epochs.rejection.is_none() && epochs.oddity.is_none();
-        Self::with_hints(store, partition_dir, if is_valid { epochs.entries } else { Vec::new() }, [None; 2])
+        Self::with_hints(store, partition_dir, if epochs.is_valid() { epochs.entries } else { Vec::new() }, [None; 2])
     }
 
     pub fn with_hints(

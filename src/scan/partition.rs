@@ -248,5 +248,5 @@ impl PartitionScan {
 }
 
 fn valid_epochs(file: &Stored<Checkpoint<Vec<EpochEntry>>>) -> &[EpochEntry] {
-    file.get().filter(|file| file.rejection.is_none() && file.oddity.is_none()).map_or(&[], |file| &file.entries)
+    file.get().filter(|file| file.is_valid()).map_or(&[], |file| &file.entries)
 }

@@ -8,6 +8,7 @@ use crate::format::batch::Header;
 use crate::format::message::typed::*;
 use crate::format::message::{Frame, Undecoded};
 use crate::format::names::TopicPartition;
+use crate::format::partitioner::java_hash;
 use crate::format::record::Record;
 use crate::format::uuid::Uuid;
 
@@ -86,14 +87,8 @@ impl RemoteLog {
 
 /// The partition of `__remote_log_metadata` that has a partition's records: murmur2 of Java's `Objects.hash`.
 pub fn metadata_partition(topic_id: Uuid, partition: i32, partition_count: usize) -> Option<i32> {
-    const MULTIPLIER: u32 = 0x5bd1_e995;
-    const SEED: u32 = 0x9747_b28c;
     let id = u128::from_be_bytes(topic_id.0);
     let [low, high] = [id as u64, (id >> 64) as u64].map(|half| (half ^ (half >> 32)) as u32);
     let hash = [low, high, partition as u32].iter().fold(1u32, |hash, part| hash.wrapping_mul(31).wrapping_add(*part));
-    // Its four bytes are written big-endian, and murmur2 reads them little-endian.
-    let word = hash.swap_bytes().wrapping_mul(MULTIPLIER);
-    let mixed = (SEED ^ 4).wrapping_mul(MULTIPLIER) ^ (word ^ (word >> 24)).wrapping_mul(MULTIPLIER);
-    let mixed = (mixed ^ (mixed >> 13)).wrapping_mul(MULTIPLIER);
-    ((mixed ^ (mixed >> 15)) as i32 & i32::MAX).checked_rem(partition_count.try_into().ok()?)
+    (java_hash(&hash.to_be_bytes()) as i32).checked_rem(partition_count.try_into().ok()?)
 }

@@ -7,7 +7,7 @@ use crate::facts::Fact;
 use crate::facts::Unknown;
 use crate::facts::log_dir::LogDirFacts;
 use crate::finding::{Code, Consequence, Finding, Remedy};
-use crate::format::names::{self, CheckpointKind, FileName, PartitionDirKind, Stage};
+use crate::format::names::{self, FileName, PartitionDirKind, Stage};
 use crate::scan::unchecked::Reason;
 use crate::state::unchecked;
 use crate::store::Kind;
@@ -61,15 +61,10 @@ fn foreign_directories(context: &mut NodeContext, log_dir: &LogDirFacts) {
 }
 
 fn leftovers(context: &mut NodeContext, log_dir: &LogDirFacts) {
-    const KNOWN: [&str; 6] = [
-        names::META_PROPERTIES,
-        names::LOCK,
-        names::CLEAN_SHUTDOWN_FILE,
-        names::BOOTSTRAP,
-        names::UNFINISHED_REPAIR,
-        "_rlmm_committed_offsets",
-    ];
-    let is_known = |name: &str| KNOWN.contains(&name) || CheckpointKind::of(name).is_some();
+    let is_known = |name: &str| {
+        [names::LOCK, names::UNFINISHED_REPAIR, names::REMOTE_OFFSETS].contains(&name)
+            || names::is_log_dir_file(name.as_ref())
+    };
     let is_left = |name: &FileName| {
         matches!(
             name,

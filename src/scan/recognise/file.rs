@@ -208,7 +208,7 @@ fn by_name(name: &str, is_numbered: bool) -> Option<FileKind> {
         (names::QUORUM_STATE, FileKind::QuorumState),
         (names::CLEAN_SHUTDOWN_FILE, FileKind::CleanShutdownFile),
         (names::BOOTSTRAP, FileKind::Log),
-        ("_rlmm_committed_offsets", FileKind::RemoteOffsets),
+        (names::REMOTE_OFFSETS, FileKind::RemoteOffsets),
     ];
     let checkpoints = CheckpointKind::ALL.map(|kind| (kind.file_name(), FileKind::OffsetCheckpoint));
     let by_full_name = full_names.into_iter().chain(checkpoints).find(|(known, _)| name.starts_with(known));
