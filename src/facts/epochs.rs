@@ -111,7 +111,7 @@ pub(super) fn log_start(
         (log_dir.stored(CheckpointKind::LogStart, name), log_dir.loaded(CheckpointKind::LogStart, name));
     // Under tiered storage the log start may lie below the first segment.
     let offset = if is_tiered { loaded.max(Some(Offset::ZERO)) } else { loaded.max(first_local) };
-    let first_epoch = scan.epoch_entries().first().map(|entry| entry.start_offset);
+    let first_epoch = scan.first_epoch_start();
     let has_epochs = scan.epoch_runs().all(|run| run.epoch.is_set());
     let late_epochs =
         first_epoch.filter(|_| has_remote_epochs && name.is_checkpointed() && has_epochs && first_epoch > offset);
@@ -159,15 +159,15 @@ pub(super) fn start_beyond_end(
 ) -> Option<StartBeyondEnd> {
     let name = &scan.partition_dir.name;
     let (start, end) = (log_dir.loaded(CheckpointKind::LogStart, name)?, scan.end_offset()?);
-    let is_confirmed = scan.epoch_entries().first().is_some_and(|first| first.start_offset == start)
-        || log_dir.stored(CheckpointKind::HighWatermark, name) >= Some(start);
+    let is_confirmed =
+        scan.first_epoch_start() == Some(start) || log_dir.stored(CheckpointKind::HighWatermark, name) >= Some(start);
     (start > flushed_end.unwrap_or(end)).then_some(StartBeyondEnd { start, end, is_confirmed })
 }
 
 /// For a `-stray` or `-delete` directory. The broker drops its checkpoint entry, or gives it to a new partition of that name.
 pub(super) fn former_log_start(scan: &PartitionScan, log_dir: &LogDirScan) -> Option<Offset> {
     let name = PartitionDirName { kind: PartitionDirKind::Live, ..scan.partition_dir.name.clone() };
-    let first_epoch = scan.epoch_entries().first().map(|entry| entry.start_offset);
+    let first_epoch = scan.first_epoch_start();
     let entry = log_dir.stored(CheckpointKind::LogStart, &name).filter(|entry| Some(*entry) == first_epoch);
     let in_epochs = || deleted_in_epochs(scan).filter(|_| disagreement(scan).is_none());
     entry.filter(|entry| (scan.first_offset()..=scan.end_offset()).contains(&Some(*entry))).or_else(in_epochs)

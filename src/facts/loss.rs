@@ -148,7 +148,7 @@ impl Loss {
 pub(super) fn gap_like_compaction(scan: &PartitionScan, log_dir: &LogDirScan) -> Option<OffsetRange> {
     let with_gaps = || scan.segments.iter().filter(|segment| !segment.summary.gaps.is_empty());
     let is_contradicted = |segment: &Segment| {
-        let is_trusted = segment.files.next_base_offset.is_some() || log_dir.has_clean_shutdown_file();
+        let is_trusted = !segment.files.is_active() || log_dir.has_clean_shutdown_file();
         is_trusted
             && [&segment.offset_index, &segment.time_index]
                 .iter()
@@ -158,7 +158,7 @@ pub(super) fn gap_like_compaction(scan: &PartitionScan, log_dir: &LogDirScan) ->
     let first = gaps.next()?;
     // No CRC covers the last batch's offset, and no later batch confirms it.
     let may_be_flipped_bit = gaps.next().is_none()
-        && (first.start.0 ^ first.end.0).count_ones() == 1
+        && first.start.differs_in_one_bit(first.end)
         && scan.segments.last().is_some_and(|last| !last.summary.gaps.is_empty())
         && [CheckpointKind::RecoveryPoint, CheckpointKind::HighWatermark]
             .iter()
@@ -287,11 +287,10 @@ impl Evidence<'_> {
             return false;
         };
         let directory = &self.scan.partition_dir;
-        let indexed = [&segment.offset_index, &segment.time_index].map(|index| index.get()?.last_offset);
         // A snapshot is named for the offset after the last batch that it has seen.
         let mut traces = (directory.orphans.iter().map(|(offset, _)| *offset))
             .chain(directory.producer_snapshots.iter().map(|offset| *offset - 1).filter(|last| *last + 1 < gap.end))
-            .chain(indexed.into_iter().flatten());
+            .chain(segment.last_indexed_offsets());
         next.summary.first.is_some_and(|first| first.ends_salvaged_gap() && first.base_offset == gap.end)
             && !traces.any(|offset| gap.contains(&offset))
     }
@@ -324,8 +323,7 @@ impl Evidence<'_> {
                 (&segments[number], self.gap_after(number).filter(|_| !segments[number].files.is_swap())?);
             let dirty =
                 Some(gap.start.max(first_dirty)..gap.end).filter(|dirty| is_cleaner_offset_true && !dirty.is_empty());
-            let indexed = [&segment.offset_index, &segment.time_index].map(|index| index.get()?.last_offset);
-            let indexes_beyond = indexed.iter().flatten().filter(|offset| gap.contains(offset)).count();
+            let indexes_beyond = segment.last_indexed_offsets().filter(|offset| gap.contains(offset)).count();
             let first_orphan = orphans.get(orphans.partition_point(|(offset, _)| *offset < gap.start));
             // A roll leaves a producer snapshot at the new base offset, and the cleaner deletes it with the segment.
             let was_rolled_at = |offset: Offset| {
@@ -372,14 +370,13 @@ impl Evidence<'_> {
     fn gap_in_own_tail(&self) -> Option<Loss> {
         let (number, last) = self.scan.segments.iter().enumerate().next_back()?;
         let gap = last.summary.gaps.last().filter(|_| self.may_be_compacted && self.is_sole)?;
-        let high_watermark =
-            self.entry(CheckpointKind::HighWatermark).filter(|_| last.files.next_base_offset.is_none())?;
+        let high_watermark = self.entry(CheckpointKind::HighWatermark).filter(|_| last.files.is_active())?;
         let known_ends = [
             Some(high_watermark),
             self.entry(CheckpointKind::RecoveryPoint),
             self.scan.producer_state.newest_snapshot(),
         ];
-        let is_flipped = (gap.offsets.start.0 ^ gap.offsets.end.0).count_ones() == 1;
+        let is_flipped = gap.offsets.start.differs_in_one_bit(gap.offsets.end);
         // The log may once have had more batches after its last one, and its checkpoints then lie in the gap.
         let is_before_last_batch = gap.batches_before + 1 == last.summary.batches;
         let highest_end = if is_before_last_batch { gap.offsets.end - 1 } else { gap.offsets.start };
@@ -414,7 +411,7 @@ impl Evidence<'_> {
             files.iter().flatten().filter(|end| files.iter().filter(|it| **it == Some(**end)).count() > 1).min();
         let claimed = claimed.filter(|claimed| agreed.is_none_or(|agreed| agreed >= claimed));
         let is_torn = self.segments.iter().rev().take(2).any(|segment| segment.has_torn_tail);
-        let indexed = [&last.offset_index, &last.time_index].iter().filter_map(|index| index.get()?.last_offset).max();
+        let indexed = last.last_indexed_offsets().max();
         let is_indexed = indexed >= Some(end);
         let has_orphans = scan.partition_dir.orphans.iter().any(|(offset, _)| *offset >= end);
         // An index is the weakest sign. It counts only where it points into the damaged bytes, and no other file speaks.

@@ -227,7 +227,7 @@ impl Shutdown {
     }
 
     fn of(scan: &PartitionScan, log_dir: &LogDirScan) -> Self {
-        let active = scan.segments.last().filter(|last| last.files.next_base_offset.is_none());
+        let active = scan.segments.last().filter(|last| last.files.is_active());
         if !log_dir.has_clean_shutdown_file() || !scan.partition_dir.name.is_checkpointed() {
             Self::Unclean
         } else if active.is_some_and(Segment::has_preallocated_indexes) {

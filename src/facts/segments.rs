@@ -119,6 +119,6 @@ fn has_torn_tail(scan: &PartitionScan, number: usize, log_dir: &LogDirScan, was_
     let sizes = scan.segments[number + 1..].iter().map(|later| Some(later.size_bytes)).chain(std::iter::repeat(None));
     let later_sizes = log.base_offsets_from(segment.files.next_base_offset).zip(sizes);
     let recovery_points = log_dir.checkpoint(CheckpointKind::RecoveryPoint).get();
-    let indexed = [&segment.offset_index, &segment.time_index].map(|index| index.get()?.last_offset);
-    Flushed::of(log, was_shut_down, recovery_points).explains(log, damage, indexed[0].max(indexed[1]), later_sizes)
+    let last_indexed = segment.last_indexed_offsets().max();
+    Flushed::of(log, was_shut_down, recovery_points).explains(log, damage, last_indexed, later_sizes)
 }

@@ -321,8 +321,7 @@ impl Load {
     fn count_losses(&mut self, facts: &PartitionFacts) {
         self.is_readable = true;
         // Records that DeleteRecords removed are no loss.
-        let epochs_confirm_log_start =
-            facts.scan.epoch_entries().first().is_some_and(|first| first.start_offset == self.log_start_offset);
+        let epochs_confirm_log_start = facts.scan.first_epoch_start() == Some(self.log_start_offset);
         for (segment, outcome) in facts.scan.segments.iter().zip(&self.segments) {
             let faults = &segment.summary.faults;
             let kept_records = match (outcome.deletion, outcome.cut) {
@@ -333,7 +332,7 @@ impl Load {
                     .find(|fault| fault.position() >= position)
                     .map_or(segment.summary.records, |fault| fault.records_before),
                 // The log end fell without a truncation, so new records take these offsets.
-                _ if segment.files.next_base_offset.is_none() && self.failure.is_none() => {
+                _ if segment.files.is_active() && self.failure.is_none() => {
                     segment.summary.records.saturating_sub((segment.end_offset() - self.log_end_offset).max(0) as u64)
                 }
                 _ => segment.summary.records,

@@ -128,6 +128,11 @@ impl Offset {
     pub const fn wrapping_sub(self, earlier: Self) -> i64 {
         self.0.wrapping_sub(earlier.0)
     }
+
+    /// Whether one flipped bit would turn it into `other`.
+    pub fn differs_in_one_bit(self, other: Self) -> bool {
+        (self.0 ^ other.0).count_ones() == 1
+    }
 }
 
 impl Timestamp {

@@ -189,8 +189,7 @@ impl PartitionScan {
 
     /// The same, also where the PATH was the active segment alone.
     pub fn active_end_offset(&self) -> Option<Offset> {
-        let last =
-            self.segments.last().filter(|last| last.failure.is_none() && last.files.next_base_offset.is_none())?;
+        let last = self.segments.last().filter(|last| last.failure.is_none() && last.files.is_active())?;
         Some(last.end_offset().max(last.files.base_offset))
     }
 
@@ -200,6 +199,11 @@ impl PartitionScan {
             && self.partition_dir.only_file.is_none()
             && self.segments.len() == self.partition_dir.segments.len()
             && self.segments.first().is_none_or(|first| !first.is_partly_read)
+    }
+
+    /// Whether some bytes of the segments that were read are not known to be batches.
+    pub fn has_holes(&self) -> bool {
+        self.segments.iter().any(Segment::has_holes)
     }
 
     pub fn has_unknown_bytes(&self) -> bool {
@@ -240,6 +244,11 @@ impl PartitionScan {
     /// Empty unless the file is as a broker writes it.
     pub fn epoch_entries(&self) -> &[EpochEntry] {
         valid_epochs(&self.epochs)
+    }
+
+    /// The start offset of the first of [`Self::epoch_entries`].
+    pub fn first_epoch_start(&self) -> Option<Offset> {
+        Some(self.epoch_entries().first()?.start_offset)
     }
 
     pub fn known_topic_id(&self) -> Option<Uuid> {

@@ -37,6 +37,11 @@ impl SegmentFiles {
         [Part::Log].into_iter().chain(Part::INDEXES).filter(|part| self.has(*part))
     }
 
+    /// Whether it is the log's last segment.
+    pub fn is_active(&self) -> bool {
+        self.next_base_offset.is_none()
+    }
+
     pub fn is_swap(&self) -> bool {
         self.stages.contains(&Some(Stage::Swap))
     }

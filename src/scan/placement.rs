@@ -121,7 +121,7 @@ impl Walker<'_> {
     fn starts_flipped_offsets(&mut self, mut position: Position, header: &Header, mut expected: Offset) -> bool {
         let mut header = *header;
         for count in 1..=MOST_FLIPPED_OFFSETS {
-            if header.is_legacy() || (header.base_offset.0 ^ expected.0).count_ones() != 1 {
+            if header.is_legacy() || !header.base_offset.differs_in_one_bit(expected) {
                 return false;
             }
             (position, expected) = (position + header.size_bytes(), header.moved_to(expected).next_offset());
@@ -168,7 +168,7 @@ impl Walker<'_> {
         if self.cursor.after_damage {
             return Err(Cause::Misplaced);
         }
-        let one_bit_off = (header.base_offset.0 ^ expected.0).count_ones() == 1;
+        let one_bit_off = header.base_offset.differs_in_one_bit(expected);
         let is_stale = header.has_sane_offsets() && !one_bit_off && !is_vouched_for(&moved);
         if is_stale || self.occurs_before(position, header) { Err(Cause::Stale) } else { Ok(expected) }
     }
@@ -178,7 +178,7 @@ impl Walker<'_> {
         let end = position + header.size_bytes();
         if self.cursor.after_damage
             || end == self.window.size_bytes()
-            || (header.base_offset.0 ^ expected.0).count_ones() != 1
+            || !header.base_offset.differs_in_one_bit(expected)
         {
             return false;
         }

@@ -63,7 +63,7 @@ impl Run {
         let own = header.base_offset - self.offset_count;
         // A median outvotes one wrong offset, but not two in a row.
         let is_flipped = |start: Offset| {
-            ((start + self.offset_count).0 ^ header.base_offset.0).count_ones() == 1
+            header.base_offset.differs_in_one_bit(start + self.offset_count)
                 && header.base_offset != self.last().next_offset()
         };
         self.implied_starts.push(match self.implied_starts[..] {

@@ -111,7 +111,7 @@ impl Segment {
         (segment, owners)
     }
 
-    /// The offset after its last intact batch, or its name.
+    /// The offset after its last intact batch, or its base offset.
     pub fn end_offset(&self) -> Offset {
         self.summary.end_offset().unwrap_or(self.files.base_offset)
     }
@@ -121,6 +121,11 @@ impl Segment {
         let after = self.files.next_base_offset.map(|next| self.end_offset()..next);
         let after = after.filter(|gap| !gap.is_empty() && !self.ends_in_damage());
         self.summary.gaps.iter().map(|gap| gap.offsets.clone()).chain(after)
+    }
+
+    /// The highest offset in its `.index`, and that in its `.timeindex`, where the entries ascend.
+    pub fn last_indexed_offsets(&self) -> impl Iterator<Item = Offset> {
+        [&self.offset_index, &self.time_index].into_iter().filter_map(|index| index.get()?.last_offset)
     }
 
     /// Whether its last offset is too far above its base offset for an index entry.
@@ -268,7 +273,7 @@ impl Segment {
         if is_valid && index_misleads {
             view.load_errors = open.walker().broker_index_errors(base_offset).take(MOST_LOAD_ERRORS).collect();
         }
-        if self.files.next_base_offset.is_none() && (!is_valid || index_misleads) {
+        if self.files.is_active() && (!is_valid || index_misleads) {
             view.end_offset = open.walker().broker_end_offset(base_offset, offset_index);
         }
         view

@@ -175,7 +175,7 @@ fn is_surplus(context: &RuleContext, segment: &Segment, damage: &Damage) -> bool
 fn consequence(context: &RuleContext, number: usize, fault: &Fault) -> Consequence {
     let (load, segment) = (context.load, &context.facts.scan.segments[number]);
     let (outcome, discarded_records) = (load.segments[number], load.discarded_records);
-    let is_active = segment.files.next_base_offset.is_none();
+    let is_active = segment.files.is_active();
     match (outcome.deletion, outcome.cut, &fault.kind) {
         (Some(Deletion::AfterCut), ..) => Consequence::DeletedAfterTruncation,
         (Some(_), ..) => Consequence::SegmentDeleted,

@@ -34,7 +34,7 @@ pub fn check(context: &mut RuleContext) {
         }
         let mut gaps = facts.losses.in_segment(number).iter().filter(|loss| loss.cause == LossCause::Missing);
         let is_short = gaps.clone().next().is_some();
-        let is_active = segment.files.next_base_offset.is_none();
+        let is_active = segment.files.is_active();
         let lacks_batches =
             segment.has_holes() || (is_active && tail_is_lost) || gaps.any(|gap| gap.range.start < segment.size_bytes);
         // A crash leaves anything in the active indexes.
@@ -86,7 +86,7 @@ fn offsets(context: &RuleContext, segment: &Segment, outcome: SegmentOutcome) ->
     let index = segment.offset_index.get()?;
     let (position, message) = flaw(index, outcome)?;
     let finding = |code| Finding::new(code, context.facts.path_of(segment, Part::OffsetIndex), &message).at(position);
-    let end_falls = segment.files.next_base_offset.is_none() && context.load.log_end_offset < segment.end_offset();
+    let end_falls = segment.files.is_active() && context.load.log_end_offset < segment.end_offset();
     Some(match &index.mismatch {
         _ if outcome.is_recovered => finding(Code::IndexRebuildable).next_start(Consequence::IndexRebuilt),
         None => finding(Code::IndexRebuildable).next_start(Consequence::unnoticed(Symptom::Harmless)),

@@ -16,7 +16,7 @@ pub fn check(context: &mut RuleContext) {
         return;
     }
     // Batches that are lost or out of order make a true snapshot look wrong.
-    let has_losses = facts.scan.segments.iter().any(|segment| segment.has_holes())
+    let has_losses = facts.scan.has_holes()
         || facts.losses.flushed_end.or(facts.losses.metadata_end).is_some()
         || facts.losses.missing().next().is_some()
         || facts.segments.iter().any(|segment| segment.has_swapped_name);
@@ -34,7 +34,7 @@ pub fn check(context: &mut RuleContext) {
             format!("{open}, and no producer snapshot records it."),
         );
         context.report(finding.next_start(Consequence::TransactionForgotten).fix(Fix::SnapshotAtEnd));
-    } else if !facts.scan.segments.iter().any(|segment| segment.has_holes()) {
+    } else if !facts.scan.has_holes() {
         let others = facts.scan.producer_state.open.len() - 1;
         let more = if others == 0 { String::new() } else { format!(", as has {} more", counted(others, "producer")) };
         context.report(

@@ -45,7 +45,7 @@ impl<'a> Gap<'a> {
         }
         let is_inside = self.next.is_some() && !self.is_at_start;
         // The cleaner leaves gaps in every segment but the active one.
-        if is_inside && files.next_base_offset.is_some() && facts.at_ends(store).may_be_compacted {
+        if is_inside && !files.is_active() && facts.at_ends(store).may_be_compacted {
             return None;
         }
         let facts = facts.in_full(store);

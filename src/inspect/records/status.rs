@@ -65,7 +65,7 @@ impl Bounds {
             Kind::Log => {}
         }
         let ends = batches.facts.at_ends(store);
-        let first_epoch = ends.scan.epoch_entries().first().map(|entry| entry.start_offset);
+        let first_epoch = ends.scan.first_epoch_start();
         // Only the batches can show that an epoch starts where DeleteRecords left it.
         let known = ends.log_start.deleted_below().max(ends.scan.first_offset()).max(Some(from));
         let facts = if first_epoch > known && !ends.is_tiered() { batches.facts.in_full(store) } else { ends };

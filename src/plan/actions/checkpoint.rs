@@ -110,8 +110,7 @@ fn log_start(
     action: &mut Action,
     cautions: &mut Vec<String>,
 ) -> Result<Option<Offset>, Reason> {
-    let (name, first_epoch) =
-        (&facts.name().partition, facts.scan.epoch_entries().first().map(|entry| entry.start_offset));
+    let (name, first_epoch) = (&facts.name().partition, facts.scan.first_epoch_start());
     if facts.is_tiered() {
         // The broker would have raised the first epoch with the log start offset.
         let untrimmed = first_epoch.filter(|start| *start == Offset::ZERO);

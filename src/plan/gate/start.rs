@@ -24,10 +24,10 @@ pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(
         let was_false = before.facts.partitions_in(old).iter().any(|facts| facts.shutdown == Shutdown::Contradicted);
         let gives_up_records = |step: &Step| step.leaves_replica_short() && step.owner.parent() == Some(new.path());
         let is_newly_closed = new.scan.has_clean_shutdown_file() && !old.scan.has_clean_shutdown_file();
-        let is_recovered = after.facts.partitions_in(new).iter().all(|facts| {
-            !facts.name().is_checkpointed()
-                || (facts.shutdown.was_closed() && facts.scan.segments.iter().all(|segment| !segment.has_holes()))
-        });
+        let is_recovered =
+            after.facts.partitions_in(new).iter().all(|facts| {
+                !facts.name().is_checkpointed() || (facts.shutdown.was_closed() && !facts.scan.has_holes())
+            });
         let was_given = new.is_given_in_full();
         let was_read = was_given && after.facts.unread_partition(new).is_none();
         if old.scan.has_clean_shutdown_file() && !new.scan.has_clean_shutdown_file() && !was_given {

@@ -58,8 +58,8 @@ fn is_trusted(view: View, base_offset: Offset) -> bool {
 
 fn trusted_index(before: View, after: View) -> Option<String> {
     // The broker collects aborts from later segments too, so one that goes may take another's entries with it.
-    let is_comparable = before.facts.scan.segments.iter().all(|segment| !segment.has_holes())
-        && before.facts.scan.segments.len() <= after.facts.scan.segments.len();
+    let is_comparable =
+        !before.facts.scan.has_holes() && before.facts.scan.segments.len() <= after.facts.scan.segments.len();
     let was_wrong = |base_offset: Offset| {
         let is_faulty = before.facts.scan.producer_state.txn_index_faults.contains_key(&base_offset);
         is_trusted(before, base_offset) && is_faulty && is_comparable

@@ -155,7 +155,7 @@ pub fn may_have_foreign_batches(facts: &PartitionFacts, segment: &Segment) -> bo
 /// The log end that a clean shutdown recorded, if this is the active segment, is damaged, and goes beyond it.
 fn exceeded_end(facts: &PartitionFacts, segment: &Segment) -> Option<Offset> {
     let [recovery_point, high_watermark] = facts.log_dir.checkpointed_ends(facts.name());
-    let is_suspect = facts.shutdown.was_closed() && segment.files.next_base_offset.is_none() && segment.has_holes();
+    let is_suspect = facts.shutdown.was_closed() && segment.files.is_active() && segment.has_holes();
     let offsets = segment.files.base_offset..segment.end_offset();
     recovery_point.filter(|end| is_suspect && high_watermark == Some(*end) && offsets.contains(end))
 }

@@ -64,7 +64,7 @@ fn between_gaps(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason>
 /// Where the cleaner has not been, a flipped bit that closes the gap exactly is the better explanation.
 fn beside_a_gap(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
     let mut action = Action::default();
-    let is_uncleaned = |segment: &Segment| !facts.may_be_compacted || segment.files.next_base_offset.is_none();
+    let is_uncleaned = |segment: &Segment| !facts.may_be_compacted || segment.files.is_active();
     for (number, segment) in facts.scan.segments.iter().enumerate().filter(|(_, segment)| is_uncleaned(segment)) {
         let (path, losses) = (facts.path_of(segment, Part::Log), facts.losses.in_segment(number));
         let header_at = |position: Position| {
@@ -86,7 +86,7 @@ fn beside_a_gap(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason>
                 (false, Some(gap)) => stored.moved_to(stored.base_offset + (gap.offsets.end - gap.offsets.start)),
                 _ => continue,
             };
-            if (stored.base_offset.0 ^ moved.base_offset.0).count_ones() != 1
+            if !stored.base_offset.differs_in_one_bit(moved.base_offset)
                 || stored.is_wrapper()
                 || once_ended_after(facts, &stored)
             {
