@@ -119,10 +119,7 @@ pub(super) fn absent(log_dirs: &[&LogDirScan], metadata: &Metadata, image: &Imag
             let Some(node_id) = node_id.filter(|_| !present.contains(&(topic.name.as_str(), *number))) else {
                 continue;
             };
-            let name = PartitionDirName {
-                partition: TopicPartition { topic: topic.name.clone(), partition: *number },
-                kind: PartitionDirKind::Live,
-            };
+            let name = PartitionDirName::live(TopicPartition { topic: topic.name.clone(), partition: *number });
             let lists_it = |log_dir: &&LogDirScan| log_dir.stored(CheckpointKind::RecoveryPoint, &name).is_some();
             let directory = partition.directory_of(node_id);
             let known_home =
@@ -149,7 +146,7 @@ pub(super) fn absent_from_checkpoints(log_dirs: &[&LogDirScan]) -> Vec<Absent> {
         // The high watermarks of a log directory that has no partition left are not written again.
         let is_current = log_dir.dir.partition_dirs.iter().any(|at| at.name.is_checkpointed());
         for partition in listed.filter(|partition| !present.contains(partition)) {
-            let name = PartitionDirName { partition: partition.clone(), kind: PartitionDirKind::Live };
+            let name = PartitionDirName::live(partition.clone());
             // A line of a malformed file may be a record's contents, so it takes a valid file to confirm it.
             let is_confirmed = match file.rejection {
                 None => is_current || log_dir.stored(CheckpointKind::RecoveryPoint, &name).is_some(),

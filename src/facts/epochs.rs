@@ -166,7 +166,7 @@ pub(super) fn start_beyond_end(
 
 /// For a `-stray` or `-delete` directory. The broker drops its checkpoint entry, or gives it to a new partition of that name.
 pub(super) fn former_log_start(scan: &PartitionScan, log_dir: &LogDirScan) -> Option<Offset> {
-    let name = PartitionDirName { kind: PartitionDirKind::Live, ..scan.partition_dir.name.clone() };
+    let name = PartitionDirName::live(scan.partition_dir.name.partition.clone());
     let first_epoch = scan.first_epoch_start();
     let entry = log_dir.stored(CheckpointKind::LogStart, &name).filter(|entry| Some(*entry) == first_epoch);
     let in_epochs = || deleted_in_epochs(scan).filter(|_| disagreement(scan).is_none());

@@ -8,7 +8,7 @@ use super::assignment::past_end;
 use super::options::Options;
 use super::partition::PartitionFacts;
 use super::permissions::Permissions;
-use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName};
+use crate::format::names::{CheckpointKind, PartitionDirName};
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::Node;
 use crate::store::{Kind, Store};
@@ -85,6 +85,6 @@ fn emptied_of(scan: &LogDirScan) -> Option<usize> {
         return None;
     }
     let names = scan.checkpoint(CheckpointKind::RecoveryPoint).get()?.entries.keys();
-    let directories = names.map(|name| PartitionDirName { partition: name.clone(), kind: PartitionDirKind::Live });
+    let directories = names.map(|name| PartitionDirName::live(name.clone()));
     Some(directories.filter(|name| past_end(scan, name).is_some()).count()).filter(|count| *count > 0)
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::segments::SegmentFacts;
+use super::segments::{SegmentFacts, have_swapped_names};
 use crate::format::batch::Header;
 use crate::format::codec::PayloadError;
-use crate::format::names::{CheckpointKind, FileName, Part, PartitionDirKind, Stage};
+use crate::format::names::{CheckpointKind, FileName, Part, Stage};
 use crate::format::{Offset, OffsetRange, Position};
 use crate::scan::damage::Cause;
 use crate::scan::directory::LogDirScan;
@@ -93,6 +93,10 @@ impl Losses {
         self.inside.iter().filter(|loss| loss.cause == LossCause::Missing)
     }
 
+    pub fn has_missing_offsets(&self) -> bool {
+        self.missing().next().is_some()
+    }
+
     pub fn tail_shown_by(&self, sign: TailSign) -> Option<&UnflushedTail> {
         self.unflushed_tail.as_ref().filter(|tail| tail.sign == sign)
     }
@@ -175,12 +179,12 @@ impl Evidence<'_> {
             !partition_dir.has(FileName::Numbered { offset: *offset, part: Part::Log, stage: Stage::Deleted })
         });
         // Under the wrong names, the segments' order and ends prove nothing.
-        if self.segments.iter().any(|segment| segment.has_swapped_name) {
+        if have_swapped_names(self.segments) {
             return Losses { inside: self.damaged(None), orphans, ..Losses::default() };
         }
         let (flushed_end, unflushed_tail) = self.past_end().unwrap_or_default();
         let mut inside = self.damaged(flushed_end);
-        let is_in_use = matches!(partition_dir.name.kind, PartitionDirKind::Live | PartitionDirKind::Future);
+        let is_in_use = partition_dir.name.kind.is_in_use();
         if is_in_use {
             let mut missing = if self.may_be_compacted { self.missing_in_compacted(&orphans) } else { self.missing() };
             missing.extend(self.gap_in_own_tail());

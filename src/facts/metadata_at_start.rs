@@ -184,7 +184,7 @@ impl<'a> Choice<'a> {
         let log = partitions.iter().find(|facts| facts.name().is_metadata_log() && facts.is_in_use());
         self.elected.zip(log).is_some_and(|(elected, log)| {
             elected.replay.is_complete
-                && log.losses.missing().next().is_none()
+                && !log.losses.has_missing_offsets()
                 && Some(position(&elected.replay)) >= quorum::reached(&log.scan)
         })
     }

@@ -11,7 +11,7 @@ use super::options::Options;
 use super::segments::{self, SegmentFacts};
 use super::{Fact, Unknown};
 use crate::format::identity::CleanShutdownFile;
-use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind, PartitionDirName};
+use crate::format::names::{self, CheckpointKind, Part, PartitionDirName};
 use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::PartitionPath;
@@ -160,7 +160,7 @@ impl PartitionFacts {
 
     /// Whether clients will ever read this directory again.
     pub fn is_in_use(&self) -> bool {
-        matches!(self.name().kind, PartitionDirKind::Live | PartitionDirKind::Future)
+        self.name().kind.is_in_use()
     }
 
     /// Whether the PATH was one file in it.
@@ -175,6 +175,11 @@ impl PartitionFacts {
     /// Whatever would harm a tiered partition needs this to be false.
     pub fn may_be_tiered(&self) -> bool {
         self.tiered != Fact::Known(false)
+    }
+
+    /// Whether some segments have each other's names, so that their order proves nothing.
+    pub fn has_swapped_names(&self) -> bool {
+        segments::have_swapped_names(&self.segments)
     }
 
     pub fn segment(&self, base_offset: Offset) -> Option<&Segment> {

@@ -60,8 +60,7 @@ fn in_directory(store: &Store, directory: &Path) -> (u64, u64) {
 fn leftovers(facts: &PartitionFacts) -> impl Iterator<Item = PathBuf> {
     let others = &facts.scan.partition_dir.others;
     let has_swap = others.iter().any(|(_, name)| matches!(name, FileName::Numbered { stage: Stage::Swap, .. }));
-    let is_damaged =
-        facts.losses.missing().next().is_some() || facts.scan.has_unknown_bytes() || facts.scan.has_holes();
+    let is_damaged = facts.losses.has_missing_offsets() || facts.scan.has_unknown_bytes() || facts.scan.has_holes();
     let is_left = |kind: &FileName| {
         matches!(kind, FileName::Discarded | FileName::Numbered { stage: Stage::Cleaned | Stage::Deleted, .. })
     };

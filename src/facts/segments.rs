@@ -29,6 +29,10 @@ impl SegmentFacts {
     }
 }
 
+pub(super) fn have_swapped_names(segments: &[SegmentFacts]) -> bool {
+    segments.iter().any(|segment| segment.has_swapped_name)
+}
+
 pub(super) fn derive(
     scan: &PartitionScan,
     log_dir: &LogDirScan,

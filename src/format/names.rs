@@ -102,6 +102,13 @@ pub enum PartitionDirKind {
     Stray,
 }
 
+impl PartitionDirKind {
+    /// Whether clients will ever read such a directory again.
+    pub fn is_in_use(self) -> bool {
+        matches!(self, Self::Live | Self::Future)
+    }
+}
+
 /// A partition directory's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartitionDirName {
@@ -110,6 +117,10 @@ pub struct PartitionDirName {
 }
 
 impl PartitionDirName {
+    pub fn live(partition: TopicPartition) -> Self {
+        Self { partition, kind: PartitionDirKind::Live }
+    }
+
     /// Accepts what the broker accepts, which is more than it would create.
     pub fn parse(name: &str) -> Option<Self> {
         let suffixes = [
@@ -138,7 +149,7 @@ impl PartitionDirName {
 
     /// Whether the log directory's checkpoints have entries for this directory.
     pub fn is_checkpointed(&self) -> bool {
-        matches!(self.kind, PartitionDirKind::Live | PartitionDirKind::Future) && !self.is_metadata_log()
+        self.kind.is_in_use() && !self.is_metadata_log()
     }
 }
 

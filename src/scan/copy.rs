@@ -7,7 +7,7 @@ use super::given::{Layout, LogDir, PartitionPath};
 use super::partition_dir::PartitionDir;
 use super::recognise;
 use super::unchecked::Unchecked;
-use crate::format::names::{self, PartitionDirKind, PartitionDirName, TopicPartition};
+use crate::format::names::{self, PartitionDirName, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::store::Store;
 
@@ -78,7 +78,7 @@ pub fn topic_id_of_uploads(real_path: &Path) -> Option<Uuid> {
 }
 
 pub fn live(topic: &str, partition: i32) -> PartitionDirName {
-    PartitionDirName { partition: TopicPartition { topic: topic.to_owned(), partition }, kind: PartitionDirKind::Live }
+    PartitionDirName::live(TopicPartition { topic: topic.to_owned(), partition })
 }
 
 fn split_id(name: &str) -> Option<(&str, Uuid)> {

@@ -15,8 +15,8 @@ use crate::words;
 pub fn check(context: &mut RuleContext) {
     let facts = context.facts;
     let tail_is_lost = facts.losses.flushed_end.is_some();
-    let has_gaps = facts.losses.missing().next().is_some();
-    let has_swapped_names = facts.segments.iter().any(|segment| segment.has_swapped_name);
+    let has_gaps = facts.losses.has_missing_offsets();
+    let has_swapped_names = facts.has_swapped_names();
     let mut absent = Vec::new();
     for (number, segment) in facts.scan.segments.iter().enumerate() {
         let outcome = context.load.segments[number];

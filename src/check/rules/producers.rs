@@ -18,8 +18,8 @@ pub fn check(context: &mut RuleContext) {
     // Batches that are lost or out of order make a true snapshot look wrong.
     let has_losses = facts.scan.has_holes()
         || facts.losses.flushed_end.or(facts.losses.metadata_end).is_some()
-        || facts.losses.missing().next().is_some()
-        || facts.segments.iter().any(|segment| segment.has_swapped_name);
+        || facts.losses.has_missing_offsets()
+        || facts.has_swapped_names();
     facts.scan.producer_state.snapshots.iter().for_each(|snapshot| check_snapshot(context, snapshot, has_losses));
     missing_snapshots(context, has_losses);
     let Some(oldest) = facts.scan.producer_state.open.first().filter(|_| !facts.is_one_file()) else {

@@ -14,9 +14,7 @@ use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::cluster::summary::ReplicaSummary;
 use crate::format::checkpoint::{Offsets, encode_offsets};
 use crate::format::crc::Checksum;
-use crate::format::names::{
-    self, CheckpointKind, FileName, PartitionDirKind, PartitionDirName, Stage as FileStage, TopicPartition,
-};
+use crate::format::names::{self, CheckpointKind, FileName, PartitionDirName, Stage as FileStage, TopicPartition};
 use crate::format::{Offset, Position, identity};
 use crate::scan::given::{LogDir, Node, PartitionPath};
 use crate::scan::log::Log;
@@ -55,7 +53,7 @@ impl Export {
         let summaries: HashMap<_, _> = digest.replicas.iter().map(|it| (&it.summary.name, &it.summary)).collect();
         manifest.partitions.par_iter().try_for_each(|partition| {
             let name = partition.name();
-            let at = PartitionDirName { partition: name.clone(), kind: PartitionDirKind::Live };
+            let at = PartitionDirName::live(name.clone());
             let at = PartitionPath::new(path.join(name.to_string()), at, None);
             verify_crcs(&store, path, &at.path, partition)?;
             let difference = match summaries.get(&name) {

@@ -49,7 +49,7 @@ impl<'a> Gap<'a> {
             return None;
         }
         let facts = facts.in_full(store);
-        if facts.segments.iter().any(|segment| segment.has_swapped_name) {
+        if facts.has_swapped_names() {
             let sentence = "Segments have each other's names, so records are out of order, and a seek can miss them";
             return Some(error(Code::SegmentMisnamed, path, sentence).offsets(self.offsets.clone()));
         }

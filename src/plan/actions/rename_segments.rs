@@ -81,7 +81,7 @@ pub fn rename(store: &Store, facts: &PartitionFacts) -> Result<Action, Reason> {
 /// segment has traded names with another.
 fn is_name_confirmed(facts: &PartitionFacts, segment: &Segment, to: Offset) -> bool {
     let has_snapshot = |offset| facts.scan.partition_dir.producer_snapshots.binary_search(&offset).is_ok();
-    has_snapshot(segment.files.base_offset) && !has_snapshot(to) && !facts.segments.iter().any(|it| it.has_swapped_name)
+    has_snapshot(segment.files.base_offset) && !has_snapshot(to) && !facts.has_swapped_names()
 }
 
 /// A batch's offset lies outside its CRC. With no second batch, only other files can show that the name is wrong.

@@ -41,7 +41,7 @@ pub fn once_loaded(after: View) -> Option<Harm> {
 
 /// A read by offset goes to the segment with that name, and so misses the records.
 fn swapped_names(after: View) -> Option<Harm> {
-    (after.facts.segments.iter().any(|segment| segment.has_swapped_name) && after.facts.is_in_use() && !after.fails())
+    (after.facts.has_swapped_names() && after.facts.is_in_use() && !after.fails())
         .then(|| Harm::AtNextStart("load segments under each other's names and indexes".to_owned()))
 }
 

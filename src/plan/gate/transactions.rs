@@ -123,7 +123,8 @@ fn lost_abort(before: View, after: View) -> Option<String> {
 fn ended(before: View, after: View) -> Option<String> {
     let (open_before, open_after) =
         (*before.facts.open_transactions().known()?, *after.facts.open_transactions().known()?);
-    let is_in_doubt = before.facts.segments.iter().any(|it| it.has_swapped_name || it.overlap.is_some())
+    let is_in_doubt = before.facts.has_swapped_names()
+        || before.facts.segments.iter().any(|it| it.overlap.is_some())
         || before.facts.scan.producer_state.snapshots.iter().any(|snapshot| snapshot.disagreement.is_some());
     let last_loss = before.facts.losses.inside.last().map(|loss| loss.offsets.end);
     let still_open: HashSet<_> = open_after.iter().map(|open| open.producer_id).collect();

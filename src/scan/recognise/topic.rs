@@ -62,7 +62,7 @@ pub fn is_listed_by_broker(store: &Store, log: &PartitionDir) -> bool {
         let file = store.read(&log_dir.join(kind.file_name())).unwrap_or_default();
         checkpoint::parse_offsets(&file).entries.contains_key(&log.name.partition)
     };
-    matches!(log.name.kind, PartitionDirKind::Live | PartitionDirKind::Future)
+    log.name.kind.is_in_use()
         && [CheckpointKind::HighWatermark, CheckpointKind::RecoveryPoint].into_iter().any(lists_it)
 }
 
