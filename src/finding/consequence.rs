@@ -143,6 +143,11 @@ pub enum Symptom {
 }
 
 impl Effect {
+    /// Whether the start is known to fail, or to take a log directory offline.
+    pub fn is_known(self) -> bool {
+        self != Self::Unknown
+    }
+
     pub fn is_fatal(self) -> bool {
         self < Self::Offline
     }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use crate::check::report::Report;
 use crate::facts::node::NodeFacts;
-use crate::finding::Effect;
 use crate::forecast::Forecast;
 use crate::format::Offset;
 use crate::format::names::FileName;
@@ -26,7 +25,7 @@ impl Assessment {
 
     /// Whether the broker, or one of its log directories, would not come up.
     pub fn is_blocked(&self) -> bool {
-        self.forecast.effects().any(|(_, effect)| effect != Effect::Unknown)
+        self.forecast.effects().any(|(_, effect)| effect.is_known())
     }
 
     pub(super) fn of(facts: NodeFacts) -> Self {

@@ -3,7 +3,7 @@
 use crate::check::context::NodeContext;
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::permissions::{Files, Permissions, UserSource};
-use crate::finding::{Code, Consequence, Effect, Finding, Fix, Remedy, Severity};
+use crate::finding::{Code, Consequence, Finding, Fix, Remedy, Severity};
 use crate::sys::permission::READ;
 use crate::words::counted;
 
@@ -54,7 +54,7 @@ fn denied(context: &NodeContext, log_dir: &LogDirFacts, permissions: &Permission
             .remedy(Remedy::GiveBrokerUser);
     }
     let consequence = match context.forecast.effect_of(path) {
-        Some(effect) if effect != Effect::Unknown => Consequence::Start(effect),
+        Some(effect) if effect.is_known() => Consequence::Start(effect),
         _ => Consequence::OfflineIfRunAsOwner,
     };
     // A journal can name only what is in a log directory, so `repair` does not change the directory itself.

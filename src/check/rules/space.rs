@@ -2,7 +2,7 @@
 
 use crate::check::context::NodeContext;
 use crate::facts::space::Shortage;
-use crate::finding::{Code, Consequence, Effect, Finding, Remedy};
+use crate::finding::{Code, Consequence, Finding, Remedy};
 use crate::words::{self, counted, size};
 
 pub fn check(context: &mut NodeContext) {
@@ -20,7 +20,7 @@ pub fn check(context: &mut NodeContext) {
         let finding = Finding::new(Code::DiskFull, &dirs[0], message).related(removable.clone());
         let padded = if shortage.removable.padding_bytes > 0 { dirs } else { Vec::new() };
         let consequence = match context.forecast.effect_of(&finding.path) {
-            Some(effect) if effect != Effect::Unknown => Consequence::Start(effect),
+            Some(effect) if effect.is_known() => Consequence::Start(effect),
             _ => Consequence::MayRunOutOfSpace,
         };
         context.report(finding.next_start(consequence).remedy(Remedy::FreeSpace { removable, padded }));

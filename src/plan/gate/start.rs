@@ -69,13 +69,12 @@ fn erased_signs(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<
 
 /// A partition that already failed may fail at another of its files: one throw hides the next.
 fn new_failures(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)> {
-    let is_failure = |effect: &Effect| *effect != Effect::Unknown;
     let owner_of = |path: &Path| {
         let is_in_log_dir = after.facts.log_dirs.iter().any(|log_dir| path.parent() == Some(log_dir.path()));
         path.parent().filter(|_| !is_in_log_dir).unwrap_or(path).to_owned()
     };
     let failed: HashSet<_> =
-        before.forecast.effects().filter(|(_, effect)| is_failure(effect)).map(|(path, _)| owner_of(path)).collect();
+        before.forecast.effects().filter(|(_, effect)| effect.is_known()).map(|(path, _)| owner_of(path)).collect();
     // A throw that only takes the log directory offline may have hidden one that stops the broker.
     let owners = |node: &Assessment, wanted: fn(Effect) -> bool| -> HashSet<_> {
         node.forecast.effects().filter(|(_, effect)| wanted(*effect)).map(|(path, _)| owner_of(path)).collect()
@@ -84,7 +83,7 @@ fn new_failures(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)>
     let uncovered = &was_offline - &(&is_offline & &owners(before, Effect::is_fatal));
     let is_new = |(path, effect): &(&Path, Effect)| {
         let owner = owner_of(path);
-        (is_failure(effect) && !failed.contains(&owner)) || (effect.is_fatal() && uncovered.contains(&owner))
+        (effect.is_known() && !failed.contains(&owner)) || (effect.is_fatal() && uncovered.contains(&owner))
     };
     let mut new: Vec<_> = after.forecast.effects().filter(is_new).collect();
     new.sort();
