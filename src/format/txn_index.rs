@@ -3,7 +3,7 @@
 use super::Offset;
 use super::bytes::field;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AbortedTxn {
     /// Always 0.
     pub version: i16,

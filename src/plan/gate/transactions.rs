@@ -76,9 +76,10 @@ fn guessed_start(before: View, after: View) -> Option<String> {
         return None;
     }
     let old = &before.facts.scan.producer_state;
+    let aborted: HashSet<_> = old.aborted.iter().collect();
     let is_kept = |marker: &Offset, entry: &Option<AbortedTxn>| match old.aborts_of_unknown_start.get(marker) {
         Some(stored) => stored == entry,
-        None => entry.is_some_and(|entry| old.aborted.contains(&entry)),
+        None => entry.is_some_and(|entry| aborted.contains(&entry)),
     };
     let mut aborts = after.facts.scan.producer_state.aborts_of_unknown_start.iter();
     let (marker, _) = aborts.find(|(marker, entry)| !is_kept(marker, entry))?;
