@@ -203,8 +203,9 @@ impl Replay {
 
     fn meet_missing_snapshot(&mut self, offset: Offset) {
         let is_replayed = |snapshot: &Snapshot| snapshot.parses() && snapshot.offset >= self.first_offset;
-        let knows_start = self.first_offset == Offset::ZERO || self.producer_state.snapshots.iter().any(is_replayed);
-        let is_known = knows_start && !self.has_met_hole && self.producer_state.open_before_gap.is_empty();
+        let has_all_producers =
+            self.first_offset == Offset::ZERO || self.producer_state.snapshots.iter().any(is_replayed);
+        let is_known = has_all_producers && !self.has_met_hole && self.producer_state.open_before_gap.is_empty();
         self.producer_state.missing_snapshots.push((offset, is_known.then(|| self.state.to_snapshot())));
     }
 
@@ -324,6 +325,8 @@ impl Replay {
         aborted
     }
 
+    /// Whether the replay had every producer before its first batch. A later snapshot is not enough: the aborts before
+    /// it have been replayed without it.
     fn knows_first_producers(&self) -> bool {
         let snapshots = &self.producer_state.snapshots;
         let first = snapshots.binary_search_by_key(&self.first_offset, |snapshot| snapshot.offset);
