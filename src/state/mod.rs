@@ -13,6 +13,7 @@ pub mod image;
 pub mod membership;
 pub mod metadata_copy;
 pub mod metadata_records;
+mod node_grouping;
 pub mod nodes;
 pub mod remote_segments;
 pub mod replay;
