@@ -3,7 +3,7 @@
 
 use super::load::Load;
 use super::model::Forecast;
-pub use super::replica::claims_every_record;
+use super::replica::claims_every_record;
 use crate::facts::Fact;
 use crate::facts::metadata::Replicas;
 use crate::facts::node::NodeFacts;
@@ -12,7 +12,7 @@ use crate::facts::partition::PartitionFacts;
 use crate::format::names::TopicPartition;
 
 /// A partition of that log directory that may have other replicas and lacks records, though the broker claims to have them all.
-pub fn overrated_replica<'a>(
+pub fn replica_lacking_records<'a>(
     node: &'a NodeFacts,
     forecast: &Forecast,
     log_dir: usize,

@@ -108,13 +108,13 @@ impl Original<'_> {
         Ok(payload.map(|payload| assemble(&header, &payload)))
     }
 
-    /// A batch of the same header and size with a matching CRC, and with `filler` in place of its records.
-    pub fn without_records(&self, filler: u8) -> Vec<u8> {
+    /// A batch of the same header and size with a matching CRC, and with `padding` in place of its records.
+    pub fn without_records(&self, padding: u8) -> Vec<u8> {
         if !self.header.is_legacy() {
-            return self.header.encode(&vec![filler; self.bytes.len().saturating_sub(HEADER_BYTES)]);
+            return self.header.encode(&vec![padding; self.bytes.len().saturating_sub(HEADER_BYTES)]);
         }
         let mut covered = legacy_head(&self.header, self.header.attributes as u8, self.header.max_timestamp);
-        covered.resize(self.bytes.len().saturating_sub(MAGIC_AT), filler);
+        covered.resize(self.bytes.len().saturating_sub(MAGIC_AT), padding);
         with_legacy_frame(&self.header, &covered, self.bytes.len())
     }
 

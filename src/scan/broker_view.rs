@@ -165,7 +165,7 @@ impl Walker<'_> {
         (fault.damage()?.flipped_bit?.position == position + FLAGS_AT).then_some(LoadErrorKind::Attributes)
     }
 
-    /// The last whole batch from `position` on, if any of them reaches `target`.
+    /// The last complete batch from `position` on, if any of them reaches `target`.
     fn broker_last_batch(&mut self, mut position: Position, target: Offset) -> Result<Option<Header>, BadLength> {
         let mut last = None;
         while let Some(header) = self.broker_header(position)? {

@@ -42,7 +42,7 @@ impl Walker<'_> {
         self.sources_of(position, offset) >= 2 || next.is_some_and(is_followed)
     }
 
-    /// Counts the batch there or the next segment's name, the producer snapshots and the checkpoints.
+    /// Counts the batch there or the next base offset, the producer snapshots and the checkpoints.
     fn sources_of(&self, position: Position, offset: Offset) -> usize {
         let following = match self.peek(position) {
             None if position == self.window.size_bytes() => self.hints.next_base_offset,

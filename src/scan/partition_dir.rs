@@ -226,9 +226,9 @@ impl PartitionDir {
             let swap = self.measure_swap(store, *offset, has_source);
             self.swaps.push(Swap { is_torn: swap.is_torn || is_cut, ..swap });
         }
-        let whole = || self.swaps.iter().filter(|swap| !swap.is_torn);
-        let replaced = whole().map(|swap| swap.base_offset).min().unwrap_or_default()
-            ..whole().map(|swap| swap.end_offset).max().unwrap_or_default();
+        let complete = || self.swaps.iter().filter(|swap| !swap.is_torn);
+        let replaced = complete().map(|swap| swap.base_offset).min().unwrap_or_default()
+            ..complete().map(|swap| swap.end_offset).max().unwrap_or_default();
         let is_torn = |offset: &Offset| self.swaps.iter().any(|swap| swap.is_torn && swap.base_offset == *offset);
         let kept = in_stage(Stage::Current).filter(|(offset, ..)| !replaced.contains(offset));
         let mut by_offset: BTreeMap<Offset, [Option<Stage>; 4]> = BTreeMap::new();

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::damage::{Cause, Damage};
 use super::index_check::{IndexCheck, Indexes};
-use super::producer_delta::{ProducerStateDelta, Waiting};
+use super::producer_delta::{PendingBatches, ProducerStateDelta};
 use super::summary::{BatchSummary, EpochRun, Fault, FaultKind, Gap};
 use super::tally::{Counting, Tally};
 use super::walker::{Cursor, Hints, Item, Walker};
@@ -115,7 +115,7 @@ impl<'a> Job<'a> {
             if !pass.step_if_valid(&mut |_, _| {}) || !pass.summary.faults.is_empty() {
                 break;
             }
-            pass.hurry_to(to, &mut |_, _| {});
+            pass.count_headers_to(to, &mut |_, _| {});
         }
         let end = pass.walker.cursor();
         let (summary, index_check) = pass.finish();
@@ -151,7 +151,7 @@ impl<'a> Pass<'a> {
                 return self.give_up();
             }
             if self.step_if_valid(&mut visit) {
-                self.hurry_to(end, &mut visit);
+                self.count_headers_to(end, &mut visit);
                 continue;
             }
             let before = self.walker.cursor();
@@ -176,39 +176,39 @@ impl<'a> Pass<'a> {
 
     /// After a valid batch, counts those before `end` of which only the header matters.
     #[inline(never)]
-    fn hurry_to(&mut self, end: Position, visit: &mut impl FnMut(Position, &Header)) {
+    fn count_headers_to(&mut self, end: Position, visit: &mut impl FnMut(Position, &Header)) {
         if self.job.deep || self.job.counting != Counting::Nothing {
             return;
         }
-        let mut waiting = Waiting::new();
-        self.walker.run_in_step(|position, header, head| {
+        let mut pending = PendingBatches::new();
+        self.walker.run_contiguous(|position, header, head| {
             let is_plain = position < end && !header.is_control() && header.base_offset < self.next_snapshot;
             if is_plain {
                 self.summary.count(header);
                 self.index_check.add(&self.job.indexes, position, header);
-                waiting.add(&mut self.producer_delta, header, head);
+                pending.add(&mut self.producer_delta, header, head);
                 visit(position, header);
             }
             is_plain
         });
-        waiting.settle(&mut self.producer_delta);
+        pending.flush(&mut self.producer_delta);
     }
 
     #[inline(always)]
     fn step_if_valid(&mut self, visit: &mut impl FnMut(Position, &Header)) -> bool {
         let position = self.walker.cursor().position;
         if !self.summary.epochs.is_empty()
-            && let Some(header) = self.walker.next_in_step()
+            && let Some(header) = self.walker.next_contiguous()
         {
             self.add(position, &header);
             visit(position, &header);
             return true;
         }
-        self.step_out_of_line().inspect(|header| visit(position, header)).is_some()
+        self.step_checking_placement().inspect(|header| visit(position, header)).is_some()
     }
 
     #[inline(never)]
-    fn step_out_of_line(&mut self) -> Option<Header> {
+    fn step_checking_placement(&mut self) -> Option<Header> {
         let before = self.walker.cursor();
         let header = self.walker.next_valid()?;
         self.note_change(&before, &header);

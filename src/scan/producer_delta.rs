@@ -66,11 +66,11 @@ pub struct OpenTransaction {
 
 /// Data batches on their way to a delta. Only a producer's latest counts, so each waits in a slot,
 /// and most are overwritten there without a lookup in the delta.
-pub struct Waiting<'a> {
+pub struct PendingBatches<'a> {
     slots: [Option<(i64, &'a [u8; HEADER_BYTES])>; SLOTS],
 }
 
-impl<'a> Waiting<'a> {
+impl<'a> PendingBatches<'a> {
     pub fn new() -> Self {
         Self { slots: [None; _] }
     }
@@ -90,7 +90,7 @@ impl<'a> Waiting<'a> {
         }
     }
 
-    pub fn settle(&self, producer_delta: &mut ProducerStateDelta) {
+    pub fn flush(&self, producer_delta: &mut ProducerStateDelta) {
         self.slots.iter().flatten().for_each(|(_, head)| producer_delta.add_data(head));
     }
 }
@@ -298,7 +298,7 @@ mod tests {
     use crate::format::batch::TRANSACTIONAL;
 
     #[test]
-    fn waiting_changes_nothing() {
+    fn pending_batches_change_nothing() {
         let head = |offset: i64| {
             let attributes = if offset % 7 == 3 { TRANSACTIONAL } else { 0 };
             let (producer_id, base_sequence) = (offset * offset % 211 - 1, offset as i32);
@@ -307,13 +307,13 @@ mod tests {
             *batch.encode(&[]).first_chunk().unwrap()
         };
         let heads: Vec<_> = (0..1000).map(head).collect();
-        let (mut direct, mut deferred, mut waiting) =
-            (ProducerStateDelta::default(), ProducerStateDelta::default(), Waiting::new());
+        let (mut direct, mut deferred, mut pending) =
+            (ProducerStateDelta::default(), ProducerStateDelta::default(), PendingBatches::new());
         for head in &heads {
             direct.add_data(head);
-            waiting.add(&mut deferred, &Header::parse_current(head), head);
+            pending.add(&mut deferred, &Header::parse_current(head), head);
         }
-        waiting.settle(&mut deferred);
+        pending.flush(&mut deferred);
         assert!(direct.producers.len() > SLOTS);
         assert_eq!(deferred, direct);
     }

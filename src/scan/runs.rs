@@ -142,7 +142,7 @@ impl Walker<'_> {
         self.resumption(position).is_ok_and(|found| found.next.is_none_or(|(start, _)| start > position))
     }
 
-    /// Whether the batch could come next, by the batch before it and the names of the segments.
+    /// Whether the batch could come next, by the batch before it and the next base offset.
     pub(super) fn offsets_fit(&self, header: &Header) -> bool {
         let expected = self.cursor.expected_offset;
         // A segment that has passed the next one's base offset has a wrong name.
@@ -326,8 +326,8 @@ impl Walker<'_> {
             let inside = header.base_offset + 1..=header.last_offset;
             !header.is_legacy() && self.hints.past_ends.iter().any(|end| inside.contains(end))
         };
-        let is_in_step = run.implied_starts.iter().all(|start| *start == run.implied_starts[0]);
-        is_in_step && run.headers.iter().chain(continues.then_some(&torn)).any(spans)
+        let is_contiguous = run.implied_starts.iter().all(|start| *start == run.implied_starts[0]);
+        is_contiguous && run.headers.iter().chain(continues.then_some(&torn)).any(spans)
     }
 
     /// How much the index, the log's past ends and the size of the damage speak against the run's offsets.

@@ -93,10 +93,10 @@ impl Iterator for Walker<'_> {
     #[inline(always)]
     fn next(&mut self) -> Option<Item> {
         let position = self.cursor.position;
-        if let Some(header) = self.next_in_step() {
+        if let Some(header) = self.next_contiguous() {
             return Some(Item::Batch(Batch { position, header, stored: None }));
         }
-        (position < self.window.size_bytes()).then(|| self.next_with_care())
+        (position < self.window.size_bytes()).then(|| self.next_checking_placement())
     }
 }
 
@@ -163,14 +163,15 @@ impl<'a> Walker<'a> {
 
     /// The usual case: an intact magic 2 batch, already in view, that continues its predecessor.
     #[inline(always)]
-    pub(super) fn next_in_step(&mut self) -> Option<Header> {
+    pub(super) fn next_contiguous(&mut self) -> Option<Header> {
         let Cursor { position, expected_offset, leader_epoch, .. } = self.cursor;
-        in_step(self.window.in_view(position), expected_offset?, leader_epoch?).inspect(|header| self.pass(header))
+        contiguous_batch(self.window.in_view(position), expected_offset?, leader_epoch?)
+            .inspect(|header| self.pass(header))
     }
 
     /// Passes such batches for as long as `accept` takes them. The cursor stays in registers.
     #[inline(always)]
-    pub(super) fn run_in_step<'w>(
+    pub(super) fn run_contiguous<'w>(
         &'w mut self,
         mut accept: impl FnMut(Position, &Header, &'w [u8; HEADER_BYTES]) -> bool,
     ) {
@@ -180,7 +181,7 @@ impl<'a> Walker<'a> {
             return;
         };
         let mut rest = self.window.in_view(position);
-        while let Some(header) = in_step(rest, offset, epoch)
+        while let Some(header) = contiguous_batch(rest, offset, epoch)
             && rest.first_chunk().is_some_and(|head| accept(position, &header, head))
         {
             rest = &rest[header.size_bytes() as usize..];
@@ -202,7 +203,7 @@ impl<'a> Walker<'a> {
     }
 
     #[inline(never)]
-    fn next_with_care(&mut self) -> Item {
+    fn next_checking_placement(&mut self) -> Item {
         let position = self.cursor.position;
         let stored = Header::parse(self.window.at(position, HEADER_BYTES));
         let framed =
@@ -300,7 +301,7 @@ impl<'a> Walker<'a> {
 }
 
 #[inline(always)]
-fn in_step(bytes: &[u8], offset: Offset, leader_epoch: LeaderEpoch) -> Option<Header> {
+fn contiguous_batch(bytes: &[u8], offset: Offset, leader_epoch: LeaderEpoch) -> Option<Header> {
     let head = bytes.first_chunk()?;
     let frame = Header::parse_current(head);
     let is_intact = frame.magic == 2

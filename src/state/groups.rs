@@ -182,7 +182,7 @@ impl OffsetLoader {
             Some((likely, _)) if **likely == *key => self.likely_next,
             _ => self.committed.get_index_of(key)?,
         };
-        let value = OffsetValue::directly(&mut Reader::new(record.value?)).ok()?;
+        let value = OffsetValue::decode_known_version(&mut Reader::new(record.value?)).ok()?;
         self.committed[index].set(record.offset, &value);
         self.likely_next = index + 1;
         Some(())

@@ -13,7 +13,7 @@ use crate::words::counted;
 pub fn check(context: &mut NodeContext) {
     for (number, log_dir) in context.node.log_dirs.iter().enumerate() {
         check_file(context, log_dir);
-        if let Some((name, replicas)) = election::overrated_replica(context.node, context.forecast, number) {
+        if let Some((name, replicas)) = election::replica_lacking_records(context.node, context.forecast, number) {
             let message = format!(
                 "{name} has lost or will lose records, but this file tells the controller that the broker has them all. {}",
                 replicas.sentence()

@@ -64,12 +64,12 @@ impl<'a> OffsetValue<'a> {
     /// Old brokers paired either type of key with any version of the value.
     #[inline]
     pub fn decode(value: &'a [u8]) -> Result<Self, Undecoded> {
-        Self::directly(&mut Reader::new(value)).or_else(|_| Self::by_table(value))
+        Self::decode_known_version(&mut Reader::new(value)).or_else(|_| Self::by_table(value))
     }
 
     /// Of the versions that this file knows. An error only means that [`Self::decode`] must be asked.
     #[inline(always)]
-    pub fn directly(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
+    pub fn decode_known_version(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         let version @ 0..=4 = reader.i16()? else { return Err(Malformed::fixed("the version is unknown")) };
         let offset = Offset(reader.i64()?);
         let leader_epoch = if version >= 3 { LeaderEpoch(reader.i32()?) } else { LeaderEpoch::NONE };
@@ -138,7 +138,7 @@ mod tests {
             &[9, 1, 0],
         ];
         let value = fields.concat();
-        let direct = OffsetValue::directly(&mut Reader::new(&value)).unwrap();
+        let direct = OffsetValue::decode_known_version(&mut Reader::new(&value)).unwrap();
         assert_eq!((direct.offset, direct.topic_id), (Offset(42), Uuid([7; 16])));
         assert_eq!(Ok(direct), OffsetValue::by_table(&value));
     }
@@ -153,7 +153,7 @@ mod tests {
                 let metadata = String::from_utf8_lossy(&value.metadata).into_owned();
                 (value.offset, value.leader_epoch, metadata, value.commit_timestamp, value.topic_id)
             };
-            let direct = OffsetValue::directly(&mut Reader::new(&value));
+            let direct = OffsetValue::decode_known_version(&mut Reader::new(&value));
             prop_assert_eq!(direct.ok().map(as_text), OffsetValue::by_table(&value).ok().map(as_text));
         }
 
