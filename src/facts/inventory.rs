@@ -18,7 +18,7 @@ use crate::format::names::{BOOTSTRAP, CheckpointKind, LONGEST_DIR_NAME, Partitio
 use crate::format::release::Mode;
 use crate::format::settings::QuorumSettings;
 use crate::format::uuid::Uuid;
-use crate::format::{LeaderEpoch, Timestamp};
+use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::state::metadata_copy::{Contents, MetadataCopy, deleted_topics};
 use crate::store::{Store, or_here};
 
@@ -62,6 +62,9 @@ pub struct ListedDir {
     pub highest_producer_id: Option<i64>,
     /// The least and the greatest of its segments' largest timestamps, by which retention goes.
     pub segment_times: Option<(Timestamp, Timestamp)>,
+    /// Of all its segments but the oldest, which a `retention.bytes` up to this deletes.
+    #[serde(default)]
+    pub later_segments_bytes: u64,
     /// `None` if the files do not tell.
     pub is_tiered: Option<bool>,
     pub may_be_compacted: bool,
@@ -110,7 +113,7 @@ impl Inventory {
     pub fn for_digest(store: &Store, node: &NodeFacts) -> Result<Self> {
         let mut inventory = Self::of(store, node)?;
         for (listed, path) in inventory.copies.iter_mut().zip(copy_paths(node)) {
-            let mut contents = Contents::read(store, &path)?;
+            let mut contents = Contents::read(store, &path, None)?;
             if !listed.copy.removed_topics.is_empty() {
                 contents.deleted_topics = deleted_topics(store, &path)?;
             }
@@ -139,6 +142,11 @@ impl ListedDir {
         Some(self.summary.epochs.last()?.epoch)
     }
 
+    /// Of two replicas, the one with the greater goes further.
+    pub fn log_end(&self) -> (Option<LeaderEpoch>, Offset) {
+        (self.last_epoch(), self.summary.intact_end_offset())
+    }
+
     fn of(facts: &PartitionFacts, evidence: Option<Box<Evidence>>) -> Self {
         let (scan, mut summary) = (&facts.scan, summarizer::of_facts(facts));
         let first_epoch = scan.epoch_entries().first().map(|entry| entry.start_offset);
@@ -157,6 +165,7 @@ impl ListedDir {
             highest_coordinator_epoch: coordinator_epochs.max().unwrap_or_default(),
             highest_producer_id: scan.producer_state.highest_id,
             segment_times: times().min().zip(times().max()),
+            later_segments_bytes: scan.segments.iter().skip(1).map(|segment| segment.size_bytes).sum(),
             is_tiered: facts.tiered.known().copied(),
             may_be_compacted: facts.may_be_compacted,
             has_doubtful_start: is_set_aside && first_epoch > Some(summary.log_start_offset),

@@ -11,7 +11,7 @@ use crate::format::message::Message;
 use crate::format::message::typed::{self, *};
 use crate::format::uuid::Uuid;
 
-const NO_LEADER_CHANGE: i32 = -2;
+pub(super) const NO_LEADER_CHANGE: i32 = -2;
 
 /// Why Kafka would throw on a record.
 pub struct Refusal {

@@ -1,27 +1,30 @@
 //! One copy of the cluster's metadata, as a source for a new snapshot: a metadata log, or else the records that
 //! `kafka-storage format` left for the first leader.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow::Continue;
-use std::path::Path;
+use std::ops::ControlFlow::{Break, Continue};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::image::Endpoint;
-use super::metadata_records::{MetadataRecords, RemovedTopic, is_administrative};
-use super::replay::{Replay, removed_topics, replay, replay_records};
+use super::metadata_records::{MetadataRecords, RemovedTopic, is_administrative, is_transient};
+use super::replay::{Replay, known_end, removed_topics, replay, replay_records};
 use crate::error::{At, Error, Result};
-use crate::format::message::Frame;
+use crate::format::checkpoint::EpochEntry;
 use crate::format::message::typed::*;
-use crate::format::names::{METADATA_TOPIC, PartitionDirKind, PartitionDirName, SnapshotId, TopicPartition};
+use crate::format::message::{Frame, Undecoded};
+use crate::format::names::{FileName, METADATA_TOPIC, PartitionDirKind, PartitionDirName, SnapshotId, TopicPartition};
 use crate::format::record::Record;
 use crate::format::uuid::Uuid;
-use crate::format::{LeaderEpoch, Offset, OffsetRange, Timestamp};
-use crate::scan::given::PartitionPath;
+use crate::format::{LeaderEpoch, Malformed, Offset, OffsetRange, Timestamp};
+use crate::scan::given::{Layout, PartitionPath};
 use crate::scan::log::Log;
 use crate::scan::metadata_snapshot;
 use crate::scan::partition_dir::PartitionDir;
-use crate::scan::walker::{Batch, Item};
+use crate::scan::torn_tail::is_torn_tail;
+use crate::scan::walker::{Batch, Hints, Item, Walker};
 use crate::store::Store;
 
 const BOOTSTRAP_SNAPSHOT: SnapshotId = SnapshotId { end_offset: Offset::ZERO, epoch: LeaderEpoch(0) };
@@ -35,6 +38,12 @@ pub struct MetadataCopy {
     pub reached: (LeaderEpoch, Offset),
     /// It replays to its end.
     pub is_complete: bool,
+    /// Nothing shows that it went further than `reached`.
+    #[serde(default)]
+    pub has_intact_end: bool,
+    /// Those of the intact records in its log.
+    #[serde(default)]
+    pub offsets: Vec<OffsetRange>,
     /// The first offset of each leader epoch in its log.
     pub epoch_starts: Vec<(LeaderEpoch, Offset)>,
     /// Of its newest snapshot.
@@ -46,6 +55,7 @@ pub struct MetadataCopy {
     pub topic_ids: BTreeSet<Uuid>,
     /// By any record that it still has.
     pub removed_topics: BTreeSet<Uuid>,
+    /// These and the next two are also from the records after a gap.
     pub brokers: BTreeSet<i32>,
     /// Only a dynamic quorum has them here.
     pub voters: Option<Vec<i32>>,
@@ -57,18 +67,26 @@ pub struct MetadataCopy {
 pub struct Contents {
     /// Up to the first gap.
     pub records: MetadataRecords,
-    /// The intact records after it, each with its offset. Those of an aborted transaction are left out.
-    pub later: Vec<(Offset, Vec<u8>)>,
-    /// The offsets of the intact batches after it.
-    pub later_offsets: Vec<OffsetRange>,
+    /// Of the last of them.
+    #[serde(default)]
+    pub time: Timestamp,
+    /// Where a transaction begins that has not ended by then. Its records are not among them.
+    pub open_transaction: Option<Offset>,
     /// Only in a digest. See [`deleted_topics`].
     pub deleted_topics: BTreeMap<Uuid, RemovedTopic>,
     /// Some records were left out as secrets.
     pub is_redacted: bool,
 }
 
+/// A metadata record that is yet to be replayed.
+pub struct Logged {
+    pub offset: Offset,
+    pub time: Timestamp,
+    pub value: Vec<u8>,
+}
+
 impl MetadataCopy {
-    /// `path` is a metadata log or a bootstrap file.
+    /// `path` is a metadata log, a snapshot or a bootstrap file.
     pub fn read(store: &Store, path: &Path) -> Result<Self> {
         match open_log(store, path)? {
             Some(log) => Self::of(store, &log, &replay(store, &log, None)),
@@ -78,36 +96,45 @@ impl MetadataCopy {
 
     /// `replay` is that of `log`.
     pub fn of(store: &Store, log: &PartitionDir, replay: &Replay) -> Result<Self> {
-        let image = &replay.image;
-        let of_controllers = image.controllers.iter().map(|(id, it)| (*id, it.endpoints.clone()));
-        let of_voters = image.voter_details.iter().map(|(id, it)| (*id, it.endpoints.clone()));
         let newest_snapshot = log.metadata_snapshots.last().map(|id| (id.epoch, id.end_offset));
         let mut copy = Self {
             intact: (replay.epoch, replay.end_offset),
             reached: newest_snapshot.unwrap_or_default(),
             is_complete: replay.is_complete,
-            epoch_starts: Vec::new(),
             snapshot_end: newest_snapshot.unwrap_or_default().1,
-            last_change: None,
             times: replay.timestamp.map(|time| (time, time)).unwrap_or_default(),
-            topic_ids: image.topics.keys().copied().collect(),
-            removed_topics: BTreeSet::new(),
-            brokers: image.brokers.keys().copied().collect(),
-            voters: image.voters.clone(),
-            endpoints: of_controllers.chain(of_voters).collect(),
+            topic_ids: replay.image.topics.keys().copied().collect(),
+            ..Self::default()
         };
-        let mut first_time = None;
-        each_intact_record(store, log, Offset::ZERO, |batch, record| {
-            if copy.epoch_starts.last().is_none_or(|(epoch, _)| *epoch < batch.header.leader_epoch) {
-                copy.epoch_starts.push((batch.header.leader_epoch, record.offset));
+        let (mut image, mut ends_with_damage) = (Cow::Borrowed(&replay.image), false);
+        Log::open(store, log).walk(Offset::ZERO, |_, walker, item| {
+            let Hints { epochs, next_base_offset, .. } = walker.hints;
+            match item {
+                Item::Damage(damage) => ends_with_damage |= !is_torn_tail(store, log, next_base_offset, &damage),
+                Item::Batch(batch) => {
+                    ends_with_damage = false;
+                    copy.reached = copy.reached.max((batch.header.leader_epoch, batch.header.next_offset()));
+                    // The offsets of records that do not parse count as a gap.
+                    let _ = walker.records(&batch, |record| {
+                        if record.offset >= replay.end_offset {
+                            match any_frame_of(&batch, &record).map_err(Undecoded::from).and_then(|it| it.decode()) {
+                                // After a gap, a record can refer to one that is lost.
+                                Ok(message) => drop(image.to_mut().apply(&message)),
+                                Err(Undecoded::Malformed(_)) => return,
+                                Err(_) => {}
+                            }
+                        }
+                        copy.add(&batch, &record, epochs);
+                    });
+                }
             }
-            copy.reached = copy.reached.max((batch.header.leader_epoch, batch.header.next_offset()));
-            copy.times = (*first_time.get_or_insert(record.timestamp), copy.times.1.max(record.timestamp));
-            let Some(frame) = frame_of(batch, record).filter(is_administrative) else { return };
-            copy.last_change = Some(record.offset);
-            let removal = (frame.name() == Some(RemoveTopicRecord::NAME)).then(|| frame.decode().ok()).flatten();
-            copy.removed_topics.extend(removal.as_ref().and_then(RemoveTopicRecord::of).map(|it| it.topic_id));
+            Continue(())
         })?;
+        copy.has_intact_end = replay.is_complete || (!ends_with_damage && known_end(log) <= Some(copy.reached.1));
+        let of_controllers = image.controllers.iter().map(|(id, it)| (*id, it.endpoints.clone()));
+        let of_voters = image.voter_details.iter().map(|(id, it)| (*id, it.endpoints.clone()));
+        copy.endpoints = of_controllers.chain(of_voters).collect();
+        (copy.brokers, copy.voters) = (image.brokers.keys().copied().collect(), image.voters.clone());
         Ok(copy)
     }
 
@@ -121,85 +148,138 @@ impl MetadataCopy {
         self.epoch_starts.first().map_or(self.reached.1, |(_, offset)| *offset)
     }
 
-    /// The offset from which `further`, a copy of the same log, has a later leader's records in place of this one's.
+    /// The offset from which `further`, a copy of the same log, has another leader's records in place of this one's.
     pub fn diverges_from(&self, further: &Self) -> Option<Offset> {
-        let (epoch, end) = self.reached;
-        further
-            .epoch_starts
-            .iter()
-            .find(|(later, _)| *later > epoch)
-            .map(|(_, start)| *start)
-            .filter(|start| *start < end)
+        let (last_epoch, end) = self.reached;
+        let of_later = further.epoch_starts.iter().find(|(epoch, _)| *epoch > last_epoch).map(|(_, start)| *start);
+        let changes = [self, further].into_iter().flat_map(|copy| {
+            copy.epoch_starts.iter().map(|(_, start)| *start).chain(copy.offsets.iter().map(|range| range.start))
+        });
+        // Within a gap, only the least that the epoch can be is known.
+        let is_lower = |one: &Self, other: &Self, at| one.has(at) && one.epoch_at(at) < other.epoch_at(at);
+        let differing = changes.filter(|at| is_lower(self, further, *at) || is_lower(further, self, *at));
+        differing.chain(of_later).min().filter(|start| *start < end)
+    }
+
+    fn has(&self, offset: Offset) -> bool {
+        let range = self.offsets.get(self.offsets.partition_point(|range| range.end <= offset));
+        range.is_some_and(|range| range.contains(&offset))
+    }
+
+    fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        Some(self.epoch_starts[..self.epoch_starts.partition_point(|(_, start)| *start <= offset)].last()?.0)
+    }
+
+    /// `listed` are the entries of its epoch file, which alone show an election within a gap.
+    fn add(&mut self, batch: &Batch, record: &Record, listed: &[EpochEntry]) {
+        let (epoch, offset) = (batch.header.leader_epoch, record.offset);
+        let gap = self.offsets.last().map_or(offset, |last| last.end)..offset;
+        let in_gap = if gap.is_empty() { &[] } else { listed };
+        let in_gap = in_gap.iter().filter(|entry| gap.contains(&entry.start_offset) && entry.epoch <= epoch);
+        for start in in_gap.map(|entry| (entry.epoch, entry.start_offset)).chain([(epoch, offset)]) {
+            if self.epoch_starts.last().is_none_or(|(last, _)| *last < start.0) {
+                self.epoch_starts.push(start);
+            }
+        }
+        let first_time = if self.offsets.is_empty() { record.timestamp } else { self.times.0 };
+        self.times = (first_time, self.times.1.max(record.timestamp));
+        match self.offsets.last_mut() {
+            Some(last) if last.end == offset => last.end = offset + 1,
+            _ => self.offsets.push(offset..offset + 1),
+        }
+        let Some(frame) = frame_of(batch, record).filter(is_administrative) else { return };
+        self.last_change = Some(offset);
+        let removal = (frame.name() == Some(RemoveTopicRecord::NAME)).then(|| frame.decode().ok()).flatten();
+        self.removed_topics.extend(removal.as_ref().and_then(RemoveTopicRecord::of).map(|it| it.topic_id));
     }
 
     fn of_bootstrap(formatted: Timestamp) -> Self {
-        Self { is_complete: true, times: (formatted, formatted), ..Self::default() }
+        Self { is_complete: true, has_intact_end: true, times: (formatted, formatted), ..Self::default() }
     }
 }
 
 impl Contents {
-    /// `path` is a metadata log or a bootstrap file.
-    pub fn read(store: &Store, path: &Path) -> Result<Self> {
+    /// `path` is a metadata log, a snapshot or a bootstrap file. The records from `until` on are left out.
+    pub fn read(store: &Store, path: &Path, until: Option<Offset>) -> Result<Self> {
         let of_bootstrap = |path: &Path| Ok(Self { records: bootstrap(store, path)?.0, ..Self::default() });
         let Some(log) = open_log(store, path)? else { return of_bootstrap(path) };
-        let (replay, records) = replay_records(store, &log);
-        let mut contents = Self { records, ..Self::default() };
-        if !replay.is_complete {
-            contents.salvage(store, &log, replay.open_transaction.unwrap_or(replay.end_offset))?;
-        } else if replay.has_bootstrap_snapshot && contents.records.features.is_empty() {
+        let (replay, records) = replay_records(store, &log, until);
+        if replay.is_complete && replay.has_bootstrap_snapshot && records.features.is_empty() {
             return of_bootstrap(&log.metadata_snapshot_path(BOOTSTRAP_SNAPSHOT));
         }
-        Ok(contents)
-    }
-
-    /// Only the records of the log at `path` from that offset on, as `later`.
-    pub fn read_tail(store: &Store, path: &Path, from: Offset) -> Result<Self> {
-        let mut contents = Self::default();
-        open_log(store, path)?.iter().try_for_each(|log| contents.salvage(store, log, from))?;
-        Ok(contents)
+        let time = replay.timestamp.unwrap_or_default();
+        Ok(Self { records, time, open_transaction: replay.open_transaction, ..Self::default() })
     }
 
     /// For a digest.
     pub fn without_secrets(mut self) -> Self {
-        self.is_redacted = self.records.remove_secrets() || !self.later.is_empty();
+        self.is_redacted = self.records.remove_secrets();
         self.deleted_topics.values_mut().for_each(RemovedTopic::remove_secrets);
-        Self { later: Vec::new(), ..self }
+        self
+    }
+}
+
+impl Logged {
+    /// Those at the `offsets` of the log at `path`, whose ranges ascend.
+    pub fn in_log(store: &Store, path: &Path, offsets: &[OffsetRange]) -> Result<Vec<Self>> {
+        let (mut found, mut ranges) = (Vec::new(), offsets.iter().peekable());
+        let Some((log, first)) = open_log(store, path)?.zip(offsets.first()) else { return Ok(found) };
+        Log::open(store, &log).walk(first.start, |_, walker, item| {
+            if let Item::Batch(batch) = item {
+                let _ = walker.records(&batch, |record| {
+                    while ranges.next_if(|range| range.end <= record.offset).is_some() {}
+                    if ranges.peek().is_some_and(|range| range.contains(&record.offset)) {
+                        found.extend(Self::of(&batch, &record));
+                    }
+                });
+            }
+            if ranges.peek().is_some() { Continue(()) } else { Break(()) }
+        })?;
+        Ok(found)
     }
 
-    /// A damaged snapshot is read only for offsets that the log no longer has.
-    fn salvage(&mut self, store: &Store, log: &PartitionDir, from: Offset) -> Result<()> {
-        let log_start = log.segments.first().map_or(Offset::MAX, |first| first.base_offset);
-        let snapshot = log.metadata_snapshots.last().filter(|id| id.end_offset > from && log_start > from);
-        if let Some(id) = snapshot {
+    /// Those in the intact batches of its snapshots that end above `offset`, each with its snapshot's last offset.
+    pub fn in_snapshots(store: &Store, path: &Path, offset: Offset) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        let Some(log) = open_log(store, path)? else { return Ok(found) };
+        for id in log.metadata_snapshots.iter().filter(|id| id.end_offset > offset) {
             let path = log.metadata_snapshot_path(*id);
-            let _ends_at_damage = metadata_snapshot::read(&store.open(&path).at(&path)?, |batch, record| {
-                self.later.extend(frame_of(batch, record).map(|frame| (id.end_offset - 1, frame.encode())));
-                Ok(())
-            });
+            let source = store.open(&path).at(&path)?;
+            let mut walker = Walker::new(&source, Hints { base_offset: Some(Offset::ZERO), ..Hints::default() });
+            while let Some(item) = walker.next() {
+                let Item::Batch(batch) = item else { continue };
+                let _ = walker.records(&batch, |record| {
+                    found.extend(Self::of(&batch, &record).map(|it| Self { offset: id.end_offset - 1, ..it }));
+                });
+            }
         }
-        let (mut transaction_start, mut next_offset) = (None, from);
-        each_intact_record(store, log, from, |batch, record| {
-            if std::mem::replace(&mut next_offset, record.offset + 1) != record.offset {
-                // The end of an open transaction may be among what is lost.
-                transaction_start = None;
-            }
-            match self.later_offsets.last_mut() {
-                Some(last) if last.end == record.offset => last.end = next_offset,
-                _ => self.later_offsets.push(record.offset..next_offset),
-            }
-            let Some(frame) = frame_of(batch, record) else { return };
-            match frame.name() {
-                Some(BeginTransactionRecord::NAME) => transaction_start = Some(self.later.len()),
-                Some(EndTransactionRecord::NAME) => transaction_start = None,
-                Some(AbortTransactionRecord::NAME) => {
-                    self.later.truncate(transaction_start.take().unwrap_or(usize::MAX))
-                }
-                _ => self.later.push((record.offset, frame.encode())),
-            }
-        })?;
-        self.later.truncate(transaction_start.unwrap_or(usize::MAX));
-        Ok(())
+        Ok(found)
     }
+
+    pub fn frame(&self) -> Option<Frame<'_>> {
+        Frame::metadata(&self.value).ok()
+    }
+
+    fn of(batch: &Batch, record: &Record) -> Option<Self> {
+        let frame = frame_of(batch, record).filter(|frame| !is_transient(frame))?;
+        Some(Self { offset: record.offset, time: record.timestamp, value: frame.encode() })
+    }
+}
+
+/// The copy that `path` stands for: a metadata log, also within a log directory, a snapshot or a bootstrap file.
+pub fn locate(store: &Store, path: &Path) -> Result<PathBuf> {
+    let within = path.join(format!("{METADATA_TOPIC}-0"));
+    let path = if store.is_directory(&within) { within } else { path.to_owned() };
+    let cause = match open_log(store, &path)? {
+        Some(log) if log.segments.is_empty() && log.metadata_snapshots.is_empty() => {
+            "it has no segment and no snapshot of a metadata log. Give a copy of __cluster_metadata-0"
+        }
+        None if !bootstrap(store, &path)?.0.topics.is_empty() => {
+            "it is a snapshot, and only its name tells how far it goes. Rename it to OFFSET-EPOCH.checkpoint, as it was"
+        }
+        _ => return Ok(path),
+    };
+    Err(Error::at(&path, cause))
 }
 
 /// `path` is a metadata log or a bootstrap file.
@@ -207,11 +287,18 @@ pub fn deleted_topics(store: &Store, path: &Path) -> Result<BTreeMap<Uuid, Remov
     Ok(open_log(store, path)?.map(|log| removed_topics(store, &log)).unwrap_or_default())
 }
 
-/// `None` for a file. A copy of the directory may have any name.
+/// `None` for a bootstrap file. A copy of the directory may have any name.
 fn open_log(store: &Store, path: &Path) -> Result<Option<PartitionDir>> {
+    let layout = match FileName::parse(&path.file_name().unwrap_or_default().to_string_lossy()) {
+        _ if store.is_directory(path) => Layout::Broker,
+        FileName::MetadataSnapshot(id) if id != BOOTSTRAP_SNAPSHOT && store.exists(path) => {
+            Layout::MetadataSnapshot(id)
+        }
+        _ => return Ok(None),
+    };
     let partition = TopicPartition { topic: METADATA_TOPIC.to_owned(), partition: 0 };
     let at = PartitionPath::new(path.to_owned(), PartitionDirName { partition, kind: PartitionDirKind::Live }, None);
-    store.is_directory(path).then(|| PartitionDir::read(store, &at).at(path)).transpose()
+    PartitionDir::read(store, &PartitionPath { layout, ..at }).at(path).map(Some)
 }
 
 /// With the time at which the file was written.
@@ -226,23 +313,8 @@ fn bootstrap(store: &Store, path: &Path) -> Result<(MetadataRecords, Timestamp)>
     Ok((records, time))
 }
 
-fn each_intact_record(
-    store: &Store,
-    log: &PartitionDir,
-    from: Offset,
-    mut visit: impl FnMut(&Batch, &Record),
-) -> Result<()> {
-    Log::open(store, log).walk(from, |_, walker, item| {
-        if let Item::Batch(batch) = item {
-            // The offsets of records that do not parse count as a gap.
-            let _ = walker.records(&batch, |record| {
-                if record.offset >= from {
-                    visit(&batch, &record);
-                }
-            });
-        }
-        Continue(())
-    })
+fn any_frame_of<'a>(batch: &Batch, record: &Record<'a>) -> std::result::Result<Frame<'a>, Malformed> {
+    if batch.header.is_control() { Frame::control(record) } else { Frame::metadata(record.value.unwrap_or_default()) }
 }
 
 fn frame_of<'a>(batch: &Batch, record: &Record<'a>) -> Option<Frame<'a>> {

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::image::{Image, TOPIC_RESOURCE};
+use super::effects::NO_LEADER_CHANGE;
+use super::image::TOPIC_RESOURCE;
 use crate::format::message::typed::*;
 use crate::format::message::{Frame, Message, Undecoded, is_public_config};
 use crate::format::uuid::Uuid;
@@ -78,7 +79,6 @@ pub struct PartitionState {
 }
 
 impl MetadataRecords {
-    /// A change to a partition takes effect only through [`Self::take_partitions_from`].
     pub fn apply(&mut self, frame: &Frame, decoded: &Result<Message, Undecoded>) {
         match decoded {
             Ok(message) if TRANSIENT.contains(&message.schema.name) || self.keep(frame, message) => {}
@@ -95,16 +95,29 @@ impl MetadataRecords {
         }
     }
 
-    /// `image` is the replay of the same records.
-    pub(super) fn take_partitions_from(&mut self, image: &Image) {
-        self.topics.iter_mut().for_each(|(id, topic)| topic.take_partitions_from(image, *id));
+    /// The topic that `decoded` is about to delete, at that time.
+    pub fn before_removal(
+        &self,
+        decoded: &Result<Message, Undecoded>,
+        time: Timestamp,
+    ) -> Option<(Uuid, RemovedTopic)> {
+        let RemoveTopicRecord { topic_id } = Named::of(decoded.as_ref().ok()?)?;
+        Some((topic_id, RemovedTopic { records: self.topics.get(&topic_id)?.clone(), time, is_redacted: false }))
     }
 
-    /// For the record that is about to delete it, at that time.
-    pub(super) fn before_removal(&self, id: Uuid, image: &Image, time: Timestamp) -> Option<RemovedTopic> {
-        let mut records = self.topics.get(&id)?.clone();
-        records.take_partitions_from(image, id);
-        Some(RemovedTopic { records, time, is_redacted: false })
+    pub fn remove_topic(&mut self, id: Uuid) {
+        let name = self.topics.remove(&id).map(|topic| topic.name);
+        name.filter(|name| self.topic_id(name) == Some(id)).map(|name| self.topic_ids.remove(&name));
+    }
+
+    /// A controller fails when it removes the second of two equal ACLs.
+    pub fn remove_equal_acls(&mut self) {
+        let contents = |value: &[u8]| {
+            let message = Frame::metadata(value).ok()?.decode().ok()?;
+            AccessControlEntryRecord { id: Uuid::ZERO, ..Named::of(&message)? }.encode_over(&message).ok()
+        };
+        let mut known = BTreeSet::new();
+        self.acls.retain(|_, acl| contents(acl).is_none_or(|contents| known.insert(contents)));
     }
 
     /// Whether there were any. They include all that names a user, and the records of unknown types.
@@ -123,13 +136,6 @@ impl MetadataRecords {
 
     /// Adds the records of another metadata log, which began after this one was lost. They win where both have a key.
     pub fn add_later(&mut self, later: Self) {
-        let contents = |value: &Vec<u8>| {
-            let message = Frame::metadata(value).ok()?.decode().ok()?;
-            AccessControlEntryRecord { id: Uuid::ZERO, ..Named::of(&message)? }.encode_over(&message).ok()
-        };
-        // A controller fails when it removes the second of two equal ACLs.
-        let known: BTreeSet<_> = self.acls.values().filter_map(contents).collect();
-        self.acls.extend(later.acls.into_iter().filter(|(_, acl)| contents(acl).is_none_or(|it| !known.contains(&it))));
         for (kind, resources) in later.configs {
             for (name, configs) in resources {
                 self.configs.entry(kind).or_default().entry(name).or_default().extend(configs);
@@ -140,9 +146,12 @@ impl MetadataRecords {
         }
         self.topics.extend(later.topics);
         self.topic_ids.extend(later.topic_ids);
+        self.acls.extend(later.acls);
         self.quotas.extend(later.quotas);
         self.scram_credentials.extend(later.scram_credentials);
         self.delegation_tokens.extend(later.delegation_tokens);
+        let again = BTreeSet::from_iter(&later.unknown);
+        self.unknown.retain(|record| !again.contains(record));
         self.unknown.extend(later.unknown);
         self.migration_state = self.migration_state.take().or(later.migration_state);
         self.unsupported = self.unsupported.take().or(later.unsupported);
@@ -195,7 +204,12 @@ impl MetadataRecords {
     }
 
     fn change(&mut self, message: &Message) {
-        if let Some(ConfigRecord { resource_type, resource_name, name, value }) = Named::of(message) {
+        if let Some(record) = PartitionChangeRecord::of(message) {
+            let topic = self.topics.get_mut(&record.topic_id);
+            if let Some(state) = topic.and_then(|topic| topic.partitions.get_mut(&record.partition_id)) {
+                state.change(record);
+            }
+        } else if let Some(ConfigRecord { resource_type, resource_name, name, value }) = Named::of(message) {
             let topic_id = self.topic_id(resource_name).filter(|_| resource_type == TOPIC_RESOURCE);
             let configs = match topic_id.and_then(|id| self.topics.get_mut(&id)) {
                 Some(topic) => &mut topic.configs,
@@ -212,8 +226,7 @@ impl MetadataRecords {
                 level => self.features.insert(name.to_owned(), level),
             };
         } else if let Some(RemoveTopicRecord { topic_id }) = Named::of(message) {
-            let name = self.topics.remove(&topic_id).map(|topic| topic.name);
-            name.filter(|name| self.topic_id(name) == Some(topic_id)).map(|name| self.topic_ids.remove(&name));
+            self.remove_topic(topic_id);
         } else if let Some(ProducerIdsRecord { next_producer_id, .. }) = Named::of(message) {
             self.next_producer_id = self.next_producer_id.max(next_producer_id);
         } else if let Some(RemoveAccessControlEntryRecord { id }) = Named::of(message) {
@@ -222,27 +235,39 @@ impl MetadataRecords {
             self.scram_credentials.remove(&format!("{mechanism} {name}"));
         } else if let Some(RemoveDelegationTokenRecord { token_id }) = Named::of(message) {
             self.delegation_tokens.remove(token_id);
-        } else if message.schema.name != PartitionChangeRecord::NAME {
+        } else {
             self.unsupported.get_or_insert(format!("a {}", message.schema.name));
         }
     }
 }
 
-/// Whether it is no part of what a cluster does by itself: registrations, elections and blocks of producer ids.
-pub fn is_administrative(frame: &Frame) -> bool {
-    let routine = [PartitionChangeRecord::NAME, ProducerIdsRecord::NAME];
-    frame.name().is_none_or(|name| !TRANSIENT.contains(&name) && !routine.contains(&name))
+/// Whether it leaves nothing in a new snapshot.
+pub fn is_transient(frame: &Frame) -> bool {
+    frame.name().is_some_and(|name| TRANSIENT.contains(&name))
 }
 
-impl TopicRecords {
-    fn take_partitions_from(&mut self, image: &Image, id: Uuid) {
-        for (number, state) in &mut self.partitions {
-            let Some(now) = image.topics.get(&id).and_then(|topic| topic.partitions.get(number)) else { continue };
-            state.replicas.clone_from(&now.replicas);
-            state.adding_replicas.clone_from(&now.adding_replicas);
-            state.removing_replicas.clone_from(&now.removing_replicas);
-            (state.leader_epoch, state.partition_epoch) = (now.leader_epoch, now.partition_epoch);
+/// Whether it is no part of what a cluster does by itself: registrations, elections and blocks of producer ids.
+pub fn is_administrative(frame: &Frame) -> bool {
+    match frame.name() {
+        Some(PartitionChangeRecord::NAME) => {
+            frame.decode().is_ok_and(|it| PartitionChangeRecord::of(&it).is_some_and(|it| it.replicas.is_some()))
         }
+        name => name != Some(ProducerIdsRecord::NAME) && !is_transient(frame),
+    }
+}
+
+impl PartitionState {
+    /// A null list changes nothing.
+    fn change(&mut self, record: PartitionChangeRecord) {
+        for (new, list) in [
+            (record.replicas, &mut self.replicas),
+            (record.adding_replicas, &mut self.adding_replicas),
+            (record.removing_replicas, &mut self.removing_replicas),
+        ] {
+            new.into_iter().for_each(|new| *list = new);
+        }
+        self.partition_epoch = self.partition_epoch.saturating_add(1);
+        self.leader_epoch.0 = self.leader_epoch.0.saturating_add((record.leader != NO_LEADER_CHANGE).into());
     }
 }
 

@@ -10,8 +10,7 @@ use super::image::Image;
 use super::metadata_records::{MetadataRecords, RemovedTopic};
 use crate::finding::{Code, Severity};
 use crate::format::message::typed::{
-    AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, Named, RemoveTopicRecord,
-    SnapshotHeaderRecord,
+    AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, Named, SnapshotHeaderRecord,
 };
 use crate::format::message::{Family, Frame, Undecoded};
 use crate::format::names::SnapshotId;
@@ -64,13 +63,18 @@ pub fn replay(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>
     from_valid_snapshot(|| Replayer::new(store, partition_dir), until).replay
 }
 
-/// The same to the end of the log, with the records that are then in force.
-pub fn replay_records(store: &Store, partition_dir: &PartitionDir) -> (Replay, MetadataRecords) {
+/// The same with the records that are then in force, in place of the image.
+pub fn replay_records(store: &Store, partition_dir: &PartitionDir, until: Option<Offset>) -> (Replay, MetadataRecords) {
     let new = || Replayer { records: Some(MetadataRecords::default()), ..Replayer::new(store, partition_dir) };
-    let Replayer { replay, records, .. } = from_valid_snapshot(new, None);
-    let mut records = records.unwrap_or_default();
-    records.take_partitions_from(&replay.image);
-    (replay, records)
+    let Replayer { replay, records, .. } = from_valid_snapshot(new, until);
+    (replay, records.unwrap_or_default())
+}
+
+/// The highest offset in the name of a file, to which the log once went.
+pub(super) fn known_end(partition_dir: &PartitionDir) -> Option<Offset> {
+    let segments = partition_dir.segments.iter().map(|segment| segment.base_offset);
+    let snapshots = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset);
+    segments.chain(snapshots).chain(partition_dir.producer_snapshots.iter().copied()).max()
 }
 
 /// The topics that any record still in the log deletes, also one below the newest snapshot.
@@ -139,7 +143,7 @@ struct Replayer<'a> {
     store: &'a Store,
     partition_dir: &'a PartitionDir,
     replay: Replay,
-    /// `None` unless they are wanted.
+    /// `None` unless they are wanted. The image then stays empty.
     records: Option<MetadataRecords>,
     /// Empty without `records`.
     removed_topics: BTreeMap<Uuid, RemovedTopic>,
@@ -200,10 +204,7 @@ impl<'a> Replayer<'a> {
                 self.mark_incomplete(Severity::Error, Code::FileUnreadable, &partition_dir.path, error.to_string())
             }
             Ok(()) => {
-                let segments = partition_dir.segments.iter().map(|segment| segment.base_offset);
-                let snapshots = partition_dir.metadata_snapshots.iter().map(|id| id.end_offset);
-                let past_ends = segments.chain(snapshots).chain(partition_dir.producer_snapshots.iter().copied());
-                if let Some(known_end) = past_ends.max().filter(|known_end| *known_end > end_offset) {
+                if let Some(known_end) = known_end(partition_dir).filter(|known_end| *known_end > end_offset) {
                     self.report_gap(&partition_dir.path, known_end);
                 }
             }
@@ -311,10 +312,7 @@ impl<'a> Replayer<'a> {
     fn apply(&mut self, offset: Offset, frame: Frame) -> Result<(), Malformed> {
         let decoded = frame.decode();
         if let Some(records) = self.records.as_mut().filter(|_| frame.family == Family::Metadata) {
-            if let Some(RemoveTopicRecord { topic_id }) = decoded.as_ref().ok().and_then(Named::of) {
-                let topic = records.before_removal(topic_id, &self.replay.image, self.time);
-                self.removed_topics.extend(topic.map(|topic| (topic_id, topic)));
-            }
+            self.removed_topics.extend(records.before_removal(&decoded, self.time));
             records.apply(&frame, &decoded);
         }
         let message = match decoded {
@@ -330,7 +328,9 @@ impl<'a> Replayer<'a> {
         if let Some(header) = SnapshotHeaderRecord::of(&message) {
             self.replay.timestamp = Some(header.last_contained_log_timestamp).filter(|time| *time > Timestamp(0));
         }
-        if let Err(refusal) = self.replay.image.apply(&message) {
+        if self.records.is_none()
+            && let Err(refusal) = self.replay.image.apply(&message)
+        {
             self.contradict(offset, message.schema.name, refusal);
         }
         Ok(())

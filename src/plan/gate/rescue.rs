@@ -11,7 +11,7 @@ use super::view::{Harm, View, describe, remove};
 use super::{records, transactions};
 use crate::error::{Error, Result};
 use crate::facts::cluster::offset_set::OffsetSet;
-use crate::facts::inventory::{ListedDir, listed_dirs};
+use crate::facts::inventory::listed_dirs;
 use crate::finding::{Code, Effect, Severity};
 use crate::forecast::cluster::electable::Reason;
 use crate::format::names::{META_PROPERTIES, PartitionDirKind};
@@ -116,8 +116,7 @@ fn among_replicas(Cluster { nodes, surviving, topics, placements, .. }: &Cluster
         topic.dirs.iter().filter(move |at| {
             let dir = at.of(nodes);
             let served = placements.get(dir.summary.name.partition as usize).map_or(&[][..], |it| &it.dirs);
-            let end = |dir: &ListedDir| (dir.last_epoch(), dir.summary.intact_end_offset());
-            let is_ahead = served.first().is_some_and(|leader| end(leader.of(nodes)) < end(dir));
+            let is_ahead = served.first().is_some_and(|leader| leader.of(nodes).log_end() < dir.log_end());
             dir.kind == PartitionDirKind::Delete && !served.contains(at) && is_ahead
         })
     });

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::configs::{CLEANUP_POLICY, REMOTE_STORAGE};
+use super::configs::REMOTE_STORAGE;
 use super::given::DirRef;
 use super::need::{Cluster, Reason};
 use super::quorum::{Quorum, Voters};
 use super::snapshot::Snapshot;
-use super::surviving::{ELR_FEATURE, Source};
+use super::source::Source;
+use super::surviving::ELR_FEATURE;
 use super::topics::{Topic, Unserved};
 use super::undelete::account::{self as undelete, UndeletedTopic};
 use super::undelete::offsets::GroupOffsets;
+use super::values::CLEANUP_POLICY;
 use crate::facts::stored_replay::MIN_ISR;
 use crate::format::names::{INTERNAL_TOPICS, PartitionDirKind};
 use crate::format::uuid::Uuid;
@@ -205,10 +207,10 @@ impl Accounting<'_> {
 
     /// The time after which changes may be lost.
     fn known_until(&self) -> Option<String> {
-        let surviving = self.cluster.surviving;
-        let may_be_lost = self.reasons.iter().any(Reason::may_hide_changes);
-        let with_topics = surviving.sources.iter().find(|source| !source.copy.topic_ids.is_empty());
-        Some(words::time(with_topics.filter(|_| may_be_lost)?.copy.times.1))
+        let Cluster { surviving, topics, .. } = *self.cluster;
+        let may_be_lost =
+            self.reasons.iter().any(Reason::may_hide_changes) || topics.iter().any(|it| it.has_lost_deletion);
+        Some(words::time(surviving.first_log_end.filter(|_| may_be_lost)?))
     }
 
     fn access(&self, commands: &mut Vec<String>) -> Vec<String> {
@@ -240,7 +242,14 @@ impl Accounting<'_> {
         });
         let later =
             |time| format!("Any change to ACLs, SCRAM users and delegation tokens after {time} is lost. {effect}");
-        in_gap.into_iter().chain(self.known_until().map(later)).collect()
+        let replaced = self.cluster.surviving.replaced_ends.iter().map(|(path, offset)| {
+            format!(
+                "The changes from offset {offset} on in {} are not kept, since a later leader replaced them. If they had been \
+                 committed, make them again. `kafsck dump --records` shows them.",
+                path.display()
+            )
+        });
+        in_gap.into_iter().chain(self.known_until().map(later)).chain(replaced).collect()
     }
 
     fn other_metadata(&self) -> Vec<String> {
@@ -260,6 +269,12 @@ impl Accounting<'_> {
                 path.display()
             ),
         }));
+        let Cluster { sources, surviving, undeleted, .. } = *self.cluster;
+        let is_unused = |source: &&Source| surviving.sources.iter().all(|used| used.copy != source.copy);
+        let backups = sources.iter().filter(|it| it.node_id.is_none() && undeleted.is_empty()).filter(is_unused);
+        messages.extend(
+            backups.map(|it| format!("{} is not used, since the nodes have later metadata.", it.path.display())),
+        );
         messages
     }
 

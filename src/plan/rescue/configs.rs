@@ -6,14 +6,13 @@ use super::given::{DirRef, GivenNode};
 use super::quorum::{Quorum, Voters};
 use super::surviving::Surviving;
 use super::topics::Topic;
+use super::values::{CLEANUP_POLICY, OF_COORDINATORS, RETENTION_BYTES, RETENTION_MS, UNLIMITED};
 use crate::facts::internal_topics::Evidence;
 use crate::format::Timestamp;
 use crate::format::names::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::state::image::{METADATA_VERSION, TOPIC_RESOURCE};
 use crate::state::metadata_records::Configs;
 
-pub const CLEANUP_POLICY: &str = "cleanup.policy";
-const RETENTION: &str = "retention.ms";
 pub const REMOTE_STORAGE: &str = "remote.storage.enable";
 /// The first `metadata.version` with log directories in it, with dynamic quorums, and with the features of Kafka 4.
 pub const WITH_DIRECTORIES: i16 = 17;
@@ -22,10 +21,6 @@ const WITH_FEATURES: i16 = 22;
 
 /// A broker looks for expired segments every five minutes by default.
 const RETENTION_DELAY_MS: i64 = 3_600_000;
-
-const UNLIMITED: [(&str, &str); 3] = [(CLEANUP_POLICY, "delete"), ("retention.bytes", "-1"), (RETENTION, "-1")];
-/// As the coordinators create their topics.
-const OF_COORDINATORS: [(&str, &str); 2] = [(CLEANUP_POLICY, "compact"), ("segment.bytes", "104857600")];
 
 /// For each topic, those that survive, and those that stand in for lost ones.
 pub fn of_topics(nodes: &[GivenNode], topics: &[Topic], surviving: &Surviving) -> Vec<(Configs, Configs)> {
@@ -38,14 +33,20 @@ pub fn of_topics(nodes: &[GivenNode], topics: &[Topic], surviving: &Surviving) -
         let mut kept =
             topic.surviving.as_ref().map(|it| &it.configs).or_else(without_topic).cloned().unwrap_or_default();
         let never_expires = kept.get(CLEANUP_POLICY).is_some_and(|policy| !policy.contains("delete"));
-        if never_expires || (topic.surviving.is_some() && !may_have_changed) {
+        let is_of_backup = surviving.restored.as_ref().is_some_and(|it| it.configs_before.contains_key(&topic.id));
+        if never_expires || (topic.surviving.is_some() && !may_have_changed && !is_of_backup) {
             return (kept, Configs::new());
         }
-        if kept.get(RETENTION).is_some_and(|retention| outlives(nodes, topic, retention, last_known)) {
-            kept.remove(RETENTION);
-        }
+        let is_tiered = is_tiered(&kept)
+            || tiered.contains(&topic.id)
+            || topic.dirs.iter().any(|at| at.of(nodes).is_tiered == Some(true));
+        // The age and the size of remote segments are not known.
+        kept.retain(|key, value| match (key.as_str(), value.trim().parse()) {
+            (RETENTION_MS, Ok(limit @ 0..)) => !is_tiered && !outlives(nodes, topic, limit, last_known),
+            (RETENTION_BYTES, Ok(limit @ 0..)) => !is_tiered && !outgrows(nodes, topic, limit),
+            _ => true,
+        });
         let is_coordinators = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC].contains(&topic.name.as_str());
-        let is_tiered = tiered.contains(&topic.id) || topic.dirs.iter().any(|at| at.of(nodes).is_tiered == Some(true));
         let defaults = if is_coordinators { &OF_COORDINATORS[..] } else { &UNLIMITED };
         let added = defaults.iter().copied().chain(is_tiered.then_some((REMOTE_STORAGE, "true")));
         let added =
@@ -55,28 +56,38 @@ pub fn of_topics(nodes: &[GivenNode], topics: &[Topic], surviving: &Surviving) -
     topics.iter().map(of_topic).collect()
 }
 
+pub fn is_tiered(configs: &Configs) -> bool {
+    configs.get(REMOTE_STORAGE).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}
+
 /// Whether the logs show that the cluster had later metadata than any that survives.
 fn is_behind(nodes: &[GivenNode], topics: &[Topic], surviving: &Surviving) -> bool {
     let is_later = |topic: &Topic, at: DirRef| {
         let dir = at.of(nodes);
         match topic.surviving.as_ref().and_then(|topic| topic.partitions.get(&dir.summary.name.partition)) {
-            // The elections among spliced records are not replayed.
-            Some(state) => !surviving.is_spliced && dir.last_epoch() > Some(state.leader_epoch),
+            // An undeleted topic may come from an older copy.
+            Some(state) => {
+                surviving.records.topics.contains_key(&topic.id) && dir.last_epoch() > Some(state.leader_epoch)
+            }
             None => {
                 let was_served = dir.is_in_service() || surviving.has_forgotten_log;
                 was_served && at.is_used(nodes) && !surviving.deleted_topics.contains(&topic.id)
             }
         }
     };
-    topics.iter().any(|topic| topic.dirs.iter().any(|at| is_later(topic, *at)))
+    topics.iter().any(|topic| topic.has_lost_deletion || topic.dirs.iter().any(|at| is_later(topic, *at)))
 }
 
 /// Whether the topic has a segment that this retention would have deleted while the cluster still ran.
-fn outlives(nodes: &[GivenNode], topic: &Topic, retention: &str, last_known: Option<Timestamp>) -> bool {
-    let Ok(retention_ms @ 0..) = retention.trim().parse::<i64>() else { return false };
+fn outlives(nodes: &[GivenNode], topic: &Topic, retention_ms: i64, last_known: Option<Timestamp>) -> bool {
     let times = || topic.dirs.iter().filter_map(|at| at.of(nodes).segment_times);
     let latest = times().map(|(_, last)| last).chain(last_known).max();
     times().any(|(first, _)| Some(first + retention_ms + RETENTION_DELAY_MS) < latest)
+}
+
+/// Whether this retention would delete a segment of the topic.
+fn outgrows(nodes: &[GivenNode], topic: &Topic, retention_bytes: i64) -> bool {
+    topic.dirs.iter().any(|at| at.of(nodes).later_segments_bytes >= retention_bytes.unsigned_abs())
 }
 
 /// A level that a node's release lacks stops the node, and a level can be raised later. So in doubt it is the lowest.

@@ -6,13 +6,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::configs::{CLEANUP_POLICY, REMOTE_STORAGE};
+use super::configs::is_tiered;
 use super::given::{DirRef, GivenNode};
 use super::ids;
 use super::need::Cluster;
 use super::partitions::Placement;
 use super::quorum::{Quorum, Voters};
 use super::snapshot::Snapshot;
+use super::values::CLEANUP_POLICY;
 use crate::error::{At, Error, Result};
 use crate::facts::inventory::{listed_dirs, metadata_dir};
 use crate::facts::log_dir::LogDirFacts;
@@ -182,10 +183,10 @@ impl Changes<'_> {
             action.add(Stage::Logs, Edit::Rename { from: from.to_owned(), to: path.clone() });
             // Whatever entries the name has now may be another directory's.
             clear_entries(&mut action, facts, name);
-            let kept = topic.surviving.as_ref().and_then(|topic| topic.configs.get(REMOTE_STORAGE));
-            let remote_storage = kept.or(self.snapshot.added_configs[placement.topic].get(REMOTE_STORAGE));
+            let configs = topic.surviving.iter().map(|topic| &topic.configs);
+            let mut configs = configs.chain([&self.snapshot.added_configs[placement.topic]]);
             let summary = &at.of(self.cluster.nodes).summary;
-            let start = match remote_storage.is_some_and(|value| value.trim().eq_ignore_ascii_case("true")) {
+            let start = match configs.any(is_tiered) {
                 true => facts.scan.epoch_entries().first().map(|entry| entry.start_offset),
                 false => Some(summary.log_start_offset).filter(|start| *start > summary.offsets.start),
             };

@@ -3,18 +3,22 @@
 //! The snapshot follows from the nodes' inventories and the surviving records alone. A rescue is all or nothing.
 
 pub mod account;
+mod backup;
 mod configs;
 mod files;
 pub(super) mod given;
 mod ids;
+mod joined;
 pub(super) mod need;
 pub(super) mod partitions;
 mod quorum;
 pub mod request;
 mod snapshot;
+mod source;
 pub(super) mod surviving;
 mod topics;
 pub mod undelete;
+mod values;
 
 use std::path::PathBuf;
 
@@ -37,13 +41,14 @@ use crate::compare::digest::Digest;
 use crate::error::{Error, Result};
 use crate::facts::options::Options;
 use crate::scan::given::Node;
-use crate::state::metadata_copy::MetadataCopy;
+use crate::state::metadata_copy::{MetadataCopy, locate};
 use crate::store::Store;
 
 /// `nodes` and `digests` are one cluster, whatever their cluster ids.
 pub fn plan(store: &Store, nodes: &[Node], digests: &[Digest], options: &Options, request: &Request) -> Result<Plan> {
     let before = ClusterAssessment::read(store, nodes, &[], options);
-    let read = |path: &PathBuf| Ok((path.clone(), MetadataCopy::read(store, path)?));
+    let read =
+        |path: &PathBuf| locate(store, path).and_then(|path| Ok((path.clone(), MetadataCopy::read(store, &path)?)));
     let supplied = request.metadata.iter().map(read).collect::<Result<Vec<_>>>()?;
     let alone = before.nodes.iter().filter(|_| !before.is_cluster());
     let alone = Vec::from_iter(alone.map(|node| summarize(&node.facts, &node.forecast, &node.report)));
@@ -67,10 +72,11 @@ fn rescue(
     options: &Options,
     request: &Request,
 ) -> Result<Option<Plan>> {
-    let sources = surviving::sources(nodes, supplied);
+    let sources = source::sources(nodes, supplied);
+    source::ensure_same_cluster(nodes, &sources)?;
     let surviving = Surviving::of(store, &sources, nodes)?;
     let mut topics = topics::choose(nodes, &surviving, request)?;
-    let undeleted = undelete::choose(store, nodes, &sources, &mut topics, request)?;
+    let undeleted = undelete::choose(store, nodes, &sources, &surviving, &mut topics, request)?;
     let placements = partitions::place(store, nodes, &topics.served)?;
     let cluster = Cluster {
         nodes,
@@ -120,7 +126,7 @@ fn by_digests<'a>(
 ) -> Result<Vec<GivenNode<'a>>> {
     let mut nodes = digests.iter().map(GivenNode::of_digest).collect::<Result<Vec<_>>>()?;
     ensure_distinct(&mut nodes)?;
-    let epoch = quorum::new_epoch(&nodes, &surviving::sources(&nodes, supplied))?;
+    let epoch = quorum::new_epoch(&nodes, &source::sources(&nodes, supplied))?;
     for own in local {
         let snapshot = own.local.and_then(|facts| facts.metadata.replay.as_ref()?.snapshot);
         if let Some(id) = snapshot.filter(|id| id.epoch == epoch) {

@@ -2,17 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::PathBuf;
 
+use super::configs;
 use super::given::{DirRef, GivenNode};
 use super::partitions::Placement;
 use super::request::Request;
-use super::surviving::{Source, Surviving};
+use super::source::Source;
+use super::surviving::Surviving;
 use super::topics::Topic;
 use super::undelete::Undeleted;
 use crate::facts::voters::{Election, position};
 use crate::format::names::{PartitionDirKind, TopicPartition};
 use crate::format::settings::Roles;
-use crate::state::image::Image;
+use crate::state::image::{Image, Partition};
+use crate::state::metadata_records::Configs;
 use crate::words::{self, counted};
 
 pub enum Reason {
@@ -22,6 +26,8 @@ pub enum Reason {
     Gone(Vec<i32>),
     /// The settings name other static voters than `quorum-state`.
     OtherVoters,
+    /// This copy has what an earlier rescue lacked.
+    Backup(PathBuf),
     NoMajority,
     /// The log that can be elected is damaged, or behind another copy.
     ElectionForgets,
@@ -51,6 +57,7 @@ impl Cluster<'_> {
         let elected = election.as_ref().and_then(|it| Some(&it.winners().first()?.replay)).or_else(newest);
         let empty = Image::default();
         let mut reasons = self.of_nodes();
+        reasons.extend(self.of_backup());
         reasons.extend(election.as_ref().and_then(|election| self.of_election(election)));
         reasons.extend(self.of_logs(elected.map_or(&empty, |replay| &replay.image)));
         reasons
@@ -81,6 +88,16 @@ impl Cluster<'_> {
         reasons.into_iter().flatten().collect()
     }
 
+    fn of_backup(&self) -> Option<Reason> {
+        let restored = self.surviving.restored.as_ref()?;
+        let changes = |(topic, (kept, added)): (&Topic, (Configs, Configs))| {
+            let after = Configs::from_iter(kept.into_iter().chain(added));
+            restored.configs_before.get(&topic.id).is_some_and(|before| *before != after)
+        };
+        let mut configs = self.topics.iter().zip(configs::of_topics(self.nodes, self.topics, self.surviving));
+        (restored.adds_records || configs.any(changes)).then(|| Reason::Backup(restored.path.clone()))
+    }
+
     fn of_election(&self, election: &Election) -> Option<Reason> {
         let is_silent = |id: &&i32| {
             [&election.without_vote, &election.stopped, &self.request.gone].iter().any(|ids| ids.contains(id))
@@ -93,8 +110,8 @@ impl Cluster<'_> {
         let is_voters = |source: &&Source| source.node_id.is_some_and(|id| election.voters.contains(&id));
         let elsewhere = self.sources.iter().filter(|source| !is_voters(source)).map(|source| source.copy.intact).max();
         let is_behind = election.unknown.is_empty() && elsewhere > Some(position(&longest.replay));
-        let is_forgetful =
-            !winner.replay.is_complete || !self.surviving.gaps.is_empty() || election.forgets_committed().is_some();
+        let needs_others = !self.surviving.gaps.is_empty() || self.surviving.has_joined_changes;
+        let is_forgetful = !winner.replay.is_complete || needs_others || election.forgets_committed().is_some();
         (is_forgetful || is_behind || self.surviving.has_forgotten_log).then_some(Reason::ElectionForgets)
     }
 
@@ -108,10 +125,20 @@ impl Cluster<'_> {
                 continue;
             };
             let in_service = || dirs.iter().map(|at: &DirRef| at.of(self.nodes)).filter(|dir| dir.is_in_service());
+            // A reassignment can remove a leader that has records which were never committed.
+            let is_left_behind = |state: &Partition| {
+                best.kind == PartitionDirKind::Delete
+                    && !state.replicas.contains(leader)
+                    && best.last_epoch() < Some(state.leader_epoch)
+                    && in_service().any(|dir| dir.last_epoch().is_some())
+            };
             let topic = elected.topics.get(&self.topics[*topic].id);
             match topic.and_then(|topic| topic.partitions.get(&name.partition)) {
                 None => unknown.push(name.clone()),
-                Some(it) if best.kind != PartitionDirKind::Live || !it.replicas.contains(leader) => {
+                Some(it)
+                    if (best.kind != PartitionDirKind::Live || !it.replicas.contains(leader))
+                        && !is_left_behind(it) =>
+                {
                     unused.push(name.clone())
                 }
                 Some(it) if in_service().any(|dir| dir.last_epoch() > Some(it.leader_epoch)) => {
@@ -151,6 +178,7 @@ impl fmt::Display for Reason {
             Self::ClusterIds(ids) => format!("There is more than one cluster id: {}.", ids.join(", ")),
             Self::Gone(ids) => format!("Node {} is gone, and the metadata still counts on it.", words::some_of(ids)),
             Self::OtherVoters => "The settings name other voters than the quorum had.".to_owned(),
+            Self::Backup(path) => format!("An earlier rescue lacked the metadata that {} has.", path.display()),
             Self::NoMajority => "Too few voters are left to elect a leader.".to_owned(),
             Self::ElectionForgets => "The voters can elect a metadata log that lacks committed records.".to_owned(),
             Self::UnknownPartitions(names) => format!("The metadata that can be elected lacks {}.", listed(names)),

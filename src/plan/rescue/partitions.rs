@@ -108,8 +108,15 @@ fn candidates(nodes: &[GivenNode], topic: &Topic) -> Result<Candidates> {
     topic.dirs.iter().for_each(|at| by_partition.entry(at.of(nodes).summary.name.partition).or_default().push(*at));
     for dirs in by_partition.values_mut() {
         let is_deleted = |at: &DirRef| at.of(nodes).kind == PartitionDirKind::Delete;
-        if !topic.was_deleted && dirs.iter().any(|at| !is_deleted(at) && at.is_used(nodes)) {
-            dirs.retain(|at| !is_deleted(at));
+        let of_others =
+            dirs.iter().filter(|at| !is_deleted(at) && at.is_used(nodes)).map(|at| at.of(nodes).log_end()).max();
+        // The next start would erase records that no other directory has. Without an id, they may be an earlier topic's.
+        let is_ahead = |at: &DirRef| {
+            let dir = at.of(nodes);
+            is_deleted(at) && dir.summary.topic_id.is_some() && of_others.is_some_and(|end| dir.log_end() > end)
+        };
+        if of_others.is_some() && !topic.was_deleted {
+            dirs.retain(|at| !is_deleted(at) || is_ahead(at));
         }
         let live = Vec::from_iter(dirs.iter().filter(|at| at.of(nodes).kind == PartitionDirKind::Live));
         if let Some([at, _]) = live.windows(2).find(|pair| pair[0].node == pair[1].node) {
@@ -118,7 +125,7 @@ fn candidates(nodes: &[GivenNode], topic: &Topic) -> Result<Candidates> {
         }
         dirs.sort_by_key(|at| {
             let (dir, is_live) = (at.of(nodes), at.of(nodes).kind == PartitionDirKind::Live);
-            (at.node, Reverse((at.is_used(nodes), is_live, dir.last_epoch(), dir.summary.offsets.end)))
+            (at.node, Reverse((is_ahead(at), at.is_used(nodes), is_live, dir.last_epoch(), dir.summary.offsets.end)))
         });
         dirs.dedup_by_key(|at| at.node);
     }

@@ -5,16 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::given::GivenNode;
 use super::ids;
 use super::request::Request;
-use super::surviving::{Source, Surviving};
+use super::source::Source;
+use super::surviving::Surviving;
+use super::values::QUORUM_EPOCH_MARGIN;
 use crate::error::{Error, Result};
 use crate::format::LeaderEpoch;
 use crate::format::identity::is_plain_cluster_id;
 use crate::format::settings::{Endpoint, QuorumSettings};
 use crate::format::uuid::Uuid;
 use crate::words;
-
-/// A lost voter may have gone through many elections, and a node that remembers a higher epoch is refused for good.
-const EPOCH_MARGIN: i32 = 100_000;
 
 pub struct Quorum {
     pub cluster_id: String,
@@ -44,7 +43,8 @@ impl Quorum {
         let was_dynamic = surviving.sources.last().is_some_and(|source| source.copy.voters.is_some());
         let has_bootstrap_servers = settings(nodes).any(|settings| !settings.bootstrap_servers.is_empty());
         let is_dynamic = was_dynamic || (configured.is_none() && (has_bootstrap_servers || newest.is_some()));
-        let old_voters = newest.or(stored).map_or(&[][..], Vec::as_slice);
+        // A controller that was formatted anew as the only voter has a log of its own, which names no other.
+        let old_voters = &Vec::from_iter(newest.or(stored).into_iter().flatten().chain(&surviving.voters).copied());
         ensure_none_left_out(nodes, surviving, old_voters.iter().chain(configured.into_iter().flatten()), request)?;
 
         let mut quorum = Self { cluster_id, epoch, voters: Voters::Static(Vec::new()) };
@@ -104,7 +104,7 @@ pub fn new_epoch(nodes: &[GivenNode], sources: &[Source]) -> Result<LeaderEpoch>
     let in_logs = sources.iter().flat_map(|source| [source.copy.reached.0, source.copy.intact.0]);
     let highest = in_logs.chain(nodes.iter().map(|node| node.inventory.quorum_epoch)).max().unwrap_or_default();
     let too_high = || Error::new(format!("the quorum has epoch {highest}, which leaves no room for a higher one"));
-    highest.0.checked_add(EPOCH_MARGIN).map(LeaderEpoch).ok_or_else(too_high)
+    highest.0.checked_add(QUORUM_EPOCH_MARGIN).map(LeaderEpoch).ok_or_else(too_high)
 }
 
 fn ensure_usable(node: &GivenNode) -> Result<()> {

@@ -1,40 +1,28 @@
-//! Chooses among the copies of the metadata, and merges what they have.
+//! Merges what the copies of the metadata have.
 //!
-//! Copies of one log differ only in how far they go, so the newest stands for all. But a cluster that was formatted anew
+//! Copies of one log differ only in how far they go and where they are damaged. But a cluster that was formatted anew
 //! and started has a second log, whose offsets and epochs say nothing about the first. Their records are merged.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use super::backup::{self, Restored};
 use super::given::{DirRef, GivenNode};
+use super::joined::{JoinedLog, Tail};
+use super::source::{Source, logs};
 use crate::error::{Error, Result};
 use crate::facts::cluster::offset_set::OffsetSet;
-use crate::facts::inventory::copy_paths;
 use crate::facts::stored_replay::MIN_ISR;
-use crate::format::Offset;
-use crate::format::message::Frame;
 use crate::format::message::typed::{Named, RemoveTopicRecord};
 use crate::format::uuid::Uuid;
+use crate::format::{Offset, Timestamp};
 use crate::state::image::{BROKER_RESOURCE, METADATA_VERSION};
-use crate::state::metadata_copy::{Contents, MetadataCopy};
-use crate::state::metadata_records::MetadataRecords;
+use crate::state::metadata_copy::Contents;
+use crate::state::metadata_records::{MetadataRecords, RemovedTopic};
 use crate::store::Store;
 
 pub const ELR_FEATURE: &str = "eligible.leader.replicas.version";
-
-/// A copy of the metadata.
-#[derive(Clone)]
-pub struct Source<'a> {
-    /// `None` for one that belongs to no given node.
-    pub node_id: Option<i32>,
-    /// On its node's machine.
-    pub path: PathBuf,
-    pub copy: &'a MetadataCopy,
-    /// Where this machine has it.
-    pub local_path: Option<PathBuf>,
-    pub in_digest: Option<&'a Contents>,
-}
 
 #[derive(Default)]
 pub struct Surviving<'a> {
@@ -45,60 +33,34 @@ pub struct Surviving<'a> {
     pub beyond_digests: Vec<Source<'a>>,
     /// The offsets that no copy has intact, each with the copy that goes on after them. They are empty at a damaged end.
     pub gaps: Vec<(PathBuf, OffsetSet)>,
+    /// Copies that end with changes which a later leader has replaced, and the offset from which they are not kept.
+    pub replaced_ends: Vec<(PathBuf, Offset)>,
     pub deleted_topics: BTreeSet<Uuid>,
+    /// Those of them whose deletion only the copies together can be replayed up to.
+    pub deleted_in_joined_log: BTreeMap<Uuid, RemovedTopic>,
+    /// Of a dynamic quorum, as each log of the nodes has them at its end.
+    pub voters: BTreeSet<i32>,
     /// The brokers that have started under a log that is known from its first record.
     pub brokers_since_format: BTreeSet<i32>,
     /// Records were replayed over a copy, so they may have removed some of what it has.
     pub is_spliced: bool,
+    /// Those records may include changes that no copy replays by itself.
+    pub has_joined_changes: bool,
+    pub restored: Option<Restored>,
+    /// The time of the last record in the first log that has topics.
+    pub first_log_end: Option<Timestamp>,
     /// A log with topics was followed by another.
     pub has_forgotten_log: bool,
     /// No quorum has run, and the records are those that `kafka-storage format` wrote.
     pub is_bootstrap: bool,
 }
 
-/// `supplied` are the copies of `--metadata`. One that equals a node's copy stands for it.
-pub fn sources<'a>(nodes: &'a [GivenNode], supplied: &'a [(PathBuf, MetadataCopy)]) -> Vec<Source<'a>> {
-    let mut all = Vec::new();
-    for node in nodes {
-        let local_paths = node.local.map(copy_paths).unwrap_or_default();
-        for (number, listed) in node.inventory.copies.iter().enumerate() {
-            let equal = || supplied.iter().find(|(_, copy)| *copy == listed.copy).map(|(path, _)| path);
-            let local_path = local_paths.get(number).or_else(equal).cloned();
-            let path = local_paths.get(number).cloned().unwrap_or_else(|| PathBuf::from(&listed.path));
-            let in_digest = listed.contents.as_ref();
-            all.push(Source { node_id: Some(node.id), path, copy: &listed.copy, local_path, in_digest });
-        }
-    }
-    for (path, copy) in supplied {
-        if all.iter().all(|source| source.copy != copy) {
-            all.push(Source {
-                node_id: None,
-                path: path.clone(),
-                copy,
-                local_path: Some(path.clone()),
-                in_digest: None,
-            });
-        }
-    }
-    all
-}
-
-impl Source<'_> {
-    pub fn contents(&self, store: &Store) -> Result<Contents> {
-        match &self.local_path {
-            Some(path) => Contents::read(store, path),
-            None => Ok(self.in_digest.cloned().unwrap_or_default()),
-        }
-    }
-}
-
 impl<'a> Surviving<'a> {
     pub fn of(store: &Store, all: &[Source<'a>], nodes: &[GivenNode]) -> Result<Self> {
-        let mut surviving = Self::default();
-        for copies in logs(all) {
-            let records = surviving.read_log(store, &copies, nodes)?;
-            surviving.add(records);
-        }
+        let mut surviving = match Self::with_backup(store, all, nodes)? {
+            Some(surviving) => surviving,
+            None => Self::of_logs(store, all, nodes)?,
+        };
         if surviving.records.topics.is_empty() && !surviving.records.features.contains_key(METADATA_VERSION) {
             surviving.read_bootstrap(store, all, nodes)?;
         }
@@ -119,51 +81,78 @@ impl<'a> Surviving<'a> {
         }
     }
 
+    fn of_logs(store: &Store, all: &[Source<'a>], nodes: &[GivenNode]) -> Result<Self> {
+        let mut surviving = Self::default();
+        for copies in logs(all) {
+            let first = surviving.sources.len();
+            let records = surviving.read_log(store, &copies, nodes)?;
+            surviving.sources[first..].sort_by_key(|source| source.copy.reached);
+            let end = Some(copies[0].copy.times.1).filter(|_| !records.topics.is_empty());
+            surviving.first_log_end = surviving.first_log_end.or(end);
+            let of_nodes = copies.iter().find(|source| source.node_id.is_some());
+            surviving.voters.extend(of_nodes.into_iter().flat_map(|source| source.copy.voters.iter().flatten()));
+            surviving.has_forgotten_log |= !surviving.records.topics.is_empty();
+            add_later_log(&mut surviving.records, records);
+        }
+        Ok(surviving)
+    }
+
+    /// `None` unless the nodes were rescued without some of the copies.
+    fn with_backup(store: &Store, all: &[Source<'a>], nodes: &[GivenNode]) -> Result<Option<Self>> {
+        let Some((older, rest)) = backup::split(all) else { return Ok(None) };
+        let (mut old, mut new) = (Self::of_logs(store, &older, nodes)?, Self::of_logs(store, &rest, nodes)?);
+        if !backup::is_missing_from(&old.records, &new.records) {
+            return Ok(None);
+        }
+        let before = backup::extent(&new.records);
+        let is_deleted = |id: &Uuid| new.deleted_topics.contains(id);
+        let configs_before = backup::restore_topics(&mut old.records, &mut new.records, nodes, is_deleted);
+        add_later_log(&mut old.records, new.records);
+        let adds_records = backup::extent(&old.records) != before || old.ensure_secrets().is_err();
+        let with_topics = old.sources.iter().rfind(|source| !source.copy.topic_ids.is_empty());
+        let path = with_topics.map(|source| source.path.clone()).unwrap_or_default();
+        Ok(Some(Self {
+            records: old.records,
+            sources: [old.sources, new.sources].concat(),
+            beyond_digests: [old.beyond_digests, new.beyond_digests].concat(),
+            gaps: [old.gaps, new.gaps].concat(),
+            first_log_end: old.first_log_end,
+            is_spliced: true,
+            restored: Some(Restored { path, configs_before, adds_records }),
+            ..new
+        }))
+    }
+
     /// `copies` are of one log, the furthest first.
     fn read_log(&mut self, store: &Store, copies: &[&Source<'a>], nodes: &[GivenNode]) -> Result<MetadataRecords> {
-        let furthest = copies[0];
-        let intact = copies.iter().copied().min_by_key(|it| Reverse((it.copy.intact, it.copy.is_complete)));
-        let intact = intact.unwrap_or(furthest);
-        let mut contents = self.read(store, intact)?;
-        let mut records = std::mem::take(&mut contents.records);
-        let goes_on = furthest.copy.reached > intact.copy.intact;
-        // A deposed leader's copy ends with records that the later leader has replaced.
-        let end = intact.copy.intact.1.min(intact.copy.diverges_from(furthest.copy).unwrap_or(Offset::MAX));
-        if goes_on && !std::ptr::eq(furthest, intact) {
-            contents = self.read(store, furthest)?;
-        }
-        let later = contents.later.iter().filter(|(offset, _)| *offset >= end);
-        self.replay(&mut records, later.flat_map(|(_, value)| Frame::metadata(value)));
+        let (furthest, log) = (copies[0], JoinedLog::of(copies));
+        let (base, end) = log.base();
+        let until = Some(end).filter(|end| *end < base.copy.intact.1);
+        let Contents { mut records, open_transaction, .. } = self.read(store, base, until)?;
+        let tail = match end < furthest.copy.reached.1 {
+            true => log.tail(store, open_transaction.unwrap_or(end))?,
+            false => Tail::default(),
+        };
+        let deleted = self.replay(&mut records, &tail, true);
         self.add_diverged(store, copies, nodes, &mut records)?;
-        let missing =
-            OffsetSet::of(end..furthest.copy.reached.1).without(&contents.later_offsets.into_iter().collect());
-        let has_gap = (goes_on && !missing.is_empty()) || (!goes_on && !intact.copy.is_complete);
-        if has_gap {
-            self.gaps.push((furthest.path.clone(), missing));
+        self.has_joined_changes |= tail.has_changes;
+        if tail.missing.is_empty() {
+            self.deleted_in_joined_log.extend(deleted);
         }
+        let damaged_end = (!log.has_intact_end()).then(OffsetSet::default);
+        let gaps = Vec::from_iter(Some(tail.missing).filter(|it| !it.is_empty()).into_iter().chain(damaged_end));
         for Source { copy, .. } in copies {
             self.deleted_topics.extend(&copy.removed_topics);
             // A snapshot keeps no trace of a deletion, but an older copy still has the topic.
-            if !has_gap && copy.intact.1 < furthest.copy.first_offset() {
+            if gaps.is_empty() && copy.intact.1 < furthest.copy.first_offset() {
                 self.deleted_topics.extend(&copy.topic_ids);
             }
         }
-        if !has_gap && copies.iter().any(|it| it.copy.first_offset() == Offset::ZERO) {
-            self.brokers_since_format.extend(&intact.copy.brokers);
+        if gaps.is_empty() && copies.iter().any(|it| it.copy.first_offset() == Offset::ZERO) {
+            self.brokers_since_format.extend(tail.sources.iter().chain([&base]).flat_map(|it| &it.copy.brokers));
         }
+        self.gaps.extend(gaps.into_iter().map(|offsets| (furthest.path.clone(), offsets)));
         Ok(records)
-    }
-
-    /// A new log begins with defaults that nobody chose, which must not displace what an earlier one has.
-    fn add(&mut self, mut later: MetadataRecords) {
-        if !self.records.topics.is_empty() {
-            self.has_forgotten_log = true;
-            later.features.retain(|_, _| !later.topics.is_empty());
-            let is_set = self.records.configs.get(&BROKER_RESOURCE).and_then(|it| it.get("")?.get(MIN_ISR)).is_some();
-            let defaults = later.configs.get_mut(&BROKER_RESOURCE).and_then(|brokers| brokers.get_mut(""));
-            defaults.filter(|_| is_set).map(|defaults| defaults.remove(MIN_ISR));
-        }
-        self.records.add_later(later);
     }
 
     /// Only a controller's count for Kafka, so they come first.
@@ -176,7 +165,7 @@ impl<'a> Surviving<'a> {
         formatted.sort_by_key(is_mere_broker);
         for source in formatted {
             let mut attempt = Self::default();
-            let mut records = attempt.read(store, source)?.records;
+            let mut records = attempt.read(store, source, None)?.records;
             if records.features.contains_key(METADATA_VERSION) {
                 // The first leader would add the cluster's `min.insync.replicas`, which this feature needs.
                 records.features.remove(ELR_FEATURE);
@@ -190,9 +179,9 @@ impl<'a> Surviving<'a> {
         Ok(())
     }
 
-    fn read(&mut self, store: &Store, source: &Source<'a>) -> Result<Contents> {
-        let contents = source.contents(store)?;
-        self.note(source, source.in_digest.is_some_and(|contents| contents.is_redacted));
+    fn read(&mut self, store: &Store, source: &Source<'a>, until: Option<Offset>) -> Result<Contents> {
+        let contents = source.contents(store, until)?;
+        self.note(source, until.is_some() || source.in_digest.is_some_and(|contents| contents.is_redacted));
         Ok(contents)
     }
 
@@ -204,11 +193,24 @@ impl<'a> Surviving<'a> {
         }
     }
 
-    fn replay<'v>(&mut self, records: &mut MetadataRecords, frames: impl Iterator<Item = Frame<'v>>) {
-        for frame in frames {
-            records.apply(&frame, &frame.decode());
-            self.is_spliced = true;
+    /// Gives the topics that it deletes.
+    fn replay(
+        &mut self,
+        records: &mut MetadataRecords,
+        tail: &Tail<'_, 'a>,
+        may_delete: bool,
+    ) -> Vec<(Uuid, RemovedTopic)> {
+        tail.sources.iter().for_each(|source| self.note(source, true));
+        let mut deleted = Vec::new();
+        for (frame, time) in tail.records.iter().filter_map(|record| Some((record.frame()?, record.time))) {
+            if may_delete || frame.name() != Some(RemoveTopicRecord::NAME) {
+                let decoded = frame.decode();
+                deleted.extend(records.before_removal(&decoded, time));
+                records.apply(&frame, &decoded);
+                self.is_spliced = true;
+            }
         }
+        deleted
     }
 
     /// Voters that lost the end of their logs have written other records at those offsets. Another copy may have the
@@ -222,56 +224,42 @@ impl<'a> Surviving<'a> {
         records: &mut MetadataRecords,
     ) -> Result<()> {
         let furthest = copies[0];
+        let with_changes = |(number, source): (usize, &&Source)| {
+            let from = source.copy.diverges_from(furthest.copy)?;
+            (source.copy.last_change >= Some(from)).then_some((number, from))
+        };
+        let diverged = Vec::from_iter(copies.iter().enumerate().filter_map(with_changes));
+        let Some(&(first, first_from)) = diverged.first() else { return Ok(()) };
         let on_disk: BTreeSet<_> = DirRef::all(nodes).filter_map(|(_, dir)| dir.summary.topic_id).collect();
         let is_forgotten = |id: &Uuid| {
             on_disk.contains(id) && !records.topics.contains_key(id) && !furthest.copy.removed_topics.contains(id)
         };
-        let with_changes = |source: &&Source<'a>| {
-            let from =
-                source.copy.diverges_from(furthest.copy).filter(|from| source.copy.last_change >= Some(*from))?;
-            let was_committed = source.copy.topic_ids.iter().any(is_forgotten);
-            was_committed.then(|| (source.copy.reached.1 - from, from, (*source).clone()))
-        };
-        let Some((_, from, diverged)) =
-            copies.iter().filter_map(with_changes).min_by_key(|(count, ..)| Reverse(*count))
+        let committed = diverged.iter().filter(|(number, _)| copies[*number].copy.topic_ids.iter().any(is_forgotten));
+        let Some(&(number, from)) =
+            committed.min_by_key(|(number, from)| Reverse(copies[*number].copy.reached.1 - *from))
         else {
+            self.replaced_ends.push((copies[first].path.clone(), first_from));
             return Ok(());
         };
         // Configs go by name, so the replay could give these the configs of an earlier topic.
         let mut created_since = records.topics.clone();
-        created_since.retain(|id, _| !diverged.copy.topic_ids.contains(id));
-        for (source, may_delete) in [(&diverged, false), (furthest, true)] {
-            self.note(source, true);
-            let tail = source.local_path.as_ref().map(|path| Contents::read_tail(store, path, from)).transpose()?;
-            let tail = tail.unwrap_or_default();
-            let frames = tail.later.iter().flat_map(|(_, value)| Frame::metadata(value));
-            self.replay(records, frames.filter(|frame| may_delete || frame.name() != Some(RemoveTopicRecord::NAME)));
+        created_since.retain(|id, _| !copies[number].copy.topic_ids.contains(id));
+        for (copies, may_delete) in [(&copies[number..], false), (copies, true)] {
+            self.replay(records, &JoinedLog::of(copies).tail(store, from)?, may_delete);
         }
         records.topics.extend(created_since);
         Ok(())
     }
 }
 
-/// The copies of each log, the furthest first. The log that was written last comes last.
-fn logs<'s, 'a>(all: &'s [Source<'a>]) -> Vec<Vec<&'s Source<'a>>> {
-    let mut copies = Vec::from_iter(all.iter().filter(|source| source.copy.has_run()));
-    copies.sort_by_key(|source| Reverse((source.copy.reached, source.copy.intact)));
-    let mut logs: Vec<Vec<&Source>> = Vec::new();
-    for source in copies {
-        match logs.iter_mut().find(|log| log.iter().all(|further| may_be_one_log(further.copy, source.copy))) {
-            Some(log) => log.push(source),
-            None => logs.push(vec![source]),
-        }
+/// A new log begins with defaults that nobody chose, which must not displace what an earlier one has.
+fn add_later_log(records: &mut MetadataRecords, mut later: MetadataRecords) {
+    if later.topics.is_empty() && !records.topics.is_empty() {
+        later.features.clear();
     }
-    logs.sort_by_key(|log| log[0].copy.times.1);
-    logs
-}
-
-/// The leader gives each record its time, so all copies of one log have the same times.
-fn may_be_one_log(further: &MetadataCopy, other: &MetadataCopy) -> bool {
-    let began_after =
-        |one: &MetadataCopy, two: &MetadataCopy| one.first_offset() == Offset::ZERO && one.times.0 > two.times.0;
-    // A snapshot has only committed records, so a log that replaced them has forgotten them.
-    let was_replaced = other.diverges_from(further).is_some_and(|offset| offset < other.snapshot_end);
-    !began_after(further, other) && !began_after(other, further) && other.times.0 <= further.times.1 && !was_replaced
+    let is_set = records.configs.get(&BROKER_RESOURCE).and_then(|it| it.get("")?.get(MIN_ISR)).is_some();
+    let defaults = later.configs.get_mut(&BROKER_RESOURCE).and_then(|brokers| brokers.get_mut(""));
+    defaults.filter(|_| is_set).map(|defaults| defaults.remove(MIN_ISR));
+    records.add_later(later);
+    records.remove_equal_acls();
 }

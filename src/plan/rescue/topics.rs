@@ -1,7 +1,7 @@
 //! Which topics the new metadata has, and which directories belong to each.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::given::{DirRef, GivenNode};
 use super::ids;
@@ -21,6 +21,8 @@ pub struct Topic {
     pub dirs: Vec<DirRef>,
     /// Then its `-delete` directories are its replicas, and not what a reassignment left behind.
     pub was_deleted: bool,
+    /// A broker has deleted a replica that the surviving metadata assigns to it, so there was later metadata.
+    pub has_lost_deletion: bool,
 }
 
 pub struct Topics {
@@ -103,16 +105,33 @@ fn with_dirs(nodes: &[GivenNode], surviving: &Surviving) -> Vec<Topic> {
     let mut dirs: BTreeMap<_, Vec<_>> = surviving.records.topics.keys().map(|id| (*id, Vec::new())).collect();
     DirRef::all(nodes).for_each(|(at, dir)| dirs.entry(id_of(dir)).or_default().push(at));
     let topic = |(id, mut dirs): (Uuid, Vec<DirRef>)| {
-        let was_deleted = surviving.deleted_topics.contains(&id);
+        let is_deleted = surviving.deleted_topics.contains(&id);
         let surviving = surviving.records.topics.get(&id).cloned();
         let name = surviving.as_ref().map_or_else(|| commonest_name(nodes, &dirs), |topic| topic.name.clone());
         // The broker cuts a long name short when it adds a suffix. Any other name is that of a backup.
         dirs.retain(|at| {
             at.of(nodes).topic() == name || (at.of(nodes).may_have_cut_name() && name.starts_with(at.of(nodes).topic()))
         });
-        Topic { id, name, surviving, dirs, was_deleted }
+        let has_lost_deletion = surviving.as_ref().is_some_and(|records| deletes_assigned(nodes, records, &dirs));
+        Topic { id, name, surviving, dirs, was_deleted: is_deleted || has_lost_deletion, has_lost_deletion }
     };
     dirs.into_iter().map(topic).collect()
+}
+
+/// A partition that was assigned to a broker again has a new directory beside the old one.
+fn deletes_assigned(nodes: &[GivenNode], records: &TopicRecords, dirs: &[DirRef]) -> bool {
+    let place = |at: &DirRef| (nodes[at.node].id, at.of(nodes).summary.name.partition);
+    let deleted = dirs.iter().filter(|at| at.of(nodes).kind == PartitionDirKind::Delete).map(place);
+    let mut assigned: HashSet<_> = deleted
+        .filter(|(id, number)| records.partitions.get(number).is_some_and(|it| it.replicas.contains(id)))
+        .collect();
+    for at in dirs.iter().filter(|at| at.of(nodes).is_in_service()) {
+        if assigned.is_empty() {
+            break;
+        }
+        assigned.remove(&place(at));
+    }
+    !assigned.is_empty()
 }
 
 fn commonest_name(nodes: &[GivenNode], dirs: &[DirRef]) -> String {

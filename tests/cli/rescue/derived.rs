@@ -6,7 +6,6 @@ use std::fs;
 use serde_json::json;
 
 use super::*;
-use crate::forge;
 use crate::support::row;
 
 fn without_metadata(quorum: &str) -> Scratch {
@@ -99,6 +98,25 @@ fn checkpoints_and_a_coordinators_keys_tell_the_partition_count() {
     // The hash of "d" is 100, and 6 is the least count that leaves 4 of it.
     assert_eq!(named(&account["derived_topics"], "__transaction_state")["partitions"], 6);
     assert!(not_recovered(account, "partitions").contains("No directory is left of 6 partitions"), "{account}");
+}
+
+#[test]
+fn a_deleted_replica_that_is_ahead_is_served_but_is_no_reason_for_a_rescue() {
+    let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
+    // Broker 2 led it until a reassignment removed it.
+    let late = u128::from_be_bytes(id_bytes("EE5_kj8uT_KEEWnHSX_eXg").try_into().unwrap());
+    append(&cluster, &[reassign_late(), forge::leader_change(late, 0, 1)]);
+    ["n2/meta", "n3/meta"].iter().for_each(|voter| copy_metadata(&cluster, "n1/meta", voter));
+    let segment = "late-0/00000000000000000000.log";
+    forge::append(&cluster, &format!("n2/data/{segment}"), Writer::Broker, &[(None, Some(b"last".to_vec()))]);
+    let longest = cluster.read(&format!("n2/data/{segment}"));
+    let deleted = "n2/data/late-0.0123456789abcdef0123456789abcdef-delete";
+    fs::rename(cluster.path("n2/data/late-0"), cluster.path(deleted)).unwrap();
+    assert_eq!(cluster.json(&format!("rescue {ALL}"))["plan"]["rescue"], Value::Null);
+
+    rescue(&cluster, NEW_ID, ALL);
+    assert_eq!(named(&metadata(&cluster, "n1")["topics"], "late")["partitions"][0]["isr"], json!([2]));
+    assert!(cluster.read(&format!("n2/data/{segment}")) == longest);
 }
 
 #[test]

@@ -58,6 +58,38 @@ fn what_no_digest_may_hold_is_copied() {
 }
 
 #[test]
+fn every_copy_that_fills_a_gap_is_asked_for() {
+    let cluster = incident("metadata-reformatted", STATIC);
+    append(&cluster, &[remove_acl()]);
+    copy_metadata(&cluster, "n1/meta", "n2/meta");
+    for (node, offset) in [("n1", 100), ("n2", 200)] {
+        forge::spoil(&cluster, &format!("{node}/meta/{FIRST_SEGMENT}"), offset);
+        copy_metadata(&cluster, &format!("{node}/meta"), &format!("copy-{node}"));
+    }
+    (1..=3).for_each(|id| drop(cluster.run(&format!("compare --save n{id}.digest --config n{id}.properties"))));
+    let said = refusal(&cluster, &format!("--config n3.properties {DIGESTS}"));
+    assert!(said.contains("of node 1") && said.contains("of node 2"), "{said}");
+    for (id, copies) in [(1, "copy-n2"), (2, "copy-n1"), (3, "copy-n2 --metadata copy-n1")] {
+        cluster.run(&format!("rescue --apply --metadata {copies} --config n{id}.properties {DIGESTS}")).exits(0);
+        assert!(snapshot(&cluster, id) == snapshot(&cluster, 1));
+    }
+    assert_eq!(metadata(&cluster, "n3")["acls"], json!([]));
+}
+
+#[test]
+fn a_node_that_has_lost_other_batches_since_its_digest_is_refused() {
+    let (cluster, segment) = (incident("dynamic-majority-lost", DYNAMIC), "n1/data/orders-0/00000000000000000000.log");
+    let spoil = |number: usize| {
+        let position = batch_ranges(&cluster.read(segment))[number].start + 70;
+        cluster.overwrite(segment, position, b"damaged");
+    };
+    spoil(1);
+    (1..=3).for_each(|id| drop(cluster.run(&format!("compare --save n{id}.digest --config n{id}.properties"))));
+    spoil(3);
+    assert!(refusal(&cluster, &format!("--config n1.properties {DIGESTS}")).contains("has changed since"));
+}
+
+#[test]
 fn each_node_must_be_as_its_digest_has_it() {
     let cluster = incident("all-stray", STATIC);
     save_digests(&cluster);

@@ -2,41 +2,9 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
-use crate::forge::{self, Record, Writer};
-use crate::support::batch_ranges;
-
-const STATE: &str = "kafka-4.4.0-state";
-const NEW_ID: &str = "--cluster-id kafsckLabCluster00010A";
-
-fn config(topic: &str, key: &str, value: &str) -> Record {
-    let text = |text: &str| [&[text.len() as u8 + 1], text.as_bytes()].concat();
-    forge::metadata(4, 0, &[&[2], &text(topic), &text(key), &text(value), &[0]])
-}
-
-fn topic_config<'a>(metadata: &'a Value, topic: &str, key: &str) -> &'a Value {
-    &named(&metadata["configs"], topic)["values"][key]
-}
-
-fn copy_metadata(cluster: &Scratch, from: &str, to: &str) {
-    wipe(cluster, &format!("{to}/__cluster_metadata-0"));
-    for path in cluster.list(&format!("{from}/__cluster_metadata-0"), "").iter().filter(|it| !it.ends_with("index")) {
-        cluster.write(&path.replacen(from, to, 1), cluster.read(path));
-    }
-}
-
-/// Leaves the log as it was before the batch that has `offset`.
-fn cut(cluster: &Scratch, log_dir: &str, offset: i64) {
-    cluster.edit(&format!("{log_dir}/{FIRST_SEGMENT}"), |log| {
-        let is_later = |start: &usize| i64::from_be_bytes(log[*start..start + 8].try_into().unwrap()) >= offset;
-        log.truncate(batch_ranges(log).into_iter().map(|range| range.start).find(is_later).unwrap());
-    });
-    let files = cluster.list(&format!("{log_dir}/__cluster_metadata-0"), "");
-    let is_derived = |path: &&String| ["index", ".snapshot", "-checkpoint"].iter().any(|end| path.ends_with(end));
-    files.iter().filter(is_derived).for_each(|path| cluster.remove(path));
-}
 
 #[test]
 fn every_field_and_secret_is_kept_and_none_is_shown() {
@@ -166,6 +134,65 @@ fn records_that_the_voters_have_replaced_are_kept_and_the_voters_later_ones_win(
     let after = metadata(&cluster, "n1");
     assert_eq!((&account["derived_topics"], &account["kept"]["topics"]), (&json!([]), &json!(7)));
     assert_eq!(named(&after["configs"], "odd")["values"], json!({"retention.ms": "-1", "retention.bytes": "5000000"}));
+}
+
+#[test]
+fn a_replaced_end_keeps_its_reassignments_and_gives_a_new_topic_no_old_config() {
+    let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
+    append(&cluster, &[reassign_late(), forge::topic("again", 7), config("again", "segment.ms", "70000")]);
+    for voter in ["n2/meta", "n3/meta"] {
+        copy_metadata(&cluster, "n1/meta", voter);
+        cut(&cluster, voter, 174);
+        let later = forge::batch(174, 7, Writer::Broker, &[forge::topic("again", 888), forge::partition(888, 0)]);
+        cluster.edit(&format!("{voter}/{FIRST_SEGMENT}"), |log| log.extend(later));
+    }
+    rescue(&cluster, "", ALL);
+    let after = metadata(&cluster, "n1");
+    assert_eq!(named(&after["topics"], "late")["partitions"][0]["replicas"], json!([1, 3]));
+    assert_eq!(named(&after["topics"], "again")["id"], "AAAAAAAAAAAAAAAAAAADeA");
+    assert!(topic_config(&after, "again", "segment.ms").is_null());
+}
+
+#[test]
+fn a_replaced_end_that_no_directory_confirms_is_named_and_not_kept() {
+    let cluster = Scratch::of(INCIDENTS, "metadata-reformatted");
+    ["n2/meta", "n3/meta"].iter().for_each(|voter| copy_metadata(&cluster, "n1/meta", voter));
+    let offset = append(&cluster, &[config("odd", "retention.ms", "1")]);
+    let later = forge::batch(offset, 7, Writer::Broker, &[no_op()]);
+    for voter in ["n2/meta", "n3/meta"] {
+        cluster.edit(&format!("{voter}/{FIRST_SEGMENT}"), |log| log.extend(&later));
+        cluster.remove(&format!("{voter}/__cluster_metadata-0/leader-epoch-checkpoint"));
+    }
+    let account = rescue(&cluster, NEW_ID, ALL);
+    assert!(not_recovered(&account, "access").contains(&format!("from offset {offset} on in n1/")), "{account}");
+    assert!(topic_config(&metadata(&cluster, "n1"), "odd", "retention.ms").is_null());
+}
+
+#[test]
+fn a_stale_retention_deletes_nothing_that_had_outgrown_it() {
+    let node = Scratch::of("kafka-4.4.0", "clean");
+    let segment = node.list("d1/__cluster_metadata-0", ".log").pop().unwrap();
+    let limits = [config("orders", "retention.bytes", "1000"), config("payments", "retention.bytes", "900000000")];
+    forge::append(&node, &segment, Writer::Broker, &limits);
+    crate::verdict::adopt_foreign_log(&node);
+    node.run("rescue --apply d1 d2");
+    let after = metadata(&node, "d1");
+    assert_eq!(["orders", "payments"].map(|topic| topic_config(&after, topic, "retention.bytes")), ["-1", "900000000"]);
+}
+
+#[test]
+fn a_stale_retention_deletes_no_remote_segment() {
+    let node = Scratch::of("kafka-4.4.0-tiered", "killed");
+    let segment = node.list("d1/__cluster_metadata-0", ".log").pop().unwrap();
+    forge::append(&node, &segment, Writer::Broker, &[config("archive", "retention.ms", "31536000000")]);
+    fs::create_dir(node.path("d1/later-0")).unwrap();
+    node.write("d1/later-0/00000000000000000000.log", forge::batch(0, 0, Writer::Broker, &[(None, None)]));
+    rescue(&node, "", "d1");
+    let after = metadata(&node, "d1");
+    assert_eq!(
+        ["retention.ms", "remote.storage.enable"].map(|key| topic_config(&after, "archive", key)),
+        ["-1", "true"]
+    );
 }
 
 #[test]

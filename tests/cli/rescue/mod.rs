@@ -1,8 +1,10 @@
 //! `rescue` on recorded incidents. `conformance/` starts real nodes on its results.
 
 mod advice;
+mod backup;
 mod derived;
 mod elsewhere;
+mod joined;
 mod kept;
 mod refused;
 mod undelete;
@@ -11,11 +13,14 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::forge::{self, Record, Writer};
 use crate::schema::conforming;
-use crate::support::{Scratch, archives, brief, each};
+use crate::support::{Scratch, archives, batch_ranges, brief, each};
 
 const INCIDENTS: &str = "incidents/kafka-4.4.0";
 const CLUSTER: &str = "kafka-4.4.0-cluster";
+const STATE: &str = "kafka-4.4.0-state";
+const NEW_ID: &str = "--cluster-id kafsckLabCluster00010A";
 const ALL: &str = "n1 n2 n3";
 const CONFIGS: &str = "--config n1.properties --config n2.properties --config n3.properties";
 const STATIC: &str = "controller.quorum.voters=1@host1:9093,2@host2:9093,3@host3:9093";
@@ -80,6 +85,60 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
 fn not_recovered(account: &Value, kind: &str) -> String {
     let losses = account["not_recovered"].as_array().unwrap().iter().filter(|loss| loss["kind"] == kind);
     losses.map(|loss| loss["message"].as_str().unwrap()).collect()
+}
+
+fn config(topic: &str, key: &str, value: &str) -> Record {
+    let text = |text: &str| [&[text.len() as u8 + 1], text.as_bytes()].concat();
+    forge::metadata(4, 0, &[&[2], &text(topic), &text(key), &text(value), &[0]])
+}
+
+fn topic_config<'a>(metadata: &'a Value, topic: &str, key: &str) -> &'a Value {
+    &named(&metadata["configs"], topic)["values"][key]
+}
+
+fn copy_metadata(cluster: &Scratch, from: &str, to: &str) {
+    fs::create_dir_all(cluster.path(&format!("{to}/__cluster_metadata-0"))).unwrap();
+    wipe(cluster, &format!("{to}/__cluster_metadata-0"));
+    for path in cluster.list(&format!("{from}/__cluster_metadata-0"), "").iter().filter(|it| !it.ends_with("index")) {
+        cluster.write(&path.replacen(from, to, 1), cluster.read(path));
+    }
+}
+
+/// Leaves the log as it was before the batch that has `offset`.
+fn cut(cluster: &Scratch, log_dir: &str, offset: i64) {
+    cluster.edit(&format!("{log_dir}/{FIRST_SEGMENT}"), |log| {
+        let is_later = |start: &usize| i64::from_be_bytes(log[*start..start + 8].try_into().unwrap()) >= offset;
+        log.truncate(batch_ranges(log).into_iter().map(|range| range.start).find(is_later).unwrap());
+    });
+    let files = cluster.list(&format!("{log_dir}/__cluster_metadata-0"), "");
+    let is_derived = |path: &&String| ["index", ".snapshot", "-checkpoint"].iter().any(|end| path.ends_with(end));
+    files.iter().filter(is_derived).for_each(|path| cluster.remove(path));
+}
+
+/// Continues the metadata log of node 1 with one batch, and gives its offset.
+fn append(cluster: &Scratch, records: &[Record]) -> i64 {
+    let segment = format!("n1/meta/{FIRST_SEGMENT}");
+    forge::append(cluster, &segment, Writer::Broker, records);
+    let log = cluster.read(&segment);
+    i64::from_be_bytes(log[batch_ranges(&log).pop().unwrap()][..8].try_into().unwrap())
+}
+
+fn id_bytes(id: &str) -> Vec<u8> {
+    base64::Engine::decode(&base64::engine::general_purpose::URL_SAFE_NO_PAD, id).unwrap()
+}
+
+fn no_op() -> Record {
+    forge::metadata(20, 0, &[&[0]])
+}
+
+/// The only one of `metadata-reformatted`.
+fn remove_acl() -> Record {
+    forge::metadata(19, 0, &[&id_bytes("ix4fXVUERSiiROFBwz9lmw"), &[0]])
+}
+
+/// From brokers 1 and 2 to 1 and 3.
+fn reassign_late() -> Record {
+    forge::metadata(5, 0, &[&[0; 4], &id_bytes("EE5_kj8uT_KEEWnHSX_eXg"), &[1, 2, 9], &[3, 0, 0, 0, 1, 0, 0, 0, 3]])
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{named, not_recovered};
+use super::{FIRST_SEGMENT, cut, named, not_recovered};
 use crate::forge::{self, Writer};
 use crate::schema::{conforming, validate};
 use crate::support::{Scratch, batch_ranges, brief, row};
@@ -235,6 +235,10 @@ fn a_stray_of_a_topic_that_is_in_service_becomes_a_topic_of_its_own() {
     assert!(not_recovered(&account, "group-offsets").contains("No group has an offset in copy"));
     let id = topic(&cluster, "copy")["id"].as_str().unwrap().to_owned();
     assert_ne!(id, NEW_ACCOUNTS_ID);
+    assert_eq!(
+        (&configs(&cluster, "copy")["retention.ms"], configs(&cluster, "accounts")),
+        (&json!("-1"), Value::Null)
+    );
     assert_eq!(cluster.read("n1/d1/copy-0/partition.metadata"), format!("version: 0\ntopic_id: {id}").as_bytes());
     assert_eq!(topic(&cluster, "accounts")["id"], NEW_ACCOUNTS_ID);
 }
@@ -293,6 +297,35 @@ fn a_lagging_replica_that_kept_its_name_does_not_displace_the_deleted_ones() {
         assert_eq!(topic(&cluster, "orders")["partitions"][0]["isr"], json!([2]), "{name}");
         assert_eq!(NODES.map(|node| dirs(&cluster, node, "orders-0.").len()), [0; 3], "{name}");
         assert_eq!(offsets(&cluster, "orders"), [100]);
+    }
+}
+
+#[test]
+fn deleted_replicas_are_served_where_the_metadata_has_lost_the_deletion() {
+    for (options, wanted) in [("", vec![]), ("--undelete orders ", vec![100])] {
+        let cluster = deleted();
+        rename(&cluster, &fall_behind(&cluster, "n1"), "orders-0");
+        NODES.iter().for_each(|node| cut(&cluster, &format!("{node}/meta"), 100));
+        let words = format!("rescue n1 n2 n3 {options}--apply --format json --journal {}", cluster.outside("j"));
+        let account = &cluster.run(&words).exits(0).json()["plan"]["rescue"];
+        assert_eq!(topic(&cluster, "orders")["partitions"][0]["isr"], json!([2]));
+        assert_eq!(NODES.map(|node| dirs(&cluster, node, "orders-0.").len()), [0; 3]);
+        assert_eq!(configs(&cluster, "orders")["retention.ms"], "-1");
+        assert_eq!(not_recovered(account, "group-offsets").contains("--undelete=orders"), options.is_empty());
+        assert_eq!(offsets(&cluster, "orders"), wanted);
+    }
+}
+
+#[test]
+fn configs_return_from_copies_that_are_damaged_in_different_places() {
+    // The snapshot ends at 39.
+    for offsets in [[20, 30, 60], [44, 53, 60]] {
+        let cluster = deleted();
+        for (node, offset) in NODES.iter().zip(offsets) {
+            forge::spoil(&cluster, &format!("{node}/meta/{FIRST_SEGMENT}"), offset);
+        }
+        assert!(undelete(&cluster, "--undelete orders")["undeleted_topics"][0]["deleted_at"].is_i64());
+        assert_eq!(configs(&cluster, "orders"), json!({"internal.segment.bytes": "1048576"}));
     }
 }
 

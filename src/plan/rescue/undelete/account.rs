@@ -59,13 +59,14 @@ pub fn topics(cluster: &Cluster, offsets: &GroupOffsets) -> Vec<UndeletedTopic> 
 /// A sentence for each doubt about an undeleted topic.
 pub fn doubts(cluster: &Cluster) -> Vec<String> {
     let mut messages = Vec::new();
-    for Undeleted { name, former_name, known_until, is_tiered, .. } in cluster.undeleted {
+    for Undeleted { name, id, former_name, former_id, known_until, is_tiered, .. } in cluster.undeleted {
         messages.extend(known_until.map(|time| {
             format!(
                 "The configs of {name} are as they were at {}, but its retention is unlimited until you set it.",
                 words::time(time)
             )
         }));
+        messages.extend((id != former_id).then(|| format!("The retention of {name} is unlimited until you set it.")));
         messages.extend(is_tiered.then(|| {
             format!(
                 "Kafka deletes the remote segments of a deleted topic, so {name} may have only its local ones. Its \
@@ -103,7 +104,15 @@ pub fn lost_offsets(cluster: &Cluster, offsets: &GroupOffsets) -> Vec<String> {
     let elsewhere = BTreeSet::from_iter(elsewhere.map(|node| node.id));
     let elsewhere = (!elsewhere.is_empty())
         .then(|| format!("The plan on node {} restores the offsets of the other groups.", words::some_of(elsewhere)));
-    unknown.into_iter().chain(lowered).chain(of_copies).chain(skipped).chain(elsewhere).collect()
+    let deleted = cluster.topics.iter().filter(|it| it.has_lost_deletion && undeleted.iter().all(|of| of.id != it.id));
+    let deleted = deleted.map(|topic| {
+        let name = &topic.name;
+        format!(
+            "{name} has -delete directories that the metadata still assigns. If the topic was deleted, so were the groups' \
+             offsets for it. To restore them, add --undelete={name}."
+        )
+    });
+    deleted.chain(unknown).chain(lowered).chain(of_copies).chain(skipped).chain(elsewhere).collect()
 }
 
 /// A coordinator ends a transaction without the partitions that no longer exist.

@@ -1,11 +1,11 @@
 //! What the copies of the metadata still have of a topic that the newest of them lacks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::error::{Error, Result};
 use crate::format::Timestamp;
 use crate::format::uuid::Uuid;
-use crate::plan::rescue::surviving::Source;
+use crate::plan::rescue::source::Source;
 use crate::state::metadata_copy::{Contents, deleted_topics};
 use crate::state::metadata_records::{RemovedTopic, TopicRecords};
 use crate::store::Store;
@@ -14,25 +14,39 @@ use crate::store::Store;
 pub struct Former {
     pub records: TopicRecords,
     pub deleted_at: Option<Timestamp>,
-    /// The end of its copy, if that is before the deletion.
+    /// The time up to which its copy replays, if that is before the deletion.
     pub known_until: Option<Timestamp>,
     is_redacted: bool,
+}
+
+impl From<RemovedTopic> for Former {
+    fn from(RemovedTopic { records, time, is_redacted }: RemovedTopic) -> Self {
+        Self { records, deleted_at: Some(time), known_until: None, is_redacted }
+    }
 }
 
 pub struct FormerTopics<'a> {
     store: &'a Store,
     sources: &'a [Source<'a>],
+    deleted_in_joined_log: &'a BTreeMap<Uuid, RemovedTopic>,
     /// By the number of a source, and whether they are its deleted topics. Each is read once.
     read: HashMap<(usize, bool), HashMap<Uuid, Former>>,
 }
 
 impl<'a> FormerTopics<'a> {
-    pub fn new(store: &'a Store, sources: &'a [Source<'a>]) -> Self {
-        Self { store, sources, read: HashMap::new() }
+    pub fn new(
+        store: &'a Store,
+        sources: &'a [Source<'a>],
+        deleted_in_joined_log: &'a BTreeMap<Uuid, RemovedTopic>,
+    ) -> Self {
+        Self { store, sources, deleted_in_joined_log, read: HashMap::new() }
     }
 
     /// As it was at its last deletion. Where no copy can be replayed up to that, from the newest that still has it.
     pub fn get(&mut self, id: Uuid) -> Result<Option<Former>> {
+        if let Some(topic) = self.deleted_in_joined_log.get(&id) {
+            return Ok(Some(topic.clone().into()));
+        }
         let mut found = Vec::new();
         for (number, source) in self.sources.iter().enumerate() {
             let is_deleted = !source.copy.topic_ids.contains(&id);
@@ -64,19 +78,12 @@ impl<'a> FormerTopics<'a> {
             Some(path) => deleted_topics(self.store, path)?,
             None => source.in_digest.map(|contents| contents.deleted_topics.clone()).unwrap_or_default(),
         };
-        let former = |RemovedTopic { records, time, is_redacted }| Former {
-            records,
-            deleted_at: Some(time),
-            known_until: None,
-            is_redacted,
-        };
-        Ok(topics.into_iter().map(|(id, topic)| (id, former(topic))).collect())
+        Ok(topics.into_iter().map(|(id, topic)| (id, topic.into())).collect())
     }
 
     fn present_in(&self, source: &Source) -> Result<HashMap<Uuid, Former>> {
-        let Contents { records, is_redacted, .. } = source.contents(self.store)?;
-        let former =
-            |records| Former { records, deleted_at: None, known_until: Some(source.copy.times.1), is_redacted };
+        let Contents { records, time, is_redacted, .. } = source.contents(self.store, None)?;
+        let former = |records| Former { records, deleted_at: None, known_until: Some(time), is_redacted };
         Ok(records.topics.into_iter().map(|(id, records)| (id, former(records))).collect())
     }
 }

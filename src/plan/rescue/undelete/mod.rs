@@ -8,12 +8,14 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use self::former::{Former, FormerTopics};
-use super::configs::REMOTE_STORAGE;
+use super::configs::is_tiered;
 use super::given::{DirRef, GivenNode};
 use super::ids;
 use super::request::{Request, Undelete};
-use super::surviving::Source;
+use super::source::Source;
+use super::surviving::Surviving;
 use super::topics::{Topic, Topics};
+use super::values::{RETENTION_BYTES, RETENTION_MS};
 use crate::error::{Error, Result};
 use crate::format::Timestamp;
 use crate::format::names::{INTERNAL_TOPICS, is_legal_topic};
@@ -50,10 +52,12 @@ pub fn choose(
     store: &Store,
     nodes: &[GivenNode],
     sources: &[Source],
+    surviving: &Surviving,
     topics: &mut Topics,
     request: &Request,
 ) -> Result<Vec<Undeleted>> {
-    let mut undeleting = Undeleting { nodes, request, formers: FormerTopics::new(store, sources), topics };
+    let formers = FormerTopics::new(store, sources, &surviving.deleted_in_joined_log);
+    let mut undeleting = Undeleting { nodes, request, formers, topics };
     let mut undeleted: Vec<Undeleted> = Vec::new();
     for wanted in &request.undelete {
         let id = undeleting.find(wanted)?;
@@ -79,9 +83,9 @@ impl Undeleting<'_> {
         };
         topic.name = wanted.new_name.clone().unwrap_or_else(|| former_name.clone());
         self.ensure_free(&topic, &former_name)?;
-        if let Some(records) = topic.surviving.as_mut().filter(|_| known_until.is_some()) {
-            // Its retention may have been raised since.
-            records.configs.extend(["retention.ms", "retention.bytes"].map(|key| (key.to_owned(), "-1".to_owned())));
+        if let Some(records) = topic.surviving.as_mut().filter(|_| known_until.is_some() || topic.id != former_id) {
+            // Its retention may have been raised since, or is that of another log, whose records are newer.
+            records.configs.extend([RETENTION_MS, RETENTION_BYTES].map(|key| (key.to_owned(), "-1".to_owned())));
         }
         let is_tiered = topic.surviving.as_mut().is_some_and(keep_local_segments);
         let (name, id) = (topic.name.clone(), topic.id);
@@ -146,10 +150,20 @@ impl Undeleting<'_> {
         let in_use: HashSet<_> = in_service.iter().filter(|at| at.is_used(nodes)).map(partition).collect();
         match wanted.new_name.as_ref().filter(|name| **name != topic.name) {
             _ if self.request.preferred.contains(&id) && topic.surviving.is_none() => Ok(served.remove(number)),
+            None if topic.has_lost_deletion => Ok(served.remove(number)),
+            Some(_) if topic.has_lost_deletion && in_use.is_empty() => Ok(served.remove(number)),
             Some(name) if !others.is_empty() && (topic.surviving.is_some() || !in_service.is_empty()) => {
                 topic.dirs = in_service;
                 let (id, name) = (ids::derived(&format!("topic {id} as {name}")), topic.name.clone());
-                Ok(Topic { id, name, surviving: topic.surviving.clone(), dirs: others, was_deleted: false })
+                let has_lost_deletion = std::mem::take(&mut topic.has_lost_deletion);
+                Ok(Topic {
+                    id,
+                    name,
+                    surviving: topic.surviving.clone(),
+                    dirs: others,
+                    was_deleted: false,
+                    has_lost_deletion,
+                })
             }
             _ if others.iter().all(|at| in_use.contains(&partition(at))) => Err(Error::new(format!(
                 "--undelete {}: this topic is in service. To serve its -delete and -stray directories as another topic, add --as NAME",
@@ -193,7 +207,7 @@ impl Undeleting<'_> {
 /// Whether the topic is tiered. Its leaders deleted its remote segments, but `__remote_log_metadata` still counts their
 /// offsets as copied, so local retention would delete the only copies.
 fn keep_local_segments(records: &mut TopicRecords) -> bool {
-    let is_tiered = records.configs.get(REMOTE_STORAGE).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+    let is_tiered = is_tiered(&records.configs);
     if is_tiered {
         let keys = ["local.retention.ms", "local.retention.bytes"];
         records.configs.extend(keys.map(|key| (key.to_owned(), AS_RETENTION.to_owned())));
