@@ -20,7 +20,7 @@ use crate::forecast::cluster::quorum::registration;
 use crate::forecast::cluster::{ClusterForecast, PartitionElection};
 use crate::forecast::{Forecast, other_harms};
 use crate::format::Offset;
-use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName, TopicPartition};
+use crate::format::names::{CheckpointKind, PartitionDirName, TopicPartition};
 use crate::scan::given;
 use crate::state::image::Image;
 
@@ -83,7 +83,7 @@ impl Collector {
     fn add_absent(&mut self, number: usize, node: &NodeFacts) {
         for absent in node.absent.iter().chain(&node.absent_at_start).filter(|_| !node.is_narrowed) {
             let log_dir = &node.log_dirs[absent.log_dir];
-            let name = PartitionDirName { partition: absent.name.clone(), kind: PartitionDirKind::Live };
+            let name = PartitionDirName::live(absent.name.clone());
             let start = log_dir.scan.stored(CheckpointKind::LogStart, &name).unwrap_or_default();
             let path = log_dir.path().join(absent.name.to_string());
             let mut replica = Replica { node: number, path, condition: Condition::Behind, ..Replica::default() };

@@ -19,7 +19,6 @@ use crate::check::with_grouping;
 use crate::facts::cluster::grouping::group;
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::{Extent, Options};
-use crate::finding::Effect;
 use crate::format::names::CLEAN_SHUTDOWN_FILE;
 use crate::scan::given::Node;
 use crate::store::Store;
@@ -175,7 +174,7 @@ impl Planner<'_> {
         }
         let unblocking = |node: usize| -> Vec<_> {
             let node = &self.before.nodes[node];
-            let stoppers = node.forecast.effects().filter(|(_, effect)| *effect != Effect::Unknown);
+            let stoppers = node.forecast.effects().filter(|(_, effect)| effect.is_known());
             let unwritable = node.facts.log_dirs.iter().filter_map(|log_dir| log_dir.unwritable());
             let paths = stoppers.flat_map(|(path, _)| path.ancestors().take(2)).chain(unwritable);
             paths.filter_map(|path| draft.owners.get(path)).collect()

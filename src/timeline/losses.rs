@@ -12,7 +12,7 @@ use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::forecast::cluster::ClusterForecast;
 use crate::forecast::cluster::electable::Reason;
-use crate::format::names::{CheckpointKind, PartitionDirKind, PartitionDirName};
+use crate::format::names::{CheckpointKind, PartitionDirName};
 use crate::format::{Offset, OffsetRange, Timestamp};
 use crate::scan::damage::Cause;
 use crate::scan::given::PartitionPath;
@@ -67,7 +67,7 @@ impl Losses {
 
     pub fn add_absent(&mut self, node: &NodeFacts) {
         for absent in node.absent.iter().filter(|absent| absent.had_records()) {
-            let name = PartitionDirName { partition: absent.name.clone(), kind: PartitionDirKind::Live };
+            let name = PartitionDirName::live(absent.name.clone());
             let log_dir = &node.log_dirs[absent.log_dir];
             let stored = |kind| log_dir.scan.stored(kind, &name).unwrap_or_default();
             let (start, committed_end) = (stored(CheckpointKind::LogStart), stored(CheckpointKind::HighWatermark));

@@ -133,7 +133,7 @@ impl<'a> View<'a> {
 
     /// Whether loading it throws, so that the start changes none of its records.
     pub fn fails(&self) -> bool {
-        self.effect.is_some_and(|effect| effect != Effect::Unknown)
+        self.effect.is_some_and(Effect::is_known)
     }
 
     /// The records below this were removed by DeleteRecords. A value outside the log needs another file's confirmation.

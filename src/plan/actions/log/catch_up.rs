@@ -230,9 +230,8 @@ fn doubtful_head(context: &Context, facts: &PartitionFacts) -> Option<Action> {
 /// with a batch at that offset shows that the segment was cut.
 fn doubtful_gap(context: &Context, facts: &PartitionFacts) -> Option<Action> {
     let indexed_in_gap = |segment: &Segment| {
-        let indexed = [&segment.offset_index, &segment.time_index].map(|index| index.get()?.last_offset);
         let gap = segment.end_offset()..segment.files.next_base_offset?;
-        indexed.into_iter().flatten().find(|offset| gap.contains(offset) && *offset > segment.files.base_offset)
+        segment.last_indexed_offsets().find(|offset| gap.contains(offset) && *offset > segment.files.base_offset)
     };
     let offset = facts.scan.segments.iter().filter(|_| facts.may_be_compacted).find_map(indexed_in_gap)?;
     context.ensure_repairable().ok()?;

@@ -171,7 +171,7 @@ fn correction_of(
     let goes_on_at =
         damage.resumes_at.or(segment.files.next_base_offset.filter(|_| damage.range.end == segment.size_bytes));
     let ends_the_log = damage.range.end == segment.size_bytes
-        && segment.files.next_base_offset.is_none()
+        && segment.files.is_active()
         && facts.shutdown.was_closed()
         && facts.losses.flushed_end.is_none();
     let what = match damage.cause {
