@@ -197,6 +197,12 @@ impl PartitionFacts {
         (in_batch > current).then_some((in_batch, current))
     }
 
+    /// The log start offset that a `-stray` or `-delete` directory had, if its files still prove it.
+    pub fn former_log_start(&self) -> Option<Offset> {
+        let is_set_aside = !self.name().kind.is_in_use() && !self.is_tiered();
+        is_set_aside.then(|| epochs::former_log_start(&self.scan, &self.log_dir)).flatten()
+    }
+
     pub fn start_beyond_end(&self) -> Option<StartBeyondEnd> {
         epochs::start_beyond_end(&self.scan, &self.log_dir, self.losses.flushed_end)
     }

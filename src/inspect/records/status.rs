@@ -69,7 +69,7 @@ impl Bounds {
         // Only the batches can show that an epoch starts where DeleteRecords left it.
         let known = ends.log_start.deleted_below().max(ends.scan.first_offset()).max(Some(from));
         let facts = if first_epoch > known && !ends.is_tiered() { batches.facts.in_full(store) } else { ends };
-        let deleted_below = facts.log_start.deleted_below().unwrap_or(Offset::MIN);
+        let deleted_below = facts.log_start.deleted_below().max(facts.former_log_start()).unwrap_or(Offset::MIN);
         let has_log_start = facts.name().is_checkpointed() && facts.log_start.has_valid_checkpoint;
         let predates_deletion = facts.log_dir.has_checkpoints() && !facts.knows_batches();
         // DeleteRecords also removes the leader epochs below the log start.

@@ -128,6 +128,14 @@ fn records_above_the_high_watermark_are_marked_and_counted() {
 }
 
 #[test]
+fn a_deleted_topics_directory_keeps_its_log_start_offset() {
+    let cluster = Scratch::of("incidents/kafka-4.4.0", "topic-deleted");
+    let directory = cluster.list("n1/data", "-delete").into_iter().find(|it| it.contains("orders-2.")).unwrap();
+    assert_eq!(offsets_with(&rows(&cluster, &format!("--records {directory}"), 0), "deleted"), Vec::from_iter(0..300));
+    assert_eq!(rows(&cluster, &format!("--committed --limit 1 {directory}"), 0)[0]["offset"], 300);
+}
+
+#[test]
 fn an_export_reads_a_deleted_or_future_directory_only_if_it_is_named() {
     let scratch = Scratch::of("kafka-4.4.0-groups", "clean");
     let hidden: Vec<_> =
