@@ -259,9 +259,19 @@ pub struct Loss {
     pub committed: u64,
     /// The rest may have been acknowledged too.
     pub may_be_committed: bool,
-    /// The other nodes that have some of them, and how many they have together. `None` if none was compared.
-    pub elsewhere: Option<(Vec<i32>, u64)>,
+    /// `None` if no other node was compared.
+    pub elsewhere: Option<Elsewhere>,
     pub bound: Bound,
+}
+
+/// What other nodes have of a replica's lost offsets.
+#[derive(Clone, Debug)]
+pub struct Elsewhere {
+    /// Those that have some of them.
+    pub nodes: Vec<i32>,
+    /// Those among them that have as many as all have together.
+    pub complete_nodes: Vec<i32>,
+    pub offset_count: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::event::{Bound, Clock, Divergence, Event, Kind, Loss, LossCause, Span};
+use super::event::{Bound, Clock, Divergence, Elsewhere, Event, Kind, Loss, LossCause, Span};
 use super::times::{Times, Wanted};
 use crate::facts::cluster::history::{History, ReplicaHistory};
 use crate::facts::cluster::node::NodeSummary;
@@ -160,9 +160,13 @@ impl Found {
         if self.loss.offsets.is_empty() {
             return;
         }
-        let has_some = |it: &&&ReplicaHistory| !offsets.is_empty() && it.intact.overlaps(&offsets);
-        let holders = BTreeSet::from_iter(others.iter().filter(has_some).filter_map(|it| nodes[it.node].node_id));
-        self.loss.elsewhere = Some((Vec::from_iter(holders), intact.within(offsets.clone()).offset_count()));
+        let with_at_least = |count: u64| {
+            let holders = others.iter().filter(|it| it.intact.within(offsets.clone()).offset_count() >= count.max(1));
+            Vec::from_iter(BTreeSet::from_iter(holders.filter_map(|it| nodes[it.node].node_id)))
+        };
+        let offset_count = intact.within(offsets.clone()).offset_count();
+        self.loss.elsewhere =
+            Some(Elsewhere { nodes: with_at_least(1), complete_nodes: with_at_least(offset_count), offset_count });
         self.committed_end = self.committed_end.max((*committed_end).min(offsets.end));
         self.sources = [self.loss.offsets.start, self.loss.offsets.end - 1].map(|offset| {
             let mut has_it =

@@ -82,6 +82,16 @@ fn a_power_cut_shows_each_loss_and_who_still_has_it() {
 }
 
 #[test]
+fn a_node_that_has_only_some_of_the_lost_offsets_is_not_said_to_have_them() {
+    let text = Scratch::of(INCIDENTS, "power-cut").run(&format!("timeline {ALL} --all")).stdout;
+    let said = |offsets: &str| text.lines().find(|line| line.contains(&format!("lost offsets {offsets} "))).unwrap();
+    // Node 1's log ends at 1456, and node 3's at 1314.
+    assert!(said("1445-1475").contains("They survive on node 3."), "{text}");
+    assert!(said("1286-1324").contains("They survive on node 1."), "{text}");
+    assert!(said("1396-1445").contains("Only 30 survive, on node 2."), "{text}");
+}
+
+#[test]
 fn after_two_voters_were_formatted_anew_a_second_history_replaces_the_first() {
     let cluster = Scratch::of(INCIDENTS, "all-stray");
     let events = events(&cluster, ALL);
@@ -238,7 +248,7 @@ fn a_broker_that_fails_with_5000_leaders_is_one_line_which_all_expands() {
     assert!(lines[2].contains(expected), "{text}");
     let all = node.run("timeline d1 --topic wide --all").stdout;
     assert_eq!(
-        all.matches(": broker 3 was elected after broker 2 in epoch 2; the ISR is 1, 3 (2 left).").count(),
+        all.matches(": broker 3 was elected after broker 2 in epoch 2; the ISR is 1, 3 (broker 2 left).").count(),
         5000
     );
 }
@@ -275,7 +285,7 @@ fn reassignments_isr_changes_and_unclean_elections_are_told_apart() {
     assert_eq!(stages, json!([["began", [1, 2, 4]], ["completed", [1, 2, 4]]]));
     assert_eq!(
         events[5]["message"],
-        "moved-0: UNCLEAN election of broker 4 in epoch 2; the ISR is 4 (1 left, 4 joined)."
+        "moved-0: UNCLEAN election of broker 4 in epoch 2; the ISR is 4 (broker 1 left, broker 4 joined)."
     );
 }
 

@@ -107,8 +107,8 @@ fn details(kind: &Kind) -> Value {
             "offsets": known(&it.offsets),
             "committed": it.committed,
             "may_be_committed": it.may_be_committed,
-            "surviving": it.elsewhere.as_ref().map(|(_, count)| count),
-            "other_nodes": it.elsewhere.as_ref().map(|(nodes, _)| nodes),
+            "surviving": it.elsewhere.as_ref().map(|it| it.offset_count),
+            "other_nodes": it.elsewhere.as_ref().map(|it| &it.nodes),
             "written": it.bound,
         }),
         Kind::Diverged(it) => {

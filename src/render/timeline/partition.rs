@@ -125,7 +125,8 @@ fn verb(stage: Stage) -> &'static str {
 
 fn members(set: &str, Members { now, joined, left }: &Members) -> String {
     let lists = [("left", left), ("joined", joined)];
-    let lists = lists.iter().filter(|(_, list)| !list.is_empty()).map(|(verb, list)| format!("{} {verb}", ids(list)));
+    let lists = lists.iter().filter(|(_, list)| !list.is_empty());
+    let lists = lists.map(|(verb, list)| format!("{} {verb}", named("broker", list.to_vec())));
     let now = if now.is_empty() { "empty".to_owned() } else { ids(now) };
     match Vec::from_iter(lists).join(", ") {
         why if why.is_empty() => format!("the {set} is {now}"),

@@ -303,9 +303,17 @@ fn one_loss(event: &Event, loss: &Loss) -> String {
     };
     text += &match &loss.elsewhere {
         None => String::new(),
-        Some((_, 0)) => " NO given node has them.".to_owned(),
-        Some((nodes, kept)) if *kept == count => format!(" They survive on {}.", named("node", nodes.clone())),
-        Some((nodes, kept)) => format!(" Only {} survive, on {}.", words::grouped(kept), named("node", nodes.clone())),
+        Some(it) if it.offset_count == 0 => " NO given node has them.".to_owned(),
+        Some(it) => {
+            let place = match it.complete_nodes.is_empty() {
+                true => format!("in parts on {}", named("node", it.nodes.clone())),
+                false => format!("on {}", named("node", it.complete_nodes.clone())),
+            };
+            match it.offset_count == count {
+                true => format!(" They survive {place}."),
+                false => format!(" Only {} survive, {place}.", words::grouped(it.offset_count)),
+            }
+        }
     };
     let Some(span) = event.span else { return text };
     text + &match loss.bound {
@@ -333,14 +341,14 @@ fn losses(events: &[&Event], node: &str) -> String {
         }
         ranges.into_values().map(|ranges| OffsetSet::from_iter(ranges).offset_count()).fold(0, u64::saturating_add)
     };
-    let survives = |(_, loss): (_, &Loss)| Some(loss.elsewhere.as_ref()?.1 == loss.offset_count());
+    let survives = |(_, loss): (_, &Loss)| Some(loss.elsewhere.as_ref()?.offset_count == loss.offset_count());
     let elsewhere = match each().filter_map(survives).min() {
         None => "",
-        Some(true) => " They survive on other nodes.",
+        Some(true) => " Each survives on another replica.",
         Some(false) => " Some are on NO given node.",
     };
     format!(
-        "{node} lost at least {} of {}, in {}. Committed: {}.{elsewhere}",
+        "{node} lost at least {} of {}, in {}. Committed: {}.{elsewhere} The time is when the first was written.",
         counted(distinct(Loss::offset_count), "offset"),
         partitions(events.iter().copied()),
         counted(events.len(), "place"),
