@@ -560,6 +560,16 @@ fn salvage_of_a_backup_keeps_the_nodes_broker_epoch() {
 }
 
 #[test]
+fn where_nothing_shows_the_end_of_a_loss_it_is_left_open() {
+    let node = clean();
+    let mut segment = node.read("d1/orders-0/00000000000000000000.log");
+    segment[4096..].fill(0);
+    node.write("orders.bin", segment);
+    let text = node.run("check orders.bin").exits(1).stdout;
+    assert!(text.contains("Lost: offsets 32-48, and whatever followed."), "{text}");
+}
+
+#[test]
 fn a_zeroed_segment_is_not_preallocation() {
     let node = clean();
     let segment = format!("saved/{ACTIVE}");

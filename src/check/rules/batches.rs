@@ -155,6 +155,7 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
                     (None, Some(next)) => format!("whatever came before offset {next}"),
                     (None, None) => "whatever it had".to_owned(),
                 },
+                Some(lost) if is_open_ended(segment, damage, lost.end) => format!("{range}, and whatever followed"),
                 Some(_) if facts.may_be_compacted => format!("at most {range}"),
                 Some(_) => range,
             };
@@ -163,6 +164,13 @@ fn describe_damage(context: &RuleContext, number: usize, fault: &Fault, damage: 
             )
         }
     })
+}
+
+/// Whether `end` is only that of the first damaged batch, while the damage goes on to the end of the log.
+fn is_open_ended(segment: &Segment, damage: &Damage, end: Offset) -> bool {
+    damage.resumes_at.or(segment.files.next_base_offset).is_none()
+        && damage.claimed.next_offset() == end
+        && damage.size_bytes() > damage.claimed.size_bytes()
 }
 
 /// Whether something shows that the log goes on, or ends, just where the damage starts.
