@@ -346,8 +346,8 @@ impl Walker<'_> {
         let is_dense = !has_gaps && (is_active || run.headers.len() > 2);
         let lost_too_many = is_dense && first - expected > (run.start - damage_start) as i64;
         // Records vary in size, but seldom by this much.
-        let lost_many =
-            (first - expected) / 8 > (run.start - damage_start) as i64 * run.offset_count / run.size_bytes() as i64;
+        let fitting = ((run.start - damage_start) as i64).saturating_mul(run.offset_count) / run.size_bytes() as i64;
+        let lost_many = (first - expected) / 8 > fitting;
         // Only in the active segment is a gap unlikely to be the cleaner's.
         weigh([
             (by_index, STRONG),
