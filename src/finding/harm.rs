@@ -115,7 +115,7 @@ impl fmt::Display for Harm {
             Self::EmptiesPartitions => "start partitions empty that no other broker has in full",
             Self::ReissuesOffsets => "issue lost offsets again",
             Self::SkipsOffsets => "append at a wrong offset",
-            Self::TruncatesPeers => "make other replicas truncate records that only they have",
+            Self::TruncatesPeers => "make other replicas truncate the records that it lacks",
             Self::ChangesTransactions => "serve aborted or undecided records as committed, or withhold committed ones",
             Self::LosesCoordinatorState => "lose committed offsets or transaction state",
             Self::ForgetsMetadata => "forget part of the cluster's metadata",

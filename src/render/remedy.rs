@@ -42,9 +42,9 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
     let dirs = finding.log_dirs.iter().flat_map(|dirs| dirs.iter());
     let dirs = dirs.map(|dir| shell_path(or_here(dir))).collect::<Vec<_>>().join(" ");
     let pair = |[one, other]: &[PathBuf; 2]| format!("{} {}", shell_path(one), shell_path(other));
-    let rescue = |options: &str| format!("`kafsck rescue {options}{dirs}`, given every node and its --config,");
+    let rescue = |options: &str| format!("`kafsck rescue {options}{dirs}`");
     const LAST_RESORT: &str = "--from-replica DIR, or for the last replica --allow-data-loss --last-copy";
-    match &finding.remedy {
+    let text = match &finding.remedy {
         Usual if finding.fix.is_some() => format!("`kafsck repair {dirs}`"),
         Usual => finding.code.entry().fix.into(),
         Nothing => "Nothing is needed".into(),
@@ -190,13 +190,13 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
              or if this node is no voter, give the --config"
             .into(),
         RestoreMetadata => format!(
-            "Do not start any node. If a volume with the metadata is not mounted, mount it. If a majority of the \
-             voters is up and has the topics, this node fetches them. Otherwise {} writes metadata that serves the \
-             logs",
+            "Start no node, unless a majority of the voters is already running and has the topics. If a volume with \
+             the metadata is not mounted, mount it. Otherwise {} writes metadata that serves the logs, and keeps \
+             what any node's copy still has",
             rescue("")
         ),
         RescueOrMoveOut => format!(
-            "If the metadata is older than it should be, {} serves the partition again. If the directory is not this \
+            "If the metadata was lost or replaced, {} serves the partition again. If the directory is not this \
              cluster's, move it out of the log directory",
             rescue("")
         ),
@@ -268,6 +268,10 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
                 repair.unwrap_or_default()
             )
         }
+    };
+    match finding.remedy.names_rescue() {
+        true => text + ". Give rescue every node, and add --config FILE for each if you have their settings",
+        false => text,
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::cluster;
 use crate::check::report::{ClusterMember, ClusterReport, DigestForecast, NodeForecast, Report, Row};
 use crate::facts::release::{Run, Source};
-use crate::finding::{Code, Consequence, Effect, Finding, Harm, Severity};
+use crate::finding::{Code, Consequence, Effect, Finding, Harm, Remedy, Severity};
 use crate::forecast::cluster::quorum::QuorumOutcome;
 use crate::forecast::{Outcome, Reason};
 use crate::format::names::METADATA_TOPIC;
@@ -148,6 +148,9 @@ impl<'a> Scope<'a> {
             0 if errors == 0 => format!("{} in {partitions}", counted(warnings, "warning")),
             0 => counted(errors, "error"),
             unread if self.is_unread() => format!("{} of {partitions} could not be read in full", grouped(unread)),
+            renamed @ 2.. if self.with_severity(Severity::Error).all(|it| it.code == Code::PartitionRenamed) => {
+                format!("{} of {partitions} were renamed, so that no client can read them", grouped(renamed))
+            }
             1 if count == 1 => "The partition is damaged".to_owned(),
             1 => format!("1 of {partitions} is damaged"),
             damaged => format!("{} of {partitions} are damaged", grouped(damaged)),
@@ -207,7 +210,22 @@ impl<'a> Scope<'a> {
         };
         let absent = self.clusters.iter().flat_map(|it| &it.forecast.absent_nodes).count();
         let absent = if absent > 0 { format!(" Not given: {}.", counted(absent, "node")) } else { String::new() };
-        format!(" {brokers} would start{then}.{absent}")
+        format!(" {brokers} would start{then}.{}{absent}", self.deletions())
+    }
+
+    /// A recorded deletion is no harm, but a start ends the last chance to take it back.
+    fn deletions(&self) -> String {
+        let deleted = self.findings.iter().filter(|it| it.consequence == Some(Consequence::DirectoryDeleted));
+        let topics = BTreeSet::from_iter(deleted.filter_map(|finding| match &finding.remedy {
+            Remedy::Undelete { topic, .. } => Some(topic),
+            _ => None,
+        }));
+        let noun = match topics.len() {
+            0 => return String::new(),
+            1 => "topic",
+            _ => "topics",
+        };
+        format!(" The start erases the records of deleted {noun} {}.", words::some_of(topics))
     }
 
     /// A quorum that cannot form comes first, then what the elections lose, then the first node that fails or does harm.

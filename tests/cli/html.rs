@@ -118,4 +118,6 @@ fn the_command_that_undeletes_a_topic_stands_with_the_verdict() {
     let page = cluster.run("check n1 n2 n3 --format html").exits(0).stdout;
     let (summary, _) = page.split_once("id=\"partitions\"").unwrap();
     assert_eq!(summary.matches("kafsck rescue --undelete=orders ").count(), 1, "{summary}");
+    let (_, banner) = summary.split_once("banner warning").unwrap();
+    assert!(banner.contains("would start. The start erases the records of deleted topic orders."), "{banner}");
 }

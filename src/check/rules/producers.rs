@@ -36,7 +36,8 @@ pub fn check(context: &mut RuleContext) {
         context.report(finding.next_start(Consequence::TransactionForgotten).fix(Fix::SnapshotAtEnd));
     } else if !facts.scan.has_holes() {
         let others = facts.scan.producer_state.open.len() - 1;
-        let more = if others == 0 { String::new() } else { format!(", as has {} more", counted(others, "producer")) };
+        let more =
+            if others == 0 { String::new() } else { format!(". Open too: {}", counted(others, "other transaction")) };
         context.report(
             Finding::new(Code::TransactionOpen, partition_dir, format!("{open}{more}."))
                 .remedy(Remedy::FindHangingTransactions),

@@ -73,8 +73,12 @@ impl Summary {
         // The first fix of each code comes before the second of any.
         let mut seen = BTreeSet::new();
         let (first, further): (Vec<_>, Vec<_>) = fixes.into_values().partition(|fix| seen.insert(fix.codes.clone()));
+        let mut verdict = Verdict::of(&verdict::of(report));
+        if worst == Severity::Note && !first.is_empty() {
+            verdict.tone = "warning";
+        }
         Self {
-            verdict: Verdict::of(&verdict::of(report)),
+            verdict,
             stakes: stakes(report, map, &at_stake),
             harms: harms.iter().map(ToString::to_string).collect(),
             more_fixes: (first.len() + further.len()).saturating_sub(MOST_FIXES),
@@ -85,10 +89,10 @@ impl Summary {
 
 fn stakes(report: &Report, map: &Map, all: &Stakes) -> Vec<(String, String)> {
     let amounts = [
-        (all.lost_at_start, "intact record", "that the next start discards or takes out of service"),
+        (all.gone, "offset", "that no given replica has any more"),
+        (all.lost_at_start, "intact record", "that the next start truncates, deletes or renames to -stray"),
         (all.lost_in_elections, "acknowledged record", "that the elections can lose"),
         (all.diverged, "committed record", "where the replicas have diverged"),
-        (all.gone, "offset", "that no given replica has any more"),
         (all.restorable, "offset", "that one replica has lost and another still has"),
         (all.in_strays, "record", "in -stray directories, which no client can read"),
         (all.awaiting_deletion, "record", "in -delete directories, which the next start removes"),

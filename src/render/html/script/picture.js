@@ -23,7 +23,7 @@ const RANGES = {
   lacking: { word: "lacks", text: "Only on other replicas" },
   diverged: { word: "diverged", text: "Diverged from the winning history" },
   cut: { word: "the start cuts", text: "Cut at the next start", isCut: true },
-  stray: { word: "the start sets aside", text: "Taken out of service at the next start", isCut: true },
+  stray: { word: "stray at the start", text: "Renamed to -stray or deleted at the next start", isCut: true },
   "cut-by-election": { word: "an election can cut", text: "Cut if a shorter replica is elected", isCut: true },
 };
 const ROLES = { leader: "leader", "in-sync": "in sync", "out-of-sync": "out of sync" };
