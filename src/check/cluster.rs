@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::report::Undecided;
 use crate::facts::cluster::history::{History, ReplicaHistory};
 use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica, UnconfirmedStart};
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::voters::position;
-use crate::finding::{Code, Consequence, Effect, Finding, Fix, Remedy, Severity};
+use crate::finding::{Code, Consequence, Effect, Finding, Fix, Remedy, Severity, Symptom};
 use crate::forecast::cluster::electable::Reason;
 use crate::forecast::cluster::loss::ElectionLoss;
 use crate::forecast::cluster::quorum::registration;
@@ -30,6 +31,7 @@ impl ClusterContext<'_> {
             if partition.candidates.is_none() && self.forecast.has_metadata {
                 continue;
             }
+            findings.extend(partition.history.replicas.iter().flat_map(|own| self.foreign_batches(own)));
             if partition.history.is_contested() {
                 findings.extend(self.diverged(&partition.history));
                 continue;
@@ -45,25 +47,33 @@ impl ClusterContext<'_> {
         findings.extend(self.forgotten_metadata());
         findings.extend(self.exiting_voters());
         findings.extend(self.digests().flat_map(|digest| self.in_digest(digest)));
-        findings
-            .extend([self.uncommitted_tails(), self.absent_nodes(), self.unknown_elections()].into_iter().flatten());
+        let notes = [self.uncommitted_tails(), self.absent_nodes(), self.unknown_elections(), self.undecided_gaps()];
+        findings.extend(notes.into_iter().flatten().chain(self.lost_log_dirs()));
         findings.into_iter().map(|finding| Finding { log_dirs: Some(self.paths.clone()), ..finding }).collect()
     }
 
+    pub fn undecided(&self) -> Option<Undecided> {
+        (self.with_unknown_elections().next().map(|_| Undecided::Elections))
+            .or_else(|| self.lost_log_dirs().next().map(|_| Undecided::LogDirs))
+            .or_else(|| self.with_undecided_gaps().next().map(|_| Undecided::CompactedGaps))
+    }
+
+    /// Every partition, unless metadata tells who can be elected.
+    fn without_metadata(&self) -> impl Iterator<Item = &History> {
+        self.forecast.partitions.iter().filter(|_| !self.forecast.has_metadata).map(|partition| &partition.history)
+    }
+
     /// The partitions in which some replica lacks committed records, and no metadata tells whether it can be elected.
-    pub fn undecided_partitions(&self) -> impl Iterator<Item = &History> {
-        let histories = self.forecast.partitions.iter().map(|partition| &partition.history);
-        // A broker whose disks were emptied may have been a replica of any partition.
-        let is_empty = |node: &NodeSummary| {
-            node.replicas.is_empty() && node.start.as_ref().is_some_and(|it| it.has_all_partitions)
-        };
-        let has_empty_node = self.nodes.iter().any(is_empty);
-        histories.filter(move |history| {
-            let lacks_committed = |own: &ReplicaHistory| own.lacks.overlaps(&(Offset::MIN..history.committed_end));
-            !self.forecast.has_metadata
-                && (history.replicas.iter().any(lacks_committed)
-                    || (has_empty_node && history.committed_end > Offset::ZERO))
+    fn with_unknown_elections(&self) -> impl Iterator<Item = &History> {
+        self.without_metadata().filter(|history| {
+            history.replicas.iter().any(|own| own.lacks.overlaps(&(Offset::MIN..history.committed_end)))
         })
+    }
+
+    fn with_undecided_gaps(&self) -> impl Iterator<Item = &History> {
+        let served =
+            self.forecast.partitions.iter().filter(|it| it.candidates.is_some() || !self.forecast.has_metadata);
+        served.map(|it| &it.history).filter(|history| history.replicas.iter().any(|own| !own.undecided_gaps.is_empty()))
     }
 
     fn digests(&self) -> impl Iterator<Item = &NodeSummary> {
@@ -105,10 +115,10 @@ impl ClusterContext<'_> {
         let sources = self.sources(history, candidate, &lost);
         let kind = if loss.maybe_committed.is_empty() { "committed" } else { "committed or possibly committed" };
         let message = format!(
-            "After its start, this replica lacks {} at {}, which {}.",
+            "After its start, this replica lacks {} at {}, which {}",
             self.records(history, &lost, &format!("{kind} record")),
             spans(&lost),
-            if sources.is_empty() { "only it has now".to_owned() } else { self.have(&sources) }
+            self.have(history, &sources, &lost)
         );
         let finding = self.about_candidate(Code::ElectionLosesRecords, history, candidate, message)?;
         let related = sources.iter().map(|source| self.path_of(source));
@@ -119,10 +129,10 @@ impl ClusterContext<'_> {
         let span = loss.skipped.span()?;
         let sources = self.sources(history, candidate, &loss.skipped);
         let message = format!(
-            "This replica lacks {} at {}, which {}. A follower never fetches what it lacks below its log end.",
+            "This replica lacks {} at {}, which {} A follower never fetches what it lacks below its log end.",
             self.records(history, &loss.skipped, "committed record"),
             spans(&loss.skipped),
-            self.have(&sources)
+            self.have(history, &sources, &loss.skipped)
         );
         let finding = self.about_candidate(Code::ReplicaIncomplete, history, candidate, message)?;
         let related = sources.iter().map(|source| self.path_of(source));
@@ -242,13 +252,61 @@ impl ClusterContext<'_> {
     }
 
     fn unknown_elections(&self) -> Option<Finding> {
-        self.undecided_partitions().next()?;
+        self.with_unknown_elections().next()?;
         let message = format!(
             "Some replicas of {} lack committed records that others have. Without a complete KRaft metadata log, it is \
              not known whether they can be elected.",
-            words::some_of(self.undecided_partitions().map(|history| &history.name))
+            words::some_of(self.with_unknown_elections().map(|history| &history.name))
         );
         Some(Finding::new(Code::NotChecked, self.first_path(), message).remedy(Remedy::CompareReplicas))
+    }
+
+    /// A broker that has lost a log directory may have been a replica of any partition that it lacks. It creates them
+    /// again, empty, and can be elected.
+    fn lost_log_dirs(&self) -> impl Iterator<Item = Finding> {
+        let log_dirs = |node: &NodeSummary| node.start.as_ref()?.log_dirs;
+        let most = self.nodes.iter().filter_map(log_dirs).map(|dirs| dirs.count).max().unwrap_or_default();
+        self.nodes.iter().enumerate().filter_map(move |(number, node)| {
+            node.start.as_ref().filter(|start| start.has_all_partitions)?;
+            let sign = match log_dirs(node) {
+                _ if node.replicas.is_empty() => "no partition",
+                Some(dirs) if dirs.has_empty_one => "an empty log directory",
+                Some(dirs) if dirs.count < most && !dirs.are_listed => "fewer log directories than another",
+                _ => return None,
+            };
+            let is_lacking =
+                |it: &&History| it.committed_end > Offset::ZERO && it.replicas.iter().all(|own| own.node != number);
+            let names = Vec::from_iter(self.without_metadata().filter(is_lacking).map(|history| &history.name));
+            let message = format!(
+                "This broker has {sign}, and lacks {}. Without a complete KRaft metadata log, it is not known whether it \
+                 is a replica of those, and can be elected without their records.",
+                words::some_of(&names)
+            );
+            let finding = Finding::new(Code::NotChecked, node.first_path(), message);
+            (!names.is_empty()).then(|| finding.remedy(Remedy::ConfirmLogDirs))
+        })
+    }
+
+    fn undecided_gaps(&self) -> Option<Finding> {
+        self.with_undecided_gaps().next()?;
+        let message = format!(
+            "A replica of {} has a gap between two segments, where another may have records. Only their keys tell the \
+             cleaner's gap from a lost segment, and a digest has none.",
+            words::some_of(self.with_undecided_gaps().map(|history| &history.name))
+        );
+        Some(Finding::new(Code::NotChecked, self.first_path(), message).remedy(Remedy::SaveDigestsWithPeers))
+    }
+
+    fn foreign_batches(&self, own: &ReplicaHistory) -> impl Iterator<Item = Finding> {
+        self.replica(own).summary.origins.foreign_runs().map(move |(run, evidence)| {
+            let directory = self.path_of(own);
+            let path = directory.join(names::Part::Log.file_name(run.base_offset));
+            let message =
+                format!("Its batches at {} are another partition's: {evidence}.", words::offsets(&run.offsets()));
+            let finding = Finding::new(Code::BatchUnreadable, path, message).in_partition(&directory).at(0);
+            let consequence = Consequence::unnoticed(Symptom::ConsumersMisread(run.first.offset));
+            finding.offsets(run.offsets()).next_start(consequence).fix(Fix::RepairLog).remedy(Remedy::RepairCluster)
+        })
     }
 
     /// What the rules about a node would report if the node were here.
@@ -352,12 +410,28 @@ impl ClusterContext<'_> {
         others.filter(|own| !own.intact.shared_with(offsets).is_empty()).collect()
     }
 
-    fn have(&self, sources: &[&ReplicaHistory]) -> String {
-        let mut ids: Vec<_> = sources.iter().map(|source| self.id_of(source)).collect();
-        ids.sort_unstable();
-        match ids[..] {
-            [id] => format!("node {id} has"),
-            _ => format!("nodes {} have", words::some_of(ids)),
+    /// To follow "which", with its full stop. A node is said to have the offsets only if it has them all.
+    fn have(&self, history: &History, sources: &[&ReplicaHistory], offsets: &OffsetSet) -> String {
+        let named = |sources: &[&ReplicaHistory]| {
+            let mut ids: Vec<_> = sources.iter().map(|source| self.id_of(source)).collect();
+            ids.sort_unstable();
+            match ids[..] {
+                [id] => format!("node {id} has"),
+                _ => format!("nodes {} have", words::some_of(ids)),
+            }
+        };
+        let complete = Vec::from_iter(sources.iter().copied().filter(|it| offsets.without(&it.intact).is_empty()));
+        let only_here = sources.iter().fold(offsets.clone(), |rest, source| rest.without(&source.intact));
+        match () {
+            _ if sources.is_empty() => "only it has now.".to_owned(),
+            _ if !complete.is_empty() => format!("{}.", named(&complete)),
+            _ if only_here.is_empty() => format!("{} between them.", named(sources)),
+            _ => format!(
+                "{} in part. No other node has the {} at {}.",
+                named(sources),
+                self.records(history, &only_here, "record"),
+                spans(&only_here)
+            ),
         }
     }
 

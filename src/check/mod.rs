@@ -18,6 +18,7 @@ use crate::facts::cluster::grouping::{self, Group};
 use crate::facts::cluster::history;
 use crate::facts::cluster::node::{NodeError, NodeSummary};
 use crate::facts::cluster::outdated::mark_outdated;
+use crate::facts::cluster::suspects::mark_suspects;
 use crate::facts::inventory::Inventory;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::{Extent, Options};
@@ -120,7 +121,7 @@ pub fn with_grouping(
 }
 
 /// The node's summary for a digest, with hash sums, its own report, and its inventory if that can be taken. The digests
-/// of its `peers` tell which metadata the quorum will give it.
+/// of its `peers` tell which metadata the quorum will give it, and which gaps to compare with its keys.
 pub fn summarize_node(
     store: &Store,
     node: &Node,
@@ -132,6 +133,7 @@ pub fn summarize_node(
     let (report, forecast) = confirmed_report(store, &facts, options);
     let mut summary = summarize(&facts, &forecast, &report);
     summary.add_hashes(store, &facts, &[]);
+    summary.check_gaps_of(store, peers);
     (summary, report, (!facts.is_narrowed).then(|| Inventory::for_digest(store, &facts).ok()).flatten())
 }
 
@@ -154,8 +156,8 @@ pub fn summarize(node: &NodeFacts, forecast: &Forecast, report: &Report) -> Node
 /// The findings that take several nodes, to be joined with the nodes' own reports. `paths` name all the nodes.
 pub fn cluster_report(nodes: &[NodeSummary], forecast: Arc<ClusterForecast>, paths: Arc<[PathBuf]>) -> Report {
     let context = ClusterContext { nodes, forecast: &forecast, paths: &paths };
-    let (findings, has_unknown_elections) = (context.findings(), context.undecided_partitions().next().is_some());
-    Report::of_cluster(ClusterReport::of(nodes, forecast, paths, has_unknown_elections), findings)
+    let (findings, undecided) = (context.findings(), context.undecided());
+    Report::of_cluster(ClusterReport::of(nodes, forecast, paths, undecided), findings)
 }
 
 /// Of each node only its report and its summary are kept, so that memory holds one node's facts at a time.
@@ -186,6 +188,7 @@ fn check_group(
         let paths = nodes.iter().flat_map(Node::paths).chain(digests.iter().map(|it| it.name.clone())).collect();
         summaries.extend(digests);
         mark_outdated(&mut summaries);
+        mark_suspects(&mut summaries, store);
         let histories = history::histories(&summaries, store, options.deep);
         let forecast = Arc::new(ClusterForecast::of(&summaries, histories));
         observer.group(nodes, Some((&summaries, &forecast)));

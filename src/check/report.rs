@@ -81,10 +81,20 @@ pub struct ClusterReport {
     pub cluster_id: Option<String>,
     pub members: Vec<ClusterMember>,
     pub forecast: Arc<ClusterForecast>,
-    /// Some replica lacks committed records, and no metadata tells whether it can be elected.
-    pub has_unknown_elections: bool,
+    pub undecided: Option<Undecided>,
     /// Of all its nodes and digests.
     paths: Arc<[PathBuf]>,
+}
+
+/// What leaves a cluster's start unknown, though each node's is known.
+#[derive(Clone, Copy, Debug)]
+pub enum Undecided {
+    /// Some replica lacks committed records, and no metadata tells whether it can be elected.
+    Elections,
+    /// A broker may have lost a log directory, and no metadata tells which partitions it had.
+    LogDirs,
+    /// A gap in a compacted log may be a lost segment, and a digest has no keys to tell.
+    CompactedGaps,
 }
 
 #[derive(Clone, Debug)]
@@ -286,7 +296,7 @@ impl ClusterReport {
         nodes: &[NodeSummary],
         forecast: Arc<ClusterForecast>,
         paths: Arc<[PathBuf]>,
-        has_unknown_elections: bool,
+        undecided: Option<Undecided>,
     ) -> Self {
         let member = |node: &NodeSummary| {
             let own = node.start.as_ref().map(|start| DigestForecast {
@@ -307,7 +317,7 @@ impl ClusterReport {
         let mut members: Vec<_> = nodes.iter().map(member).collect();
         members.sort_by_key(|member| member.node_id);
         let cluster_id = nodes.iter().find_map(|node| node.cluster_id.clone());
-        Self { cluster_id, members, forecast, has_unknown_elections, paths }
+        Self { cluster_id, members, forecast, undecided, paths }
     }
 
     pub fn first_path(&self) -> &Path {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{At, Result};
 use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica};
+use crate::facts::cluster::origin::Origins;
 use crate::facts::cluster::summary::{CompactedLog, EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
 use crate::facts::inventory::Inventory;
 use crate::format::bytes::{Reader, put_varint};
@@ -42,6 +43,8 @@ pub struct Digest {
 struct Details {
     compacted: Option<CompactedLog>,
     salvaged_epochs: Vec<EpochEntry>,
+    #[serde(default)]
+    origins: Origins,
 }
 
 impl Digest {
@@ -102,6 +105,7 @@ fn encode_start(start: &NodeStart, replicas: &[Replica]) -> io::Result<Vec<u8>> 
     let details = |Replica { summary, .. }: &Replica| Details {
         compacted: summary.compacted.clone(),
         salvaged_epochs: summary.salvaged_epochs.clone(),
+        origins: summary.origins.clone(),
     };
     let mut json = serde_json::to_vec(start)?;
     serde_json::to_writer(&mut json, &Vec::from_iter(replicas.iter().map(details)))?;
@@ -131,6 +135,7 @@ fn decode_start(compressed: &[u8], replicas: &mut [Replica]) -> io::Result<NodeS
     let details: Option<Vec<Details>> = values.into_iter().next().transpose()?;
     for (Replica { summary, .. }, details) in replicas.iter_mut().zip(details.into_iter().flatten()) {
         (summary.compacted, summary.salvaged_epochs) = (details.compacted, details.salvaged_epochs);
+        summary.origins = details.origins;
     }
     Ok(start)
 }
@@ -296,6 +301,7 @@ impl<'a> In<'a> {
             directory_id: self.optional(Self::uuid)?,
             has_unknown_end: false,
             compacted: None,
+            origins: Origins::default(),
             salvaged_epochs: Vec::new(),
             fails_replay: false,
         })

@@ -83,9 +83,10 @@ impl Quorum {
 /// The furthest that the log's batches and snapshots show it to have gone. A truncation removes the producer snapshots above it.
 pub(super) fn reached(log: &PartitionScan) -> Option<Position> {
     let end = log.end_offset().max(log.producer_state.newest_snapshot());
-    let in_log = log.epoch_runs().map(|run| run.epoch).max().zip(end);
     let in_snapshot = log.partition_dir.metadata_snapshots.last().map(|id| (id.epoch, id.end_offset));
-    in_log.max(in_snapshot).filter(|(_, end)| *end > Offset::ZERO)
+    let in_log = log.epoch_runs().map(|run| run.epoch).max().or(in_snapshot.map(|(epoch, _)| epoch)).zip(end);
+    // A node always has a segment. Those that are gone may have reached any offset after the snapshot.
+    in_log.max(in_snapshot).filter(|(_, end)| *end > Offset::ZERO && !log.segments.is_empty())
 }
 
 fn damaged_replay(store: &Store, log: &PartitionScan, metadata: &Metadata) -> Option<Replay> {

@@ -75,6 +75,9 @@ pub enum Remedy {
     },
     CompareReplicas,
     SaveDigestAgain,
+    SaveDigestsWithPeers,
+    /// Under ZooKeeper.
+    ConfirmLogDirs,
     /// The finding is from a digest.
     CheckOnItsNode,
     RestoreMetadata,

@@ -39,6 +39,9 @@ pub struct Step {
     /// It takes batches from another replica.
     #[serde(skip)]
     pub restores: bool,
+    /// What it gives up is another partition's.
+    #[serde(skip)]
+    pub erases_foreign_batches: bool,
     /// The partition directory, or else the file, whose action this is. The draft sets it.
     #[serde(skip)]
     pub owner: PathBuf,
@@ -66,6 +69,9 @@ pub struct Lost {
     pub producers: Vec<i64>,
     /// Those on these disks that have yet to read that far.
     pub groups: Vec<String>,
+    /// The brokers that may still have the records, and would truncate them if this replica were elected.
+    #[serde(skip)]
+    pub other_brokers: Vec<i32>,
 }
 
 impl Action {
@@ -143,6 +149,7 @@ impl Step {
             lost: None,
             gives_up: None,
             restores: false,
+            erases_foreign_batches: false,
         }
     }
 

@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use super::assessment::{Assessment, first_changed_offsets};
 use super::peers::Peers;
-use super::suspects::Suspects;
+use super::suspects::{Suspect, Suspects};
 use crate::check::report::Report;
 use crate::check::{cluster_report, summarize};
-use crate::facts::cluster::history::histories;
+use crate::facts::cluster::history::{ReplicaHistory, histories};
 use crate::facts::cluster::node::{NodeSummary, Replica};
 use crate::facts::cluster::outdated::mark_outdated;
+use crate::facts::cluster::suspects::mark_suspects;
 use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
 use crate::facts::options::Options;
 use crate::facts::partition::PartitionFacts;
+use crate::facts::voters::{Election, Role};
 use crate::forecast::cluster::quorum::QuorumOutcome;
 use crate::forecast::cluster::{ClusterForecast, PartitionElection};
 use crate::format::names::{PartitionDirKind, PartitionDirName, TopicPartition};
@@ -30,17 +32,16 @@ pub struct ClusterAssessment {
     pub forecast: Option<Arc<ClusterForecast>>,
     /// The files that all this was read from.
     pub store: Store,
-    /// As they were before the plan.
-    pub suspects: Arc<Suspects>,
+    /// As they were before the plan, and as they are now.
+    pub first_suspects: Arc<Suspects>,
+    suspects: Arc<Suspects>,
 }
 
 impl ClusterAssessment {
     /// `nodes` and `digests` are the members of one group.
     pub fn read(store: &Store, nodes: &[Node], digests: &[NodeSummary], options: &Options) -> Self {
         let nodes = NodeFacts::read_cluster(store, nodes, digests, options).collect();
-        let read = Self::of(store, nodes, digests, options, |_| None);
-        let partitions = read.nodes.iter().filter(|_| read.is_cluster()).flat_map(|node| &node.facts.partitions);
-        Self { suspects: Arc::new(Suspects::find(store, partitions)), ..read }
+        Self::of(store, nodes, digests, options, |_| None)
     }
 
     /// The same nodes in `store`, whose overlay has changed only these partition directories since.
@@ -53,7 +54,7 @@ impl ClusterAssessment {
         let hashed: HashMap<_, _> =
             hashed.filter_map(|it| Some((it.partition_dir.as_ref()?.path.as_path(), it))).collect();
         let unchanged = |path: &Path| hashed.get(path).copied().filter(|_| !changed.contains(path));
-        Self { suspects: self.suspects.clone(), ..Self::of(store, nodes, digests, &options, unchanged) }
+        Self { first_suspects: self.first_suspects.clone(), ..Self::of(store, nodes, digests, &options, unchanged) }
     }
 
     /// What `check` says of these nodes.
@@ -107,6 +108,32 @@ impl ClusterAssessment {
         found.into_iter()
     }
 
+    /// The batches of a replica that may be another partition's, by its files as they are or as they were.
+    pub fn suspects_in(&self, name: &TopicPartition, replica: &ReplicaHistory) -> Vec<&Suspect> {
+        let node = &self.summaries[replica.node];
+        let path = node.path_of(&node.replicas[replica.replica]);
+        let own = self.replicas_of(name).filter(|(_, facts)| facts.path() == path);
+        own.flat_map(|(_, facts)| self.first_suspects.still_in(facts)).chain(self.suspects.at(&path)).collect()
+    }
+
+    /// Raft copes with a voter that is behind. This is whether something shows that a node's metadata log has lost
+    /// records: its own files, the quorum's election, or partitions that have what the winning metadata lacks.
+    pub fn has_short_metadata_log(&self, node: &NodeFacts) -> bool {
+        let elections = self.forecast.iter().flat_map(|forecast| &forecast.quorum).map(|quorum| &quorum.election);
+        let mut shortened = elections.filter(|it| it.forgets_committed().is_some()).flat_map(Election::shortened);
+        let is_ahead_of_metadata = |node: &Assessment| {
+            let at_start = &node.facts.metadata_at_start;
+            !at_start.unknown_partitions.is_empty()
+                || !at_start.epochs_ahead.is_empty()
+                || at_start.producer_id_ahead.is_some()
+        };
+        let shows_it =
+            |log: &PartitionFacts| log.losses.has_no_segments || log.segments.iter().any(|it| it.has_torn_tail);
+        shortened.any(|voter| Some(voter) == node.given.id())
+            || node.metadata_log().is_some_and(shows_it)
+            || (node.metadata.role != Some(Role::Observer) && self.nodes.iter().any(is_ahead_of_metadata))
+    }
+
     /// `hashed` gives a replica whose batches were hashed before, and have not changed since.
     fn of<'a>(
         store: &Store,
@@ -122,6 +149,7 @@ impl ClusterAssessment {
                 summaries: Vec::new(),
                 forecast: None,
                 store: store.clone(),
+                first_suspects: Arc::default(),
                 suspects: Arc::default(),
             };
         }
@@ -144,7 +172,16 @@ impl ClusterAssessment {
         };
         let mut summaries: Vec<_> = nodes.iter().map(summary).chain(digests.iter().cloned()).collect();
         mark_outdated(&mut summaries);
+        mark_suspects(&mut summaries, store);
+        let suspects = Arc::new(Suspects::of(&summaries));
         let forecast = ClusterForecast::of(&summaries, histories(&summaries, store, options.deep));
-        Self { nodes, summaries, forecast: Some(Arc::new(forecast)), store: store.clone(), suspects: Arc::default() }
+        Self {
+            nodes,
+            summaries,
+            forecast: Some(Arc::new(forecast)),
+            store: store.clone(),
+            first_suspects: suspects.clone(),
+            suspects,
+        }
     }
 }

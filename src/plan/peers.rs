@@ -7,7 +7,7 @@ use crate::facts::Fact;
 use crate::facts::cluster::history::ReplicaHistory;
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::cluster::offset_set::OffsetSet;
-use crate::facts::cluster::summary::LossCause;
+use crate::facts::cluster::summary::{LossCause, ReplicaSummary};
 use crate::facts::metadata::Replicas;
 use crate::facts::partition::PartitionFacts;
 use crate::forecast::cluster::{Candidate, PartitionElection, electable};
@@ -45,8 +45,7 @@ impl<'a> Peers<'a> {
 
     /// What it lacks, and cannot be left to fetch. A follower fetches only what comes after its log end.
     pub fn needed(&self, has_lost_tail: bool) -> OffsetSet {
-        let end =
-            self.diverges_at().unwrap_or(self.nodes[self.own.node].replicas[self.own.replica].summary.offsets.end);
+        let end = self.diverges_at().unwrap_or(self.summary_of(self.own).offsets.end);
         let is_live = self.nodes.iter().any(|node| node.start.as_ref().is_some_and(|start| start.may_be_live));
         let needs_tail = (self.is_electable() && !is_live) || has_lost_tail || self.election.history.is_contested();
         self.own.lacks.within(Offset::ZERO..if needs_tail { Offset::MAX } else { end })
@@ -64,10 +63,12 @@ impl<'a> Peers<'a> {
         divergence.map_or(Offset::MAX, |divergence| divergence.earliest)
     }
 
-    /// Whether that node's replica lacks offsets before its end that another replica has.
-    pub fn has_gaps(&self, node: usize) -> bool {
-        let has_gaps = |it: &ReplicaHistory| !it.lacks.within(Offset::ZERO..it.rank.log_end.end_offset).is_empty();
-        self.others().any(|other| other.node == node && other.divergence.is_none() && has_gaps(other))
+    pub fn on_node(&self, node: usize) -> Option<&'a ReplicaHistory> {
+        self.others().find(|other| other.node == node)
+    }
+
+    pub fn summary_of(&self, replica: &ReplicaHistory) -> &'a ReplicaSummary {
+        &self.nodes[replica.node].replicas[replica.replica].summary
     }
 
     /// Another replica that has some of these offsets intact, in this replica's history. `epochs` are this replica's.
@@ -113,7 +114,7 @@ impl<'a> Peers<'a> {
     /// How far this replica's history is committed, if some other replica's high watermark tells.
     pub fn committed_end(&self) -> Option<Offset> {
         let end = self.election.history.committed_end.min(self.diverges_at().unwrap_or(Offset::MAX));
-        self.others().any(|it| self.nodes[it.node].replicas[it.replica].summary.high_watermark.is_some()).then_some(end)
+        self.others().any(|it| self.summary_of(it).high_watermark.is_some()).then_some(end)
     }
 
     /// If two histories both have committed records: says so, and how to export each.
@@ -149,7 +150,7 @@ impl<'a> Peers<'a> {
 
     /// The history of a replica that has lost its tail is told by its epoch file alone.
     fn has_older_epoch(&self, other: &ReplicaHistory, offset: Offset, epochs: &[EpochEntry]) -> bool {
-        let theirs = self.nodes[other.node].replicas[other.replica].summary.epoch_below(offset + 1);
+        let theirs = self.summary_of(other).epoch_below(offset + 1);
         theirs.zip(epoch_at(epochs, offset)).is_some_and(|(theirs, ours)| theirs < ours)
     }
 

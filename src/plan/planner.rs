@@ -1,5 +1,6 @@
 //! Takes actions in rounds, each on the result of the last, until none is left. What the gate then refuses is
-//! skipped, and the rounds start over.
+//! skipped, and the rounds start over. In a cluster, what was refused is tried again once the other replicas have
+//! changed, as a second run would.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -54,6 +55,15 @@ pub(super) type Skips = BTreeMap<PathBuf, Reason>;
 /// Each owner's action, or why it can have none.
 pub(super) type Round = Vec<(PathBuf, Result<Action, Reason>)>;
 
+/// What earlier attempts have learned.
+#[derive(Default)]
+struct Refused {
+    /// An attempt begins without these.
+    at_first: Skips,
+    /// Those of them that it does not try again.
+    for_good: HashSet<PathBuf>,
+}
+
 pub(super) struct Planner<'a> {
     pub store: &'a Store,
     pub options: &'a Options,
@@ -102,10 +112,10 @@ impl Planner<'_> {
         next_round: impl Fn(&Draft, &ClusterAssessment, &Skips) -> Round,
         left_undone: impl Fn(&Draft, &ClusterAssessment, &Skips) -> (Skips, Vec<Wanted>),
     ) -> Plan {
-        let mut skips = Skips::new();
-        // Each failed attempt skips something more, and the gate approves an empty plan, so this ends.
+        let mut refused = Refused::default();
+        // Each failed attempt skips something more, or for good, and the gate approves an empty plan, so this ends.
         loop {
-            let Some((draft, latest)) = self.attempt(&next_round, &mut skips) else { continue };
+            let Some((draft, latest, mut skips)) = self.attempt(&next_round, &mut refused) else { continue };
             let after = latest.as_ref().unwrap_or(self.before);
             match gate::approve(self.before, after, draft.store.planned(), &draft.steps, self.consent) {
                 Ok(approved) => {
@@ -114,29 +124,47 @@ impl Planner<'_> {
                     let skipped = skips.into_iter().map(|(path, reason)| Skipped { path, reason }).collect();
                     return Plan { skipped, wanted, ..Plan::of(approved, self.before.report(), after.report()) };
                 }
-                Err(violations) => self.skip_causes(&draft, violations, &mut skips),
+                Err(violations) => {
+                    let earlier = skips.clone();
+                    self.skip_causes(&draft, violations, &mut skips);
+                    refused.settle(skips.into_iter().filter(|(owner, _)| !earlier.contains_key(owner)));
+                }
             }
         }
     }
 
-    /// `None` if something that was already changed has to be skipped after all.
+    /// Gives what it has skipped too. `None` if something that was already changed has to be skipped after all.
     fn attempt(
         &self,
         next_round: impl Fn(&Draft, &ClusterAssessment, &Skips) -> Round,
-        skips: &mut Skips,
-    ) -> Option<(Draft, Option<ClusterAssessment>)> {
+        refused: &mut Refused,
+    ) -> Option<(Draft, Option<ClusterAssessment>, Skips)> {
         let (mut draft, mut latest, mut rounds) = (Draft::new(self.store), None::<ClusterAssessment>, 0);
+        let (mut skips, mut retried_after) = (refused.at_first.clone(), 0);
         loop {
             let now = latest.as_ref().unwrap_or(self.before);
-            let round = next_round(&draft, now, skips);
+            let round = next_round(&draft, now, &skips);
+            // A clean shutdown file is emptied only for a loss that stays.
+            let is_ending = round.iter().all(|(owner, _)| owner.ends_with(CLEAN_SHUTDOWN_FILE));
+            let may_retry = now.is_cluster() && (retried_after + 1..MOST_ROUNDS).contains(&rounds);
+            if is_ending && may_retry && skips.keys().any(|owner| !refused.for_good.contains(owner)) {
+                skips.retain(|owner, _| refused.for_good.contains(owner));
+                retried_after = rounds;
+                continue;
+            }
             let is_last = round.is_empty();
             let (mut actions, mut must_restart) = (Vec::new(), false);
             for (owner, outcome) in round {
                 match outcome.and_then(|action| action.unless_linked(&draft.store)) {
                     Ok(action) if rounds < MOST_ROUNDS && !action.is_empty() => actions.push((owner, action)),
                     outcome => {
-                        must_restart |= draft.owners.contains(&owner);
                         let reason = outcome.err().unwrap_or_else(|| no_progress(now, &owner));
+                        let is_changed = draft.owners.contains(&owner);
+                        if is_changed && (retried_after > 0 || rounds >= MOST_ROUNDS) {
+                            refused.for_good.insert(owner.clone());
+                        }
+                        must_restart |= is_changed;
+                        refused.at_first.insert(owner.clone(), reason.clone());
                         skips.insert(owner, reason);
                     }
                 }
@@ -153,14 +181,15 @@ impl Planner<'_> {
             if !actions.is_empty() {
                 if let Err(cause) = draft.add(actions) {
                     let reason = format!("Its files changed while the plan was made: {cause}.");
-                    let skipped_before = skips.len();
-                    skips.extend(draft.owners.into_iter().map(|owner| (owner, reason.clone())));
-                    return (skips.len() == skipped_before).then(|| (Draft::new(self.store), None));
+                    let settled_before = refused.for_good.len();
+                    refused.settle(draft.owners.into_iter().map(|owner| (owner, reason.clone())));
+                    let is_stuck = refused.for_good.len() == settled_before;
+                    return is_stuck.then(|| (Draft::new(self.store), None, refused.at_first.clone()));
                 }
                 (latest, rounds) = (Some(draft.assess(now, self.options)), rounds + 1);
             }
             if is_last {
-                return Some((draft, latest));
+                return Some((draft, latest, skips));
             }
         }
     }
@@ -198,6 +227,15 @@ impl Planner<'_> {
         }
         if skips.len() == skipped_before {
             skips.extend(open.into_iter().map(|owner| (owner.clone(), violations[0].reason.clone())));
+        }
+    }
+}
+
+impl Refused {
+    fn settle(&mut self, skips: impl Iterator<Item = (PathBuf, Reason)>) {
+        for (owner, reason) in skips {
+            self.for_good.insert(owner.clone());
+            self.at_first.insert(owner, reason);
         }
     }
 }

@@ -14,6 +14,7 @@ use super::consent::Consent;
 use super::draft::Draft;
 use super::planner::{Plan, Planner, Round, Skipped, Skips};
 use super::wanted::{Wanted, wanted};
+use crate::facts::cluster::history::ReplicaHistory;
 use crate::facts::cluster::node::NodeSummary;
 use crate::facts::options::Options;
 use crate::facts::partition::PartitionFacts;
@@ -176,7 +177,10 @@ impl<'a> State<'a> {
         if !self.has_sources() {
             return self.take_fixes(&pending, Means::Any);
         }
-        let mut round = Round::new();
+        let mut round = self.foreign_batches();
+        if !round.is_empty() {
+            return round;
+        }
         for means in [Means::Corrections, Means::Copies, Means::Any] {
             round = self.take_fixes(&pending, means);
             if means >= Means::Copies {
@@ -203,6 +207,26 @@ impl<'a> State<'a> {
             }
         }
         round
+    }
+
+    /// Only the replicas together show these, so no node's own findings have the fix.
+    fn foreign_batches(&self) -> Round {
+        let Selection { options, consent, .. } = self.selection;
+        let elections =
+            self.now.forecast.iter().filter(|_| consent.selects(Code::BatchUnreadable)).flat_map(|it| &it.partitions);
+        let has_some = |own: &ReplicaHistory| {
+            self.now.summaries[own.node].replicas[own.replica].summary.origins.foreign_runs().next().is_some()
+        };
+        let histories = elections
+            .map(|it| &it.history)
+            .filter(|it| it.replicas.iter().any(has_some) && options.covers_name(&it.name));
+        let replicas = histories
+            .flat_map(|it| self.now.replicas_of(&it.name))
+            .filter(|(_, it)| !self.skips.contains_key(it.path()));
+        let erase = |(node, facts): (usize, &'a PartitionFacts)| {
+            (facts.path().to_owned(), actions::erase_foreign_batches(&self.context(node, Some(facts), Means::Copies)))
+        };
+        replicas.map(erase).filter(|(_, outcome)| !outcome.as_ref().is_ok_and(Action::is_empty)).collect()
     }
 
     fn pending(&self) -> ByOwner<'a> {
@@ -250,7 +274,11 @@ impl<'a> State<'a> {
             let take = |(finding, fix): &(&Finding, &Fix)| {
                 actions::take(&context, finding, fix).map(|action| all.absorb(action))
             };
-            let outcome = context.ensure_repairable().and_then(|()| fixes.into_iter().try_for_each(take));
+            let keeps_signs = || if first == Order::Derived { context.ensure_no_needed_suspect() } else { Ok(()) };
+            let outcome = context
+                .ensure_repairable()
+                .and_then(|()| keeps_signs())
+                .and_then(|()| fixes.into_iter().try_for_each(take));
             (owner.to_path_buf(), outcome.map(|()| all))
         };
         pending.par_iter().map(act).collect()

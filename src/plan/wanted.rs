@@ -72,8 +72,14 @@ pub fn wanted(
                 }
                 None if facts.name().is_metadata_log() => {
                     let needs_snapshot = lacking_snapshot.contains(facts.path());
-                    let has_loss = !losses.inside.is_empty() || losses.metadata_end.is_some();
-                    Vec::from_iter(search.metadata_log(name, needs_snapshot).filter(|_| needs_snapshot || has_loss))
+                    let has_loss = !losses.inside.is_empty() || losses.metadata_end.is_some() || losses.has_no_segments;
+                    let is_behind = |(digest, _): &Request| {
+                        let theirs = cluster.summaries[*digest].start.as_ref().and_then(|start| start.member.reached);
+                        let has_run = !facts.scan.epoch_entries().is_empty();
+                        has_run && node.facts.member.reached < theirs && cluster.has_short_metadata_log(&node.facts)
+                    };
+                    let request = search.metadata_log(name, needs_snapshot);
+                    Vec::from_iter(request.filter(|request| needs_snapshot || has_loss || is_behind(request)))
                 }
                 None => continue,
             };

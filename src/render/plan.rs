@@ -1,6 +1,6 @@
 //! A plan, and what came of applying it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -53,6 +53,35 @@ impl Outcome<'_> {
         self.applied.as_ref()?.0.as_deref()
     }
 
+    /// Where a replica that can be elected has lost records, and nothing will show that any more.
+    fn danger_to_other_brokers(&self) -> Option<String> {
+        let clusters = &self.plan.before.clusters;
+        let is_given = |step: &Step, id: i32| {
+            let own = clusters.iter().filter(|cluster| cluster.contains(&step.owner));
+            own.flat_map(|cluster| &cluster.members).any(|member| member.node_id == Some(id))
+        };
+        let brokers = self.plan.approved.steps().iter().flat_map(|step| {
+            step.lost.iter().flat_map(|lost| &lost.other_brokers).filter(move |id| !is_given(step, **id))
+        });
+        let brokers: BTreeSet<_> = brokers.collect();
+        (!brokers.is_empty()).then(|| {
+            format!(
+                "Broker {} may still have the lost records, and would truncate them if this one is elected. Unless another \
+                 broker leads now, repair all the nodes together before any starts.",
+                words::some_of(brokers)
+            )
+        })
+    }
+
+    fn verdict_after(&self, after: &Report) -> String {
+        match self.danger_to_other_brokers() {
+            Some(danger) => {
+                format!("UNKNOWN for the cluster. {danger} For the given nodes alone: {}", verdict::of(after))
+            }
+            None => verdict::of(after),
+        }
+    }
+
     fn verdict(&self) -> String {
         let plan = self.plan;
         let count = |grade| plan.approved.steps().iter().filter(|action| action.grade == grade).count();
@@ -89,8 +118,11 @@ impl Outcome<'_> {
             losses => format!(" The interrupted run's plan could lose records: {}{skipped}", losses.join(" ")),
         };
         match (&self.applied, plan.approved.steps().is_empty()) {
-            (Some((Some(_), after)), _) => format!("APPLIED: {changes}.{skipped} Now: {}", verdict::of(after)),
-            (None, false) => format!("PLAN: {changes}.{skipped} Nothing was changed: add --apply."),
+            (Some((Some(_), after)), _) => format!("APPLIED: {changes}.{skipped} Now: {}", self.verdict_after(after)),
+            (None, false) => {
+                let danger = self.danger_to_other_brokers().map(|danger| format!(" {danger}")).unwrap_or_default();
+                format!("PLAN: {changes}.{danger}{skipped} Nothing was changed: add --apply.")
+            }
             _ if self.resumed.is_some() => {
                 format!("FINISHED the interrupted run.{skipped} Now: {}", verdict::of(self.report()))
             }
@@ -144,7 +176,7 @@ pub fn text(out: &mut dyn Write, outcome: &Outcome, look: Look) -> io::Result<()
     let after = if outcome.applied.is_some() { outcome.report() } else { &plan.foreseen };
     let left: Vec<_> = after.findings().iter().filter(|finding| finding.is_alarm()).cloned().collect();
     if outcome.applied.is_none() && !plan.approved.steps().is_empty() {
-        writeln!(out, "\nAfter the plan: {}", inert(&verdict::of(after)))?;
+        writeln!(out, "\nAfter the plan: {}", inert(&outcome.verdict_after(after)))?;
     }
     report::findings(out, &left, look)?;
     for export in outcome.exports {
@@ -196,7 +228,7 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         untouched: &plan.skipped,
         exports: outcome.exports,
         files: files.collect(),
-        foreseen: outcome.applied.is_none().then(|| Json::of(&plan.foreseen, verdict::of(&plan.foreseen))),
+        foreseen: outcome.applied.is_none().then(|| Json::of(&plan.foreseen, outcome.verdict_after(&plan.foreseen))),
         rescue: plan.rescue.as_ref(),
     };
     super::json(out, &Whole { report: Json::of(outcome.report(), outcome.verdict()), plan })

@@ -185,6 +185,8 @@ fn remedy_with(finding: &Finding, shell_path: &dyn Fn(&Path) -> String) -> Strin
         }
         CompareReplicas => "`kafsck compare` shows which they are. Start those nodes only after the others lead".into(),
         SaveDigestAgain => "Stop that node, and save its digest again with `kafsck compare --save`".into(),
+        SaveDigestsWithPeers => "Save each digest again, and give `kafsck compare --save` the other nodes' digests too. It then compares those gaps with its own keys".into(),
+        ConfirmLogDirs => "See that each of its volumes is mounted, and give each node's --config. If it has lost partitions, start it only after the others lead them".into(),
         CheckOnItsNode => "Run `kafsck check` on that node, which gives the fix. Then save its digest again".into(),
         GiveVoters => "Check this node together with every voter's metadata log. For a voter that has lost that log, \
              or if this node is no voter, give the --config"

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::cluster;
-use crate::check::report::{ClusterMember, ClusterReport, DigestForecast, NodeForecast, Report, Row};
+use crate::check::report::{ClusterMember, ClusterReport, DigestForecast, NodeForecast, Report, Row, Undecided};
 use crate::facts::release::{Run, Source};
 use crate::finding::{Code, Consequence, Effect, Finding, Harm, Remedy, Severity};
 use crate::forecast::cluster::quorum::QuorumOutcome;
@@ -183,11 +183,15 @@ impl<'a> Scope<'a> {
             let (member, _) = self.digests().find(|(_, digest)| digest.starts.is_none())?;
             Some(format!(" of node {} is not forecast by its digest", id(member)))
         };
-        let of_elections = || {
-            let cause = " is not forecast: replicas differ, and no metadata tells which of them can be elected";
-            self.clusters.iter().any(|it| it.has_unknown_elections).then(|| cause.to_owned())
+        let of_cluster = || {
+            let cause = match self.clusters.iter().find_map(|it| it.undecided)? {
+                Undecided::Elections => "replicas differ, and no metadata tells which of them can be elected",
+                Undecided::LogDirs => "a broker may have lost a log directory, and no metadata tells what it had",
+                Undecided::CompactedGaps => "the digests do not show whether a compacted log has lost a segment",
+            };
+            Some(format!(" is not forecast: {cause}"))
         };
-        of_node.or_else(of_digest).or_else(of_elections)
+        of_node.or_else(of_digest).or_else(of_cluster)
     }
 
     /// Where nothing is in danger.

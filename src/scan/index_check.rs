@@ -39,6 +39,8 @@ pub struct IndexState {
     pub is_padded: bool,
     pub is_cut: bool,
     pub mismatch: Option<Mismatch>,
+    /// An entry disagrees with the batch that it names. One beyond the last batch may only show that the segment was cut.
+    pub contradicts_batch: bool,
     /// The highest offset in it, if its entries ascend.
     pub last_offset: Option<Offset>,
 }
@@ -156,7 +158,7 @@ impl IndexCheck {
         state(
             raw,
             OffsetEntry::BYTES,
-            offset_disorder(&raw.entries).or(self.offset_mismatch.clone()).or(beyond),
+            [offset_disorder(&raw.entries), self.offset_mismatch.clone(), beyond],
             last_offset,
         )
     }
@@ -173,7 +175,7 @@ impl IndexCheck {
         let mut state = state(
             raw,
             TimeEntry::BYTES,
-            time_disorder(&raw.entries).or(self.time_mismatch.clone()).or(beyond),
+            [time_disorder(&raw.entries), self.time_mismatch.clone(), beyond],
             last_offset,
         );
         // A first record of time 0 gives an entry that looks like padding.
@@ -233,12 +235,18 @@ impl IndexCheck {
     }
 }
 
-fn state(raw: &RawIndex, entry_bytes: usize, mismatch: Option<Mismatch>, last_offset: Option<Offset>) -> IndexState {
+fn state(
+    raw: &RawIndex,
+    entry_bytes: usize,
+    [disorder, with_batch, beyond]: [Option<Mismatch>; 3],
+    last_offset: Option<Offset>,
+) -> IndexState {
     IndexState {
         size_bytes: raw.size_bytes,
         is_padded: raw.size_bytes >= (raw.entries.len() + entry_bytes) as u64,
         is_cut: !raw.size_bytes.is_multiple_of(entry_bytes as u64),
-        mismatch,
+        contradicts_batch: with_batch.is_some(),
+        mismatch: disorder.or(with_batch).or(beyond),
         last_offset,
     }
 }

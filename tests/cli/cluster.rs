@@ -208,6 +208,30 @@ fn under_zookeeper_a_short_replica_leaves_the_start_unknown() {
 }
 
 #[test]
+fn under_zookeeper_a_lost_log_directory_leaves_the_start_unknown() {
+    let archive = "releases/kafka-3.9.2-zookeeper";
+    let (cluster, second) = (Scratch::of(archive, "killed"), Scratch::of(archive, "killed"));
+    for (node, from) in [("n1", &cluster), ("n2", &second)] {
+        fs::create_dir(cluster.path(node)).unwrap();
+        ["d1", "d2"].iter().for_each(|dir| fs::rename(from.path(dir), cluster.path(&format!("{node}/{dir}"))).unwrap());
+    }
+    ["d1", "d2"]
+        .iter()
+        .for_each(|dir| replace_text(&cluster, &format!("n2/{dir}/meta.properties"), "broker.id=", "broker.id=7"));
+    assert!(verdict(&gate(&cluster, "n1 n2", 0)).starts_with("OK"));
+    // First the partitions go, then the checkpoints, and then the entire volume.
+    for kept in [&["meta.properties", "checkpoint"][..], &["meta.properties"], &[]] {
+        let files = cluster.list("n2/d2", "");
+        files.iter().filter(|path| !kept.iter().any(|it| path.ends_with(it))).for_each(|path| cluster.remove(path));
+        cluster.run("compare --save n2.digest n2").exits(0);
+        for paths in ["n1 n2", "n1 n2.digest"] {
+            let report = gate(&cluster, paths, 0);
+            assert!(verdict(&report).contains("may have lost a log directory"), "{kept:?}: {}", verdict(&report));
+        }
+    }
+}
+
+#[test]
 fn a_tail_above_the_high_watermark_is_a_note() {
     let cluster = Scratch::of(CLUSTER, "lagging");
     let end = shorten(&cluster, 447);
@@ -567,6 +591,28 @@ fn foresees_the_loss_after_nodes_were_repaired_one_at_a_time() {
     assert_eq!(loses(&report, "orders-0", 3)["committed"], json!([[1314, 1324]]));
     assert_eq!(loses(&report, "orders-2", 3)["maybe_committed"], json!([[1416, 1425]]));
     assert_eq!(election(&report, "orders-0")["worst_loss"], 39);
+}
+
+#[test]
+fn a_node_is_said_to_have_records_only_if_it_has_them_all() {
+    let report = gate(&Scratch::of(INCIDENTS, "power-cut"), ALL, 1);
+    let short = with_code(&report, "election-loses-records").into_iter().find(|it| it["path"] == "n3/data/orders-1");
+    let message = short.unwrap()["message"].as_str().unwrap();
+    assert!(
+        message.contains("nodes 1, 2 have in part. No other node has the 20 records at offsets 1456-1475."),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_node_that_accepts_a_lost_tail_alone_names_the_brokers_that_may_have_it() {
+    let cluster = Scratch::of(INCIDENTS, "power-cut");
+    assert!(!verdict(&cluster.json("repair n1 n2 n3")).contains("may still have"));
+    for (words, opening) in [("repair n1", "PLAN: "), ("repair --apply n1", "Now: UNKNOWN for the cluster.")] {
+        let report = cluster.json(words);
+        let said = verdict(&report);
+        assert!(said.contains(opening) && said.contains("Broker 2, 3 may still have the lost records"), "{said}");
+    }
 }
 
 #[test]

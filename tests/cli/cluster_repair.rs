@@ -1,5 +1,10 @@
 //! `repair` over the nodes of one cluster, and `--from-replica` for a replica that is behind.
 
+mod compacted;
+mod foreign;
+mod metadata;
+mod tiered;
+
 use serde_json::{Value, json};
 
 use crate::forge::{self, Writer};
@@ -42,6 +47,14 @@ fn with_unclean_elections(cluster: &Scratch) -> &'static str {
 
 fn reasons(report: &Value) -> String {
     report["plan"]["untouched"].as_array().unwrap().iter().map(|it| it["reason"].as_str().unwrap()).collect()
+}
+
+fn save(cluster: &Scratch, nodes: &str) {
+    nodes.split(' ').for_each(|node| drop(cluster.run(&format!("compare --save ../{node}.digest {node}")).exits(0)));
+}
+
+fn verdict(cluster: &Scratch, paths: &str) -> String {
+    cluster.json(&format!("check {paths}"))["verdict"].as_str().unwrap().to_owned()
 }
 
 /// The plan changes nothing, the repair loses nothing and leaves no fault, a second one has nothing to do, and the
@@ -536,7 +549,7 @@ fn a_short_log_of_another_partitions_batches_is_neither_copied_nor_relied_on() {
         let own = log(&cluster, "n3", partition);
         let intact = &own[..batch_ranges(&own).iter().map(|range| range.end).rfind(|end| *end <= 800).unwrap()];
         let refused = reasons(&cluster.json(&format!("repair --apply {flags}{ALL}")));
-        assert!(refused.contains("may have another partition's batches"), "{flags}: {refused}");
+        assert!(refused.is_empty() == flags.contains("--allow-data-loss"), "{flags}: {refused}");
         assert!(log(&cluster, "n3", partition).starts_with(intact), "{flags}");
         assert!(!log(&cluster, "n2", partition).starts_with(&foreign[..100]), "{flags}");
     }
@@ -551,30 +564,6 @@ fn a_compacted_log_is_not_replaced_by_one_that_has_lost_a_segment() {
         let last_copy = cluster.read("n1/d1/accounts-0/00000000000000000374.log");
         cluster.run(&format!("repair --apply {flags} {ALL}"));
         assert!(memchr::memmem::find(&log(&cluster, "n1", "accounts-0"), &last_copy).is_some(), "{flags}");
-    }
-}
-
-#[test]
-fn compacted_replicas_are_not_spliced_on_equal_sizes_alone() {
-    let differences: [fn(&Scratch); 3] = [
-        |cluster| set_entry(cluster, "n2/d1/cleaner-offset-checkpoint", "accounts 0", 374),
-        |cluster| cluster.remove("n1/d1/cleaner-offset-checkpoint"),
-        |cluster| {
-            cluster
-                .edit(&format!("n2/d1/accounts-0/{FIRST}"), |log| log.truncate(batch_ranges(log).pop().unwrap().start));
-            cluster.list("n2/d1/accounts-0", "00000000.timeindex").iter().for_each(|index| cluster.resize(index, 0));
-        },
-    ];
-    let restores = |cluster: &Scratch| {
-        cluster.overwrite("n1/d1/accounts-0/00000000000000000191.log", 300, &[0; 700]);
-        cluster.overwrite("n2/d1/accounts-0/00000000000000000374.log", 1000, &[0; 700]);
-        cluster.run("repair n1 n2").stdout.contains("Restore offsets")
-    };
-    assert!(restores(&Scratch::of(CLUSTER, "clean")));
-    for (number, differ) in differences.iter().enumerate() {
-        let cluster = Scratch::of(CLUSTER, "clean");
-        differ(&cluster);
-        assert!(!restores(&cluster), "difference {number}");
     }
 }
 
@@ -632,7 +621,7 @@ fn a_stale_replica_does_not_count_against_those_that_were_salvaged() {
     let cluster = Scratch::of(CLUSTER, "diverged");
     ["n2", "n3"].iter().for_each(|node| cut_at(&cluster, node, "orders-0", 504));
     cluster.run("repair --apply --allow-data-loss n1 n2 n3").exits(0);
-    ALL.split(' ').for_each(|node| drop(cluster.run(&format!("compare --save ../{node}.digest {node}")).exits(0)));
+    save(&cluster, ALL);
     for paths in [ALL, "--deep n1 n2 n3", "../n1.digest ../n2.digest ../n3.digest"] {
         assert_eq!(brief(&cluster.json(&format!("check {paths}"))), [""; 0], "{paths}");
     }
@@ -649,4 +638,32 @@ fn a_deletion_that_only_an_epoch_file_shows_stands_unless_a_current_replica_cont
         assert_eq!(reasons(&cluster.json(&format!("repair --apply {nodes}"))), "");
         assert_eq!(row(&cluster.json("check n1"), "n1/d1/orders-0")["log_start_offset"], start, "{nodes}");
     }
+}
+
+#[test]
+fn a_replica_whose_source_needs_its_own_fixes_first_is_repaired_by_the_same_plan() {
+    let cluster = Scratch::of(CLUSTER, "diverged");
+    let complete = log(&cluster, "n2", "accounts-0");
+    cluster.resize("n1/d1/accounts-0/00000000000000000579.log", 1672);
+    let epochs = "n2/d1/accounts-0/leader-epoch-checkpoint";
+    let entries = String::from_utf8(cluster.read(epochs)).unwrap();
+    cluster.write(epochs, format!("0\n3\n{}\n", Vec::from_iter(entries.lines().skip(2).take(3)).join("\n")));
+    cluster.resize("n3/d1/accounts-0/00000000000000000759.log", 4664);
+    cluster.remove("n3/d1/cleaner-offset-checkpoint");
+    let epoch = cluster.read("n3/d1/.kafka_cleanshutdown");
+    assert_repaired(&cluster, ALL, || {
+        assert_eq!(log(&cluster, "n1", "accounts-0").len().abs_diff(complete.len()) / 10, 0);
+        assert_eq!(cluster.read("n3/d1/.kafka_cleanshutdown"), epoch);
+    });
+}
+
+#[test]
+fn an_empty_replica_does_not_start_after_records_that_every_replica_has_lost() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    ["n1", "n2"].iter().for_each(|node| cluster.remove(&format!("{node}/d1/payments-0/{FIRST}")));
+    cluster.overwrite(&format!("n3/d1/payments-0/{FIRST}"), 0, &[0; 4096]);
+    let refused = reasons(&cluster.json("repair --apply --refetch n1 n2 n3"));
+    assert!(refused.contains("must be salvaged first") && log(&cluster, "n1", "payments-0").is_empty(), "{refused}");
+    cluster.run("repair --apply --allow-data-loss n1 n2 n3").exits(0);
+    assert!(log(&cluster, "n3", "payments-0").ends_with(&log(&cluster, "n1", "payments-0")[200..]));
 }

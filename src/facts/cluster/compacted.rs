@@ -10,7 +10,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use super::offset_set::OffsetSet;
 use super::replica::Replica;
 use super::reread::LocalReplica;
-use super::summary::{CompactedLog, ReplicaSummary};
+use super::summary::{CheckedGap, CompactedLog, ReplicaSummary};
 use crate::format::record::Record;
 use crate::format::{Offset, OffsetRange};
 use crate::store::Store;
@@ -18,12 +18,24 @@ use crate::store::Store;
 /// A lost segment needs only one key that no later record has.
 const MOST_KEYS: usize = 1 << 20;
 
+/// Among those between the segments of one replica.
+#[derive(Default)]
+pub(super) struct Gaps {
+    pub lost: OffsetSet,
+    /// Only keys would tell, and a digest has none.
+    pub undecided: OffsetSet,
+}
+
 /// Those of `gaps` in which `witness` has a value whose key has no later record, there or on any of `others`.
 /// `None` if a segment cannot be opened.
 pub fn with_latest_values(witness: &LocalReplica, others: &[LocalReplica], gaps: &OffsetSet) -> Option<OffsetSet> {
-    let latest = latest_values(&RandomState::new(), witness, others, gaps)?;
-    let offsets: OffsetSet = latest.into_values().map(|offset| offset..offset + 1).collect();
+    let offsets = offsets_of_latest_values(witness, others, gaps)?;
     Some(gaps.iter().filter(|gap| offsets.overlaps(gap)).collect())
+}
+
+fn offsets_of_latest_values(witness: &LocalReplica, others: &[LocalReplica], within: &OffsetSet) -> Option<OffsetSet> {
+    let latest = latest_values(&RandomState::new(), witness, others, within)?;
+    Some(latest.into_values().map(|offset| offset..offset + 1).collect())
 }
 
 /// By the key's hash, the offsets of the values that `witness` has within `offsets`, and that no later record supersedes.
@@ -84,10 +96,26 @@ pub(super) fn first_values(store: &Store, replica: &Replica) -> Vec<Offset> {
     log.segments.iter().filter_map(|offsets| first_value(&local, offsets)).collect()
 }
 
-/// The gaps between the segments of `own` in which it has lost records. `others` are the replicas of the same history.
-/// Records are read only where one of them has batches in a gap, and so has each that was cleaned further.
-pub(super) fn lost_segments(store: &Store, own: &Replica, others: &[&Replica], are_all_given: bool) -> OffsetSet {
-    let Some(log) = &own.summary.compacted else { return OffsetSet::default() };
+/// For a digest: what its replica's keys tell about the gaps between the segments of `others`.
+pub(super) fn check_gaps(store: &Store, replica: &Replica, others: &[&CompactedLog]) -> Vec<CheckedGap> {
+    let Some(log) = &replica.summary.compacted else { return Vec::new() };
+    let mut gaps =
+        Vec::from_iter(others.iter().flat_map(|it| between_segments(it)).filter(|it| may_have_batch_in(log, it)));
+    gaps.sort_by_key(|gap| (gap.start, gap.end));
+    gaps.dedup();
+    read_gaps(store, replica, &gaps).unwrap_or_default()
+}
+
+/// `None` for a digest, and if a segment cannot be opened.
+fn read_gaps(store: &Store, replica: &Replica, gaps: &[OffsetRange]) -> Option<Vec<CheckedGap>> {
+    let latest = offsets_of_latest_values(&LocalReplica::open(store, replica)?, &[], &gaps.iter().cloned().collect())?;
+    Some(gaps.iter().map(|gap| CheckedGap { offsets: gap.clone(), has_latest_value: latest.overlaps(gap) }).collect())
+}
+
+/// Finds the gaps between the segments of `own` in which it has lost records. `others` are the replicas of the same
+/// history. Records are read only where one of them may have batches in a gap, and so may each that was cleaned further.
+pub(super) fn judge_gaps(store: &Store, own: &Replica, others: &[&Replica], are_all_given: bool) -> Gaps {
+    let Some(log) = &own.summary.compacted else { return Gaps::default() };
     let of_others = || others.iter().filter_map(|other| Some((*other, other.summary.compacted.as_ref()?)));
     // A replica that ends sooner may have missed a tombstone that has since been removed.
     let cleaned_to = of_others().map(|(_, it)| it.cleaner_offset).fold(log.cleaner_offset, Offset::max);
@@ -102,53 +130,62 @@ pub(super) fn lost_segments(store: &Store, own: &Replica, others: &[&Replica], a
         && of_others().count() == others.len()
         && log.cleaner_offset > Offset::ZERO
         && own.summary.cleaned_below <= cleaned_to;
-    let mut lost = OffsetSet::default();
+    let (mut lost, mut undecided, mut cleaned) = (Vec::new(), Vec::new(), Vec::new());
     for (witness, theirs) in witnesses {
         let is_in_doubt = |gap: &OffsetRange| {
             let mut further = of_others().filter(|(_, it)| it.cleaner_offset > theirs.cleaner_offset);
-            has_batch_in(theirs, gap)
-                && further.all(|(_, it)| has_batch_in(it, gap))
+            may_have_batch_in(theirs, gap)
+                && further.all(|(_, it)| may_have_batch_in(it, gap))
                 && is_unexplained(&own.summary, gap)
-                && !lost.overlaps(gap)
+                && !lost.contains(gap)
         };
-        let gaps = log.segments.array_windows().map(|[before, after]| before.end..after.start);
-        let gaps: OffsetSet = gaps.filter(is_in_doubt).collect();
+        let gaps: Vec<_> = between_segments(log).filter(is_in_doubt).collect();
         if gaps.is_empty() {
             continue;
         }
-        let proven = match (LocalReplica::open(store, witness), LocalReplica::open(store, own)) {
-            (Some(witness), Some(own)) => with_latest_values(&witness, &[own], &gaps).unwrap_or_default(),
-            // Without keys, only a value that the furthest cleaner has kept is known to be kept by every cleaner.
-            (local, _) if is_cleaner_offset_known && theirs.cleaner_offset == cleaned_to => {
-                let has_value = |gap: &OffsetRange| match &local {
-                    Some(witness) => first_value(witness, gap).is_some(),
-                    None => {
-                        let next = theirs.first_values.partition_point(|offset| *offset < gap.start);
-                        theirs.first_values.get(next).is_some_and(|offset| gap.contains(offset))
-                    }
-                };
-                gaps.iter().filter(has_value).collect()
-            }
-            _ => continue,
+        if let Some((witness, own)) = LocalReplica::open(store, witness).zip(LocalReplica::open(store, own)) {
+            let proven = with_latest_values(&witness, &[own], &gaps.iter().cloned().collect()).unwrap_or_default();
+            gaps.into_iter().for_each(|gap| if proven.overlaps(&gap) { lost.push(gap) } else { cleaned.push(gap) });
+            continue;
+        }
+        let read = read_gaps(store, witness, &gaps);
+        let checked = read.as_ref().unwrap_or(&theirs.checked_gaps);
+        // Otherwise a record that only `own` has may supersede the value.
+        let has_later_records =
+            is_cleaner_offset_known || witness.summary.intact_end_offset() >= own.summary.offsets.end;
+        // Without keys, only a value that the furthest cleaner has kept is known to be kept by every cleaner.
+        let has_kept_value = |gap: &OffsetRange| {
+            let next = theirs.first_values.get(theirs.first_values.partition_point(|offset| *offset < gap.start));
+            is_cleaner_offset_known && theirs.cleaner_offset == cleaned_to && next.is_some_and(|it| gap.contains(it))
         };
-        lost = lost.with(&proven);
+        for gap in gaps {
+            let found = checked.binary_search_by_key(&(gap.start, gap.end), |it| (it.offsets.start, it.offsets.end));
+            match found.ok().map(|number| checked[number].has_latest_value) {
+                Some(false) => cleaned.push(gap),
+                Some(true) if has_later_records => lost.push(gap),
+                _ if has_kept_value(&gap) => lost.push(gap),
+                _ => undecided.push(gap),
+            }
+        }
     }
-    lost
+    let [lost, undecided, cleaned] = [lost, undecided, cleaned].map(OffsetSet::from_iter);
+    Gaps { undecided: undecided.without(&lost).without(&cleaned), lost }
+}
+
+fn between_segments(log: &CompactedLog) -> impl Iterator<Item = OffsetRange> {
+    log.segments.array_windows().map(|[before, after]| before.end..after.start).filter(|gap| !gap.is_empty())
 }
 
 fn is_unexplained(summary: &ReplicaSummary, gap: &OffsetRange) -> bool {
-    !gap.is_empty()
-        && summary.log_start_offset <= gap.start
-        && gap.end <= summary.offsets.end
-        && !summary.lost().overlaps(gap)
+    summary.log_start_offset <= gap.start && gap.end <= summary.offsets.end && !summary.lost().overlaps(gap)
 }
 
-/// Only the first and the last batch of each segment are known, unless the cleaner has not reached the gap.
-fn has_batch_in(log: &CompactedLog, gap: &OffsetRange) -> bool {
+/// Only the ends of each segment are known, and at most its widest gaps.
+fn may_have_batch_in(log: &CompactedLog, gap: &OffsetRange) -> bool {
     let reaching = &log.segments[log.segments.partition_point(|segment| segment.end <= gap.start)..];
-    reaching.iter().find(|segment| !segment.is_empty()).is_some_and(|it| {
-        gap.contains(&it.start) || gap.contains(&(it.end - 1)) || (it.start < gap.start && gap.end > log.cleaner_offset)
-    })
+    let around = log.widest_gaps.get(log.widest_gaps.partition_point(|wide| wide.end < gap.end));
+    reaching.iter().find(|segment| !segment.is_empty()).is_some_and(|segment| segment.start < gap.end)
+        && around.is_none_or(|wide| wide.start > gap.start)
 }
 
 fn first_value(replica: &LocalReplica, offsets: &OffsetRange) -> Option<Offset> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::compacted;
-use super::node::{NodeSummary, Replicas, UnconfirmedStart};
+use super::compacted::{self, Gaps};
+use super::node::{NodeSummary, Place, Replicas, UnconfirmedStart};
 use super::offset_set::OffsetSet;
 use super::pair::{Divergence, Evidence, Relation, earlier};
 use super::rank::{self, Rank};
@@ -70,12 +70,11 @@ pub struct ReplicaHistory {
     pub lacks: OffsetSet,
     /// Those of them that look like the cleaner's gaps, though another replica has the latest value of some key there.
     pub lost_segments: OffsetSet,
+    /// Gaps of that kind in which another replica may have such a value. A digest has no keys to tell.
+    pub undecided_gaps: OffsetSet,
     /// The offsets that only this replica has, of whichever history.
     pub unique: OffsetSet,
 }
-
-/// The numbers of a node and of one of its replicas.
-type Place = (usize, usize);
 
 impl Agreement {
     pub fn word(self) -> &'static str {
@@ -92,7 +91,7 @@ impl History {
 
 /// Sorted by name and topic id. Leader epochs are always compared, and hashes where the summaries have them. With
 /// `compares_batches`, so are the batches on this machine that the hashes do not prove equal. Without it, `store` is
-/// read only where a compacted log may have lost a segment.
+/// read only where a compacted log may have lost a segment, or two replicas are known to have different batches.
 pub fn histories(nodes: &[NodeSummary], store: &Store, compares_batches: bool) -> Vec<History> {
     let mut by_name: BTreeMap<&TopicPartition, Vec<(Option<Uuid>, Place)>> = BTreeMap::new();
     for (node, summary) in nodes.iter().enumerate() {
@@ -136,7 +135,8 @@ fn history(
     let mut order: Vec<_> = (0..given.len()).collect();
     order.sort_by_key(|number| ranks[*number].place.unwrap_or(usize::MAX));
     let summaries: Vec<_> = order.iter().map(|number| &given[*number].1.summary).collect();
-    let reread = (compares_batches && given.len() > 1).then_some(store);
+    let is_disputed = summaries.iter().flat_map(|it| &it.origins.short_runs).any(|run| run.is_disputed);
+    let reread = ((compares_batches || is_disputed) && given.len() > 1).then_some(store);
     let locals: Vec<_> = order.iter().map(|number| LocalReplica::open(reread?, given[*number].1)).collect();
     let start = |(number, summary): (&usize, &&ReplicaSummary)| {
         let ((node, replica), intact, none) = (places[*number], summary.intact(), OffsetSet::default);
@@ -153,6 +153,7 @@ fn history(
             diverged_committed,
             lacks,
             lost_segments: none(),
+            undecided_gaps: none(),
             unique,
         }
     };
@@ -181,8 +182,9 @@ fn history(
     let are_all_given = partition.is_some_and(|partition| partition.replicas.iter().all(is_given));
     for &own in on_winning_history.iter().filter(|own| summaries[**own].compacted.is_some()) {
         let others: Vec<_> = on_winning_history.iter().filter(|it| **it != own).map(|it| given[order[*it]].1).collect();
-        let lost = compacted::lost_segments(store, given[order[own]].1, &others, are_all_given);
-        (replicas[own].intact, replicas[own].lost_segments) = (replicas[own].intact.without(&lost), lost);
+        let Gaps { lost, undecided } = compacted::judge_gaps(store, given[order[own]].1, &others, are_all_given);
+        let own = &mut replicas[own];
+        (own.intact, own.lost_segments, own.undecided_gaps) = (own.intact.without(&lost), lost, undecided);
     }
     let winning: OffsetSet = replicas.iter().flat_map(|replica| replica.intact.iter()).collect();
     replicas.iter_mut().zip(&summaries).for_each(|(replica, summary)| replica.find_lacking(summary, &winning));

@@ -17,3 +17,4 @@ mod replica;
 pub mod reread;
 pub mod summarizer;
 pub mod summary;
+pub mod suspects;

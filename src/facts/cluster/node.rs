@@ -1,6 +1,6 @@
 //! What the other nodes need to know of one node. It contains no record and no secret.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -56,9 +56,9 @@ pub struct NodeStart {
     /// By partition name, for the few replicas whose leader epochs do not confirm their log start offset.
     #[serde(default)]
     pub unconfirmed_starts: BTreeMap<String, UnconfirmedStart>,
-    /// The names of the replicas that may have another partition's batches, by their own files.
+    /// `None` in an older digest, and in KRaft mode, where the metadata tells what a node lacks.
     #[serde(default)]
-    pub contradicted_logs: BTreeSet<String>,
+    pub log_dirs: Option<LogDirs>,
     /// It is a digest, and the other nodes show that its broker has run since.
     #[serde(skip)]
     pub is_outdated: bool,
@@ -68,6 +68,16 @@ pub struct NodeStart {
     /// Where the start creates the replicas that have no directory. Empty in a digest.
     #[serde(skip)]
     pub absent_dirs: HashMap<TopicPartition, PathBuf>,
+}
+
+/// What shows that a broker under ZooKeeper may have lost a log directory.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LogDirs {
+    pub count: usize,
+    /// Its settings name them, so none was overlooked.
+    pub are_listed: bool,
+    /// One has no partition, and no checkpoint that shows that it had none when the broker stopped.
+    pub has_empty_one: bool,
 }
 
 /// The broker raises the first entry of `leader-epoch-checkpoint` together with the log start offset.
@@ -85,6 +95,9 @@ pub struct NodeError {
     pub path: String,
     pub message: String,
 }
+
+/// The numbers of a node and of one of its replicas.
+pub(super) type Place = (usize, usize);
 
 /// The replicas of one partition, each with its node.
 pub type Replicas<'a> = Vec<(&'a NodeSummary, &'a Replica)>;
@@ -108,10 +121,6 @@ impl NodeSummary {
         starts.get(&name.to_string()).copied()
     }
 
-    pub fn has_contradicted_log(&self, name: &TopicPartition) -> bool {
-        self.start.as_ref().is_some_and(|start| start.contradicted_logs.contains(&name.to_string()))
-    }
-
     pub fn path_of(&self, replica: &Replica) -> PathBuf {
         let in_digest = || self.name.join(replica.summary.name.to_string());
         replica.partition_dir.as_ref().map_or_else(in_digest, |partition_dir| partition_dir.path.clone())
@@ -131,6 +140,21 @@ impl NodeSummary {
             let first_values = compacted::first_values(store, replica);
             if let Some(log) = &mut replica.summary.compacted {
                 log.first_values = first_values;
+            }
+        });
+    }
+
+    /// For a digest, which has no keys: answers what the gaps in the compacted logs of `peers` leave open.
+    pub fn check_gaps_of(&mut self, store: &Store, peers: &[Self]) {
+        let mut logs: HashMap<_, Vec<_>> = HashMap::new();
+        for Replica { summary, .. } in peers.iter().flat_map(|peer| &peer.replicas) {
+            summary.compacted.iter().for_each(|log| logs.entry(&summary.name).or_default().push(log));
+        }
+        self.replicas.par_iter_mut().with_max_len(1).for_each(|replica| {
+            let Some(others) = logs.get(&replica.summary.name) else { return };
+            let checked_gaps = compacted::check_gaps(store, replica, others);
+            if let Some(log) = &mut replica.summary.compacted {
+                log.checked_gaps = checked_gaps;
             }
         });
     }

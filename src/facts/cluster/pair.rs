@@ -49,6 +49,7 @@ impl Evidence {
                 by_hashes.get_or_insert(Divergence { earliest: between.start.max(shared.start).min(latest), latest });
             }
         }
+        let by_hashes = earlier(by_hashes, first_batches_differ(a, b, &with_markers));
         let unproven = OffsetSet::of(shared.clone()).without(&equal.into_iter().collect()).without(&with_markers);
         let in_gap = stale_from(a, b).into_iter().chain(stale_from(b, a)).min();
         let in_gap = in_gap.map(|offset| Divergence { earliest: offset, latest: offset });
@@ -85,6 +86,17 @@ pub(super) fn stale_from(own: &ReplicaSummary, other: &ReplicaSummary) -> Option
         range.is_some_and(|range| range.epoch < entry.epoch) && own.high_watermark <= Some(entry.start_offset)
     };
     other.salvaged_epochs.iter().find(is_replaced).map(|entry| entry.start_offset)
+}
+
+/// Where two segments begin with different batches of one offset and leader epoch, which takes no hash sums to see.
+fn first_batches_differ(a: &ReplicaSummary, b: &ReplicaSummary, lost: &OffsetSet) -> Option<Divergence> {
+    let first = a.origins.first_batches.iter().find(|ours| {
+        b.origins
+            .first_batch_at(ours.offset)
+            .is_some_and(|theirs| theirs.epoch == ours.epoch && theirs.contradicts(ours))
+            && !lost.overlaps(&(ours.offset..ours.offset + 1))
+    })?;
+    Some(Divergence { earliest: first.offset, latest: first.offset })
 }
 
 fn common_sums(mut a: &[HashSum], mut b: &[HashSum]) -> Vec<CommonSum> {

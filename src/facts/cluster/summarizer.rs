@@ -1,7 +1,10 @@
 //! Reads one replica of a partition into its summary, in memory that does not grow with its batches.
 
+use std::cmp::Reverse;
+
 use super::losses::{self, record};
 use super::offset_set::OffsetSet;
+use super::origin::Origins;
 use super::summary::{CompactedLog, EpochRange, HashSum, Loss, LossCause, ReplicaSummary, Voter};
 use crate::facts::metadata::Metadata;
 use crate::facts::options::Extent;
@@ -20,6 +23,9 @@ use crate::store::Store;
 const SUMS_PER_SCALE: i64 = 8;
 /// The oldest are forgotten. Hashes still cover their batches.
 const MOST_EPOCHS: usize = 1 << 14;
+/// Of a compacted log's gaps, so many are kept.
+const WIDEST_GAPS: usize = 256;
+
 /// A batch's contents and place in 64 bits. Digests store sums of these, so this can never change.
 pub fn hash(walker: &mut Walker, batch: &Batch) -> u64 {
     let header = &batch.header;
@@ -104,6 +110,9 @@ struct Summarizer<'a> {
     /// From here on there have been only transaction markers.
     markers_from: Offset,
     gap_among_markers: Option<Offset>,
+    /// The end of the last batch that has records, and the widest gaps between such batches.
+    records_end: Offset,
+    widest_gaps: Vec<OffsetRange>,
 }
 
 impl<'a> Summarizer<'a> {
@@ -125,6 +134,7 @@ impl<'a> Summarizer<'a> {
                 fault: None,
                 has_unknown_end: false,
                 compacted: None,
+                origins: Origins::default(),
                 fails_replay: false,
                 snapshot: None,
                 voters: Vec::new(),
@@ -139,6 +149,8 @@ impl<'a> Summarizer<'a> {
             follows_damage: false,
             markers_from: start,
             gap_among_markers: None,
+            records_end: start,
+            widest_gaps: Vec::new(),
         }
     }
 
@@ -206,6 +218,9 @@ impl<'a> Summarizer<'a> {
         }
         self.skip_to(offsets.start);
         (self.summary.offsets.end, self.follows_damage) = (offsets.end, false);
+        if header.count > 0 && !header.is_control() {
+            self.add_records(&offsets);
+        }
         if header.ends_salvaged_gap() {
             let from = self.gap_among_markers.unwrap_or(offsets.start);
             self.gaps.truncate(self.gaps.partition_point(|gap| gap.offsets.start < from));
@@ -231,6 +246,20 @@ impl<'a> Summarizer<'a> {
         {
             loss.with_markers.end = offsets.end;
         }
+    }
+
+    fn add_records(&mut self, offsets: &OffsetRange) {
+        self.widest_gaps.extend(Some(self.records_end..offsets.start).filter(|gap| !gap.is_empty()));
+        self.records_end = offsets.end;
+        if self.widest_gaps.len() > 4 * WIDEST_GAPS {
+            self.thin_gaps();
+        }
+    }
+
+    fn thin_gaps(&mut self) {
+        self.widest_gaps.sort_by_key(|gap| Reverse(gap.end - gap.start));
+        self.widest_gaps.truncate(WIDEST_GAPS);
+        self.widest_gaps.sort_by_key(|gap| gap.start);
     }
 
     fn skip_to(&mut self, offset: Offset) {
@@ -288,7 +317,8 @@ impl<'a> Summarizer<'a> {
         self.summary.sums.push(HashSum { from: self.summed_to, through: self.summed_to, sum: self.sum });
     }
 
-    fn finish(self, facts: &PartitionFacts) -> ReplicaSummary {
+    fn finish(mut self, facts: &PartitionFacts) -> ReplicaSummary {
+        self.thin_gaps();
         let mut summary = self.summary;
         let salvaged: OffsetSet = summary.lost();
         let reported =
@@ -322,7 +352,10 @@ impl<'a> Summarizer<'a> {
             cleaner_offset: facts.entry(CheckpointKind::Cleaner).unwrap_or_default(),
             segments: facts.scan.segments.iter().map(batches).collect(),
             first_values: Vec::new(),
+            widest_gaps: self.widest_gaps,
+            checked_gaps: Vec::new(),
         });
+        summary.origins = Origins::of(facts);
         summary.has_unknown_end = losses::has_unknown_end(facts);
         summary
     }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::offset_set::OffsetSet;
+use super::origin::Origins;
 use crate::format::checkpoint::EpochEntry;
 use crate::format::names::{METADATA_TOPIC, SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
@@ -29,6 +30,8 @@ pub struct ReplicaSummary {
     pub has_unknown_end: bool,
     /// `None` for a log that is never compacted, and in an older digest.
     pub compacted: Option<CompactedLog>,
+    /// Empty in an older digest.
+    pub origins: Origins,
     /// The rest is for the metadata log. This one is set if it does not replay to its end.
     pub fails_replay: bool,
     /// Its newest valid snapshot.
@@ -47,6 +50,20 @@ pub struct CompactedLog {
     pub segments: Vec<OffsetRange>,
     /// The offset of each segment's first value. It is read together with the hashes.
     pub first_values: Vec<Offset>,
+    /// The widest ranges of offsets without a batch of records, in ascending order. They are read with the hashes too.
+    #[serde(default)]
+    pub widest_gaps: Vec<OffsetRange>,
+    /// Only in a digest that was saved with those of the other replicas.
+    #[serde(default)]
+    pub checked_gaps: Vec<CheckedGap>,
+}
+
+/// A gap between two segments of another replica, which was compared with this replica's keys.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckedGap {
+    pub offsets: OffsetRange,
+    /// This replica has a value there whose key has no later record.
+    pub has_latest_value: bool,
 }
 
 /// Consecutive batches with one leader epoch. Batches without an epoch are in no such range.

@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use crate::facts::broker_epoch;
-use crate::facts::cluster::node::{NodeStart, NodeSummary, Replica, UnconfirmedStart};
-use crate::facts::cluster::{origin, summarizer};
+use crate::facts::cluster::node::{LogDirs, NodeStart, NodeSummary, Replica, UnconfirmedStart};
+use crate::facts::cluster::summarizer;
+use crate::facts::log_dir::LogDirFacts;
 use crate::facts::node::NodeFacts;
 use crate::facts::partition::PartitionFacts;
 use crate::forecast::load::Load;
 use crate::forecast::model::{Forecast, Outcome};
 use crate::format::Offset;
-use crate::format::names::PartitionDirKind;
+use crate::format::names::{CheckpointKind, PartitionDirKind};
 use crate::scan::given::PartitionPath;
 
 /// Its summaries have no hash sums, and it lists no errors.
@@ -57,7 +58,6 @@ fn start(node: &NodeFacts, forecast: &Forecast) -> NodeStart {
     let lost_its_tail = |facts: &PartitionFacts| facts.losses.unflushed_tail.as_ref().is_some_and(|it| it.is_proven);
     let absent = node.absent_at_start.iter();
     let live = || node.partitions.iter().filter(|facts| facts.name().kind == PartitionDirKind::Live);
-    let contradicted = live().filter(|facts| origin::has_contradicted_segment(facts));
     NodeStart {
         starts: (forecast.outcome != Outcome::Unknown).then_some(forecast.outcome == Outcome::Starts),
         is_harmful: forecast.is_harmful(),
@@ -74,12 +74,24 @@ fn start(node: &NodeFacts, forecast: &Forecast) -> NodeStart {
         unconfirmed_starts: live()
             .filter_map(|facts| UnconfirmedStart::of(facts).map(|start| (facts.name().partition.to_string(), start)))
             .collect(),
-        contradicted_logs: contradicted.map(|facts| facts.name().partition.to_string()).collect(),
+        log_dirs: (!node.next_start.is_kraft()).then(|| log_dirs(node)),
         depends_on_voters: node.metadata_at_start.is_known && node.metadata_at_start.depends_on_voters(),
         is_outdated: false,
         first_dir: node.given.dirs.first().map(|dir| dir.path.clone()),
         absent_dirs: absent
             .map(|it| (it.name.clone(), node.log_dirs[it.log_dir].path().join(it.name.to_string())))
             .collect(),
+    }
+}
+
+fn log_dirs(node: &NodeFacts) -> LogDirs {
+    let is_emptied = |log_dir: &LogDirFacts| {
+        let recovery_points = log_dir.scan.checkpoint(CheckpointKind::RecoveryPoint).get();
+        log_dir.scan.dir.partition_dirs.is_empty() && recovery_points.is_none_or(|file| !file.entries.is_empty())
+    };
+    LogDirs {
+        count: node.log_dirs.len(),
+        are_listed: node.given.config.as_ref().is_some_and(|(_, config)| config.directories().is_some()),
+        has_empty_one: node.log_dirs.iter().any(is_emptied),
     }
 }

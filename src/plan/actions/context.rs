@@ -104,6 +104,18 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// While another replica needs batches that may be another partition's, the files that contradict them stay. A
+    /// second run would copy them otherwise.
+    pub fn ensure_no_needed_suspect(&self) -> Result<(), Reason> {
+        let Some((facts, peers)) = self.partition.and_then(|facts| Some((facts, self.peers(facts)?))) else {
+            return Ok(());
+        };
+        let mut suspects = self.cluster.first_suspects.still_in(facts);
+        let needed =
+            suspects.find(|it| peers.others().any(|own| Peers { own, ..peers }.needed(false).overlaps(&it.offsets)));
+        needed.map_or(Ok(()), |suspect| Err(suspect.reason.clone()))
+    }
+
     pub fn ensure_repairable(&self) -> Result<(), Reason> {
         Err(match self.partition {
             _ if self.node.has_several_metadata_logs() => {

@@ -4,7 +4,7 @@ use super::context::{Context, Shared};
 use crate::facts::loss::{TailSign, UnflushedTail};
 use crate::facts::partition::PartitionFacts;
 use crate::format::names::{CheckpointKind, Part};
-use crate::plan::action::{Action, Grade, Reason, Step};
+use crate::plan::action::{Action, Grade, Lost, Reason, Step};
 use crate::words;
 
 pub fn state(facts: &PartitionFacts, sign: TailSign, shared: &Shared) -> Option<Step> {
@@ -32,7 +32,10 @@ pub fn state(facts: &PartitionFacts, sign: TailSign, shared: &Shared) -> Option<
         ),
     };
     let tail = UnflushedTail { offsets: offsets.clone(), sign, is_proven };
-    Some(step.losing(offsets).caution(format!("{} {}", tail.sentence(), facts.replicas.sentence())))
+    let others = facts.replicas.known().filter(|others| others.may_elect_this_broker || others.await_this_broker);
+    let other_brokers = others.into_iter().flat_map(|it| it.in_sync.iter().chain(&it.out_of_sync)).copied().collect();
+    let step = Step { lost: Some(Lost { offsets, other_brokers, ..Lost::default() }), ..step };
+    Some(step.caution(format!("{} {}", tail.sentence(), facts.replicas.sentence())))
 }
 
 /// In a cluster, the sign stays while the replica can be elected and another may still have the records. Its election

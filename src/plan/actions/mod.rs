@@ -20,7 +20,7 @@ mod split_segment;
 
 pub use checkpoint::ensure_no_unexplained_tail;
 pub use context::{Context, Means, Shared};
-pub use log::{catch_up, create_directory, restore_snapshot};
+pub use log::{catch_up, create_directory, erase_foreign_batches, restore_snapshot};
 pub use producer_snapshot::after_restore as snapshot_after_restore;
 pub use segment_files::splice_log;
 

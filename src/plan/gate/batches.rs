@@ -7,15 +7,16 @@ use crate::facts::cluster::compacted::{superseded_value, with_latest_values};
 use crate::facts::cluster::history::ReplicaHistory;
 use crate::facts::cluster::node::Replica;
 use crate::facts::cluster::offset_set::OffsetSet;
-use crate::facts::cluster::origin;
+use crate::facts::cluster::origin::{self, Standing};
 use crate::facts::cluster::reread::LocalReplica;
 use crate::facts::partition::PartitionFacts;
 use crate::forecast::cluster::PartitionElection;
 use crate::format::Offset;
+use crate::format::batch::Header;
 use crate::plan::action::{Grade, Step};
 use crate::plan::cluster::ClusterAssessment;
 use crate::plan::peers::is_reliable;
-use crate::plan::suspects::{find_batch, is_confirmed};
+use crate::plan::suspects::find_batch;
 use crate::scan::segment::Segment;
 use crate::words;
 
@@ -43,6 +44,8 @@ pub fn compare(before: &Replicas, after: &Replicas, steps: &[&Step], is_kept_els
             };
             let given_up: OffsetSet =
                 steps.iter().filter(relies_on_others).filter_map(|it| it.gives_up.clone()).collect();
+            let erasures = steps.iter().filter(|step| step.owner == own.facts.path() && step.erases_foreign_batches);
+            let given_up = given_up.without(&erasures.filter_map(|step| step.gives_up.clone()).collect());
             let given_up = Some(given_up.shared_with(&own.history.intact)).filter(|it| !it.is_empty())?;
             let Some((old, kept)) = own.open(before).zip(after.local.iter().map(|it| it.open(after)).collect()) else {
                 return Some("rely on a replica that cannot be read".to_owned());
@@ -57,8 +60,13 @@ fn spread_suspect(before: &Replicas, after: &Replicas, steps: &[&Step]) -> Optio
     before.local.iter().find_map(|source| {
         let path = source.facts.path();
         let others = || after.local.iter().filter(|it| it.facts.path() != path && it.is_restored_by(steps));
-        let mut suspects = before.cluster.suspects.at_first(path).iter();
-        let suspect = suspects.find(|suspect| others().any(|it| suspect.is_in(&after.cluster.store, it.facts)))?;
+        let suspect = before.cluster.first_suspects.at(path).iter().find(|suspect| {
+            let is_copied = |batch: &Header| {
+                others()
+                    .any(|it| find_batch(&after.cluster.store, it.facts, &batch.offsets(), |it| it == batch).is_some())
+            };
+            find_batch(&before.cluster.store, source.facts, &suspect.offsets, is_copied).is_some()
+        })?;
         let offsets = words::offsets(&suspect.offsets);
         Some(format!("copy {offsets} from {}, whose batches there may be another partition's", path.display()))
     })
@@ -112,8 +120,8 @@ impl Removal<'_> {
             let is_other = |other: &&Local| other.facts.path() != path && other.history.intact.overlaps(&at);
             // The plan may have repaired another part of the segment.
             let is_repaired = |other: &Local| other.segment_with(*offset).is_some_and(origin::is_confirmed);
-            let is_disproved = !before.confirms(self.own, *offset)
-                && (before.local.iter().filter(is_other).any(|other| before.confirms(other, *offset))
+            let is_disproved = !self.own.is_confirmed_at(*offset)
+                && (before.local.iter().filter(is_other).any(|other| other.is_confirmed_at(*offset))
                     || after.local.iter().filter(is_other).any(is_repaired));
             !is_disproved && !after.local.iter().any(has_it)
         };
@@ -154,11 +162,6 @@ impl<'a> Replicas<'a> {
         });
         Self { cluster, election, local: local.collect() }
     }
-
-    fn confirms(&self, own: &Local, offset: Offset) -> bool {
-        let replicas: Vec<_> = self.local.iter().map(|it| it.facts).collect();
-        own.segment_with(offset).is_some_and(|segment| is_confirmed(own.facts, segment, &replicas))
-    }
 }
 
 impl<'a> Local<'a> {
@@ -168,6 +171,13 @@ impl<'a> Local<'a> {
 
     fn open<'b>(&self, among: &Replicas<'b>) -> Option<LocalReplica<'b>> {
         LocalReplica::open(&among.cluster.store, self.replica)
+    }
+
+    /// Whether its own files or another replica show that its batch at that offset is this partition's.
+    fn is_confirmed_at(&self, offset: Offset) -> bool {
+        let short_run = self.replica.summary.origins.short_run_with(offset);
+        self.segment_with(offset).is_some_and(origin::is_one_run)
+            && short_run.is_none_or(|run| run.standing == Standing::Confirmed)
     }
 
     fn segment_with(&self, offset: Offset) -> Option<&'a Segment> {

@@ -1,5 +1,6 @@
 //! The clauses as they apply to all the replicas of a partition together. Each node's own gate sees only its replica.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
@@ -9,6 +10,7 @@ use crate::facts::cluster::history::ReplicaHistory;
 use crate::facts::cluster::node::UnconfirmedStart;
 use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::partition::PartitionFacts;
+use crate::facts::tiered::recorded::Recorded;
 use crate::forecast::cluster::loss::ElectionLoss;
 use crate::forecast::cluster::{Candidate, PartitionElection};
 use crate::format::Offset;
@@ -16,6 +18,7 @@ use crate::format::names::CheckpointKind;
 use crate::plan::action::{Grade, Step};
 use crate::plan::cluster::ClusterAssessment;
 use crate::plan::peers::is_reliable;
+use crate::state::remote_segments::{RemoteLogs, SegmentState};
 use crate::words;
 
 /// One partition before and after a plan.
@@ -25,11 +28,13 @@ struct Change<'a> {
     after: Option<&'a PartitionElection>,
     /// Those of all its replicas.
     steps: Vec<&'a Step>,
+    /// What `__remote_log_metadata` records on the given nodes.
+    remote_logs: &'a OnceCell<RemoteLogs>,
 }
 
 pub fn compare(before: &ClusterAssessment, after: &ClusterAssessment, steps: &[Step]) -> Vec<Blamed> {
     let Some(forecast) = &before.forecast else { return Vec::new() };
-    let mut harms = Vec::new();
+    let (mut harms, remote_logs) = (Vec::new(), &OnceCell::new());
     if after.lacks_quorum() && !before.lacks_quorum() {
         let path = before.nodes[0].facts.given.metadata_path().to_owned();
         let logs = before.nodes.iter().map(|node| Blame::Owner(node.facts.given.metadata_path().to_owned()));
@@ -43,8 +48,13 @@ pub fn compare(before: &ClusterAssessment, after: &ClusterAssessment, steps: &[S
         let is_same = |new: &&PartitionElection| old.history.topic_id.is_none_or(|id| new.history.topic_id == Some(id));
         let paths: Vec<_> = after.replicas_of(name).map(|(_, facts)| facts.path()).collect();
         let steps = paths.iter().filter_map(|path| steps_of.get(path)).flatten().copied().collect();
-        let change =
-            Change { clusters: [before, after], before: old, after: after.elections_of(name).find(is_same), steps };
+        let change = Change {
+            clusters: [before, after],
+            before: old,
+            after: after.elections_of(name).find(is_same),
+            steps,
+            remote_logs,
+        };
         let changed: BTreeSet<_> = change.steps.iter().map(|step| step.owner.as_path()).collect();
         let own_actions = || changed.iter().map(|path| Blame::Owner(path.to_path_buf())).collect::<Vec<_>>();
         let harm = changed.first().and_then(|path| {
@@ -88,7 +98,7 @@ impl Change<'_> {
         let is_excused = |step: &&&Step| match step.grade {
             Grade::Lossy => true,
             Grade::Refetch => self.has_replica_elsewhere(),
-            // A log start offset that rises, or a compacted log whose keys were compared.
+            // A log start offset that rises, another partition's batches, or a compacted log whose keys were compared.
             Grade::Safe => is_compacted || !step.restores,
         };
         let given_up: OffsetSet =
@@ -96,10 +106,33 @@ impl Change<'_> {
         // What a follower has after it has left the winning history, Kafka would truncate too.
         let is_refetched = self.steps.iter().any(|step| step.grade == Grade::Refetch);
         let had = offsets(before, self.before);
-        let had = if is_refetched { had.shared_with(&self.before.history.winning) } else { had };
+        let had =
+            if is_refetched { had.shared_with(&self.before.history.winning).without(&self.only_remote()) } else { had };
         let starts = after.replicas_of(&self.before.history.name).filter_map(|(_, facts)| facts.log_start.offset);
         let removed = had.without(&kept).without(&given_up).within(starts.min().unwrap_or_default()..Offset::MAX);
         (!removed.is_empty()).then(|| format!("remove {} from the last replica that has them", describe(&removed)))
+    }
+
+    /// The offsets that an intact replica has deleted from its disk, as a broker does once remote storage has them. A
+    /// lost segment looks the same, so `__remote_log_metadata` must agree where it has the partition.
+    fn only_remote(&self) -> OffsetSet {
+        let (cluster, history) = (self.clusters[0], &self.before.history);
+        if !cluster.replicas_of(&history.name).any(|(_, facts)| facts.is_tiered()) {
+            return OffsetSet::default();
+        }
+        let reliable = history.replicas.iter().filter(|it| is_reliable(&cluster.summaries[it.node]));
+        let summaries = reliable.map(|it| &cluster.summaries[it.node].replicas[it.replica].summary);
+        let local_start = summaries.filter(|it| it.is_intact()).map(|it| it.offsets.start).max();
+        let deleted = OffsetSet::of(Offset::ZERO..local_start.unwrap_or_default());
+        let logs = self.remote_logs.get_or_init(|| {
+            let nodes = Vec::from_iter(cluster.nodes.iter().map(|node| node.facts.given.clone()));
+            Recorded::read(&cluster.store, &nodes).logs
+        });
+        let Some(log) = history.topic_id.and_then(|id| logs.0.get(&(id, history.name.partition))) else {
+            return deleted;
+        };
+        let copied = log.segments.values().filter(|segment| segment.state >= SegmentState::CopyFinished);
+        deleted.shared_with(&copied.map(|segment| segment.offsets.clone()).collect())
     }
 
     fn in_batches(&self) -> Option<String> {
@@ -151,8 +184,14 @@ impl Change<'_> {
     /// Where two histories have committed records, a plan keeps both.
     fn chosen_history(&self) -> Option<String> {
         let is_settled = self.before.history.is_contested() && !self.after?.history.is_contested();
-        (is_settled && self.steps.iter().any(|step| step.gives_up.is_some() && step.grade != Grade::Lossy))
-            .then(|| "give up one of two histories that both have committed records".to_owned())
+        // A correction may have shown that one of the two was another partition's.
+        let first = self.before.history.first_difference?.latest;
+        let is_erased =
+            |step: &&Step| step.erases_foreign_batches && step.gives_up.iter().any(|it| it.contains(&first));
+        (is_settled
+            && !self.steps.iter().any(is_erased)
+            && self.steps.iter().any(|step| step.gives_up.is_some() && step.grade != Grade::Lossy))
+        .then(|| "give up one of two histories that both have committed records".to_owned())
     }
 
     /// Batches from one replica must not contradict a third.

@@ -7,10 +7,10 @@
 use super::restore::Restore;
 use super::source_replica::{Gaps, SourceReplica};
 use super::sources::Sources;
-use super::{copy, log_start, refetch};
+use super::{copy, log_start, metadata_log, refetch, splice};
 use crate::facts::assignment::Absent;
+use crate::facts::cluster::summary::LossCause;
 use crate::facts::partition::PartitionFacts;
-use crate::facts::voters::{Election, Role};
 use crate::format::Offset;
 use crate::format::batch::Header;
 use crate::format::identity::encode_topic_id;
@@ -18,7 +18,6 @@ use crate::format::names::{self, CheckpointKind, Part, PartitionDirKind};
 use crate::plan::action::{Action, Reason, Step};
 use crate::plan::actions::context::{Context, Means};
 use crate::plan::actions::segment_files::create_segment;
-use crate::plan::assessment::Assessment;
 use crate::plan::peers::Peers;
 use crate::scan::segment::Segment;
 use crate::store::content::Content;
@@ -32,7 +31,7 @@ pub fn catch_up(context: &Context) -> Result<Action, Reason> {
         return Ok(Action::default());
     }
     if facts.name().is_metadata_log() {
-        return metadata_tail(context, facts);
+        return metadata_log::catch_up(context, facts);
     }
     if let Some(action) =
         [log_start::settle, doubtful_head, doubtful_gap].iter().find_map(|action| action(context, facts))
@@ -123,7 +122,12 @@ fn from_sources(
     if !unsalvaged.is_empty() {
         return Ok(unsalvaged);
     }
-    let copy = || copy::entire_log(context, facts, &sources);
+    let copy = || {
+        copy::entire_log(context, facts, &sources).or_else(|reason| match splice::splice(context, &restore) {
+            Some(spliced) => spliced.map_err(|other| format!("{reason} {other}")),
+            None => Err(reason),
+        })
+    };
     if facts.scan.size_bytes() == 0
         && let Ok(action) = copy()
     {
@@ -136,6 +140,7 @@ fn from_sources(
         && !facts.may_be_compacted
         && let Some(first) = firsts.map(|run| run.first.base_offset).min()
     {
+        peers.map_or(Ok(()), |peers| ensure_no_loss_before(peers, first))?;
         let mut action = Action::of(Step::safe(facts.path(), format!("Start its log at offset {first}.")));
         create_segment(&mut action, context.store, facts, first, Content::default());
         if let Some(snapshot) = sources.replicas.iter().find_map(|source| tiered_snapshot(source, first)) {
@@ -158,6 +163,20 @@ fn from_sources(
             .map_or_else(copy, Ok)
             .map_err(|other| if other == reason { reason } else { format!("{reason} {other}") })
     })
+}
+
+/// A log that starts after another replica's loss would pass for complete, as if retention had deleted those records.
+fn ensure_no_loss_before(peers: Peers, first: Offset) -> Result<(), Reason> {
+    let refusal = peers.others().find_map(|other| {
+        let lost =
+            peers.summary_of(other).lost_by(|cause| cause != LossCause::Salvaged).within(Offset::ZERO..first).span()?;
+        Some(format!(
+            "{} has lost {}, and must be salvaged first.",
+            peers.path_of(other).display(),
+            words::offsets(&lost)
+        ))
+    });
+    refusal.map_or(Ok(()), Err)
 }
 
 /// Only this shows the transactions that began in remote segments.
@@ -240,31 +259,6 @@ fn doubtful_gap(context: &Context, facts: &PartitionFacts) -> Option<Action> {
         .replicas
         .retain(|source| source.run(&(offset..offset + 1), Gaps::None, false).is_ok_and(|run| run.is_some()));
     copy::entire_log(context, facts, &sources).ok()
-}
-
-/// Raft copes with a voter that is behind. So a metadata log is extended only where something shows that it has lost
-/// its end: its own files, the quorum's election, or partitions that have what the winning metadata lacks.
-fn metadata_tail(context: &Context, facts: &PartitionFacts) -> Result<Action, Reason> {
-    let quorum = context.cluster.forecast.iter().flat_map(|forecast| &forecast.quorum).map(|quorum| &quorum.election);
-    let mut shortened = quorum.filter(|election| election.forgets_committed().is_some()).flat_map(Election::shortened);
-    let is_ahead_of_metadata = |node: &Assessment| {
-        let at_start = &node.facts.metadata_at_start;
-        !at_start.unknown_partitions.is_empty()
-            || !at_start.epochs_ahead.is_empty()
-            || at_start.producer_id_ahead.is_some()
-    };
-    let is_voter = context.node.metadata.role != Some(Role::Observer);
-    let is_short = shortened.any(|voter| Some(voter) == context.node.given.id())
-        || facts.segments.iter().any(|segment| segment.has_torn_tail)
-        || (is_voter && context.cluster.nodes.iter().any(is_ahead_of_metadata));
-    let end = is_short.then_some(Offset::MAX).or(facts.losses.metadata_end).filter(|_| facts.scan.records() > 0);
-    let Some(end) = end else { return Ok(Action::default()) };
-    let sources = Sources::of(context, facts);
-    let restored = context
-        .ensure_repairable()
-        .and_then(|()| Restore { store: context.store, facts, sources: &sources }.tail(end, Gaps::None, false));
-    // It may be the longest log itself.
-    restored.or_else(|reason| facts.losses.metadata_end.map_or(Ok(Action::default()), |_| Err(reason)))
 }
 
 /// Its own records were never committed, but they are intact, so it takes consent to give them up.

@@ -6,7 +6,7 @@ use super::markers::Evidence;
 use super::restore::{Effort, Restore};
 use super::source_replica::SourceReplica;
 use super::sources::Sources;
-use super::{copy, correct, refetch, salvage};
+use super::{copy, correct, metadata_log, refetch, salvage, splice};
 use crate::facts::loss::Loss;
 use crate::facts::partition::PartitionFacts;
 use crate::format::checkpoint::{encode_epochs, start_epochs_at};
@@ -47,6 +47,9 @@ pub fn repair(context: &Context) -> Result<Action, Reason> {
         return context.consent.permit(unsure);
     }
     if facts.name().is_metadata_log() {
+        if let Ok(action) = metadata_log::replace(context, facts) {
+            return Ok(action);
+        }
         let rule = "The metadata log is never truncated. The finding says how to rejoin the quorum.".to_owned();
         return Err([refusals, vec![rule]].concat().join(" "));
     }
@@ -110,10 +113,18 @@ fn from_other_replicas(
     restore: impl Fn(&Restore) -> Result<Action, Reason>,
 ) -> Result<Action, Vec<Reason>> {
     let (store, consent, mut refusals) = (context.store, context.consent, Vec::new());
+    let mut lossy_splice = None;
     if context.means >= Means::Copies && context.has_sources() {
-        match restore(&Restore { store, facts, sources: &Sources::of(context, facts) }) {
+        let from_sources = Restore { store, facts, sources: &Sources::of(context, facts) };
+        match restore(&from_sources) {
             Ok(action) => return Ok(action),
             Err(reason) => refusals.push(reason),
+        }
+        match splice::splice(context, &from_sources) {
+            Some(Ok(action)) if action.steps.iter().all(Step::loses_nothing) => return Ok(action),
+            Some(Ok(action)) => lossy_splice = Some(action),
+            Some(Err(reason)) => refusals.push(reason),
+            None => {}
         }
     }
     if context.means < Means::Any {
@@ -129,7 +140,7 @@ fn from_other_replicas(
             Err(reason) => refusals.push(reason),
         }
     }
-    Err(refusals)
+    lossy_splice.ok_or(refusals)
 }
 
 /// A compacted log is spliced only where that is proven right. A complete copy needs no such proof.

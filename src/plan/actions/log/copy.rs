@@ -6,10 +6,13 @@ use std::ops::ControlFlow;
 use super::keys;
 use super::source_replica::{Gaps, SourceReplica};
 use super::sources::Sources;
+use crate::facts::cluster::offset_set::OffsetSet;
+use crate::facts::cluster::summarizer;
+use crate::facts::cluster::summary::LossCause;
 use crate::facts::partition::PartitionFacts;
 use crate::format::checkpoint::{EpochEntry, encode_epochs};
 use crate::format::names::{self, CheckpointKind, Part};
-use crate::format::{LeaderEpoch, Offset};
+use crate::format::{LeaderEpoch, Offset, OffsetRange};
 use crate::plan::action::{Action, Grade, Reason, Step, content_of};
 use crate::plan::actions::context::Context;
 use crate::plan::actions::segment_files::{create_segment, remove_segment};
@@ -24,7 +27,8 @@ pub fn entire_log(context: &Context, facts: &PartitionFacts, sources: &Sources) 
     let (mut complete, mut refusals) = (Vec::new(), Vec::new());
     for source in &sources.replicas {
         match ensure_complete(facts, source)
-            .and_then(|()| prove_same_epochs(facts, source))
+            .and_then(|()| ensure_salvage_stands(context, facts, source))
+            .and_then(|()| prove_same_epochs(facts, source, Offset::MAX))
             .and_then(|()| ensure_not_older(facts, source))
             .and_then(|()| ensure_same_last_batch(context.store, facts, source))
         {
@@ -35,26 +39,20 @@ pub fn entire_log(context: &Context, facts: &PartitionFacts, sources: &Sources) 
     complete.sort_by_key(|it| (Reverse(it.facts().scan.end_offset()), it.facts().scan.first_offset()));
     let is_start_confirmed =
         sources.replicas.iter().any(|it| it.confirmed_log_start(Offset::ZERO) > Some(Offset::ZERO));
+    let mut permitted = None;
     for source in &complete {
-        let step = describe(context.store, facts, source, &complete)?;
-        match context.consent.permit(Action::of(step)) {
+        match context.consent.permit(Action::of(describe(context, facts, source, &complete)?)) {
             // With consent, a source that loses nothing still comes first.
             Ok(described) if described.steps[0].grade == Grade::Safe => {
-                return replace(context.store, facts, source, described, is_start_confirmed);
+                permitted = Some((source, described));
+                break;
             }
-            Ok(_) => {}
+            Ok(described) => drop(permitted.get_or_insert((source, described))),
             Err(reason) => refusals.push(reason),
         }
     }
-    let source =
-        complete.first().filter(|_| context.consent.allow_data_loss).ok_or_else(|| sources.explain(refusals))?;
-    replace(
-        context.store,
-        facts,
-        source,
-        Action::of(describe(context.store, facts, source, &complete)?),
-        is_start_confirmed,
-    )
+    let (source, described) = permitted.ok_or_else(|| sources.explain(refusals))?;
+    replace(context.store, facts, source, described, is_start_confirmed)
 }
 
 /// Adds the edits to `action`, which describes them.
@@ -65,28 +63,14 @@ fn replace(
     mut action: Action,
     is_start_confirmed: bool,
 ) -> Result<Action, Reason> {
-    let (ours, theirs) = (&facts.scan.partition_dir, &source.partition_dir);
-    facts.scan.segments.iter().for_each(|segment| remove_segment(&mut action, facts, segment));
-    ours.orphans.iter().for_each(|(offset, part)| action.remove(ours.numbered(*offset, *part)));
-    ours.producer_snapshots.iter().for_each(|offset| action.remove(ours.numbered(*offset, Part::ProducerSnapshot)));
-    for files in &theirs.segments {
-        let content = |part| content_of(source.store, &theirs.path_of(files, part));
-        create_segment(&mut action, store, facts, files.base_offset, content(Part::Log)?);
-        if files.has(Part::TxnIndex) {
-            action.write(ours.numbered(files.base_offset, Part::TxnIndex), content(Part::TxnIndex)?);
-        }
-    }
-    for offset in &theirs.producer_snapshots {
-        let content = content_of(source.store, &theirs.numbered(*offset, Part::ProducerSnapshot))?;
-        action.write(ours.numbered(*offset, Part::ProducerSnapshot), content);
-    }
+    replace_segments(&mut action, store, facts, source)?;
     // Where only the epoch file says that records were deleted, that file may be the damage.
     let (mut epochs, their_start) = (source.epochs.clone(), source.facts().log_start);
     let is_unconfirmed = !is_start_confirmed && their_start.in_epochs > their_start.offset;
     if let Some((first, start)) = epochs.first_mut().zip(their_start.offset).filter(|_| is_unconfirmed) {
         first.start_offset = start;
     }
-    action.write(ours.path.join(names::EPOCHS), encode_epochs(&epochs));
+    action.write(facts.path().join(names::EPOCHS), encode_epochs(&epochs));
     let name = &facts.name().partition;
     action.set_entry(facts.checkpoint_path(CheckpointKind::Cleaner), name, None);
     // What the source has deleted must not return here. Its entry counts only if its epoch file agrees.
@@ -100,8 +84,33 @@ fn replace(
     Ok(action)
 }
 
+/// With their indexes and producer snapshots.
+pub fn replace_segments(
+    action: &mut Action,
+    store: &Store,
+    facts: &PartitionFacts,
+    source: &SourceReplica,
+) -> Result<(), Reason> {
+    let (ours, theirs) = (&facts.scan.partition_dir, &source.partition_dir);
+    facts.scan.segments.iter().for_each(|segment| remove_segment(action, facts, segment));
+    ours.orphans.iter().for_each(|(offset, part)| action.remove(ours.numbered(*offset, *part)));
+    ours.producer_snapshots.iter().for_each(|offset| action.remove(ours.numbered(*offset, Part::ProducerSnapshot)));
+    for files in &theirs.segments {
+        let content = |part| content_of(source.store, &theirs.path_of(files, part));
+        create_segment(action, store, facts, files.base_offset, content(Part::Log)?);
+        if files.has(Part::TxnIndex) {
+            action.write(ours.numbered(files.base_offset, Part::TxnIndex), content(Part::TxnIndex)?);
+        }
+    }
+    for offset in &theirs.producer_snapshots {
+        let content = content_of(source.store, &theirs.numbered(*offset, Part::ProducerSnapshot))?;
+        action.write(ours.numbered(*offset, Part::ProducerSnapshot), content);
+    }
+    Ok(())
+}
+
 pub fn epochs(facts: &PartitionFacts, source: &SourceReplica) -> Result<Action, Reason> {
-    prove_same_epochs(facts, source)?;
+    prove_same_epochs(facts, source, Offset::MAX)?;
     let (path, end) = (facts.path().join(names::EPOCHS), facts.scan.end_offset());
     let entries: Vec<_> = source.epochs.iter().filter(|entry| Some(entry.start_offset) <= end).copied().collect();
     let mut action = Action::of(Step::safe(&path, format!("Take its entries from {}.", source.path().display())));
@@ -118,7 +127,7 @@ pub fn epochs_and_log_start(facts: &PartitionFacts, source: &SourceReplica) -> R
     Ok(action)
 }
 
-fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
+pub fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
     if !source.store.archives.faults_at(&source.partition_dir.path).is_empty() {
         return Err(
             source.refusal("is in a damaged archive, which may lack segments, so it cannot be copied completely")
@@ -129,17 +138,14 @@ fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(),
     }
     source.ensure_not_suspect(&(Offset::MIN..Offset::MAX))?;
     let theirs = source.facts();
-    let has_fault = |segment: &Segment| {
-        segment.failure.is_some() || !segment.summary.faults.is_empty() || !segment.summary.salvaged.is_empty()
-    };
+    let has_fault = |segment: &Segment| segment.failure.is_some() || !segment.summary.faults.is_empty();
     // In a compacted log, only the other files show a missing segment.
-    let is_damaged = source.is_incomplete
+    let is_damaged = !source.gaps.is_empty()
         || theirs.scan.segments.iter().any(has_fault)
         || theirs.segments.iter().any(|segment| segment.overlap.is_some() || segment.true_base_offset.is_some())
         || !theirs.losses.inside.is_empty()
         || theirs.losses.head.is_some()
-        || theirs.epoch_disagreement.is_some_and(|it| source.epoch_at(it.offset) != Some(it.in_batch))
-        || !theirs.losses.salvaged_between.is_empty();
+        || theirs.epoch_disagreement.is_some_and(|it| source.epoch_at(it.offset) != Some(it.in_batch));
     let end = theirs.scan.end_offset();
     if is_damaged || end.is_none() || end < facts.losses.flushed_end.or(facts.scan.end_offset()) {
         Err(source.refusal("is damaged or behind, so it cannot be copied completely"))
@@ -150,9 +156,36 @@ fn ensure_complete(facts: &PartitionFacts, source: &SourceReplica) -> Result<(),
     }
 }
 
+fn salvaged_in(source: &SourceReplica) -> OffsetSet {
+    summarizer::of_facts(source.facts()).lost_by(|cause| cause == LossCause::Salvaged)
+}
+
+fn are_all_read(context: &Context, facts: &PartitionFacts) -> bool {
+    context.peers(facts).is_some_and(|peers| peers.are_all_read(&facts.replicas))
+}
+
+/// A compacted log has no other way to get what a salvaged one has kept. It never fetches the gaps afterwards, so no
+/// replica may still have their records.
+fn ensure_salvage_stands(context: &Context, facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
+    let salvaged = salvaged_in(source);
+    if salvaged.is_empty() {
+        Ok(())
+    } else if !source.facts().may_be_compacted
+        || !summarizer::of_facts(facts).intact().shared_with(&salvaged).is_empty()
+    {
+        Err(source.refusal("was salvaged, so it cannot be copied completely"))
+    } else if !are_all_read(context, facts) && !context.consent.last_copy {
+        Err(source.refusal(
+            "was salvaged, and a replica that was not given may have what it lacks. If none has, add --allow-data-loss --last-copy",
+        ))
+    } else {
+        Ok(())
+    }
+}
+
 /// It is lossy if the source lacks what this replica has, or what another of the `complete` sources has.
 fn describe(
-    store: &Store,
+    context: &Context,
     facts: &PartitionFacts,
     source: &SourceReplica,
     complete: &[&SourceReplica],
@@ -171,7 +204,7 @@ fn describe(
     let others = as_long.map(|it| (it.store, it.facts(), format!("{}'s", it.path().display())));
     let mut cost = None;
     for (store, other, whose) in
-        [(store, facts, "this replica's".to_owned())].into_iter().chain(others).filter(|_| is_compacted)
+        [(context.store, facts, "this replica's".to_owned())].into_iter().chain(others).filter(|_| is_compacted)
     {
         let lacking = keys::only_in(store, other, source).map_err(|error| format!("{error}."))?;
         let keys = words::counted(lacking, "key");
@@ -186,9 +219,21 @@ fn describe(
         facts.log_start.offset.unwrap_or_default()..their_start.min(facts.scan.end_offset()).unwrap_or_default();
     let cost =
         cost.or((!is_empty && !deleted.is_empty()).then(|| format!("It has deleted {}.", words::offsets(&deleted))));
-    Ok(match cost {
-        Some(cost) => Step::new(Grade::Lossy, facts.path(), format!("{description} {cost}")),
-        None => Step::safe(facts.path(), description),
+    let salvaged = salvaged_in(source);
+    let is_accepted = |gap: &OffsetRange| {
+        !are_all_read(context, facts) || facts.losses.offsets().any(|lost| lost.start < gap.end && gap.start < lost.end)
+    };
+    let gaps = Vec::from_iter(salvaged.iter().filter(is_accepted).map(|gap| words::offsets(&gap)));
+    let cost = cost.or((!gaps.is_empty()).then(|| format!("It was salvaged, and lacks {}.", words::some_of(gaps))));
+    let remote = theirs
+        .scan
+        .first_offset()
+        .filter(|first| theirs.is_tiered() && !is_empty && facts.scan.first_offset() < Some(*first));
+    Ok(match (cost, remote) {
+        (Some(cost), _) => Step::new(Grade::Lossy, facts.path(), format!("{description} {cost}")),
+        (_, Some(first)) => Step::new(Grade::Refetch, facts.path(), description)
+            .caution(format!("The offsets below {first} are then only in remote storage.")),
+        _ => Step::safe(facts.path(), description),
     })
 }
 
@@ -231,7 +276,7 @@ fn ensure_same_last_batch(store: &Store, facts: &PartitionFacts, source: &Source
 }
 
 /// Equal epochs at equal offsets mean that the same leaders wrote both logs.
-fn prove_same_epochs(facts: &PartitionFacts, source: &SourceReplica) -> Result<(), Reason> {
+pub fn prove_same_epochs(facts: &PartitionFacts, source: &SourceReplica, below: Offset) -> Result<(), Reason> {
     let runs = facts.scan.epoch_runs().filter(|run| run.epoch.is_set());
     let mut ends = runs.flat_map(|run| run.batch_ends().map(|offset| (offset, run.epoch)));
     let differs = |(offset, epoch): &(Offset, LeaderEpoch)| match source.epoch_at(*offset) {
@@ -241,7 +286,7 @@ fn prove_same_epochs(facts: &PartitionFacts, source: &SourceReplica) -> Result<(
         }
         listed => listed.is_some_and(|listed| listed != *epoch),
     };
-    match ends.find(differs) {
+    match ends.find(|end| end.0 < below && differs(end)) {
         _ if source.epochs.is_empty() => Err(source.refusal("has no leader epochs to prove its history")),
         Some((offset, _)) => Err(source.refusal(&format!("has diverged from this replica by offset {offset}"))),
         None => Ok(()),

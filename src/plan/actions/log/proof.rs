@@ -100,15 +100,33 @@ impl<'a> Hole<'a> {
     /// has. With `compares_logs`, also those that take as many bytes in a replica that was cleaned alike.
     pub fn find_identical<'s>(&self, sources: &'s Sources<'s>, loss: &Loss, compares_logs: bool) -> Option<Runs<'s>> {
         sources.replicas.iter().find_map(|source| {
-            let run = source.run(&self.offsets, Gaps::Compacted, true).ok()??;
-            source.ensure_not_suspect(&run.offsets()).ok()?;
-            let is_within = self.offsets.start <= run.first.base_offset && run.last.last_offset < self.offsets.end;
-            let fits = is_within && run.size_bytes() == loss.range.end - loss.range.start;
+            let run = self.cleaned_run(source)?;
+            let fits = run.size_bytes() == loss.range.end - loss.range.start;
             let has_same_crc = run.first == run.last && loss.sole_batch().is_some_and(|lost| lost.crc == run.first.crc);
             let is_identical =
                 fits && (has_same_crc || (compares_logs && source.is_cleaned_like(self.store, self.facts)));
-            (is_identical && self.compare_epochs(&run).is_some()).then(|| vec![(source, run)])
+            is_identical.then(|| vec![(source, run)])
         })
+    }
+
+    /// What a compacted source has of these offsets, if it lies within them and agrees with the epoch file.
+    pub fn cleaned_run(&self, source: &SourceReplica) -> Option<Run> {
+        let run = source.run(&self.offsets, Gaps::Compacted, true).ok()??;
+        source.ensure_not_suspect(&run.offsets()).ok()?;
+        let is_within = self.offsets.start <= run.first.base_offset && run.last.last_offset < self.offsets.end;
+        self.compare_epochs(&run).filter(|_| is_within).map(|_| run)
+    }
+
+    /// Whether the source has the batch before the hole and the one after it, in whatever form its cleaner has left
+    /// them. `None` if it has another batch in the place of either.
+    pub fn compare_neighbours(&self, run: &Run) -> Option<(bool, bool)> {
+        let compare = |ours: Option<Header>, theirs: Option<Header>| {
+            let overlap = |(a, b): &(Header, Header)| a.base_offset <= b.last_offset && b.base_offset <= a.last_offset;
+            let Some((ours, theirs)) = ours.zip(theirs).filter(overlap) else { return Some(false) };
+            let identity = |batch: Header| (batch.offsets(), batch.leader_epoch, batch.producer_id);
+            (identity(ours) == identity(theirs)).then_some(true)
+        };
+        compare(self.before, run.before).zip(compare(self.after, run.after))
     }
 
     /// The proven run that starts soonest. Of those that start at `from`, one that follows the same batch is preferred.

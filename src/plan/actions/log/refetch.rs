@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use super::source_replica::{Gaps, SourceReplica};
 use super::sources::Sources;
-use crate::facts::cluster::history::ReplicaHistory;
 use crate::facts::loss::{Loss, LossCause};
 use crate::facts::partition::PartitionFacts;
 use crate::facts::{Fact, Unknown};
@@ -92,6 +91,12 @@ pub fn refetch(context: &Context, facts: &PartitionFacts, first_loss: Option<&Lo
         .filter(|old_end| *old_end > end)
         .map(|old_end| format!("This replica gives up {}, intact records included.", words::offsets(&(end..old_end))));
     let caution = match leader {
+        Some(path) if facts.is_tiered() => {
+            format!(
+                "{} has the complete log, if remote storage has all that precedes its first segment.",
+                path.display()
+            )
+        }
         Some(path) => format!("{} has the complete log.", path.display()),
         None => format!(
             "{} Go on only if another broker leads {name} now: `kafka-topics.sh --bootstrap-server \"$BROKER\" --describe --topic {}`",
@@ -145,8 +150,7 @@ pub fn from_offset(context: &Context, facts: &PartitionFacts, offset: Offset) ->
 /// Whether another replica has a different batch that ends there, of the same leader epoch.
 fn has_false_batch_before(context: &Context, facts: &PartitionFacts, offset: Offset) -> bool {
     let batch = |replica: &SourceReplica| Some(replica.run(&(offset - 1..offset), Gaps::None, false).ok()??.first);
-    let own =
-        SourceReplica::new(context.store, facts.scan.partition_dir.clone(), facts.log_dir.clone(), || facts.clone());
+    let own = SourceReplica::of(context.store, facts);
     let Some(ours) = batch(&own) else { return false };
     let sources = Sources::of(context, facts);
     sources.replicas.iter().filter_map(batch).any(|theirs| theirs.leader_epoch == ours.leader_epoch && theirs != ours)
@@ -158,8 +162,8 @@ fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Resul
     peers.conflict().map_or(Ok(()), Err)?;
     let complete: Vec<_> = (peers.others())
         .filter(|other| other.divergence.is_none() && other.lacks.is_empty() && peers.can_replace(other, facts))
-        .filter(|other| peers.nodes[other.node].replicas[other.replica].summary.is_intact())
-        .filter(|other| !may_have_foreign_batches(context, peers, other))
+        .filter(|other| peers.summary_of(other).is_intact())
+        .filter(|other| context.cluster.suspects_in(&facts.name().partition, other).is_empty())
         .collect();
     if let Some(other) = complete.iter().find(|other| is_reliable(&peers.nodes[other.node])) {
         return Ok(Some(peers.path_of(other)));
@@ -182,14 +186,6 @@ fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Resul
             peers.path_of(other).display()
         )),
         None => Err("--refetch has nothing to fetch from: no other replica that could lead is complete.".to_owned()),
-    }
-}
-
-fn may_have_foreign_batches(context: &Context, peers: Peers, other: &ReplicaHistory) -> bool {
-    let (cluster, name) = (context.cluster, &peers.election.history.name);
-    match cluster.replicas_of(name).find(|(node, _)| *node == other.node) {
-        Some((_, facts)) => !cluster.suspects.in_replica(facts).is_empty(),
-        None => peers.nodes[other.node].has_contradicted_log(name),
     }
 }
 

@@ -41,10 +41,10 @@ pub enum Effort {
 }
 
 /// Runs, and the bytes that they replace.
-struct Insertion<'a> {
+pub struct Insertion<'a> {
     /// `None` before the first segment.
-    place: Option<(usize, Range<Position>)>,
-    runs: Runs<'a>,
+    pub place: Option<(usize, Range<Position>)>,
+    pub runs: Runs<'a>,
 }
 
 impl<'a> Restore<'a> {
@@ -183,7 +183,7 @@ impl<'a> Restore<'a> {
         walked.map(|()| rows).map_err(|error| format!("{error}."))
     }
 
-    fn insert(&self, insertions: Vec<Insertion>) -> Result<Action, Reason> {
+    pub fn insert(&self, insertions: Vec<Insertion>) -> Result<Action, Reason> {
         let (facts, mut action) = (self.facts, Action::default());
         let mut splices: BTreeMap<usize, Vec<_>> = BTreeMap::new();
         let mut epochs = facts.scan.epoch_entries().to_vec();

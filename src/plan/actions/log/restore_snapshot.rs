@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use super::metadata_log;
 use super::source_replica::{Gaps, SourceReplica};
 use super::sources::Sources;
 use crate::facts::partition::PartitionFacts;
@@ -19,7 +20,7 @@ pub fn restore_snapshot(context: &Context, faulty: &Path) -> Result<Action, Reas
     let damaged =
         directory.metadata_snapshots.iter().copied().find(|id| directory.metadata_snapshot_path(*id) == faulty);
     let is_spare = damaged.is_some_and(|id| context.node.quorum.iter().any(|it| it.spare_snapshots.contains(&id)));
-    let ours = SourceReplica::new(context.store, directory.clone(), facts.log_dir.clone(), || facts.clone());
+    let ours = SourceReplica::of(context.store, facts);
     let restored = Sources::of(context, facts).ask(|source| {
         let valid = source.facts().scan.metadata_snapshots.iter().filter(|(_, fault)| fault.get() == Some(&None));
         let fitting = valid.map(|(id, _)| *id).filter(|id| Some(*id) == damaged || (!is_spare && fits(facts, *id)));
@@ -43,7 +44,12 @@ pub fn restore_snapshot(context: &Context, faulty: &Path) -> Result<Action, Reas
     restored.or_else(|reason| {
         let mut action = Action::of(Step::safe(faulty, "Remove it. A later snapshot is valid."));
         action.remove(faulty);
-        is_superseded.then_some(action).ok_or(reason)
+        match is_superseded {
+            true => Ok(action),
+            false if is_spare => Err(reason),
+            false => metadata_log::replace(context, facts)
+                .map_err(|other| if other == reason { reason } else { format!("{reason} {other}") }),
+        }
     })
 }
 

@@ -236,6 +236,7 @@ fn describe(evidence: &Evidence, gap: &Gap, producers: BTreeSet<i64>) -> Step {
         before_time: time(gap.after.map(|batch| batch.max_timestamp)),
         producers: producers.into_iter().collect(),
         groups: evidence.coordinators.groups_behind(name, loss.offsets.end),
+        other_brokers: Vec::new(),
     };
     let description = match size {
         0 => format!("Give up {}, and end the gap with an empty batch.", words::offsets(&lost.offsets)),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::cleaned_alike::are_cleaned_alike;
 use super::doubts::Doubts;
+use crate::facts::cluster::offset_set::OffsetSet;
 use crate::facts::epochs::ascending_runs;
 use crate::facts::partition::PartitionFacts;
 use crate::format::batch::Header;
@@ -33,8 +34,8 @@ pub struct SourceReplica<'a> {
     pub winning_below: Offset,
     /// It is an export of only some batches, which can look like a complete compacted log.
     pub is_partial: bool,
-    /// Other replicas show that it has lost batches before its end, whether or not its own files do.
-    pub is_incomplete: bool,
+    /// What other replicas show it to have lost before its end, whether or not its own files do.
+    pub gaps: OffsetSet,
     pub suspects: Vec<&'a Suspect>,
     /// Empty unless the file is as a broker writes it, or the plan will rebuild it.
     pub epochs: Vec<EpochEntry>,
@@ -91,7 +92,7 @@ impl<'a> SourceReplica<'a> {
             log_dir,
             winning_below: Offset::MAX,
             is_partial: false,
-            is_incomplete: false,
+            gaps: OffsetSet::default(),
             suspects: Vec::new(),
             has_epoch_file: !epochs.is_empty(),
             epochs,
@@ -100,6 +101,11 @@ impl<'a> SourceReplica<'a> {
             is_doubtful,
             is_cleaned_alike: OnceCell::new(),
         }
+    }
+
+    /// A replica in the plan.
+    pub fn of(store: &'a Store, facts: &'a PartitionFacts) -> Self {
+        Self::new(store, facts.scan.partition_dir.clone(), facts.log_dir.clone(), || facts.clone())
     }
 
     /// For a replica in the plan whose epoch file is lost, or lacks its latest epochs. That file is rebuilt only after

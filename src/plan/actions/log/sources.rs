@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 
 use super::source_replica::SourceReplica;
 use crate::facts::partition::PartitionFacts;
+use crate::format::Offset;
 use crate::format::identity::parse_topic_id;
 use crate::format::names::{self, PartitionDirKind};
 use crate::format::uuid::Uuid;
@@ -24,13 +25,20 @@ impl<'a> Sources<'a> {
     pub fn of(context: &Context<'a>, facts: &PartitionFacts) -> Self {
         let (mut sources, name) = (Self::default(), &facts.name().partition);
         let peers = context.peers(facts);
+        let add_history = |source: &mut SourceReplica<'a>, node: usize| {
+            let Some(theirs) = peers.and_then(|peers| peers.on_node(node)) else { return };
+            source.suspects = context.cluster.suspects_in(name, theirs);
+            if theirs.divergence.is_none() {
+                source.gaps = theirs.lacks.within(Offset::ZERO..theirs.rank.log_end.end_offset);
+            }
+        };
         let others = context.cluster.replicas_of(name).filter(|(_, theirs)| theirs.path() != facts.path());
         for (node, theirs) in others.chain(Self::strays(context, facts)) {
-            let (partition_dir, log_dir) = (theirs.scan.partition_dir.clone(), theirs.log_dir.clone());
-            let mut source = SourceReplica::new(context.store, partition_dir, log_dir, || theirs.clone());
+            let mut source = SourceReplica::of(context.store, theirs);
             peers.iter().for_each(|peers| source.winning_below = peers.winning_below(node));
-            source.is_incomplete = theirs.is_in_use() && peers.is_some_and(|peers| peers.has_gaps(node));
-            source.suspects = context.cluster.suspects.in_replica(theirs);
+            if theirs.is_in_use() {
+                add_history(&mut source, node);
+            }
             source.take_epochs_from_batches(theirs);
             sources.admit(facts, source, topic_id(theirs));
         }
@@ -41,16 +49,10 @@ impl<'a> Sources<'a> {
             {
                 let file = node.store.read(&at.path.join(names::PARTITION_METADATA)).ok();
                 match node.open(log_dir, at) {
-                    Ok(source)
-                        if node.digest.is_some_and(|it| context.cluster.summaries[it].has_contradicted_log(name)) =>
-                    {
-                        let doubt = "may have another partition's batches, as its digest shows. Check it on its node";
-                        sources.refusals.push(source.refusal(doubt))
-                    }
                     Ok(mut source) => {
                         if let Some((peers, digest)) = peers.zip(node.digest) {
                             source.winning_below = peers.winning_below(digest);
-                            source.is_incomplete = peers.has_gaps(digest);
+                            add_history(&mut source, digest);
                         }
                         sources.admit(facts, source, file.and_then(|file| parse_topic_id(&file).ok()))
                     }
