@@ -24,7 +24,7 @@ from conformance.recorded_cluster import (
     recorded,
     serves_acknowledged,
 )
-from conformance.server import Server
+from conformance.server import STARTED, Server
 from conformance.target import Target
 from conformance.trials import Failure, Trials, need, same, wait_until
 
@@ -34,6 +34,8 @@ HOUR_MS = 3_600_000
 def trials(kafsck: Kafsck) -> Trials:
     yield "majority-lost", partial(majority_lost, kafsck, COMBINED, (1, 3))
     yield "isolated-controllers-lost", partial(majority_lost, kafsck, ISOLATED, ISOLATED.controllers)
+    yield "backup-found-later", partial(backup_found_later, kafsck)
+    yield "nodes-gone", partial(nodes_gone, kafsck)
     yield "topics-deleted", partial(topics_deleted, kafsck)
     yield "zookeeper-volume", partial(zookeeper_volume, kafsck)
     yield "tiered", partial(tiered_topic, kafsck)
@@ -93,6 +95,45 @@ def admits_only_the_user(cluster: Cluster) -> None:
         need(served.items() >= cluster.acknowledged[READABLE].items(), f"{USER} did not get all of {READABLE}")
         refuses("payments", PASSWORD, "TopicAuthorizationException")
         refuses(READABLE, "wrong", "SaslAuthenticationException")
+
+
+def backup_found_later(kafsck: Kafsck, work: Path) -> None:
+    """The cluster runs for a while under metadata that was derived from its directories."""
+    cluster = recorded(COMBINED).copied_to(work)
+    shutil.copytree(cluster.metadata_log(1), work / "backup")
+    for voter in BROKERS:
+        cluster.format_anew(voter)
+    rescue(kafsck, work, cluster.configs())
+    with cluster.running() as client:
+        cluster = serves_acknowledged(cluster, client)
+        client.configure(READABLE, {"retention.ms": str(HOUR_MS)})
+    forget_lost_candidacies(cluster)
+    rescue(kafsck, work, cluster.configs(), "--metadata=backup")
+
+    with cluster.running() as client:
+        cluster = serves_acknowledged(cluster, client)
+        state = client.state()
+        admits_only_the_user(cluster)
+    configs, wanted = ({it["name"]: it["values"] for it in side["configs"]} for side in (state, cluster.state))
+    unlimited = {"cleanup.policy": "delete", "retention.bytes": "-1", "retention.ms": "-1"}
+    wanted["payments"] = unlimited | wanted["payments"]
+    wanted[READABLE] = unlimited | wanted[READABLE] | {"retention.ms": str(HOUR_MS)}
+    same(state | {"configs": configs}, cluster.state | {"configs": wanted}, "what the admin API reports")
+
+
+def nodes_gone(kafsck: Kafsck, work: Path) -> None:
+    """One controller of a dynamic quorum is left, and two brokers."""
+    cluster, left = recorded(ISOLATED).copied_to(work), (1, 2, 11)
+    rescue(kafsck, work, [f"--config={cluster.server(node).properties}" for node in left], "--gone=3,12,13")
+
+    with cluster.launched(left) as servers:
+        wait_until(lambda: all(STARTED in server.log for server in servers), "every node started", timeout_s=240)
+        with Client([cluster.broker_addresses[1]]) as client:
+            for topic in ("orders", "payments"):
+                client.await_in_sync(topic, [1, 2])
+                sent = client.send(topic, [[("next", "record")]])
+                same(client.read(topic), cluster.acknowledged[topic] | sent, topic)
+            same(client.state(), cluster.state, "what the admin API reports")
 
 
 def topics_deleted(kafsck: Kafsck, work: Path) -> None:
