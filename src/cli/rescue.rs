@@ -59,11 +59,14 @@ pub fn run(mut args: Args) -> Result<Status> {
     }
     let mut new_names = new_names.into_iter();
     let undelete = undelete.into_iter().map(|topic| Undelete { topic, new_name: new_names.next() }).collect();
-    let request = Request { cluster_id, gone, preferred: prefer, metadata, allow_data_loss, undelete };
+    let request =
+        Request { cluster_id, gone, preferred: prefer, metadata, allow_data_loss, undelete, is_resumed: false };
     // The gate has read the planned files.
     writing.run(&reading, Options::default(), FinalCheck::PlannedFiles, |store, nodes, options| match options.topics {
         Some(_) => Err(Error::new("a rescue writes the metadata of every topic, so it takes no --topic")),
-        None => plan(store, nodes, &digests, options, &request),
+        None => {
+            plan(store, nodes, &digests, options, &Request { is_resumed: writing.has_resumed(), ..request.clone() })
+        }
     })
 }
 

@@ -1,6 +1,7 @@
 //! What `recover`, `repair` and `rescue` share: plan, and with `--apply` lock, journal, write and check again.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::options::{BrokerUser, Format, Kafka, Paths, Reading, Stopped, Topics, look, say};
 use super::output::{Status, print_after_change};
@@ -51,6 +52,8 @@ pub struct Writing {
     format: Format,
     #[arg(skip)]
     remote: Remote,
+    #[arg(skip)]
+    has_resumed: AtomicBool,
 }
 
 /// Where the report after a change comes from.
@@ -95,6 +98,11 @@ impl Writing {
         }
     }
 
+    /// Whether `run` has finished an interrupted run before it plans.
+    pub fn has_resumed(&self) -> bool {
+        self.has_resumed.load(Relaxed)
+    }
+
     pub fn run(
         &self,
         reading: &Reading,
@@ -113,6 +121,7 @@ impl Writing {
             Ended::Abandoned { .. } => Some(Interrupted::Abandoned),
         });
         let (resumed, earlier_losses) = report_ends(ended);
+        self.has_resumed.store(resumed.is_some(), Relaxed);
         let with_note = |note: &Option<String>, error: Error| match note {
             Some(note) => Error::new(format!("{error}. {note}")),
             None => error,

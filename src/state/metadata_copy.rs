@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow::{Break, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -107,7 +107,7 @@ impl MetadataCopy {
             ..Self::default()
         };
         let (mut image, mut ends_with_damage) = (Cow::Borrowed(&replay.image), false);
-        Log::open(store, log).walk(Offset::ZERO, |_, walker, item| {
+        walk(store, log, |walker, item| {
             let Hints { epochs, next_base_offset, .. } = walker.hints;
             match item {
                 Item::Damage(damage) => ends_with_damage |= !is_torn_tail(store, log, next_base_offset, &damage),
@@ -223,8 +223,8 @@ impl Logged {
     /// Those at the `offsets` of the log at `path`, whose ranges ascend.
     pub fn in_log(store: &Store, path: &Path, offsets: &[OffsetRange]) -> Result<Vec<Self>> {
         let (mut found, mut ranges) = (Vec::new(), offsets.iter().peekable());
-        let Some((log, first)) = open_log(store, path)?.zip(offsets.first()) else { return Ok(found) };
-        Log::open(store, &log).walk(first.start, |_, walker, item| {
+        let Some(log) = open_log(store, path)? else { return Ok(found) };
+        walk(store, &log, |walker, item| {
             if let Item::Batch(batch) = item {
                 let _ = walker.records(&batch, |record| {
                     while ranges.next_if(|range| range.end <= record.offset).is_some() {}
@@ -311,6 +311,24 @@ fn bootstrap(store: &Store, path: &Path) -> Result<(MetadataRecords, Timestamp)>
     });
     read.map_err(|fault| Error::at(path, fault.reason))?;
     Ok((records, time))
+}
+
+/// No CRC covers a base offset, and no later batch contradicts that of a segment's last. But this log is never compacted,
+/// so that batch continues the one before it.
+fn walk(store: &Store, log: &PartitionDir, mut visit: impl FnMut(&mut Walker, Item) -> ControlFlow<()>) -> Result<()> {
+    let mut next_offset = None;
+    Log::open(store, log).walk(Offset::ZERO, |path, walker, mut item| {
+        if let (Item::Batch(batch), Some(offset)) = (&mut item, next_offset)
+            && batch.header.base_offset != offset
+            && batch.position > 0
+            && store.size(path).is_ok_and(|size| size == batch.end())
+        {
+            batch.header.last_offset = offset + (batch.header.last_offset - batch.header.base_offset);
+            batch.header.base_offset = offset;
+        }
+        next_offset = if let Item::Batch(batch) = &item { Some(batch.header.next_offset()) } else { None };
+        visit(walker, item)
+    })
 }
 
 fn any_frame_of<'a>(batch: &Batch, record: &Record<'a>) -> std::result::Result<Frame<'a>, Malformed> {

@@ -112,12 +112,35 @@ impl MetadataRecords {
 
     /// A controller fails when it removes the second of two equal ACLs.
     pub fn remove_equal_acls(&mut self) {
-        let contents = |value: &[u8]| {
-            let message = Frame::metadata(value).ok()?.decode().ok()?;
-            AccessControlEntryRecord { id: Uuid::ZERO, ..Named::of(&message)? }.encode_over(&message).ok()
-        };
         let mut known = BTreeSet::new();
-        self.acls.retain(|_, acl| contents(acl).is_none_or(|contents| known.insert(contents)));
+        self.acls.retain(|_, acl| acl_without_id(acl).is_none_or(|contents| known.insert(contents)));
+    }
+
+    pub fn has_access_records(&self) -> bool {
+        [&self.acls, &self.quotas, &self.scram_credentials, &self.delegation_tokens].iter().any(|it| !it.is_empty())
+    }
+
+    /// Of the records of another log, applies those that remove an ACL, a quota, a credential or a token. Whether there were any.
+    pub fn apply_removals<'a>(&mut self, frames: impl Iterator<Item = Frame<'a>>) -> bool {
+        // That log knows an equal ACL by another id.
+        let (mut acls, mut removed_acls, mut has_removed) = (BTreeMap::new(), BTreeSet::new(), false);
+        for frame in frames {
+            let decoded = frame.decode();
+            let Ok(message) = &decoded else { continue };
+            if let Some(AccessControlEntryRecord { id, .. }) = Named::of(message) {
+                acls.extend(acl_without_id(&frame.encode()).map(|contents| (id, contents)));
+            } else if let Some(RemoveAccessControlEntryRecord { id }) = Named::of(message) {
+                removed_acls.extend(acls.remove(&id));
+            } else if ClientQuotaRecord::of(message).is_some_and(|quota| quota.remove)
+                || [RemoveUserScramCredentialRecord::NAME, RemoveDelegationTokenRecord::NAME]
+                    .contains(&message.schema.name)
+            {
+                self.apply(&frame, &decoded);
+                has_removed = true;
+            }
+        }
+        self.acls.retain(|_, acl| acl_without_id(acl).is_none_or(|contents| !removed_acls.contains(&contents)));
+        has_removed || !removed_acls.is_empty()
     }
 
     /// Whether there were any. They include all that names a user, and the records of unknown types.
@@ -239,6 +262,11 @@ impl MetadataRecords {
             self.unsupported.get_or_insert(format!("a {}", message.schema.name));
         }
     }
+}
+
+fn acl_without_id(value: &[u8]) -> Option<Vec<u8>> {
+    let message = Frame::metadata(value).ok()?.decode().ok()?;
+    AccessControlEntryRecord { id: Uuid::ZERO, ..Named::of(&message)? }.encode_over(&message).ok()
 }
 
 /// Whether it leaves nothing in a new snapshot.

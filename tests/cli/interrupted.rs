@@ -14,15 +14,15 @@ fn interrupted(journal: &str) -> Scratch {
     node.run(&format!("repair --apply --journal {journal} d1 d2")).exits(0);
     node.run(&format!("undo {journal}")).exits(0);
     node.write("d2/.kafka_cleanshutdown", "");
-    set_unfinished(&node, journal);
+    set_unfinished(&node, journal, MARK);
     node
 }
 
-fn set_unfinished(node: &Scratch, journal: &str) {
+pub fn set_unfinished(node: &Scratch, journal: &str, mark: &str) {
     node.overwrite(journal, 20, b"todo");
     let id = u32::from_be_bytes(node.read(journal)[44..48].try_into().unwrap());
     let place = if journal.starts_with("d1/") { "in" } else { "out" };
-    node.write(MARK, format!("{id:08x} {place} {}", node.path(journal).canonicalize().unwrap().display()));
+    node.write(mark, format!("{id:08x} {place} {}", node.path(journal).canonicalize().unwrap().display()));
 }
 
 #[track_caller]
@@ -141,7 +141,7 @@ fn the_first_command_that_check_names_ends_the_run() {
 fn the_run_that_finishes_a_lossy_one_states_the_loss() {
     let node = cases::named("rolled-zero-hole").damaged();
     node.run("repair --apply --allow-data-loss --journal journal d1 d2").exits(0);
-    set_unfinished(&node, "journal");
+    set_unfinished(&node, "journal", MARK);
     fs::create_dir(node.path("d2/kafsck-unfinished-do-not-start")).unwrap();
     let report = node.json("check d1 d2");
     assert!(report["forecast"]["outcome"] == "fails" && brief(&report) == [format!("repair-unfinished {MARK}")]);

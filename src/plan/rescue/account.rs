@@ -398,13 +398,23 @@ impl Accounting<'_> {
     fn log_starts(&self) -> Vec<String> {
         let Cluster { nodes, placements, .. } = *self.cluster;
         let doubtful = placements.iter().filter(|it| it.dirs.first().is_some_and(|at| at.of(nodes).has_doubtful_start));
-        match Vec::from_iter(doubtful.map(|placement| &placement.name))[..] {
-            [] => Vec::new(),
-            ref names => vec![format!(
-                "The log start offset of {} cannot be recovered, so records removed by DeleteRecords may reappear.",
-                words::some_of(names)
-            )],
-        }
+        let doubtful = Vec::from_iter(doubtful.map(|placement| &placement.name));
+        let lowered = Vec::from_iter(placements.iter().filter_map(|placement| {
+            let mut starts = placement.dirs.iter().map(|at| at.of(nodes).summary.log_start_offset);
+            let (of_leader, highest) = (starts.next()?, starts.max()?);
+            (of_leader < highest).then(|| format!("{} below offset {highest}", placement.name))
+        }));
+        let messages = [
+            (!doubtful.is_empty()).then(|| {
+                let names = words::some_of(&doubtful);
+                format!("The log start offset of {names} cannot be recovered, so records removed by DeleteRecords may reappear.")
+            }),
+            (!lowered.is_empty()).then(|| {
+                let records = words::some_of(&lowered);
+                format!("The leader serves records that another replica has deleted: {records}. kafka-delete-records.sh removes them.")
+            }),
+        ];
+        messages.into_iter().flatten().collect()
     }
 
     fn directories(&self) -> Vec<String> {

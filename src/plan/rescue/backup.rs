@@ -27,7 +27,6 @@ pub struct Restored {
 
 /// The copies from before the nodes were rescued, and the rest. `None` if there are none such.
 pub fn split<'a>(all: &[Source<'a>]) -> Option<(Vec<Source<'a>>, Vec<Source<'a>>)> {
-    let is_rescued = |source: &Source| source.copy.reached.0.0 >= QUORUM_EPOCH_MARGIN;
     let rescued = all.iter().filter(|source| source.node_id.is_some() && is_rescued(source));
     let began = rescued.map(|source| source.copy.times.0).min()?;
     let is_older = |source: &Source| {
@@ -37,7 +36,8 @@ pub fn split<'a>(all: &[Source<'a>]) -> Option<(Vec<Source<'a>>, Vec<Source<'a>>
 }
 
 /// Whether `current` has configs that a rescue derives, and nothing that only the log of `backup` could have given it.
-pub fn is_missing_from(backup: &MetadataRecords, current: &MetadataRecords) -> bool {
+/// `copies` are those of `backup`. After a rescue they can have derived configs too, which then prove nothing.
+pub fn is_missing_from(copies: &[Source], backup: &MetadataRecords, current: &MetadataRecords) -> bool {
     let shared = || backup.topics.iter().filter_map(|(id, old)| Some((old, current.topics.get(id)?)));
     let of_coordinators = || shared().filter(|(old, _)| is_coordinators(old) && old.configs.contains_key(COMPRESSION));
     let is_unlimited = |topic: &TopicRecords| topic.configs.get(RETENTION_BYTES).is_some_and(|value| value == "-1");
@@ -45,7 +45,7 @@ pub fn is_missing_from(backup: &MetadataRecords, current: &MetadataRecords) -> b
         || backup.acls.keys().any(|id| current.acls.contains_key(id))
         || backup.delegation_tokens.keys().any(|id| current.delegation_tokens.contains_key(id));
     let is_derived = |(old, new): (&TopicRecords, &TopicRecords)| is_unlimited(new) && old.configs != new.configs;
-    !has_kept && (of_coordinators().next().is_some() || shared().any(is_derived))
+    !has_kept && (of_coordinators().next().is_some() || (!copies.iter().any(is_rescued) && shared().any(is_derived)))
 }
 
 /// Moves what `backup` has of each topic of `current` into that topic, where a value that was set since wins. Of its other
@@ -82,6 +82,10 @@ pub fn extent(records: &MetadataRecords) -> impl PartialEq + use<> {
     let partitions: usize = records.topics.values().map(|topic| topic.partitions.len()).sum();
     let by_key = [&records.acls, &records.quotas, &records.scram_credentials, &records.delegation_tokens];
     (records.features.clone(), configs, partitions, by_key.map(BTreeMap::len), records.unknown.len())
+}
+
+fn is_rescued(source: &Source) -> bool {
+    source.copy.reached.0.0 >= QUORUM_EPOCH_MARGIN
 }
 
 fn is_coordinators(topic: &TopicRecords) -> bool {

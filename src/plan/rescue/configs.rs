@@ -34,7 +34,8 @@ pub fn of_topics(nodes: &[GivenNode], topics: &[Topic], surviving: &Surviving) -
             topic.surviving.as_ref().map(|it| &it.configs).or_else(without_topic).cloned().unwrap_or_default();
         let never_expires = kept.get(CLEANUP_POLICY).is_some_and(|policy| !policy.contains("delete"));
         let is_of_backup = surviving.restored.as_ref().is_some_and(|it| it.configs_before.contains_key(&topic.id));
-        if never_expires || (topic.surviving.is_some() && !may_have_changed && !is_of_backup) {
+        let was_tiered_since = tiered.contains(&topic.id) && !is_tiered(&kept);
+        if never_expires || (topic.surviving.is_some() && !may_have_changed && !is_of_backup && !was_tiered_since) {
             return (kept, Configs::new());
         }
         let is_tiered = is_tiered(&kept)
@@ -44,6 +45,7 @@ pub fn of_topics(nodes: &[GivenNode], topics: &[Topic], surviving: &Surviving) -
         kept.retain(|key, value| match (key.as_str(), value.trim().parse()) {
             (RETENTION_MS, Ok(limit @ 0..)) => !is_tiered && !outlives(nodes, topic, limit, last_known),
             (RETENTION_BYTES, Ok(limit @ 0..)) => !is_tiered && !outgrows(nodes, topic, limit),
+            (REMOTE_STORAGE, _) => !is_tiered || value.trim().eq_ignore_ascii_case("true"),
             _ => true,
         });
         let is_coordinators = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC].contains(&topic.name.as_str());

@@ -55,7 +55,7 @@ pub fn plan(store: &Store, nodes: &[Node], digests: &[Digest], options: &Options
     let local = before.nodes.iter().zip(before.summaries.iter().chain(&alone));
     let mut local = local.map(|(node, it)| GivenNode::local(store, &node.facts, it)).collect::<Result<Vec<_>>>()?;
     ensure_distinct(&mut local)?;
-    let given = if digests.is_empty() { local } else { by_digests(local, digests, &supplied)? };
+    let given = if digests.is_empty() { local } else { by_digests(local, digests, &supplied, request)? };
     let rescue = match given.iter().any(|node| node.inventory.starts_under_kraft) {
         true => rescue(store, &before, &given, &supplied, options, request)?,
         false => None,
@@ -119,17 +119,22 @@ fn rescue(
     Ok(Some(Plan { rescue: Some(accounting.account()), ..Plan::of(approved, before.report(), after.report()) }))
 }
 
+/// Empty if the interrupted run has rescued the nodes on this machine.
 fn by_digests<'a>(
     local: Vec<GivenNode<'a>>,
     digests: &'a [Digest],
     supplied: &[(PathBuf, MetadataCopy)],
+    request: &Request,
 ) -> Result<Vec<GivenNode<'a>>> {
     let mut nodes = digests.iter().map(GivenNode::of_digest).collect::<Result<Vec<_>>>()?;
     ensure_distinct(&mut nodes)?;
     let epoch = quorum::new_epoch(&nodes, &source::sources(&nodes, supplied))?;
+    let new_snapshot = |own: &GivenNode| own.local?.metadata.replay.as_ref()?.snapshot.filter(|id| id.epoch == epoch);
+    if request.is_resumed && local.iter().all(|own| new_snapshot(own).is_some()) {
+        return Ok(Vec::new());
+    }
     for own in local {
-        let snapshot = own.local.and_then(|facts| facts.metadata.replay.as_ref()?.snapshot);
-        if let Some(id) = snapshot.filter(|id| id.epoch == epoch) {
+        if let Some(id) = new_snapshot(&own) {
             let cause = format!(
                 "it is rescued already, with {}. If the other machines plan another snapshot, undo that rescue first",
                 id.file_name()

@@ -196,17 +196,11 @@ impl Placing<'_> {
         let turn = |at: DirRef| (at.node + nodes.len() - (number + partition as usize) % nodes.len()) % nodes.len();
         let preference = |replica: &&ReplicaHistory| {
             let (at, dir) = (dir_of(replica), dir_of(replica).of(nodes));
-            let deleted_below = Some(dir.summary.log_start_offset).filter(|start| *start > dir.summary.offsets.start);
             let contents = (replica.divergence.is_some(), replica.lacks.offset_count(), !is_verified(&dir.summary));
-            let standing = (assigned_as(at).is_none(), dir.kind != PartitionDirKind::Live);
-            (
-                contents,
-                Reverse(replica.rank.log_end.end_offset),
-                standing,
-                Reverse(deleted_below),
-                assigned_as(at),
-                turn(at),
-            )
+            // A replica that was down during a DeleteRecords request still has the records.
+            let standing =
+                (assigned_as(at).is_none(), Reverse(replica.deleted_below), dir.kind != PartitionDirKind::Live);
+            (contents, Reverse(replica.rank.log_end.end_offset), standing, assigned_as(at), turn(at))
         };
         let best = history.replicas.iter().min_by_key(preference).unwrap_or(&history.replicas[0]);
         let (leader, all) = (dir_of(best), || history.replicas.iter().map(dir_of));

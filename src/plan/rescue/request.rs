@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::format::uuid::Uuid;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     pub cluster_id: Option<String>,
     /// The nodes that will never start again with what they had.
@@ -15,8 +15,11 @@ pub struct Request {
     pub metadata: Vec<PathBuf>,
     pub allow_data_loss: bool,
     pub undelete: Vec<Undelete>,
+    /// An interrupted run was finished just before, and may have done what is asked for.
+    pub is_resumed: bool,
 }
 
+#[derive(Clone)]
 pub struct Undelete {
     /// A name or an id.
     pub topic: String,

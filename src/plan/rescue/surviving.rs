@@ -86,6 +86,9 @@ impl<'a> Surviving<'a> {
         for copies in logs(all) {
             let first = surviving.sources.len();
             let records = surviving.read_log(store, &copies, nodes)?;
+            let mut earlier = std::mem::take(&mut surviving.records);
+            surviving.replay_removals(store, &copies, &mut earlier)?;
+            surviving.records = earlier;
             surviving.sources[first..].sort_by_key(|source| source.copy.reached);
             let end = Some(copies[0].copy.times.1).filter(|_| !records.topics.is_empty());
             surviving.first_log_end = surviving.first_log_end.or(end);
@@ -101,9 +104,13 @@ impl<'a> Surviving<'a> {
     fn with_backup(store: &Store, all: &[Source<'a>], nodes: &[GivenNode]) -> Result<Option<Self>> {
         let Some((older, rest)) = backup::split(all) else { return Ok(None) };
         let (mut old, mut new) = (Self::of_logs(store, &older, nodes)?, Self::of_logs(store, &rest, nodes)?);
-        if !backup::is_missing_from(&old.records, &new.records) {
+        if !backup::is_missing_from(&older, &old.records, &new.records) {
             return Ok(None);
         }
+        for copies in logs(&rest) {
+            new.replay_removals(store, &copies, &mut old.records)?;
+        }
+        new.sources.sort_by_key(|source| (source.copy.times.1, source.copy.reached));
         let before = backup::extent(&new.records);
         let is_deleted = |id: &Uuid| new.deleted_topics.contains(id);
         let configs_before = backup::restore_topics(&mut old.records, &mut new.records, nodes, is_deleted);
@@ -117,6 +124,7 @@ impl<'a> Surviving<'a> {
             beyond_digests: [old.beyond_digests, new.beyond_digests].concat(),
             gaps: [old.gaps, new.gaps].concat(),
             first_log_end: old.first_log_end,
+            voters: &old.voters | &new.voters,
             is_spliced: true,
             restored: Some(Restored { path, configs_before, adds_records }),
             ..new
@@ -191,6 +199,16 @@ impl<'a> Surviving<'a> {
                 list.push(source.clone());
             }
         }
+    }
+
+    /// What a later log has removed must not return from an earlier one.
+    fn replay_removals(&mut self, store: &Store, later: &[&Source<'a>], earlier: &mut MetadataRecords) -> Result<()> {
+        if earlier.has_access_records() {
+            let log = JoinedLog::of(later).tail(store, Offset::ZERO)?;
+            log.sources.iter().for_each(|source| self.note(source, true));
+            self.is_spliced |= earlier.apply_removals(log.records.iter().filter_map(|record| record.frame()));
+        }
+        Ok(())
     }
 
     /// Gives the topics that it deletes.

@@ -75,6 +75,58 @@ fn a_backup_brings_back_nothing_that_was_removed_under_metadata_that_was_kept() 
     assert_eq!(metadata(&cluster, "n1")["acls"], json!([]));
 }
 
+/// For `User:billing` on `orders`.
+fn acl(id: u8, operation: u8) -> Record {
+    forge::metadata(18, 0, &[&[id; 16], &[2, 7], b"orders", &[3, 13], b"User:billing", &[2], b"*", &[operation, 3, 0]])
+}
+
+fn without_acl(id: u8) -> Record {
+    forge::metadata(19, 0, &[&[id; 16], &[0]])
+}
+
+#[test]
+fn what_was_added_again_and_removed_since_does_not_return() {
+    let cluster = incident("metadata-reformatted", STATIC);
+    let user = forge::metadata(11, 0, &[&[4], b"eve", &[1, 2, 1, 2, 1, 2, 1], &4096i32.to_be_bytes(), &[0]]);
+    append(&cluster, &[remove_acl(), acl(1, 3), acl(2, 4), user.clone()]);
+    copy_metadata(&cluster, "n1/meta", "backup");
+    format_metadata(&cluster, "n1/meta");
+    let first = rescue(&cluster, "", CONFIGS);
+    run_on(&cluster, &first, &[acl(3, 4), user, without_acl(3), forge::metadata(22, 0, &[&[4], b"eve", &[1, 0]])]);
+    rescue(&cluster, "--metadata backup", CONFIGS);
+    let after = metadata(&cluster, "n1");
+    assert_eq!((after["acls"].as_array().unwrap().len(), &after["scram_users"]), (1, &json!([])));
+}
+
+#[test]
+fn a_backup_of_derived_metadata_is_only_an_older_copy() {
+    let cluster = incident("metadata-reformatted", STATIC);
+    format_metadata(&cluster, "n1/meta");
+    let first = rescue(&cluster, "", CONFIGS);
+    run_on(&cluster, &first, &[acl(1, 3)]);
+    copy_metadata(&cluster, "n1/meta", "backup");
+    run_on(&cluster, &first, &[acl(1, 3), without_acl(1), config("orders", "retention.ms", "86400000")]);
+    let second = rescue(&cluster, NEW_ID, CONFIGS);
+    run_on(&cluster, &second, &[no_op()]);
+    // The nodes' records are later than the backup's.
+    for path in (1..=3).flat_map(|id| cluster.list(&format!("n{id}/meta/__cluster_metadata-0"), ".log")) {
+        cluster.edit(&path, |batch| {
+            [27, 35].into_iter().for_each(|at| batch[at..at + 8].copy_from_slice(&1_800_000_000_000i64.to_be_bytes()));
+            crate::support::update_crc(batch);
+        });
+    }
+    assert_eq!(cluster.json(&format!("rescue --metadata backup {CONFIGS}"))["plan"]["rescue"], Value::Null);
+}
+
+#[test]
+fn the_voters_of_an_older_log_count_beside_a_controller_that_went_on_alone() {
+    let cluster = incident("dynamic-majority-lost", DYNAMIC);
+    let before = metadata(&cluster, "n1");
+    rescue(&cluster, "--gone 1,3", "--config n2.properties");
+    assert_eq!(rescue(&cluster, "", ALL)["voters"], json!([1, 2, 3]));
+    assert_eq!(metadata(&cluster, "n2")["acls"], before["acls"]);
+}
+
 #[test]
 fn what_is_no_backup_of_this_cluster_is_refused() {
     let (cluster, other) = (with_backup(), Scratch::of(STATE, "clean"));

@@ -8,7 +8,7 @@ use super::*;
 
 const DIGESTS: &str = "n1.digest n2.digest n3.digest";
 
-fn save_digests(cluster: &Scratch) {
+pub(super) fn save_digests(cluster: &Scratch) {
     for id in 1..=3 {
         cluster.run(&format!("compare --save n{id}.digest --config n{id}.properties")).exits(0);
     }

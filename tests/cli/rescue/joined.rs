@@ -97,6 +97,20 @@ fn an_end_that_no_copy_has_needs_consent() {
 }
 
 #[test]
+fn a_wrong_offset_in_the_last_batch_makes_no_stale_copy_the_furthest() {
+    let cluster = survivor();
+    append(&cluster, &[config("odd", "segment.ms", "70000")]);
+    copy_metadata(&cluster, "n1/meta", "n2/meta");
+    append(&cluster, &[config("odd", "segment.ms", "80000")]);
+    cluster.edit(&format!("n2/meta/{FIRST_SEGMENT}"), |log| {
+        let last = batch_ranges(log).pop().unwrap();
+        log[last.start + 7] ^= 64;
+    });
+    rescue(&cluster, "", ALL);
+    assert_eq!(topic_config(&metadata(&cluster, "n1"), "odd", "segment.ms"), "80000");
+}
+
+#[test]
 fn a_reassignment_after_a_gap_counts() {
     let cluster = survivor();
     append(&cluster, &[reassign_late()]);

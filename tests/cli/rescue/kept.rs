@@ -181,10 +181,39 @@ fn a_stale_retention_deletes_nothing_that_had_outgrown_it() {
 }
 
 #[test]
+fn the_replica_that_has_deleted_records_leads_those_that_missed_the_request() {
+    let cluster = Scratch::of(CLUSTER, "clean");
+    let first = named(&metadata(&cluster, "n1")["topics"], "orders")["partitions"][0]["replicas"][0].clone();
+    let other = 1 + first.as_i64().unwrap() % 3;
+    let dir = format!("n{other}/d1/orders-0");
+    let segments = cluster.list(&dir, ".log");
+    let start: i64 = segments[1][dir.len() + 1..][..20].parse().unwrap();
+    cluster
+        .list(&dir, "")
+        .iter()
+        .filter(|it| it.starts_with(&segments[0][..dir.len() + 21]))
+        .for_each(|it| cluster.remove(it));
+    // The broker moves the entry that has the new log start offset, and drops those before it.
+    let epochs = String::from_utf8(cluster.read(&format!("{dir}/leader-epoch-checkpoint"))).unwrap();
+    let entries = Vec::from_iter(epochs.lines().skip(2).map(|line| line.split_once(' ').unwrap()));
+    let kept = &entries[entries.iter().rposition(|(_, offset)| offset.parse::<i64>().unwrap() <= start).unwrap()..];
+    let lines = kept.iter().map(|(epoch, offset)| format!("{epoch} {}\n", start.max(offset.parse().unwrap())));
+    cluster
+        .write(&format!("{dir}/leader-epoch-checkpoint"), format!("0\n{}\n{}", kept.len(), String::from_iter(lines)));
+    rescue(&cluster, NEW_ID, ALL);
+    assert_eq!(named(&metadata(&cluster, "n1")["topics"], "orders")["partitions"][0]["isr"], json!([other]));
+}
+
+#[test]
 fn a_stale_retention_deletes_no_remote_segment() {
     let node = Scratch::of("kafka-4.4.0-tiered", "killed");
     let segment = node.list("d1/__cluster_metadata-0", ".log").pop().unwrap();
-    forge::append(&node, &segment, Writer::Broker, &[config("archive", "retention.ms", "31536000000")]);
+    forge::append(
+        &node,
+        &segment,
+        Writer::Broker,
+        &[config("archive", "retention.ms", "31536000000"), config("archive", "remote.storage.enable", "false")],
+    );
     fs::create_dir(node.path("d1/later-0")).unwrap();
     node.write("d1/later-0/00000000000000000000.log", forge::batch(0, 0, Writer::Broker, &[(None, None)]));
     rescue(&node, "", "d1");

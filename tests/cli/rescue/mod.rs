@@ -186,6 +186,25 @@ fn each_recorded_incident_is_rescued_and_undone() {
 }
 
 #[test]
+fn the_same_command_finishes_an_interrupted_undelete_or_a_rescue_by_digests() {
+    let apart = incident("all-stray", STATIC);
+    elsewhere::save_digests(&apart);
+    let cases = [
+        (undelete::deleted(), "n1 n2 n3 --undelete orders --as orders --undelete accounts --as old"),
+        (apart, "--config n1.properties n1.digest n2.digest n3.digest"),
+    ];
+    for (cluster, words) in cases {
+        let words = format!("rescue --apply --journal journal {words}");
+        cluster.run(&words).exits(0);
+        let snapshots = || cluster.list("n1/meta/__cluster_metadata-0", ".checkpoint");
+        let finished = snapshots();
+        crate::interrupted::set_unfinished(&cluster, "journal", "n1/meta/kafsck-unfinished");
+        assert!(cluster.run(&words).exits(0).stdout.starts_with("FINISHED"));
+        assert_eq!(snapshots(), finished);
+    }
+}
+
+#[test]
 fn the_text_starts_with_who_gets_in_and_ends_with_the_commands() {
     let text = Scratch::of(INCIDENTS, "all-stray").run(&format!("rescue {ALL}")).exits(1).stdout;
     let lines = Vec::from_iter(text.lines());

@@ -60,6 +60,9 @@ pub fn choose(
     let mut undeleting = Undeleting { nodes, request, formers, topics };
     let mut undeleted: Vec<Undeleted> = Vec::new();
     for wanted in &request.undelete {
+        if request.is_resumed && undeleting.is_served(wanted) {
+            continue;
+        }
         let id = undeleting.find(wanted)?;
         if undeleted.iter().any(|earlier| earlier.id == id) {
             return Err(Error::new(format!("--undelete names the topic {} twice", shell_word(&wanted.topic))));
@@ -91,6 +94,16 @@ impl Undeleting<'_> {
         let (name, id) = (topic.name.clone(), topic.id);
         self.topics.served.push(Topic { was_deleted: true, ..topic });
         Ok(Undeleted { name, id, former_name, former_id, deleted_at, known_until, is_tiered })
+    }
+
+    /// Whether a topic has the name or the id that is asked for, in the metadata and on the disks.
+    fn is_served(&self, Undelete { topic, new_name }: &Undelete) -> bool {
+        let is_it = |it: &&Topic| match new_name {
+            Some(name) => it.name == *name,
+            None => it.name == *topic || Some(it.id) == Uuid::parse(topic),
+        };
+        let served = self.topics.served.iter().find(is_it);
+        served.is_some_and(|it| it.surviving.is_some() && !it.has_lost_deletion)
     }
 
     /// The id of the one topic that is meant.
