@@ -1,5 +1,6 @@
 //! What changes where nodes are read from archives. A damaged archive must not be taken for a damaged broker.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::report::Report;
@@ -50,6 +51,7 @@ pub fn add_to(report: Report, store: &Store, nodes: &[Node], options: &Options) 
     }
     let mut findings = faults_of(store, nodes);
     findings.extend(not_checked(store, nodes, options).into_iter().filter(|_| options.extent != Extent::Tail));
+    findings.extend(doubted_ends(store, &report));
     Report::join([report, Report::of_findings(findings)]).with_archives(archives)
 }
 
@@ -62,6 +64,20 @@ fn adapt(store: &Store, finding: Finding) -> Option<Finding> {
     let message = format!("The archive's copy of it is not intact. {}", finding.message);
     let Finding { path, bytes, offsets, partition_dir, .. } = finding;
     Some(Finding { bytes, offsets, partition_dir, ..Finding::new(Code::ArchiveDamaged, path, message) })
+}
+
+/// A tar that is cut in its last member, and filled with zeros, is a valid tar of a damaged file.
+fn doubted_ends(store: &Store, report: &Report) -> Vec<Finding> {
+    let message = "It is the last member of a plain tar, and ends in zeros. So would a copy of the archive that was not \
+                   finished. Compare `sha256sum` of the archive on both machines.";
+    let is_alarm_at = |path: &PathBuf| report.findings().iter().any(|it| it.is_alarm() && it.path == *path);
+    let archives = store.archives.all();
+    let intact = archives.iter().filter(|opened| opened.archive.faults.iter().all(|fault| fault.is_link));
+    let paths = intact.filter_map(|opened| Some(opened.file.path.join(opened.archive.zero_ended.as_ref()?)));
+    paths
+        .filter(is_alarm_at)
+        .map(|path| Finding::new(Code::NotChecked, path, message).remedy(Remedy::Nothing))
+        .collect()
 }
 
 fn not_checked(store: &Store, nodes: &[Node], options: &Options) -> Vec<Finding> {

@@ -9,8 +9,9 @@ use crate::render::unpacking;
 use crate::scan::discover::split_list;
 use crate::scan::given::Node;
 use crate::state::archives::faults_of;
-use crate::store::Store;
 use crate::store::archive::file::Format;
+use crate::store::archive::scratch;
+use crate::store::{STANDARD_INPUT, Store};
 use crate::words::{self, shell_path};
 
 /// A smaller archive is unpacked without a word.
@@ -22,16 +23,20 @@ pub fn open(store: &Store, paths: &[PathBuf]) -> Result<()> {
     for path in paths.iter().flat_map(|path| split_list(path)) {
         while let Some(file) = store.unopened_archive(&path) {
             let (path, size_bytes) = (file.path.clone(), store.size(&file.path).unwrap_or(0));
-            if file.format != Format::Tar && size_bytes >= ANNOUNCED_BYTES {
+            if file.format != Format::Tar
+                && size_bytes >= ANNOUNCED_BYTES
+                && let Ok(room_bytes) = scratch::room_bytes()
+            {
                 say(&format!(
-                    "unpacking {} ({}) into a file without a name in {}. It takes as much as the files in it, less their \
-                     padding, until kafsck ends. TMPDIR names another directory",
+                    "unpacking {} ({}) in {}, which has room for {}. TMPDIR names another directory",
                     path.display(),
                     words::size(size_bytes),
-                    std::env::temp_dir().display()
+                    std::env::temp_dir().display(),
+                    words::size(room_bytes)
                 ));
             }
             progress::showing(store, "Unpacking", || size_bytes, || store.open_archive(file))?;
+            say_scratch(store, &path);
             say_faults(store, &path);
         }
     }
@@ -41,7 +46,8 @@ pub fn open(store: &Store, paths: &[PathBuf]) -> Result<()> {
 /// Like [`open`], and `-` among the paths is standard input, which may be an archive too.
 pub fn open_with_standard_input(store: Store, paths: &[PathBuf]) -> Result<Store> {
     let store = store.with_standard_input(paths).map_err(Error::new)?;
-    say_faults(&store, Path::new(crate::store::STANDARD_INPUT));
+    say_scratch(&store, Path::new(STANDARD_INPUT));
+    say_faults(&store, Path::new(STANDARD_INPUT));
     open(&store, paths)?;
     Ok(store)
 }
@@ -68,6 +74,20 @@ pub fn ensure_intact(store: &Store, node: &Node, what: &str) -> Result<()> {
     let Some(fault) = faults_of(store, std::slice::from_ref(node)).into_iter().next() else { return Ok(()) };
     let cause = format!("{} In {what}, that would look like the node's own loss, so none is saved", fault.message());
     Err(Error::at(fault.path(), cause))
+}
+
+/// A compressed tar does not tell its size before it is unpacked.
+fn say_scratch(store: &Store, archive: &Path) {
+    let size_bytes = store.archives.find(archive).map_or(0, |inside| inside.opened.archive.scratch_bytes);
+    if size_bytes >= ANNOUNCED_BYTES {
+        let name = if archive == Path::new(STANDARD_INPUT) { Path::new("standard input") } else { archive };
+        let (size, directory) = (words::size(size_bytes), std::env::temp_dir());
+        say(&format!(
+            "{} needs {size} in {} until kafsck ends, in a file without a name",
+            name.display(),
+            directory.display()
+        ));
+    }
 }
 
 /// Links that lead nowhere are common in the parts of a support bundle that are not read.

@@ -20,7 +20,7 @@ pub fn archive(input: &[u8]) {
     let Ok(archive) = unpack::file(format, &source(), OpenFile::new(source())) else { return };
     let files = files_of(&archive);
     // Only a pipe has a limit of bytes.
-    if let (Format::Tar, Ok(piped)) = (format, unpack::stream(Format::Tar, &bytes[..], 0)) {
+    if let (Format::Tar, Ok(piped)) = (format, unpack::stream(Format::Tar, &bytes[..])) {
         assert_eq!(files, files_of(&piped));
         assert_eq!(archive.faults, piped.faults);
     }

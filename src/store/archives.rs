@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::archive::file::{ArchiveFile, Format};
 use super::archive::opened::Opened;
-use super::archive::unpack;
+use super::archive::{scratch, unpack};
 use super::content::OpenFile;
 use super::{Kind, STANDARD_INPUT, Store};
 use crate::error::{At, Result};
@@ -38,7 +38,10 @@ impl Store {
         let unpack = || {
             // A member's bytes are counted as they are read from the member.
             let unpaced = Self { pacing: Arc::new(self.pacing.without_limit()), ..self.clone() };
-            unpack::file(file.format, &self.open(path)?, OpenFile::new(unpaced.open(path)?)).map(Arc::new)
+            let (source, before) = (self.open(path)?, self.pacing.read_bytes());
+            let archive = unpack::file(file.format, &source, OpenFile::new(unpaced.open(path)?));
+            let explain = |cause| scratch::with_estimate(cause, self.pacing.read_bytes() - before, source.size_bytes());
+            archive.map(Arc::new).map_err(explain)
         };
         let archive = known.map_or_else(unpack, Ok).at(path)?;
         self.archives.add(Opened { file, real_path, archive });

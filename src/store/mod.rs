@@ -88,7 +88,7 @@ impl Store {
             return Ok(Self { standard_input: Some(StandardInput::read(input)?.into()), ..self });
         };
         let named = |cause: io::Error| io::Error::other(format!("standard input: {cause}"));
-        let archive = archive::unpack::stream(format, input, 0).map_err(named)?.into();
+        let archive = archive::unpack::stream(format, input).map_err(named)?.into();
         self.archives.add(Opened {
             file: ArchiveFile { path: path.clone(), format },
             real_path: path.clone(),

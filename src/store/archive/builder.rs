@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::tree::{Archive, Body, Fault, Member, ROOT};
 use crate::store::content::{Content, Piece};
+use crate::store::source::Source;
 use crate::sys::os_string;
 use crate::words::{self, counted};
 
@@ -21,6 +22,8 @@ const MOST_DEPTH: usize = 256;
 const MOST_FAULTS: usize = 1000;
 /// The largest segment. A header may claim any size, and a reader goes through every byte that is lost.
 const MOST_LOST_BYTES: u64 = i32::MAX as u64;
+/// An intact file of Kafka's seldom ends in so many, unless it is an index.
+const TELLING_ZEROS: u64 = 16;
 
 pub struct Builder {
     archive: Archive,
@@ -33,8 +36,7 @@ pub struct Builder {
 
 impl Builder {
     pub fn new() -> Self {
-        let members = vec![directory()];
-        let archive = Archive { members, faults: Vec::new(), is_corrupt_throughout: false, apple_double_files: 0 };
+        let archive = Archive { members: vec![directory()], ..Archive::default() };
         Self { archive, members_met: 0, listing_bytes: 0, last: None, symbolic_links: Vec::new() }
     }
 
@@ -111,11 +113,22 @@ impl Builder {
         Some(path)
     }
 
+    /// Gives its path if it is a file that ends in more zeros than a record does. It must be readable by now.
+    pub fn mark_last_if_zero_ended(&mut self) -> Option<PathBuf> {
+        let (number, path) = self.last.as_ref()?;
+        let content = self.archive.members[*number].content()?;
+        let (size_bytes, source) = (content.size_bytes(), Source::of(content.clone(), Default::default()));
+        let mut end = vec![0; size_bytes.min(TELLING_ZEROS) as usize];
+        source.read_exact_at(&mut end, size_bytes.saturating_sub(TELLING_ZEROS)).ok()?;
+        self.archive.zero_ended = (size_bytes > 0 && end.iter().all(|byte| *byte == 0)).then(|| path.clone());
+        self.archive.zero_ended.clone()
+    }
+
     pub fn mark_corrupt_throughout(&mut self) {
         self.archive.is_corrupt_throughout = true;
     }
 
-    pub fn finish(mut self) -> io::Result<Archive> {
+    pub fn finish(mut self, scratch_bytes: u64) -> io::Result<Archive> {
         // These are not capped: a support bundle with a copy of /proc has thousands, which touch no log directory.
         for path in std::mem::take(&mut self.symbolic_links) {
             if let Some(Member { body: Body::SymbolicLink(target), .. }) = self.archive.named(&path)
@@ -131,7 +144,7 @@ impl Builder {
             return Err(io::Error::new(ErrorKind::InvalidData, reason.trim_end_matches(". ")));
         }
         self.archive.faults.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(self.archive)
+        Ok(Archive { scratch_bytes, ..self.archive })
     }
 
     /// `None` for a member that is left out.

@@ -18,7 +18,7 @@ const SPARE_BUFFERS: usize = 2;
 const MOST_RESERVED_BYTES: u64 = 1 << 30;
 
 /// A second thread writes, while this one decompresses.
-pub struct Scratch {
+pub(super) struct Scratch {
     file: OpenFile,
     buffer: Vec<u8>,
     filled: usize,
@@ -30,16 +30,18 @@ pub struct Scratch {
     from_writer: Receiver<io::Result<Vec<u8>>>,
 }
 
+/// Why unpacking stopped.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", cannot_unpack(format!("it needs more than the {} that it can have", words::size(self.most_bytes))))]
+struct Full {
+    most_bytes: u64,
+    wanted_bytes: u64,
+}
+
 impl Scratch {
-    /// It fails at once if even `least_bytes` would not fit.
-    pub fn new(least_bytes: u64) -> io::Result<Self> {
-        let directory = std::env::temp_dir();
-        let mut file = tempfile::tempfile_in(&directory).map_err(unusable)?;
-        let free_bytes = Space::at(&directory).map_err(unusable)?.free_bytes;
-        let most_bytes = free_bytes - (free_bytes / 10).min(MOST_RESERVED_BYTES);
-        if least_bytes > most_bytes {
-            return Err(too_small(least_bytes, most_bytes));
-        }
+    pub fn new() -> io::Result<Self> {
+        let mut file = tempfile::tempfile_in(std::env::temp_dir()).map_err(unusable)?;
+        let most_bytes = room_bytes().map_err(unusable)?;
         let reader = ReadOnlyFile::from(file.try_clone()?);
         let ((to_writer, full), (written, from_writer)) = (mpsc::channel::<(Vec<u8>, usize)>(), mpsc::channel());
         (0..SPARE_BUFFERS).for_each(|_| drop(written.send(Ok(vec![0; BUFFER_BYTES]))));
@@ -69,21 +71,40 @@ impl Scratch {
         }
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    /// Gives the size of the file.
+    pub fn finish(mut self) -> io::Result<u64> {
         self.flush()?;
         drop(self.to_writer);
-        self.from_writer.iter().try_for_each(|written| written.map(drop)).map_err(unusable)
+        self.from_writer.iter().try_for_each(|written| written.map(drop)).map_err(unusable)?;
+        Ok(self.position)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         self.position += self.filled as u64;
         if self.position > self.most_bytes {
-            return Err(too_small(self.position, self.most_bytes));
+            let full = Full { most_bytes: self.most_bytes, wanted_bytes: self.position };
+            return Err(io::Error::new(ErrorKind::StorageFull, full));
         }
         let spare = self.from_writer.recv().map_err(io::Error::other)?.map_err(unusable)?;
         let full = (std::mem::replace(&mut self.buffer, spare), std::mem::take(&mut self.filled));
         self.to_writer.send(full).map_err(io::Error::other)
     }
+}
+
+/// How large the file may grow.
+pub fn room_bytes() -> io::Result<u64> {
+    let free_bytes = Space::at(&std::env::temp_dir())?.free_bytes;
+    Ok(free_bytes - (free_bytes / 10).min(MOST_RESERVED_BYTES))
+}
+
+/// If the space ran out after `read_bytes` of an archive, it adds what all of the archive needs. No header says that.
+pub fn with_estimate(cause: io::Error, read_bytes: u64, archive_bytes: u64) -> io::Error {
+    let Some(full) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Full>()) else { return cause };
+    let read_share = (read_bytes as f64 / archive_bytes as f64).min(1.0);
+    let [needed, most] = [(full.wanted_bytes as f64 / read_share) as u64, full.most_bytes].map(words::size);
+    let reason =
+        format!("it needs about {needed}, judging by its first {:.0}%, and can have {most}", 100.0 * read_share);
+    io::Error::new(cause.kind(), cannot_unpack(reason))
 }
 
 /// The size without the pages of zeros at the end.
@@ -106,13 +127,25 @@ fn fill(buffer: &mut [u8], reader: &mut impl Read) -> (usize, Option<io::Error>)
     (size, None)
 }
 
-fn too_small(needed_bytes: u64, most_bytes: u64) -> io::Error {
-    let (needed, most) = (words::size(needed_bytes), words::size(most_bytes));
-    unusable(io::Error::new(ErrorKind::StorageFull, format!("it needs at least {needed}, and can have {most}")))
+fn unusable(cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), cannot_unpack(cause.to_string()))
 }
 
-fn unusable(cause: io::Error) -> io::Error {
-    let directory = std::env::temp_dir();
+fn cannot_unpack(reason: String) -> String {
     let advice = "Set TMPDIR to a directory with room for its files. A plain .tar file needs none";
-    io::Error::new(cause.kind(), format!("it cannot be unpacked in {}: {cause}. {advice}", directory.display()))
+    format!("it cannot be unpacked in {}: {reason}. {advice}", std::env::temp_dir().display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn when_the_space_runs_out_the_need_is_estimated() {
+        let mut scratch = Scratch { most_bytes: 3 << 19, ..Scratch::new().unwrap() };
+        let full = scratch.keep(io::repeat(1)).unwrap_err();
+        assert!(full.to_string().contains("it needs more than the 1.50 MiB that it can have"), "{full}");
+        let said = with_estimate(full, 100, 400).to_string();
+        assert!(said.contains("it needs about 8.00 MiB, judging by its first 25%, and can have 1.50 MiB"), "{said}");
+    }
 }

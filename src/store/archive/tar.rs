@@ -9,6 +9,7 @@ use tar::EntryType;
 use super::builder::{self, Builder, with_lost_end};
 use super::headers::{BLOCK_BYTES, Headers, starts_with_header, starts_with_volume_label};
 use super::input::Input;
+use super::padding::Padding;
 use super::scratch::{CHUNK_BYTES, Scratch, without_final_zeros};
 use super::sparse::Sparse;
 use super::tree::{Body, Member};
@@ -19,7 +20,7 @@ use crate::sys::os_string;
 use crate::words::{counted, grouped};
 
 const MAGIC_AT: usize = 257;
-/// The end marker, and the padding of a large blocking factor. More zeros are a copy that was not finished.
+/// The end marker, and the padding of a large blocking factor. More zeros are damage, even in a compressed tar.
 const MOST_END_BYTES: u64 = (1 << 20) + 2 * BLOCK_BYTES as u64;
 // GNU tar's own types of member.
 const INCREMENTAL_DIRECTORY: u8 = b'D';
@@ -37,7 +38,8 @@ pub fn is_start(head: &[u8]) -> bool {
     starts_with_header(head) || starts_with_volume_label(head) || head.starts_with(b"tar: ")
 }
 
-pub fn read(input: Input, data: &mut Data, builder: &mut Builder) -> io::Result<()> {
+/// Gives the zeros with which it ends, if they may be its end marker.
+pub fn read(input: Input, data: &mut Data, builder: &mut Builder) -> io::Result<Option<Padding>> {
     Reader { input, data, builder, follows_damage: false, cut_in: None }.read()
 }
 
@@ -52,7 +54,8 @@ struct Reader<'a, 'input> {
 }
 
 impl Reader<'_, '_> {
-    fn read(mut self) -> io::Result<()> {
+    fn read(mut self) -> io::Result<Option<Padding>> {
+        let (mut first_header, mut padding) = (0, None);
         if starts_with_volume_label(self.input.peek(BLOCK_BYTES)) {
             self.input.consume(BLOCK_BYTES);
         }
@@ -75,16 +78,24 @@ impl Reader<'_, '_> {
             // So few bytes cannot have been a member. They are a remark of tar or kubectl.
             let is_short = skipped_bytes - zero_bytes < BLOCK_BYTES as u64;
             match has_more {
-                true if start == 0 && skipped_bytes < BLOCK_BYTES as u64 => {}
-                false if is_short && zero_bytes <= MOST_END_BYTES => break zero_bytes >= BLOCK_BYTES as u64,
+                true if start == 0 && skipped_bytes < BLOCK_BYTES as u64 => first_header = skipped_bytes,
+                false if is_short && zero_bytes <= MOST_END_BYTES => {
+                    let archive_bytes = start + zero_bytes - first_header;
+                    padding = (skipped_bytes == zero_bytes).then_some(Padding { zero_bytes, archive_bytes });
+                    break zero_bytes >= BLOCK_BYTES as u64;
+                }
                 _ => self.note_damage(start, skipped_bytes),
             }
             if !has_more {
                 break true;
             }
         };
+        // A decoder takes the zeros of an unfinished copy for data, so they may have begun in the last member.
+        if has_end_marker && self.input.failure.is_some() {
+            self.builder.mark_last_damaged();
+        }
         self.end(has_end_marker);
-        Ok(())
+        Ok(padding.filter(|_| has_end_marker))
     }
 
     fn read_member(&mut self, headers: Headers) -> io::Result<()> {

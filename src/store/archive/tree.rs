@@ -13,7 +13,7 @@ pub(super) const ROOT: usize = 0;
 /// Ends a loop of links. It is four times the depth that a member may have.
 const MOST_STEPS: usize = 1024;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Archive {
     /// Hard links to one file share its number.
     pub(super) members: Vec<Member>,
@@ -23,6 +23,9 @@ pub struct Archive {
     pub is_corrupt_throughout: bool,
     /// The `._` files that were left out.
     pub apple_double_files: usize,
+    /// The last member of a plain tar, if it ends in zeros. Nothing shows whether they were packed, or the copy ends there.
+    pub zero_ended: Option<PathBuf>,
+    pub scratch_bytes: u64,
 }
 
 #[derive(Debug)]

@@ -60,6 +60,40 @@ fn a_tar_that_ends_between_two_members_is_cut_too() {
     assert_blames_the_archive(&node, "../gnu.tar");
 }
 
+/// As a copy into a preallocated file leaves it.
+#[test]
+fn wherever_the_zeros_begin_that_replace_an_archives_end() {
+    let node = packed();
+    shell(&node, "tar --sort=name --sparse --blocking-factor=1 -cf ../unpadded.tar d1 d2");
+    let archives = ["../gnu.tar", "../pax.tar", "../unpadded.tar", "../a.tgz", "../a.tar.zst", "../a.zip"];
+    let cuts = Vec::from_iter(archives.into_iter().flat_map(|it| [60, 85, 93, 96].map(|percent| (it, percent))));
+    each(
+        &cuts,
+        |cut| format!("{cut:?}"),
+        |(archive, percent)| {
+            let (mut bytes, cut) = (node.read(archive), format!("{archive}.{percent}"));
+            let copied = bytes.len() * percent / 100 / 512 * 512;
+            bytes[copied..].fill(0);
+            node.write(&cut, bytes);
+            assert_blames_the_archive(&node, &cut);
+        },
+    );
+}
+
+#[test]
+fn zeros_that_end_the_last_member_are_said_to_be_of_unknown_origin() {
+    let node = node();
+    let size = node.read(SEGMENT).len();
+    node.overwrite(SEGMENT, size - 300, &[0; 300]);
+    shell(&node, &format!("tar --sparse --exclude={SEGMENT} -cf ../a.tar d1 d2; tar -rf ../a.tar {SEGMENT}"));
+    shell(&node, "gzip -k ../a.tar");
+    for (archive, has_note) in [("../a.tar", true), ("../a.tar.gz", false)] {
+        let report = node.run(&format!("check --format json {archive}")).exits(1).json();
+        assert_eq!(brief(&report), [format!("batch-unreadable {archive}/{SEGMENT}")]);
+        assert_eq!(report["findings"].to_string().contains("Compare `sha256sum`"), has_note);
+    }
+}
+
 #[test]
 fn every_command_says_that_the_archive_is_cut() {
     let node = packed();

@@ -191,3 +191,21 @@ fn scratch_space_has_no_name_and_no_padding() {
     child.wait().unwrap();
     assert_eq!(node.list("../scratch", ""), [""; 0]);
 }
+
+#[test]
+fn a_large_need_of_scratch_space_is_said_with_its_size() {
+    let node = node();
+    node.write("../large", vec![1; 20 << 20]);
+    shell(&node, "mkdir ../scratch; tar --sparse -cf ../a.tar d1 d2 -C .. large");
+    node.write("../a.tar.zst", zstd::encode_all(&node.read("../a.tar")[..], 1).unwrap());
+    let scratch = node.outside("scratch");
+    for (path, name) in [("../a.tar.zst", "../a.tar.zst"), ("-", "standard input")] {
+        let mut command = node.command();
+        let output =
+            command.args(["check", path]).env("TMPDIR", &scratch).write_stdin(node.read("../a.tar.zst")).output();
+        let said = String::from_utf8(output.unwrap().stderr).unwrap();
+        let size =
+            said.split_once(&format!("{name} needs ")).and_then(|it| it.1.split_once(&format!(" MiB in {scratch} ")));
+        assert!(size.is_some_and(|(size, _)| (20.0..23.0).contains(&size.parse::<f64>().unwrap())), "{said}");
+    }
+}
