@@ -12,7 +12,7 @@ use super::text::Partitions;
 use crate::error::{At, Result};
 use crate::extract::places::{self, Places};
 use crate::facts::options::Options;
-use crate::format::names::{self, CheckpointKind, is_legal_topic};
+use crate::format::names::{self, CheckpointKind, PartitionDirKind, is_legal_topic};
 use crate::output::OutDir;
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::{Node, PartitionPath};
@@ -53,6 +53,9 @@ pub fn copy(
     let (claimed, unread) = Default::default();
     let copy = Copy { store, places, output, names, partitions, backups, claimed, unread };
     scans.iter().try_for_each(|scan| copy.log_dir(scan, options))?;
+    if scans.iter().any(|scan| lacks_selected_partition(scan, options)) {
+        scans.iter().try_for_each(|scan| copy.one_left_out(scan, options))?;
+    }
     Ok(copy.unread.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
@@ -67,7 +70,25 @@ fn topics_listed_twice(log_dirs: &[LogDirScan]) -> impl Iterator<Item = String> 
     confirmed.map(|(name, _)| name.topic.clone())
 }
 
+/// Whether a checkpoint lists a selected partition that has no directory here.
+fn lacks_selected_partition(scan: &LogDirScan, options: &Options) -> bool {
+    let present: HashSet<_> = live_partitions(scan).map(|at| &at.name.partition).collect();
+    let files = CheckpointKind::ALL.into_iter().filter_map(|kind| scan.checkpoint(kind).get());
+    let mut listed = files.flat_map(|file| file.entries.keys());
+    scan.dir.is_complete && listed.any(|name| options.covers_name(name) && !present.contains(name))
+}
+
+fn live_partitions(scan: &LogDirScan) -> impl Iterator<Item = &PartitionPath> {
+    scan.dir.partition_dirs.iter().filter(|at| at.name.kind == PartitionDirKind::Live)
+}
+
 impl Copy<'_> {
+    /// An empty directory shows `check` that there are other partitions. Otherwise the loss of one looks like that of all.
+    fn one_left_out(&self, scan: &LogDirScan, options: &Options) -> Result<()> {
+        let left_out = live_partitions(scan).find(|at| !options.covers(at) && !at.layout.is_one_file());
+        left_out.map_or(Ok(()), |at| self.create_directory(&at.path))
+    }
+
     fn log_dir(&self, scan: &LogDirScan, options: &Options) -> Result<()> {
         let (dir, target) = (&scan.dir, self.places.target_of(&scan.dir.path));
         self.output.create_directory(&target)?;

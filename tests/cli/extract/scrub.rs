@@ -37,15 +37,23 @@ fn each_recording_keeps_its_batches_and_its_findings() {
 fn each_damage_case_keeps_its_findings() {
     cases::each(|case| {
         let node = case.damaged();
-        // Only a check of the entire node reports a partition that has no directory.
-        let has_directory = |name: &&String| ["d1", "d2"].iter().any(|dir| node.path(dir).join(name).is_dir());
-        let selected = case.partition.as_ref().filter(has_directory);
-        let topic = selected.map_or(String::new(), |name| format!("--topic {name} --topic __cluster* "));
+        let topic = case.partition.as_ref().map_or(String::new(), |name| format!("--topic {name} --topic __cluster* "));
         let report = extracted(&node, &format!("--scrub {topic}d1 d2"));
         let check = format!("check --deep --format json {topic}d1 d2");
         let (before, after) = (node.run(&check).json(), run_in_output(&node, &check).json());
         assert_eq!((findings(&after), &report["differences"]), (findings(&before), &json!([])));
     });
+}
+
+#[test]
+fn a_selected_partition_without_a_directory_is_missing_in_the_copy_too() {
+    for topic in ["orders", "orders-0 --topic orders-2", "orders-0 --topic audit"] {
+        let node = Scratch::of(ARCHIVE, "clean");
+        node.remove("d1/orders-0");
+        assert_eq!(extracted(&node, &format!("--scrub --topic {topic} d1 d2"))["differences"], json!([]));
+        let alarms = brief(&run_in_output(&node, "check --format json d1 d2").json());
+        assert_eq!(alarms, ["partition-missing d1/orders-0"], "{topic}");
+    }
 }
 
 #[test]
