@@ -7,9 +7,9 @@ use rangemap::RangeSet;
 
 use crate::carve::image::Image;
 use crate::carve::run::SECTOR_BYTES;
-use crate::format::Position;
 use crate::format::crc::Checksum;
 use crate::format::crc::shift::Shift;
+use crate::format::{Position, prefetch};
 
 const SECTOR: usize = SECTOR_BYTES as usize;
 
@@ -18,6 +18,7 @@ pub struct Stretch {
     bytes: Vec<u8>,
     /// For each sector, whether no batch is known to have a byte in it.
     is_free: Vec<bool>,
+    is_zero: Vec<bool>,
     /// Of each sector, for each kind of checksum.
     crcs: [OnceLock<Vec<u32>>; 2],
 }
@@ -44,8 +45,10 @@ pub fn end_crcs(image: &Image, checksum: Checksum, range: Range<Position>, shift
 impl Stretch {
     /// `range` is of whole sectors.
     pub fn read(image: &Image, range: Range<Position>, taken: &RangeSet<Position>) -> Self {
-        let mut stretch =
-            Self { start: range.start, bytes: image.read(range), is_free: Vec::new(), crcs: Default::default() };
+        let (start, bytes) = (range.start, image.read(range));
+        // Now the bytes are still in the CPU's cache.
+        let is_zero = bytes.as_chunks().0.iter().map(|sector| *sector == [0; SECTOR]).collect();
+        let mut stretch = Self { start, bytes, is_free: Vec::new(), is_zero, crcs: Default::default() };
         stretch.mark(taken);
         stretch
     }
@@ -73,7 +76,13 @@ impl Stretch {
 
     /// Whether that sector is free, and has more than zeros.
     pub fn has_unknown_data(&self, position: Position) -> bool {
-        self.sector(position).is_some_and(|(bytes, is_free)| is_free && *bytes != [0; SECTOR])
+        let number = (position.wrapping_sub(self.start) / SECTOR_BYTES) as usize;
+        self.is_free.get(number).is_some_and(|is_free| *is_free && !self.is_zero[number])
+    }
+
+    #[inline]
+    pub fn prefetch(&self, position: Position) {
+        prefetch::ahead::<64>(&self.bytes, (position - self.start) as usize);
     }
 
     #[inline]

@@ -22,6 +22,8 @@ use crate::format::crc::shift::{Shift, ShiftTable};
 /// For one batch. A wrong set of parts then matches its CRC with a chance of 1 in 10,000, and must still parse.
 pub const MOST_CRCS: u64 = 400_000;
 const MOST_CUTS: usize = 1 << 15;
+/// Most tries fail at their first record, so they would spend their time waiting for memory.
+const PREFETCHED_TRIES: usize = 12;
 
 static BY_SECTOR: LazyLock<[ShiftTable; 2]> =
     LazyLock::new(|| [Checksum::Castagnoli, Checksum::Ieee].map(|checksum| Shift::by(checksum, SECTOR_BYTES).table()));
@@ -152,7 +154,14 @@ impl<'a> Trial<'a> {
         }
         while let Some((.., cut)) = self.queue.pop() {
             let (end, progress) = (self.cuts[cut].part.end, self.cuts[cut].progress);
+            let to_record = progress.records.map_or(0, |records| records.next_at.saturating_sub(progress.bytes));
+            let mut coming = nearest_first(&grid.starts, end).skip(PREFETCHED_TRIES).map(|start| start + to_record);
             for start in nearest_first(&grid.starts, end).filter(|start| *start != end) {
+                if let Some(record) = coming.next()
+                    && let Some(stretch) = area.stretch(record)
+                {
+                    stretch.prefetch(record);
+                }
                 if self.allowance.sectors == 0 || self.allowance.crcs == 0 {
                     return None;
                 }
@@ -252,10 +261,13 @@ impl Records {
     fn follow(&mut self, header: &Header, at: u64, bytes: &[u8]) -> bool {
         while self.next_at + RECORD_START_BYTES as u64 <= at + bytes.len() as u64 {
             let carried = at.saturating_sub(self.next_at) as usize;
-            let mut start = [0; RECORD_START_BYTES];
-            start[..carried].copy_from_slice(&self.last_bytes[RECORD_START_BYTES - carried..]);
             let own = &bytes[self.next_at.saturating_sub(at) as usize..];
-            start[carried..].copy_from_slice(&own[..RECORD_START_BYTES - carried]);
+            let start = own.first_chunk().copied().filter(|_| carried == 0).unwrap_or_else(|| {
+                let mut start = [0; RECORD_START_BYTES];
+                start[..carried].copy_from_slice(&self.last_bytes[RECORD_START_BYTES - carried..]);
+                start[carried..].copy_from_slice(&own[..RECORD_START_BYTES - carried]);
+                start
+            });
             let Some((size, delta)) = record_start(&start) else { return false };
             let has_gaps = header.count.wrapping_sub(1) != header.last_offset_delta();
             let highest = if has_gaps { header.last_offset_delta() } else { self.offset_delta + 1 };
