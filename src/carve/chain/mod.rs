@@ -5,13 +5,13 @@ mod copies;
 mod evidence;
 mod linked;
 mod nearest;
+mod values;
 
 use std::collections::BTreeMap;
 
 pub use self::linked::Chain;
 use self::linked::Link;
 use super::image::Image;
-use super::nested;
 use super::piece::Piece;
 use crate::format::Position;
 use crate::format::batch::Header;
@@ -23,11 +23,7 @@ const MOST_ROUNDS: usize = 4;
 pub fn link(image: &Image, pieces: Vec<Piece>, incomplete: &BTreeMap<Position, Header>) -> Vec<Chain> {
     let links = adjacent::links(&pieces);
     let mut files = linked(pieces, &links);
-    files.retain(|pieces| {
-        let size_bytes = pieces.iter().map(|piece| piece.summary.size_bytes).sum();
-        let end = pieces[pieces.len() - 1].end();
-        incomplete.contains_key(&end) || !nested::is_value(image, pieces[0].start(), end, size_bytes)
-    });
+    let doubts = values::remove(image, &mut files, incomplete);
     let (files, links) = copies::remove(files);
     let chain = |files: Vec<Vec<Piece>>| Chain::of(files.into_iter().flatten().collect(), incomplete);
     let mut chains = Vec::from_iter(linked(files, &links).into_iter().map(chain));
@@ -41,6 +37,7 @@ pub fn link(image: &Image, pieces: Vec<Piece>, incomplete: &BTreeMap<Position, H
             break;
         }
     }
+    chains.retain(|chain| !doubts.rule_out(chain));
     chains.sort_by_key(|chain| std::cmp::Reverse(chain.summary.size_bytes));
     chains
 }

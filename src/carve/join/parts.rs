@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use crate::carve::candidates::is_framed;
 use crate::carve::image::{Image, measured};
-use crate::carve::nested;
+use crate::carve::nested::{self, Row};
 use crate::carve::order::Steps;
 use crate::carve::run::{Run, SECTOR_BYTES, has_split_frame, left_in_sector};
 use crate::format::batch::{HEADER_BYTES, Header};
@@ -79,7 +79,19 @@ impl Parts {
             unconfirmed,
         };
         parts.add(image, runs);
+        parts.free_values(image);
         parts
+    }
+
+    /// What may be in a record's value must not keep the batch around it from being joined.
+    fn free_values(&mut self, image: &Image) {
+        let runs = self.runs.par_iter().filter(|run| Row::of_run(run).sign(image, &self.incomplete).is_some());
+        let headers =
+            self.incomplete.par_iter().filter(|(at, it)| Row::of_header(**at, it).record_before(image).is_some());
+        // With the first byte of a header that follows.
+        let values: Vec<_> =
+            runs.map(|run| run.start()..run.end() + 1).chain(headers.map(|(at, _)| *at..at + 1)).collect();
+        values.into_iter().for_each(|range| self.taken.remove(range));
     }
 
     /// Also looks at what follows each.

@@ -1,4 +1,5 @@
 mod disk;
+mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -167,28 +168,6 @@ fn segments_between_other_bytes_need_no_alignment() {
     let log = Workload::USUAL.log(dice);
     let image = Vec::from_iter(log.chunks(40).rev().flat_map(|segment| [dice.bytes(777), segment.concat()])).concat();
     assert!(logs_on(&image) == [log]);
-}
-
-#[test]
-fn values_that_are_batches_are_no_log() {
-    let inner = Workload { batches: 120, ..Workload::USUAL }.log(&mut Dice(10));
-    for batches_in_a_value in [1, 3] {
-        let values = Vec::from_iter(inner.chunks(batches_in_a_value).map(<[_]>::concat));
-        let batch = |(values, number): (&[Vec<u8>], i64)| {
-            batch_of(4 * number, &Vec::from_iter(values.iter().map(|it| &it[..])))
-        };
-        let outer = Vec::from_iter(values.chunks(4).zip(0..).map(batch));
-        let other = Workload { producer_ids: 9..=9, ..Workload::USUAL }.log(&mut Dice(11));
-        for (blocks, percent) in [(99..=99, 0), (2..=3, 0), (2..=3, 25)] {
-            let (image, untouched) = interleaved(&[outer.concat(), other.concat()], blocks, percent, &mut Dice(12));
-            let case = format!("{batches_in_a_value} in a value, {percent}% lost");
-            // Where a value has several batches, its first can pass for a log once the rest is lost.
-            if batches_in_a_value == 1 || percent == 0 {
-                let wanted = &untouched[..untouched.len() * usize::from(batches_in_a_value == 1)];
-                assert_unmixed(&logs_on(&image), &[outer.clone(), other.clone()], wanted, &case);
-            }
-        }
-    }
 }
 
 #[test]
