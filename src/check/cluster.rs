@@ -44,7 +44,7 @@ impl ClusterContext<'_> {
                 findings.extend(self.incomplete(&partition.history, candidate, loss));
             }
         }
-        findings.extend(self.forgotten_metadata());
+        findings.extend(self.forgotten_metadata().or_else(|| self.lost_metadata_segments()));
         findings.extend(self.exiting_voters());
         findings.extend(self.digests().flat_map(|digest| self.in_digest(digest)));
         let notes = [self.uncommitted_tails(), self.absent_nodes(), self.unknown_elections(), self.undecided_gaps()];
@@ -200,6 +200,24 @@ impl ClusterContext<'_> {
         );
         let finding = Finding::new(Code::ElectionLosesRecords, &path, message).in_partition(&path);
         Some(finding.next_start(Consequence::ElectionForgetsMetadata).remedy(Remedy::StartThoseVotersLast(shortened)))
+    }
+
+    /// No voter needs to have the lost records for this to show.
+    fn lost_metadata_segments(&self) -> Option<Finding> {
+        let has_lost_them = |voter: i32| {
+            let mut members = self.nodes.iter().filter_map(|node| Some(&node.start.as_ref()?.member));
+            members.any(|member| member.node_id == Some(voter) && member.has_lost_segments)
+        };
+        let winners = self.forecast.quorum.as_ref()?.election.winners();
+        let winner = winners.iter().find(|winner| has_lost_them(winner.voter))?;
+        let path = self.metadata_log_of(winner.voter)?;
+        let message = format!(
+            "This metadata log has lost its segments, and with them every record from offset {} on. Voter {} can be \
+             elected without them.",
+            winner.replay.end_offset, winner.voter
+        );
+        let finding = Finding::new(Code::ElectionLosesRecords, &path, message).in_partition(&path);
+        Some(finding.next_start(Consequence::ElectionForgetsMetadata).remedy(Remedy::RestoreMetadata))
     }
 
     fn exiting_voters(&self) -> impl Iterator<Item = Finding> {

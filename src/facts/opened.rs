@@ -70,6 +70,7 @@ impl OpenedNode {
             directory_ids: given.dirs.iter().filter_map(|dir| dir.meta()?.directory_id).collect(),
             voters: metadata.voters.clone(),
             reached: log.as_ref().and_then(|log| quorum::reached(&log.scan)),
+            has_lost_segments: log.as_ref().is_some_and(|log| quorum::has_lost_segments(&log.scan)),
             election_state: match &at_start {
                 MetadataLog::Loads(replay) => ElectionState::of(&given, log.as_ref().map(|log| &*log.scan), replay),
                 MetadataLog::Unknown | MetadataLog::StopsNode => None,

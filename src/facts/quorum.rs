@@ -89,6 +89,13 @@ pub(super) fn reached(log: &PartitionScan) -> Option<Position> {
     in_log.max(in_snapshot).filter(|(_, end)| *end > Offset::ZERO && !log.segments.is_empty())
 }
 
+/// `rescue` leaves a snapshot without segments too, but none of the files that go with segments.
+pub(super) fn has_lost_segments(log: &PartitionScan) -> bool {
+    let directory = &log.partition_dir;
+    directory.segments.is_empty()
+        && !(directory.orphans.is_empty() && directory.producer_snapshots.is_empty() && log.epoch_entries().is_empty())
+}
+
 fn damaged_replay(store: &Store, log: &PartitionScan, metadata: &Metadata) -> Option<Replay> {
     let cut = log.segments.iter().find_map(|segment| match segment.broker.recovery {
         Recovery::Keeps { position, end_offset } => (position < segment.size_bytes).then_some(end_offset),

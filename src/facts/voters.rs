@@ -31,6 +31,9 @@ pub struct Member {
     pub log: MetadataLog,
     /// How far that log once went, by any sign. `None` for an empty one, which may have replaced any log.
     pub reached: Option<Position>,
+    /// That log has no segment, though its other files show that it had some.
+    #[serde(default)]
+    pub has_lost_segments: bool,
     /// `None` if `quorum-state` or the log cannot be read.
     #[serde(default)]
     pub election_state: Option<ElectionState>,

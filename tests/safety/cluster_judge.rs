@@ -155,10 +155,16 @@ impl<'a> ClusterStep<'a> {
                     .is_some_and(|all| all.iter().any(|it| it.batch().bytes == batch.bytes))
             };
             let served: BTreeSet<_> = all.batches.iter().filter(is_true).map(Batch::last_offset).collect();
-            // Another partition's batches that fit this log's offsets and epochs show only under `--deep`.
             let is_foreign =
-                |batch: &Batch| batch.has_data() && !batch.is_lone_tombstone() && !self.is_recorded(directory, batch);
-            if all.batches.iter().any(is_foreign) {
+                |batch: &&Batch| batch.has_data() && !batch.is_lone_tombstone() && !self.is_recorded(directory, batch);
+            // Nothing gives another partition's batch away unless a true one survives at its offsets.
+            let is_contradicted = |batch: &&Batch| {
+                let next = surviving.range(batch.base_offset()..).next();
+                next.is_some_and(|last| history[last][0].batch().base_offset() <= batch.last_offset())
+            };
+            let contradicted = all.batches.iter().filter(is_foreign).find(is_contradicted).map(Batch::last_offset);
+            ensure!(contradicted.is_none(), "node {node} serves another partition's batch at {contradicted:?}");
+            if all.batches.iter().any(|batch| is_foreign(&batch)) {
                 continue;
             }
             // A follower gets the leader's batches from where its own history ends, or leaves the true one.

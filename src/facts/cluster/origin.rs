@@ -31,7 +31,7 @@ pub struct FirstBatch {
     is_original: bool,
 }
 
-/// The batches from the start of a segment up to its first damage, where the replica's own files do not confirm them.
+/// The batches from the start of a segment up to its first damage, where the replica's own files do not confirm them, or one contradicts them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShortRun {
     /// Of the segment.
@@ -40,6 +40,9 @@ pub struct ShortRun {
     pub end_offset: Offset,
     pub size_bytes: u64,
     pub fills_segment: bool,
+    /// By its length, its offset index, or the next segment's base offset.
+    #[serde(default)]
+    pub confirms_itself: bool,
     /// The name of a file of the replica.
     pub contradicted_by: Option<String>,
     /// These two follow from the other replicas.
@@ -67,12 +70,11 @@ impl Origins {
         for segment in &facts.scan.segments {
             let Some((run, batches)) = ShortRun::at_start_of(segment) else { continue };
             origins.first_batches.push(run.first);
-            if !is_long_run(batches as usize, run.size_bytes)
-                && !is_confirmed(segment)
-                && !facts.name().is_metadata_log()
-            {
-                let contradicted_by = contradicted_by(facts, segment, &run);
-                origins.short_runs.push(ShortRun { contradicted_by, ..run });
+            let confirms_itself = is_long_run(batches as usize, run.size_bytes) || is_confirmed(segment);
+            let contradicted_by = contradicted_by(facts, segment, &run);
+            // A segment may have been copied to the wrong place, together with its indexes.
+            if (!confirms_itself || contradicted_by.is_some()) && !facts.name().is_metadata_log() {
+                origins.short_runs.push(ShortRun { contradicted_by, confirms_itself, ..run });
             }
         }
         origins.first_batches.sort_by_key(|batch| batch.offset);
@@ -140,6 +142,7 @@ impl ShortRun {
             end_offset,
             size_bytes,
             fills_segment: !segment.has_holes(),
+            confirms_itself: false,
             contradicted_by: None,
             standing: Standing::Unconfirmed,
             is_disputed: false,

@@ -83,7 +83,7 @@ fn judge(nodes: &[NodeSummary], store: &Store) -> Vec<(Place, usize, Standing, b
             _ if own.is_shared => return Standing::Confirmed,
             // An equal end may be chance, so it does not outweigh a copy of the same batch.
             (Some(copy), _) => format!("a segment of {} begins with the same batch", path(copy).display()),
-            _ if own.ends_alike && !own.is_disputed() => return Standing::Confirmed,
+            _ if own.run.confirms_itself || (own.ends_alike && !own.is_disputed()) => return Standing::Confirmed,
             (_, Some(file)) => format!("its {file} contradicts them"),
             _ => return Standing::Unconfirmed,
         };

@@ -113,7 +113,7 @@ impl Change<'_> {
         (!removed.is_empty()).then(|| format!("remove {} from the last replica that has them", describe(&removed)))
     }
 
-    /// The offsets that an intact replica has deleted from its disk, as a broker does once remote storage has them. A
+    /// The offsets that some replica has deleted from its disk, as a broker does once remote storage has them. A
     /// lost segment looks the same, so `__remote_log_metadata` must agree where it has the partition.
     fn only_remote(&self) -> OffsetSet {
         let (cluster, history) = (self.clusters[0], &self.before.history);
@@ -122,7 +122,7 @@ impl Change<'_> {
         }
         let reliable = history.replicas.iter().filter(|it| is_reliable(&cluster.summaries[it.node]));
         let summaries = reliable.map(|it| &cluster.summaries[it.node].replicas[it.replica].summary);
-        let local_start = summaries.filter(|it| it.is_intact()).map(|it| it.offsets.start).max();
+        let local_start = summaries.map(|it| it.offsets.start).max();
         let deleted = OffsetSet::of(Offset::ZERO..local_start.unwrap_or_default());
         let logs = self.remote_logs.get_or_init(|| {
             let nodes = Vec::from_iter(cluster.nodes.iter().map(|node| node.facts.given.clone()));

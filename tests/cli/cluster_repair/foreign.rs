@@ -97,3 +97,19 @@ fn that_only_their_time_index_contradicts_are_not_copied_by_a_second_run_either(
         assert!(log(&cluster, "n3", GROUPS).is_empty());
     }
 }
+
+#[test]
+fn that_came_as_a_long_segment_with_its_indexes_are_replaced_and_never_copied() {
+    for lost_on in [&[][..], &["n2"], &["n2", "n3"]] {
+        let cluster = Scratch::of(CLUSTER, "clean");
+        let (complete, foreign) = (log(&cluster, "n1", "orders-0"), cluster.read(&format!("n1/d1/orders-2/{FIRST}")));
+        for file in ["log", "index", "timeindex"].map(|suffix| FIRST.replace("log", suffix)) {
+            cluster.write(&format!("n1/d1/orders-0/{file}"), cluster.read(&format!("n1/d1/orders-2/{file}")));
+        }
+        lost_on.iter().for_each(|node| remove_segment(&cluster, node, "orders-0", 0));
+        let survives = lost_on.len() < 2;
+        cluster.run("repair --apply n1 n2 n3").exits(i32::from(!survives));
+        assert!(ALL.split(' ').all(|node| (log(&cluster, node, "orders-0") == complete) == survives), "{lost_on:?}");
+        assert!(!log(&cluster, "n2", "orders-0").starts_with(&foreign));
+    }
+}

@@ -71,3 +71,24 @@ fn a_voter_that_was_not_given_may_have_more() {
     let refused = reasons(&cluster.json("repair --apply --allow-data-loss n1 n3"));
     assert!(refused.contains("is not ahead") && segments(&cluster, "n3").is_empty(), "{refused}");
 }
+
+#[test]
+fn logs_that_all_end_too_soon_do_not_replace_each_other() {
+    let cluster = Scratch::of(CLUSTER, "diverged");
+    let offset = |path: &str| path.rsplit('/').next().unwrap().get(..20)?.parse::<i64>().ok();
+    ["n1", "n2", "n3"].iter().for_each(|node| remove(&cluster, node, |path| offset(path) >= Some(784)));
+    remove(&cluster, "n2", |path| offset(path).is_some_and(|it| it < 701));
+    let report = cluster.run("repair --format json n1 n2 n3").exits(1).json();
+    assert!(!report["plan"].to_string().contains("each fix would need another"), "{}", reasons(&report));
+    assert!(!report["plan"]["actions"].to_string().contains("Replace its snapshots"));
+}
+
+#[test]
+fn voters_that_have_all_lost_their_segments_shut_the_gate() {
+    for suffixes in [&[".log"][..], &[".log", "index"]] {
+        let cluster = Scratch::of(CLUSTER, "clean");
+        ALL.split(' ').for_each(|node| remove(&cluster, node, |path| suffixes.iter().any(|it| path.ends_with(it))));
+        let said = cluster.run("check --gate n1 n2 n3").exits(1).stdout;
+        assert!(said.starts_with("DO NOT START") && said.contains("has lost its segments"), "{said}");
+    }
+}

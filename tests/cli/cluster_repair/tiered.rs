@@ -35,3 +35,13 @@ fn is_refetched_with_consent() {
         assert_eq!(cluster.json("repair --refetch n1 n2 n3")["plan"]["files"], json!([]));
     }
 }
+
+#[test]
+fn is_refetched_from_replicas_that_the_same_plan_restores() {
+    let cluster = tiered("n3");
+    for (node, position) in [("n1", 500), ("n2", 3000)] {
+        cluster.overwrite(&last_segment(&cluster, node, "orders-0"), position, &[0; 200]);
+    }
+    cluster.run("repair --apply --refetch n1 n2 n3").exits(0);
+    assert!(log(&cluster, "n3", "orders-0") == log(&cluster, "n1", "orders-0"));
+}

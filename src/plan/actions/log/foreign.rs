@@ -2,9 +2,10 @@
 //! and restores the log's own batches like any that are lost.
 
 use crate::format::names::Part;
-use crate::plan::action::{Action, Reason, Step, overwriting};
+use crate::plan::action::{Action, Reason, Step};
 use crate::plan::actions::context::Context;
 use crate::plan::actions::segment_files::splice_log;
+use crate::store::content::{Content, Piece};
 use crate::words;
 
 /// The action is empty if the replica has no such batches.
@@ -23,7 +24,8 @@ pub fn erase_foreign_batches(context: &Context) -> Result<Action, Reason> {
         let given_up = run.first.offset..torn.map_or(run.end_offset, |damage| damage.claimed.next_offset());
         let step = Step::safe(facts.path_of(segment, Part::Log), description).giving_up(given_up);
         action.say(Step { erases_foreign_batches: true, ..step });
-        splice_log(&mut action, context.store, facts, segment, vec![overwriting(0, vec![0; run.size_bytes as usize])])?;
+        let zeros = Content::from_iter([Piece::Zeros(run.size_bytes)]);
+        splice_log(&mut action, context.store, facts, segment, vec![(0..run.size_bytes, zeros)])?;
     }
     Ok(action)
 }

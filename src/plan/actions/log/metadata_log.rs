@@ -37,7 +37,9 @@ pub fn replace(context: &Context, facts: &PartitionFacts) -> Result<Action, Reas
     ensure_had_records(facts)?;
     let (sources, mut usable, mut refusals) = (Sources::of(context, facts), Vec::new(), Vec::new());
     for source in &sources.replicas {
-        match replay_of(facts, source).and_then(|theirs| Ok((source, cost(context, facts, source, &theirs)?, theirs))) {
+        match replay_of(context, facts, source)
+            .and_then(|theirs| Ok((source, cost(context, facts, source, &theirs)?, theirs)))
+        {
             Ok(found) => usable.push(found),
             Err(reason) => refusals.push(reason),
         }
@@ -71,7 +73,7 @@ fn ensure_had_records(facts: &PartitionFacts) -> Result<(), Reason> {
 }
 
 /// The source's metadata, if it is complete and goes further than any batch or snapshot of this log.
-fn replay_of(facts: &PartitionFacts, source: &SourceReplica) -> Result<Replay, Reason> {
+fn replay_of(context: &Context, facts: &PartitionFacts, source: &SourceReplica) -> Result<Replay, Reason> {
     copy::ensure_complete(facts, source)?;
     let theirs = replay(source.store, &source.partition_dir, None);
     let are_snapshots_valid =
@@ -82,10 +84,11 @@ fn replay_of(facts: &PartitionFacts, source: &SourceReplica) -> Result<Replay, R
     let in_log = facts.scan.epoch_runs().map(|run| (run.epoch, run.last_offset + 1));
     let in_snapshots = facts.scan.partition_dir.metadata_snapshots.iter().map(|id| (id.epoch, id.end_offset));
     let is_ahead = in_log.chain(in_snapshots).any(|(epoch, end)| epoch > theirs.epoch || end > theirs.end_offset);
-    let is_same_log = facts.losses.inside.is_empty()
-        && facts.scan.records() > 0
-        && facts.scan.end_offset() == Some(theirs.end_offset);
-    if is_ahead || (is_same_log && facts.scan.first_offset() == source.facts().scan.first_offset()) {
+    let has_as_much = context.node.metadata.replay.as_ref().is_some_and(|ours| {
+        let is_intact = facts.losses.inside.is_empty() && !facts.scan.segments.is_empty();
+        is_intact && ours.is_complete && position(ours) >= position(&theirs)
+    });
+    if is_ahead || has_as_much {
         return Err(source.refusal("is not ahead of this metadata log"));
     }
     Ok(theirs)
