@@ -5,6 +5,8 @@ use std::fmt::Display;
 use std::path::Path;
 
 use crate::format::{OffsetRange, Timestamp, first_and_last};
+use crate::sys::os_string;
+use crate::sys::path::{self, Shown};
 
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: impl Display) -> String {
@@ -111,16 +113,13 @@ pub fn shell_word(word: impl AsRef<std::ffi::OsStr>) -> String {
 
 /// A path as one word of a suggested command, which no program takes for an option.
 pub fn shell_path(path: &Path) -> String {
-    if path.as_os_str().as_encoded_bytes().starts_with(b"-") {
-        shell_word(Path::new(".").join(path))
-    } else {
-        shell_word(path)
-    }
+    let bytes = path::bytes(path);
+    shell_word(os_string(&[if bytes.starts_with(b"-") { &b"./"[..] } else { b"" }, &bytes].concat()))
 }
 
 /// JSON has no way to write a name that is not UTF-8.
 pub fn lossy_path<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&path.display())
+    serializer.serialize_str(&path.shown())
 }
 
 #[cfg(test)]
@@ -141,7 +140,7 @@ mod tests {
         let texts = ["d1/orders-0", "a b", "it's", "$(id)`id`!x", "line\nbreak\x1b[2J", "Zürich", "\\", "", "=ls", "~"];
         let words = texts.map(str::as_bytes).into_iter().chain([&b"-\xff%s\\n7"[..], b"ends\n\n", b"\n"]);
         for (word, shell) in words.flat_map(|word| [(word, "sh"), (word, "bash")]) {
-            let quoted = shell_word(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(word));
+            let quoted = shell_word(os_string(word));
             assert!(!quoted.contains(char::is_control) && !quoted.contains('`') && !quoted.contains("$'"), "{quoted}");
             let script = format!("printf '%s|' {quoted}");
             let output = std::process::Command::new(shell).args(["-c", &script]).output().unwrap();

@@ -11,8 +11,8 @@ use crate::format::names::{LOCK, Part};
 use crate::scan::discover::has_log_dir_files;
 use crate::store::Store;
 use crate::store::lock::OwnLocks;
-use crate::sys::lock::{is_open_for_writing, try_lock};
-use crate::sys::mount;
+use crate::sys::lock::{MISSES_CONTAINERS, is_open_for_writing, try_lock};
+use crate::sys::mount::Mount;
 use crate::sys::stat::{FileId, Stat};
 
 const ADVICE: &str = "Make sure that the broker is stopped, and add --broker-stopped";
@@ -47,8 +47,7 @@ impl Locks {
         let path = log_dir.join(LOCK);
         let (file, is_new) = open(&path).map_err(|cause| refused(&path, &cause))?;
         // A broker that stops removes the file. A lock on one that was removed in between keeps nobody out.
-        let is_current =
-            || Stat::of(&path).ok().map(|named| named.id) == file.metadata().ok().map(|open| Stat::from(open).id);
+        let is_current = || Stat::of(&path).ok().map(|named| named.id) == Stat::of_file(&file).ok().map(|open| open.id);
         let locked = try_lock(&file).map(|is_locked| is_locked && is_current());
         if matches!(locked, Ok(false)) {
             return Err(Error::at(log_dir, "a broker or another kafsck holds its lock. Stop it first"));
@@ -64,6 +63,10 @@ impl Locks {
             Err(cause) if !self.broker_is_stopped => {
                 Err(Error::at(&path, format!("it cannot be locked: {cause}. {ADVICE}")))
             }
+            _ if MISSES_CONTAINERS && !is_new && !self.broker_is_stopped => Err(Error::at(
+                &path,
+                format!("its broker was killed, or runs in a container, whose lock cannot be seen here. {ADVICE}"),
+            )),
             _ => Ok(()),
         }
     }
@@ -93,7 +96,7 @@ impl Locks {
                 "a broker or another program has it open for writing. Stop it first",
             ));
         }
-        if mount::is_mount_point(&real) && !has_log_dir_files(&store, named_parent) && !self.broker_is_stopped {
+        if Mount::is_at(&real) && !has_log_dir_files(&store, named_parent) && !self.broker_is_stopped {
             return Err(Error::at(
                 partition_dir,
                 format!("it is mounted without its log directory, so its lock cannot be seen. {ADVICE}"),
@@ -103,7 +106,7 @@ impl Locks {
     }
 
     fn ensure_locks_are_shared(&self, directory: &Path) -> Result<()> {
-        match mount::with_local_locks(directory).at(directory)? {
+        match Mount::with_local_locks(directory).at(directory)? {
             Some(mount) if !self.broker_is_stopped => Err(Error::at(
                 directory,
                 format!("it is on {mount}, which may not show a running broker's lock. {ADVICE}"),

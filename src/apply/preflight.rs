@@ -136,8 +136,12 @@ impl Target<'_> {
         if let Some(other) = owners.map(|access| access.uid).find(|uid| !user::is_root() && *uid != user::id()) {
             return refuse(format!("it belongs to user {other}. Run as that user or as root, so that owners are kept"));
         }
+        let existing = if self.file.is_some() { &self.path } else { &self.directory };
+        if let Some(other) = Store::default().other_spelling(existing) {
+            return refuse(format!("its file system ignores case, and takes it for {}", other.display()));
+        }
         if user::is_immutable(&self.path) {
-            return refuse("it is immutable or append-only. See `lsattr`".to_owned());
+            return refuse("it is immutable or append-only. See `lsattr`, or `ls -lO` on macOS".to_owned());
         }
         if let Action::SetAccess { after, .. } = self.action {
             let is_linked = |file: Stat| file.kind != Kind::Directory && file.links > 1 && file.access != *after;

@@ -30,6 +30,7 @@ pub struct Undo<'a> {
 impl<'a> Undo<'a> {
     /// `dirs` are where the journal's log directories are now, if they have moved.
     pub fn plan(journal: &Path, dirs: &[PathBuf], broker_is_stopped: bool) -> Result<Self> {
+        crate::sys::write::ensure_supported().map_err(Error::new)?;
         Self::plan_with(Writer::default(), journal, dirs, broker_is_stopped)
     }
 

@@ -69,7 +69,7 @@ impl<'a> Writer<'a> {
 
     /// `None` if the file has a second hard link, which may be someone's backup.
     pub fn open(self, path: &Path) -> Result<Option<FileWrite<'a>>> {
-        let open = || write::open(path).and_then(|file| Ok((Stat::from(file.metadata()?).links, file)));
+        let open = || write::open(path).and_then(|file| Ok((Stat::of_file(&file)?.links, file)));
         let (links, file) = open().map_err(|cause| Error::io(path, cause))?;
         Ok((links <= 1).then(|| FileWrite { writer: self, path: path.to_owned(), file }))
     }
@@ -101,7 +101,7 @@ impl<'a> Writer<'a> {
     /// Sets and syncs the metadata of a file or directory, and never through a symbolic or hard link.
     pub fn set_metadata(self, log_dir: &Path, relative: &Path, metadata: &Metadata) -> Result<()> {
         let path = log_dir.join(relative);
-        let open = || write::open_beneath(log_dir, relative).and_then(|file| Ok((Stat::from(file.metadata()?), file)));
+        let open = || write::open_beneath(log_dir, relative).and_then(|file| Ok((Stat::of_file(&file)?, file)));
         let (stat, file) = open().map_err(|cause| Error::io(&path, cause))?;
         let file = FileWrite { writer: self, path, file };
         let set = if stat.kind != Kind::Directory && stat.links > 1 && stat.access != metadata.access {
@@ -172,7 +172,7 @@ impl FileWrite<'_> {
 
     /// Through the descriptor that wrote, since only that one is sure to be told of a failure.
     pub fn sync(&self) -> Result<()> {
-        self.writer.run_sync(&self.path, || self.file.sync_all())
+        self.writer.run_sync(&self.path, || write::sync_file(&self.file))
     }
 }
 

@@ -12,6 +12,7 @@ use crate::state::archives::faults_of;
 use crate::store::archive::file::Format;
 use crate::store::archive::scratch;
 use crate::store::{STANDARD_INPUT, Store};
+use crate::sys::path::TEMPORARY_VARIABLE;
 use crate::words::{self, shell_path};
 
 /// A smaller archive is unpacked without a word.
@@ -28,7 +29,7 @@ pub fn open(store: &Store, paths: &[PathBuf]) -> Result<()> {
                 && let Ok(room_bytes) = scratch::room_bytes()
             {
                 say(&format!(
-                    "unpacking {} ({}) in {}, which has room for {}. TMPDIR names another directory",
+                    "unpacking {} ({}) in {}, which has room for {}. {TEMPORARY_VARIABLE} names another directory",
                     path.display(),
                     words::size(size_bytes),
                     std::env::temp_dir().display(),

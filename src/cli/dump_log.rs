@@ -30,7 +30,7 @@ pub fn run_if_named() -> Option<ExitCode> {
     let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
     let program = words.next()?;
     let name = match Path::new(&program).file_name()?.to_str()? {
-        linked @ ("kafka-dump-log" | "kafka-dump-log.sh") => linked,
+        linked @ ("kafka-dump-log" | "kafka-dump-log.sh" | "kafka-dump-log.exe") => linked,
         _ => words.next().filter(|word| word == "dump-log").and(Some("kafsck dump-log"))?,
     };
     Some(match run(name, words) {

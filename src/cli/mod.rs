@@ -36,6 +36,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use output::Status;
 
 use crate::error::{Error, Result};
+use crate::sys::threads;
 
 /// Inspects and repairs Apache Kafka log directories, offline.
 #[derive(Parser)]
@@ -80,6 +81,10 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    threads::with_main_stack(parse_and_run)
+}
+
+fn parse_and_run() -> ExitCode {
     if let Some(status) = dump_log::run_if_named() {
         return status;
     }

@@ -23,8 +23,8 @@ use crate::state::nodes;
 use crate::store::Store;
 use crate::store::lock::LockState;
 use crate::store::source::Pacing;
-use crate::sys::threads;
 use crate::sys::user::User;
+use crate::sys::{console, threads};
 use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -171,9 +171,8 @@ impl Topics {
     }
 }
 
-/// Colour only on a terminal, and not under `NO_COLOR`.
 pub fn look(all: bool) -> Look {
-    Look { is_coloured: anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never, all }
+    Look { is_coloured: console::enable_colours(), all }
 }
 
 pub fn offset_parser() -> impl TypedValueParser<Value = Offset> {

@@ -30,7 +30,7 @@ impl Saving<'_> {
         let directory = self.path.parent().map_or(Path::new("."), or_here);
         let mut new = tempfile::Builder::new().make_in(directory, create).at(self.path)?;
         let result = write(new.as_file_mut())?;
-        new.as_file().sync_all().at(self.path)?;
+        sys::write::sync_file(new.as_file()).at(self.path)?;
         new.persist(self.path).map_err(|failure| failure.error).at(self.path)?;
         Ok(result)
     }

@@ -21,7 +21,7 @@ use crate::render::plan::{self as render, Interrupted, Outcome};
 use crate::render::text::inert;
 use crate::scan::given::Node;
 use crate::store::{STANDARD_INPUT, Store};
-use crate::sys::bus_error;
+use crate::sys::{bus_error, write};
 use crate::words::{self, counted};
 
 #[derive(clap::Args)]
@@ -160,6 +160,7 @@ impl Writing {
     }
 
     fn lock(&self, store: &Store) -> Result<Session<'static>> {
+        write::ensure_supported().map_err(Error::new)?;
         if self.paths.paths.iter().any(|path| path == Path::new(STANDARD_INPUT)) {
             return Err(Error::new(
                 "--apply cannot change standard input. Give the partition directory or the log directory",

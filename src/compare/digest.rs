@@ -267,7 +267,7 @@ impl<'a> In<'a> {
     fn summary(&mut self) -> Parsed<ReplicaSummary> {
         let name = TopicPartition { topic: self.text()?, partition: self.number()? };
         // A name becomes part of a path, though none is ever opened.
-        if name.topic.contains('/') {
+        if name.topic.contains(std::path::is_separator) {
             return Err(Malformed::new("a topic's name is a path"));
         }
         let topic_id = self.optional(Self::uuid)?;

@@ -1,11 +1,12 @@
-//! A path as `java.io.File` spells it.
+//! A path as `java.io.File` spells it on Linux.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use crate::error::{At, Error, Result};
 use crate::format::{Offset, java};
 use crate::store::Store;
 use crate::store::source::Source;
+use crate::sys::path::Shown;
 
 pub struct JavaFile(String, Store);
 
@@ -20,8 +21,15 @@ impl JavaFile {
     }
 
     fn new(typed: &str, store: Store) -> Self {
+        let (start, typed) = (Path::new(typed).components().next(), Path::new(typed).shown());
+        let root = match start {
+            Some(Component::RootDir) => "/",
+            // A share, on Windows.
+            Some(Component::Prefix(_)) if typed.starts_with('/') => "//",
+            _ => "",
+        };
         let parts: Vec<_> = typed.split('/').filter(|part| !part.is_empty()).collect();
-        Self(format!("{}{}", if typed.starts_with('/') { "/" } else { "" }, parts.join("/")), store)
+        Self(format!("{root}{}", parts.join("/")), store)
     }
 
     pub fn text(&self) -> &str {
@@ -38,7 +46,7 @@ impl JavaFile {
 
     /// Dots in the path stay.
     pub fn absolute(&self) -> String {
-        std::env::current_dir().unwrap_or_default().join(self.path()).to_string_lossy().into_owned()
+        std::env::current_dir().unwrap_or_default().join(self.path()).shown().into_owned()
     }
 
     pub fn base_offset(&self) -> Result<Offset> {

@@ -166,12 +166,12 @@ fn hash_all(source: &Source) -> io::Result<String> {
 
 /// A backslash before the hash says that the name has escapes.
 fn line(hash: &str, path: &Path) -> Vec<u8> {
-    let (name, mut escaped) = (path.as_os_str().as_encoded_bytes(), Vec::new());
-    for byte in name {
+    let (name, mut escaped) = (crate::sys::path::bytes(path), Vec::new());
+    for byte in &*name {
         match byte {
             b'\\' | b'\n' | b'\r' => escaped.extend(byte.escape_ascii()),
             _ => escaped.push(*byte),
         }
     }
-    [if escaped == name { &b""[..] } else { b"\\" }, hash.as_bytes(), b"  ", &escaped, b"\n"].concat()
+    [if escaped == *name { &b""[..] } else { b"\\" }, hash.as_bytes(), b"  ", &escaped, b"\n"].concat()
 }

@@ -108,7 +108,7 @@ impl FromStr for Releases {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split('.').map(str::parse).collect::<Result<Vec<u16>, _>>().as_deref() {
+        match text.split('.').map(str::parse::<u16>).collect::<Result<Vec<_>, _>>().as_deref() {
             Ok(&[major, minor]) => Ok(Self { earliest: Release(major, minor, 0), ..Self::up_to(major, minor) }),
             Ok(&[major, minor, patch] | &[major @ 0, minor, patch, _]) => {
                 Ok(Self { earliest: Release(major, minor, patch), latest: Release(major, minor, patch) })

@@ -2,9 +2,11 @@
 
 pub mod log_writer;
 
+use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
@@ -20,6 +22,8 @@ pub struct OutDir {
     unfinished: TempDir,
     /// It comes second, so that it is empty when it is dropped.
     directory: Directory,
+    /// The directories in it, as they were spelled.
+    created: Mutex<HashSet<PathBuf>>,
 }
 
 /// A seek past the end leaves a sparse hole.
@@ -56,7 +60,8 @@ impl OutDir {
             return Err(Error::at(path, "it is not empty, and nothing is overwritten. Name a new directory"));
         }
         let directory = Directory { path: path.to_owned(), is_new };
-        Ok(Self { unfinished: TempDir::with_prefix_in("kafsck-unfinished-", path).at(path)?, directory })
+        let unfinished = TempDir::with_prefix_in("kafsck-unfinished-", path).at(path)?;
+        Ok(Self { unfinished, directory, created: Mutex::default() })
     }
 
     pub fn path(&self) -> &Path {
@@ -68,8 +73,19 @@ impl OutDir {
         self.unfinished.path()
     }
 
+    /// With those above it. `Orders-0` and `orders-0` are two topics, which must not share a directory.
     pub fn create_directory(&self, relative: &Path) -> Result<()> {
-        fs::create_dir_all(self.root().join(relative)).at(&self.directory.path.join(relative))
+        let (mut created, mut path) = (self.created.lock().unwrap_or_else(PoisonError::into_inner), PathBuf::new());
+        for name in relative.iter().filter(|name| *name != ".") {
+            path.push(name);
+            if created.insert(path.clone()) {
+                fs::create_dir(self.root().join(&path)).map_err(|cause| match cause.kind() {
+                    ErrorKind::AlreadyExists => io::Error::other("another name differs from it only in case, which this file system ignores. Name a directory on another one, or leave one of the two out"),
+                    _ => cause,
+                }).at(&self.directory.path.join(&path))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn create_file(&self, relative: &Path) -> Result<NewFile> {

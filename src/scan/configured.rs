@@ -6,6 +6,7 @@ use super::given::LogDir;
 use crate::error::{Error, Result};
 use crate::format::settings::{DEFAULT_LOG_DIR, ServerConfig};
 use crate::store::Store;
+use crate::sys::path::foreign;
 
 /// For `--config` without a PATH.
 pub fn configured_dirs(store: &Store, file: &Path, config: &ServerConfig) -> Result<Vec<LogDir>> {
@@ -36,6 +37,7 @@ pub fn configured_dirs(store: &Store, file: &Path, config: &ServerConfig) -> Res
 /// one above it, and never on this machine.
 fn place_of(store: &Store, file: &Path, named: &Path) -> PathBuf {
     let tops = file.ancestors().skip(1).take_while(|top| store.archives.contain(top));
-    let places = Vec::from_iter(tops.map(|top| top.join(named.strip_prefix("/").unwrap_or(named))));
+    let below = PathBuf::from(foreign(named.as_os_str().as_encoded_bytes()));
+    let places = Vec::from_iter(tops.map(|top| top.join(below.strip_prefix("/").unwrap_or(&below))));
     places.iter().find(|place| store.is_directory(place)).or(places.last()).map_or(named, PathBuf::as_path).to_owned()
 }

@@ -19,6 +19,9 @@ const MOST_DIRECTORIES: usize = 50_000;
 
 /// The log directories and the copies at or below `path`. For a partition directory or a file, the directory around it.
 pub fn discover(store: &Store, path: &Path) -> Result<Vec<LogDir>> {
+    // A topic's name comes from its directory's, and its case counts.
+    let respelled = store.other_spelling(path);
+    let path = respelled.as_deref().unwrap_or(path);
     store.open_archives(path)?;
     let explain = |cause| Error::at(path, format!("{cause}{}", wrong_path::probably_meant(store, path)));
     if store.kind(path).map_err(explain)? != Kind::Directory {

@@ -27,7 +27,7 @@ impl NamedJournal {
             }
             _ => (None, true, text),
         };
-        let path = Some(PathBuf::from(os_string(path))).filter(|path| path.is_absolute() && !text.contains(&0))?;
+        let path = Some(PathBuf::from(os_string(path))).filter(|path| path.has_root() && !text.contains(&0))?;
         let exists = store.is_file(&path);
         (id.is_some() || exists || text.ends_with(b"journal")).then_some(Self { exists, path, id, is_in_log_dir })
     }

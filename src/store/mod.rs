@@ -216,7 +216,7 @@ impl Store {
 
     /// `None` if it cannot be read, and for what a plan creates, which takes after the files beside it.
     pub fn access(&self, path: &Path) -> Option<Access> {
-        self.stat(path, |stat| Some(stat.access), |item| item.access).ok()?
+        self.stat(path, |stat| stat.known_access(), |item| item.access).ok()?
     }
 
     /// A number that is the same for all paths on one disk.

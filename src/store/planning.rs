@@ -146,7 +146,7 @@ impl Store {
             kind: stat.kind,
             content: Content::stored(&origin, 0..if stat.kind == Kind::File { stat.size_bytes } else { 0 }),
             origin: Some(origin.clone()),
-            access: Some(stat.access),
+            access: stat.known_access(),
         });
         Ok(Name { existed: item.is_some(), item, ..Name::default() })
     }

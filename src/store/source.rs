@@ -103,7 +103,7 @@ impl Source {
         Ok(Self {
             backing: Backing::File(file),
             size_bytes: stat.size_bytes,
-            access: Some(stat.access),
+            access: stat.known_access(),
             modified: Some(Timestamp(stat.modified.secs_since_epoch.saturating_mul(1000))),
             limit: Limit::of(path),
             pacing,
@@ -147,7 +147,7 @@ impl Source {
         self.size_bytes
     }
 
-    /// `None` for a file that a plan creates.
+    /// `None` for a file that a plan creates, or whose owner is not known.
     pub fn access(&self) -> Option<Access> {
         self.access
     }

@@ -9,6 +9,7 @@ use tempfile::{SpooledData, SpooledTempFile};
 
 use super::content::Content;
 use super::source::{Pacing, Source};
+use crate::sys::path::TEMPORARY_VARIABLE;
 use crate::sys::read::ReadOnlyFile;
 
 pub const STANDARD_INPUT: &str = "-";
@@ -26,7 +27,9 @@ pub enum StandardInput {
 impl StandardInput {
     pub fn read(input: impl Read) -> io::Result<Self> {
         let mut kept = SpooledTempFile::new(IN_MEMORY_BYTES);
-        let explain = |cause: io::Error| io::Error::other(format!("{cause}. Input above 32 MiB is kept in $TMPDIR"));
+        let explain = |cause: io::Error| {
+            io::Error::other(format!("{cause}. Input above 32 MiB is kept in ${TEMPORARY_VARIABLE}"))
+        };
         match io::copy(&mut input.take(MOST_BYTES + 1), &mut kept).map_err(explain)? {
             // The program before the pipe has probably failed.
             0 => Err(io::Error::other("standard input is empty")),

@@ -1,28 +1,33 @@
 //! Everything that differs by operating system. No other layer names a system call.
+//!
+//! `linux`, `macos` and `windows` have the same modules, and `os` is the one that is built.
 
 pub mod attributes;
-pub mod bus_error;
-pub mod device;
-pub mod lock;
-pub mod mapping;
+pub mod console;
 pub mod mount;
+pub mod path;
 pub mod permission;
 pub mod read;
 pub mod stat;
 pub mod threads;
 pub mod user;
-pub mod write;
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(not(target_os = "linux"))]
+mod not_linux;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
-/// A name or an argument from its bytes. The reverse is `OsStr::as_encoded_bytes`.
-pub fn os_string(bytes: &[u8]) -> OsString {
-    OsStr::from_bytes(bytes).to_owned()
-}
-
-/// The parent of a bare name is the empty path, which the kernel does not take.
-pub fn or_here(directory: &Path) -> &Path {
-    if directory.as_os_str().is_empty() { Path::new(".") } else { directory }
-}
+#[cfg(target_os = "linux")]
+use linux as os;
+#[cfg(target_os = "macos")]
+use macos as os;
+pub use os::{bus_error, device, lock, mapping, write};
+pub use path::{or_here, os_string};
+#[cfg(windows)]
+use windows as os;

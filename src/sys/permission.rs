@@ -3,11 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use rustix::buffer::spare_capacity;
-use rustix::fs::getxattr;
-use rustix::io::Errno;
-
-use super::or_here;
+use super::os::acl;
 use super::stat::Access;
 use super::user::User;
 
@@ -15,8 +11,6 @@ pub const READ: u32 = 0o4;
 pub const READ_WRITE: u32 = 0o6;
 pub const READ_WRITE_ENTER: u32 = 0o7;
 
-/// The most that Linux allows for an extended attribute.
-const MOST_BYTES: usize = 64 << 10;
 // The tags in linux/posix_acl.h.
 const NAMED_USER: u16 = 0x02;
 const OWNING_GROUP: u16 = 0x04;
@@ -46,9 +40,9 @@ pub fn of(user: &User, path: &Path, access: Access, needed: u32) -> Permission {
             Permission::Denied
         };
     }
-    let acl = posix_acl(path);
-    match of_other(user, access, acl.as_deref().unwrap_or_default(), needed) {
-        Permission::Denied if acl.is_err() || has_nfs4_acl(path) => Permission::Unknown,
+    let entries = posix_acl(path);
+    match of_other(user, access, entries.as_deref().unwrap_or_default(), needed) {
+        Permission::Denied if entries.is_err() || acl::has_other_kind(path) => Permission::Unknown,
         permission => permission,
     }
 }
@@ -76,12 +70,7 @@ fn of_other(user: &User, access: Access, acl: &[AclEntry], needed: u32) -> Permi
 }
 
 fn posix_acl(path: &Path) -> io::Result<Vec<AclEntry>> {
-    let mut value = Vec::with_capacity(MOST_BYTES);
-    match getxattr(or_here(path), "system.posix_acl_access", spare_capacity(&mut value)) {
-        // The last two are for a file that is only planned, or is in an archive.
-        Err(Errno::NODATA | Errno::NOTSUP | Errno::NOSYS | Errno::NOENT | Errno::NOTDIR) => return Ok(Vec::new()),
-        read => read?,
-    };
+    let value = acl::posix(path)?;
     let (entries, _) = value.get(4..).unwrap_or_default().as_chunks::<8>();
     let entry = |&[tag_0, tag_1, rights, _, id @ ..]: &[u8; 8]| AclEntry {
         tag: u16::from_le_bytes([tag_0, tag_1]),
@@ -89,11 +78,6 @@ fn posix_acl(path: &Path) -> io::Result<Vec<AclEntry>> {
         id: u32::from_le_bytes(id),
     };
     Ok(entries.iter().map(entry).collect())
-}
-
-/// The server then decides, and the mode is only a summary.
-fn has_nfs4_acl(path: &Path) -> bool {
-    getxattr(or_here(path), "system.nfs4_acl", &mut [0u8; 0]).is_ok()
 }
 
 #[cfg(test)]

@@ -1,8 +1,7 @@
-//! What the file system says of a file or a directory.
+//! What the file system says of a file or a directory. Each operating system's `stat.rs` asks it.
 
-use std::fs::{self, FileType, Metadata};
+use std::fs::FileType;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -36,7 +35,7 @@ pub struct FileTime {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
     pub device: u64,
-    inode: u64,
+    pub(super) inode: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,31 +61,22 @@ impl From<FileType> for Kind {
     }
 }
 
-impl From<Metadata> for Stat {
-    fn from(metadata: Metadata) -> Self {
-        Self {
-            kind: metadata.file_type().into(),
-            id: FileId { device: metadata.dev(), inode: metadata.ino() },
-            size_bytes: metadata.len(),
-            allocated_bytes: metadata.blocks().saturating_mul(512),
-            links: metadata.nlink(),
-            access: Access { uid: metadata.uid(), gid: metadata.gid(), mode: metadata.mode() & 0o7777 },
-            modified: FileTime { secs_since_epoch: metadata.mtime(), nanos_since_epoch: metadata.mtime_nsec() as u32 },
-        }
-    }
-}
-
 impl Stat {
     /// Follows symbolic links.
     pub fn of(path: &Path) -> io::Result<Self> {
-        fs::metadata(or_here(path)).map(Self::from)
+        Self::following_links(or_here(path))
     }
 
     /// Does not follow a symbolic link in the last component. `None` if nothing has this name.
     pub fn of_name(path: &Path) -> io::Result<Option<Self>> {
-        match fs::symlink_metadata(or_here(path)) {
+        match Self::not_following_link(or_here(path)) {
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            found => found.map(|metadata| Some(metadata.into())),
+            found => found.map(Some),
         }
+    }
+
+    /// `None` on Windows, whose files have no user id and no mode.
+    pub fn known_access(&self) -> Option<Access> {
+        cfg!(unix).then_some(self.access)
     }
 }

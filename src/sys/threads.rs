@@ -4,6 +4,12 @@ use std::sync::{Once, mpsc};
 
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
+/// Runs `work` with as much stack as a main thread has on Linux and macOS. On Windows it has an eighth of that.
+pub fn with_main_stack<T: Send + 'static>(work: fn() -> T) -> T {
+    let thread = cfg!(windows).then(|| std::thread::Builder::new().stack_size(8 << 20).spawn(work).ok()).flatten();
+    thread.map_or_else(work, |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+}
+
 /// Sizes the global pool, by default to one thread for each CPU. Only the first call counts.
 pub fn start(wanted: Option<usize>) {
     static STARTED: Once = Once::new();

@@ -79,9 +79,19 @@ fn uses_outside(allowed: &[&str], calls: &[&str]) -> Vec<String> {
 
 #[test]
 fn only_sys_differs_by_operating_system() {
-    let calls =
-        ["os::unix", "os::linux", "os::fd", "rustix::", "libc::", "memmap2::", "target_os", "cfg(unix", "\"/proc"];
-    assert_eq!(uses_outside(&["sys"], &calls), [""; 0]);
+    let calls = [
+        "os::unix",
+        "os::linux",
+        "os::macos",
+        "os::windows",
+        "os::fd",
+        "rustix::",
+        "libc::",
+        "windows_sys::",
+        "memmap2::",
+    ];
+    let others = ["target_os", "cfg(unix", "cfg(windows", "cfg!(unix", "cfg!(windows", "\"/proc", ".sync_all()"];
+    assert_eq!(uses_outside(&["sys"], &[&calls[..], &others].concat()), [""; 0]);
 }
 
 /// `apply` inspects the files that it changes through their open descriptors.

@@ -117,7 +117,7 @@ struct Filters {
     key: Option<OsString>,
     /// The same, for a binary key
     #[arg(long, value_name = "KEY", value_parser = parse_base64, conflicts_with = "key")]
-    key_base64: Option<OsString>,
+    key_base64: Option<Box<[u8]>>,
     /// Records whose key, value or headers match, as stored or as decoded
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     grep: Option<String>,
@@ -256,7 +256,7 @@ impl Dump {
 
 impl Filters {
     fn search(&self) -> Result<Search> {
-        let key = self.key.as_ref().or(self.key_base64.as_ref()).map(|key| key.as_encoded_bytes());
+        let key = self.key.as_ref().map(|key| key.as_encoded_bytes()).or(self.key_base64.as_deref());
         let search = Search::new(key, self.header.iter().map(|it| values::header(it)).collect());
         let Some(pattern) = &self.grep else { return Ok(search) };
         let pattern = if self.fixed_strings { regex::escape(pattern) } else { pattern.clone() };

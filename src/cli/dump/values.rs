@@ -1,13 +1,12 @@
 //! Parses the values of `dump`'s options.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 
 use base64::Engine;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::format::names::FileKind;
 use crate::format::{Offset, OffsetRange, Position};
-use crate::sys;
 
 const FILE_KINDS: [(FileKind, &str); 12] = [
     (FileKind::Log, "log"),
@@ -47,8 +46,8 @@ pub fn parse_offsets(text: &str) -> Result<OffsetRange, &'static str> {
     if range.is_empty() { Err("the range ends before it starts") } else { Ok(range) }
 }
 
-pub fn parse_base64(text: &str) -> Result<OsString, base64::DecodeError> {
-    base64::engine::general_purpose::STANDARD.decode(text).map(|key| sys::os_string(&key))
+pub fn parse_base64(text: &str) -> Result<Box<[u8]>, base64::DecodeError> {
+    base64::engine::general_purpose::STANDARD.decode(text).map(Vec::into_boxed_slice)
 }
 
 /// `NAME=VALUE`, or a name alone.

@@ -103,7 +103,7 @@ fn show(disk: &Store, path: &Path, manifest: &Manifest, mut position: Position) 
     let mut checkpoints = BTreeMap::from(CheckpointKind::ALL.map(|kind| (kind, Offsets::new())));
     for partition in &manifest.partitions {
         let name = partition.name().to_string();
-        if partition.topic.is_empty() || partition.topic.contains('/') || partition.partition < 0 {
+        if partition.topic.is_empty() || partition.topic.contains(std::path::is_separator) || partition.partition < 0 {
             return Err(Error::at(path, damaged(format!("{name} is not a partition's name"))));
         }
         edits.push(Edit::CreateDirectory(path.join(&name)));

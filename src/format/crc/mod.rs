@@ -110,6 +110,17 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_arch = "aarch64")]
+    fn arm64_uses_the_cpus_instructions() {
+        assert_eq!(
+            kernel_name().starts_with("aarch64-"),
+            std::arch::is_aarch64_feature_detected!("aes"),
+            "{}",
+            kernel_name()
+        );
+    }
+
+    #[test]
     fn every_kernel_agrees_with_the_definition_at_every_size_and_alignment() {
         let data = sample(20_000);
         for size in (0..1100).chain([4096, 15_001, 19_000]) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::tree::{Archive, Body, Fault, Member, ROOT};
 use crate::store::content::{Content, Piece};
 use crate::store::source::Source;
-use crate::sys::os_string;
+use crate::sys::path::foreign;
 use crate::words::{self, counted};
 
 /// 50,000 partitions with two segments each have about half as many files.
@@ -246,7 +246,7 @@ fn inside(name: &[u8]) -> PathBuf {
         match part {
             b"" | b"." => {}
             b".." => drop(path.pop()),
-            _ => path.push(os_string(part)),
+            _ => path.push(foreign(part)),
         }
     }
     path

@@ -16,7 +16,7 @@ use super::tree::{Body, Member};
 use crate::format::Position;
 use crate::store::content::{Content, OpenFile, Piece};
 use crate::store::source::PAGE_BYTES;
-use crate::sys::os_string;
+use crate::sys::path::foreign;
 use crate::words::{counted, grouped};
 
 const MAGIC_AT: usize = 257;
@@ -106,7 +106,7 @@ impl Reader<'_, '_> {
         match kind {
             EntryType::XGlobalHeader => {}
             EntryType::Link => self.builder.add_hard_link(&name, &link_name)?,
-            EntryType::Symlink => self.builder.add(&name, member(Body::SymbolicLink(os_string(&link_name).into())))?,
+            EntryType::Symlink => self.builder.add(&name, member(Body::SymbolicLink(foreign(&link_name).into())))?,
             EntryType::Char | EntryType::Block | EntryType::Fifo => self.builder.add(&name, member(Body::Special))?,
             _ if kind.is_dir() || kind.as_byte() == INCREMENTAL_DIRECTORY || name.ends_with(b"/") => {
                 self.builder.add(&name, member(builder::directory().body))?

@@ -15,7 +15,7 @@ use super::tree::{Body, Member};
 use crate::format::Timestamp;
 use crate::store::content::Content;
 use crate::store::source::Source;
-use crate::sys::os_string;
+use crate::sys::path::foreign;
 
 // From PKWARE's APPNOTE, 4.3.7 and 4.3.9.
 const LOCAL_HEADER_MAGIC: &[u8] = b"PK\x03\x04";
@@ -59,7 +59,7 @@ fn read_entry(
         Ok(mut file) if is_link => {
             let mut target = Vec::new();
             match file.by_ref().take(MOST_PATH_BYTES as u64).read_to_end(&mut target) {
-                Ok(_) => return builder.add(&name, Member::new(Body::SymbolicLink(os_string(&target).into()))),
+                Ok(_) => return builder.add(&name, Member::new(Body::SymbolicLink(foreign(&target).into()))),
                 Err(cause) => (None, (Content::default(), Some(cause))),
             }
         }

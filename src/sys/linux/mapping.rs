@@ -24,7 +24,7 @@ pub struct Mapping {
 impl Mapping {
     /// If the file shrinks while this lives, the process ends with a message.
     #[allow(unsafe_code)]
-    pub(super) fn new(file: &File, path: Arc<Path>, range: Range<u64>) -> Option<Self> {
+    pub(in crate::sys) fn new(file: &File, path: Arc<Path>, range: Range<u64>) -> Option<Self> {
         // SAFETY: files are mapped only where no broker holds the lock. The bytes are only ever
         // treated as untrusted input.
         let map = unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file) };

@@ -1,19 +1,26 @@
 //! Block devices, and which of them a directory is stored on.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, StatxFlags, major, makedev, minor};
+use rustix::fs::{AtFlags, CWD, SeekFrom, StatxFlags, major, makedev, minor};
 
-use super::stat::{FileId, Stat};
+use crate::sys::os_string;
+use crate::sys::stat::{FileId, Stat};
 
 /// What a file system or a block device can be stored in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Storage {
     Device(u64),
     File(FileId),
+}
+
+/// `None` unless it is a block device, whose `stat` has no size.
+pub(in crate::sys) fn size_bytes(file: &File) -> io::Result<Option<u64>> {
+    let is_device = file.metadata()?.file_type().is_block_device();
+    Ok(is_device.then(|| rustix::fs::seek(file, SeekFrom::End(0))).transpose()?)
 }
 
 /// Whether writing into `directory` changes `image`, which is a block device or a file. It may lie any number of
@@ -71,7 +78,7 @@ impl Storage {
     /// Of a loop device.
     fn backing_file(self) -> Option<Self> {
         let line = fs::read(self.in_sysfs()?.join("loop/backing_file")).ok()?;
-        Self::at(Path::new(&super::os_string(line.strip_suffix(b"\n")?))).ok()
+        Self::at(Path::new(&os_string(line.strip_suffix(b"\n")?))).ok()
     }
 
     fn in_sysfs(self) -> Option<PathBuf> {

@@ -1,4 +1,4 @@
-//! The calls that change a file and differ by operating system. Only `apply` uses them.
+//! The calls that change a file and differ by operating system. Only `apply` uses them on a log directory.
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
@@ -8,13 +8,20 @@ use std::path::Path;
 use rustix::fs::{CWD, FallocateFlags, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT};
 use rustix::io::{Errno, retry_on_intr};
 
-use super::attributes::{self, Attribute};
-use super::or_here;
-use super::stat::{Access, FileTime, Stat};
-use super::user::may_set_group;
+use super::attributes;
+use crate::sys::attributes::Attribute;
+use crate::sys::or_here;
+pub use crate::sys::os::file::sync as sync_file;
+use crate::sys::stat::{Access, FileTime, Stat};
+use crate::sys::user::may_set_group;
 
 /// Without NONBLOCK, opening a pipe waits for its other end.
 const ALWAYS: OFlags = OFlags::CLOEXEC.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
+
+/// Fails on a system where log directories are not changed.
+pub fn ensure_supported() -> io::Result<()> {
+    Ok(())
+}
 
 /// A new file that only its owner can read.
 pub fn create(path: &Path) -> io::Result<File> {
@@ -47,7 +54,7 @@ pub fn write_at(file: &File, bytes: &[u8], position: u64) -> io::Result<()> {
 /// Flushes a file, or a directory's entries.
 pub fn sync(path: &Path) -> io::Result<()> {
     let file = File::from(rustix::fs::openat(CWD, or_here(path), ALWAYS | OFlags::RDONLY, Mode::empty())?);
-    match file.sync_all() {
+    match sync_file(&file) {
         // SMB, for one, has no way to sync a directory: its server makes each change before it answers.
         Err(cause) if cause.kind() == ErrorKind::InvalidInput && file.metadata()?.is_dir() => Ok(()),
         synced => synced,
@@ -56,7 +63,7 @@ pub fn sync(path: &Path) -> io::Result<()> {
 
 /// Sets the owner, and the group if this user may.
 pub fn set_owner(file: &File, access: Access) -> io::Result<()> {
-    let now = Stat::from(file.metadata()?).access;
+    let now = Stat::of_file(file)?.access;
     let uid = Some(access.uid).filter(|uid| *uid != now.uid);
     let gid = Some(access.gid).filter(|gid| *gid != now.gid && may_set_group(*gid));
     if uid.or(gid).is_some() { fchown(file, uid, gid) } else { Ok(()) }
@@ -70,8 +77,10 @@ pub fn set_metadata(
     attributes: Option<&[Attribute]>,
 ) -> io::Result<()> {
     set_owner(file, access)?;
-    attributes.map_or(Ok(()), |attributes| attributes::write(file, attributes))?;
-    if Stat::from(file.metadata()?).access.mode != access.mode {
+    if let Some(all) = attributes {
+        attributes::write(file, all.iter().map(|it| (&it.name[..], &it.value[..])))?;
+    }
+    if Stat::of_file(file)?.access.mode != access.mode {
         file.set_permissions(Permissions::from_mode(access.mode))?;
     }
     let Some(time) = modified else { return Ok(()) };
