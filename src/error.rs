@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+use crate::sys::path::Shown;
+
 /// Why kafsck could not do what it was asked: a wrong path, a locked directory, a full disk.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -20,7 +22,7 @@ impl Error {
     }
 
     pub(crate) fn at(path: &Path, cause: impl Display) -> Self {
-        Self::new(format!("{}: {cause}", path.display()))
+        Self::new(format!("{}: {cause}", path.shown()))
     }
 
     /// Like [`Self::at`], and remembers the kind of failure.

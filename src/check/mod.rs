@@ -29,6 +29,7 @@ use crate::forecast::cluster::ClusterForecast;
 use crate::format::names::META_PROPERTIES;
 use crate::scan::given::Node;
 use crate::store::Store;
+use crate::sys::path::Shown;
 use cluster::ClusterContext;
 use report::{ClusterReport, Report};
 
@@ -143,7 +144,7 @@ pub fn summarize(node: &NodeFacts, forecast: &Forecast, report: &Report) -> Node
     let errors = || report.findings().iter().filter(|finding| finding.severity == Severity::Error);
     let stored = |finding: &Finding| NodeError {
         code: finding.code().to_owned(),
-        path: finding.path.to_string_lossy().into_owned(),
+        path: finding.path.shown().into_owned(),
         message: finding.message.clone(),
     };
     if let Some(start) = &mut summary.start {

@@ -10,6 +10,7 @@ use crate::facts::tiered::recorded::Doubt;
 use crate::finding::{Code, Finding, Remedy, Severity};
 use crate::format::OffsetRange;
 use crate::format::names::REMOTE_METADATA_TOPIC as TOPIC;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 /// The metadata tells why there is a gap between two files, so these findings replace that about the gap.
@@ -119,8 +120,8 @@ fn unused(why: Unused, paths: &[PathBuf]) -> Finding {
 
 fn reason(doubt: &Doubt) -> String {
     match doubt {
-        Doubt::Behind(path) => format!("{} was not in sync", path.display()),
-        Doubt::Incomplete(path) => format!("{} does not have all of its records", path.display()),
+        Doubt::Behind(path) => format!("{} was not in sync", path.shown()),
+        Doubt::Incomplete(path) => format!("{} does not have all of its records", path.shown()),
         Doubt::NotGiven(Some(partition)) => format!("its records are in {TOPIC}-{partition}, which was not given"),
         Doubt::NotGiven(None) => format!("no given partition of {TOPIC} has a record about it"),
     }

@@ -12,7 +12,7 @@ use crate::state::archives::faults_of;
 use crate::store::archive::file::Format;
 use crate::store::archive::scratch;
 use crate::store::{STANDARD_INPUT, Store};
-use crate::sys::path::TEMPORARY_VARIABLE;
+use crate::sys::path::{Shown, TEMPORARY_VARIABLE};
 use crate::words::{self, shell_path};
 
 /// A smaller archive is unpacked without a word.
@@ -30,9 +30,9 @@ pub fn open(store: &Store, paths: &[PathBuf]) -> Result<()> {
             {
                 say(&format!(
                     "unpacking {} ({}) in {}, which has room for {}. {TEMPORARY_VARIABLE} names another directory",
-                    path.display(),
+                    path.shown(),
                     words::size(size_bytes),
-                    std::env::temp_dir().display(),
+                    std::env::temp_dir().shown(),
                     words::size(room_bytes)
                 ));
             }
@@ -85,8 +85,8 @@ fn say_scratch(store: &Store, archive: &Path) {
         let (size, directory) = (words::size(size_bytes), std::env::temp_dir());
         say(&format!(
             "{} needs {size} in {} until kafsck ends, in a file without a name",
-            name.display(),
-            directory.display()
+            name.shown(),
+            directory.shown()
         ));
     }
 }
@@ -95,6 +95,6 @@ fn say_scratch(store: &Store, archive: &Path) {
 fn say_faults(store: &Store, archive: &Path) {
     let faults = store.archives.faults_at(archive);
     for fault in faults.iter().filter(|fault| !fault.is_link).take(MOST_FAULTS_SAID) {
-        say(&format!("{}: {} The fault is in the archive, not in the broker", fault.path.display(), fault.sentence));
+        say(&format!("{}: {} The fault is in the archive, not in the broker", fault.path.shown(), fault.sentence));
     }
 }

@@ -16,6 +16,7 @@ use crate::state::unchecked;
 use crate::store::source::Source;
 use crate::store::{Store, or_here};
 use crate::sys::device::is_stored_on;
+use crate::sys::path::Shown;
 
 /// Find record batches on a raw disk or its image, and write the logs that they form
 #[derive(clap::Args)]
@@ -68,7 +69,7 @@ pub fn run(args: Args) -> Result<Status> {
 
     let report =
         render::carve::Report { image: &args.image, size_bytes: source.size_bytes(), out: &args.out, carved: &carved };
-    let changed = (!carved.logs.is_empty()).then(|| format!("The logs are in {}", args.out.display()));
+    let changed = (!carved.logs.is_empty()).then(|| format!("The logs are in {}", args.out.shown()));
     print_after_change(changed.as_deref(), |out| match args.format {
         Format::Text => report.text(out),
         Format::Json => render::json(out, &report.json()),
@@ -80,7 +81,7 @@ impl Args {
     fn ensure_out_is_elsewhere(&self, store: &Store) -> Result<()> {
         let existing = if store.exists(&self.out) { &self.out } else { self.out.parent().map_or(&*self.out, or_here) };
         if is_stored_on(existing, &self.image).at(existing)? {
-            let image = self.image.display();
+            let image = self.image.shown();
             let cause = format!("it is on {image}, where writing would destroy deleted records. Use another disk");
             return Err(Error::at(&self.out, cause));
         }

@@ -22,6 +22,7 @@ use crate::scan::given::Node;
 use crate::state::archives::faults_of;
 use crate::state::{nodes, unchecked};
 use crate::store::{Kind, Store, WHOLE_FILE_LIMIT_BYTES, or_here};
+use crate::sys::path::Shown;
 use crate::{check, render, words};
 
 /// Find where replicas differ, and which is best
@@ -108,7 +109,7 @@ fn open(store: &Store, typed: &[PathBuf], options: &Options) -> Result<(Vec<Name
             if file.partition_dirs().any(|at| at.is_named) {
                 return Err(Error::at(path, problem));
             }
-            say(&format!("{}: {problem}", listed(&file).display()));
+            say(&format!("{}: {problem}", listed(&file).shown()));
         }
         let is_alone = found.len() == 1;
         nodes.extend(found.into_iter().map(|node| (if is_alone { path.clone() } else { listed(&node) }, node)));
@@ -149,8 +150,8 @@ fn ensure_comparable(store: &Store, nodes: &[Named], digests: &[NodeSummary]) ->
     if let Some(path) = paths.find(|path| store.canonical(path).is_ok_and(|real| !seen.insert(real))) {
         return Err(Error::at(path, "it was given twice, and would be compared with itself"));
     }
-    let of_nodes = nodes.iter().filter_map(|(name, node)| Some((name.display(), node.cluster_id()?.to_owned())));
-    let of_digests = digests.iter().filter_map(|node| Some((node.name.display(), node.cluster_id.clone()?)));
+    let of_nodes = nodes.iter().filter_map(|(name, node)| Some((name.shown(), node.cluster_id()?.to_owned())));
+    let of_digests = digests.iter().filter_map(|node| Some((node.name.shown(), node.cluster_id.clone()?)));
     let mut clusters = of_nodes.chain(of_digests);
     if let Some((first, cluster)) = clusters.next()
         && let Some((name, other)) = clusters.find(|(_, other)| *other != cluster)
@@ -161,9 +162,8 @@ fn ensure_comparable(store: &Store, nodes: &[Named], digests: &[NodeSummary]) ->
 }
 
 fn nothing_in_common(comparison: &Comparison) -> Error {
-    let paths = words::some_of(
-        comparison.unmatched.iter().map(|entry| entry.node.path_of(entry.replica).display().to_string()),
-    );
+    let paths =
+        words::some_of(comparison.unmatched.iter().map(|entry| entry.node.path_of(entry.replica).shown().to_string()));
     let have_same_name = comparison.unmatched.iter().any(|entry| entry.has_same_name);
     let cause = if have_same_name {
         "Their topic ids differ, so the topic was deleted and created again"

@@ -11,6 +11,7 @@ use crate::extract::{Request, extract};
 use crate::facts::options::{Options, bytes_to_read};
 use crate::format::OffsetRange;
 use crate::render;
+use crate::sys::path::Shown;
 
 /// A scrubbed log is read to copy it, to check it and to hash it.
 const PASSES: u64 = 3;
@@ -61,7 +62,7 @@ pub fn run(args: Args) -> Result<Status> {
     };
     let total_bytes = || (PASSES - u64::from(!args.scrub)) * bytes_to_read(&store, &nodes, &options);
     let extracted = progress::showing(&store, "Extracting", total_bytes, || extract(&store, &nodes, &request))?;
-    print_after_change(Some(&format!("{} was written", args.out.display())), |out| match args.format {
+    print_after_change(Some(&format!("{} was written", args.out.shown())), |out| match args.format {
         Format::Text => render::extract::text(out, &args.out, &extracted),
         Format::Json => render::json(out, &render::extract::json(&args.out, &extracted)),
     })?;

@@ -23,6 +23,7 @@ use crate::state::nodes;
 use crate::store::Store;
 use crate::store::lock::LockState;
 use crate::store::source::Pacing;
+use crate::sys::path::Shown;
 use crate::sys::user::User;
 use crate::sys::{console, threads};
 use crate::words;
@@ -196,7 +197,7 @@ pub fn warn_if_live(nodes: &[Node]) -> bool {
     let mut not_free = states.filter(|(_, state)| *state != LockState::Free);
     let warn = |(dir, state): &(&LogDir, LockState)| match state {
         LockState::Unknown(reason) => {
-            say(&format!("the lock of {} cannot be tested, so a broker may be running: {reason}", dir.path.display()))
+            say(&format!("the lock of {} cannot be tested, so a broker may be running: {reason}", dir.path.shown()))
         }
         _ => say_live(&dir.path),
     };
@@ -207,7 +208,7 @@ pub fn warn_if_live(nodes: &[Node]) -> bool {
 pub fn say_left_out(left_out: &[Finding]) {
     const MOST_NAMED: usize = 10;
     for finding in left_out.iter().take(MOST_NAMED) {
-        say(&format!("{}: {}", finding.path().display(), finding.message()));
+        say(&format!("{}: {}", finding.path().shown(), finding.message()));
     }
     if left_out.len() > MOST_NAMED {
         say(&format!(
@@ -218,7 +219,7 @@ pub fn say_left_out(left_out: &[Finding]) {
 }
 
 pub fn say_live(log_dir: &Path) {
-    say(&format!("a broker is running on {}, so this view is moving", log_dir.display()));
+    say(&format!("a broker is running on {}, so this view is moving", log_dir.shown()));
 }
 
 /// `None` means everything.

@@ -18,6 +18,7 @@ use crate::render::export::ExportCommand;
 use crate::scan::discover::split_list;
 use crate::scan::given::Node;
 use crate::store::{Kind, Store};
+use crate::sys::path::Shown;
 
 /// What was given of the nodes on other machines.
 #[derive(Default)]
@@ -57,7 +58,7 @@ impl Remote {
             ids.is_some() && complete.map(|node| node.cluster_id().zip(node.id())).any(|own| own == ids)
         };
         for digest in self.digests.extract_if(.., |digest| is_here(ids(&digest.node))) {
-            say(&format!("{} is not used, since the directories of its node were given", digest.node.name.display()));
+            say(&format!("{} is not used, since the directories of its node were given", digest.node.name.shown()));
             self.exports.retain(|export| export.digest != digest.node.name);
         }
     }
@@ -71,7 +72,7 @@ impl Remote {
         let is_same_node = |other: &&NodeSummary| !std::ptr::eq(*other, digest) && ids(other) == ids(digest);
         let cause = match (ids(digest), digests.iter().find(is_same_node)) {
             (None, _) => "it has no cluster id or no node id. Save the digest of all of a node's log directories".into(),
-            (_, Some(other)) => format!("{} is a digest of the same node. Give only one", other.name.display()),
+            (_, Some(other)) => format!("{} is a digest of the same node. Give only one", other.name.shown()),
             (Some((id, _)), _) if nodes.iter().all(|node| node.cluster_id().is_some_and(|own| own != id)) => {
                 format!("it is of cluster {id}, and the given directories are of another")
             }

@@ -19,6 +19,7 @@ use crate::scan::discover::split_list;
 use crate::state::nodes;
 use crate::store::Store;
 use crate::store::overlay::Overlay;
+use crate::sys::path::Shown;
 use crate::sys::{bus_error, threads};
 use crate::words::{self, counted};
 
@@ -69,7 +70,7 @@ pub fn run(args: Args) -> Result<Status> {
     print_after_change(note.as_deref(), |out| match args.format {
         Format::Text if restored == 0 => writeln!(out, "Every file is already as it was. Now: {}", inert(&verdict)),
         Format::Text => {
-            let dirs = words::some_of(paths.iter().map(|path| path.display()));
+            let dirs = words::some_of(paths.iter().map(|path| path.shown()));
             writeln!(
                 out,
                 "UNDONE: {} put back in {}. Now: {}",

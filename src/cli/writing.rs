@@ -21,6 +21,7 @@ use crate::render::plan::{self as render, Interrupted, Outcome};
 use crate::render::text::inert;
 use crate::scan::given::Node;
 use crate::store::{STANDARD_INPUT, Store};
+use crate::sys::path::Shown;
 use crate::sys::{bus_error, write};
 use crate::words::{self, counted};
 
@@ -236,18 +237,18 @@ fn report_ends(ended: Vec<Ended>) -> (Option<Finished>, Vec<String>) {
                     say(&format!("an interrupted run was finished. To take it back: {}", earlier.undo_command));
                 }
             }
-            Ended::Undone(journal) => say(&format!("the interrupted undo of {} was finished", journal.display())),
+            Ended::Undone(journal) => say(&format!("the interrupted undo of {} was finished", journal.shown())),
             Ended::Abandoned { changed, stranded, losses } => {
                 all_losses.extend(losses);
                 let cause =
-                    changed.map_or(String::new(), |path| format!(", because {} has changed since", path.display()));
+                    changed.map_or(String::new(), |path| format!(", because {} has changed since", path.shown()));
                 say(&format!(
                     "the interrupted run was abandoned{cause}. What it had changed stays, and is checked now"
                 ));
                 for path in stranded {
                     say(&format!(
                         "{} was being renamed, and both of its names are taken now. It is left as it is",
-                        path.display()
+                        path.shown()
                     ));
                 }
             }
@@ -259,7 +260,7 @@ fn report_ends(ended: Vec<Ended>) -> (Option<Finished>, Vec<String>) {
 
 /// What the user must learn even if the report is lost.
 fn summary(plan: &Plan, journal: &Path) -> String {
-    let paths: Vec<_> = plan.approved.overlay().changes().map(|change| change.path.display()).collect();
+    let paths: Vec<_> = plan.approved.overlay().changes().map(|change| change.path.shown()).collect();
     let lossy = plan.approved.steps().iter().filter(|step| step.grade != Grade::Safe).count();
     let loss =
         if lossy == 0 { String::new() } else { format!(" Records were removed by {}.", counted(lossy, "change")) };

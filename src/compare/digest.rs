@@ -19,6 +19,7 @@ use crate::format::names::{SnapshotId, TopicPartition};
 use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Malformed, Offset, OffsetRange};
 use crate::store::Store;
+use crate::sys::path::Shown;
 
 pub const MAGIC: &[u8; 14] = b"kafsck digest\n";
 const VERSION: i16 = 3;
@@ -67,7 +68,7 @@ impl Digest {
         out.optional(self.node.node_id, Out::number);
         out.optional(self.node.cluster_id.as_deref(), Out::text);
         out.list(&self.node.replicas, Out::replica);
-        out.list(&self.paths, |out, path| out.text(&path.to_string_lossy()));
+        out.list(&self.paths, |out, path| out.text(&path.shown()));
         let start = self.node.start.as_ref().map(|start| encode_start(start, &self.node.replicas));
         out.optional(start.transpose()?.as_deref(), Out::bytes);
         out.optional(self.inventory.as_deref(), Out::bytes);

@@ -21,6 +21,7 @@ use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::state::metadata_copy::{Contents, MetadataCopy, deleted_topics};
 use crate::store::{Store, or_here};
+use crate::sys::path::Shown;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inventory {
@@ -224,7 +225,7 @@ fn copies(store: &Store, node: &NodeFacts) -> Result<Vec<ListedCopy>> {
             Some((log, replay)) => MetadataCopy::of(store, &log.scan.partition_dir, replay)?,
             None => MetadataCopy::read(store, &path)?,
         };
-        Ok(ListedCopy { path: absolute(&path).unwrap_or(path).to_string_lossy().into_owned(), copy, contents: None })
+        Ok(ListedCopy { path: absolute(&path).unwrap_or(path).shown().into_owned(), copy, contents: None })
     };
     copy_paths(node).into_iter().map(listed).collect()
 }

@@ -16,6 +16,7 @@ use crate::format::Timestamp;
 use crate::scan::discover::has_log_dir_files;
 use crate::store::{Kind, Store, or_here};
 use crate::sys;
+use crate::sys::path::Shown;
 
 /// Dropping it before [`OutDir::finish`] removes all that was written.
 pub struct OutDir {
@@ -45,7 +46,7 @@ pub fn ensure_outside(store: &Store, sources: &[PathBuf], new: &Path) -> Result<
     let source = sources.iter().find(|source| store.canonical(source).is_ok_and(|source| real.starts_with(source)));
     let log_dir = || real.ancestors().find(|above| has_log_dir_files(store, above));
     match source.map(PathBuf::as_path).or_else(log_dir) {
-        Some(source) => Err(Error::at(new, format!("it lies in {}, which is only read", source.display()))),
+        Some(source) => Err(Error::at(new, format!("it lies in {}, which is only read", source.shown()))),
         None => Ok(()),
     }
 }

@@ -11,6 +11,7 @@ use crate::format::{Offset, OffsetRange, Position, Timestamp, first_and_last};
 use crate::store::Store;
 use crate::store::content::Content;
 use crate::store::edit::{Edit, Stage};
+use crate::sys::path::Shown;
 use crate::words::lossy_path;
 
 /// Why something is left untouched, and what would let it be fixed.
@@ -120,7 +121,7 @@ impl Action {
         match link {
             Some(link) => Err(format!(
                 "{} is a symbolic link. Put the file itself in its place, and run this again.",
-                link.display()
+                link.shown()
             )),
             None => Ok(self),
         }
@@ -210,7 +211,7 @@ pub fn overwriting(position: Position, bytes: Vec<u8>) -> (Range<Position>, Cont
 }
 
 pub fn cannot_read(path: &Path, cause: &std::io::Error) -> Reason {
-    format!("{} cannot be read: {cause}.", path.display())
+    format!("{} cannot be read: {cause}.", path.shown())
 }
 
 fn inclusive<S: serde::Serializer>(offsets: &OffsetRange, serializer: S) -> Result<S::Ok, S::Error> {

@@ -14,6 +14,7 @@ use crate::forecast::cluster::{Candidate, PartitionElection, electable};
 use crate::format::checkpoint::{EpochEntry, epoch_at};
 use crate::format::names::CheckpointKind;
 use crate::format::{Offset, OffsetRange};
+use crate::sys::path::Shown;
 use crate::words::{self, shell_path};
 
 #[derive(Clone, Copy)]
@@ -131,7 +132,7 @@ impl<'a> Peers<'a> {
                 None => format!(
                     "`kafsck dump --records --format json --offset {offset}.. {}` in the log directory that {} stands for",
                     words::shell_word(history.name.to_string()),
-                    node.name.display()
+                    node.name.shown()
                 ),
             }
         };

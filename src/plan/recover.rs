@@ -22,6 +22,7 @@ use crate::format::Offset;
 use crate::format::names::{CLEAN_SHUTDOWN_FILE, CheckpointKind, PartitionDirKind};
 use crate::scan::given::Node;
 use crate::store::{Store, or_here};
+use crate::sys::path::Shown;
 use crate::words::{self, counted, shell_path};
 
 /// `nodes` are the members of one group. Each is recovered by itself, and the gate judges them together.
@@ -123,7 +124,7 @@ fn close(node: &NodeFacts, log_dir: &LogDirFacts) -> Option<Result<Action, Reaso
     let has_data = dir.partition_dirs.iter().any(|at| !at.name.is_metadata_log())
         || dir.has(CheckpointKind::RecoveryPoint.file_name());
     (has_data && log_dir.is_given_in_full()).then(|| match node.unread_partition(log_dir) {
-        Some(path) => Err(format!("It is not written, because {} could not be read.", path.display())),
+        Some(path) => Err(format!("It is not written, because {} could not be read.", path.shown())),
         None => Ok(clean_shutdown::write_empty(log_dir)),
     })
 }
@@ -137,7 +138,7 @@ fn obstacle(facts: &PartitionFacts, findings: &[&Finding]) -> Option<Reason> {
     let is_beyond_end =
         facts.scan.end_offset().is_some_and(|end| facts.entry(CheckpointKind::RecoveryPoint) > Some(end));
     Some(if let Some(finding) = findings.iter().find(is_obstacle) {
-        format!("It is not recovered, because of {} in {}.", finding.code(), finding.path.display())
+        format!("It is not recovered, because of {} in {}.", finding.code(), finding.path.shown())
     } else if !facts.scan.partition_dir.is_given {
         "Single files cannot be recovered.".to_owned()
     } else if facts.shutdown == Shutdown::Contradicted {

@@ -22,6 +22,7 @@ use crate::finding::{Code, Finding, Fix};
 use crate::format::names::{Part, TRANSACTIONS_TOPIC};
 use crate::scan::given::Node;
 use crate::store::Store;
+use crate::sys::path::Shown;
 
 /// The findings that ask for batches of another replica, though they have no fix of their own.
 const ASKING_FOR_BATCHES: [Code; 5] = [
@@ -104,7 +105,7 @@ fn wait_for_exports(mut plan: Plan, without: impl Fn(&Skips) -> Plan) -> Plan {
     for Wanted { digest, waiting: replicas, .. } in &plan.wanted {
         let reason = format!(
             "It waits for an export from the node of {}. If that node is lost, leave its digest out.",
-            digest.display()
+            digest.shown()
         );
         waiting.extend(replicas.iter().filter(|it| !with_consent.contains(it)).map(|it| (it.clone(), reason.clone())));
     }

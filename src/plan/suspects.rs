@@ -17,6 +17,7 @@ use crate::format::batch::Header;
 use crate::scan::log::Log;
 use crate::scan::walker::Item;
 use crate::store::Store;
+use crate::sys::path::Shown;
 use crate::words;
 
 /// By partition directory. That of a digest lies below the digest's own path.
@@ -61,7 +62,7 @@ impl Suspect {
         let reason = format!(
             "{} may have another partition's batches at {}: {sign}. Read them with `kafsck dump --records`. If they are \
              this partition's, repair each node alone, with --from-replica for one that lacks them.",
-            partition_dir.display(),
+            partition_dir.shown(),
             words::offsets(&run.offsets())
         );
         Self { offsets: run.offsets(), reason, first: run.first }

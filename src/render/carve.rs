@@ -11,6 +11,7 @@ use crate::carve::live::Live;
 use crate::carve::name::{Name, Proof};
 use crate::carve::{Carved, CarvedLog};
 use crate::format::{OffsetRange, first_and_last};
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped, some_of};
 
 pub struct Report<'a> {
@@ -31,7 +32,7 @@ impl Report<'_> {
             table(out, &headings, logs.iter().map(row))?;
         }
         let of_log =
-            |log: &CarvedLog| notes(log).into_iter().map(|note| format!("{}: {note}.", log.path.display())).collect();
+            |log: &CarvedLog| notes(log).into_iter().map(|note| format!("{}: {note}.", log.path.shown())).collect();
         for lines in [logs.iter().flat_map::<Vec<_>, _>(of_log).collect(), self.notes()] {
             if !lines.is_empty() {
                 writeln!(out)?;
@@ -48,7 +49,7 @@ impl Report<'_> {
         });
         json!({
             "schema_version": SCHEMA_VERSION,
-            "image": self.image.to_string_lossy(),
+            "image": self.image.shown(),
             "size_bytes": self.size_bytes,
             "packed_as": missed.packed_as,
             "unread": Vec::from_iter(unread),
@@ -60,7 +61,7 @@ impl Report<'_> {
     }
 
     fn headline(&self) -> String {
-        let (logs, image, size) = (&self.carved.logs, self.image.display(), words::size(self.size_bytes));
+        let (logs, image, size) = (&self.carved.logs, self.image.shown(), words::size(self.size_bytes));
         if logs.is_empty() {
             return format!("No record batch is in {image} ({size}).");
         }
@@ -68,7 +69,7 @@ impl Report<'_> {
         format!(
             "Wrote {} from {image} ({size}) to {}: {} in {}, {}.",
             counted(logs.len(), "log"),
-            self.out.display(),
+            self.out.shown(),
             counted(sum(|log| log.written.records), "record"),
             counted(sum(|log| log.written.batches), "batch"),
             words::size(sum(|log| log.written.size_bytes)),
@@ -80,7 +81,7 @@ impl Report<'_> {
         if let Some(format) = missed.packed_as {
             notes.push(format!(
                 "{} starts like {format}, which hides batches. If it is one, carve its raw bytes.",
-                self.image.display()
+                self.image.shown()
             ));
         } else if logs.is_empty() {
             notes.push(
@@ -129,13 +130,13 @@ impl Report<'_> {
         let live = log.live.as_ref().map(|live| {
             json!({
                 "state": live_state(live),
-                "paths": Vec::from_iter(live.directories.keys().map(|path| path.to_string_lossy())),
+                "paths": Vec::from_iter(live.directories.keys().map(|path| path.shown())),
                 "lost_offsets": ranges(&mut live.lost.iter().cloned()),
             })
         });
         let candidates = if let Name::Unknown(names) = &log.name { &names[..] } else { &[] };
         json!({
-            "path": self.out.join(&log.path).to_string_lossy(),
+            "path": self.out.join(&log.path).shown(),
             "topic": log.name.proven().map(|name| &name.topic),
             "partition": log.name.proven().map(|name| name.partition),
             "named_by": named_by(&log.name).map(|words| words.replace(' ', "-")),
@@ -159,7 +160,7 @@ impl Report<'_> {
 fn row(log: &CarvedLog) -> Vec<String> {
     let written = &log.written;
     vec![
-        log.path.display().to_string(),
+        log.path.shown().to_string(),
         cell(written.offsets().as_ref().map(first_and_last).map(|[first, last]| format!("{first}-{last}"))),
         grouped(written.records),
         words::size(written.size_bytes),

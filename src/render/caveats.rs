@@ -8,6 +8,7 @@ use super::text::inert;
 use crate::finding::{Finding, Severity};
 use crate::inspect::nodes::Coverage;
 use crate::state::caveat::Caveats;
+use crate::sys::path::Shown;
 
 /// The first words of an answer. Empty if nothing limits it.
 pub fn opening(caveats: &Caveats) -> &'static str {
@@ -16,14 +17,14 @@ pub fn opening(caveats: &Caveats) -> &'static str {
 
 pub fn text<'a>(out: &mut dyn Write, caveats: impl IntoIterator<Item = &'a Finding>) -> io::Result<()> {
     for caveat in caveats {
-        let line = format!("{}: {}: {}", caveat.severity, caveat.path.display(), caveat.message);
+        let line = format!("{}: {}: {}", caveat.severity, caveat.path.shown(), caveat.message);
         writeln!(out, "{}", inert(&line))?;
     }
     Ok(())
 }
 
 pub fn json<'a>(caveats: impl IntoIterator<Item = &'a Finding>) -> Value {
-    let one = |caveat: &Finding| json!({"severity": caveat.severity, "path": caveat.path.to_string_lossy(), "message": sentence(caveat)});
+    let one = |caveat: &Finding| json!({"severity": caveat.severity, "path": caveat.path.shown(), "message": sentence(caveat)});
     caveats.into_iter().map(one).collect()
 }
 
@@ -34,7 +35,7 @@ pub fn of_coverage(coverage: &Coverage) -> impl Iterator<Item = &Finding> {
 pub fn coverage_json(coverage: &Coverage) -> Value {
     json!({
         "count": coverage.partition_count,
-        "read": coverage.loaded_partitions.iter().map(|loaded| loaded.path.to_string_lossy()).collect::<Vec<_>>(),
+        "read": coverage.loaded_partitions.iter().map(|loaded| loaded.path.shown()).collect::<Vec<_>>(),
         "absent": coverage.absent,
         "damaged": coverage.with(Severity::Error),
         "doubtful": coverage.with(Severity::Warning),

@@ -8,6 +8,7 @@ use crate::facts::cluster::offset_set::OffsetSet;
 use crate::forecast::cluster::quorum::{QuorumForecast, QuorumOutcome};
 use crate::forecast::cluster::{Candidate, PartitionElection};
 use crate::format::first_and_last;
+use crate::sys::path::Shown;
 use crate::words;
 
 #[derive(Serialize)]
@@ -25,7 +26,7 @@ impl<'a> Json<'a> {
     /// `node_verdicts` are in the order of the cluster's members.
     pub fn of(cluster: &'a ClusterReport, verdict: String, node_verdicts: impl Iterator<Item = String>) -> Self {
         let nodes = cluster.members.iter().zip(node_verdicts).map(|(member, verdict)| {
-            let (path, is_digest) = (member.name.to_string_lossy(), member.digest.is_some());
+            let (path, is_digest) = (member.name.shown(), member.digest.is_some());
             json!({"node_id": member.node_id, "path": path, "digest": is_digest, "verdict": verdict})
         });
         Self {

@@ -16,6 +16,7 @@ use crate::facts::cluster::node::{NodeSummary, Replica};
 use crate::facts::cluster::pair::Divergence;
 use crate::facts::cluster::summary::LossCause;
 use crate::format::{OffsetRange, first_and_last};
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 const HEADINGS: [&str; 7] = [">RANK", "REPLICA", ">START", ">END", ">EPOCH", ">HW", "STATE"];
@@ -44,7 +45,7 @@ pub struct Saved {
 impl Saved {
     pub fn new(file: &Path, node: &NodeSummary, size_bytes: u64) -> Self {
         let damaged = node.replicas.iter().filter(|replica| !replica.summary.is_intact()).count();
-        let (digest, partitions) = (file.display().to_string(), node.replicas.len());
+        let (digest, partitions) = (file.shown().to_string(), node.replicas.len());
         Self { schema_version: SCHEMA_VERSION, digest, size_bytes, partitions, damaged }
     }
 
@@ -89,7 +90,7 @@ pub fn text(out: &mut dyn Write, comparison: &Comparison, look: Look) -> io::Res
 pub fn json<'a>(nodes: &[NodeSummary], comparison: &'a Comparison) -> Json<'a> {
     let node = |node: &NodeSummary| {
         let is_digest = node.replicas.iter().any(|replica| replica.partition_dir.is_none());
-        json!({"side": node.name.to_string_lossy(), "node_id": node.node_id, "digest": is_digest})
+        json!({"side": node.name.shown(), "node_id": node.node_id, "digest": is_digest})
     };
     let unmatched = |entry: &Unmatched| {
         let summary = &entry.replica.summary;
@@ -138,7 +139,7 @@ fn replica_json(entry: &RankedReplica) -> Value {
         losses(entry).map(|(offsets, cause)| json!({"offsets": first_and_last(&offsets), "cause": cause.word()}));
     json!({
         "path": path(entry.node, entry.replica),
-        "side": entry.node.name.to_string_lossy(),
+        "side": entry.node.name.shown(),
         "rank": entry.history.rank.place,
         "voter": entry.history.rank.is_voter,
         "log_start_offset": summary.log_start_offset,
@@ -208,7 +209,7 @@ fn losses(entry: &RankedReplica) -> impl Iterator<Item = (OffsetRange, LossCause
 }
 
 fn remarks(entry: &RankedReplica) -> Vec<String> {
-    let (summary, node) = (&entry.replica.summary, entry.node.name.display());
+    let (summary, node) = (&entry.replica.summary, entry.node.name.shown());
     let mut remarks = Vec::from_iter(summary.fault.iter().map(|fault| format!("{node}: {fault}")));
     if losses(entry).next().is_some() {
         let losses = losses(entry).map(|(offsets, cause)| format!("{} ({})", words::offsets(&offsets), cause.word()));
@@ -234,7 +235,7 @@ fn contest_remark(partition: &ComparedPartition) -> Option<String> {
     let loser = partition.replicas.iter().find(|entry| !entry.history.diverged_committed.is_empty())?;
     Some(format!(
         "No replica is best. The history that ranks first lacks the committed records that {} has at {}",
-        loser.node.name.display(),
+        loser.node.name.shown(),
         words::offset_ranges(loser.history.diverged_committed.iter())
     ))
 }
@@ -282,5 +283,5 @@ fn closing_notes(comparison: &Comparison, look: Look) -> Vec<String> {
 }
 
 fn path(node: &NodeSummary, replica: &Replica) -> String {
-    node.path_of(replica).display().to_string()
+    node.path_of(replica).shown().to_string()
 }

@@ -12,6 +12,7 @@ use crate::compare::digest::Digest;
 use crate::compare::export::selection::Selection;
 use crate::compare::export::write::Written;
 use crate::format::first_and_last;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, lossy_path, shell_path, shell_word};
 
 /// A command to run on the node that a digest stands for.
@@ -37,7 +38,7 @@ impl ExportCommand {
             "The plan needs batches of {} from {}. Run this there, and add {} to the PATHs here.",
             counted(selections.len(), "partition"),
             digest.node.node_id.map_or("this digest's node".to_owned(), |id| format!("node {id}")),
-            file.display()
+            file.shown()
         );
         if paths.is_empty() {
             explanation
@@ -55,24 +56,24 @@ impl ExportCommand {
 
 pub fn text(out: &mut dyn Write, file: &Path, written: &Written) -> io::Result<()> {
     let (partitions, size) = (counted(written.partitions, "partition"), words::size(written.size_bytes));
-    writeln!(out, "Exported from {partitions} to {} ({size}). It contains records.", inert(&file.to_string_lossy()))?;
+    writeln!(out, "Exported from {partitions} to {} ({size}). It contains records.", inert(&file.shown()))?;
     absences(written).try_for_each(|line| writeln!(out, "{}.", inert(&line)))
 }
 
 pub fn absences(written: &Written) -> impl Iterator<Item = String> {
     written.absent.iter().map(|(path, offsets)| {
         let ranges = words::offset_ranges(offsets);
-        format!("{} has no intact batch at {ranges}", path.display())
+        format!("{} has no intact batch at {ranges}", path.shown())
     })
 }
 
 pub fn json(file: &Path, written: &Written) -> Value {
-    let absent = written.absent.iter().map(|(path, offsets)| {
-        json!({"path": path.to_string_lossy(), "offsets": Vec::from_iter(offsets.iter().map(first_and_last))})
-    });
+    let absent = written.absent.iter().map(
+        |(path, offsets)| json!({"path": path.shown(), "offsets": Vec::from_iter(offsets.iter().map(first_and_last))}),
+    );
     json!({
         "schema_version": SCHEMA_VERSION,
-        "export": file.to_string_lossy(),
+        "export": file.shown(),
         "size_bytes": written.size_bytes,
         "partitions": written.partitions,
         "absent": Vec::from_iter(absent),

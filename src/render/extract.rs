@@ -12,6 +12,7 @@ use crate::extract::findings::{Change, Difference};
 use crate::extract::scrub::names::{NameKind, Names};
 use crate::extract::slice::{SETTINGS_FILE, Slice, Sliced};
 use crate::format::first_and_last;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 /// Of each list, in the text.
@@ -43,16 +44,15 @@ pub fn text(out: &mut dyn Write, directory: &Path, extracted: &Extracted) -> io:
 
 pub fn json(directory: &Path, extracted: &Extracted) -> Value {
     let difference =
-        |it: &Difference| json!({"code": it.code.entry().code, "path": it.path.to_string_lossy(), "change": it.change});
-    let unread =
-        extracted.unread.iter().map(|(path, reason)| json!({"path": path.to_string_lossy(), "reason": reason}));
+        |it: &Difference| json!({"code": it.code.entry().code, "path": it.path.shown(), "change": it.change});
+    let unread = extracted.unread.iter().map(|(path, reason)| json!({"path": path.shown(), "reason": reason}));
     json!({
         "schema_version": SCHEMA_VERSION,
-        "out": directory.to_string_lossy(),
-        "log_dirs": Vec::from_iter(extracted.log_dirs.iter().map(|dir| dir.to_string_lossy())),
+        "out": directory.shown(),
+        "log_dirs": Vec::from_iter(extracted.log_dirs.iter().map(|dir| dir.shown())),
         "files": extracted.files,
         "size_bytes": extracted.size_bytes,
-        "manifest": extracted.manifest.to_string_lossy(),
+        "manifest": extracted.manifest.shown(),
         "complete": extracted.is_complete(),
         "slice": extracted.slice.as_ref().map(|slice| json!({
             "node_id": slice.node_id,
@@ -70,7 +70,7 @@ fn slice_text(out: &mut dyn Write, directory: &Path, slice: &Slice) -> io::Resul
     let row = |sliced: &Sliced| {
         let offsets = sliced.offsets.as_ref().map(first_and_last);
         vec![
-            sliced.path.display().to_string(),
+            sliced.path.shown().to_string(),
             cell(offsets.map(|[first, last]| format!("{first}-{last}"))),
             grouped(sliced.records),
             grouped(sliced.later_markers),
@@ -146,7 +146,7 @@ fn more(out: &mut dyn Write, count: usize) -> io::Result<()> {
 
 fn partition_json(sliced: &Sliced) -> Value {
     json!({
-        "path": sliced.path.to_string_lossy(),
+        "path": sliced.path.shown(),
         "topic": sliced.name.topic,
         "partition": sliced.name.partition,
         "offsets": sliced.offsets.as_ref().map(first_and_last),
@@ -178,5 +178,5 @@ fn heading_and_key(kind: NameKind) -> (&'static str, &'static str) {
 }
 
 fn shown(path: &Path) -> String {
-    inert(&path.to_string_lossy()).into_owned()
+    inert(&path.shown()).into_owned()
 }

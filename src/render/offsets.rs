@@ -8,6 +8,7 @@ use super::report::{self, Look};
 use super::text::{self, cell, inert};
 use crate::check::report::{Report, Row};
 use crate::format::Offset;
+use crate::sys::path::Shown;
 use crate::words::{self, counted};
 
 const WIDTH: usize = 100;
@@ -33,7 +34,7 @@ pub fn text(out: &mut dyn Write, report: &Report, look: Look) -> io::Result<()> 
     for (rows, remark) in [(odd, ", anomalies"), (usual, "")] {
         for rows in rows.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
             let (dir, bold) = (crate::store::or_here(rows[0].path.parent().unwrap_or(Path::new(""))), look.bold());
-            writeln!(out, "\n{bold}{}{remark}{bold:#}", inert(&dir.to_string_lossy()))?;
+            writeln!(out, "\n{bold}{}{remark}{bold:#}", inert(&dir.shown()))?;
             table(out, rows)?;
         }
     }
@@ -95,7 +96,7 @@ fn cells_of(row: &Row, detail: Detail) -> Vec<String> {
     let name = row
         .path
         .file_name()
-        .map_or_else(|| format!("{}-{}", row.topic, row.partition), |name| name.to_string_lossy().into_owned());
+        .map_or_else(|| format!("{}-{}", row.topic, row.partition), |name| name.shown().into_owned());
     let points = [row.cleaner_offset, row.recovery_point, row.high_watermark, row.last_stable_offset].map(relative);
     let start =
         if detail == Detail::RoughDistance { relative(row.log_start_offset) } else { cell(row.log_start_offset) };

@@ -8,6 +8,7 @@ use super::text::inert;
 use crate::finding::Severity;
 use crate::inspect::nodes::Coverage;
 use crate::state::compacted::LoadedPartition;
+use crate::sys::path::Shown;
 use crate::words::{self, counted};
 
 /// The partitions that are absent, damaged or perhaps behind.
@@ -35,7 +36,7 @@ pub fn text(out: &mut dyn Write, coverage: &Coverage) -> io::Result<()> {
 pub fn compaction_text(out: &mut dyn Write, coverage: &Coverage) -> io::Result<()> {
     for loaded in compacted(coverage) {
         let cause = if loaded.caveats.has(Severity::Error) { "Compaction or damage" } else { "Compaction" };
-        let (records, path) = (counted(loaded.absent_offsets, "record"), loaded.path.to_string_lossy());
+        let (records, path) = (counted(loaded.absent_offsets, "record"), loaded.path.shown());
         writeln!(out, "  {cause} has removed {records} of {}.", inert(&path))?;
         let since = loaded.gapless_since.map(|time| format!(", {}", words::time(time))).unwrap_or_default();
         writeln!(out, "    Its history is complete only from offset {}{since}.", loaded.gapless_from)?;
@@ -46,7 +47,7 @@ pub fn compaction_text(out: &mut dyn Write, coverage: &Coverage) -> io::Result<(
 pub fn compaction_json(coverage: &Coverage) -> Value {
     let one = |loaded: &LoadedPartition| {
         json!({
-            "path": loaded.path.to_string_lossy(),
+            "path": loaded.path.shown(),
             "removed_records": loaded.absent_offsets,
             "complete_from_offset": loaded.gapless_from,
             "complete_from_ms": loaded.gapless_since,

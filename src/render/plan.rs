@@ -16,6 +16,7 @@ use crate::finding::Severity;
 use crate::plan::action::{Grade, Lost, Step};
 use crate::plan::rescue::account::Account;
 use crate::plan::{Plan, Skipped};
+use crate::sys::path::Shown;
 use crate::words::{self, counted, shell_path};
 
 /// Of the safe steps, and of one step's cautions, in the text.
@@ -217,13 +218,13 @@ pub fn json(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         .approved
         .overlay()
         .changes()
-        .map(|change| serde_json::json!({"path": change.path.to_string_lossy(), "size_bytes": change.size_bytes}));
+        .map(|change| serde_json::json!({"path": change.path.shown(), "size_bytes": change.size_bytes}));
     let plan = JsonPlan {
         applied: outcome.journal().is_some(),
         journal: outcome
             .journal()
             .or(outcome.resumed.map(|(journal, _)| journal))
-            .map(|path| path.to_string_lossy().into_owned()),
+            .map(|path| path.shown().into_owned()),
         actions: plan.approved.steps(),
         untouched: &plan.skipped,
         exports: outcome.exports,
@@ -242,7 +243,7 @@ fn entry(
     lines: impl IntoIterator<Item = String>,
 ) -> io::Result<()> {
     let style = look.style(severity);
-    writeln!(out, "\n{style}{label}{style:#} {}", inert(&crate::store::or_here(path).to_string_lossy()))?;
+    writeln!(out, "\n{style}{label}{style:#} {}", inert(&crate::store::or_here(path).shown()))?;
     lines.into_iter().try_for_each(|line| writeln!(out, "  {}", inert(&line)))
 }
 

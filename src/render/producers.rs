@@ -14,6 +14,7 @@ use crate::format::names::TRANSACTIONS_TOPIC;
 use crate::format::{Offset, Timestamp};
 use crate::inspect::producers::{Producer, Producers, WrittenPartition};
 use crate::scan::tally::{ProducerTally, SequenceFault};
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 pub fn text(out: &mut dyn Write, all: &Producers) -> io::Result<()> {
@@ -29,7 +30,7 @@ pub fn text(out: &mut dyn Write, all: &Producers) -> io::Result<()> {
     }
     caveats::text(out, all_caveats(all))?;
     for partition in all.partitions.iter().filter(|it| !it.producers.is_empty() || it.without_producer_id.is_some()) {
-        writeln!(out, "\n{}", inert(&partition.path.to_string_lossy()))?;
+        writeln!(out, "\n{}", inert(&partition.path.shown()))?;
         for producer in &partition.producers {
             let id = all.transactional_ids.get(&producer.id).map(|id| format!(", transactional id \"{}\"", inert(id)));
             let epochs = match producer.tally.epochs.unwrap_or_default() {

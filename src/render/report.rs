@@ -19,6 +19,7 @@ use crate::forecast::partition::PartitionForecast;
 use crate::forecast::{Forecast, Outcome};
 use crate::format::release::Mode;
 use crate::store::or_here;
+use crate::sys::path::Shown;
 use crate::words::{self, counted};
 
 /// Of one code, in the text report.
@@ -101,7 +102,7 @@ fn cluster_json<'a>(report: &Report, of: &'a ClusterReport) -> cluster::Json<'a>
 }
 
 fn as_text(paths: &[PathBuf]) -> Vec<Cow<'_, str>> {
-    paths.iter().map(|path| path.to_string_lossy()).collect()
+    paths.iter().map(|path| path.shown()).collect()
 }
 
 impl<'a> Json<'a> {
@@ -164,7 +165,7 @@ pub(super) fn closing(report: &Report, deep: bool) -> Vec<String> {
 /// A line for each run of log directories with the same ids.
 fn ids(log_dirs: &[LogDirIds]) -> impl Iterator<Item = String> {
     log_dirs.chunk_by(|a, b| (&a.cluster_id, a.node_id) == (&b.cluster_id, b.node_id)).map(|dirs| {
-        let paths = dirs.iter().map(|dir| or_here(&dir.path).to_string_lossy()).collect::<Vec<_>>().join(", ");
+        let paths = dirs.iter().map(|dir| or_here(&dir.path).shown()).collect::<Vec<_>>().join(", ");
         match (dirs[0].node_id, &dirs[0].cluster_id) {
             (Some(node), Some(cluster)) => format!("Node {node} of cluster {cluster}: {paths}"),
             (Some(node), None) => format!("Node {node}, with no cluster id: {paths}"),
@@ -189,13 +190,7 @@ pub fn findings(out: &mut dyn Write, findings: &[Finding], look: Look) -> io::Re
             continue;
         }
         let style = look.style(finding.severity());
-        writeln!(
-            out,
-            "\n{style}{}[{}]{style:#} {}",
-            finding.severity(),
-            finding.code(),
-            inert(&finding.path.to_string_lossy())
-        )?;
+        writeln!(out, "\n{style}{}[{}]{style:#} {}", finding.severity(), finding.code(), inert(&finding.path.shown()))?;
         for line in lines(finding) {
             writeln!(out, "  {}", inert(&line))?;
         }
@@ -216,7 +211,7 @@ pub fn github(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     for finding in report.findings() {
         let level = ["error", "warning", "notice"][finding.severity() as usize];
-        let path = finding.path.strip_prefix(".").unwrap_or(&finding.path).to_string_lossy();
+        let path = finding.path.strip_prefix(".").unwrap_or(&finding.path).shown();
         let message = lines(finding).map(|line| data(&line)).collect::<Vec<_>>().join("%0A");
         writeln!(out, "::{level} file={},title=kafsck {}::{message}", property(&path), finding.code())?;
     }

@@ -12,6 +12,7 @@ use crate::format::Timestamp;
 use crate::format::codec::Codec;
 use crate::inspect::stats::{PartitionStats, Stats, Usage};
 use crate::scan::tally::CodecTotals;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped, size};
 
 /// Of each list, without `--all`.
@@ -39,7 +40,7 @@ pub fn text(out: &mut dyn Write, stats: &Stats, shows_all: bool) -> io::Result<(
         let data = usage.totals.data().stored;
         let dirty = usage.uncleaned.and_then(|(uncleaned, all)| (uncleaned * 100).checked_div(all));
         vec![
-            path.display().to_string(),
+            path.shown().to_string(),
             size(usage.disk_bytes),
             cell(data.bytes.checked_div(data.batches).map(size)),
             grouped(usage.totals.tombstones),
@@ -84,7 +85,7 @@ fn obstacles(out: &mut dyn Write, stats: &Stats, most: usize) -> io::Result<()> 
     }
     for (partition, (found, bytes)) in all.iter().take(most) {
         let (code, sentences) = obstacle::describe(found);
-        writeln!(out, "{}: {}, {code}", inert(&partition.path.to_string_lossy()), size(*bytes))?;
+        writeln!(out, "{}: {}, {code}", inert(&partition.path.shown()), size(*bytes))?;
         sentences.iter().try_for_each(|sentence| writeln!(out, "  {sentence}"))?;
     }
     left_out(out, all.len(), most)

@@ -10,6 +10,7 @@ use crate::finding::Finding;
 use crate::format::release::{Release, Releases};
 use crate::inspect::transactions::{Open, Transactions, Verdict};
 use crate::state::coordinator::Status;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, duration, grouped, shell_word};
 
 const TOOL: &str = "kafka-transactions.sh --bootstrap-server \"$BROKER\"";
@@ -39,7 +40,7 @@ pub fn text(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
 pub fn json(out: &mut dyn Write, all: &Transactions) -> io::Result<()> {
     let one = |open: &Open| {
         json!({
-            "path": open.path.to_string_lossy(),
+            "path": open.path.shown(),
             "topic": open.partition.topic,
             "partition": open.partition.partition,
             "producer_id": open.producer.producer_id,
@@ -80,7 +81,7 @@ fn describe(all: &Transactions, open: &Open) -> Vec<String> {
     let began = open.first_timestamp.map(|time| format!(" at {}", words::time(time))).unwrap_or_default();
     let age = all.age_ms(open).map(|age| format!(", {} before the last write on these disks", duration(age)));
     let mut lines = vec![
-        format!("{label}: {}", open.path.display()),
+        format!("{label}: {}", open.path.shown()),
         format!("  Producer {}, epoch {}{id}.", producer.producer_id, producer.producer_epoch),
         format!("  Began with offset {}{began}{}.", producer.first_offset, age.unwrap_or_default()),
         format!("  read_committed consumers cannot read {} because of it.", counted(open.unreadable_offsets, "record")),

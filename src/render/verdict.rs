@@ -11,6 +11,7 @@ use crate::forecast::cluster::quorum::QuorumOutcome;
 use crate::forecast::{Outcome, Reason};
 use crate::format::names::METADATA_TOPIC;
 use crate::format::release::{Mode, Release};
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 /// The part of a report that one verdict is about.
@@ -56,7 +57,7 @@ pub fn by_node(report: &Report) -> Vec<String> {
     for it in &report.clusters {
         let is_all = report.clusters.len() == 1 && report.nodes.iter().all(|node| it.contains(&node.dirs[0]));
         if !is_all {
-            lines.push(format!("The cluster on {}: {}", it.first_path().display(), of_cluster(report, it)));
+            lines.push(format!("The cluster on {}: {}", it.first_path().shown(), of_cluster(report, it)));
         }
         lines.extend(it.forecast.quorum.as_ref().map(|quorum| format!("  {}.", cluster::quorum(quorum))));
         lines.extend(it.members.iter().map(|member| format!("  Node {}: {}", id(member), of_member(report, member))));
@@ -100,7 +101,7 @@ impl<'a> Scope<'a> {
         if let Some(node) = self.nodes.iter().find(|node| report.is_in_danger(node)) {
             let broker = match self.nodes.len() {
                 1 => "THIS BROKER".to_owned(),
-                _ => format!("THE BROKER ON {}", node.dirs[0].display()),
+                _ => format!("THE BROKER ON {}", node.dirs[0].shown()),
             };
             return match node.forecast.outcome {
                 Outcome::Fails => format!("{broker} WILL NOT START: it would {}. {extent}", danger(report, node)),
@@ -176,7 +177,7 @@ impl<'a> Scope<'a> {
     fn why_unknown(&self) -> Option<String> {
         let is_alone = self.nodes.len() == 1 && self.clusters.is_empty();
         let of_node = self.nodes.iter().find_map(|node| {
-            let whose = if is_alone { String::new() } else { format!(" on {}", node.dirs[0].display()) };
+            let whose = if is_alone { String::new() } else { format!(" on {}", node.dirs[0].shown()) };
             Some(format!("{whose} is not forecast: {}", reason(node.forecast.reason.as_ref()?)))
         });
         let of_digest = || {
@@ -237,7 +238,7 @@ impl<'a> Scope<'a> {
         let report = self.report;
         let name = match self.clusters.len() {
             1 => "THE CLUSTER".to_owned(),
-            _ => format!("THE CLUSTER ON {}", it.first_path().display()),
+            _ => format!("THE CLUSTER ON {}", it.first_path().shown()),
         };
         if let Some(quorum) = it.forecast.quorum.as_ref().filter(|quorum| quorum.outcome == QuorumOutcome::Fails) {
             return format!("{name} WILL NOT START: no quorum can form, because {}.", cluster::why_no_quorum(quorum));
@@ -293,7 +294,7 @@ impl<'a> Scope<'a> {
 }
 
 fn id(member: &ClusterMember) -> String {
-    member.node_id.map_or_else(|| member.name.display().to_string(), |id| id.to_string())
+    member.node_id.map_or_else(|| member.name.shown().to_string(), |id| id.to_string())
 }
 
 /// For a node in danger, to follow "it would".
@@ -333,15 +334,15 @@ pub fn releases(report: &Report) -> impl Iterator<Item = String> {
             }
             _ => String::new(),
         };
-        let whose = if report.nodes.len() > 1 { format!(" for {}", node.dirs[0].display()) } else { String::new() };
+        let whose = if report.nodes.len() > 1 { format!(" for {}", node.dirs[0].shown()) } else { String::new() };
         Some(format!("The forecast{whose} assumes Kafka {releases} {mode}, {source}.{rules}"))
     })
 }
 
 pub fn reason(reason: &Reason) -> String {
     match reason {
-        Reason::FailsAt(path) => format!("of {}", path.display()),
-        Reason::UnknownEffect(path) => format!("the effect of {} is not known", path.display()),
+        Reason::FailsAt(path) => format!("of {}", path.shown()),
+        Reason::UnknownEffect(path) => format!("the effect of {} is not known", path.shown()),
         Reason::BrokerRunning => "the broker is running".into(),
         Reason::LockUnknown => "the lock cannot be tested, so the broker may be running".into(),
         Reason::NoNode => "no meta.properties shows whose files these are".into(),
@@ -359,7 +360,7 @@ fn harms(report: &Report, node: &NodeForecast) -> String {
     let (discarded, revived) = (forecast.lost_records(), forecast.exposed_offsets());
     let strays = forecast.loads.iter().filter_map(|load| load.stray.filter(|it| it.is_mistake && !load.is_refetched));
     let (are_deleted, strays) = (strays.clone().any(|stray| stray.is_deleted), strays.count());
-    let offline = words::some_of(forecast.offline_dirs.iter().map(|dir| dir.display()));
+    let offline = words::some_of(forecast.offline_dirs.iter().map(|dir| dir.shown()));
     let counts = [
         (discarded > 0).then(|| format!("discard {}", counted(discarded, "intact record"))),
         (strays > 0 && are_deleted).then(|| format!("delete {}", counted(strays, "partition"))),

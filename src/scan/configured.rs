@@ -6,7 +6,7 @@ use super::given::LogDir;
 use crate::error::{Error, Result};
 use crate::format::settings::{DEFAULT_LOG_DIR, ServerConfig};
 use crate::store::Store;
-use crate::sys::path::foreign;
+use crate::sys::path::{Shown, foreign};
 
 /// For `--config` without a PATH.
 pub fn configured_dirs(store: &Store, file: &Path, config: &ServerConfig) -> Result<Vec<LogDir>> {
@@ -22,9 +22,9 @@ pub fn configured_dirs(store: &Store, file: &Path, config: &ServerConfig) -> Res
     };
     let read = |path: &str| {
         let source = if config.log_dirs.is_empty() && path == DEFAULT_LOG_DIR {
-            format!("It is Kafka's default, and {} {unset}", file.display())
+            format!("It is Kafka's default, and {} {unset}", file.shown())
         } else {
-            format!("{} names it", file.display())
+            format!("{} names it", file.shown())
         };
         let path = place_of(store, file, Path::new(path));
         let advice = |cause| Error::at(&path, format!("{cause}. {source}. For a copy, give its PATHs too"));

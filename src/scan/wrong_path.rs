@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::store::archive::file::Format;
 use crate::store::{Entry, Store, or_here};
+use crate::sys::path::Shown;
 use crate::words;
 
 pub fn unknown_file(path: &Path) -> String {
@@ -33,7 +34,7 @@ pub fn nothing_here(entries: &[Entry]) -> String {
     };
     format!(
         "no Kafka files in it or below it, only {}. {advice}",
-        words::some_of(entries.iter().map(|entry| entry.name.display()))
+        words::some_of(entries.iter().map(|entry| entry.name.shown()))
     )
 }
 
@@ -47,12 +48,12 @@ pub fn probably_meant(store: &Store, path: &Path) -> String {
     let likeness = |entry: &Entry| strsim::jaro(&wanted, &entry.name.to_string_lossy());
     let entries = store.list(existing).unwrap_or_default();
     match entries.iter().filter(|entry| likeness(entry) > 0.65).max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(entry) => format!(". Did you mean {}?", existing.join(&entry.name).display()),
-        None if entries.is_empty() => format!(". {} is empty. Is the volume mounted?", or_here(existing).display()),
+        Some(entry) => format!(". Did you mean {}?", existing.join(&entry.name).shown()),
+        None if entries.is_empty() => format!(". {} is empty. Is the volume mounted?", or_here(existing).shown()),
         None => format!(
             ". The directory {} holds {}",
-            or_here(existing).display(),
-            words::some_of(entries.iter().map(|entry| entry.name.display()))
+            or_here(existing).shown(),
+            words::some_of(entries.iter().map(|entry| entry.name.shown()))
         ),
     }
 }

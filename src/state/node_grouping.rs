@@ -12,6 +12,7 @@ use crate::format::uuid::Uuid;
 use crate::scan::given::LogDir;
 use crate::scan::partition_dir::PartitionDir;
 use crate::store::Store;
+use crate::sys::path::Shown;
 
 /// One list for each node. `typed` are the PATHs.
 pub fn by_node(store: &Store, dirs: Vec<LogDir>, typed: &[PathBuf]) -> Result<Vec<Vec<LogDir>>> {
@@ -92,7 +93,7 @@ fn ensure_no_tie(group: &[LogDir], dir: &LogDir) -> Result<()> {
 }
 
 fn ambiguous(one: &LogDir, other: &LogDir, partner: &LogDir) -> Error {
-    let [one, other, partner] = [one, other, partner].map(|dir| dir.path.display());
+    let [one, other, partner] = [one, other, partner].map(|dir| dir.path.shown());
     Error::new(format!(
         "{one} and {other} have the same ids, and either could belong with {partner}. Name one node's directories"
     ))

@@ -12,6 +12,7 @@ use crate::scan::empty::is_empty_volume;
 use crate::scan::given::{LogDir, Node, PartitionPath};
 use crate::scan::unchecked::{Reason, Unchecked};
 use crate::store::{Store, or_here};
+use crate::sys::path::Shown;
 
 /// With `config`, all log directories are one node, and `paths` replace the directories that it names. Copies that lie
 /// outside a log directory are never part of a node. They come last, each as a node of its own.
@@ -89,7 +90,7 @@ pub fn find_configured(store: &Store, paths: &[PathBuf], files: &[PathBuf]) -> R
             )
         })?;
         if let Some((other, _)) = by_id.insert(id, config) {
-            return Err(Error::at(file, format!("it has node.id {id}, and so has {}", other.display())));
+            return Err(Error::at(file, format!("it has node.id {id}, and so has {}", other.shown())));
         }
     }
     if paths.is_empty() {
@@ -99,7 +100,7 @@ pub fn find_configured(store: &Store, paths: &[PathBuf], files: &[PathBuf]) -> R
             nodes.extend(find(store, &[], Some(file))?);
             for dir in nodes.last().into_iter().flat_map(|node: &Node| &node.dirs) {
                 if let Some(other) = named_by.insert(dir.place.clone(), file) {
-                    let (dir, other) = (dir.path.display(), other.display());
+                    let (dir, other) = (dir.path.shown(), other.shown());
                     return Err(Error::at(
                         file,
                         format!("it names {dir}, and so does {other}. Give each node's PATH too"),

@@ -22,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use crate::sys::or_here;
+use crate::sys::path::Shown;
 pub use crate::sys::stat::Kind;
 use crate::sys::stat::Stat;
 use archive::file::{ArchiveFile, Format, HEAD_BYTES};
@@ -77,7 +78,7 @@ impl Store {
         let is_special = |path: &&PathBuf| self.kind(path).is_ok_and(|kind| kind == Kind::Other) && path.exists();
         if let Some(path) = paths.iter().find(is_special) {
             let advice = "To read a pipe, send it to standard input and give - as the PATH";
-            return Err(io::Error::other(format!("{}: it is not a regular file. {advice}", path.display())));
+            return Err(io::Error::other(format!("{}: it is not a regular file. {advice}", path.shown())));
         }
         let Some(path) = paths.iter().find(|path| *path == Path::new(STANDARD_INPUT)) else { return Ok(self) };
         let (mut rest, mut head) = (io::stdin().lock(), Vec::new());

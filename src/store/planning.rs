@@ -11,6 +11,7 @@ use super::edit::{Edit, Stage};
 use super::overlay::{Checksum, Expected, Item, Location, Name};
 use super::{Kind, Store};
 use crate::format::Position;
+use crate::sys::path::Shown;
 use crate::sys::stat::Stat;
 
 impl Store {
@@ -18,7 +19,7 @@ impl Store {
     ///
     /// Stages may be planned in any order, except that an edit cannot come before the rename that gives it its path.
     pub fn plan(&mut self, stage: Stage, edit: Edit) -> io::Result<()> {
-        let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{}: {cause}", edit.path().display()));
+        let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{}: {cause}", edit.path().shown()));
         self.show(stage, &edit).map_err(named)?;
         self.overlay.edits.push_back_mut((stage, edit));
         Ok(())
@@ -202,7 +203,7 @@ impl Store {
 
     fn ensure_free(&self, stage: Stage, path: &Path, name: &Name) -> io::Result<()> {
         if name.item.is_some() {
-            return Err(io::Error::new(ErrorKind::AlreadyExists, format!("{} exists", path.display())));
+            return Err(io::Error::new(ErrorKind::AlreadyExists, format!("{} exists", path.shown())));
         }
         self.ensure_no_later_edit(stage, path)?;
         self.ensure_parent(path)
@@ -218,7 +219,7 @@ impl Store {
     fn ensure_no_later_edit(&self, stage: Stage, top: &Path) -> io::Result<()> {
         let last_stage = |name: &Name| name.moved_in.max(name.written_in).max(name.access_set_in);
         match self.overlay.names_from(top).find(|(_, name)| last_stage(name) > Some(stage)) {
-            Some((path, _)) => Err(io::Error::other(format!("a later stage of the plan changes {}", path.display()))),
+            Some((path, _)) => Err(io::Error::other(format!("a later stage of the plan changes {}", path.shown()))),
             None => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! Names and paths: their bytes, their separators and their case.
 
 use std::borrow::Cow;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 /// Whether the usual file systems take `ORDERS-0` for `orders-0`.
@@ -19,6 +19,12 @@ impl Shown for Path {
     fn shown(&self) -> Cow<'_, str> {
         let text = self.as_os_str().to_string_lossy();
         if cfg!(windows) { with_slashes(&text).into() } else { text }
+    }
+}
+
+impl Shown for OsStr {
+    fn shown(&self) -> Cow<'_, str> {
+        Path::new(self).shown()
     }
 }
 

@@ -94,6 +94,14 @@ fn only_sys_differs_by_operating_system() {
     assert_eq!(uses_outside(&["sys"], &[&calls[..], &others].concat()), [""; 0]);
 }
 
+/// `Shown::shown` has `/` between the names on Windows too, where `apply` never runs.
+#[test]
+fn a_path_is_shown_in_one_way() {
+    assert_eq!(uses_outside(&["sys", "apply"], &[".display()"]), [""; 0]);
+    let lossy = uses_outside(&[], &[".to_string_lossy()"]);
+    assert_eq!(lossy.iter().find(|found| found.contains("/src/render/")), None);
+}
+
 /// `apply` inspects the files that it changes through their open descriptors.
 #[test]
 fn every_read_goes_through_the_store() {

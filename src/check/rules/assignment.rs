@@ -12,6 +12,7 @@ use crate::format::names::{self, CheckpointKind};
 use crate::format::uuid::Uuid;
 use crate::scan::stored::Stored;
 use crate::store::Kind;
+use crate::sys::path::Shown;
 use crate::words::{self, counted};
 
 pub fn check_topic_id(context: &mut RuleContext) {
@@ -66,8 +67,7 @@ pub fn check_node(context: &mut NodeContext) {
     let node = context.node;
     for [other, path] in context.forecast.repeated.iter().map(|pair| pair.map(|number| node.partitions[number].path()))
     {
-        let finding =
-            Finding::new(Code::PartitionRepeated, path, format!("{} is the same partition.", other.display()));
+        let finding = Finding::new(Code::PartitionRepeated, path, format!("{} is the same partition.", other.shown()));
         let remedy = Remedy::ComparePartitions([other.to_owned(), path.to_owned()]);
         context.report(finding.related([other.to_owned()]).remedy(remedy).in_partition(path));
     }
@@ -75,7 +75,7 @@ pub fn check_node(context: &mut NodeContext) {
         let [usual, rarer] = pair.map(|number| node.partitions[number].path().join(names::PARTITION_METADATA));
         let message = format!(
             "It names another topic id than {}. The broker does not serve a partition whose id is not the one in ZooKeeper.",
-            usual.display()
+            usual.shown()
         );
         // It may be a harmless leftover of an earlier topic of that name.
         let finding = Finding::new(Code::TopicIdWrong, rarer, message).severity_of(Severity::Warning);

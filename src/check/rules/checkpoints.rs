@@ -8,6 +8,7 @@ use crate::facts::loss::TailSign;
 use crate::finding::{Code, Consequence, Finding, Fix};
 use crate::format::names::{CheckpointKind, PartitionDirKind};
 use crate::scan::stored::Stored;
+use crate::sys::path::Shown;
 
 pub fn check_files(context: &mut NodeContext) {
     for log_dir in &context.node.log_dirs {
@@ -60,7 +61,7 @@ pub fn check_cleaner_entries(context: &mut NodeContext) {
             let stale_and_own = if here.contains(name) { [other, log_dir] } else { [log_dir, other] };
             let [stale, own] = stale_and_own.map(|log_dir| log_dir.path().join(kind.file_name()));
             let finding =
-                Finding::new(Code::CleanerEntryRepeated, stale, format!("It lists {name}, as does {}.", own.display()));
+                Finding::new(Code::CleanerEntryRepeated, stale, format!("It lists {name}, as does {}.", own.shown()));
             let fix = Fix::SetEntry { kind, partition: name.clone(), offset: None, hides: None };
             context.report(finding.related([own]).next_start(Consequence::CleanerDies).fix(fix));
         }

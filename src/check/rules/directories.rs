@@ -10,6 +10,7 @@ use crate::facts::partition::{PartitionFacts, Shutdown};
 use crate::finding::{Code, Consequence, Finding, Remedy};
 use crate::format::names::{CheckpointKind, PartitionDirKind, TopicPartition};
 use crate::scan::given::LogDir;
+use crate::sys::path::Shown;
 use crate::words::counted;
 
 type Names<'a> = HashSet<&'a TopicPartition>;
@@ -119,7 +120,7 @@ fn future(context: &NodeContext, number: usize) -> Finding {
     let message = format!(
         "The metadata assigns the partition to this log directory, but this copy ends at offset {}. {} has {} more.",
         context.forecast.loads[number].log_end_offset,
-        node.partitions[current].path().display(),
+        node.partitions[current].path().shown(),
         counted(discarded_records, "record")
     );
     let consequence = match context.forecast.loads[current].is_refetched {
@@ -145,7 +146,7 @@ fn moved(context: &NodeContext, facts: &PartitionFacts) -> Option<Finding> {
     let former = log_dirs.find(|log_dir| log_dir.stored(kind, facts.name()).is_some() && !has_copy(&log_dir.dir))?;
     let message = format!(
         "The checkpoints of {} list it, and those of its own log directory do not. Was it moved by hand?",
-        former.dir.path.display()
+        former.dir.path.shown()
     );
     // Without metadata, the log start's own rule takes the missing entry for a crash's, which a leader corrects.
     let revived = facts.log_start.offset.zip(former.stored(CheckpointKind::LogStart, facts.name()));

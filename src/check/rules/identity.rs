@@ -7,12 +7,13 @@ use crate::format::java::Exception;
 use crate::format::names::META_PROPERTIES;
 use crate::scan::given::LogDir;
 use crate::scan::stored::Unreadable;
+use crate::sys::path::Shown;
 
 pub fn check(context: &mut NodeContext) {
     let (node, dirs) = (context.node, &context.node.given.dirs);
     let settings = node.given.config.as_ref().map(|(file, _)| file.clone()).unwrap_or_default();
     let reference = node.identity.reference.map(|number| &dirs[number]);
-    let ids = reference.map_or(String::new(), |dir| format!(" {} has {}.", dir.path.display(), describe(dir)));
+    let ids = reference.map_or(String::new(), |dir| format!(" {} has {}.", dir.path.shown(), describe(dir)));
     for (dir, problem) in node.identity.problems.iter().map(|(number, problem)| (&dirs[*number], problem)) {
         let file_of = |dir: &LogDir| dir.path.join(META_PROPERTIES);
         let conflict = |message: String| Finding::new(Code::IdentityConflict, file_of(dir), message);
@@ -46,7 +47,7 @@ pub fn check(context: &mut NodeContext) {
                     .remedy(if is_one_node { Remedy::RescueWithClusterId } else { Remedy::Usual })
             }
             Problem::SameDirectoryId(other) => {
-                conflict(format!("It has the same directory.id as {}.", dirs[*other].path.display()))
+                conflict(format!("It has the same directory.id as {}.", dirs[*other].path.shown()))
                     .related([file_of(&dirs[*other])])
             }
             Problem::OtherNodeIdInSettings { id, registered } => {
@@ -57,7 +58,7 @@ pub fn check(context: &mut NodeContext) {
                     None if is_alone => ("", Remedy::ChangeNodeId(stored)),
                     _ => ("", Remedy::Usual),
                 };
-                conflict(format!("It has {}, but {} says node {id}{and_metadata}.", describe(dir), settings.display()))
+                conflict(format!("It has {}, but {} says node {id}{and_metadata}.", describe(dir), settings.shown()))
                     .related([settings.clone()])
                     .remedy(remedy)
             }
@@ -72,7 +73,7 @@ pub fn check(context: &mut NodeContext) {
         });
     }
     if let Some((expected, log)) = node.identity.expected_metadata_dir.as_ref().zip(node.given.metadata_log()) {
-        let message = format!("{} puts the metadata log in {}.", settings.display(), expected.display());
+        let message = format!("{} puts the metadata log in {}.", settings.shown(), expected.shown());
         let finding = Finding::new(Code::IdentityConflict, &log.path, message);
         context.report(finding.related([settings]).remedy(Remedy::SetMetadataLogDir));
     }

@@ -12,6 +12,7 @@ use crate::scan::unchecked::Reason;
 use crate::state::unchecked;
 use crate::store::Kind;
 use crate::store::lock::LockState;
+use crate::sys::path::Shown;
 use crate::words;
 
 pub fn check(context: &mut NodeContext) {
@@ -84,8 +85,7 @@ fn leftovers(context: &mut NodeContext, log_dir: &LogDirFacts) {
         }
     }
     if !paths.is_empty() {
-        let listed =
-            words::some_of(paths.iter().map(|path| path.strip_prefix(log_dir.path()).unwrap_or(path).display()));
+        let listed = words::some_of(paths.iter().map(|path| path.strip_prefix(log_dir.path()).unwrap_or(path).shown()));
         let message = format!("These are no part of a current log: {listed}.");
         context.report(Finding::new(Code::Leftover, log_dir.path(), message).related(paths));
     }

@@ -8,6 +8,7 @@ use crate::finding::{Code, Consequence, Finding, Remedy, Severity};
 use crate::forecast::host;
 use crate::format::release::Mode;
 use crate::format::settings::{DEFAULT_LOG_DIR, Roles, ServerConfig};
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 pub fn check(context: &mut NodeContext) {
@@ -115,15 +116,14 @@ fn of_conflict(context: &NodeContext, file: &Path, config: &ServerConfig, confli
         }
         Conflict::DirectoryNotListed(number, left_out) => {
             let dir = node.log_dirs[*number].path();
-            let finding =
-                finding(format!("log.dirs does not list {}, which has {}", dir.display(), describe(left_out)));
+            let finding = finding(format!("log.dirs does not list {}, which has {}", dir.shown(), describe(left_out)));
             weighed(finding, left_out, starts_empty(left_out)).related([dir.to_owned()]).remedy(Remedy::ListLogDir)
         }
         Conflict::MetadataDirNotListed(number) => {
             let dir = node.log_dirs[*number].path();
             let message = format!(
                 "It does not name {}, which has the metadata log. The node would start with an empty one.",
-                dir.display()
+                dir.shown()
             );
             finding(message).related([dir.to_owned()]).remedy(Remedy::SetMetadataLogDir)
         }

@@ -3,6 +3,7 @@
 use crate::check::context::NodeContext;
 use crate::facts::space::Shortage;
 use crate::finding::{Code, Consequence, Finding, Remedy};
+use crate::sys::path::Shown;
 use crate::words::{self, counted, size};
 
 pub fn check(context: &mut NodeContext) {
@@ -13,7 +14,7 @@ pub fn check(context: &mut NodeContext) {
         dirs.sort_by_key(|dir| context.forecast.effect_of(dir));
         let shared = match &dirs[1..] {
             [] => String::new(),
-            others => format!(", which it shares with {},", words::some_of(others.iter().map(|dir| dir.display()))),
+            others => format!(", which it shares with {},", words::some_of(others.iter().map(|dir| dir.shown()))),
         };
         let message = format!("Its file system{shared} has {}{}", amounts(shortage), ways_out(shortage));
         let removable: Vec<_> = shortage.removable.paths.iter().map(|(path, ..)| path.clone()).collect();
@@ -46,7 +47,7 @@ fn ways_out(Shortage { removable, .. }: &Shortage) -> String {
     let (bytes, inodes) =
         removable.paths.iter().fold((0, 0), |sum, (_, bytes, inodes)| (sum.0 + bytes, sum.1 + inodes));
     let listed =
-        words::some_of(removable.paths.iter().map(|(path, bytes, _)| format!("{} ({})", path.display(), size(*bytes))));
+        words::some_of(removable.paths.iter().map(|(path, bytes, _)| format!("{} ({})", path.shown(), size(*bytes))));
     let mut text = match inodes {
         0 => " No file of Kafka's can be removed without loss.".to_owned(),
         _ => format!(

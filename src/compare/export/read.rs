@@ -23,6 +23,7 @@ use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::Item;
 use crate::store::Store;
 use crate::store::edit::{Edit, Stage};
+use crate::sys::path::Shown;
 
 /// A verified export.
 #[derive(Clone, Debug)]
@@ -62,10 +63,7 @@ impl Export {
             };
             let Some(difference) = difference else { return Ok(()) };
             let advice = "If that node has changed, save its digest again, and export what the new plan asks for";
-            Err(Error::at(
-                path,
-                format!("{name} does not agree with {}: {difference}. {advice}", digest.name.display()),
-            ))
+            Err(Error::at(path, format!("{name} does not agree with {}: {difference}. {advice}", digest.name.shown())))
         })?;
         let exported = |partition: &ExportedPartition| Exported {
             selected: partition.part.as_ref().map(|part| part.selected.iter().cloned().collect()),
@@ -89,7 +87,7 @@ fn digest_of<'a>(
             Some(other) => format!(
                 "it is from {}, but {} is from {}",
                 cluster(&manifest.cluster_id),
-                other.name.display(),
+                other.name.shown(),
                 cluster(&other.cluster_id)
             ),
             None => format!("it is from {node}, whose digest is needed to verify it. Give that too"),

@@ -20,6 +20,7 @@ use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::unchecked::Reason;
 use crate::store::{Entry, Kind, Store};
+use crate::sys::path::Shown;
 
 struct Copy<'a> {
     store: &'a Store,
@@ -92,7 +93,7 @@ impl Copy<'_> {
     fn log_dir(&self, scan: &LogDirScan, options: &Options) -> Result<()> {
         let (dir, target) = (&scan.dir, self.places.target_of(&scan.dir.path));
         self.output.create_directory(&target)?;
-        self.names.note(NameKind::Directory, &target.to_string_lossy());
+        self.names.note(NameKind::Directory, &target.shown());
         // A partition that is given alone is still judged by its log directory's own files.
         let is_wanted = |entry: &&Entry| {
             dir.is_complete || names::is_log_dir_file(&entry.name) || entry.name == names::REMOTE_INDEX_CACHE

@@ -29,6 +29,7 @@ use crate::output::log_writer::LogWriter;
 use crate::scan::directory::LogDirScan;
 use crate::scan::given::{Node, PartitionPath};
 use crate::store::Store;
+use crate::sys::path::Shown;
 use crate::words;
 
 /// In the output.
@@ -114,7 +115,7 @@ pub fn write(
     output.write(Path::new(SETTINGS_FILE), identity.settings(&data_dirs, &metadata_dir).as_bytes())?;
     if let Some(names) = names {
         partitions.iter().for_each(|sliced| names.note(NameKind::Topic, &sliced.name.topic));
-        places.log_dirs().iter().for_each(|dir| names.note(NameKind::Directory, &dir.to_string_lossy()));
+        places.log_dirs().iter().for_each(|dir| names.note(NameKind::Directory, &dir.shown()));
     }
     Ok(Slice { node_id: identity.node_id, earliest_release: Releases::supporting(identity.level).earliest, partitions })
 }
@@ -138,10 +139,7 @@ impl Selection<'_> {
                     return Err(Error::at(&at.path, "a slice is of directories that are named TOPIC-PARTITION"));
                 }
                 if let Some(other) = paths.insert(name, &at.path) {
-                    return Err(Error::at(
-                        &at.path,
-                        format!("{} is the same partition. Name only one", other.display()),
-                    ));
+                    return Err(Error::at(&at.path, format!("{} is the same partition. Name only one", other.shown())));
                 }
                 selected.push((log_dir, at));
             }
@@ -167,7 +165,7 @@ impl Identity {
                 continue;
             }
             let own_id = dir.meta().and_then(|meta| meta.directory_id).filter(|id| ids.insert(*id));
-            let new_id = || derived_id(&format!("{} directory {}", self.cluster_id, path.display()));
+            let new_id = || derived_id(&format!("{} directory {}", self.cluster_id, path.shown()));
             let meta = MetaProperties {
                 version: 1,
                 cluster_id: Some(self.cluster_id.clone()),
@@ -235,7 +233,7 @@ impl Identity {
 
     /// The paths are relative, so that the output can be moved.
     fn settings(&self, data_dirs: &[PathBuf], metadata_dir: &Path) -> String {
-        let escaped = |path: &Path| properties::escape(&path.to_string_lossy());
+        let escaped = |path: &Path| properties::escape(&path.shown());
         let data_dirs = Vec::from_iter(data_dirs.iter().map(|dir| escaped(dir))).join(",");
         let (id, metadata_dir) = (self.node_id, escaped(metadata_dir));
         format!(

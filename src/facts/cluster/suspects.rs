@@ -18,6 +18,7 @@ use crate::format::batch::Header;
 use crate::format::names::{Part, TopicPartition};
 use crate::format::{Offset, OffsetRange};
 use crate::store::Store;
+use crate::sys::path::Shown;
 
 /// One run, and what the other replicas have at its offsets.
 struct Compared<'a> {
@@ -82,7 +83,7 @@ fn judge(nodes: &[NodeSummary], store: &Store) -> Vec<(Place, usize, Standing, b
         let sign = match (copy, file) {
             _ if own.is_shared => return Standing::Confirmed,
             // An equal end may be chance, so it does not outweigh a copy of the same batch.
-            (Some(copy), _) => format!("a segment of {} begins with the same batch", path(copy).display()),
+            (Some(copy), _) => format!("a segment of {} begins with the same batch", path(copy).shown()),
             _ if own.run.confirms_itself || (own.ends_alike && !own.is_disputed()) => return Standing::Confirmed,
             (_, Some(file)) => format!("its {file} contradicts them"),
             _ => return Standing::Unconfirmed,
@@ -97,7 +98,7 @@ fn judge(nodes: &[NodeSummary], store: &Store) -> Vec<(Place, usize, Standing, b
             is_trusted && (difference.is_in_one_epoch || (copy.is_some() && file.is_some()))
         };
         match own.differences.iter().find(disproves) {
-            Some(it) => Standing::Foreign(format!("{sign}, and {} has other batches there", path(it.other).display())),
+            Some(it) => Standing::Foreign(format!("{sign}, and {} has other batches there", path(it.other).shown())),
             None => Standing::Suspect(sign),
         }
     };

@@ -10,13 +10,14 @@ use super::registry::{Origin, Registry};
 use crate::error::{At, Error, Result};
 use crate::format::schema::registered::{Registered, SchemaType};
 use crate::store::{Kind, Store};
+use crate::sys::path::Shown;
 
 const MOST_DIRECTORY_LEVELS: usize = 32;
 const EXTENSIONS: [&str; 8] = ["", "avsc", "avro", "proto", "json", "jsonl", "ndjson", "txt"];
 
 /// `path` is a file, or a directory with files at any depth.
 pub fn read(store: &Store, path: &Path) -> Result<Registry> {
-    let mut registry = Registry::new(path.display().to_string());
+    let mut registry = Registry::new(path.shown().to_string());
     if store.is_directory(path) {
         add_directory(store, path, "", &mut registry)?;
     } else {

@@ -9,13 +9,14 @@ use crate::scan::log::Log;
 use crate::scan::partition_dir::PartitionDir;
 use crate::scan::walker::Item;
 use crate::store::Store;
+use crate::sys::path::Shown;
 
 /// Reads past damage, and takes from each replica what those before it lack. The log start offset and tombstones are
 /// ignored: whatever is still on the disk may be the last copy of a schema.
 ///
 /// Other threads wait for this, so it must not hand work to the thread pool.
 pub fn read(store: &Store, replicas: &[PartitionDir]) -> Registry {
-    let places: Vec<_> = replicas.iter().map(|replica| replica.path.display().to_string()).collect();
+    let places: Vec<_> = replicas.iter().map(|replica| replica.path.shown().to_string()).collect();
     let mut registry = Registry::new(places.join(", "));
     let mut seen = HashSet::new();
     let mut has_complete_replica = false;

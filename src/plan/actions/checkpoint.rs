@@ -13,6 +13,7 @@ use crate::format::names::CheckpointKind;
 use crate::plan::action::{Action, Reason, Step};
 use crate::scan::torn_tail::Flushed;
 use crate::store::edit::Stage;
+use crate::sys::path::Shown;
 use crate::words::{self, counted};
 
 pub fn rebuild(context: &Context, path: &Path, kind: CheckpointKind) -> Result<Action, Reason> {
@@ -97,7 +98,7 @@ pub fn ensure_no_unexplained_tail(partitions: &[PartitionFacts]) -> Result<(), R
         Err(format!(
             "The recovery points are lost, and new ones would make the damage at the end of {} look like a torn tail. \
              That log must be repaired first.",
-            facts.path().display()
+            facts.path().shown()
         ))
     })
 }

@@ -5,6 +5,7 @@ use crate::facts::loss::{TailSign, UnflushedTail};
 use crate::facts::partition::PartitionFacts;
 use crate::format::names::{CheckpointKind, Part};
 use crate::plan::action::{Action, Grade, Lost, Reason, Step};
+use crate::sys::path::Shown;
 use crate::words;
 
 pub fn state(facts: &PartitionFacts, sign: TailSign, shared: &Shared) -> Option<Step> {
@@ -48,7 +49,7 @@ pub fn ensure_lost_everywhere(context: &Context, action: Action) -> Result<Actio
     // One that is out of sync may only have stopped first.
     let not_given = peers.not_given(&facts.replicas).into_iter().next();
     let advice = match (peers.other_with(&lost.offsets, facts.scan.epoch_entries()), not_given) {
-        (Some(path), _) => format!("{} has some of them. Restore them first", path.display()),
+        (Some(path), _) => format!("{} has some of them. Restore them first", path.shown()),
         (_, Some(id)) => format!("Broker {id} may have them. Give that node too, or its digest"),
         _ => return Ok(action),
     };

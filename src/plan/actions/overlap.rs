@@ -9,6 +9,7 @@ use crate::plan::action::{Action, Grade, Reason, Step, cannot_read};
 use crate::scan::walker::{Batch, Hints, Item, Walker};
 use crate::store::Store;
 use crate::store::content::Content;
+use crate::sys::path::Shown;
 use crate::words;
 
 pub fn remove(store: &Store, facts: &PartitionFacts, later_base_offset: Offset) -> Result<Action, Reason> {
@@ -38,7 +39,7 @@ pub fn remove(store: &Store, facts: &PartitionFacts, later_base_offset: Offset) 
     let are_same =
         own.zip(batches(&later_source)).all(|(own, other)| own.zip(other).is_some_and(|(a, b)| a.header == b.header));
     if !are_same {
-        let (lists, offsets) = (earlier_path.display(), words::offsets(&shared));
+        let (lists, offsets) = (earlier_path.shown(), words::offsets(&shared));
         return Err(format!(
             "{lists} and the next segment hold different batches at {offsets}. Compare them with `kafsck dump`."
         ));

@@ -8,6 +8,7 @@ use crate::format::names;
 use crate::plan::action::{Action, Reason, Step, cannot_read};
 use crate::store::edit::{Edit, Stage};
 use crate::store::source::Access;
+use crate::sys::path::Shown;
 use crate::sys::permission::{Permission, READ, READ_WRITE};
 use crate::sys::user;
 use crate::words::counted;
@@ -37,7 +38,7 @@ pub fn correct(context: &Context, log_dir: &Path) -> Result<Action, Reason> {
         if let Some(link) = path.ancestors().take_while(|path| *path != log_dir).find(|path| store.is_link(path)) {
             return Err(format!(
                 "{} is a symbolic or hard link. Check where it leads, and change its owner by hand.",
-                link.display()
+                link.shown()
             ));
         }
         if !user::is_root() && [now.uid, broker.uid] != [user::id(); 2] {

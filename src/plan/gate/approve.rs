@@ -15,6 +15,7 @@ use crate::plan::assessment::Assessment;
 use crate::plan::cluster::ClusterAssessment;
 use crate::plan::consent::Consent;
 use crate::store::overlay::Overlay;
+use crate::sys::path::Shown;
 
 /// Edits that the gate has let through, and their description. Only this module can make one.
 pub struct Approved {
@@ -99,9 +100,9 @@ fn weigh(harms: impl Iterator<Item = Blamed>, consent: &Consent) -> Result<Vec<S
             }
             Harm::AtNextStart(harm) => format!(
                 "With this fixed, the next start would {harm} in {}. Repair that first, or use `repair --allow-data-loss`.",
-                path.display()
+                path.shown()
             ),
-            Harm::Forbidden(harm) => format!("Not repaired: in {}, the fixes would {harm}.", path.display()),
+            Harm::Forbidden(harm) => format!("Not repaired: in {}, the fixes would {harm}.", path.shown()),
         };
         violations.extend(blames.into_iter().map(|blame| Violation { blame, reason: reason.clone() }));
     }

@@ -18,6 +18,7 @@ use crate::plan::cluster::ClusterAssessment;
 use crate::plan::peers::is_reliable;
 use crate::plan::suspects::find_batch;
 use crate::scan::segment::Segment;
+use crate::sys::path::Shown;
 use crate::words;
 
 /// One partition's replicas, before or after a plan.
@@ -68,7 +69,7 @@ fn spread_suspect(before: &Replicas, after: &Replicas, steps: &[&Step]) -> Optio
             find_batch(&before.cluster.store, source.facts, &suspect.offsets, is_copied).is_some()
         })?;
         let offsets = words::offsets(&suspect.offsets);
-        Some(format!("copy {offsets} from {}, whose batches there may be another partition's", path.display()))
+        Some(format!("copy {offsets} from {}, whose batches there may be another partition's", path.shown()))
     })
 }
 

@@ -13,6 +13,7 @@ use crate::forecast::replica::claims_every_record;
 use crate::format::names::CLEAN_SHUTDOWN_FILE;
 use crate::plan::action::Step;
 use crate::plan::assessment::Assessment;
+use crate::sys::path::Shown;
 
 /// Each with the file or partition directory at fault.
 pub fn compare(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<(PathBuf, Harm)> {
@@ -61,7 +62,7 @@ fn erased_signs(before: &Assessment, after: &Assessment, steps: &[Step]) -> Vec<
             && old.log_start.entry == Entry::Final
             && new.log_start.late_epochs.is_some()
             && !learns_log_start(new);
-        let harm = format!("erase the sign of a fault in {}. Repair that first", old.path().display());
+        let harm = format!("erase the sign of a fault in {}. Repair that first", old.path().shown());
         (has_lost_start || (has_lost_gap && !repaired.contains(old.path())))
             .then(|| (old.log_dir.dir.path.join(CLEAN_SHUTDOWN_FILE), Harm::Forbidden(harm)))
     };
@@ -89,7 +90,7 @@ fn new_failures(before: &Assessment, after: &Assessment) -> Vec<(PathBuf, Harm)>
     let mut new: Vec<_> = after.forecast.effects().filter(is_new).collect();
     new.sort();
     let describe = |(path, _): (&Path, _)| {
-        (owner_of(path), Harm::Forbidden(format!("make the next start fail at {}", path.display())))
+        (owner_of(path), Harm::Forbidden(format!("make the next start fail at {}", path.shown())))
     };
     new.into_iter().map(describe).collect()
 }

@@ -17,6 +17,7 @@ use crate::plan::cluster::ClusterAssessment;
 use crate::scan::given::Node;
 use crate::store::Store;
 use crate::store::overlay::Overlay;
+use crate::sys::path::Shown;
 
 /// `changed_nodes` are those on which something else has written since the run. An error says what the undo would
 /// do, to follow "it would".
@@ -28,8 +29,8 @@ pub fn approve(
 ) -> Result<Approved, String> {
     let groups = group(changed_nodes, &[]).into_iter().filter(|_| !allow_data_loss && !overlay.is_empty());
     match groups.filter_map(|group| first_harm(store, &group.select(changed_nodes, &[]).0, overlay)).next() {
-        Some((path, Harm::AtNextStart(harm))) => Err(format!("make the next start {harm} in {}", path.display())),
-        Some((path, Harm::Forbidden(harm))) => Err(format!("{harm} in {}", path.display())),
+        Some((path, Harm::AtNextStart(harm))) => Err(format!("make the next start {harm} in {}", path.shown())),
+        Some((path, Harm::Forbidden(harm))) => Err(format!("{harm} in {}", path.shown())),
         None => Ok(Approved { overlay: overlay.clone(), steps: Vec::new(), blocked_dirs: Vec::new() }),
     }
 }

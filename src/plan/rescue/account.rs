@@ -21,6 +21,7 @@ use crate::format::uuid::Uuid;
 use crate::format::{LeaderEpoch, Offset, Timestamp};
 use crate::state::image::{BROKER_RESOURCE, METADATA_VERSION, TOPIC_RESOURCE};
 use crate::state::metadata_records::Configs;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, shell_word};
 
 const SERVER: &str = "--bootstrap-server \"$BROKER\"";
@@ -152,7 +153,7 @@ impl Accounting<'_> {
                 .beyond_digests
                 .iter()
                 .filter(is_needed_elsewhere)
-                .map(|it| it.path.display().to_string())
+                .map(|it| it.path.shown().to_string())
                 .collect(),
             other_nodes,
         }
@@ -246,7 +247,7 @@ impl Accounting<'_> {
             format!(
                 "The changes from offset {offset} on in {} are not kept, since a later leader replaced them. If they had been \
                  committed, make them again. `kafsck dump --records` shows them.",
-                path.display()
+                path.shown()
             )
         });
         in_gap.into_iter().chain(self.known_until().map(later)).chain(replaced).collect()
@@ -262,19 +263,18 @@ impl Accounting<'_> {
             }),
         });
         messages.extend(self.cluster.surviving.gaps.iter().map(|(path, offsets)| match offsets.is_empty() {
-            true => format!("The end of {} is damaged, and no other copy has it.", path.display()),
+            true => format!("The end of {} is damaged, and no other copy has it.", path.shown()),
             false => format!(
                 "No copy has {} of {} intact.",
                 words::some_of(offsets.iter().map(|range| words::offsets(&range))),
-                path.display()
+                path.shown()
             ),
         }));
         let Cluster { sources, surviving, undeleted, .. } = *self.cluster;
         let is_unused = |source: &&Source| surviving.sources.iter().all(|used| used.copy != source.copy);
         let backups = sources.iter().filter(|it| it.node_id.is_none() && undeleted.is_empty()).filter(is_unused);
-        messages.extend(
-            backups.map(|it| format!("{} is not used, since the nodes have later metadata.", it.path.display())),
-        );
+        messages
+            .extend(backups.map(|it| format!("{} is not used, since the nodes have later metadata.", it.path.shown())));
         messages
     }
 
@@ -464,7 +464,7 @@ impl Accounting<'_> {
 impl UsedSource {
     fn of(source: &Source) -> Self {
         let (epoch, end_offset) = source.copy.reached;
-        let path = source.path.display().to_string();
+        let path = source.path.shown().to_string();
         Self { node_id: source.node_id, path, end_offset, epoch, last_timestamp: source.copy.times.1 }
     }
 }

@@ -29,6 +29,7 @@ use crate::scan::given::LogDir;
 use crate::store::content::{Content, Piece};
 use crate::store::edit::{Edit, Stage};
 use crate::store::{Kind, Store};
+use crate::sys::path::Shown;
 use crate::words::counted;
 
 pub struct Changes<'a> {
@@ -56,7 +57,7 @@ impl Changes<'_> {
             {
                 let cause = format!(
                     "the node keeps its metadata in {}. Move this out, and give it with --metadata",
-                    home.path().display()
+                    home.path().shown()
                 );
                 return Err(Error::at(&log.path, cause));
             }
@@ -160,11 +161,11 @@ impl Changes<'_> {
     /// Up to 3.6 the broker would delete it. Later ones rename it too, but `check` could no longer tell why.
     fn set_aside(&self, facts: &PartitionFacts) -> (PathBuf, Action) {
         let (from, name) = (facts.path().to_owned(), &facts.name().partition);
-        let unique = ids::derived(&format!("{} at epoch {}", from.display(), self.quorum.epoch));
+        let unique = ids::derived(&format!("{} at epoch {}", from.shown(), self.quorum.epoch));
         let to = from.with_file_name(names::stray_dir_name(name, unique));
         let description = format!(
             "Rename it to {}, since the new metadata does not assign it here.",
-            to.file_name().unwrap_or_default().display()
+            to.file_name().unwrap_or_default().shown()
         );
         let mut action = Action::of(Step::safe(&from, description));
         action.add(Stage::Logs, Edit::Rename { from: from.clone(), to });

@@ -12,6 +12,7 @@ use crate::facts::voters::{Member, MetadataLog};
 use crate::format::Offset;
 use crate::format::settings::Roles;
 use crate::store::Store;
+use crate::sys::path::Shown;
 
 pub struct GivenNode<'a> {
     pub id: i32,
@@ -111,8 +112,8 @@ pub fn ensure_distinct(nodes: &mut [GivenNode]) -> Result<()> {
     match nodes.windows(2).find(|pair| pair[0].id == pair[1].id) {
         Some([one, other]) => Err(Error::new(format!(
             "{} and {} are both node {}. Give each node once. If they are one node's directories, give its --config",
-            one.path.display(),
-            other.path.display(),
+            one.path.shown(),
+            other.path.shown(),
             one.id
         ))),
         _ => Ok(()),

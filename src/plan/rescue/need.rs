@@ -17,6 +17,7 @@ use crate::format::names::{PartitionDirKind, TopicPartition};
 use crate::format::settings::Roles;
 use crate::state::image::{Image, Partition};
 use crate::state::metadata_records::Configs;
+use crate::sys::path::Shown;
 use crate::words::{self, counted};
 
 pub enum Reason {
@@ -178,7 +179,7 @@ impl fmt::Display for Reason {
             Self::ClusterIds(ids) => format!("There is more than one cluster id: {}.", ids.join(", ")),
             Self::Gone(ids) => format!("Node {} is gone, and the metadata still counts on it.", words::some_of(ids)),
             Self::OtherVoters => "The settings name other voters than the quorum had.".to_owned(),
-            Self::Backup(path) => format!("An earlier rescue lacked the metadata that {} has.", path.display()),
+            Self::Backup(path) => format!("An earlier rescue lacked the metadata that {} has.", path.shown()),
             Self::NoMajority => "Too few voters are left to elect a leader.".to_owned(),
             Self::ElectionForgets => "The voters can elect a metadata log that lacks committed records.".to_owned(),
             Self::UnknownPartitions(names) => format!("The metadata that can be elected lacks {}.", listed(names)),

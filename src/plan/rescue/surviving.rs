@@ -21,6 +21,7 @@ use crate::state::image::{BROKER_RESOURCE, METADATA_VERSION};
 use crate::state::metadata_copy::Contents;
 use crate::state::metadata_records::{MetadataRecords, RemovedTopic};
 use crate::store::Store;
+use crate::sys::path::Shown;
 
 pub const ELR_FEATURE: &str = "eligible.leader.replicas.version";
 
@@ -70,7 +71,7 @@ impl<'a> Surviving<'a> {
 
     /// Says which files to copy to this machine.
     pub fn ensure_secrets(&self) -> Result<()> {
-        let describe = |source: &Source| format!("{} of node {}", source.path.display(), source.node_id.unwrap_or(-1));
+        let describe = |source: &Source| format!("{} of node {}", source.path.shown(), source.node_id.unwrap_or(-1));
         let lacking = self.beyond_digests.iter().filter(|source| source.local_path.is_none());
         match Vec::from_iter(lacking.map(describe)).join(" and ") {
             files if files.is_empty() => Ok(()),

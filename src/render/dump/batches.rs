@@ -7,6 +7,7 @@ use crate::format::Position;
 use crate::format::batch::Header;
 use crate::format::message::REDACTED;
 use crate::inspect::records::{Decoded, Found, Origin, Status};
+use crate::sys::path::Shown;
 
 /// The fields that are the same for every record of a file, and of a batch. They are written once.
 #[derive(Default)]
@@ -35,7 +36,7 @@ impl BatchFields {
         self.of_file.clear();
         if self.has_origin {
             let partition = Some(origin.partition.partition).filter(|number| *number >= 0);
-            self.of_file.string("path", Some(&origin.path.to_string_lossy()));
+            self.of_file.string("path", Some(&origin.path.shown()));
             self.of_file.string("topic", origin.topic).optional("partition", partition);
         }
     }

@@ -15,6 +15,7 @@ use crate::inspect::findings;
 use crate::inspect::records::{Mark, Status};
 use crate::render::caveats::sentence;
 use crate::render::text::{inert, inert_json};
+use crate::sys::path::Shown;
 use crate::words::{self, counted};
 
 /// Its methods break once the limit is reached or the output fails.
@@ -152,7 +153,7 @@ impl<'a> Printer<'a> {
         if !self.layout.only_counts {
             self.enter(path)?;
             self.row.clear();
-            fill(self.row.start(kind, &path.to_string_lossy()));
+            fill(self.row.start(kind, &path.shown()));
             self.row.finish();
             let written = write_lines(self.out, &self.layout, self.row.text());
             self.keep(written)?;
@@ -166,7 +167,7 @@ impl<'a> Printer<'a> {
             return Continue(());
         }
         path.clone_into(&mut self.file);
-        self.write(format!("file {}\n", inert(&path.to_string_lossy())).as_bytes())
+        self.write(format!("file {}\n", inert(&path.shown())).as_bytes())
     }
 
     pub(super) fn fail(&mut self, cause: io::Error) -> ControlFlow<()> {
@@ -197,8 +198,7 @@ impl<'a> Printer<'a> {
 
     /// On standard error.
     fn say(&self, finding: &Finding) {
-        let (mut row, path) =
-            (Row::new(&Layout { is_json: true, ..Layout::default() }), finding.path.to_string_lossy());
+        let (mut row, path) = (Row::new(&Layout { is_json: true, ..Layout::default() }), finding.path.shown());
         if self.layout.is_json {
             row.start(kind(finding), &path).optional("position", finding.bytes.as_ref().map(|range| range.start));
             row.optional("size_bytes", finding.bytes.as_ref().map(|range| range.end - range.start));

@@ -19,6 +19,7 @@ use crate::overview::map::{Map, Node, Partition};
 use crate::overview::replica::{RangeKind, Replica, Role};
 use crate::render::consequence::next_start;
 use crate::render::text::inert;
+use crate::sys::path::Shown;
 use crate::words;
 
 const PARTITIONS_PER_PART: usize = 250;
@@ -113,7 +114,7 @@ impl Drawn {
         let finding = |rank: &usize| drawn_finding(&findings[*rank], rank + 1, is_listed(rank + 1));
         Self {
             node: replica.node,
-            path: inert(&replica.path.to_string_lossy()).into_owned(),
+            path: inert(&replica.path.shown()).into_owned(),
             directory: match replica.kind {
                 None => Some("no directory"),
                 Some(PartitionDirKind::Live) => None,

@@ -6,6 +6,7 @@ use super::allowance::Allowance;
 use crate::format::Timestamp;
 use crate::render::timeline::lines::Line;
 use crate::render::timeline::{opening, sentence};
+use crate::sys::path::Shown;
 use crate::timeline::event::{BrokerChange, Event, Kind};
 use crate::timeline::{Timeline, fold};
 
@@ -49,13 +50,13 @@ impl<'a> Events<'a> {
                 let parts: Vec<_> = parts.map(|event: &&Event| Line::of(&[event])).collect();
                 let entry = Entry { number: rank + 1, line: Line::of(events), event_count: events.len(), parts };
                 for line in entry.parts.iter().chain([&entry.line]) {
-                    allowance.spend([line.sentence.as_str(), &line.proof.path.to_string_lossy()]);
+                    allowance.spend([line.sentence.as_str(), &line.proof.path.shown()]);
                 }
                 entries.push(entry);
             }
         }
         entries.reverse();
-        let caveats = timeline.caveats.iter().map(|it| format!("{}: {}", it.path.display(), it.message)).collect();
+        let caveats = timeline.caveats.iter().map(|it| format!("{}: {}", it.path.shown(), it.message)).collect();
         let ((story, has_longer_story), left_out) = (story(&folded), folded.len() - entries.len());
         Self { history: opening::history(timeline), caveats, entries, story, has_longer_story, left_out }
     }

@@ -10,6 +10,7 @@ use crate::finding::{Code, Finding, Severity};
 use crate::overview::map::Map;
 use crate::render::consequence::next_start;
 use crate::render::report;
+use crate::sys::path::Shown;
 
 const MOST_BYTES: usize = 1_500_000;
 /// Of each code, the first are listed whatever they take, and the others while there is room.
@@ -81,7 +82,7 @@ impl Listed {
             number: rank + 1,
             code: finding.code(),
             severity: finding.severity,
-            path: finding.path.to_string_lossy().into_owned(),
+            path: finding.path.shown().into_owned(),
             message: finding.message.clone(),
             next_start: finding.consequence.as_ref().map(next_start),
             fix: report::fix(finding),

@@ -17,6 +17,7 @@ use crate::finding::Severity;
 use crate::overview::map::Map;
 use crate::overview::replica::Condition;
 use crate::render::report;
+use crate::sys::path::Shown;
 use crate::timeline::Timeline;
 use crate::words::{self, counted, grouped};
 
@@ -96,7 +97,7 @@ pub fn write(out: &mut dyn Write, contents: &Contents) -> io::Result<()> {
 
 fn subject(timeline: &Timeline, map: &Map) -> String {
     let nodes = match &map.nodes[..] {
-        [node] if node.id.is_none() => words::some_of(node.paths.iter().map(|path| path.display())),
+        [node] if node.id.is_none() => words::some_of(node.paths.iter().map(|path| path.shown())),
         [node] => data::label(node),
         nodes => counted(nodes.len(), "node"),
     };

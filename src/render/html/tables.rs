@@ -8,6 +8,7 @@ use crate::forecast::cluster::quorum::QuorumForecast;
 use crate::overview::map::{Map, Node, Usage};
 use crate::render::text::cell;
 use crate::render::{cluster, verdict};
+use crate::sys::path::Shown;
 use crate::timeline::Timeline;
 use crate::timeline::metadata_log::MetadataLog;
 use crate::words::{self, counted, grouped};
@@ -43,7 +44,7 @@ pub fn nodes(report: &Report, map: &Map) -> Vec<NodeRow> {
         let member = members.find(|member| node.paths.first() == Some(&member.path));
         NodeRow {
             label: label(node),
-            paths: words::some_of(node.paths.iter().map(|path| path.display())),
+            paths: words::some_of(node.paths.iter().map(|path| path.shown())),
             verdict: member.map(|member| Verdict::of(&verdict::of_member(report, member))),
         }
     };
@@ -64,7 +65,7 @@ pub fn quorum(report: &Report, map: &Map, timeline: &Timeline) -> Quorum {
         };
         let (first, last) = (log.first.as_ref(), log.last.as_ref());
         [
-            log.node.map_or_else(|| log.path.display().to_string(), |id| format!("Node {id}")),
+            log.node.map_or_else(|| log.path.shown().to_string(), |id| format!("Node {id}")),
             part.to_owned(),
             cell(first.map(|it| it.offset)),
             cell(last.map(|it| it.offset + 1)),

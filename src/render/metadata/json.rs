@@ -8,6 +8,7 @@ use super::view::{ACL_FIELDS, View, mechanism};
 use crate::format::uuid::Uuid;
 use crate::render::{self, caveats};
 use crate::state::image::{Partition, Topic};
+use crate::sys::path::Shown;
 
 /// Topics borrow from the image, since a tree of values would be many times its size.
 #[derive(Serialize)]
@@ -73,7 +74,7 @@ fn opening(view: &View) -> Value {
     );
     json!({
         "schema_version": render::SCHEMA_VERSION,
-        "path": partition_dir.path.to_string_lossy(),
+        "path": partition_dir.path.shown(),
         "cluster_id": view.cluster_id,
         "node_id": view.log.replica.node_id,
         "quorum_state": view.quorum_state.as_ref().ok(),

@@ -7,6 +7,7 @@ use crate::format::uuid::Uuid;
 use crate::render::caveats;
 use crate::render::text::{cell, inert, table};
 use crate::state::image::{Broker, Endpoint, Partition};
+use crate::sys::path::Shown;
 use crate::words::{self, counted};
 
 pub fn text(out: &mut dyn Write, view: &View) -> io::Result<()> {
@@ -58,7 +59,7 @@ fn opening(view: &View) -> Vec<String> {
     let mut lines = vec![
         format!(
             "{}: node {} of cluster {}{chosen}",
-            log.partition_dir.path.display(),
+            log.partition_dir.path.shown(),
             cell(log.replica.node_id),
             cell(view.cluster_id)
         ),

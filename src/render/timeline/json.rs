@@ -10,6 +10,7 @@ use crate::format::{OffsetRange, first_and_last};
 use crate::inspect::transactions::Verdict;
 use crate::render::metadata::{ACL_FIELDS, acl_fields, config_resource, mechanism, quota_entity};
 use crate::render::{self, SCHEMA_VERSION, Streamed, caveats};
+use crate::sys::path::Shown;
 use crate::timeline::Timeline;
 use crate::timeline::event::{BrokerChange, Event, Kind, Owner};
 use crate::timeline::metadata_log::MetadataLog;
@@ -37,7 +38,7 @@ fn metadata_log(log: &MetadataLog) -> Value {
     let (first, last) = (log.first.as_ref(), log.last.as_ref());
     json!({
         "node_id": log.node,
-        "path": log.path.to_string_lossy(),
+        "path": log.path.shown(),
         "first_offset": first.map(|it| it.offset),
         "first_time_ms": first.map(|it| it.time),
         "last_offset": last.map(|it| it.offset),
@@ -58,7 +59,7 @@ fn event(event: &Event) -> Value {
         "nodes": nodes,
         "topic": event.topic.as_deref(),
         "partition": event.partition,
-        "path": event.proof.path.to_string_lossy(),
+        "path": event.proof.path.shown(),
         "offset": event.proof.offset,
         "cause_offset": event.cause.map(|(_, offset)| offset),
         "only_on_nodes": event.branch.as_ref().map(|branch| &branch.nodes),

@@ -12,6 +12,7 @@ use crate::finding::Severity;
 use crate::render::caveats;
 use crate::render::report::{self, Look};
 use crate::render::text::inert;
+use crate::sys::path::Shown;
 use crate::timeline::{Timeline, fold};
 use crate::words::{self, counted};
 
@@ -35,7 +36,7 @@ pub fn text(out: &mut dyn Write, timeline: &Timeline, look: Look) -> io::Result<
     }
     writeln!(out)?;
     for (path, number) in files.iter().zip(1..) {
-        writeln!(out, "File {number}: {}", inert(&path.to_string_lossy()))?;
+        writeln!(out, "File {number}: {}", inert(&path.shown()))?;
     }
     if folded.len() < timeline.events.len() && !look.all {
         writeln!(out, "Some lines sum up several events. --all lists each.")?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::tree::{Archive, Body, Fault, Member, ROOT};
 use crate::store::content::{Content, Piece};
 use crate::store::source::Source;
-use crate::sys::path::foreign;
+use crate::sys::path::{Shown, foreign};
 use crate::words::{self, counted};
 
 /// 50,000 partitions with two segments each have about half as many files.
@@ -134,7 +134,7 @@ impl Builder {
             if let Some(Member { body: Body::SymbolicLink(target), .. }) = self.archive.named(&path)
                 && self.archive.resolve(&path).is_err()
             {
-                let sentence = format!("It is a link to {}, which the archive does not have.", target.display());
+                let sentence = format!("It is a link to {}, which the archive does not have.", target.shown());
                 self.archive.faults.push(Fault { path, sentence, is_link: true });
             }
         }

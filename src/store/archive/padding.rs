@@ -3,6 +3,7 @@
 use super::builder::Builder;
 use super::headers::BLOCK_BYTES;
 use crate::format::names::Part;
+use crate::sys::path::Shown;
 use crate::words::counted;
 
 /// The end marker.
@@ -31,7 +32,7 @@ impl Padding {
         {
             return;
         }
-        let after = builder.mark_last_damaged().map(|path| format!(" after {}", path.display())).unwrap_or_default();
+        let after = builder.mark_last_damaged().map(|path| format!(" after {}", path.shown())).unwrap_or_default();
         builder.fault(format!(
             "The archive seems to be cut short: it ends with {}{after}, which is not how tar pads. A copy into a \
              preallocated file ends so if it is not finished.",

@@ -7,7 +7,7 @@ use crate::format::Position;
 use crate::store::content::{Content, OpenFile, Piece};
 use crate::store::source::PAGE_BYTES;
 use crate::sys::mount::Space;
-use crate::sys::path::TEMPORARY_VARIABLE;
+use crate::sys::path::{Shown, TEMPORARY_VARIABLE};
 use crate::sys::read::ReadOnlyFile;
 use crate::words;
 
@@ -135,7 +135,7 @@ fn unusable(cause: io::Error) -> io::Error {
 fn cannot_unpack(reason: String) -> String {
     let advice =
         format!("Set {TEMPORARY_VARIABLE} to a directory with room for its files. A plain .tar file needs none");
-    format!("it cannot be unpacked in {}: {reason}. {advice}", std::env::temp_dir().display())
+    format!("it cannot be unpacked in {}: {reason}. {advice}", std::env::temp_dir().shown())
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use super::tree::{Body, Member};
 use crate::format::Position;
 use crate::store::content::{Content, OpenFile, Piece};
 use crate::store::source::PAGE_BYTES;
-use crate::sys::path::foreign;
+use crate::sys::path::{Shown, foreign};
 use crate::words::{counted, grouped};
 
 const MAGIC_AT: usize = 257;
@@ -207,7 +207,7 @@ impl Reader<'_, '_> {
     }
 
     fn note_damage(&mut self, start: Position, size_bytes: u64) {
-        let after = self.builder.mark_last_damaged().map(|path| format!(", after {},", path.display()));
+        let after = self.builder.mark_last_damaged().map(|path| format!(", after {},", path.shown()));
         let (bytes, start) = (counted(size_bytes, "byte"), grouped(start));
         let after = after.unwrap_or_default();
         self.builder.fault(format!("The archive is corrupt: {bytes} at byte {start}{after} belong to no member."));
@@ -216,7 +216,7 @@ impl Reader<'_, '_> {
 
     fn end(mut self, has_end_marker: bool) {
         let place = match self.cut_in.take() {
-            Some(member) => format!(" in {}", member.display()),
+            Some(member) => format!(" in {}", member.shown()),
             None => format!(" at byte {} of its tar stream", grouped(self.input.position())),
         };
         match self.input.failure {

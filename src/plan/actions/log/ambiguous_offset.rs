@@ -12,6 +12,7 @@ use crate::plan::action::Reason;
 use crate::scan::damage::Cause;
 use crate::scan::segment::Segment;
 use crate::scan::walker::Item;
+use crate::sys::path::Shown;
 use crate::words::{self, grouped};
 
 /// A batch that passes its CRC.
@@ -38,7 +39,7 @@ pub fn find(
         words::offsets(&first.stored.offsets()),
         grouped(second.position),
         words::offsets(&second.stored.offsets()),
-        facts.path_of(segment, Part::Log).display()
+        facts.path_of(segment, Part::Log).shown()
     ))
 }
 

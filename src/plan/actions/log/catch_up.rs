@@ -22,6 +22,7 @@ use crate::plan::peers::Peers;
 use crate::scan::segment::Segment;
 use crate::store::content::Content;
 use crate::store::edit::{Edit, Stage};
+use crate::sys::path::Shown;
 use crate::words;
 
 /// The action is empty if the replica lacks nothing that it needs.
@@ -172,7 +173,7 @@ fn ensure_no_loss_before(peers: Peers, first: Offset) -> Result<(), Reason> {
             peers.summary_of(other).lost_by(|cause| cause != LossCause::Salvaged).within(Offset::ZERO..first).span()?;
         Some(format!(
             "{} has lost {}, and must be salvaged first.",
-            peers.path_of(other).display(),
+            peers.path_of(other).shown(),
             words::offsets(&lost)
         ))
     });
@@ -217,7 +218,7 @@ fn ensure_sources_agree(sources: &Sources) -> Result<(), Reason> {
         None => Ok(()),
         Some([(one, _), (other, _)]) => Err(one.refusal(&format!(
             "and {} have different batches at offset {}. `kafsck compare` shows how they differ",
-            other.path().display(),
+            other.path().shown(),
             end - 1
         ))),
     }

@@ -13,6 +13,7 @@ use crate::format::checkpoint::{encode_epochs, start_epochs_at};
 use crate::format::{Offset, OffsetRange, names};
 use crate::plan::action::{Action, Grade, Reason, Step};
 use crate::plan::actions::context::{Context, Means};
+use crate::sys::path::Shown;
 use crate::words;
 
 /// The action is empty where it would take more than `context.means`.
@@ -185,7 +186,7 @@ fn ensure_last_replica(
         }
         (Some(better), ..) => format!(
             "It is not salvaged, since {} has some of those offsets. To salvage it all the same, give this node alone.",
-            better.display()
+            better.shown()
         ),
         (_, true, true) => return Ok(()),
         (_, false, true) => "To keep all the rest, add --allow-data-loss.".to_owned(),

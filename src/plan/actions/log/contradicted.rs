@@ -18,6 +18,7 @@ use crate::scan::segment::Segment;
 use crate::scan::walker::Item;
 use crate::store::source::Source;
 use crate::store::window::Window;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 /// Each partition's result from before its log first changed, since a correction can already rebuild its indexes.
@@ -191,7 +192,7 @@ impl Run<'_> {
              confirms them",
             counted(self.range.end - self.range.start, "byte"),
             grouped(self.range.start),
-            facts.path_of(segment, Part::Log).display(),
+            facts.path_of(segment, Part::Log).shown(),
             words::offsets(&self.offsets)
         )
     }

@@ -20,6 +20,7 @@ use crate::scan::log::Log;
 use crate::scan::segment::Segment;
 use crate::scan::walker::Item;
 use crate::store::Store;
+use crate::sys::path::Shown;
 use crate::words;
 
 /// Two compacted replicas cannot be spliced: one may have dropped a tombstone that the other needs.
@@ -113,7 +114,7 @@ pub fn epochs(facts: &PartitionFacts, source: &SourceReplica) -> Result<Action, 
     prove_same_epochs(facts, source, Offset::MAX)?;
     let (path, end) = (facts.path().join(names::EPOCHS), facts.scan.end_offset());
     let entries: Vec<_> = source.epochs.iter().filter(|entry| Some(entry.start_offset) <= end).copied().collect();
-    let mut action = Action::of(Step::safe(&path, format!("Take its entries from {}.", source.path().display())));
+    let mut action = Action::of(Step::safe(&path, format!("Take its entries from {}.", source.path().shown())));
     action.write(path, encode_epochs(&entries));
     Ok(action)
 }
@@ -190,7 +191,7 @@ fn describe(
     source: &SourceReplica,
     complete: &[&SourceReplica],
 ) -> Result<Step, Reason> {
-    let (from, theirs, is_empty) = (source.path().display(), source.facts(), facts.scan.size_bytes() == 0);
+    let (from, theirs, is_empty) = (source.path().shown(), source.facts(), facts.scan.size_bytes() == 0);
     let is_compacted = facts.may_be_compacted || theirs.may_be_compacted;
     let why = if is_compacted { ", since compacted replicas cannot be spliced" } else { "" };
     let description = match is_empty {
@@ -201,7 +202,7 @@ fn describe(
     let as_long = complete
         .iter()
         .filter(|it| it.path() != source.path() && it.facts().scan.end_offset() >= theirs.scan.end_offset());
-    let others = as_long.map(|it| (it.store, it.facts(), format!("{}'s", it.path().display())));
+    let others = as_long.map(|it| (it.store, it.facts(), format!("{}'s", it.path().shown())));
     let mut cost = None;
     for (store, other, whose) in
         [(context.store, facts, "this replica's".to_owned())].into_iter().chain(others).filter(|_| is_compacted)

@@ -19,6 +19,7 @@ use crate::scan::summary::{Fault, FaultKind};
 use crate::scan::walker::{Hints, Item, Walker};
 use crate::store::Store;
 use crate::store::content::Content;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 /// Of one segment's corrections, so many are described one by one.
@@ -139,7 +140,7 @@ fn flips_in(
              Use --from-replica or --refetch. With no other replica, copy the file, overwrite the batch's {} with \
              zeros, and run this again.",
             grouped(bit.batch_position),
-            path.display(),
+            path.shown(),
             grouped(sign),
             counted(bit.batch_bytes, "byte")
         ));

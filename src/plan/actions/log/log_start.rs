@@ -10,6 +10,7 @@ use crate::format::checkpoint::{encode_epochs, start_epochs_at};
 use crate::format::names::{self, CheckpointKind};
 use crate::plan::action::{Action, Grade, Step};
 use crate::plan::actions::context::Context;
+use crate::sys::path::Shown;
 use crate::words;
 
 /// `None` if there is nothing to settle, or if the other replicas do not settle it.
@@ -89,7 +90,7 @@ fn where_own_files_disagree(context: &Context, facts: &PartitionFacts) -> Option
     if entry != Some(start) && facts.log_start.entry != Entry::NotLoaded {
         action.set_entry(path.clone(), name, (start > first).then_some(start));
     }
-    let description = format!("Set the log start offset of {name} to {start}, as {} has it.", source.path().display());
+    let description = format!("Set the log start offset of {name} to {start}, as {} has it.", source.path().shown());
     let deleted = (start > first).then(|| format!("DeleteRecords has removed {}.", words::offsets(&(first..start))));
     let step = Step::safe(path, description).caution(deleted);
     action.say(if is_lowered { step.restoring() } else { step.giving_up(Offset::MIN..start) });

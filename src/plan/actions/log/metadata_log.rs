@@ -15,6 +15,7 @@ use crate::format::names;
 use crate::plan::action::{Action, Grade, Reason, Step, content_of};
 use crate::plan::actions::context::Context;
 use crate::state::replay::{Replay, replay};
+use crate::sys::path::Shown;
 use crate::words;
 
 /// The action is empty unless something shows that the log has lost records.
@@ -46,7 +47,7 @@ pub fn replace(context: &Context, facts: &PartitionFacts) -> Result<Action, Reas
     }
     let best = usable.into_iter().min_by_key(|(_, cost, theirs)| (cost.is_some(), Reverse(position(theirs))));
     let (source, cost, _) = best.ok_or_else(|| sources.explain(refusals))?;
-    let description = format!("Replace its snapshots and segments with those of {}.", source.path().display());
+    let description = format!("Replace its snapshots and segments with those of {}.", source.path().shown());
     let step = match cost {
         Some(cost) => Step::new(Grade::Lossy, facts.path(), format!("{description} {cost}")),
         None => Step::safe(facts.path(), description),

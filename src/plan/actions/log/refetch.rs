@@ -18,6 +18,7 @@ use crate::plan::peers::{Peers, is_reliable};
 use crate::scan::log::Log;
 use crate::scan::walker::Item;
 use crate::store::content::Content;
+use crate::sys::path::Shown;
 use crate::words::{self, shell_word};
 
 /// Without `first_loss`, the log's head is gone, and all of it is refetched.
@@ -92,12 +93,9 @@ pub fn refetch(context: &Context, facts: &PartitionFacts, first_loss: Option<&Lo
         .map(|old_end| format!("This replica gives up {}, intact records included.", words::offsets(&(end..old_end))));
     let caution = match leader {
         Some(path) if facts.is_tiered() => {
-            format!(
-                "{} has the complete log, if remote storage has all that precedes its first segment.",
-                path.display()
-            )
+            format!("{} has the complete log, if remote storage has all that precedes its first segment.", path.shown())
         }
-        Some(path) => format!("{} has the complete log.", path.display()),
+        Some(path) => format!("{} has the complete log.", path.shown()),
         None => format!(
             "{} Go on only if another broker leads {name} now: `kafka-topics.sh --bootstrap-server \"$BROKER\" --describe --topic {}`",
             facts.replicas.sentence(),
@@ -125,7 +123,7 @@ pub fn instead_of(context: &Context, refusal: Reason) -> Result<Action, Reason> 
     match context.peers(facts).map(|peers| find_leader(context, facts, peers)) {
         Some(Ok(Some(_))) if context.means == Means::Any && context.consent.refetch => refetch(context, facts, None),
         Some(Ok(Some(leader))) => {
-            Err(format!("{refusal} To replace the log with that of {}, add --refetch.", leader.display()))
+            Err(format!("{refusal} To replace the log with that of {}, add --refetch.", leader.shown()))
         }
         _ => Err(refusal),
     }
@@ -183,7 +181,7 @@ fn find_leader(context: &Context, facts: &PartitionFacts, peers: Peers) -> Resul
         Some(other) => Err(format!(
             "--refetch cannot rely on {}, since its broker was or may have been running when it was read. If that broker \
              leads now, give this node alone.",
-            peers.path_of(other).display()
+            peers.path_of(other).shown()
         )),
         None => Err("--refetch has nothing to fetch from: no other replica that could lead is complete.".to_owned()),
     }

@@ -19,6 +19,7 @@ use crate::scan::segment::{SEGMENT_LIMIT_BYTES, fits_in_segment};
 use crate::scan::walker::Item;
 use crate::store::Store;
 use crate::store::content::Content;
+use crate::sys::path::Shown;
 use crate::words;
 
 /// A misdirected write can leave batches of another log among the damage. So many losses are tried as one.
@@ -191,8 +192,7 @@ impl<'a> Restore<'a> {
             let segment = insertion.place.as_ref().map(|(number, _)| &facts.scan.segments[*number]);
             let path = segment.map_or(facts.path().to_owned(), |segment| facts.path_of(segment, Part::Log));
             for (source, run) in &insertion.runs {
-                let description =
-                    format!("Restore {} from {}.", words::offsets(&run.offsets()), source.path().display());
+                let description = format!("Restore {} from {}.", words::offsets(&run.offsets()), source.path().shown());
                 action.say(Step::safe(&path, description).restoring());
                 run.epochs.iter().for_each(|(entry, _)| add_epoch(&mut epochs, *entry, facts.scan.end_offset()));
             }

@@ -11,6 +11,7 @@ use crate::format::Offset;
 use crate::format::names::SnapshotId;
 use crate::plan::action::{Action, Reason, Step, content_of};
 use crate::plan::actions::context::Context;
+use crate::sys::path::Shown;
 
 /// `faulty` is a damaged snapshot, or the metadata log's directory if it lacks one.
 pub fn restore_snapshot(context: &Context, faulty: &Path) -> Result<Action, Reason> {
@@ -32,7 +33,7 @@ pub fn restore_snapshot(context: &Context, faulty: &Path) -> Result<Action, Reas
                 .refusal(&format!("has no batch in common with this metadata log from offset {}", id.end_offset - 1)));
         }
         let (from, to) = (source.partition_dir.metadata_snapshot_path(id), directory.metadata_snapshot_path(id));
-        let mut action = Action::of(Step::safe(&to, format!("Restore it from {}.", source.path().display())));
+        let mut action = Action::of(Step::safe(&to, format!("Restore it from {}.", source.path().shown())));
         action.write(to, content_of(source.store, &from)?);
         if damaged.is_some_and(|damaged| damaged != id) {
             action.say(Step::safe(faulty, "Remove it. The log has every record after the restored snapshot."));

@@ -24,6 +24,7 @@ use crate::scan::summary::EpochRun;
 use crate::scan::walker::Item;
 use crate::store::Store;
 use crate::store::content::Content;
+use crate::sys::path::Shown;
 
 pub struct SourceReplica<'a> {
     /// For a node of the same plan, it shows that node as the plan has left it so far.
@@ -192,7 +193,7 @@ impl<'a> SourceReplica<'a> {
 
     /// A sentence about this replica.
     pub fn refusal(&self, predicate: &str) -> Reason {
-        format!("{} {predicate}.", self.path().display())
+        format!("{} {predicate}.", self.path().shown())
     }
 
     /// Its first run of batches that have any of `offsets`. With `parses_records`, a batch whose records do not parse

@@ -11,6 +11,7 @@ use crate::format::names::{self, PartitionDirKind};
 use crate::format::uuid::Uuid;
 use crate::plan::action::Reason;
 use crate::plan::actions::context::Context;
+use crate::sys::path::Shown;
 
 /// The other replicas of one partition.
 #[derive(Default)]
@@ -124,7 +125,7 @@ impl<'a> Sources<'a> {
         } else if !facts.name().is_metadata_log() && its_topic_id != topic_id(facts) {
             self.refusals.push(source.refusal("does not have this partition's topic id"));
         } else if source.log_dir.is_live {
-            let log_dir = source.log_dir.dir.path.display();
+            let log_dir = source.log_dir.dir.path.shown();
             self.refusals.push(format!("A broker is running on {log_dir}. Use --refetch, or a copy of its files."));
         } else {
             self.replicas.push(source);

@@ -9,6 +9,7 @@ use crate::plan::action::Reason;
 use crate::scan::damage::{Cause, Undecided};
 use crate::scan::segment::Segment;
 use crate::scan::walker::Walker;
+use crate::sys::path::Shown;
 use crate::words::{self, counted, grouped};
 
 /// `walker` has reached the end of the segment.
@@ -52,7 +53,7 @@ fn explain(path: &Path, Undecided { range, offsets, rival }: &Undecided) -> Reas
          `kafsck dump --records`, overwrite {by_hand} with zeros, and run this again.",
         counted(range.end - range.start, "byte"),
         grouped(range.start),
-        path.display(),
+        path.shown(),
         words::offsets(offsets)
     )
 }

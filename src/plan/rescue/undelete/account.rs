@@ -12,6 +12,7 @@ use crate::format::uuid::Uuid;
 use crate::format::{Offset, Timestamp};
 use crate::plan::rescue::need::Cluster;
 use crate::state::deleted_offsets::CommitKey;
+use crate::sys::path::Shown;
 use crate::words;
 
 #[derive(Debug, Serialize)]
@@ -97,7 +98,7 @@ pub fn lost_offsets(cluster: &Cluster, offsets: &GroupOffsets) -> Vec<String> {
             format!("No group has an offset in {name}. Those in {former_name} are for the log that is in service.")
         });
     let skipped =
-        offsets.skipped.iter().map(|(path, reason)| format!("No offset is restored in {}. {reason}", path.display()));
+        offsets.skipped.iter().map(|(path, reason)| format!("No offset is restored in {}. {reason}", path.shown()));
     let leaders = placements.iter().filter(|it| it.name.topic == OFFSETS_TOPIC && !undeleted.is_empty());
     let elsewhere =
         leaders.filter_map(|it| it.dirs.first()).map(|at| &nodes[at.node]).filter(|node| node.local.is_none());

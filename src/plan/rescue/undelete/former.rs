@@ -9,6 +9,7 @@ use crate::plan::rescue::source::Source;
 use crate::state::metadata_copy::{Contents, deleted_topics};
 use crate::state::metadata_records::{RemovedTopic, TopicRecords};
 use crate::store::Store;
+use crate::sys::path::Shown;
 
 #[derive(Clone)]
 pub struct Former {
@@ -66,7 +67,7 @@ impl<'a> FormerTopics<'a> {
                 "the configs of {} may have values that no digest holds. Copy {} of node {} to this machine, and give it \
                  with --metadata",
                 former.records.name,
-                source.path.display(),
+                source.path.shown(),
                 source.node_id.unwrap_or(-1)
             ))),
             best => Ok(best.map(|(former, _)| former)),
