@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::cluster::summarizer;
 use super::cluster::summary::ReplicaSummary;
-use super::epochs;
 use super::internal_topics::Evidence;
 use super::log_dir::LogDirFacts;
 use super::node::NodeFacts;
@@ -152,10 +151,7 @@ impl ListedDir {
         let (scan, mut summary) = (&facts.scan, summarizer::of_facts(facts));
         let first_epoch = scan.epoch_entries().first().map(|entry| entry.start_offset);
         let is_set_aside = !facts.name().is_checkpointed();
-        if is_set_aside && !facts.is_tiered() {
-            summary.log_start_offset =
-                epochs::former_log_start(scan, &facts.log_dir).unwrap_or(summary.log_start_offset);
-        }
+        summary.log_start_offset = facts.former_log_start().unwrap_or(summary.log_start_offset);
         let listed = scan.epochs.get().into_iter().flat_map(|file| &file.entries).map(|entry| entry.epoch);
         let coordinator_epochs = scan.producer_state.at_end.iter().map(|entry| LeaderEpoch(entry.coordinator_epoch));
         let times = || scan.segments.iter().map(|segment| segment.largest_timestamp).filter(|time| time.is_set());

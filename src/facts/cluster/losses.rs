@@ -49,7 +49,10 @@ pub fn first_fault(facts: &PartitionFacts) -> Option<String> {
     facts.scan.segments.iter().zip(&facts.segments).find_map(|(segment, segment_facts)| {
         let in_batches = segment.summary.faults.iter().find_map(|fault| match &fault.kind {
             FaultKind::Damage(damage) => (!segment_facts.is_torn_tail(segment, damage)).then(|| damage.to_string()),
-            _ => Some(format!("The batch at position {} has a damaged header", fault.position())),
+            FaultKind::Header { .. } => {
+                Some(format!("The batch at position {} has a damaged header", fault.position()))
+            }
+            FaultKind::Payload { .. } => Some(format!("The records at position {} cannot be parsed", fault.position())),
         });
         let overlap = segment_facts.overlap.as_ref().map(|_| "It repeats offsets of the segment before it".to_owned());
         let failure = segment.failure.as_ref().map(|failure| format!("It cannot be read: {}", failure.reason));
