@@ -29,7 +29,7 @@ spec:
                     strimzi.io/pod-name: kafka-0
       containers:
         - name: kafsck
-          image: kafsck:0.1.0
+          image: kafsck:0.2.0
           command:
             - sh
             - -euc

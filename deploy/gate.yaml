@@ -4,7 +4,7 @@ spec:
     spec:
       initContainers:
         - name: kafsck
-          image: kafsck:0.1.0
+          image: kafsck:0.2.0
           command: [kafsck, check, --gate, --allow-empty]
           # Every volume of the node, that of the metadata log included, and any other option of `kafsck check`.
           args: [/var/lib/kafka/data]

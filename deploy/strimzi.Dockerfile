@@ -1,6 +1,6 @@
 # Strimzi's Kafka image, with kafsck and its gate: see docs/kubernetes.md.
 ARG KAFKA_IMAGE
-FROM kafsck:0.1.0 AS kafsck
+FROM kafsck:0.2.0 AS kafsck
 
 FROM ${KAFKA_IMAGE}
 COPY --from=kafsck /usr/local/bin/kafsck /usr/local/bin/
