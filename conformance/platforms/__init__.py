@@ -1,0 +1,1 @@
+"""Runs the same commands on each platform, and compares what they print and write."""
