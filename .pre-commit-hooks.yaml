@@ -1,7 +1,8 @@
 - id: kafsck
   name: kafsck
   description: Check that Kafka log directories kept as fixtures are what a broker would accept
-  language: rust
+  # pip builds it with maturin, which keeps to Cargo.lock.
+  language: python
   entry: kafsck check --deep --strict
   # Paths and options, such as [--expect=torn-tail, fixtures/torn].
   args: [fixtures]

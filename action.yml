@@ -13,11 +13,15 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Build kafsck
+    - name: Install kafsck
       shell: bash
+      # The ref is empty for an action that is given by its path.
+      env:
+        KAFSCK_REPOSITORY: ${{ github.server_url }}/${{ github.action_repository }}
+        KAFSCK_REF: ${{ github.action_ref }}
       run: |
         if [[ ! -x $RUNNER_TEMP/kafsck/bin/kafsck ]]; then
-          cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/kafsck"
+          bash "$GITHUB_ACTION_PATH/tools/install-for-action" "$RUNNER_TEMP/kafsck"
         fi
     - name: Check the log directories
       shell: bash

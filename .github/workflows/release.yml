@@ -5,47 +5,39 @@ on:
 permissions:
   contents: read
 jobs:
-  build:
-    strategy:
-      matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm]
-    runs-on: ${{ matrix.runner }}
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
-      - run: cargo test --locked
-      - name: Build a static binary
-        run: RUSTFLAGS='-C target-feature=+crt-static' cargo install --locked --path . --target host-tuple --root dist
-      - name: Try it
-        run: |
-          file dist/bin/kafsck | grep -E 'static(-pie|ally) linked'
-          test "$(dist/bin/kafsck --version)" = "kafsck ${GITHUB_REF_NAME#v}"
-          dist/bin/kafsck check --deep --strict fixtures/damaged/data/orders-0
-      - name: Pack it
-        run: |
-          name=kafsck-$GITHUB_REF_NAME-$(uname -m)-linux
-          mkdir "$name"
-          cp -r dist/bin/kafsck README.md LICENSE NOTICE completions docs man schema "$name"
-          tar -czf "$name.tar.gz" "$name"
-      - uses: actions/upload-artifact@v4
-        with:
-          name: ${{ matrix.runner }}
-          path: kafsck-*.tar.gz
-          if-no-files-found: error
-  publish:
-    needs: build
+  platforms:
+    uses: ./.github/workflows/platforms.yml
+  draft:
+    needs: platforms
     runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
       - uses: actions/download-artifact@v4
         with:
+          pattern: dist-*
           merge-multiple: true
       - name: Draft the release
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: |
-          sha256sum kafsck-*.tar.gz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes kafsck-*.tar.gz SHA256SUMS
+          # The archives are named for the version in Cargo.toml, which must be the tag's.
+          test -f "kafsck-$GITHUB_REF_NAME-x86_64-linux.tar.gz"
+          sha256sum kafsck-* >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes kafsck-* SHA256SUMS
+  pypi:
+    # Set the variable once PyPI has this workflow as the project's trusted publisher.
+    if: vars.PUBLISH_TO_PYPI == 'true'
+    needs: draft
+    runs-on: ubuntu-24.04
+    environment: pypi
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: dist-*
+          merge-multiple: true
+      - run: mkdir dist && mv kafsck-*.whl dist/
+      - uses: pypa/gh-action-pypi-publish@release/v1

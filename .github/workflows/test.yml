@@ -21,3 +21,5 @@ jobs:
       - uses: ./
         with:
           paths: fixtures/damaged/data/orders-0
+  platforms:
+    uses: ./.github/workflows/platforms.yml

@@ -166,7 +166,9 @@ fn action_expecting(node: &Scratch, paths: &str, ignore: &str, expect: &str) -> 
         for (name, expression) in step["env"].as_object().into_iter().flatten() {
             let inputs =
                 [("${{ inputs.paths }}", paths), ("${{ inputs.ignore }}", ignore), ("${{ inputs.expect }}", expect)];
-            variables.push((name, inputs.iter().find(|(input, _)| expression == input).unwrap().1));
+            if expression.as_str().unwrap().contains("inputs.") {
+                variables.push((name, inputs.iter().find(|(input, _)| expression == input).unwrap().1));
+            }
         }
         run(node, &["bash", "-eo", "pipefail", "-c", script], &variables)
     };
@@ -218,9 +220,10 @@ fn the_image_the_release_and_the_manual_build_the_same_binary() {
     let dockerfile = text("Dockerfile");
     let build = dockerfile.lines().find_map(|line| line.strip_prefix("RUN ")).unwrap();
     assert!(dockerfile.contains(concat!("FROM rust:", env!("CARGO_PKG_RUST_VERSION"))));
-    for name in [".github/workflows/release.yml", "docs/kubernetes.md"] {
-        assert!(text(name).contains(build), "{name}");
-    }
+    assert!(text("docs/kubernetes.md").contains(build));
+    let (release, flags) = (text(".github/workflows/platforms.yml"), build.split('\'').nth(1).unwrap());
+    assert!(release.contains(&format!("RUSTFLAGS: {flags}\n")));
+    assert!(release.contains(concat!("rustup default ", env!("CARGO_PKG_RUST_VERSION"))));
     for name in ["gate.yaml", "digest-job.yaml", "pod.yaml", "strimzi.Dockerfile", "../docs/kubernetes.md"] {
         assert!(text(&format!("deploy/{name}")).contains(concat!("kafsck:", env!("CARGO_PKG_VERSION"))), "{name}");
     }
