@@ -80,6 +80,10 @@ impl Action {
         Self { steps: vec![step], ..Self::default() }
     }
 
+    pub fn loses_nothing(&self) -> bool {
+        self.steps.iter().all(Step::loses_nothing)
+    }
+
     pub fn say(&mut self, step: Step) {
         self.steps.push(step);
     }

@@ -340,15 +340,16 @@ fn a_compacted_log_is_copied_whole() {
 }
 
 #[test]
-fn a_compacted_source_replica_that_has_lost_a_segment_needs_consent() {
-    let node = Scratch::of(CLUSTER, "diverged");
-    node.edit("n2/d1/accounts-0/00000000000000000579.log", |log| drop(log.drain(500..600)));
-    node.list("n3/d1/accounts-0", "").iter().filter(|path| path.contains("0759.")).for_each(|path| node.remove(path));
-    let before = segments(&node, "n2/d1/accounts-0");
-    let said = node.run("repair --apply --from-replica n3 n2").exits(1).stdout;
-    assert!(said.contains("It lacks this replica's value of 1"), "{said}");
-    assert_eq!(segments(&node, "n2/d1/accounts-0"), before);
-    assert_eq!(node.json("repair --allow-data-loss --from-replica n3 n2")["plan"]["actions"][0]["grade"], "lossy");
+fn a_compacted_source_replica_that_has_lost_a_segment_gives_only_what_is_lost() {
+    for consent in ["", "--allow-data-loss "] {
+        let node = Scratch::of(CLUSTER, "diverged");
+        let before = committed(&node, "n2/d1/accounts-0");
+        node.edit("n2/d1/accounts-0/00000000000000000579.log", |log| drop(log.drain(500..600)));
+        node.list("n3/d1/accounts-0", "").iter().filter(|it| it.contains("0759.")).for_each(|it| node.remove(it));
+        let said = node.run(&format!("repair --apply {consent}--from-replica n3 n2")).exits(0).stdout;
+        assert!(said.contains("none of which loses a record"), "{said}");
+        assert_eq!(committed(&node, "n2/d1/accounts-0"), before);
+    }
 }
 
 #[test]

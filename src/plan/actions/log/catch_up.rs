@@ -123,11 +123,13 @@ fn from_sources(
     if !unsalvaged.is_empty() {
         return Ok(unsalvaged);
     }
-    let copy = || {
-        copy::entire_log(context, facts, &sources).or_else(|reason| match splice::splice(context, &restore) {
-            Some(spliced) => spliced.map_err(|other| format!("{reason} {other}")),
-            None => Err(reason),
-        })
+    let copy = || match copy::entire_log(context, facts, &sources) {
+        Ok(action) if action.loses_nothing() => Ok(action),
+        entire => match (splice::splice(context, &restore), entire) {
+            (Some(Ok(action)), _) if action.loses_nothing() => Ok(action),
+            (Some(spliced), Err(reason)) => spliced.map_err(|other| format!("{reason} {other}")),
+            (_, entire) => entire,
+        },
     };
     if facts.scan.size_bytes() == 0
         && let Ok(action) = copy()

@@ -117,15 +117,17 @@ fn from_other_replicas(
     let mut lossy_splice = None;
     if context.means >= Means::Copies && context.has_sources() {
         let from_sources = Restore { store, facts, sources: &Sources::of(context, facts) };
-        match restore(&from_sources) {
-            Ok(action) => return Ok(action),
-            Err(reason) => refusals.push(reason),
-        }
-        match splice::splice(context, &from_sources) {
-            Some(Ok(action)) if action.steps.iter().all(Step::loses_nothing) => return Ok(action),
-            Some(Ok(action)) => lossy_splice = Some(action),
-            Some(Err(reason)) => refusals.push(reason),
-            None => {}
+        let lossy = match restore(&from_sources) {
+            Ok(action) if action.loses_nothing() => return Ok(action),
+            lossy => lossy.map_err(|reason| refusals.push(reason)).ok(),
+        };
+        // Consent to a loss is no reason to prefer one.
+        match (splice::splice(context, &from_sources), lossy) {
+            (Some(Ok(action)), _) if action.loses_nothing() => return Ok(action),
+            (_, Some(action)) => return Ok(action),
+            (Some(Ok(action)), None) => lossy_splice = Some(action),
+            (Some(Err(reason)), None) => refusals.push(reason),
+            (None, None) => {}
         }
     }
     if context.means < Means::Any {
